@@ -14,7 +14,8 @@ from ixir.frontend import trace as tracer
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.guards import same_value
 from ixir.frontend.mirror.outlines import outline
-from ixir.frontend.trace import Experience, Request, Traced
+from ixir.frontend.trace import Experience, Request
+from ixir.frontend.traced import Traced
 from ixir.jitted import Jitted
 from ixir.runners import DIALECTS, Target
 from ixir.runners.diagnostics import compiling, dump

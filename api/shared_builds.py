@@ -13,7 +13,7 @@ from collections import OrderedDict
 from collections.abc import Hashable
 
 from ixir.frontend.function import Function
-from ixir.frontend.trace import Executable
+from ixir.frontend.traced import Executable
 from ixir.runners import Target
 
 _MOST_BUILDS = 32

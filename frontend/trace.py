@@ -27,11 +27,9 @@ from ixir.frontend.mirror.results import Call, Results, leaf_values
 from ixir.frontend.passes.masks import select_masks
 from ixir.frontend.passes.rewrite import Rewriter
 from ixir.frontend.recovery import Rehearsal, Stop, inputs_to_rehearse, inputs_to_undo
-from ixir.frontend.traced import Executable, Traced
+from ixir.frontend.traced import Traced
 from ixir.frontend.tracing.context import Attempts, Trace, current, running, until_settled
 from ixir.frontend.tracing.order import Order
-
-__all__ = ["Executable", "Experience", "Request", "Traced", "trace"]
 
 
 @dataclass

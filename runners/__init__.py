@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ixir.frontend.errors import refusal
 from ixir.frontend.function import Function
-from ixir.frontend.trace import Executable
+from ixir.frontend.traced import Executable
 from ixir.runners.diagnostics import CompilerError, DeviceError, compiling
 from ixir.runners.threads import get_num_threads
 

@@ -11,7 +11,7 @@ from ixir.frontend.function import Function
 from ixir.frontend.graph import Node
 from ixir.frontend.interpreter import Interpreter
 from ixir.frontend.primitives.collective import Map
-from ixir.frontend.trace import Executable
+from ixir.frontend.traced import Executable
 from ixir.frontend.transforms.replicas import place, without_maps
 from ixir.runners import Target
 from ixir.runners.diagnostics import compiling

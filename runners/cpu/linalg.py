@@ -20,7 +20,7 @@ from ixir.frontend.dtypes import NDArray
 from ixir.frontend.function import Function
 from ixir.frontend.graph import Extent, Graph, bounds, capacity
 from ixir.frontend.passes.static import StaticFunction
-from ixir.frontend.trace import Executable
+from ixir.frontend.traced import Executable
 from ixir.runners import pipeline
 from ixir.runners.cpu.buffers import BUFFERIZE
 from ixir.runners.cpu.native import compile_main

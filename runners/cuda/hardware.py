@@ -8,7 +8,7 @@ from functools import cache
 
 from ixir.dialect_emitters.mlir import Module
 from ixir.frontend.function import Function
-from ixir.frontend.trace import Executable
+from ixir.frontend.traced import Executable
 from ixir.runners.cuda import ptx
 from ixir.runners.cuda.device import Device, no_driver
 from ixir.runners.cuda.driver import Driver

@@ -7,7 +7,7 @@ from functools import partial
 from ixir.dialect_emitters.stablehlo import artifact, module_text
 from ixir.frontend.function import Function
 from ixir.frontend.passes.static import StaticFunction
-from ixir.frontend.trace import Executable
+from ixir.frontend.traced import Executable
 from ixir.runners import diagnostics
 from ixir.runners.pure import PureExecutable, Run
 from ixir.runners.xla import client

@@ -6,7 +6,7 @@ from functools import cache
 
 from ixir.dialect_emitters.mlir import Module
 from ixir.frontend.function import Function
-from ixir.frontend.trace import Executable
+from ixir.frontend.traced import Executable
 from ixir.runners.cuda.device import Device
 from ixir.runners.cuda.executable import GpuExecutable
 from ixir.runners.cuda.simulator.driver import SimulatedDriver
