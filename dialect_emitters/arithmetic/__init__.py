@@ -32,6 +32,7 @@ def compute(function: str, dtype: DType, *operands: Term) -> Term:
             return first.complex(operands[1])
     if first.dtype == FLOAT16 and function not in floats.ON_BITS:
         # NumPy computes in float32 and rounds once.
+        operands = operands[::-1] if function in floats.EXTREMES else operands
         wide = compute(function, FLOAT32 if dtype == FLOAT16 else dtype, *(x.convert(FLOAT32) for x in operands))
         return wide.convert(dtype)
     rule = _RULES[first.dtype.kind].get(function)

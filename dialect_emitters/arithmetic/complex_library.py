@@ -1,12 +1,19 @@
-"""Roots, exponentials, logarithms and trigonometry of complex128, with C99's special values."""
+"""Roots, exponentials, logarithms and trigonometry of complex128, with C99's special values.
+
+The logarithm takes complex64 too.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 
+import numpy as np
+
+from ixir.dialect_emitters.arithmetic import libm
 from ixir.dialect_emitters.arithmetic.floats import copysign, hypot, isfinite, isinf, isnan
 from ixir.dialect_emitters.arithmetic.term import Rules, Term
+from ixir.frontend.dtypes import FLOAT64
 
 # Beyond these, squares leave the range of float64.
 _HUGE, _TINY = 2.0**500, 2.0**-500
@@ -18,16 +25,10 @@ def _is_huge(z: Term) -> Term:
     return (abs(z.real) > _HUGE) | (abs(z.imag) > _HUGE)
 
 
-def _scaled_size(z: Term) -> tuple[Term, Term]:
-    """A power of 4 that brings the parts into range, and the magnitude times that."""
-    is_tiny = (abs(z.real) < _TINY) & (abs(z.imag) < _TINY)
-    scale = _is_huge(z).where(0.25, is_tiny.where(2.0**108, z.real.like(1)))
-    return scale, hypot(z.real * scale, z.imag * scale)
-
-
 def sqrt(z: Term) -> Term:
     x, y = z.real, z.imag
-    scale, size = _scaled_size(z)
+    scale = _is_huge(z).where(0.25, ((abs(x) < _TINY) & (abs(y) < _TINY)).where(2.0**108, x.like(1)))
+    size = hypot(x * scale, y * scale)
     large = ((abs(x) * scale + size) * 0.5).call("sqrt") / scale.call("sqrt")
     small = large.equal(0).where(0, abs(y) / (large + large))
     real, imag = (isinf(y).where(math.inf, (x < 0).where(*pair)) for pair in ((small, large), (large, small)))
@@ -42,31 +43,52 @@ def _square(x: Term) -> tuple[Term, Term]:
     return square, ((high * high - square) + 2 * high * low) + low * low
 
 
-def _sum(x: Term, y: Term) -> tuple[Term, Term]:
-    """`x + y` and its rounding error."""
-    total = x + y
-    share = total - x
-    return total, (x - (total - share)) + (y - share)
+def _inserted(x: Term, ascending: list[Term]) -> list[Term]:
+    """A list in order of size, with one more term."""
+    result = []
+    for other in ascending:
+        stays = abs(x) <= abs(other)
+        result.append(stays.where(x, other))
+        x = stays.where(other, x)
+    return [*result, x]
 
 
-def _beyond_unit_circle(z: Term) -> Term:
-    """`|z|**2 - 1`, without the cancellation."""
-    (xx, x_error), (yy, y_error) = _square(z.real), _square(z.imag)
-    partial, first_error = _sum(xx, xx.like(-1))
-    total, second_error = _sum(partial, yy)
-    return total + ((first_error + second_error) + (x_error + y_error))
+def _beyond_unit_circle(x: Term, y: Term) -> Term:
+    """`x**2 + y**2 - 1`, without the cancellation: the smallest two terms are added, and the errors saved for last."""
+    if x.dtype != FLOAT64:
+        long, short = x.convert(FLOAT64), y.convert(FLOAT64)
+        return ((long - 1) * (long + 1) + short * short).convert(x.dtype)
+    terms, errors = [x.like(-1)], []
+    for term in (*_square(x), *_square(y)):
+        terms = _inserted(term, terms)
+    while len(terms) > 1:
+        small, large, *rest = terms
+        total = large + small
+        errors.append((large - total) + small)
+        terms = _inserted(total, rest)
+    return sum(reversed(errors), terms[0])
 
 
-def _log_size(z: Term) -> Term:
-    scale, size = _scaled_size(z)
-    return size.call("log") - (scale < 1).where(-2 * _LN2, (scale > 1).where(108 * _LN2, scale.like(0)))
+def _log_size(z: Term, *, rounds_as_libm: bool = False) -> Term:
+    x, y, info = z.real, z.imag, np.finfo(z.dtype)
+    larger, lift = abs(x).call("maximum", abs(y)), info.nmant + 1
+    is_huge, is_tiny = larger > float(info.max) / 2, larger < float(info.smallest_normal)
+    scale = is_huge.where(0.5, is_tiny.where(2.0**lift, x.like(1)))
+    size = hypot(x * scale, y * scale, corrected=rounds_as_libm)
+    scaled = libm.call(size, "log") if rounds_as_libm else size.call("log")
+    return scaled - is_huge.where(-1, is_tiny.where(lift, x.like(0))) * _LN2
 
 
 def log(z: Term) -> Term:
-    far = _log_size(z)
-    return (
-        (abs(far) < 0.5).where(0.5 * _beyond_unit_circle(z).call("log1p"), far).complex(z.imag.call("arctan2", z.real))
-    )
+    """A power magnifies its last bit, so it changes formula where glibc's does, and rounds the same."""
+    long, short = (abs(z.real).call(name, abs(z.imag)) for name in ("maximum", "minimum"))
+    is_outside = long.equal(1) | ((long > 1) & (long < 2) & (short < 1))
+    is_on_axis = short < float(np.finfo(z.dtype).eps) / 2
+    is_inside = (long >= 0.5) & (long < 1) & (is_on_axis | (long * long + short * short >= 0.5))
+    along = (long - 1) * (long + 1)
+    beyond = is_outside.where(along + short * short, is_on_axis.where(along, _beyond_unit_circle(long, short)))
+    real = (is_outside | is_inside).where(libm.call(beyond, "log1p") * 0.5, _log_size(z, rounds_as_libm=True))
+    return real.complex(z.imag.call("arctan2", z.real))
 
 
 def _times(factor: Term, wave: Term) -> Term:
@@ -88,8 +110,9 @@ def _spiral(x: Term, y: Term, growth: tuple[Term, Term], share: float) -> Term:
 def exp(z: Term) -> Term:
     growth = z.real.call("exp")
     result = _spiral(z.real, z.imag, (growth, growth), 1)
-    # Only an infinite exponent gives an exact zero.
-    return (isfinite(z.real) & ~isfinite(z.imag)).where(complex(math.nan, math.nan), result)
+    # Without an angle, only an infinite exponent gives a number.
+    aimless = z.real.equal(-math.inf).where(growth.complex(copysign(growth, z.imag)), result)
+    return isfinite(z.imag).where(result, isfinite(z.real).where(complex(math.nan, math.nan), aimless))
 
 
 def sinh(z: Term) -> Term:
@@ -142,7 +165,7 @@ def arctanh(z: Term) -> Term:
     real = (x.equal(1) & (y < _TINY)).where(0.5 * (_LN2 - y.call("log")), real)
     half = hypot(x * 0.5, y * 0.5)
     real = (isinf(half) | x.equal(0)).where(0, is_huge.where(x * 0.25 / half / half, real))
-    imag = 0.5 * (2 * y).call("arctan2", 0 - _beyond_unit_circle(z))
+    imag = 0.5 * (2 * y).call("arctan2", 0 - _beyond_unit_circle(x, y))
     imag = (is_huge & (isinf(y) | ~isnan(x + y))).where(math.pi / 2, imag)
     return copysign(real, z.real).complex(copysign(imag, z.imag))
 
@@ -158,7 +181,7 @@ def _mirrored(function: Callable[[Term], Term]) -> Callable[[Term], Term]:
 
 
 RULES: Rules = {
-    **{rule.__name__: rule for rule in (sqrt, log, exp, sinh, cosh, tanh, arcsin, arccos, arccosh, arctanh)},
+    **{rule.__name__: rule for rule in (sqrt, exp, sinh, cosh, tanh, arcsin, arccos, arccosh, arctanh)},
     "sin": _mirrored(sinh),
     "tan": _mirrored(tanh),
     "arcsinh": _mirrored(arcsin),

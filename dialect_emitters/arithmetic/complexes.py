@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from functools import partial
+import operator
+from functools import partial, reduce
 
-from ixir.dialect_emitters.arithmetic import complex_library, floats
+from ixir.dialect_emitters.arithmetic import complex_library, floats, libm
 from ixir.dialect_emitters.arithmetic.casts import cast
+from ixir.dialect_emitters.arithmetic.complex_library import log
 from ixir.dialect_emitters.arithmetic.term import Rules, Term
 from ixir.frontend.dtypes import COMPLEX128, INT32
 
@@ -35,6 +37,10 @@ def divide(x: Term, y: Term) -> Term:
 
 def isnan(x: Term) -> Term:
     return floats.isnan(x.real) | floats.isnan(x.imag)
+
+
+def _is_infinite(x: Term) -> Term:
+    return floats.isinf(x.real) | floats.isinf(x.imag)
 
 
 def equal(x: Term, y: Term) -> Term:
@@ -69,19 +75,38 @@ def _scaled(z: Term, factor: float) -> Term:
 
 def expm1(z: Term) -> Term:
     x, y = z.real, z.imag
-    half = (y / 2).call("sin")
-    return (x.call("expm1") * y.call("cos") - 2 * half * half).complex(x.call("exp") * y.call("sin"))
+    half = libm.call(y / 2, "sin")
+    real = libm.call(x, "expm1") * libm.call(y, "cos") - 2 * half * half
+    return real.complex(libm.call(x, "exp") * libm.call(y, "sin"))
 
 
 def log1p(z: Term) -> Term:
     """As in NumPy, this loses the digits of a small real part."""
-    return floats.hypot(z.real + 1, z.imag).call("log").complex(z.imag.call("arctan2", z.real + 1))
+    x, y = z.real + 1, z.imag
+    return floats.hypot(x, y, corrected=True).call("log").complex(y.call("arctan2", x))
+
+
+def _product_in_c(x: Term, y: Term) -> Term:
+    """C99's product, which is infinite and not NaN where an infinite factor or an overflow gives it a direction."""
+
+    def direction(z: Term) -> Term:
+        parts = (_is_infinite(z).where(floats.isinf(part).convert(part.dtype), part) for part in (z.real, z.imag))
+        real, imag = (
+            floats.copysign(floats.isnan(new).where(0, new), old) for new, old in zip(parts, (z.real, z.imag))
+        )
+        return real.complex(imag)
+
+    product = multiply(x, y)
+    is_lost = floats.isnan(product.real) & floats.isnan(product.imag)
+    terms = [floats.isinf(a * b) for a in (x.real, x.imag) for b in (y.real, y.imag)]
+    is_infinite = reduce(operator.or_, terms, _is_infinite(x) | _is_infinite(y))
+    return (is_lost & is_infinite).where(_scaled(multiply(direction(x), direction(y)), math.inf), product)
 
 
 def power(z: Term, exponent: Term) -> Term:
     n = exponent.real
     is_whole = exponent.imag.equal(0) & n.equal(n.call("trunc")) & (abs(n) < _LARGEST_PRODUCT)
-    general = _library("exp", multiply(exponent, _library("log", z)))
+    general = _library("exp", _product_in_c(exponent, log(z)))
     result = is_whole.where(_whole_power(z, is_whole.where(n, 0).convert(INT32)), general)
     of_zero = (n > 0).where(0, z.like(_NAN))
     return equal(exponent, exponent.like(0)).where(1, equal(z, z.like(0)).where(of_zero, result))
@@ -98,11 +123,11 @@ def _whole_power(z: Term, n: Term) -> Term:
 
 
 RULES: Rules = {
-    **{rule.__name__: rule for rule in (multiply, divide, isnan, equal, sign, expm1, log1p, power)},
+    **{rule.__name__: rule for rule in (multiply, divide, isnan, equal, sign, expm1, log, log1p, power)},
     **{name: partial(_library, name) for name in complex_library.RULES},
     "exp2": lambda z: _library("exp", _scaled(z, math.log(2))),
-    "log2": lambda z: _scaled(_library("log", z), math.log2(math.e)),
-    "log10": lambda z: _scaled(_library("log", z), math.log10(math.e)),
+    "log2": lambda z: _scaled(log(z), math.log2(math.e)),
+    "log10": lambda z: _scaled(log(z), math.log10(math.e)),
     "real": lambda x: x.real,
     "imag": lambda x: x.imag,
     "add": lambda x, y: (x.real + y.real).complex(x.imag + y.imag),
@@ -111,7 +136,7 @@ RULES: Rules = {
     "conjugate": lambda x: x.real.complex(-x.imag),
     "absolute": lambda x: floats.hypot(x.real, x.imag),
     "rint": lambda x: x.real.call("rint").complex(x.imag.call("rint")),
-    "isinf": lambda x: floats.isinf(x.real) | floats.isinf(x.imag),
+    "isinf": _is_infinite,
     "isfinite": lambda x: floats.isfinite(x.real) & floats.isfinite(x.imag),
     "not_equal": lambda x, y: ~equal(x, y),
     "less": _before,

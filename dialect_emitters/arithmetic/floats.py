@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
+from ixir.dialect_emitters.arithmetic import libm
 from ixir.dialect_emitters.arithmetic.term import COMPARISONS, LIBRARY, Rules, Term, instructions
 from ixir.frontend.dtypes import FLOAT32, FLOAT64
 
 # These only move bits, so float16 needs no widening for them.
 ON_BITS = frozenset({"negative", "absolute", "copysign", "signbit", "conjugate", "real"})
+# Of two zeros these give the second, as x86 does. NumPy's own code for float16 gives the first.
+EXTREMES = frozenset({"maximum", "minimum", "fmax", "fmin"})
 
 
 def isnan(x: Term) -> Term:
@@ -47,17 +51,35 @@ def floor_divide(x: Term, y: Term) -> Term:
     return y.equal(0).where(x / y, exact.equal(0).where(copysign(exact, x / y), snapped))
 
 
-def hypot(x: Term, y: Term) -> Term:
+def hypot(x: Term, y: Term, *, corrected: bool = False) -> Term:
+    """Within 1 ULP. With the correction it rounds as glibc's does."""
     if x.dtype == FLOAT32:
         a, b = x.convert(FLOAT64), y.convert(FLOAT64)
         length = (a * a + b * b).call("sqrt").convert(FLOAT32)
     else:
         # Scaling by a power of two is exact, and keeps the squares in range.
         larger = abs(x).call("maximum", abs(y))
-        scale = (larger > 2.0**500).where(2.0**-600, (larger < 2.0**-500).where(2.0**600, x.like(1)))
+        scale = (larger > 2.0**400).where(2.0**-600, (larger < 2.0**-400).where(2.0**600, x.like(1)))
         a, b = x * scale, y * scale
-        length = (a * a + b * b).call("sqrt") / scale
+        length = (a * a + b * b).call("sqrt")
+        length = (_corrected(length, larger * scale, abs(a).call("minimum", abs(b))) if corrected else length) / scale
     return (isinf(x) | isinf(y)).where(math.inf, length)
+
+
+def _corrected(length: Term, long: Term, short: Term) -> Term:
+    """A step of Newton's method, on Borges's forms of `length**2 - long**2 - short**2` that do not cancel."""
+    over_short, over_long = length - short, length - long
+    if_alike = long * (2 * over_short - long) + (over_short - 2 * (long - short)) * over_short
+    if_apart = 2 * over_long * (long - 2 * short) + ((4 * over_long - short) * short + over_long * over_long)
+    excess = (length <= 2 * short).where(if_alike, if_apart)
+    return length.equal(0).where(0, length - excess / (2 * length))
+
+
+def _log_of_sum(exponential: str, base: float, x: Term, y: Term) -> Term:
+    """A negative maximum cancels against the rest. With a constant that rules that out, any library will do."""
+    call = Term.call if any(term.known is not None and term.known >= 0 for term in (x, y)) else libm.call
+    rest = call(call(-abs(x - y), exponential), "log1p") * (1 / math.log(base))
+    return (x > y).where(x, y) + x.equal(y).where(math.log(2, base), rest)
 
 
 def power(x: Term, y: Term) -> Term:
@@ -76,6 +98,8 @@ RULES: Rules = {
     **instructions("add", "subtract", "multiply", "divide", "fmod", "negative", "absolute", *COMPARISONS, *LIBRARY),
     **{rule.__name__: rule for rule in (isnan, isinf, isfinite, copysign, remainder, floor_divide, hypot, power, sign)},
     **dict.fromkeys(("conjugate", "real"), lambda x: x),
+    "logaddexp": partial(_log_of_sum, "exp", math.e),
+    "logaddexp2": partial(_log_of_sum, "exp2", 2),
     "signbit": lambda x: x.bits < 0,
     "maximum": lambda x, y: ((x > y) | isnan(x)).where(x, y),
     "minimum": lambda x, y: ((x < y) | isnan(x)).where(x, y),

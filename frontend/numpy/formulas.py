@@ -39,18 +39,6 @@ formula(np.deg2rad, np.radians)(_rounded_once(lambda x: multiply(x, x.dtype.type
 formula(np.rad2deg, np.degrees)(_rounded_once(lambda x: multiply(x, x.dtype.type(180) / x.dtype.type(math.pi))))
 
 
-def _log_of_sum(exponential: str, scale: float, x: Value, y: Value) -> Value:
-    is_second = less(x, y)
-    larger, smaller = where(is_second, y, x), where(is_second, x, y)
-    gap = where(apply("logical_and", equal(x, y), apply("isinf", x)), 0, subtract(smaller, larger))
-    rest = apply("log1p", apply(exponential, gap))
-    return add(larger, rest if scale == 1 else multiply(rest, scale))
-
-
-formula(np.logaddexp)(_rounded_once(partial(_log_of_sum, "exp", 1)))
-formula(np.logaddexp2)(_rounded_once(partial(_log_of_sum, "exp2", math.log2(math.e))))
-
-
 @formula(np.reciprocal)
 def _reciprocal(x: Value) -> Value:
     if x.dtype.kind != "c":

@@ -23,6 +23,9 @@ from ixir.frontend.tracing.numbers import kind_of, to_integer
 from ixir.frontend.tracing.order import Order, iteration_order
 from ixir.frontend.tracing.registry import implements
 
+# The others run as a loop, which has a gradient where a scatter with repeats has none.
+_SCATTERED = UFUNCS - {"logaddexp", "logaddexp2"}
+
 
 @implements(operator.getitem)
 def getitem(array: Array, key: Any) -> Array:
@@ -99,7 +102,7 @@ def fitted(value: Value, shape: Shape) -> Value:
 @implements(np.ufunc.at)
 def at(ufunc: np.ufunc, array: Any, key: Any, new: Any = None, /) -> None:
     target = as_output(array)
-    if ufunc.nin != 2 or ufunc.__name__ not in UFUNCS:
+    if ufunc.nin != 2 or ufunc.__name__ not in _SCATTERED:
         return applied_at(ufunc, target, key, *[new] * (new is not None))
     if new is None:
         raise ValueError("second operand needed for ufunc")

@@ -42,6 +42,16 @@ def _over_squares(g: Any, top: Any, a: Any, b: Any) -> Any:
     return g * (top / radius / radius)
 
 
+def _of_log_sum(power: np.ufunc, log_sum: np.ufunc) -> tuple[Rule, Rule]:
+    """Each operand's share of the sum, from the gap between them, which is exact where the result is not."""
+
+    def share(g: Any, y: Any, own: Any, other: Any) -> Any:
+        gap = np.where((own == other) & np.isinf(own), 0, other - own)
+        return g * power(-log_sum(0, gap))
+
+    return share, lambda g, y, a, b: share(g, y, b, a)
+
+
 _EXTREME = (_share, lambda g, y, a, b: _share(g, y, b, a))
 
 # One rule an operand, or None for an operand that the result does not follow smoothly.
@@ -77,6 +87,8 @@ DERIVATIVES: dict[str, tuple[Rule | None, ...]] = {
     "log2": (lambda g, y, x: g / (x * _LN2),),
     "log10": (lambda g, y, x: g / (x * _LN10),),
     "log1p": (lambda g, y, x: g / (1 + x),),
+    "logaddexp": _of_log_sum(np.exp, np.logaddexp),
+    "logaddexp2": _of_log_sum(np.exp2, np.logaddexp2),
     "sin": (lambda g, y, x: g * np.cos(x),),
     "cos": (lambda g, y, x: -g * np.sin(x),),
     "tan": (lambda g, y, x: g * (1 + y * y),),

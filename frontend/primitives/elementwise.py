@@ -32,7 +32,7 @@ CHEAP_UFUNCS = frozenset(
 )
 COSTLY_UFUNCS = frozenset(
     """divide floor_divide remainder fmod power sqrt cbrt hypot exp exp2 expm1 log log2 log10 log1p
-    sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh""".split()  # noqa: SIM905
+    logaddexp logaddexp2 sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh""".split()  # noqa: SIM905
 )
 UFUNCS = CHEAP_UFUNCS | COSTLY_UFUNCS
 

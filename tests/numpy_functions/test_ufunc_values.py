@@ -1,5 +1,7 @@
 """Every ufunc on every dtype, at the values where implementations part ways."""
 
+import platform
+
 import numpy as np
 import pytest
 from harness import BACK_ENDS, check
@@ -12,10 +14,13 @@ UFUNCS = sorted(
 )
 EXACT = """add subtract multiply divide sqrt square reciprocal floor_divide remainder fmod divmod nextafter spacing
     ldexp frexp modf heaviside floor ceil trunc rint copysign""".split()  # noqa: SIM905
-# NumPy's own choice between two zeros depends on the processor.
+# NumPy's own choice between two zeros depends on the processor, except in float16.
 EITHER_ZERO = ("maximum", "minimum", "fmax", "fmin")
-# Rounding in a step on the way is as large as the result's own, for complex numbers.
-BY_MAGNITUDE = ("multiply", "divide", "square", "reciprocal", "expm1", "log1p")
+# For complex numbers, NumPy's own rounding depends on fused multiply-add.
+BY_MAGNITUDE = ("multiply", "divide", "square", "reciprocal")
+# These magnify the last bit of a call into C's math library, so they need NumPy's own, unless the tests allow for that.
+MAGNIFYING = {"f": ("logaddexp", "logaddexp2"), "c": ("power", "float_power", "expm1", "log1p")}
+HAS_SAME_LIBRARY = (platform.libc_ver()[0], platform.machine()) == ("glibc", "x86_64")
 
 # The integers in the middle take the same instructions as those at the ends.
 CASES = [
@@ -79,23 +84,28 @@ def is_close(got, expected, ulps, size):
     return same | (np.abs(got - expected) <= ulps * step) & ((got != expected) | (size != expected))
 
 
-def agreement(name, got, expected, x, y):
-    if expected.dtype.kind not in "fc":
-        # 1 / 0 is a float out of range, where NumPy's answer depends on the processor.
-        return (got == expected) | ((x == 0) & (name == "reciprocal"))
-    if expected.dtype.kind == "f":
-        size = np.maximum(np.abs(expected), 0.5) if name.startswith("logaddexp") else expected
-        close = is_close(got, expected, 0 if name in EXACT else 4, size)
-        return close | (got == expected) if name in (*EITHER_ZERO, "nextafter") else close
+def rough_agreement(name, got, expected, x, y):
+    """What holds with any math library."""
     if name.endswith("power"):
         # The error of the logarithm grows with the exponent.
         tame = np.isfinite(expected) & (np.abs(x) < 1e3) & (np.abs(x) > 1e-4) & (np.abs(y) < 10)
         bound = 4 * np.spacing(np.abs(expected)) * (1 + np.abs(y * np.log(x)))
         return ~tame | (np.abs(got - expected) <= bound)
+    size = np.abs(expected) + (1 if expected.dtype.kind == "c" else 0.5)
+    return (np.abs(got - expected) <= 4 * np.spacing(size)) | ~np.isfinite(size)
+
+
+def agreement(name, got, expected, x, y):
+    if expected.dtype.kind not in "fc":
+        # 1 / 0 is a float out of range, where NumPy's answer depends on the processor.
+        return (got == expected) | ((x == 0) & (name == "reciprocal"))
+    if expected.dtype.kind == "f":
+        close = is_close(got, expected, 0 if name in EXACT else 4, expected)
+        is_open = name in (*EITHER_ZERO, "nextafter") and expected.dtype != np.float16
+        return close | (got == expected) if is_open else close
     if name in BY_MAGNITUDE:
         # Whether a product overflows on the way depends on fused multiply-add.
-        size = np.abs(expected) + (name in ("expm1", "log1p"))
-        return (np.abs(got - expected) <= 4 * np.spacing(size)) | ~np.isfinite(size)
+        return (np.abs(got - expected) <= 4 * np.spacing(np.abs(expected))) | ~np.isfinite(np.abs(expected))
     # C leaves a part's sign open where the other is NaN, or the angle is not finite.
     is_open = np.isnan(x) | np.isnan(expected) | (np.isinf(x.real) & np.isinf(x.imag))
     parts = [(side(got), side(expected)) for side in (np.real, np.imag)]
@@ -116,11 +126,12 @@ def test_every_ufunc(dtype, back_end):
     def every(*args):
         return [ufunc(*inputs(ufunc, *args)) for ufunc in ufuncs]
 
-    faults = []
+    faults, has_same_library = [], HAS_SAME_LIBRARY and back_end not in ("xla", "cuda")
     for ufunc, *results in zip(ufuncs, BACK_ENDS[back_end](every)(x, y, exponents), every(x, y, exponents)):
         for got, expected in zip(*(result if ufunc.nout > 1 else [result] for result in results)):
             assert got.dtype == expected.dtype, ufunc
-            wrong = np.flatnonzero(~agreement(ufunc.__name__, got, expected, x, y))
+            is_rough = ufunc.__name__ in MAGNIFYING.get(got.dtype.kind, ()) and not has_same_library
+            wrong = np.flatnonzero(~(rough_agreement if is_rough else agreement)(ufunc.__name__, got, expected, x, y))
             cases = [f"{(x[i], y[i])[: ufunc.nin]} gives {got[i]}, not {expected[i]}" for i in wrong[:3]]
             faults += [f"{ufunc.__name__}, {wrong.size} times: {'; '.join(cases)}"] * bool(cases)
     assert not faults, "\n".join(faults)

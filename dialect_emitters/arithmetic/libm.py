@@ -1,0 +1,19 @@
+"""Calls that must round as NumPy's do.
+
+Where a formula cancels, or exponentiates a logarithm, the last bit of a step is worth many of the result. Only
+the same steps in the same library agree with NumPy then, so these calls carry a mark, and the CPU leaves them to C's
+math library in place of its own vector code.
+"""
+
+from __future__ import annotations
+
+from ixir.dialect_emitters.arithmetic.term import Term
+from ixir.dialect_emitters.mlir import ir
+
+MARK = "ixir.libm"
+
+
+def call(x: Term, name: str) -> Term:
+    result = x.call(name)
+    result.handle.owner.attributes[MARK] = ir.UnitAttr.get()
+    return result
