@@ -47,6 +47,21 @@ def view_at(
     return np.asarray(_Window(base, interface))
 
 
+def owner(array: NDArray) -> NDArray:
+    """The array that holds all of this one's memory, as far as its bases show."""
+    found, link = array, array.base
+    while isinstance(link, np.ndarray) or hasattr(link, "__array_interface__"):
+        if isinstance(link, np.ndarray) and _is_dense(link):
+            found = link
+        link = getattr(link, "base", None)
+    return found
+
+
+def _is_dense(array: NDArray) -> bool:
+    low, high = np.lib.array_utils.byte_bounds(array)
+    return high - low == array.nbytes
+
+
 def overlap(a: NDArray, b: NDArray) -> bool:
     try:
         return bool(np.may_share_memory(a, b) and np.shares_memory(a, b, max_work=_EFFORT))  # type: ignore[arg-type]

@@ -5,6 +5,7 @@ Each statement is tried on real arrays as it is drawn, so the next can fit the s
 
 import linecache
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -270,7 +271,8 @@ class Generator:
         name, array = self.target()
         place = f"{name}[{self.advanced_key(array.shape)}]"
         operand = self.apart(self.operand(self.shape_of(place), array.dtype), array)
-        return f"{place} {self.rng.choice(['=', '=', '+='])} {operand}"
+        adds = self.rng.choice([False, False, True])
+        return self.augmented(place, "+", operand, array) if adds else f"{place} = {operand}"
 
     def masked(self):
         name, array = self.target()
@@ -298,7 +300,15 @@ class Generator:
     def in_place(self):
         name, array = self.target()
         place = f"{name}[{self.basic_key(array.shape) or '...'}]"
-        return f"{place} {self.rng.choice('+-*')}= {self.operand(self.shape_of(place), array.dtype)}"
+        return self.augmented(place, self.rng.choice("+-*"), self.operand(self.shape_of(place), array.dtype), array)
+
+    def augmented(self, place, operator, operand, array):
+        """On one element, NumPy casts the result unsafely, and a float may be out of the array's range."""
+        with suppress(IndexError, TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
+            result = eval(f"{place} {operator} {operand}", self.values)
+            if not (result.shape or _casts_alike(result, array.dtype)):
+                raise _Unfit
+        return f"{place} {operator}= {operand}"
 
     def reduce(self):
         name, array = self.pick(_sums_exactly)
@@ -336,6 +346,40 @@ class Generator:
             f"np.diagonal({name})",
             f"np.broadcast_to({name}, (2, *{name}.shape))",
             f"{name} @ {name}.swapaxes(-1, {-min(array.ndim, 2)})",
+        ]
+        return f"{self.fresh} = {self.rng.choice(calls)}"
+
+
+class ViewGenerator(Generator):
+    """Programs dense in views whose aliasing depends on data. Small lengths are often 1, or all of an axis."""
+
+    def __init__(self, rng):
+        super().__init__(rng, lengths=(1, 2, 2, 3, 4, 0))
+        self.statements = [
+            *[self.counted, self.reshape, self.reshape, self.write] * 2,
+            *[self.view, self.gather, self.permute, self.in_place, self.scatter, self.arithmetic],
+            *[self.reinterpret, self.relaid],
+        ]
+
+    def counted(self):
+        name, array = self.pick(lambda x: isinstance(x, np.ndarray) and x.ndim)
+        axis = self.rng.randrange(array.ndim)
+        count = f"{self.array_argument([array.shape[axis] + 1], '?')}.sum()"
+        return f"{self.fresh} = {name}[{':, ' * axis}{self.rng.choice([':{}', ':{}', '{}:', ':{}:2']).format(count)}]"
+
+    def reinterpret(self):
+        name, array = self.target()
+        if array.dtype.kind in "iu":
+            return f"{self.fresh} = {name}.view({self.rng.choice(['u1', 'i2', 'u4', 'i8'])!r})"
+        return f"{self.fresh} = {name}.{self.rng.choice(['real', 'imag'])}"
+
+    def relaid(self):
+        name, array = self.target()
+        calls = [
+            f"np.ascontiguousarray({name})[...]",
+            f"np.asfortranarray({name})[...]",
+            f"np.broadcast_to({name}, {tuple(2 if n == 1 else n for n in array.shape)})",
+            f"{name}.reshape({name}.shape[::-1])",
         ]
         return f"{self.fresh} = {self.rng.choice(calls)}"
 

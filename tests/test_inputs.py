@@ -122,27 +122,3 @@ def test_arguments_that_overlap(views):
 
 def test_bools_that_are_not_zero_or_one():
     check(lambda m, x: (x[m], m.sum(), ~m), np.array([2, 0, 255], np.uint8).view(bool), np.arange(3))
-
-
-@pytest.mark.parametrize("count", range(4))
-def test_a_reshape_that_is_a_view_for_some_lengths(count):
-    def gathered(x, mask):
-        kept = x[::-1, mask]
-        flat = kept.reshape(-1, 1)
-        kept[0] = -1
-        flat[-1:] += 100
-        return flat + 0, kept + 0
-
-    def sliced(x, mask):
-        flat = x[:, : mask.sum()].reshape(-1)
-        x[0] = -1
-        flat[1::2] = 7
-        return flat + 0
-
-    def raveled(x, mask):
-        row = x[:1, : mask.sum(), 0].ravel()
-        row += 1
-        return row, x[:, : mask.sum()].ravel()
-
-    for function in (gathered, sliced, raveled):
-        check(function, np.arange(12.0).reshape(2, 3, 2), np.arange(3) < count)

@@ -5,7 +5,7 @@ import os
 from harness import assert_like_numpy
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
-from random_programs import Generator
+from random_programs import Generator, ViewGenerator
 
 PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "150"))
 # The sign of a zero that `maximum` or a reordered sum gives depends on the processor, so compare values only.
@@ -16,8 +16,12 @@ def assert_program_agrees(program, **options):
     assert_like_numpy(*program.load(), raises=..., atol=ANY_ZERO, **options)
 
 
+def _draw(rng):
+    return rng.choice([Generator, Generator, Generator, ViewGenerator])(rng).draw()
+
+
 @seed(int(os.environ.get("IXIR_FUZZ_SEED", "0")))
 @settings(max_examples=PROGRAMS, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(st.randoms(use_true_random=True).map(lambda rng: Generator(rng).draw()))
+@given(st.randoms(use_true_random=True).map(_draw))
 def test_random_programs_agree_with_numpy(program):
     assert_program_agrees(program)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from ixir.frontend.dtypes import DType, NDArray, native
 from ixir.frontend.errors import refusal
 from ixir.frontend.function import Input
 from ixir.frontend.graph import Graph, Value
-from ixir.frontend.memory import Group, address, view_at
+from ixir.frontend.memory import Group, address, owner, view_at
 from ixir.frontend.mirror.guards import Guards, Source
 from ixir.frontend.mirror.outlines import Spec
 from ixir.frontend.tracing.array import Array
@@ -24,7 +24,7 @@ from ixir.frontend.tracing.context import Sample, Trace
 from ixir.frontend.tracing.convert import PackedNumber
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import DTYPES, Number
-from ixir.frontend.tracing.order import is_nested
+from ixir.frontend.tracing.order import in_units, is_nested
 from ixir.frontend.tracing.reinterpret import view_as
 
 # Captured arrays up to this many bytes may be specialised on, at the price of a comparison on each call.
@@ -47,7 +47,6 @@ class Binding:
     description: Input
     slot: int  # the array that the program gets
     home: int  # the caller's array; another slot where the program works on a native, aligned copy
-    unit: int = 0  # bytes in the caller's array for one of the cell's strides
     cell: Cell | None = None
 
     @property
@@ -86,9 +85,15 @@ def _native_copy(array: NDArray) -> NDArray:
     return array.astype(native(array.dtype), order="K")
 
 
+class BaseNeeded(BaseException):
+    """Its arguments are the paths of arrays that the next trace must take in with all of their base."""
+
+
 class Inputs:
-    def __init__(self, graph: Graph, trace: Trace, guards: Guards, spans: dict[Hashable, Span]) -> None:
-        self._graph, self._trace, self._guards, self._spans = graph, trace, guards, spans
+    def __init__(
+        self, graph: Graph, trace: Trace, guards: Guards, spans: dict[Hashable, Span], widened: Collection[str]
+    ) -> None:
+        self._graph, self._trace, self._guards, self._spans, self._widened = graph, trace, guards, spans, widened
         self._span_cells: dict[Span, Cell] = {}
         self.bindings: list[Binding] = []
         self.arrays: list[tuple[Source, Cell]] = []  # each real array, and the input that holds its memory
@@ -100,6 +105,11 @@ class Inputs:
         native(real.dtype)
         is_here = isinstance(real, np.ndarray)  # a Spec and a device array show only their layouts
         span = None if not is_here else self._spans.get(memory_key(real)) or _tangled_span(real)
+        sources = [source] if is_here else []
+        if is_here and source.path in self._widened:
+            sources.append(base := self._base(source))
+            members = [real, self._guards.objects[base.slot]]
+            span = self._spans.get(memory_key(members[1])) or _span_under(members)
         if span is None:
             cell = self._cell(source)
             array = Array(cell, Layout.whole(cell))
@@ -107,9 +117,25 @@ class Inputs:
             array = self._in_span(source, span)
             cell = self._span_cells[span]
         array.writeable = isinstance(real, Spec) or real.flags.writeable
-        if is_here:
-            self.arrays.append((source, cell))
+        self.arrays += [(found, cell) for found in sources]
         return array
+
+    def widen(self, cell: Cell) -> None:
+        """For `as_strided`: start again where the cell holds only part of the memory that its arrays lie in."""
+        held = {source.path: self._guards.objects[source.slot] for source, home in self.arrays if home is cell}
+        if paths := [path for path, real in held.items() if owner(real) is not real and path not in self._widened]:
+            raise BaseNeeded(*paths)
+
+    def _base(self, source: Source) -> Source:
+        """The array's owner, which on a later call must lie around it in the same way."""
+
+        def placement(array: NDArray) -> Hashable:
+            base = owner(array)
+            return address(array) - address(base), base.shape, base.strides, base.dtype
+
+        seen = placement(self._guards.objects[source.slot])
+        self._guards.require(source, lambda array: placement(array) == seen)
+        return self._guards.reach(source, owner, source.path)
 
     def _cell(self, source: Source) -> Cell:
         real = self._guards.objects[source.slot]
@@ -118,10 +144,9 @@ class Inputs:
         direct &= math.gcd(*_strides(real)) % size == 0
         passed = source if direct or isinstance(real, Spec) else self._guards.reach(source, _native_copy, source.path)
         binding = self._bind(passed, "array", source)
-        binding.unit = size if math.gcd(*_strides(real)) % size == 0 else math.gcd(*_strides(real))
-        strides = (stride // binding.unit for stride in real.strides)
-        binding.cell = Cell(binding.value, tuple(strides), external=True)
-        binding.cell.dtype = real.dtype
+        strides, unit = in_units(real.shape, real.strides, size)
+        binding.cell = Cell(binding.value, strides, external=True)
+        binding.cell.dtype, binding.cell.unit = real.dtype, unit
         fixed = source.role != "argument" or (not real.shape and real.dtype.kind in "biu")
         if fixed and isinstance(real, np.ndarray) and real.nbytes <= _LARGEST_PINNED:
             self._offer(binding.value, source, np.array(real))

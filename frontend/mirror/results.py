@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import types
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import chain
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -16,17 +16,18 @@ from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import Location, refusal
 from ixir.frontend.graph import Extent, Value, capacity, is_static
 from ixir.frontend.memory import view_at
+from ixir.frontend.mirror.assembled import Assembled
 from ixir.frontend.mirror.classes import rebuild
 from ixir.frontend.mirror.containers import stored_items
 from ixir.frontend.mirror.effects import Effect
 from ixir.frontend.mirror.libraries import Forbidden, is_immutable, library_twin, original
 from ixir.frontend.mirror.mirror import Mirror
 from ixir.frontend.numpy.attributes import Flags, Flat
+from ixir.frontend.primitives import literal, reshape, transpose
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.cell import Cell, Lens
-from ixir.frontend.tracing.extents import Offset
-from ixir.frontend.tracing.layout import Layout
-from ixir.frontend.tracing.maybe_view import MaybeView
+from ixir.frontend.tracing.cell import Cell
+from ixir.frontend.tracing.extents import Offset, size
+from ixir.frontend.tracing.lens import Lens
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.order import Order, is_nested
 from ixir.frontend.tracing.standin import MARK
@@ -45,9 +46,13 @@ class Call:
 
 Replay: TypeAlias = Callable[[Call], None]
 Recipe: TypeAlias = Callable[[Call], Any]
+# Gives a place in memory: an array, and the bytes from its first element.
+Placed: TypeAlias = Callable[[Call], tuple[NDArray, int]]
 
 
 def _parts(item: Any, mirror: Mirror) -> list[Any]:
+    if isinstance(item, Assembled):
+        return item.parts()
     if isinstance(item, Either):
         return list(item.alternatives)
     if isinstance(item, slice):
@@ -76,10 +81,15 @@ class Results:
         self._bindings = {binding.cell: binding for binding in mirror.inputs.bindings}
         self._recipes: dict[int, Recipe] = {}
         self._plain: dict[int, int] = {}
-        self._whole_cells: dict[Cell, int] = {}
+        self._memories: dict[Cell, Placed] = {}
         self._occurrences: Counter[int] = Counter()
         self._views: Counter[Cell] = Counter()
         self._count(roots, set())
+
+    @property
+    def cells(self) -> Collection[Cell]:
+        """The memory that the results hold."""
+        return self._views.keys()
 
     def _parts(self, item: Any) -> list[Any]:
         return _parts(item, self._mirror) if self._mirror.origin(item) is None else []
@@ -91,13 +101,7 @@ class Results:
         if self._occurrences[id(item)] > 1:
             return
         if isinstance(item, Array):
-            self._views[item.cell] += 1
-            cell = item.cell
-            if isinstance(cell, MaybeView):
-                self._views[cell.array.cell] += 2
-            while isinstance(cell, Lens) and isinstance(cell.parent, Array):
-                cell = cell.parent.cell
-                self._views[cell] += 2  # a lens needs its parent's true strides
+            self._views.update(item.cell.lineage())
         for part in self._parts(item):
             self._count(part, around | {id(item)})
 
@@ -172,29 +176,12 @@ class Results:
         return lambda call: int(call.outputs[position])
 
     def _array(self, array: Array) -> Recipe:
-        cell, usual = array.cell, self._as_traced(array)
-        if not (isinstance(cell, MaybeView) and self._views[cell] == 1 and array.layout == Layout.whole(cell)):
-            return usual
-        under = cell.array.cell
-        if (
-            not is_static(under.shape)
-            or isinstance(under, Lens)
-            or not (under in self._bindings or self._views[under] > 2)
-        ):
-            return usual
-        self._plain.pop(id(array), None)
-        is_view, view = self._output(cell.is_view), self._reshaped_view(array, cell.array)
-        return lambda call: (view if call.outputs[is_view] else usual)(call)
-
-    def _as_traced(self, array: Array) -> Recipe:
         cell, dtype, writeable = array.cell, array.dtype, array.writeable
         if array.is_scalar:
             position = self._output(array.value)
             return lambda call: call.outputs[position][()]
-        shared = cell in self._bindings or self._views[cell] > 1 or not is_nested(array.dims, array.steps)
-        if isinstance(cell, Lens):
-            shared = cell.recreate is not None or self._is_seen_elsewhere(cell)
-        if shared:
+        is_shared = any(held in self._bindings or self._views[held] > 1 for held in cell.lineage())
+        if is_shared or cell.frozen is not None or not is_nested(array.dims, array.steps):
             return self._view(array)
         # Nothing else can see this memory, so compute only the view's own elements.
         position = self._output(array.value, None if cell.gathered else array.order)
@@ -211,62 +198,63 @@ class Results:
 
         return finish
 
-    def _is_seen_elsewhere(self, lens: Lens) -> bool:
-        """Whether a lens's memory is the caller's, or that of another result."""
-        assert isinstance(lens.parent, Array)
-        cell = lens.parent.cell
-        own = 2 * self._views[lens]
-        return own > 2 or cell in self._bindings or isinstance(cell, Lens) or self._views[cell] > own
-
-    def _reshaped_view(self, array: Array, parent: Array) -> Recipe:
-        """A view of a reshape whose strides depend on run-time lengths."""
-        if array.layout != Layout.whole(array.cell):
-            construct = "a returned view of part of an array that was reshaped to run-time lengths"
-            raise refusal(construct, "Return a copy of it.", self._location)
-        base, dims = self._view(parent), [self._integer(dim) for dim in array.dims]
-
-        def build(call: Call) -> NDArray:
-            view: NDArray = base(call).reshape([dim(call) for dim in dims])
-            return view
-
-        return build
-
     def _view(self, array: Array) -> Recipe:
-        if isinstance(array.cell, Lens) and isinstance(array.cell.parent, Array) and not array.cell.recreate:
-            return self._reshaped_view(array, array.cell.parent)
-        base, unit = self._base(array.cell)
-        first, dims = self._integer(array.layout.first()), [self._integer(dim) for dim in array.dims]
-        strides, dtype, writeable = [step * unit for step in array.steps], array.dtype, array.writeable
+        place, dtype, writeable = self._place(array), array.dtype, array.writeable
+        dims, strides = ([*map(self._integer, numbers)] for numbers in (array.dims, array.byte_strides))
+        is_frozen = self._integer(array.cell.frozen or 0)
 
         def build(call: Call) -> NDArray:
-            shape = [dim(call) for dim in dims]
-            return view_at(base(call), first(call) * unit if all(shape) else 0, shape, strides, dtype, writeable)
+            (base, first), shape = place(call), [dim(call) for dim in dims]
+            steps = [stride(call) for stride in strides]
+            return view_at(base, first if all(shape) else 0, shape, steps, dtype, writeable and not is_frozen(call))
 
         return build
 
-    def _base(self, cell: Cell) -> tuple[Recipe, int]:
-        """A recipe for a cell's memory, and the bytes in one unit of its strides."""
-        dtype = cell.dtype
+    def _place(self, array: Array, offset: int = 0) -> Placed:
+        """Where an array's first element lies, or the byte `offset` further on."""
+        cell = array.cell
+        if cell not in self._memories:
+            self._memories[cell] = self._memory(cell)
+        memory, first = self._memories[cell], self._integer(array.layout.in_bytes(cell)[0])
+
+        def place(call: Call) -> tuple[NDArray, int]:
+            base, start = memory(call)
+            return base, start + first(call) + offset
+
+        return place
+
+    def _memory(self, cell: Cell) -> Placed:
         if binding := self._bindings.get(cell):
             home = binding.home
-            return lambda call: call.objects[home], binding.unit
-        if isinstance(cell, Lens) and cell.recreate and isinstance(cell.parent, Array):
-            parent, recreate = self._view(cell.parent), cell.recreate
-            return lambda call: recreate(parent(call)), dtype.itemsize
-        if cell not in self._whole_cells:
-            self._whole_cells[cell] = self._output(cell.value, cell.order)
-        position = self._whole_cells[cell]
+            return lambda call: (call.objects[home], 0)
+        if not isinstance(cell, Lens):
+            return self._own_memory(cell)
+        seen = self._place(cell.parent, cell.offset)
+        if literal(cell.is_view):
+            return seen
+        is_view, copy = self._integer(cell.is_view), self._own_memory(cell)
+        return lambda call: (seen if is_view(call) else copy)(call)
 
-        def memory(call: Call) -> NDArray:
+    def _own_memory(self, cell: Cell) -> Placed:
+        """An output with the cell's elements in their order, and no room between them."""
+        value, order, dtype = cell.value, cell.order, cell.dtype
+        if is_static(value.shape[axis] for axis in order[1:]):
+            position = self._output(value, order)
+        else:
+            position = self._output(reshape(transpose(value, order), (size(value.shape),)))
+
+        def memory(call: Call) -> tuple[NDArray, int]:
             if call.outputs[position].dtype != dtype:
                 call.outputs[position] = call.outputs[position].byteswap(inplace=True).view(dtype)
-            return call.outputs[position]
+            return call.outputs[position], 0
 
-        return memory, dtype.itemsize
+        return memory
 
 
 def _constructor(item: Any, cls: type | None) -> Callable[[list[Any]], Any] | None:
     """How to make a container or an instance of `cls` again from its parts."""
+    if isinstance(item, Assembled):
+        return item.assembler()
     kind: Any = cls or type(item)
     if isinstance(item, tuple):
         return tuple if kind is tuple else lambda parts: tuple.__new__(kind, parts)

@@ -12,19 +12,21 @@ import numpy as np
 
 from ixir.frontend.dtypes import COMPLEX128, FLOAT64, INT64, native
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Value, is_static
+from ixir.frontend.graph import is_static
 from ixir.frontend.numpy.axes import as_ndarray, cycled, flattened, line, require
-from ixir.frontend.numpy.creation import c_or_f_order, has_order
+from ixir.frontend.numpy.creation import c_or_f_order
 from ixir.frontend.numpy.dispatch import Raveled
 from ixir.frontend.numpy.selection import put_flat
-from ixir.frontend.numpy.shapes import reshape, specialised, swapaxes
+from ixir.frontend.numpy.shapes import reshape, swapaxes, transpose
 from ixir.frontend.primitives import apply, broadcast, cast, constant
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.convert import as_array, as_axes
 from ixir.frontend.tracing.numbers import Number, length, number, to_integer
 from ixir.frontend.tracing.registry import SETTERS, implements
-from ixir.frontend.tracing.reinterpret import swapped_bytes, through_elements, view_as
+from ixir.frontend.tracing.reinterpret import swapped_bytes, view_as, view_of_part
+from ixir.frontend.tracing.reshaping import can_view, is_unbroken, view_or_copy
 from ixir.frontend.tracing.standin import COMPARISONS, dispatch
 
 implements(np.shape)(lambda a: as_array(a).shape)
@@ -48,15 +50,8 @@ def matrix_transpose(x: Any, /) -> Array:
 
 
 @implements(attribute="strides")
-def strides(a: Array) -> tuple[int, ...]:
-    if not is_static(a.cell.shape[axis] for axis in a.cell.order[1:]):
-        raise refusal("the strides of an array of run-time length", "Use sliding_window_view or indexing.")
-    return tuple(step * a.dtype.itemsize for step in a.steps)
-
-
-def _with_known_lengths(array: Array) -> Array:
-    fixed = specialised(array) if array.steps != (1,) else None
-    return array if fixed is None else fixed
+def strides(a: Array) -> tuple[Any, ...]:
+    return tuple(stride if isinstance(stride, int) else number(stride) for stride in a.byte_strides)
 
 
 @implements(attribute="flags")
@@ -67,24 +62,27 @@ class Flags:
         self._array = array
 
     @property
-    def c_contiguous(self) -> bool:
-        return has_order(_with_known_lengths(self._array), "C")
+    def c_contiguous(self) -> Any:
+        return number(is_unbroken(self._array))
 
     @property
-    def f_contiguous(self) -> bool:
-        return has_order(_with_known_lengths(self._array), "F")
+    def f_contiguous(self) -> Any:
+        return number(is_unbroken(transpose(self._array)))
 
     @property
-    def fnc(self) -> bool:
-        return self.f_contiguous and not self.c_contiguous
+    def fnc(self) -> Any:
+        return self.f_contiguous > self.c_contiguous
 
     @property
-    def forc(self) -> bool:
-        return self.f_contiguous or self.c_contiguous
+    def forc(self) -> Any:
+        return self.f_contiguous | self.c_contiguous
 
     @property
-    def writeable(self) -> bool:
-        return self._array.writeable and not self._array.is_scalar
+    def writeable(self) -> Any:
+        array = self._array
+        if array.is_scalar or not array.writeable:
+            return False
+        return array.cell.frozen is None or number(apply("logical_not", array.cell.frozen))
 
     @writeable.setter
     def writeable(self, allowed: bool) -> None:
@@ -155,10 +153,11 @@ for _name, _ufunc in COMPARISONS.items():
 def _set_shape(a: Array, shape: Any) -> None:
     if a.cell.external:
         raise refusal("an assignment to the shape of the caller's array", "Use x = x.reshape(shape).")
-    view = reshape(a, shape)
-    if view.cell is not a.cell:
-        raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
-    a.layout = view.layout
+    dims = reshape(a, shape, copy=True).dims
+    message = "Incompatible shape for in-place modification. Use `.reshape()` to make a copy."
+    check(can_view(a, dims), AttributeError, message)
+    view = view_or_copy(a, dims, constant(True))
+    a.cell, a.layout = view.cell, view.layout
 
 
 @implements(method="fill")
@@ -210,12 +209,10 @@ def byteswap(a: Array, inplace: bool = False) -> Array:
 def _require_resizable(a: Array, itemsize: int) -> None:
     if not a.ndim:
         raise ValueError("Changing the dtype of a 0d array is only supported if the itemsize is unchanged")
-    if a.steps[-1] != 1 and a.dims[-1] != 1 and 0 not in a.dims:
-        raise ValueError("To change to a dtype of a different size, the last axis must be contiguous")
+    is_unbroken_row = (strides(a)[-1] == a.itemsize) | (a.shape[-1] == 1) | (a.size == 0)
+    require(is_unbroken_row, ValueError, "To change to a dtype of a different size, the last axis must be contiguous")
     message = "the new dtype's size must be a divisor of the total size in bytes of the last axis"
     require(itemsize < a.itemsize or a.shape[-1] % (itemsize // a.itemsize) == 0, ValueError, message)
-    if any(step * a.dtype.itemsize % itemsize for step in a.steps[:-1]):
-        raise refusal("this view as a dtype of another size", "Take the view of a contiguous array of fixed length.")
 
 
 def _component(name: str, val: Any) -> Any:
@@ -231,16 +228,7 @@ def _component(name: str, val: Any) -> Any:
         zeros = array.copied(broadcast(constant(0, array.native_dtype), array.dims), c_or_f_order(array))
         zeros.is_scalar, zeros.writeable = array.is_scalar, False
         return zeros
-    if array.is_scalar:
-        return Array.result(apply(name, array.value))
-
-    def with_part(new: Value, old: Value) -> Value:
-        return apply("complex", *(new if side == name else apply(side, old) for side in ("real", "imag")))
-
-    steps = tuple(2 * step for step in array.steps)
-    part = through_elements(array, partial(apply, name), with_part, operator.attrgetter(name), steps)
-    part.cell.dtype = part.dtype.newbyteorder(array.dtype.byteorder)
-    return part
+    return Array.result(apply(name, array.value)) if array.is_scalar else view_of_part(array, name)
 
 
 def _set_component(name: str, a: Array, new: Any) -> None:

@@ -11,9 +11,10 @@ import numpy as np
 from ixir.frontend.builder import emit
 from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, native
 from ixir.frontend.graph import Dim, Shape, capacity
-from ixir.frontend.numpy.dispatch import UNSET, require_cast
+from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.indexing import fitted
-from ixir.frontend.primitives import Empty, apply, broadcast, cast, dim_value, iota, where
+from ixir.frontend.numpy.outputs import require_cast
+from ixir.frontend.primitives import Empty, apply, broadcast, cast, dim_value, iota, literal, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_dim, as_offset, as_shape, element
@@ -21,6 +22,7 @@ from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.numbers import kind_of, number
 from ixir.frontend.tracing.order import Order, is_contiguous
 from ixir.frontend.tracing.registry import implements
+from ixir.frontend.tracing.reshaping import is_unbroken, view_or_copy
 from ixir.frontend.tracing.standin import StandIn
 
 
@@ -166,14 +168,27 @@ def array(
     ndmin: int = 0,
 ) -> Array:
     result = as_array(object, dtype)
-    fits = order in ("A", "a") or has_order(result, order)
-    if result.is_scalar or not fits or (copy and result is object):
+    if result.is_scalar or (copy and result is object):
         result = result.copied(result.value, memory_order(order, result.ndim, result))
+    else:
+        result = _in_order(result, order)
     if copy is False and result is not object:
         raise ValueError("Unable to avoid copy while creating an array as requested")
     for _ in range(int(ndmin) - result.ndim):
         result = result.viewed(result.layout.inserted(0))
     return result
+
+
+def _in_order(array: Array, order: str | None) -> Array:
+    """The array where it is laid out as `order` asks, and otherwise a copy that is."""
+    if order is None or order.upper() in ("A", "K"):
+        return array
+    axes = memory_order(order, array.ndim)  # its own inverse
+    rows = array.viewed(array.layout.transposed(axes))
+    if literal(fits := is_unbroken(rows)):
+        return array
+    result = view_or_copy(rows, rows.dims, fits)
+    return result.viewed(result.layout.transposed(axes))
 
 
 @implements(np.asarray, np.asanyarray, creates=True)
@@ -207,8 +222,8 @@ def astype(
 ) -> Array:
     kind = native(dtype)
     require_cast(a.dtype, np.dtype(dtype), casting)
-    if not copy and a.dtype == np.dtype(dtype) and has_order(a, order):
-        return a
+    if not copy and a.dtype == np.dtype(dtype) and (has_order(a, order) or order.upper() != "A"):
+        return _in_order(a, order)
     result = Array.of(cast(a.value, kind), memory_order(order, a.ndim, a))
     result.is_scalar, result.cell.dtype = a.is_scalar, np.dtype(dtype)
     result.cell.gathered = a.cell.gathered and order == "K"

@@ -11,7 +11,6 @@ from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import bounds, is_static
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.cell import Cell, Lens
 from ixir.frontend.tracing.convert import as_array
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.registry import implements
@@ -40,20 +39,16 @@ implements(np.isfortran)(lambda a: as_array(a).flags.fnc)
 @implements(np.shares_memory)
 def shares_memory(a: Any, b: Any, /) -> Any:
     x, y = as_array(a), as_array(b)
-    first, second = _storage(x), _storage(y)
+    first, second = x.cell.root, y.cell.root
     if x.is_scalar or y.is_scalar or (first is not second and not (first.external and second.external)):
         return False
     if x.cell is y.cell and {*x.layout.axes} == {*y.layout.axes} and x.layout.starts == y.layout.starts:
         return x.size > 0
     p, q = x.layout.first(), y.layout.first()
-    if not (x.cell is y.cell and is_static(x.dims + y.dims) and isinstance(p, int) and isinstance(q, int)):
+    is_fixed = is_static(x.dims + y.dims) and x.cell.has_true_strides
+    if not (x.cell is y.cell and is_fixed and isinstance(p, int) and isinstance(q, int)):
         raise refusal("np.shares_memory of these arrays", "Ask outside the jitted function.")
     return np.shares_memory(_addresses(x, p - min(p, q)), _addresses(y, q - min(p, q)))
-
-
-def _storage(array: Array) -> Cell:
-    cell = array.cell
-    return _storage(as_array(cell.parent)) if isinstance(cell, Lens) else cell
 
 
 _ORIGIN = np.empty(1, np.uint8)

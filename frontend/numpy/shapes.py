@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend import primitives
-from ixir.frontend.graph import Dim, Shape, Value, counts, is_static
+from ixir.frontend.errors import refusal
+from ixir.frontend.graph import Dim, Shape, Value, counts
 from ixir.frontend.numpy.creation import memory_order
-from ixir.frontend.primitives import apply, dim_value
+from ixir.frontend.primitives import apply, constant, dim_value, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_axes, as_axis, as_dim, as_offset, as_sequence, as_shape
-from ixir.frontend.tracing.maybe_view import maybe_view
+from ixir.frontend.tracing.lens import Lens
 from ixir.frontend.tracing.numbers import number
-from ixir.frontend.tracing.order import dense_strides, is_contiguous
+from ixir.frontend.tracing.order import dense_strides
 from ixir.frontend.tracing.registry import implements
-from ixir.frontend.tracing.reinterpret import through_lens
+from ixir.frontend.tracing.reshaping import can_view, is_unbroken, view_or_copy
 
 
 @implements(np.transpose, np.permute_dims, attribute="T")
@@ -68,36 +69,10 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
 
 def reshaped(array: Array, shape: Shape, copy: bool | None = None) -> Array:
     """A reshape in C order to a shape of the same size: a view wherever NumPy's is."""
-    layout = None if copy else array.layout.reshaped(array.cell, shape)
-    if layout is None and not copy and not is_static((*array.dims, *shape)):
-        # A static view is the better one, and can be returned, but only a static cell has NumPy's strides.
-        if is_static(array.cell.shape[1:]) and (fixed := specialised(array)) is not None:
-            return reshape(fixed, [extents.static(dim, "a shape") for dim in shape], copy=copy)
-        if _is_unbroken(array):
-            # This view's strides would depend on run-time lengths.
-            decode, encode = (partial(primitives.reshape, shape=dims) for dims in (shape, array.dims))
-            return through_lens(array, decode, encode, None, dense_strides(shape))
-        if copy is None:
-            return maybe_view(array, shape)
-    if layout is not None:
-        return array.viewed(layout)
+    is_view = constant(False) if copy else can_view(array, shape)
     if copy is False:
-        raise ValueError("Unable to avoid creating a copy while reshaping")
-    return array.copied(primitives.reshape(array.value, shape))
-
-
-def _is_unbroken(array: Array) -> bool:
-    """Whether an array is contiguous, whatever its run-time lengths turn out to be."""
-    own = all(isinstance(dim, int) or dim in array.cell.shape for dim in array.dims[1:])
-    return own and is_contiguous(array.dims, array.steps)
-
-
-def specialised(array: Array) -> Array | None:
-    """The same view with static lengths, where the program can be specialised on them."""
-    if is_static(array.dims) or any(current().specialise(count) is None for count in counts(array.dims)):
-        return None
-    axes = (axis._replace(length=extents.static(axis.length, "a shape")) for axis in array.layout.axes)
-    return array.viewed(array.layout.with_axes(axes))
+        check(is_view, ValueError, "Unable to avoid creating a copy while reshaping")
+    return view_or_copy(array, shape, constant(True) if copy is False else is_view)
 
 
 def _new_shape(array: Array, lengths: list[Any]) -> Shape:
@@ -148,10 +123,7 @@ def reshape_method(a: Array, *shape: Any, order: str = "C", copy: bool | None = 
 def ravel(a: Any, order: str = "C") -> Array:
     array = as_array(a)
     array = transpose(array, memory_order(order or "C", array.ndim, array))
-    contiguous = is_contiguous(array.dims, array.steps)
-    if not (contiguous or is_static(array.dims)):
-        return maybe_view(array, (extents.size(array.dims),), contiguous=True)
-    return reshaped(array, (extents.size(array.dims),), None if contiguous else True)
+    return view_or_copy(array, (extents.size(array.dims),), is_unbroken(array))
 
 
 @implements(method="flatten")
@@ -194,9 +166,25 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
 def broadcast_view(source: Array, dims: Shape) -> Array:
     message = f"cannot broadcast shape {extents.describe(source.dims)} to {extents.describe(dims)}"
     extents.require_broadcast(source.dims, dims, message)
-    if any(have != want and counts([have]) for have, want in zip(source.dims[::-1], dims[::-1])):
-        fixed = specialised(source)
-        source = source.copied(primitives.broadcast(source.value, dims)) if fixed is None else fixed
+    own = dims[len(dims) - source.ndim :]
+    stretched = tuple(want if counts([have]) else have for have, want in zip(source.dims, own))
+    if stretched != source.dims:
+        source = _stretched(source, stretched)
     view = source.viewed(source.layout.broadcast(dims))
     view.is_scalar = False
     return view
+
+
+def _stretched(array: Array, dims: Shape) -> Array:
+    """A broadcast of axes whose length may be 1 at run time."""
+
+    def encode(new: Value, old: Value) -> Value:
+        raise refusal("a write to a broadcast of run-time lengths", "Write to the array itself.")
+
+    strides = [
+        stride if have == want else extents.offset(where(apply("equal", dim_value(have), 1), 0, dim_value(stride)))
+        for have, want, stride in zip(array.dims, dims, array.byte_strides)
+    ]
+    lens = Lens(array, partial(primitives.broadcast, shape=dims), encode, dense_strides(dims, array.order), strides)
+    lens.dtype = array.dtype
+    return lens.whole()

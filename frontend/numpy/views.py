@@ -15,6 +15,7 @@ from ixir.frontend.numpy.shapes import broadcast_view, moveaxis, swapaxes
 from ixir.frontend.primitives import apply, dim_value
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_axes, as_axis, as_sequence, as_shape
 from ixir.frontend.tracing.layout import Axis, Layout
 from ixir.frontend.tracing.numbers import length, number
@@ -96,19 +97,20 @@ def sliding_window_view(
 @implements(stride_tricks.as_strided)
 def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True) -> Array:
     array = as_ndarray(x)
+    if shape is None and strides is None:
+        return array.viewed(array.layout, writeable=bool(writeable))
     dims = array.dims if shape is None else as_shape(shape)
     if strides is not None:
-        steps = _in_elements(strides, array.dtype.itemsize)
+        steps = _in_elements(strides, array.cell.unit)
     else:
         steps = dense_strides(dims) if array.flags.c_contiguous else array.steps
     if len(steps) != len(dims):
         raise ValueError("mismatch in length of strides and shape")
     layout = _along_own_axes(array, dims, steps) or _within_cell(array, dims, steps)
     if layout is None:
-        raise refusal(
-            "an as_strided view that may reach memory outside the array",
-            "Pass the whole base array to the jitted function, or use sliding_window_view.",
-        )
+        if host := current().host:
+            host.inputs.widen(array.cell.root)
+        raise refusal("an as_strided view that may reach memory outside its base", "Use sliding_window_view.")
     return array.viewed(layout, writeable=bool(writeable))
 
 
@@ -121,7 +123,7 @@ def _in_elements(strides: Any, itemsize: int) -> Strides:
 
 def _along_own_axes(array: Array, shape: Shape, strides: Strides) -> Layout | None:
     """The view in which each axis walks along one of the array's, and all stay inside them."""
-    if not is_static(array.dims) or not capacity(array.dims):
+    if not (is_static(array.dims) and capacity(array.dims) and array.cell.has_true_strides):
         return None
     room = [bound(dim) - 1 for dim in array.dims]
     widest_first = sorted((a for a in range(array.ndim) if array.steps[a]), key=lambda a: -abs(array.steps[a]))
@@ -145,7 +147,7 @@ def _within_cell(array: Array, shape: Shape, strides: Strides) -> Layout | None:
     cell, first = array.cell, array.layout.first()
     if not capacity(shape):
         return Layout.strided(cell, 0, shape, strides)
-    if not (is_static(cell.shape[1:]) and is_contiguous(cell.shape, cell.strides)) and not cell.is_dense:
+    if not (cell.has_true_strides and is_contiguous(cell.shape, cell.strides, cell.order)):
         return None
     lowest = highest = number(dim_value(first))
     for dim, stride in zip(shape, strides):
@@ -153,5 +155,5 @@ def _within_cell(array: Array, shape: Shape, strides: Strides) -> Layout | None:
     inside = (lowest >= 0) & (highest < length(extents.size(cell.shape))) | (length(extents.size(shape)) == 0)
     if inside is False:
         return None
-    require(inside, ValueError, "the as_strided view reaches outside its array")
+    require(inside, ValueError, "the as_strided view leaves the array that was passed in; pass its whole base")
     return Layout.strided(cell, first, shape, strides)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -25,7 +24,7 @@ from ixir.frontend.primitives import (
     transpose,
 )
 from ixir.frontend.primitives.movement import inverse
-from ixir.frontend.tracing.cell import Cell, Lens
+from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.extents import Offset, from_end
 from ixir.frontend.tracing.layout import Axis, Layout
 from ixir.frontend.tracing.order import is_nested
@@ -44,13 +43,6 @@ class Picks:
     distinct: bool = False
     # The same indices, not negative, where they are static and form an outer product in this order.
     lists: dict[int, NDArray] | None = None
-
-
-class ElementLens(Lens):
-    """A lens with one element for each of its parent's, so that writing k of them touches only k."""
-
-    under: tuple[Cell, Layout]  # the parent
-    merge: Callable[[Value, Value], Value]  # the parent's new elements, from the lens's new and its own old ones
 
 
 class Access:
@@ -77,10 +69,10 @@ class Access:
 
     def write(self, new: Value, mode: str = "set") -> None:
         """Write a value that broadcasts to `shape`."""
-        if isinstance(self._cell, ElementLens) and mode == "set" and not self._layout.frame.over_memory:
-            cell, outer = self._cell.under
-            parent = Access(cell, self._layout.within(outer), self._picks if self._picks.points else None)
-            return parent.write(self._cell.merge(broadcast(new, self.shape), parent.read()))
+        parent, merge = self._cell.parent, self._cell.merge
+        if parent is not None and merge and mode == "set" and not self._layout.frame.over_memory:
+            under = Access(parent.cell, self._layout.within(parent.layout), self._picks if self._picks.points else None)
+            return under.write(merge(broadcast(new, self.shape), under.read()))
         source = self._source()
         plan = self._by_axes(writing=True) or self._by_points()
         selection = plan.schema.shape(source.shape, plan.keys)

@@ -12,9 +12,11 @@ import numpy as np
 from ixir.frontend.dtypes import DType, native
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import Shape, Type, Value, capacity
+from ixir.frontend.primitives import apply
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access
 from ixir.frontend.tracing.cell import Cell
+from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import concrete, known
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import length
@@ -81,6 +83,8 @@ class Array(StandIn):
     def require_writeable(self, role: str = "assignment destination") -> None:
         if not self.writeable:
             raise ValueError(f"{role} is read-only")
+        if self.cell.frozen is not None:
+            check(apply("logical_not", self.cell.frozen), ValueError, f"{role} is read-only")
 
     @property
     def dims(self) -> Shape:
@@ -91,6 +95,11 @@ class Array(StandIn):
     def steps(self) -> Strides:
         """The strides in elements."""
         return self.layout.strides
+
+    @property
+    def byte_strides(self) -> tuple[extents.Offset, ...]:
+        """The strides that NumPy's array has, which may depend on run-time lengths."""
+        return self.layout.in_bytes(self.cell)[1]
 
     @property
     def order(self) -> Order:

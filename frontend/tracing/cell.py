@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
-from ixir.frontend.dtypes import DType, NDArray
-from ixir.frontend.graph import Shape, Value, is_static
+from ixir.frontend.dtypes import DType
+from ixir.frontend.graph import Shape, Value, bound, is_static
+from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.order import Order, Strides, is_contiguous, order_like
+
+if TYPE_CHECKING:
+    from ixir.frontend.tracing.array import Array
 
 
 class Cell:
     """The current graph value of some memory. A write rebinds it, so the graph stays pure."""
+
+    # For a lens, which has no memory of its own: the array that it shows.
+    parent: Array | None = None
+    # For a lens with one element for each of its parent's: those, from the lens's new ones and their old selves.
+    merge: Callable[[Value, Value], Value] | None = None
+    # Where only the run knows whether the memory is read-only: true if it is.
+    frozen: Value | None = None
 
     def __init__(self, value: Value, strides: Strides, *, external: bool = False) -> None:
         self._trace = current()
@@ -21,7 +34,9 @@ class Cell:
         self._trace.cells += 1
         self._value = value
         self.shape: Shape = value.shape
+        # These leave room for each run-time length's bound.
         self.strides = strides
+        self.unit = value.dtype.itemsize  # the bytes in one of them
         # The dtype that the user sees, which may be byte-swapped.
         self.dtype: DType = value.dtype
         # Whether the caller owns the memory. Then even a write of every element is an update.
@@ -53,30 +68,27 @@ class Cell:
     def is_dense(self) -> bool:
         return is_static(self.shape) and is_contiguous(self.shape, self.strides, self.order)
 
-
-class Lens(Cell):
-    """Another array's memory seen as other elements: `view(dtype)`, `real`, `imag`.
-
-    `recreate` makes the same view of a real array, for a result. Without it, a result is a copy.
-    """
-
-    def __init__(
-        self,
-        parent: object,
-        read: Callable[[], Value],
-        write: Callable[[Value], None],
-        recreate: Callable[[NDArray], NDArray] | None,
-        strides: Strides,
-    ) -> None:
-        super().__init__(read(), strides)
-        self.parent = parent
-        self.recreate = recreate
-        self._read, self._write = read, write
+    @property
+    def byte_strides(self) -> tuple[Offset, ...]:
+        """The strides that NumPy's array has."""
+        if is_static(self.shape):
+            return tuple(stride * self.unit for stride in self.strides)
+        order = self.order
+        tails = dict(zip(order[::-1], extents.tails(tuple(self.shape[axis] for axis in order), self.unit)))
+        return tuple(tails[axis] for axis in range(len(order)))
 
     @property
-    def value(self) -> Value:
-        return self._read()
+    def has_true_strides(self) -> bool:
+        """Whether `strides` are NumPy's in every run, so that they can say what aliases."""
+        axes = zip(self.shape, self.strides, self.byte_strides)
+        return all(bound(dim) <= 1 or stride * self.unit == true for dim, stride, true in axes)
 
-    @value.setter
-    def value(self, new: Value) -> None:
-        self._write(new)
+    def lineage(self) -> Iterator[Cell]:
+        """This cell, and those whose memory it shows."""
+        yield self
+        if self.parent is not None:
+            yield from self.parent.cell.lineage()
+
+    @property
+    def root(self) -> Cell:
+        return self if self.parent is None else self.parent.cell.root

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import Location, TraceError, refusal
@@ -16,8 +16,6 @@ from ixir.frontend.interpreter import Interpreter, ancestry
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror
     from ixir.frontend.tracing.cell import Cell
-
-T = TypeVar("T")
 
 _LARGEST_REMEMBERED = 1 << 16
 # The most operations that one trace may make. Only unrolling comes near it.
@@ -160,18 +158,6 @@ def settled(error: TraceError) -> TraceError:
     """Mark a refusal that no loop or branch around it need answer by unrolling."""
     vars(error)["_settled"] = True
     return error
-
-
-def until_settled(run: Callable[[Attempts], T]) -> T:
-    """Trace again each time that a loop or a branch gives up. Starting afresh undoes all that its body did."""
-    attempts = Attempts()
-    while True:
-        before = len(attempts.given_up)
-        try:
-            return run(attempts)
-        except TraceError:
-            if len(attempts.given_up) == before:
-                raise
 
 
 class _Active(threading.local):

@@ -38,6 +38,20 @@ def advance(start: Offset, step: int, distance: Offset) -> Offset:
     return offset(apply("add", dim_value(start), apply("multiply", dim_value(distance), step)))
 
 
+def product(a: Offset | Extent, b: Offset | Extent) -> Offset:
+    if isinstance(a, int) and isinstance(b, int):
+        return a * b
+    return offset(apply("multiply", dim_value(a), dim_value(b)))
+
+
+def tails(shape: Shape, unit: int = 1) -> list[Offset]:
+    """The size of the last 0, 1, 2 and so on axes together."""
+    sizes: list[Offset] = [unit]
+    for dim in reversed(shape):
+        sizes.append(product(sizes[-1], dim))
+    return sizes
+
+
 def extent(count: Value, most: int | None = None) -> Dim:
     """The length that a non-negative int64 scalar gives, which the caller knows to be at most `most`."""
     if most is not None:
@@ -53,14 +67,19 @@ def reserve(count: Value) -> Dim:
     assert count.interval is not None
     if count.interval[1] <= _FIRST_CAPACITY or (count.interval[0] >= 0 and _is_length(count)):
         return extent(count)
-    trace = current()
-    if trace.reserved == len(trace.capacities):
-        trace.capacities.append(_FIRST_CAPACITY)
-    site, room = trace.reserved, trace.capacities[trace.reserved]
-    trace.reserved += 1
+    site, room = next_capacity()
     message = f"a length of {{1}} exceeds the capacity of {room}"
     check(apply("less_equal", count, room), CapacityExceeded, message, constant(site, INT64), count)
     return extent(count, room)
+
+
+def next_capacity() -> tuple[int, int]:
+    """The next place in the program that needs room, and how much it has."""
+    trace = current()
+    if trace.reserved == len(trace.capacities):
+        trace.capacities.append(_FIRST_CAPACITY)
+    trace.reserved += 1
+    return trace.reserved - 1, trace.capacities[trace.reserved - 1]
 
 
 def _is_length(count: Value) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ixir.frontend.graph import Dim, Shape, bound, capacity, is_static
 from ixir.frontend.primitives.movement import reshape_groups
 from ixir.frontend.tracing.cell import Cell
-from ixir.frontend.tracing.extents import Offset, Span, advance
+from ixir.frontend.tracing.extents import Offset, Span, advance, product
 from ixir.frontend.tracing.order import Strides, dense_strides, reach
 
 
@@ -68,6 +68,18 @@ class Layout:
             total = advance(total, stride, start)
         return total
 
+    def in_bytes(self, cell: Cell) -> tuple[Offset, tuple[Offset, ...]]:
+        """`first` and `strides` as NumPy has them."""
+        frame = self.frame
+        units = [stride * cell.unit for stride in frame.strides] if frame.over_memory else cell.byte_strides
+
+        def distance(moves: Iterable[Offset], start: Offset = 0) -> Offset:
+            for move, unit in zip(moves, units):
+                start = advance(start, 1, product(move, unit))
+            return start
+
+        return distance(self.starts, frame.origin * cell.unit), tuple(distance(axis.steps) for axis in self.axes)
+
     def with_axes(self, axes: Iterable[Axis]) -> Layout:
         return replace(self, axes=tuple(axes))
 
@@ -118,7 +130,7 @@ class Layout:
         )
 
     def reshaped(self, cell: Cell, shape: Shape) -> Layout | None:
-        """The same memory in another shape, in C order. None where NumPy would copy."""
+        """The same memory in another shape, in C order. None where NumPy would copy, or only the run can tell."""
         if shape == self.shape:
             return self
         groups = reshape_groups(self.shape, shape)
@@ -129,6 +141,8 @@ class Layout:
             )
         if capacity(shape) == 0:
             return Layout.strided(cell, 0, shape, dense_strides(shape))
+        if not cell.has_true_strides:
+            return None
         strides = [0] * len(shape)
         for old, new in groups:
             have, want = tuple(self.shape[a] for a in old), tuple(shape[a] for a in new)

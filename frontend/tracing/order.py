@@ -8,7 +8,7 @@ from typing import TypeAlias
 from ixir.frontend.graph import Shape, bound, bounds
 
 Order: TypeAlias = tuple[int, ...]  # axes, slowest first
-Strides: TypeAlias = tuple[int, ...]  # in elements
+Strides: TypeAlias = tuple[int, ...]  # in elements, or see `in_units`
 
 
 def dense_strides(shape: Shape, order: Order | None = None) -> Strides:
@@ -17,6 +17,13 @@ def dense_strides(shape: Shape, order: Order | None = None) -> Strides:
         strides[axis] = stride
         stride *= max(bound(shape[axis]), 1)
     return tuple(strides)
+
+
+def in_units(shape: Shape, byte_strides: Sequence[int], itemsize: int) -> tuple[Strides, int]:
+    """Strides in elements, or in bytes where elements do not divide them, with the bytes in that unit."""
+    whole = 0 in shape or all(dim == 1 or stride % itemsize == 0 for dim, stride in zip(shape, byte_strides))
+    unit = itemsize if whole else 1
+    return tuple(stride // unit for stride in byte_strides), unit
 
 
 def is_contiguous(shape: Shape, strides: Strides, order: Order | None = None) -> bool:

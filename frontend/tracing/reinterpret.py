@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL, DType, NDArray, component, native
+from ixir.frontend.dtypes import BOOL, DType, component, native
 from ixir.frontend.graph import Value
 from ixir.frontend.primitives import (
     Index,
@@ -27,58 +26,48 @@ from ixir.frontend.primitives import (
     where,
 )
 from ixir.frontend.tracing import extents
-from ixir.frontend.tracing.access import ElementLens
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.cell import Lens
-from ixir.frontend.tracing.layout import Layout
-from ixir.frontend.tracing.order import Strides
-
-
-def through_lens(
-    array: Array,
-    decode: Callable[[Value], Value],
-    encode: Callable[[Value], Value],
-    recreate: Callable[[NDArray], NDArray] | None,
-    strides: Strides,
-) -> Array:
-    """A view whose elements are `decode(array)`. A write to it stores `encode(new)` in all of `array`."""
-
-    def write(new: Value) -> None:
-        array.write(broadcast(encode(new), array.dims))
-
-    lens = Lens(array, lambda: decode(array.value), write, recreate, strides)
-    return Array(lens, Layout.whole(lens), writeable=array.writeable)
-
-
-def through_elements(
-    array: Array,
-    decode: Callable[[Value], Value],
-    merge: Callable[[Value, Value], Value],
-    recreate: Callable[[NDArray], NDArray],
-    strides: Strides,
-) -> Array:
-    """As `through_lens`, where `decode` and `merge(new, old)` act on each element by itself."""
-
-    def write(new: Value) -> None:
-        array.write(merge(new, array.value))
-
-    lens = ElementLens(array, lambda: decode(array.value), write, recreate, strides)
-    lens.under, lens.merge = (array.cell, array.layout), merge
-    return Array(lens, Layout.whole(lens), writeable=array.writeable)
+from ixir.frontend.tracing.lens import Lens
+from ixir.frontend.tracing.order import in_units
 
 
 def view_as(array: Array, dtype: DType) -> Array:
     """`array.view(dtype)`. Where the sizes differ, the last axis is contiguous, and divides."""
-    old = array.dtype
-    strides = [step * old.itemsize // dtype.itemsize for step in array.steps]
-    decode, encode = partial(_reinterpreted, old, dtype), partial(_reinterpreted, dtype, old)
-    recreate = operator.methodcaller("view", dtype)
-    if old.itemsize == dtype.itemsize:
-        view = through_elements(array, decode, lambda new, _: encode(new), recreate, tuple(strides))
-    else:
-        view = through_lens(array, decode, encode, recreate, (*strides[:-1], 1))
-    view.cell.dtype = dtype
-    return view
+    decode = partial(_reinterpreted, array.dtype, dtype)
+
+    def encode(new: Value, old: Value) -> Value:
+        return _reinterpreted(dtype, array.dtype, new)
+
+    return _lens(array, dtype, decode, encode, resizes=dtype.itemsize != array.dtype.itemsize).whole()
+
+
+def view_of_part(array: Array, side: str) -> Array:
+    """A complex array's `real` or `imag`."""
+    dtype = component(array.native_dtype).newbyteorder(array.dtype.byteorder)
+
+    def encode(new: Value, old: Value) -> Value:
+        return apply("complex", *(new if name == side else apply(name, old) for name in ("real", "imag")))
+
+    lens = _lens(array, dtype, partial(apply, side), encode, resizes=False)
+    lens.offset = dtype.itemsize if side == "imag" else 0
+    return lens.whole()
+
+
+def _lens(
+    array: Array,
+    dtype: DType,
+    decode: Callable[[Value], Value],
+    encode: Callable[[Value, Value], Value],
+    *,
+    resizes: bool,
+) -> Lens:
+    roomy, true = [step * array.cell.unit for step in array.steps], [*array.byte_strides]
+    if resizes:
+        roomy[-1] = true[-1] = dtype.itemsize
+    strides, unit = in_units(array.dims, roomy, dtype.itemsize)
+    lens = Lens(array, decode, encode, strides, true)
+    lens.dtype, lens.unit, lens.merge = dtype, unit, None if resizes else encode
+    return lens
 
 
 def _reinterpreted(old: DType, new: DType, value: Value) -> Value:

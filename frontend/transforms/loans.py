@@ -17,7 +17,7 @@ from ixir.frontend.graph import Node, Placeholder, Value, bounds, is_static
 from ixir.frontend.primitives.movement import moved_back, moves, unaliased
 from ixir.frontend.tracing.access import Access
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.cell import Cell, Lens
+from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.extents import advance
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.order import Strides, dense_strides, is_nested
@@ -57,7 +57,7 @@ class Loan:
         self.value = Placeholder(shape, self.given)
         # The strides decide whether a reshape is a view.
         strides = strides if is_static(shape) and is_nested(shape, strides) else dense_strides(shape)
-        self.cell = LentCell(self.value, strides, external=_root(owner).external)
+        self.cell = LentCell(self.value, strides, external=owner.cell.root.external)
         self.cell.dtype = owner.dtype
         is_scalar = not shape if by_rows else owner.is_scalar
         self.stand_in = Array(self.cell, Layout.whole(self.cell), writeable=owner.writeable, is_scalar=is_scalar)
@@ -71,7 +71,7 @@ class Loan:
         owner = self.owner
         if view is self.stand_in:
             return owner
-        if self.cell.strides != owner.steps or not is_static(owner.cell.shape):
+        if self.cell.strides != owner.steps or not (is_static(owner.cell.shape) and owner.cell.has_true_strides):
             return Array.of(view.value)
         first = advance(owner.layout.first(), 1, view.layout.first())
         return owner.viewed(Layout.strided(owner.cell, first, view.dims, view.steps), writeable=view.writeable)
@@ -123,11 +123,11 @@ class Ledger:
 
     def __init__(self, loans: Sequence[Loan], transform: str) -> None:
         self._loans, self._transform = loans, transform
-        self._reads = [_root(loan.owner).reads for loan in loans]
+        self._reads = [loan.owner.cell.root.reads for loan in loans]
 
     def audit(self, written: Collection[Cell]) -> None:
         for loan, reads in zip(self._loans, self._reads):
-            root = _root(loan.owner)
+            root = loan.owner.cell.root
             if loan.is_written and loan.is_copy:
                 raise refusal(
                     f"a write under {self._transform} to an array that depends on a branch, or that untraced code made",
@@ -141,7 +141,9 @@ class Ledger:
 
     def _overlaps(self, loan: Loan) -> bool:
         owner = loan.owner
-        others = [other.owner for other in self._loans if other is not loan and _root(other.owner) is _root(owner)]
+        others = [
+            other.owner for other in self._loans if other is not loan and other.owner.cell.root is owner.cell.root
+        ]
         return not is_nested(owner.dims, owner.steps) or any(_may_share(owner, other) for other in others)
 
 
@@ -156,11 +158,6 @@ def call_keeping_containers(function: Callable[..., Any], args: Any, kwargs: Any
             "Write into its arrays, as in `params['w'][...] = new`, or return the new values.",
         )
     return result
-
-
-def _root(array: Array) -> Cell:
-    cell = array.cell
-    return _root(cell.parent) if isinstance(cell, Lens) and isinstance(cell.parent, Array) else cell
 
 
 def _may_share(a: Array, b: Array) -> bool:

@@ -6,7 +6,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.linalg.functions import HINT
 from ixir.dialect_emitters.linalg.structured import generic
 from ixir.dialect_emitters.mlir import Module, ir
-from ixir.runners.cpu import vector_math
+from ixir.runners.cpu import libm, vector_math
 from ixir.runners.cpu.vectorise import vectorise
 from ixir.runners.pipeline import Stage
 
@@ -61,6 +61,7 @@ BUFFERIZE = [
 
 TO_LLVM = [
     Stage("vectorise", vectorise),
+    Stage("libm", libm.call_marked),
     Stage("vector math", vector_math.expand),
     Stage("loops", ["convert-linalg-to-loops", "lower-affine", "cse"]),
     Stage(

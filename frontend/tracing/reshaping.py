@@ -1,0 +1,108 @@
+"""Whether a reshape is a view, which may depend on lengths that only the run knows."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+
+from ixir.frontend.graph import Shape, Value, is_static
+from ixir.frontend.primitives import apply, constant, dim_value, literal, reshape, where
+from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.extents import Offset, advance, offset, product, tails
+from ixir.frontend.tracing.layout import Layout
+from ixir.frontend.tracing.lens import Lens
+from ixir.frontend.tracing.order import dense_strides, is_contiguous
+
+_both, _either = partial(apply, "logical_and"), partial(apply, "logical_or")
+
+
+def view_or_copy(array: Array, shape: Shape, is_view: Value) -> Array:
+    """The array in another shape, in C order. It shares the array's memory in the runs where `is_view` holds."""
+    if literal(is_view) is False:
+        return array.copied(reshape(array.value, shape))
+    if literal(is_view) and (layout := array.layout.reshaped(array.cell, shape)):
+        return array.viewed(layout)
+    cell = Reshaped(array, shape, is_view)
+    return Array(cell, Layout.whole(cell), writeable=array.writeable or not literal(is_view))
+
+
+class Reshaped(Lens):
+    """A lens in the runs where `is_view` holds, and a copy in the others."""
+
+    def __init__(self, parent: Array, shape: Shape, is_view: Value) -> None:
+        self._copy = Array.of(reshape(parent.value, shape))
+        super().__init__(
+            parent,
+            partial(reshape, shape=shape),
+            lambda new, old: where(is_view, reshape(new, old.shape), old),
+            dense_strides(shape),
+            _strides_after(parent, shape, is_view),
+        )
+        self.dtype, self.is_view = parent.dtype, is_view
+        if not parent.writeable:
+            self.frozen = is_view
+        elif self.frozen is not None:
+            self.frozen = _both(is_view, self.frozen)
+        # While the parent and the copy hold these, the copy is right in every run.
+        self._agreed = parent.cell.value, self._copy.cell.value
+
+    @property
+    def value(self) -> Value:
+        if self._agreed == (self.parent.cell.value, copy := self._copy.cell.value):
+            return copy
+        return where(self.is_view, super().value, copy)
+
+    @value.setter
+    def value(self, new: Value) -> None:
+        if self.parent.writeable:
+            self._store(new)
+        self._copy.cell.value = new
+        self._agreed = self.parent.cell.value, new
+
+
+def _equal(a: Offset, b: Offset) -> Value:
+    return constant(True) if a == b else apply("equal", dim_value(a), dim_value(b))
+
+
+def _is_fixed(array: Array, *shapes: Shape) -> bool:
+    """Whether the trace alone knows where each element lies."""
+    return is_static(sum(shapes, array.dims)) and array.cell.has_true_strides
+
+
+def is_unbroken(array: Array) -> Value:
+    """Whether an array is C-contiguous."""
+    if _is_fixed(array):
+        return constant(is_contiguous(array.dims, array.steps))
+    *expected, total = tails(array.dims, array.dtype.itemsize)
+    axes = zip(array.dims[::-1], array.byte_strides[::-1], expected)
+    fits = [_either(_equal(dim_value(dim), 1), _equal(stride, dense)) for dim, stride, dense in axes]
+    return _either(reduce(_both, fits, constant(True)), _equal(total, 0))
+
+
+def can_view(array: Array, shape: Shape) -> Value:
+    """NumPy's rule: wherever the array's memory breaks between two axes, the new shape must have a boundary too."""
+    if array.layout.reshaped(array.cell, shape):
+        return constant(True)
+    if _is_fixed(array, shape):
+        return constant(False)
+    boundaries, fits, expected = tails(shape), constant(True), dim_value(0)
+    for dim, stride, tail in zip(array.dims[::-1], array.byte_strides[::-1], tails(array.dims)):
+        is_unit = _equal(dim_value(dim), 1)
+        excuses = [is_unit, _equal(stride, expected), *(_equal(tail, boundary) for boundary in boundaries)]
+        fits = _both(fits, reduce(_either, excuses))
+        expected = where(is_unit, expected, dim_value(product(stride, dim)))
+    return reduce(_either, [is_unbroken(array), fits, _equal(boundaries[-1], 0)])
+
+
+def _strides_after(array: Array, shape: Shape, is_view: Value) -> list[Offset]:
+    """In a view, one step along an axis leads to the array's element that is a whole tail of the shape further on."""
+    dense = tails(shape, array.dtype.itemsize)[-2::-1]
+    if literal(unbroken := is_unbroken(array)) or unbroken is is_view:
+        return dense
+    strides = []
+    for position, usual in zip(tails(shape)[-2::-1], dense):
+        distance: Offset = 0
+        for dim, stride, tail in zip(array.dims[::-1], array.byte_strides[::-1], tails(array.dims)):
+            coordinate = apply("remainder", apply("floor_divide", dim_value(position), dim_value(tail)), dim_value(dim))
+            distance = advance(distance, 1, product(coordinate, stride))
+        strides.append(offset(where(is_view, dim_value(distance), dim_value(usual))))
+    return strides
