@@ -75,6 +75,7 @@ class Schema:
     in_bounds: bool = False  # the index arrays are in range and not negative
     distinct: bool = False  # the index arrays never name an element twice
     drops: bool = False  # an update skips the points whose first index is its axis's length; only padding sets it
+    unordered: bool = False  # an update may combine repeats in any order; only gradients set it
 
     @property
     def is_whole(self) -> bool:
