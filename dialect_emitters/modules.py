@@ -15,7 +15,7 @@ def module_text(function: Function, dialect: str, *, fuse: bool, locations: bool
     if dialect == "stablehlo":
         from ixir.dialect_emitters import stablehlo
 
-        return stablehlo.module_text(function, make_static(function), locations=locations)
+        return stablehlo.module_text(function, locations=locations)
     with mlir.fresh_context():
         if fuse:
             planned = schedule(plan(function))

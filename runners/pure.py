@@ -18,8 +18,13 @@ Run: TypeAlias = Callable[[list[NDArray]], Sequence[NDArray]]
 
 
 class PureExecutable:
-    def __init__(self, function: Function, compile: Callable[[StaticFunction], Run]) -> None:
-        static = make_static(function)
+    def __init__(
+        self,
+        function: Function,
+        compile: Callable[[StaticFunction], Run],
+        prepare: Callable[[Function], StaticFunction] = make_static,
+    ) -> None:
+        static = prepare(function)
         self._function, self._compile, self._checks = function, compile, static.checks
         self._run = compile(static)
         self._inquiries: dict[int, Run] = {}

@@ -17,6 +17,7 @@ from ixir.runners import Target
 from ixir.runners.diagnostics import compiling
 
 _XLA = Target("stablehlo", "xla")
+_PURPOSE = "replicas on xla"
 
 
 def process_count() -> int:
@@ -33,7 +34,11 @@ def outermost_map(function: Function) -> tuple[Node, Map] | None:
 
 def build(function: Function) -> Executable:
     found = outermost_map(function)
-    return _Spread(function, *found) if found else _XLA.build(without_maps(function))
+    return compiling(function, _PURPOSE, lambda: _Spread(function, *found)) if found else _on_one_device(function)
+
+
+def _on_one_device(function: Function) -> Executable:
+    return _XLA.build(compiling(function, _PURPOSE, lambda: without_maps(function)))
 
 
 class _Spread:
@@ -43,9 +48,8 @@ class _Spread:
         from ixir.runners.xla.replicas import Replicated
 
         self._function, self._node, self._rows = function, node, op.rows
-        self._placement = placement = place(function.name, op)
-        each = placement.function
-        self._replicated = compiling(each, "replicas on xla", lambda: Replicated(each, placement.replicas))
+        self._placement = place(function.name, op)
+        self._replicated = Replicated(self._placement.function, self._placement.replicas)
 
     def __call__(self, inputs: tuple[NDArray, ...]) -> list[NDArray]:
         graph, node, copies = self._function.graph, self._node, self._placement.copies
@@ -58,7 +62,7 @@ class _Spread:
         if status := int(statuses[0]):
             if process_count() > 1:
                 raise self._replicated.error(status, rows)
-            return self._on_one_device(inputs)
+            return self._serial(inputs)
         host.values.update(zip(node.results, map(np.stack, columns)))
         host.run_nodes(graph.nodes[position + 1 :])
         results = [np.array(host.values[result], order="C") for result in self._function.results]
@@ -67,6 +71,6 @@ class _Spread:
         return results
 
     @cached_property
-    def _on_one_device(self) -> Executable:
+    def _serial(self) -> Executable:
         """It meets the same error as the replicas, having made each example's writes that come before."""
-        return _XLA.build(without_maps(self._function))
+        return _on_one_device(self._function)

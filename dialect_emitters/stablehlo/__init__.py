@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.stablehlo.emitter import emit
+from ixir.dialect_emitters.stablehlo.preparation import prepare
 from ixir.frontend.function import Function
 from ixir.frontend.passes.static import StaticFunction
 
-__all__ = ["emit", "module_text"]
+__all__ = ["emit", "module_text", "prepare"]
 
 
-def module_text(function: Function, static: StaticFunction, *, locations: bool) -> str:
+def module_text(function: Function, static: StaticFunction | None = None, *, locations: bool) -> str:
     with mlir.fresh_context(with_stablehlo=True):
-        return mlir.text(emit(function, static), locations=locations)
+        return mlir.text(emit(function, static or prepare(function)), locations=locations)

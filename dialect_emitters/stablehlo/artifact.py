@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.stablehlo.emitter import emit
+from ixir.dialect_emitters.stablehlo.preparation import prepare
 from ixir.frontend.function import Function
-from ixir.frontend.passes.static import StaticFunction, make_static
+from ixir.frontend.passes.static import StaticFunction
 
 # The oldest version that has every operation that ixir emits. `tan` came last.
 VERSION = "1.4.0"
@@ -13,5 +14,5 @@ VERSION = "1.4.0"
 
 def serialize(function: Function, static: StaticFunction | None = None) -> bytes:
     with mlir.fresh_context(with_stablehlo=True):
-        module = emit(function, static or make_static(function))
+        module = emit(function, static or prepare(function))
         return bytes(mlir.stablehlo.serialize_portable_artifact(module, VERSION))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.stablehlo import ops
 from ixir.dialect_emitters.stablehlo.machine import shape_of
+from ixir.dialect_emitters.stablehlo.primitives import Margin
 from ixir.frontend.dtypes import BOOL
 
 
@@ -41,9 +42,9 @@ class Box:
     def write(self, x: Term, new: Term) -> Term:
         new = ops.reverse(ops.reshape(new, self._shape), self._backward)
         if self._spans != self._shape:
-            gaps = [step - 1 for step in self._steps]
-            chosen = ops.spread(ops.full(self._shape, True, BOOL), gaps)
-            new = chosen.where(ops.spread(new, gaps), self._cut(x, [1] * len(gaps)))
+            gaps = [Margin(gap=step - 1) for step in self._steps]
+            chosen = ops.pad(ops.full(self._shape, True, BOOL), gaps)
+            new = chosen.where(ops.pad(new, gaps), self._cut(x, [1] * len(gaps)))
         return ops.dynamic_update_slice(x, new, self._lowest)
 
     def _cut(self, x: Term, steps: list[int]) -> Term:

@@ -11,8 +11,9 @@ from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.mlir import Module, ir
 from ixir.dialect_emitters.signature import signature
 from ixir.dialect_emitters.stablehlo import collectives, folds, ops
-from ixir.dialect_emitters.stablehlo.indexing import Access
+from ixir.dialect_emitters.stablehlo.indexing import Access, marked, marked_with_all
 from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, tensor, tensor_type
+from ixir.dialect_emitters.stablehlo.primitives import Concatenate, Label, Pad
 from ixir.frontend import primitives as p
 from ixir.frontend.dtypes import INT32
 from ixir.frontend.errors import refusal
@@ -86,6 +87,12 @@ def _plain(node: Node, operands: Sequence[Term]) -> Term:
             return ops.transpose(x, perm)
         case p.Broadcast(), [x]:
             return broadcast(x, shape)
+        case Pad(margins, writes), [x, *fill]:
+            return marked_with_all(ops.pad(x, margins, *fill), writes)
+        case Concatenate(axis, writes), _:
+            return marked_with_all(ops.concatenate(operands, axis), writes)
+        case Label(traced), [x]:
+            return marked(x, traced)
         case p.Reduce(function, axes), [x]:
             return folds.reduce(function, x, axes)
         case p.Scan(function, axis), [x]:

@@ -10,9 +10,28 @@ from ixir.dialect_emitters.stablehlo import ops
 from ixir.dialect_emitters.stablehlo.boxes import Box, Run
 from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, shape_of
 from ixir.dialect_emitters.stablehlo.points import Points
+from ixir.dialect_emitters.stablehlo.primitives import Traced
 from ixir.frontend.dtypes import INT64
 from ixir.frontend.graph import Value, bound, bounds, capacity
 from ixir.frontend.primitives import Schema
+
+
+def marked(result: Term, traced: Traced) -> Term:
+    """Put `ixir.index` on the operation that chose the elements, which only rearrangements follow."""
+    if attribute := traced[0].attribute(traced[1]):
+        owner = result.handle.owner
+        while owner.name in ("stablehlo.reverse", "stablehlo.reshape"):
+            owner = owner.operands[0].owner
+        owner.attributes["ixir.index"] = mlir.attribute(attribute)
+    return result
+
+
+def marked_with_all(result: Term, accesses: Sequence[Traced]) -> Term:
+    """One operation for several accesses lists their schemas, as a fused kernel does."""
+    if accesses:
+        schemas = tuple(schema.attribute(source) for schema, source in accesses)
+        result.handle.owner.attributes["ixir.fused"] = mlir.attribute(schemas)
+    return result
 
 
 class Access:
@@ -47,9 +66,7 @@ class Access:
         return region if box.is_whole else box.write(x, region)
 
     def _marked(self, result: Term) -> Term:
-        if attribute := self._schema.attribute(self._source):
-            result.handle.owner.attributes["ixir.index"] = mlir.attribute(attribute)
-        return result
+        return marked(result, (self._schema, self._source))
 
     def _positions(self) -> dict[int, Term]:
         """Each index array as int64, counted from the start."""

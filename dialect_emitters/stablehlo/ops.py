@@ -12,6 +12,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.mlir import Operation
 from ixir.dialect_emitters.stablehlo.machine import Sizes, broadcast, constant, operation, shape_of, tensor, tensor_type
+from ixir.dialect_emitters.stablehlo.primitives import Margin
 from ixir.frontend.dtypes import INT64, DType
 
 Body: TypeAlias = Callable[..., Sequence[Term]]
@@ -63,20 +64,23 @@ def layer(x: Term, axis: int, position: Term | int) -> Term:
     return dynamic_slice(x, starts, (*shape[:axis], 1, *shape[axis + 1 :]))
 
 
-def spread(x: Term, gaps: list[int]) -> Term:
-    """`x` with so many zeros between neighbours on each axis."""
-    shape, none = [n + (n - 1) * gap for n, gap in zip(shape_of(x), gaps)], [0] * len(gaps)
-    padding = {"edge_padding_low": none, "edge_padding_high": none, "interior_padding": gaps}
-    return operation("pad", [x, x.like(0)], shape, x.dtype, **padding)
+def pad(x: Term, margins: Sequence[Margin], fill: Term | int = 0) -> Term:
+    lows, highs, gaps = map(list, zip(*margins))
+    padding = {"edge_padding_low": lows, "edge_padding_high": highs, "interior_padding": gaps}
+    return operation("pad", [x, x.like(fill)], [*map(Margin.widened, margins, shape_of(x))], x.dtype, **padding)
+
+
+def concatenate(parts: Sequence[Term], axis: int) -> Term:
+    shape = list(shape_of(parts[0]))
+    shape[axis] = sum(shape_of(part)[axis] for part in parts)
+    return operation("concatenate", parts, shape, parts[0].dtype, dimension=axis)
 
 
 def stack(parts: Sequence[Term]) -> Term:
     """Tensors of one shape, along a new last axis."""
     shape = shape_of(parts[0])
     columns = [reshape(part, (*shape, 1)) for part in parts]
-    if len(columns) == 1:
-        return columns[0]
-    return operation("concatenate", columns, (*shape, len(parts)), parts[0].dtype, dimension=len(shape))
+    return concatenate(columns, len(shape))
 
 
 def _fill_region(owner: Operation, number: int, parameters: Sequence[tuple[Sizes, DType]], body: Body) -> None:

@@ -94,9 +94,12 @@ class Padder(Rewriter):
 
     def _reshape(self, old: Value, shape: Shape) -> Value:
         padded = bounds(shape)
-        runs = [([old.shape[a] for a in src], [shape[a] for a in dst]) for src, dst in reshape_groups(old.shape, shape)]
-        if all(is_static(have[1:] + want[1:]) and capacity(have) == capacity(want) for have, want in runs):
-            return reshape(self[old], padded)
+        runs = _runs(old.shape, shape)
+        if all(is_static(have[1:] + want[1:]) for have, want in runs):
+            x = reshape(self[old], tuple(capacity(have) for have, _ in runs))
+            for axis, (_, want) in enumerate(runs):
+                x = _resized(x, axis, capacity(want))
+            return reshape(x, padded)
         if not old.shape:
             return broadcast(self[old], padded)
         position = broadcast(constant(0, INT64), padded)
@@ -104,6 +107,16 @@ class Padder(Rewriter):
             position = apply("add", apply("multiply", position, self.length(dim)), iota(padded, axis))
         keys = _unravelled(position, [self.length(dim) for dim in old.shape])
         return emit(Index(unlabelled(Schema(operand_dims=tuple(range(old.ndim))))), self[old], *keys)
+
+
+def _runs(old: Shape, new: Shape) -> list[tuple[Shape, Shape]]:
+    """Neighbouring axes that a reshape regroups, and what they become. An axis with room for 1 counts for nothing."""
+    old, new = (tuple(dim for dim in shape if bound(dim) != 1) for shape in (old, new))
+    last: list[tuple[Shape, Shape]] = []
+    while old and new and old[-1] == new[-1] and isinstance(old[-1], Extent):
+        last.insert(0, (old[-1:], new[-1:]))
+        old, new = old[:-1], new[:-1]
+    return [*((tuple(old[a] for a in src), tuple(new[a] for a in dst)) for src, dst in reshape_groups(old, new)), *last]
 
 
 def _resized(x: Value, axis: int, length: int) -> Value:

@@ -43,9 +43,9 @@ class StaticFunction:
     checks: list[tuple[Check, Location]]
 
 
-def make_static(function: Function, replicas: int = 1) -> StaticFunction:
-    """Where several replicas run the function, they all give the same status."""
-    purifier = _Purifier(function)
+def make_static(function: Function, replicas: int = 1, kind: type[Purifier] | None = None) -> StaticFunction:
+    """Where several replicas run the function, they all give the same status. A dialect may bring its own purifier."""
+    purifier = (kind or Purifier)(function)
     with purifier.running() as graph:
         if replicas > 1 and purifier.checks:
             purifier.status = emit(AllReduce((), "maximum", groups=(tuple(range(replicas)),)), purifier.status)
@@ -56,7 +56,7 @@ def make_static(function: Function, replicas: int = 1) -> StaticFunction:
 
 def make_inquiry(function: Function, status: int, replicas: int = 1) -> StaticFunction:
     """For inputs that gave this status, a graph that gives only that check's details, and then the status."""
-    purifier = _Purifier(function, [node for node in function.graph.walk() if isinstance(node.op, Check)][status - 1])
+    purifier = Purifier(function, [node for node in function.graph.walk() if isinstance(node.op, Check)][status - 1])
     with purifier.running() as graph:
         passed, *details = purifier.details
         if replicas > 1:
@@ -66,7 +66,9 @@ def make_inquiry(function: Function, status: int, replicas: int = 1) -> StaticFu
     return purifier.finished(graph)
 
 
-class _Purifier(Padder):
+class Purifier(Padder):
+    """Turns checks into a status, which later writes to the inputs obey."""
+
     status: Value
     details: list[Value]  # for the check in question, whether it has passed, and its details if not
 

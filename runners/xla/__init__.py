@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from ixir.dialect_emitters.stablehlo import artifact, module_text
+from ixir.dialect_emitters.stablehlo import artifact, module_text, prepare
 from ixir.frontend.function import Function
 from ixir.frontend.passes.static import StaticFunction
 from ixir.frontend.traced import Executable
@@ -15,7 +15,7 @@ from ixir.runners.xla import client
 
 def build(function: Function, fuse: bool) -> Executable:
     """XLA does its own fusing, whatever `fuse` says."""
-    return PureExecutable(function, partial(_compile, function))
+    return PureExecutable(function, partial(_compile, function), prepare)
 
 
 def _compile(function: Function, static: StaticFunction) -> Run:

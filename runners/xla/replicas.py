@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ixir.dialect_emitters.stablehlo import artifact
+from ixir.dialect_emitters.stablehlo import artifact, prepare
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.function import Function
-from ixir.frontend.passes.static import StaticFunction, make_inquiry, make_static
+from ixir.frontend.passes.static import StaticFunction, make_inquiry
 from ixir.runners.diagnostics import DeviceError
 from ixir.runners.pure import packed
 from ixir.runners.xla import client
@@ -21,7 +21,7 @@ class Replicated:
 
     def __init__(self, function: Function, replicas: int) -> None:
         self._function, self._devices = function, _devices(replicas)
-        self.static = make_static(function, replicas)
+        self.static = prepare(function, replicas)
         self._loaded = self._load(self.static)
 
     def __call__(self, inputs: Sequence[Sequence[NDArray]]) -> list[list[NDArray]]:

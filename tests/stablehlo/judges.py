@@ -44,7 +44,7 @@ def _compile(function, static):
 
 
 def on_reference(function):
-    cache = Cache(function, lambda traced: PureExecutable(traced, partial(_compile, traced)))
+    cache = Cache(function, lambda traced: PureExecutable(traced, partial(_compile, traced), stablehlo.prepare))
     return lambda *args, **kwargs: cache.call(args, kwargs)
 
 

@@ -16,7 +16,7 @@ from ixir.runners.pure import PureExecutable, Run
 
 def build(function: Function, fuse: bool) -> Executable:
     """There is one StableHLO module, whatever `fuse` says."""
-    return PureExecutable(function, partial(_compile, function))
+    return PureExecutable(function, partial(_compile, function), stablehlo.prepare)
 
 
 def _compile(function: Function, static: StaticFunction) -> Run:

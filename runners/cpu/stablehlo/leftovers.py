@@ -67,6 +67,17 @@ def _scatter(operation: Operation) -> list[Handle]:
     return nest(updates.type.shape, [target], visit)
 
 
+def _concatenate(operation: Operation) -> list[Handle]:
+    """Upstream would ask of each element which piece it is from."""
+    kind, axis = operation.result.type, operation.attributes["dimension"].value
+    joined, offsets = mlir.value("tensor.empty", [], kind), [0] * kind.rank
+    for piece in operation.operands:
+        place = {"static_offsets": offsets, "static_sizes": piece.type.shape, "static_strides": [1] * kind.rank}
+        joined = mlir.value("tensor.insert_slice", [piece, joined], kind, **place, **mlir.segments(1, 1, 0, 0, 0))
+        offsets[axis] += piece.type.shape[axis]
+    return [joined]
+
+
 def _running(operation: Operation) -> list[Handle]:
     """A window that reaches back to the start of one axis."""
     x = operation.operands[0]
@@ -102,6 +113,7 @@ RULES: dict[str, Rule] = {
     "stablehlo.while": _while,
     "stablehlo.case": _case,
     "stablehlo.scatter": _scatter,
+    "stablehlo.concatenate": _concatenate,
     "stablehlo.reduce_window": _running,
     "stablehlo.sort": _sort,
 }

@@ -6,6 +6,7 @@ from functools import partial
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.mlir import Handle, Operation
+from ixir.runners.cpu import libm
 from ixir.runners.cpu.buffers import unwrap_scalars
 from ixir.runners.cpu.stablehlo import leftovers
 from ixir.runners.cpu.stablehlo.rewriting import rewrite
@@ -25,6 +26,7 @@ TO_LINALG = [
         "legalize",
         ["stablehlo-legalize-to-linalg", "stablehlo-convert-to-signless", "reconcile-unrealized-casts"],
     ),
+    Stage("libm", libm.mark_inside),
     Stage("scalars", unwrap_scalars),
     Stage("fuse", ["canonicalize", "linalg-fuse-elementwise-ops", "linalg-inline-scalar-operands", "canonicalize"]),
 ]
