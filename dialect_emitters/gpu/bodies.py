@@ -48,9 +48,8 @@ def _point(thread: Thread, launch: Launch, numbers: Sequence[Term]) -> None:
 
 def _spread(thread: Thread, launch: Spread) -> None:
     for fold in launch.folds:
-        thread.terms[fold] = teams.reduce(
-            thread, launch.team, fold.function, thread.partial(fold, thread.rank, launch.team)
-        )
+        mine = thread.share_of(fold, thread.rank, launch.team)
+        thread.terms[fold] = teams.reduce(thread, launch.team, fold.function, mine)
     if launch.inner:
         thread.hoist(launch.exprs)
         thread.sweep(launch.inner, thread.rank, launch.team, [], lambda _: thread.write(launch.outputs))

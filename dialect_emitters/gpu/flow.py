@@ -26,6 +26,14 @@ def count(start: Term, stop: Term, step: int, carried: Sequence[Term], body: Bod
     return [term(result, item.dtype) for result, item in zip(loop.results, carried)]
 
 
+def as_long_as(condition: Callable[[], Term], body: Callable[[], None]) -> None:
+    def trip(_: object) -> list[mlir.Handle]:
+        body()
+        return []
+
+    while_loop([], lambda _: condition().handle, trip)
+
+
 def choose(condition: Term, if_true: Callable[[], Term], otherwise: Term) -> Term:
     chosen = if_else(condition.handle, [otherwise.handle.type], lambda: [if_true().handle], lambda: [otherwise.handle])
     return term(chosen.result, otherwise.dtype)
@@ -58,7 +66,7 @@ class Flow:
             case Repeat():
                 self._repeat(step)
             case RepeatWhile(_, go, body):
-                while_loop([], lambda _: (self.scalar(go) & self.is_running()).handle, lambda _: self.run(body) or [])  # type: ignore[func-returns-value]
+                as_long_as(lambda: self.scalar(go) & self.is_running(), lambda: self.run(body))
             case Branch(_, predicate, if_true, if_false):
                 if_else(self.scalar(predicate).handle, [], lambda: self.run(if_true), lambda: self.run(if_false))
             case Kernel():

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Fold, Load, Var
-from ixir.dialect_emitters.kernels.steps import Kernel, Step, buffers_of, walk_steps
+from ixir.dialect_emitters.kernels.steps import Kernel, SortRows, Step, buffers_of, walk_steps
 
 WARP = 32
 BLOCK = 256
@@ -139,19 +139,17 @@ class Prefix(Launch):
 
 @dataclass(frozen=True, eq=False)
 class Network(Launch):
-    """Part of a bitonic sort of rows of records. The loops are the rows, and pieces of a row."""
+    """Part of a bitonic network that does a sort. The loops are the rows, and pieces of a row."""
 
-    keys: tuple[Buffer, ...]
-    pitch: int
-    length: Expr
+    sort: SortRows
 
     @property
     def exprs(self) -> list[Expr]:
-        return [self.length]
+        return self.sort.exprs
 
     @property
     def writes(self) -> list[Buffer]:
-        return list(self.keys)
+        return self.sort.writes
 
 
 @dataclass(frozen=True, eq=False)

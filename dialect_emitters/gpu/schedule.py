@@ -295,7 +295,7 @@ def _sort(kernel: SortRows) -> Iterator[Step]:
     levels = max(kernel.bound - 1, 0).bit_length()
     if not (levels and kernel.rows):
         return
-    span, common = min(levels, SORT_SPAN), (kernel.nodes, (), kernel.keys, kernel.pitch, kernel.length)
+    span, common = min(levels, SORT_SPAN), (kernel.nodes, (), kernel)
     rows, tiles, pairs = (Var(Const(n), n) for n in (kernel.rows, -(-kernel.bound >> span), 1 << (levels - 1)))
     in_tiles = SortTile((rows, tiles), *common, span, team=min(max(1 << (span - 1), WARP), BLOCK))
     yield replace(in_tiles, numbers=(1, span))

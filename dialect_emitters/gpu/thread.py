@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -92,17 +93,19 @@ class Thread(Evaluator):
             if isinstance(expr, Fold) and all(loop in self.terms for loop in expr.free):
                 self(expr)
 
-    def partial(self, fold: Fold, first: Term, step: int) -> Term:
+    def share_of(self, fold: Fold, first: Term, step: int) -> Term:
         """The fold of every `step`th element."""
         self.hoist([fold.body])
         start = constant(identity(fold.function, fold.dtype), fold.dtype)
-        return self.sweep(fold.loops, first, step, [start], lambda x: [combined(fold.function, x[0], self(fold.body))])[
-            0
-        ]
+
+        def add_one(carried: list[Term]) -> list[Term]:
+            return [combined(fold.function, carried[0], self(fold.body))]
+
+        return self.sweep(fold.loops, first, step, [start], add_one)[0]
 
     def read(self, expr: Expr) -> Term:
         if isinstance(expr, Fold):
-            return self.partial(expr, constant(0), 1)
+            return self.share_of(expr, constant(0), 1)
         assert isinstance(expr, Load), "a variable is used outside its loop"
         if expr.buffer in self._scalars:
             return self._scalars[expr.buffer]
@@ -111,7 +114,7 @@ class Thread(Evaluator):
     def write(self, writes: Sequence[Write]) -> None:
         for write in writes:
             if write.guard:
-                self.when(self(write.guard), lambda write=write: self._write(write))  # type: ignore[misc]
+                self.when(self(write.guard), partial(self._write, write))
             else:
                 self._write(write)
 

@@ -134,15 +134,15 @@ def _compare_and_swap(
 
 
 def exchange(thread: Thread, launch: Exchange, level: Term, step: Term) -> None:
-    row, pair = map(thread, launch.loops)
-    keys = [thread.memory[key] for key in launch.keys]
-    _compare_and_swap(thread, keys, row * launch.pitch, thread(launch.length), pair, level, step)
+    sort, (row, pair) = launch.sort, map(thread, launch.loops)
+    keys = [thread.memory[key] for key in sort.keys]
+    _compare_and_swap(thread, keys, row * sort.pitch, thread(sort.length), pair, level, step)
 
 
 def sort_tile(thread: Thread, launch: SortTile, first_level: Term, last_level: Term) -> None:
-    size, (row, tile) = 1 << launch.span, map(thread, launch.loops)
-    homes, copies = [thread.memory[key] for key in launch.keys], [thread.shared(key.dtype, size) for key in launch.keys]
-    base, length = row * launch.pitch + tile * size, (thread(launch.length) - tile * size).call("minimum", size)
+    sort, size, (row, tile) = launch.sort, 1 << launch.span, map(thread, launch.loops)
+    homes, copies = [thread.memory[key] for key in sort.keys], [thread.shared(key.dtype, size) for key in sort.keys]
+    base, length = row * sort.pitch + tile * size, (thread(sort.length) - tile * size).call("minimum", size)
 
     def together(stop: Term, body: Callable[[Term], None]) -> None:
         count(thread.id, stop, launch.team, [], lambda position, _: body(position))

@@ -128,17 +128,23 @@ def _call_driver(module: Module, names: Sequence[str]) -> None:
     append(module, "\n".join(_RUNTIME.values()))
 
 
-def _entry(count: int) -> str:
-    types = ", ".join([*["!llvm.ptr<1>"] * count, "!llvm.ptr"])
+def unpacking(types: Sequence[str]) -> tuple[str, str]:
+    """Text that loads one value of each type from the 64-bit `%words`, and their names, each with a comma."""
     loads = "".join(
         f"""
-      %slot{i} = llvm.getelementptr %addresses[{i}] : (!llvm.ptr) -> !llvm.ptr, i64
-      %buffer{i} = llvm.load %slot{i} : !llvm.ptr -> !llvm.ptr<1>"""
-        for i in range(count)
+      %slot{i} = llvm.getelementptr %words[{i}] : (!llvm.ptr) -> !llvm.ptr, i64
+      %word{i} = llvm.load %slot{i} : !llvm.ptr -> {kind}"""
+        for i, kind in enumerate(types)
     )
+    return loads, "".join(f"%word{i}, " for i in range(len(types)))
+
+
+def _entry(count: int) -> str:
+    buffers = ["!llvm.ptr<1>"] * count
+    types, (loads, words) = ", ".join([*buffers, "!llvm.ptr"]), unpacking(buffers)
     return f"""
     llvm.func @main({types})
-    llvm.func @entry(%session: !llvm.ptr, %addresses: !llvm.ptr) {{ {loads}
-      llvm.call @main({"".join(f"%buffer{i}, " for i in range(count))}%session) : ({types}) -> ()
+    llvm.func @entry(%session: !llvm.ptr, %words: !llvm.ptr) {{ {loads}
+      llvm.call @main({words}%session) : ({types}) -> ()
       llvm.return
     }}"""

@@ -15,11 +15,11 @@ from functools import cache
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.gpu.flow import count
+from ixir.dialect_emitters.gpu.flow import as_long_as, count
 from ixir.dialect_emitters.gpu.launches import WARP
 from ixir.dialect_emitters.gpu.memory import HOST, Memory, memory_type
 from ixir.dialect_emitters.linalg.scalars import constant, term
-from ixir.dialect_emitters.linalg.structured import if_else, while_loop
+from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import ir
 from ixir.frontend.dtypes import INT64
 from ixir.runners import pipeline
@@ -182,16 +182,12 @@ def _run_block(state: _State, kernel: Term, parameters: Term, block: Term, threa
     def together(first: Term, end: Term, waits: Callable[[Term], Term], release: Callable[[], None]) -> None:
         """Release some threads for as long as they wait, which they must all do at one place."""
 
-        def all_wait(_: object) -> mlir.Handle:
+        def all_wait() -> Term:
             site = state.site.load(first)
             _backwards(first, end, lambda thread: state.require(state.site.load(thread).equal(site), Fault.DIVERGED))
-            return (waits(site) & state.fault.equal(0)).handle
+            return waits(site) & state.fault.equal(0)
 
-        def body(_: object) -> list[mlir.Handle]:
-            release()
-            return []
-
-        while_loop([], all_wait, body)
+        as_long_as(all_wait, release)
 
     def up_to_a_barrier(advance: Callable[[Term], None]) -> None:
         def run_warp(number: Term) -> None:

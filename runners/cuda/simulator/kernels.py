@@ -8,6 +8,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
 from ixir.runners import pipeline
 from ixir.runners.cpu.engine import NativeCode, append
+from ixir.runners.cuda.host import unpacking
 from ixir.runners.cuda.simulator import grid
 from ixir.runners.pipeline import Stage
 
@@ -41,23 +42,19 @@ class Image:
         return self._code.addresses[f"start_{kernel.name}"]
 
     def _adapt(self, module: Module) -> None:
-        shared = {
-            _name(array): array.attributes["global_type"].value for array in mlir.operations(module, "llvm.mlir.global")
-        }
+        arrays = mlir.operations(module, "llvm.mlir.global")
+        shared = {_name(array): _array_bytes(array.attributes["global_type"].value) for array in arrays}
         sources = [*map(grid.declaration, grid.SERVICES)]
         for function in mlir.operations(module, "llvm.func"):
             if "nvvm.kernel" in function.attributes:
                 sources.append(_starter(function))
-                self.kernels[_name(function)] = _Adapter(function).adapt(
-                    {name: _array_bytes(t) for name, t in shared.items()}
-                )
+                self.kernels[_name(function)] = _Adapter(function).adapt(shared)
             else:
                 function.attributes["sym_name"] = mlir.attribute(_name(function).removeprefix(_LIBDEVICE))
         for call in mlir.operations(module, "llvm.call"):
-            call.attributes["callee"] = ir.FlatSymbolRefAttr.get(
-                call.attributes["callee"].value.removeprefix(_LIBDEVICE)
-            )
-        for array in mlir.operations(module, "llvm.mlir.global"):  # other threads change it, unseen by LLVM
+            callee = call.attributes["callee"].value.removeprefix(_LIBDEVICE)
+            call.attributes["callee"] = ir.FlatSymbolRefAttr.get(callee)
+        for array in arrays:  # other threads change it, unseen by LLVM
             array.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<weak>")
         for atomic in mlir.operations(module, "llvm.atomicrmw", "llvm.cmpxchg"):
             del atomic.attributes["syncscope"]
@@ -76,18 +73,13 @@ def _array_bytes(kind: Handle) -> int:
 def _starter(kernel: Operation) -> str:
     """A function that calls a kernel with the words of a launch."""
     name, types = _name(kernel), [str(argument.type) for argument in kernel.regions[0].blocks[0].arguments]
-    loads = "".join(
-        f"""
-      %slot{i} = llvm.getelementptr %words[{i}] : (!llvm.ptr) -> !llvm.ptr, i64
-      %word{i} = llvm.load %slot{i} : !llvm.ptr -> {kind}"""
-        for i, kind in enumerate(types)
-    )
+    loads, words = unpacking(types)
     signature = ", ".join([*types, "i64", "i64"])
     return f"""
     llvm.func @{name}({signature})
     llvm.func @start_{name}(%address: i64, %block: i64, %thread: i64) {{
       %words = llvm.inttoptr %address : i64 to !llvm.ptr {loads}
-      llvm.call @{name}({"".join(f"%word{i}, " for i in range(len(types)))}%block, %thread) : ({signature}) -> ()
+      llvm.call @{name}({words}%block, %thread) : ({signature}) -> ()
       llvm.return
     }}"""
 
