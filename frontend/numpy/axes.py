@@ -14,7 +14,7 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.convert import as_array, as_axis
 from ixir.frontend.tracing.extents import Offset, Span
 from ixir.frontend.tracing.order import Order
 
@@ -51,6 +51,11 @@ def part(array: Array, axis: int, start: Offset, length: Dim, step: int = 1) -> 
     return array.viewed(array.layout.sliced(axis, Span(start, step, length) if length != 0 else Span(0, 1, 0)))
 
 
+def selected(array: Array, axis: int, position: Offset) -> Array:
+    """The view at a position that lies inside the axis."""
+    return array.viewed(array.layout.selected(axis, position))
+
+
 def neighbours(array: Array, axis: int) -> tuple[Array, Array]:
     """`x[:-1]` and `x[1:]` along an axis."""
     length = total_length((array.dims[axis], -1))
@@ -65,6 +70,14 @@ def gather(array: Array, axis: int, positions: Value, *, distinct: bool = False)
 def flattened(array: Array) -> Array:
     """The elements in C order on one axis, for reading."""
     return array if array.ndim == 1 else array.copied(reshape(array.value, (extents.size(array.dims),)))
+
+
+def along(a: Any, axis: Any) -> tuple[Array, int]:
+    """An array and an axis of it, for the functions that flatten when given none."""
+    array = as_array(a)
+    if axis is None or not array.ndim:
+        array = flattened(array)
+    return array, as_axis(0 if axis is None else axis, array.ndim)
 
 
 def stretched(array: Array, shape: Shape) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from typing import Any
 
@@ -11,12 +10,14 @@ import numpy as np
 from ixir.frontend.builder import emit
 from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, native
 from ixir.frontend.graph import Dim, Shape, capacity
+from ixir.frontend.numpy.axes import require
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.indexing import fitted
 from ixir.frontend.numpy.outputs import require_cast
 from ixir.frontend.primitives import Empty, apply, broadcast, cast, dim_value, iota, literal, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_dim, as_offset, as_shape, element
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.numbers import kind_of, number
@@ -116,18 +117,24 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     given = [0 if start is None else start, stop, 1 if step is None else step]
     common = np.result_type(INT64, *(as_array(item).dtype for item in given))
     kind = native(common if dtype is None else dtype)
-    if common == INT64:
+    if common == INT64 and not isinstance(_fixed_if_possible(given[2]), StandIn):
         count = _whole_count(as_offset(given[0]), as_offset(given[1]), operator.index(given[2]))
         first, stride = given[0], given[2]
     else:
-        first, stop, stride = (x.concrete("a bound of np.arange") if isinstance(x, StandIn) else x for x in given)
-        count = _fractional_count(stop - first, stride) if common.kind == "f" else 0
+        first, stop, stride = map(_fixed_if_possible, given)
+        count = _fractional_count(stop - first, stride) if common.kind != "c" else 0
     if "c" in (common.kind, kind.kind) or kind == BOOL:
         fixed = (x.concrete("a bound of np.arange") if isinstance(x, StandIn) else x for x in given)
         return as_array(np.arange(*fixed, dtype=dtype))
     _require_addressable((count,), kind)
     if kind == common == INT64:
-        return Array.of(apply("add", dim_value(as_offset(first)), apply("multiply", iota((count,)), int(stride))))
+        return Array.of(
+            apply(
+                "add",
+                dim_value(as_offset(first)),
+                apply("multiply", iota((count,)), dim_value(as_offset(_fixed_if_possible(stride)))),
+            )
+        )
     # NumPy stores the first two elements, and continues by their difference.
     wide = FLOAT32 if kind == FLOAT16 else kind
     stored = [0 if count == 0 else first, 0 if count in (0, 1) else first + stride]
@@ -150,11 +157,15 @@ def _whole_count(start: Offset, stop: Offset, step: int) -> Dim:
     return as_dim(number(apply("maximum", apply("floor_divide", rounded_up, step), 0)))
 
 
-def _fractional_count(distance: Any, step: Any) -> int:
+def _fixed_if_possible(item: Any) -> Any:
+    return item.concrete("a bound") if isinstance(item, StandIn) and current().can_specialise(item.value) else item
+
+
+def _fractional_count(distance: Any, step: Any) -> Dim:
     steps = distance / step
-    if not math.isfinite(steps):
-        raise ValueError("arange: cannot compute length")
-    return max(math.ceil(steps), int(steps == 0 and distance != 0 and not np.signbit(steps)))
+    require(np.isfinite(steps), ValueError, "arange: cannot compute length")
+    underflows = (steps == 0) & (distance != 0) & ~np.signbit(steps)
+    return as_dim(np.maximum(np.ceil(steps), underflows).astype(INT64))
 
 
 @implements(np.array, creates=True)
@@ -230,7 +241,7 @@ def astype(
     return result
 
 
-implements(np.astype)(lambda x, dtype, /, *, copy=True: astype(as_array(x), dtype, copy=copy))
+implements(np.astype, creates=True)(lambda x, dtype, /, *, copy=True: astype(as_array(x), dtype, copy=copy))
 
 
 def scalar_type_call(kind: type[np.generic], item: Any = 0) -> Any:

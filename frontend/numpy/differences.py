@@ -23,8 +23,9 @@ from ixir.frontend.numpy.axes import (
     stretched,
     total_length,
 )
-from ixir.frontend.numpy.dispatch import UNSET, deliver
+from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.joining import at_least, concatenate
+from ixir.frontend.numpy.outputs import deliver
 from ixir.frontend.numpy.reductions import accumulate, total
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.numpy.views import flip, windows

@@ -9,14 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import NAMES, DType
+from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import refusal
 from ixir.frontend.numpy.axes import as_ndarray
-from ixir.frontend.primitives import cast
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, is_traced, stand_ins
-from ixir.frontend.tracing.extents import require_equal
 from ixir.frontend.tracing.registry import CREATORS, FUNCTIONS, METHODS, implements
 from ixir.frontend.tracing.standin import StandIn, dispatch
 
@@ -40,11 +38,12 @@ class Raveled:
 @implements(dispatch)
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     current()
-    args = tuple(item.base.ravel() if isinstance(item, Raveled) else item for item in args)
+    args, kwargs = tuple(map(_unraveled, args)), {name: _unraveled(item) for name, item in kwargs.items()}
     implementation = _implementation(function)
     if implementation is None or not (function in CREATORS or is_traced((args, kwargs)) or _writes(function, kwargs)):
         return _folded(function, args, kwargs)
     if function in CREATORS:
+        np.empty(0, device=kwargs.get("device"))  # only to judge the device
         kwargs = {name: item for name, item in kwargs.items() if not _is_default_place(name, item)}
     if kwargs.get("out") is ...:
         return _as_ndarrays(call(function, args, kwargs | {"out": None}))
@@ -57,14 +56,27 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise
 
 
+def _unraveled(item: Any) -> Any:
+    if type(item) in (list, tuple) and any(isinstance(part, Raveled) for part in item):
+        return type(item)(map(_unraveled, item))
+    return item.base.ravel() if isinstance(item, Raveled) else item
+
+
 def _implementation(function: Any) -> Callable[..., Any] | None:
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
+        if owner.signature:
+            return partial(_rejected, function)
         method = FUNCTIONS.get(getattr(np.ufunc, function.__name__))
         return method and partial(method, owner)
     if getattr(function, "__objclass__", None) is np.ndarray:
         return METHODS.get(function.__name__)
     return FUNCTIONS.get(function)
+
+
+def _rejected(method: Any, *args: Any, **kwargs: Any) -> Any:
+    """NumPy has an error for each method of a generalised ufunc, whatever the operands."""
+    return method(*[np.zeros((1, 1), int)] * len(args))
 
 
 def _as_ndarrays(result: Any) -> Any:
@@ -74,7 +86,7 @@ def _as_ndarrays(result: Any) -> Any:
 
 def _is_default_place(keyword: str, item: Any) -> bool:
     """Whether a keyword only asks for an ordinary array in memory."""
-    return (keyword == "device" and item in (None, "cpu")) or (keyword == "like" and (item is None or is_traced(item)))
+    return keyword == "device" or (keyword == "like" and (item is None or is_traced(item)))
 
 
 def _writes(function: Any, kwargs: dict[str, Any]) -> bool:
@@ -84,12 +96,13 @@ def _writes(function: Any, kwargs: dict[str, Any]) -> bool:
 def _accepts(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether NumPy's own function takes these arguments, as far as can be told."""
     try:
-        inspect.signature(function).bind(*args, **kwargs)
+        signature = inspect.signature(function)
+        signature.bind(*args, **kwargs)
     except TypeError:
         return False
     except ValueError:
-        pass
-    return True
+        return True
+    return {*kwargs} <= {*signature.parameters}
 
 
 def _name(function: Any) -> str:
@@ -142,43 +155,3 @@ def _lifted(result: Any, arguments: list[Any], function: Any) -> Any:
         parts = [_lifted(part, arguments, function) for part in result]
         return result._make(parts) if hasattr(result, "_make") else type(result)(parts)
     return result
-
-
-def deliver(result: Array, out: Any, casting: Any = "same_kind") -> Array:
-    """Hand back a function's result, or write it to the `out` argument and hand back that."""
-    if out is None:
-        return result
-    target = as_output(out)
-    require_cast(result.dtype, target.dtype, casting)
-    if target.ndim != result.ndim:
-        raise ValueError(f"the output has {target.ndim} dimensions, and the result has {result.ndim}")
-    for have, want in zip(target.dims, result.dims):
-        require_equal(have, want, ValueError, "the output has a length of {}, and the result one of {}")
-    target.write(cast(result.value, target.native_dtype))
-    return target
-
-
-def deliver_as_is(result: Array, out: Any) -> Array:
-    """`deliver` for `take` and `argmax`, which first view `out` in the result's dtype."""
-    if out is not None:
-        require_cast(as_output(out).dtype, result.dtype, "safe")
-    return deliver(result, out, "unsafe")
-
-
-def require_cast(source: DType, target: DType, casting: Any) -> None:
-    if not np.can_cast(source, target, casting):
-        raise TypeError(f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}")
-
-
-def as_output(out: Any) -> Array:
-    """An argument that a function writes to."""
-    (target,) = out if isinstance(out, tuple) else (out,)
-    if isinstance(target, np.ndarray):
-        raise refusal(
-            "a write to an array that untraced code made",
-            "Make the array with a NumPy function inside the jitted function, or pass it as an argument.",
-        )
-    if not isinstance(target, Array) or target.is_scalar:
-        raise TypeError("return arrays must be of ArrayType")
-    target.require_writeable("output array")
-    return target

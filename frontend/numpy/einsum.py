@@ -13,15 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ixir.frontend.dtypes import FLOAT16, FLOAT32, DType, native
-from ixir.frontend.graph import Dim, Value, capacity
+from ixir.frontend.graph import Dim, Value, bound, capacity
 from ixir.frontend.numpy.axes import as_ndarray
-from ixir.frontend.numpy.dispatch import as_output, deliver, require_cast
+from ixir.frontend.numpy.outputs import as_output, deliver, require_cast
 from ixir.frontend.numpy.products import contracted
 from ixir.frontend.numpy.reductions import total
 from ixir.frontend.numpy.ufuncs import primitive_name, result_order
 from ixir.frontend.primitives import apply, broadcast, cast, reshape, transpose
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.convert import plain
 from ixir.frontend.tracing.registry import implements
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -40,10 +41,19 @@ class _Factor(NamedTuple):
 
 
 @implements(np.einsum)
-def einsum(
-    *operands: Any, out: Any = None, dtype: Any = None, order: str = "K", casting: Any = "safe", optimize: Any = False
-) -> Any:
+def einsum(*operands: Any, out: Any = None, optimize: Any = False, **options: Any) -> Any:
+    if unknown := {*options} - {"dtype", "order", "casting"}:
+        raise TypeError(f"einsum() got the unexpected keyword arguments {unknown}")
     subscripts, given = _as_subscripts(operands)
+    arrays = [*map(as_ndarray, given)]
+    if optimize is False:
+        return _einsum(subscripts, *arrays, out=out, **options)
+    return _along_path(subscripts, arrays, optimize, out, options)
+
+
+def _einsum(
+    subscripts: str, *given: Array, out: Any = None, dtype: Any = None, order: str = "K", casting: Any = "safe"
+) -> Any:
     arrays = [*map(as_ndarray, given)]
     terms, output = _parse(subscripts, [array.ndim for array in arrays])
     arrays, terms = (list(column) for column in zip(*map(_without_repeats, arrays, terms)))
@@ -66,12 +76,45 @@ def einsum(
     return deliver(Array.result(value, memory), out, casting)
 
 
+def _along_path(subscripts: str, arrays: list[Any], optimize: Any, out: Any, options: dict[str, Any]) -> Any:
+    """The steps that NumPy plans. They decide the dtype in which each sum wraps or rounds, and the result's layout."""
+    terms, _ = _parse(subscripts, [array.ndim for array in arrays])
+    # The plan is made for one length a label, since the bounds of equal run-time lengths may differ.
+    pairs = [pair for term, array in zip(terms, arrays) for pair in zip(term, array.dims)]
+    sizes = {label: bound(dim) for label, dim in pairs if dim != 1}
+    shapes = ([1 if dim == 1 else sizes[label] for label, dim in zip(term, x.dims)] for term, x in zip(terms, arrays))
+    plan: Any = np.einsum_path
+    _, steps = plan(subscripts, *(np.broadcast_to(0, s) for s in shapes), optimize=plain(optimize), einsum_call=True)
+    for step in steps:
+        operands, equation = [*map(arrays.pop, step[0])], next(item for item in step if isinstance(item, str))
+        contract = _pair if len(operands) == 2 else _einsum
+        arrays.append(contract(equation, *operands, out=None if arrays else out, **options))
+    return arrays[0]
+
+
+def _pair(
+    equation: str, *pair: Array, out: Any, order: str = "K", casting: Any = "same_kind", dtype: Any = None
+) -> Any:
+    """NumPy sums over what only one operand has, and then calls `matmul`, or `multiply` if no sum is left."""
+    *terms, output = re.split(",|->", equation)
+    kept = ["".join(dict.fromkeys(c for c in own if c in other + output)) for own, other in (terms, terms[::-1])]
+    a, b = (_einsum(f"{term}->{rest}", array) for term, rest, array in zip(terms, kept, pair))
+    result = _einsum(f"{','.join(kept)}->{output}", a, b, dtype=dtype, order=order, casting=casting)
+    first, second = ([c for c, dim in zip(term, array.dims) if dim != 1] for term, array in zip(kept, (a, b)))
+    if ({*first} & {*second}) - {*output}:
+        # A matrix product gives an array even without axes, laid out as its batch, rows and columns.
+        labels = dict.fromkeys([*(c for c in first if c in second), *first, *second, *output])
+        memory = tuple(output.index(c) for c in labels if c in output)
+        result = Array.of(result.value, memory if order.upper() == "K" else result.order)
+    return deliver(result, out, casting)
+
+
 def _as_subscripts(operands: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
     """Either way of calling, as a string and the arrays."""
     if len(operands) < 2:
         raise ValueError("must specify the einstein sum subscripts string and at least one operand")
-    if isinstance(operands[0], str):
-        return operands[0].replace(" ", ""), operands[1:]
+    if isinstance(text := operands[0], str | bytes):
+        return (text if isinstance(text, str) else text.decode()).replace(" ", ""), operands[1:]
 
     def spelled(term: Any) -> str:
         if not all(label is ... or 0 <= label < len(_LETTERS) for label in term):

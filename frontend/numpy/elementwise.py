@@ -12,7 +12,8 @@ from ixir.frontend.dtypes import FLOAT64, limits
 from ixir.frontend.graph import Value
 from ixir.frontend.numpy.axes import as_ndarray, blank, part
 from ixir.frontend.numpy.creation import c_or_f_order
-from ixir.frontend.numpy.dispatch import UNSET, deliver
+from ixir.frontend.numpy.dispatch import UNSET
+from ixir.frontend.numpy.outputs import deliver
 from ixir.frontend.numpy.ufuncs import as_operand, call_ufunc, formula, primitive_name
 from ixir.frontend.primitives import apply, dim_value
 from ixir.frontend.tracing import extents
@@ -26,8 +27,8 @@ _CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
 
 @formula(_CLIP)
 def _clipped(x: Value, low: Value, high: Value) -> Value:
-    # Of two zeros, these give the second. NumPy keeps the element's own only between scalar bounds.
-    step = 1 if low.shape or high.shape else -1
+    # Of two zeros, these give the second in float32 and float64, where NumPy keeps the element's own between scalars.
+    step = -1 if x.dtype.char in "fd" and not (low.shape or high.shape) else 1
     raised = apply(primitive_name(np.maximum, x.dtype), *(x, low)[::step])
     return apply(primitive_name(np.minimum, x.dtype), *(raised, high)[::step])
 

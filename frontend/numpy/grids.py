@@ -13,10 +13,11 @@ from ixir.frontend.dtypes import BOOL, INT64
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import capacity
 from ixir.frontend.numpy.axes import as_ndarray, line, replaced, require
-from ixir.frontend.numpy.creation import arange
-from ixir.frontend.numpy.joining import as_columns, at_least, concatenate
-from ixir.frontend.numpy.selection import as_indices, brought_in_range, flatnonzero, unravelled
-from ixir.frontend.numpy.shapes import moveaxis, reshaped
+from ixir.frontend.numpy.creation import arange, array
+from ixir.frontend.numpy.joining import concatenate
+from ixir.frontend.numpy.masks import flatnonzero
+from ixir.frontend.numpy.selection import as_indices, brought_in_range, unravelled
+from ixir.frontend.numpy.shapes import expand_dims, moveaxis, reshaped
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.numpy.views import broadcast_arrays
 from ixir.frontend.primitives import apply, broadcast, constant, iota, where
@@ -54,7 +55,9 @@ def logspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None, axis: Any = 0
 ) -> Array:
     if as_array(base).ndim:
-        raise refusal("np.logspace with several bases", "Write it as base ** np.linspace(...).")
+        ndim = max(as_array(item).ndim for item in (start, stop, base))
+        start, stop, base = (array(item, copy=None, ndmin=ndim) for item in (start, stop, base))
+        base = expand_dims(base, axis)
     return as_array(np.power(base, linspace(start, stop, num, endpoint, axis=axis)), dtype)
 
 
@@ -118,9 +121,10 @@ def _grid(sparse: bool, key: Any) -> Any:
         else:
             step = 1 if step is None else step
             bounds += [start, stop, step]
-            count = math.ceil((stop - start) / step)
+            count = arange(start, stop, step).size
+            require(sparse or (stop - start) / step > -1, ValueError, "negative dimensions are not allowed")
         lines.append((line(as_dim(count)), step, start))
-    dtype = promoted(*map(as_operand, bounds))
+    dtype = promoted(0, *map(as_operand, bounds))
     grids = _on_own_axes([as_array(positions, dtype) * step + start for positions, step, start in lines])
     if isinstance(key, slice):
         return grids[0]
@@ -131,22 +135,35 @@ implements(np.mgrid)(partial(_grid, False))
 implements(np.ogrid)(partial(_grid, True))
 
 
-def _joined_key(lift: Callable[[Any], Array], axis: int, key: Any) -> Array:
-    """`np.r_[key]` and `np.c_[key]`."""
+def _joined_key(settings: list[int], key: Any) -> Array:
+    """`np.r_[key]` and `np.c_[key]`. The settings are the axis, the least rank, and where a piece's own axes start."""
+    items = list(key) if isinstance(key, tuple) else [key]
+    if isinstance(items[0], str):
+        directive = items.pop(0)
+        if directive in ("r", "c") or not isinstance(key, tuple):
+            raise refusal("np.r_ or np.c_ with a string that asks for np.matrix", "Use np.block.")
+        given = [*map(int, directive.split(","))]
+        settings = given + settings[len(given) :]
+    axis, ndim, first = settings[:3]
+    operands = [as_operand(_range_of(item) if isinstance(item, slice) else item) for item in items]
     pieces = []
-    for item in key if isinstance(key, tuple) else (key,):
-        if isinstance(item, str):
-            raise refusal("a string in np.r_ or np.c_", "Use np.concatenate.")
-        if isinstance(item, slice):
-            start = 0 if item.start is None else item.start
-            counted = _is_count(item.step)
-            item = linspace(start, item.stop, int(abs(item.step))) if counted else arange(start, item.stop, item.step)
-        pieces.append(as_operand(item))
-    return concatenate([lift(as_array(piece, promoted(*pieces))) for piece in pieces], axis)
+    for item, operand in zip(items, operands):
+        piece = as_array(operand, promoted(*operands))
+        added = max(ndim - piece.ndim, 0)
+        start = first % ndim if isinstance(item, slice) else min(first + (added + 1) * (first < 0), added)
+        pieces.append(expand_dims(piece, [*range(start), *range(start + piece.ndim, ndim)]) if added else piece)
+    return concatenate(pieces, axis)
 
 
-implements(np.r_)(partial(_joined_key, partial(at_least, 1), 0))
-implements(np.c_)(partial(_joined_key, as_columns, -1))
+def _range_of(piece: slice) -> Any:
+    start = 0 if piece.start is None else piece.start
+    if _is_count(piece.step):
+        return linspace(start, piece.stop, int(abs(piece.step)))
+    return arange(start, piece.stop, piece.step)
+
+
+implements(np.r_)(partial(_joined_key, [0, 1, -1]))
+implements(np.c_)(partial(_joined_key, [-1, 2, 0]))
 
 
 def _slowest_first(items: list[Any], order: str) -> list[Any]:
@@ -178,6 +195,8 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
 @implements(np.unravel_index)
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Array, ...]:
     positions, dims = _as_coordinates(indices), as_shape(shape)
+    if positions.ndim and not dims:
+        raise ValueError("multiple indices are not supported for 0d arrays")
     inside = (positions >= 0) & (positions < length(extents.size(dims)))
     require(inside, ValueError, f"an index is out of bounds for an array of shape {extents.describe(dims)}")
     coordinates = unravelled(positions.value, tuple(_slowest_first(list(dims), order)))

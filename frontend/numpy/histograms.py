@@ -6,25 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import FLOAT64, INT64, DType
-from ixir.frontend.errors import refusal
+from ixir.frontend.dtypes import FLOAT64, INT64
 from ixir.frontend.graph import Dim, bound
-from ixir.frontend.numpy.axes import (
-    flattened,
-    neighbours,
-    part,
-    require,
-    require_shape,
-    stretched,
-    total_length,
-)
-from ixir.frontend.numpy.dispatch import require_cast
+from ixir.frontend.numpy.axes import flattened, neighbours, part, require, require_shape, stretched, total_length
+from ixir.frontend.numpy.bin_rules import estimated_bins, extremes, inexact
 from ixir.frontend.numpy.grids import linspace
+from ixir.frontend.numpy.outputs import require_cast
 from ixir.frontend.numpy.selection import as_indices
 from ixir.frontend.numpy.sorting import searchsorted
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.primitives import apply, broadcast, cast, constant, dim_value
-from ixir.frontend.primitives.reduction import identity
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array
@@ -47,7 +38,9 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
         weights = as_array(weights)
         require_cast(weights.dtype, FLOAT64, "safe")
         require_shape(weights.dims, bins.dims, "The weights and list don't have the same length.")
-    return _tally(bins, None if weights is None else as_array(weights, FLOAT64), _bin_count(bins, as_dim(minlength)))
+    # Of no elements, NumPy gives integers even with weights.
+    weights = None if weights is None or bins.dims == (0,) else as_array(weights, FLOAT64)
+    return _tally(bins, weights, _bin_count(bins, as_dim(minlength)))
 
 
 def _bin_count(bins: Array, least: Dim) -> Dim:
@@ -71,10 +64,14 @@ def _tally(bins: Array, weights: Array | None, count: Dim) -> Array:
 @implements(np.histogram_bin_edges)
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
     samples = _samples(a)
+    if weights is not None:
+        require_shape(as_array(weights).dims, as_array(a).dims, "weights should have the same shape as a.")
     if isinstance(bins, str):
         if weights is not None:
             raise TypeError("Automated estimation of the number of bins is not supported for weighted data")
-        bins = _estimated_bins(bins, samples, range)
+        first, last = _outer_edges(samples, range)
+        inside = samples if range is None else samples[_between(samples, first, last)]
+        bins = estimated_bins(bins, inside, first, last)
     if as_array(bins).ndim:
         edges = as_array(bins)
         if edges.ndim != 1:
@@ -85,68 +82,18 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     require(count > 0, ValueError, "`bins` must be positive, when an integer")
     first, last = _outer_edges(samples, range)
     dtype = promoted(*map(as_operand, (first, last)), samples)
-    edges = linspace(first, last, count + 1, dtype=_inexact(dtype))
+    edges = linspace(first, last, count + 1, dtype=inexact(dtype))
     require(np.less(*neighbours(edges, 0)), ValueError, "Too many bins for data range")
     return edges
 
 
-def _estimated_bins(rule: str, samples: Any, given: Any) -> Any:
-    first, last = _outer_edges(samples, given)
-    x = samples if given is None else samples[(samples >= first) & (samples <= last)]
-    if x.dims == (0,):
-        return 1
-    size, (least, most) = as_array(x.size), _extremes(x)
-    span = np.subtract(most, least, dtype=_inexact(x.dtype))
-    width = _bin_width(rule, x, size, span)
-    whole = np.maximum(width, 1) if x.dtype.kind in "iu" else width
-    return np.where((size > 0) & (width > 0), np.ceil((last - first) / whole), 1).astype(INT64)
-
-
-def _inexact(dtype: DType) -> DType:
-    return dtype if dtype.kind == "f" else FLOAT64
-
-
-def _bin_width(rule: str, x: Any, size: Any, span: Any) -> Any:
-    match rule:
-        case "sqrt":
-            return span / np.sqrt(size)
-        case "sturges":
-            return span / (np.log2(size) + 1.0)
-        case "rice":
-            return span / (2.0 * size.item() ** (1 / 3))
-        case "scott":
-            return (24.0 * np.pi**0.5 / size).item() ** (1 / 3) * x.std()
-        case "fd":
-            # Unlike percentile, this takes a sample that turns out empty.
-            return 2.0 * np.subtract(*np.nanpercentile(x, [75, 25])) * size ** (-1 / 3)
-        case "auto":
-            fd, sqrt, sturges = (_bin_width(name, x, size, span) for name in ("fd", "sqrt", "sturges"))
-            if np.lib.NumpyVersion(np.__version__) < "2.3.0":
-                return np.where(fd > 0, np.minimum(fd, sturges), sturges)
-            return np.minimum(np.maximum(fd, sqrt / 2), sturges)
-        case "doane" | "stone":
-            raise refusal(f"np.histogram with bins={rule!r}", "Use another estimator, or give the number of bins.")
-    raise ValueError(f"{rule!r} is not a valid estimator for `bins`")
-
-
 def _samples(a: Any) -> Array:
     samples = flattened(as_array(a))
-    if samples.dtype.kind == "c":
-        raise refusal("a histogram of complex numbers", "Take the real part or the magnitude first.")
     return as_array(samples, np.uint8) if samples.dtype.kind == "b" else samples
 
 
-def _extremes(samples: Array) -> tuple[Any, Any]:
-    """The least and the greatest sample, or 0 and 1 where there is none."""
-    if samples.dims == (0,):
-        return 0, 1
-    lowest, highest = (identity(name, samples.native_dtype) for name in ("maximum", "minimum"))
-    empty = as_array(samples.size == 0)
-    return np.where(empty, 0, samples.min(initial=highest)), np.where(empty, 1, samples.max(initial=lowest))
-
-
 def _outer_edges(samples: Array, given: Any) -> list[Any]:
-    first, last = _extremes(samples) if given is None else given
+    first, last = extremes(samples) if given is None else given
     low, high = as_array(first), as_array(last)
     require(np.isfinite(low) & np.isfinite(high) & (low <= high), ValueError, "the range must be finite, and ascend")
     widened = [np.where(low == high, end + margin, end) for end, margin in ((low, -0.5), (high, 0.5))]
@@ -158,15 +105,15 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     samples, edges = _samples(a), histogram_bin_edges(a, bins, range, weights)
     count = total_length((edges.dims[0], -1))
     if not isinstance(bins, str) and as_array(bins).ndim:
-        places, first, last = searchsorted(edges, samples, "right") - 1, edges[:1], edges[-1:]
+        places, inside = searchsorted(edges, samples, "right") - 1, _between(samples, edges[:1], edges[-1:])
     else:
-        places, (first, last) = _even_bins(as_array(samples, edges.dtype), edges), _outer_edges(samples, range)
+        ends = _outer_edges(samples, range)
+        inside = _between(samples, *ends)
+        places = _even_bins(as_array(samples, edges.dtype), edges, inside)
     # The last edge belongs to the last bin, and one more bin takes what lies outside.
-    inside = (samples >= first) & (samples <= last)
     places = np.where(inside, places.clip(0, length(count) - 1), length(count))
     dtype = INT64 if weights is None else as_array(weights).native_dtype
     if weights is not None:
-        require_shape(as_array(weights).dims, as_array(a).dims, "weights should have the same shape as a.")
         weights = as_array(flattened(as_array(weights)), np.result_type(dtype, FLOAT64))
         weights = stretched(weights, samples.dims)
     counts = part(_tally(places, weights, total_length((count, 1))), 0, 0, count).astype(dtype)
@@ -176,11 +123,23 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     return counts, edges
 
 
-def _even_bins(samples: Any, edges: Any) -> Any:
+def _between(samples: Any, first: Any, last: Any) -> Any:
+    return (samples >= first) & (samples <= last)
+
+
+def _even_bins(samples: Any, edges: Any, inside: Any) -> Any:
     """An estimate of each sample's bin, corrected by one where rounding put it across an edge."""
     count = edges.size - 1
-    guess = ((samples - edges[0]) / (edges[-1] - edges[0]) * count).astype(INT64).clip(0, count - 1)
-    return guess - (samples < edges[guess]) + (samples >= edges[guess + 1])
+    guess = ((samples - edges[0]) / (edges[-1] - edges[0]) * count).astype(INT64)
+    if samples.dtype.kind == "c":
+        # NumPy estimates by the projection on the range, but orders by the real part, so it can miss every bin.
+        is_near = (guess >= -count - 1) & (guess <= count)
+        require(is_near | ~inside, IndexError, "a complex sample lies too far from the range")
+        is_before = (guess < 0) | ((guess == 0) & (samples < edges[0]))
+        require(~(is_before & inside), ValueError, "a complex sample lies before the first bin")
+    guess = guess.clip(0, count - 1)
+    guess = guess - (samples < edges[guess])
+    return guess + (samples >= edges[guess + 1])
 
 
 @implements(np.digitize)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ixir.frontend.dtypes import native
 from ixir.frontend.graph import Shape, Value
-from ixir.frontend.numpy.dispatch import as_output
+from ixir.frontend.numpy.outputs import as_output
 from ixir.frontend.numpy.stepwise import applied_at
 from ixir.frontend.numpy.ufuncs import guard_operands, primitive_name
 from ixir.frontend.primitives import broadcast, cast, reshape

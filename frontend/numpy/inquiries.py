@@ -37,7 +37,7 @@ implements(np.isfortran)(lambda a: as_array(a).flags.fnc)
 
 
 @implements(np.shares_memory)
-def shares_memory(a: Any, b: Any, /) -> Any:
+def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> Any:
     x, y = as_array(a), as_array(b)
     first, second = x.cell.root, y.cell.root
     if x.is_scalar or y.is_scalar or (first is not second and not (first.external and second.external)):

@@ -7,14 +7,9 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.dtypes import FLOAT64
-from ixir.frontend.numpy.axes import (
-    gather,
-    require,
-    require_elements,
-    require_shape,
-)
-from ixir.frontend.numpy.dispatch import require_cast
+from ixir.frontend.numpy.axes import gather, require, require_elements, require_shape
 from ixir.frontend.numpy.joining import concatenate
+from ixir.frontend.numpy.outputs import require_cast
 from ixir.frontend.numpy.sorting import argsort, searchsorted
 from ixir.frontend.primitives import apply
 from ixir.frontend.tracing.array import Array
@@ -30,8 +25,11 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
             [None if item is None else side(item) for item in (heights, left, right)] for side in (np.real, np.imag)
         ]
         return Array.result(apply("complex", *(interp(x, xp, f, low, high, period).value for f, low, high in sides)))
-    for item in (points, knots):
-        require_cast(item.dtype, FLOAT64, "safe")
+    if period is None:
+        for item in (points, knots):
+            require_cast(item.dtype, FLOAT64, "safe")
+        if any(end.ndim or end.dtype.kind == "c" for end in (as_array(x) for x in (left, right) if x is not None)):
+            raise TypeError("left and right must be real numbers")
     points, knots, heights = (as_array(item, FLOAT64) for item in (points, knots, heights))
     if knots.ndim != 1:
         raise ValueError("Data points must be 1-D sequences")

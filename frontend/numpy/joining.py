@@ -1,31 +1,19 @@
-"""Joining arrays into one, and splitting one into views."""
+"""Joining arrays into one."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import INT64, native
+from ixir.frontend.dtypes import native
 from ixir.frontend.graph import Dim
-from ixir.frontend.numpy.axes import (
-    as_ndarray,
-    blank,
-    flattened,
-    line,
-    part,
-    replaced,
-    require,
-    require_shape,
-    total_length,
-)
-from ixir.frontend.numpy.creation import c_or_f_order
-from ixir.frontend.numpy.dispatch import as_output, deliver, require_cast
-from ixir.frontend.numpy.shapes import expand_dims, moveaxis
+from ixir.frontend.numpy.axes import as_ndarray, blank, flattened, part, replaced, require_shape, total_length
+from ixir.frontend.numpy.outputs import as_output, deliver, require_cast
+from ixir.frontend.numpy.shapes import expand_dims
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.primitives import broadcast, cast, dim_value
 from ixir.frontend.tracing import extents
@@ -113,7 +101,7 @@ def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     return concatenate(pieces, min(pieces[0].ndim - 1, 1), dtype=dtype, casting=casting)
 
 
-@implements(np.vstack)
+@implements(np.vstack, *filter(None, [vars(np).get("row_stack")]))
 def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     return concatenate([at_least(2, piece) for piece in _pieces(tup)], 0, dtype=dtype, casting=casting)
 
@@ -123,14 +111,14 @@ def dstack(tup: Any) -> Array:
     return concatenate([at_least(3, piece) for piece in _pieces(tup)], 2)
 
 
-def as_columns(a: Any) -> Array:
+def _as_columns(a: Any) -> Array:
     array = at_least(1, a)
     return expand_dims(array, 1) if array.ndim == 1 else array
 
 
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Array:
-    return concatenate([*map(as_columns, _pieces(tup))], 1)
+    return concatenate([*map(_as_columns, _pieces(tup))], 1)
 
 
 @implements(np.append)
@@ -160,97 +148,3 @@ def block(arrays: Any) -> Array:
         return expand_dims(array, tuple(range(ndim - array.ndim)))
 
     return joined(arrays, *depths) if depths != {0} else joined(arrays, 0).copy()
-
-
-@implements(np.insert)
-def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
-    array = as_array(arr) if axis is not None else flattened(as_array(arr))
-    axis = as_axis(axis or 0, array.ndim)
-    size = array.shape[axis]
-    if isinstance(obj, slice) or as_array(obj).dtype == bool:
-        obj = line(array.dims[axis])[obj] if isinstance(obj, slice) else np.flatnonzero(as_array(obj))
-    places = as_array(obj, INT64)
-    require(
-        (-size <= places) & (places <= size), IndexError, f"a position to insert at is out of bounds for axis {axis}"
-    )
-    if places.dims not in ((), (1,)):
-        return _interleaved(array, axis, np.where(places < 0, places + size, places), values)
-    new = as_ndarray(values, array.dtype)
-    new = expand_dims(new, tuple(range(array.ndim - new.ndim)))
-    new = new if places.ndim else moveaxis(new, 0, axis)
-    middle = blank(replaced(array.dims, axis, new.dims[axis]), array.dtype)
-    middle[...] = new
-    before, after = array_split(array, flattened(places), axis)
-    shape = replaced(array.dims, axis, total_length((array.dims[axis], new.dims[axis])))
-    return array.copied(broadcast(concatenate([before, middle, after], axis).value, shape), c_or_f_order(array))
-
-
-def _interleaved(array: Array, axis: int, places: Any, values: Any) -> Array:
-    """The array with a new element before each of several places."""
-    if places.ndim != 1:
-        raise ValueError("index array argument obj to insert must be one dimensional or scalar")
-    size = total_length((array.dims[axis], places.dims[0]))
-    result = blank(replaced(array.dims, axis, size), array.dtype, c_or_f_order(array))
-    order, old, whole = places.argsort(), line(array.dims[axis]), [slice(None)] * axis
-    result[(*whole, places + order.argsort())] = values
-    result[(*whole, old + places[order].searchsorted(old, "right"))] = array
-    return result
-
-
-@implements(np.apply_along_axis)
-def apply_along_axis(func1d: Callable[..., Any], axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Array:
-    """Traces the function once for each line of the array."""
-    axis = as_axis(axis, as_array(arr).ndim)
-    lines = moveaxis(arr, axis, -1)
-    outer = tuple(map(operator.index, lines.shape[:-1]))
-    if 0 in outer:
-        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    result = None
-    for position in np.ndindex(outer):
-        piece = as_array(func1d(lines[position], *args, **kwargs))
-        result = blank((*outer, *piece.dims), piece.dtype) if result is None else result
-        result[position] = piece
-    added = range(len(outer), as_array(result).ndim)
-    return moveaxis(result, added, range(axis, axis + len(added)))
-
-
-@implements(np.array_split)
-def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
-    array = as_array(ary)
-    size = array.shape[axis]
-    if as_array(indices_or_sections).ndim:
-        cuts = [0, *indices_or_sections, None]
-    else:
-        sections = int(indices_or_sections)
-        if sections <= 0:
-            raise ValueError("number sections must be larger than 0.")
-        each, extra = divmod(size, sections)
-        cuts = [place * each + np.minimum(place, extra) for place in range(sections + 1)]
-    whole = [slice(None)] * as_axis(axis, array.ndim)
-    return [array[(*whole, slice(start, stop))] for start, stop in pairwise(cuts)]
-
-
-@implements(np.split)
-def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
-    if not as_array(indices_or_sections).ndim:
-        rest = as_array(ary).shape[axis] % int(indices_or_sections)
-        require(rest == 0, ValueError, "array split does not result in an equal division")
-    return array_split(ary, indices_or_sections, axis)
-
-
-def _splitter(name: str, axis: int, least: int) -> Callable[[Any, Any], list[Array]]:
-    def split_on_axis(ary: Any, indices_or_sections: Any) -> list[Array]:
-        array = as_array(ary)
-        if array.ndim < least:
-            raise ValueError(f"{name} only works on arrays of {least} or more dimensions")
-        return split(array, indices_or_sections, min(axis, array.ndim - 1))
-
-    return split_on_axis
-
-
-implements(np.vsplit)(_splitter("vsplit", axis=0, least=2))
-implements(np.hsplit)(_splitter("hsplit", axis=1, least=1))
-implements(np.dsplit)(_splitter("dsplit", axis=2, least=3))
-
-if hasattr(np, "unstack"):  # NumPy 2.1
-    implements(np.unstack)(lambda x, /, *, axis=0: tuple(moveaxis(x, axis, 0)))

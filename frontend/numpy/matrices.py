@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ixir.frontend.graph import Dim, Shape, Value
+from ixir.frontend.graph import Shape, Value
 from ixir.frontend.numpy.axes import as_ndarray, cycled, flattened, line, part, require_shape, total_length
 from ixir.frontend.numpy.creation import memory_order
+from ixir.frontend.numpy.masks import nonzero
 from ixir.frontend.numpy.reductions import total
-from ixir.frontend.numpy.selection import nonzero
 from ixir.frontend.primitives import apply, broadcast, constant, dim_value, iota, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, as_offset
+from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, as_offset, is_integer
+from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.registry import implements
 
 
@@ -29,6 +32,7 @@ def diagonal_view(array: Array, offset: Any = 0, axis1: Any = 0, axis2: Any = 1)
         raise ValueError("axis1 and axis2 cannot be the same")
     k = dim_value(as_offset(offset))
     skipped = {first: apply("maximum", apply("negative", k), 0), second: apply("maximum", k, 0)}
+    skipped = {axis: apply("minimum", start, dim_value(array.dims[axis])) for axis, start in skipped.items()}
     rows, columns = (apply("subtract", dim_value(array.dims[axis]), start) for axis, start in skipped.items())
     size = extents.extent(rows if rows is columns else apply("minimum", rows, columns))
     for axis, start in skipped.items():
@@ -58,10 +62,11 @@ def diag(v: Any, k: Any = 0) -> Array:
         return diagonal(array, k)
     if array.ndim != 1:
         raise ValueError("Input must be 1- or 2-d.")
-    offset = operator.index(k)
-    size, zero = total_length((array.dims[0], abs(offset))), constant(0, array.native_dtype)
-    result = array.copied(broadcast(zero, (size, size)))
-    block = part(part(result, 0, max(-offset, 0), array.dims[0]), 1, max(offset, 0), array.dims[0])
+    distance, zero = as_dim(abs(k)), constant(0, array.native_dtype)
+    size, offset = total_length((array.dims[0], distance)), dim_value(_fixed_offset(k))
+    result = block = array.copied(broadcast(zero, (size, size)))
+    for axis, start in enumerate((apply("negative", offset), offset)):
+        block = part(block, axis, extents.offset(apply("maximum", start, 0)), array.dims[0])
     block.write(where(_band("equal", block.dims, 0), broadcast(array.value, block.dims), zero))
     return result
 
@@ -71,6 +76,8 @@ implements(np.diagflat)(lambda v, k=0: diag(flattened(as_array(v)), k))
 
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    if isinstance(a, list | tuple):
+        raise AttributeError(f"{a.__class__.__name__!r} object has no attribute 'ndim'")
     array = as_array(a)
     if array.ndim < 2:
         raise ValueError("array must be at least 2-d")
@@ -87,19 +94,29 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
         array.write(cycled(values, array.dims))
 
 
-def _band(comparison: str, shape: Shape, k: Any) -> Value:
+def _band(comparison: str, shape: Shape, k: Offset) -> Value:
     """Compares the number of each element's diagonal, on the last two axes, with `k`."""
     rows, columns = iota(shape, len(shape) - 2), iota(shape, len(shape) - 1)
-    return apply(comparison, apply("subtract", columns, rows), dim_value(as_offset(k)))
+    return apply(comparison, apply("subtract", columns, rows), dim_value(k))
 
 
-def _matrix_shape(rows: Any, columns: Any) -> tuple[Dim, Dim]:
-    return as_dim(rows), as_dim(rows if columns is None else columns)
+def _fixed_offset(k: Any) -> Offset:
+    """An offset that decides a shape, so that it is better specialised on."""
+    offset = as_offset(k)
+    fixed = current().specialise(offset) if isinstance(offset, Value) else None
+    return offset if fixed is None else int(fixed)
+
+
+def _triangle_shape(rows: Any, columns: Any) -> Shape:
+    """NumPy counts with `arange`, so a negative length is 0."""
+    sizes = (rows, rows if columns is None else columns)
+    return tuple(as_dim(np.maximum(size if is_integer(size) else math.ceil(size), 0)) for size in sizes)
 
 
 @implements(np.eye, creates=True)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C") -> Array:
-    return as_array(Array.of(_band("equal", _matrix_shape(N, M), k), memory_order(order, 2)), np.dtype(dtype))
+    shape = as_dim(N), as_dim(N if M is None else M)
+    return as_array(Array.of(_band("equal", shape, as_offset(k)), memory_order(order, 2)), np.dtype(dtype))
 
 
 implements(np.identity, creates=True)(lambda n, dtype=None: eye(n, dtype=dtype))
@@ -107,26 +124,26 @@ implements(np.identity, creates=True)(lambda n, dtype=None: eye(n, dtype=dtype))
 
 @implements(np.tri, creates=True)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
-    return as_array(Array.of(_band("less_equal", _matrix_shape(N, M), k)), np.dtype(dtype))
+    return as_array(Array.of(_band("less_equal", _triangle_shape(N, M), as_offset(k))), np.dtype(dtype))
 
 
 def _triangle(comparison: str, m: Any, k: Any = 0) -> Any:
     array = as_ndarray(m)
     if not array.ndim:
         raise TypeError("a triangle needs an array with axes")
-    mask = Array.of(_band(comparison, (array.dims * 2)[-2:], k))
+    mask = Array.of(_band(comparison, (array.dims * 2)[-2:], as_offset(k)))
     return np.where(mask, array, array.dtype.type(0))
 
 
 def _triangle_indices(comparison: str, n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
-    return nonzero(Array.of(_band(comparison, _matrix_shape(n, m), operator.index(k))))
+    return nonzero(Array.of(_band(comparison, _triangle_shape(n, m), _fixed_offset(k))))
 
 
 def _triangle_indices_from(comparison: str, arr: Any, k: Any = 0) -> tuple[Array, ...]:
     array = as_array(arr)
     if array.ndim != 2:
         raise ValueError("input array must be 2-d")
-    return nonzero(Array.of(_band(comparison, array.dims, operator.index(k))))
+    return nonzero(Array.of(_band(comparison, array.dims, _fixed_offset(k))))
 
 
 for _side, _comparison in (("tril", "less_equal"), ("triu", "greater_equal")):
@@ -147,7 +164,7 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Array:
 
 @implements(np.diag_indices, creates=True)
 def diag_indices(n: Any, ndim: Any = 2) -> tuple[Array, ...]:
-    return (line(as_dim(n)),) * operator.index(ndim)
+    return (line(_triangle_shape(n, 0)[0]),) * operator.index(ndim)
 
 
 @implements(np.diag_indices_from)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.numpy.axes import require
-from ixir.frontend.numpy.dispatch import deliver
+from ixir.frontend.numpy.outputs import deliver
 from ixir.frontend.numpy.reductions import extreme
 from ixir.frontend.numpy.statistics import mean, root, var
 from ixir.frontend.tracing.convert import as_array

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""The products that are not ufuncs: `dot`, `tensordot`, `cross` and their kin."""
 
 from __future__ import annotations
 
@@ -9,49 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, native
+from ixir.frontend.dtypes import DType, native
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import Value
-from ixir.frontend.numpy.axes import as_ndarray, flattened
-from ixir.frontend.numpy.dispatch import as_output, deliver
-from ixir.frontend.numpy.joining import stack
+from ixir.frontend.numpy.axes import as_ndarray, flattened, require
+from ixir.frontend.numpy.joining import concatenate, stack
+from ixir.frontend.numpy.matmul import matmul, matrix_product
+from ixir.frontend.numpy.outputs import as_output, deliver
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis, reshaped
-from ixir.frontend.primitives import Dot, apply, broadcast, cast, iota, reshape, transpose
+from ixir.frontend.primitives import apply, cast, iota, reshape, transpose
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_sequence, is_integer
-from ixir.frontend.tracing.order import iteration_order
 from ixir.frontend.tracing.registry import implements
-
-
-def matrix_product(a: Value, b: Value, dtype: DType) -> Value:
-    """`[..., m, k] @ [..., k, n]` in a dtype, with the leading axes broadcast."""
-    message = "matmul: the inner dimensions differ: size {} is different from {}"
-    extents.require_equal(a.shape[-1], b.shape[-2], ValueError, message)
-    batch = extents.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    inner = b.shape[-2] if isinstance(b.shape[-2], int) else a.shape[-1]
-    working = {FLOAT16: FLOAT32, BOOL: INT64}.get(dtype, dtype)
-    a = broadcast(cast(cast(a, dtype), working), (*batch, a.shape[-2], inner))
-    b = broadcast(cast(cast(b, dtype), working), (*batch, inner, b.shape[-1]))
-    return cast(emit(Dot(), a, b), dtype)
-
-
-@implements(np.matmul)
-def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
-    arrays = as_array(x1), as_array(x2)
-    a, b = (array.value for array in arrays)
-    if not (a.ndim and b.ndim):
-        raise ValueError("matmul: an operand does not have enough dimensions")
-    signature = (None, None, None if dtype is None else np.dtype(dtype))
-    loop = native(np.matmul.resolve_dtypes((a.dtype, b.dtype, None), signature=signature, casting=casting)[2])
-    rows = reshape(a, (1, *a.shape)) if a.ndim == 1 else a
-    columns = reshape(b, (*b.shape, 1)) if b.ndim == 1 else b
-    product = matrix_product(rows, columns, loop)
-    *batch, m, n = product.shape
-    shape = (*batch, *[m] * (a.ndim > 1), *[n] * (b.ndim > 1))
-    outer = iteration_order(len(batch), [(array.dims[:-2], array.steps[:-2]) for array in arrays])
-    return deliver(Array.result(reshape(product, shape), (*outer, *range(len(batch), len(shape)))), out, casting)
+from ixir.frontend.tracing.reshaping import is_unbroken
 
 
 def contracted(a: Value, b: Value, a_axes: Sequence[int], b_axes: Sequence[int], dtype: DType, batch: int = 0) -> Value:
@@ -76,11 +47,18 @@ def _product(a: Array, b: Array, a_axes: Sequence[int], b_axes: Sequence[int]) -
 @implements(np.dot, method="dot")
 def dot(a: Any, b: Any, out: Any = None) -> Array:
     x, y = as_array(a), as_array(b)
-    result: Array = Array.result(_product(x, y, [x.ndim - 1], [max(y.ndim - 2, 0)])) if x.ndim and y.ndim else x * y
-    if result.ndim == 2 and result.dtype.char in "fdFD":
-        result = Array.of(result.value)  # BLAS gives C order, even for a product with a scalar
-    if out is not None and not (as_output(out).dtype == result.dtype and out.flags.c_contiguous):
-        raise ValueError("output array is not acceptable (must have the right datatype and be a C-Array)")
+    if x.ndim and y.ndim:
+        result = Array.result(_product(x, y, [x.ndim - 1], [max(y.ndim - 2, 0)]))
+    elif np.result_type(x.dtype, y.dtype).char not in "fdFD" or x.ndim + y.ndim > 2:
+        return as_array(np.multiply(x, y, out))
+    else:
+        # BLAS adds the multiple to zeros in C order, and skips a factor of zero.
+        product, factor = x * y, y if x.ndim else x
+        is_long = as_array(product.size > 1)
+        result = Array.result(as_array(np.where(is_long, np.where(factor == 0, 0, product + 0), product)).value)
+    if out is not None:
+        fits = Array.result(is_unbroken(as_output(out))) & (out.dtype == result.dtype)
+        require(fits, ValueError, "output array is not acceptable (must have the right datatype and be a C-Array)")
     delivered = deliver(result, out)
     return delivered if result.ndim else result
 
@@ -111,13 +89,6 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     return Array.of(_product(x, y, first, second))
 
 
-@implements(np.vecdot)
-def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = -1, dtype: Any = None) -> Array:
-    a, b = (moveaxis(x, axis, -1) for x in (x1, x2))
-    product = matmul(a.conj()[..., None, :], b[..., None], dtype=dtype)
-    return deliver(Array.result(product[..., 0, 0].value), out)
-
-
 @implements(np.kron)
 def kron(a: Any, b: Any) -> Any:
     x, y = as_array(a), as_array(b)
@@ -138,8 +109,7 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
         raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
     if x.dims[-1] == y.dims[-1] == 2:
         return as_ndarray(x[..., 0] * y[..., 1] - x[..., 1] * y[..., 0])
-    if x.dims[-1] != y.dims[-1]:
-        raise refusal("np.cross of a 2-D and a 3-D vector", "Give the shorter one a third component of 0.")
+    x, y = (z if z.dims[-1] == 3 else concatenate([z, np.zeros_like(z[..., :1])], -1) for z in (x, y))
     parts = [x[..., i] * y[..., j] - x[..., j] * y[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return moveaxis(Array.of(stack(parts, -1).value), -1, axisc)
 
@@ -169,10 +139,4 @@ def matrix_power(a: Any, n: Any) -> Array:
     return result
 
 
-if hasattr(np, "matvec"):  # NumPy 2.2
-    implements(vars(np)["matvec"])(lambda x1, x2, /: matmul(x1, as_array(x2)[..., None])[..., 0])
-    implements(vars(np)["vecmat"])(lambda x1, x2, /: matmul(as_array(x1).conj()[..., None, :], x2)[..., 0, :])
-
-implements(np.linalg.matmul)(lambda x1, x2, /: matmul(x1, x2))
-implements(np.linalg.vecdot)(lambda x1, x2, /, *, axis=-1: vecdot(x1, x2, axis=axis))
 implements(np.linalg.tensordot)(lambda x1, x2, /, *, axes=2: tensordot(x1, x2, axes))

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import INT64
-from ixir.frontend.errors import refusal
+from ixir.frontend.dtypes import FLOAT64, INT64
 from ixir.frontend.graph import capacity
-from ixir.frontend.numpy.axes import blank, line, require
-from ixir.frontend.numpy.dispatch import deliver
+from ixir.frontend.numpy.axes import blank, line, require, stretched
+from ixir.frontend.numpy.outputs import deliver
+from ixir.frontend.numpy.selection import take_along_axis
 from ixir.frontend.numpy.shapes import reshaped
-from ixir.frontend.numpy.sorting import sort
+from ixir.frontend.numpy.sorting import argsort, sort
+from ixir.frontend.numpy.statistics import spread_weights
 from ixir.frontend.numpy.ufuncs import as_operand
 from ixir.frontend.primitives import reshape
 from ixir.frontend.tracing import extents
@@ -22,7 +23,14 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes
 from ixir.frontend.tracing.registry import implements
 
-_METHODS = ("linear", "lower", "higher", "nearest", "midpoint")
+# Hyndman and Fan's alpha and beta, which place the sample's points in its distribution.
+_POSITIONS = {
+    "interpolated_inverted_cdf": (0, 1),
+    "hazen": (0.5, 0.5),
+    "weibull": (0, 0),
+    "median_unbiased": (1 / 3, 1 / 3),
+    "normal_unbiased": (3 / 8, 3 / 8),
+}
 
 
 class _Ranking:
@@ -31,14 +39,28 @@ class _Ranking:
     def __init__(self, a: Any, axis: Any, skips_nan: bool) -> None:
         self._array = array = as_array(a)
         self._axes = tuple(range(array.ndim)) if axis is None else as_axes(axis, array.ndim)
-        kept = [place for place in range(array.ndim) if place not in self._axes]
-        size = extents.size(array.dims[place] for place in self._axes)
-        self.shape = tuple(array.dims[place] for place in kept)
-        self._rows = sort(reshaped(array.transpose([*kept, *self._axes]), (*self.shape, size)))
+        self._kept = [place for place in range(array.ndim) if place not in self._axes]
+        self.shape = tuple(array.dims[place] for place in self._kept)
+        self._rows = sort(self._as_rows(array))
         self._skips_nan = skips_nan
         self.count: Any = as_array(self._rows.shape[-1])
         if skips_nan:
             self.count = (self._rows == self._rows).sum(-1)
+
+    def _as_rows(self, array: Array) -> Array:
+        size = extents.size(array.dims[place] for place in self._axes)
+        return reshaped(array.transpose([*self._kept, *self._axes]), (*self.shape, size))
+
+    def weighted_rank(self, fractions: Any, weights: Array) -> Any:
+        """The rank of the first element at which the weights so far reach each fraction of them all."""
+        order = argsort(self._as_rows(self._array))
+        rows = take_along_axis(self._as_rows(stretched(weights, self._array.dims)), order, -1)
+        running = (np.where(self._rows == self._rows, rows, 0) if self._skips_nan else rows).cumsum(-1, FLOAT64)
+        shares = running / running[..., -1:]
+        is_sound = (shares[..., -1] == 1) | (self.count == 0)
+        require(is_sound, ValueError, "Weights included NaN, inf or were all zero.")
+        shares = shares.astype(fractions.dtype) if fractions.dtype.kind == "f" else shares
+        return ((shares < fractions[..., None]) | (shares == 0)).sum(-1)
 
     def at(self, rank: Any) -> Any:
         """The elements of some ranks, which broadcast with the results. An empty row gives any value."""
@@ -50,7 +72,7 @@ class _Ranking:
         points = {axis: index.value for axis, index in enumerate((*lines, inside))}
         return Array.result(Access(self._rows.cell, self._rows.layout, Picks(points, shape)).read())
 
-    def finished(self, result: Any, out: Any, keepdims: bool) -> Array:
+    def finished(self, result: Any, out: Any, keepdims: bool, *, is_weighted: bool = False) -> Array:
         if self._array.dtype.kind in "fc" and not self._skips_nan:
             last = self.at(self.count - 1)
             result = np.where(last != last, last, result)
@@ -61,7 +83,7 @@ class _Ranking:
             own = (1 if axis in self._axes else dim for axis, dim in enumerate(self._array.dims))
             shape = (*shape[: len(shape) - len(self.shape)], *own)
         # NumPy's NaN-skipping forms go row by row, so the quantiles of a row lie together.
-        lead = result.ndim - len(self.shape) if self._skips_nan else 0
+        lead = result.ndim - len(self.shape) if self._skips_nan and not is_weighted else 0
         order = (*range(lead, len(shape)), *range(lead))
         return deliver(Array.result(reshape(result.value, shape), order), out, "unsafe")
 
@@ -86,28 +108,58 @@ def _quantile(
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
+    *,
+    weights: Any = None,
 ) -> Array:
     dtype, weak = as_array(a).dtype, not isinstance(as_operand(q), Array)
     if dtype.kind == "c":
         raise TypeError("a must be an array of real numbers")
-    if method not in _METHODS:
-        raise refusal(f"the quantile method {method!r}", f"Use one of {', '.join(_METHODS)}.")
     ranking = _Ranking(a, axis, skips_nan)
     fractions = as_array(q) / whole if whole != 1 else as_array(q)
     require((fractions >= 0) & (fractions <= 1), ValueError, f"q must be in the range [0, {whole}]")
     require(skips_nan or ranking.count > 0, IndexError, "cannot take a quantile of no elements")
     fractions = fractions[(..., *[None] * len(ranking.shape))]
-    rank = (ranking.count - 1).astype(fractions.dtype) * fractions
-    if method in ("lower", "higher", "nearest") or (method == "linear" and rank.dtype.kind != "f"):
-        rounding = {"lower": np.floor, "higher": np.ceil}.get(method, np.rint)
-        return ranking.finished(ranking.at(rounding(rank)), out, keepdims)
-    low, high = ranking.at(np.floor(rank)), ranking.at(np.floor(rank) + 1)
-    share = rank - np.floor(rank)
-    share = np.where(share == 0, share, 0.5) if method == "midpoint" else share
+    if weights is not None:
+        if method != "inverted_cdf":
+            raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
+        weights = spread_weights(as_array(weights), as_array(a), axis)
+        require(~(weights < 0), ValueError, "Weights must be non-negative.")
+        return ranking.finished(ranking.at(ranking.weighted_rank(fractions, weights)), out, keepdims, is_weighted=True)
+    rank, share = _place(method, ranking.count.astype(fractions.dtype), fractions)
+    if share is None:
+        return ranking.finished(ranking.at(rank), out, keepdims)
+    low, high = ranking.at(rank), ranking.at(rank + 1)
     rest, gap = 1 - share, high - low
-    if weak and dtype.kind == "f":
-        share, rest = share.astype(dtype), rest.astype(dtype)
+    if weak:
+        share, rest = (x.astype(np.result_type(dtype, 1.0)) for x in (share, rest))
     return ranking.finished(np.where(share < 0.5, low + gap * share, high - gap * rest), out, keepdims)
+
+
+def _place(method: str, count: Any, q: Any) -> tuple[Any, Any]:
+    """The rank of a quantile, and how far it lies toward the next, or None where the method takes an element."""
+    match method:
+        case "lower" | "higher" | "nearest":
+            return {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}[method]((count - 1) * q), None
+        case "inverted_cdf":
+            return np.ceil(count * q - 1), None
+        case "closest_observation":
+            rank = count * q - 1 - 0.5
+            return np.floor(rank) + (rank % 2 != 1), None
+        case "linear" if q.dtype.kind != "f":
+            return (count - 1) * q, None
+        case "linear" | "midpoint":
+            rank = (count - 1) * q
+        case "averaged_inverted_cdf":
+            rank = count * q - 1
+        case _ if method in _POSITIONS:
+            alpha, beta = _POSITIONS[method]
+            rank = count * q + (alpha + q * (1 - alpha - beta)) - 1
+        case _:
+            raise ValueError(f"{method!r} is not a valid method")
+    share = rank - np.floor(rank)
+    if method in ("midpoint", "averaged_inverted_cdf"):
+        share = ((share != 0).astype(share.dtype) + (method != "midpoint")) / 2
+    return np.floor(rank), share
 
 
 for _prefix in ("", "nan"):

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType, native
+from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, native
 from ixir.frontend.graph import Value, bound
 from ixir.frontend.numpy import stepwise
-from ixir.frontend.numpy.axes import flattened, gather, replaced, require, require_elements, stretched
-from ixir.frontend.numpy.dispatch import UNSET, as_output, deliver, deliver_as_is
+from ixir.frontend.numpy.axes import along, gather, replaced, require, require_elements, stretched
+from ixir.frontend.numpy.dispatch import UNSET
+from ixir.frontend.numpy.outputs import as_output, deliver, deliver_as_is
 from ixir.frontend.numpy.ufuncs import as_mask, primitive_name
 from ixir.frontend.primitives import Reduce, Scan, apply, broadcast, cast, constant, iota, reshape, transpose
 from ixir.frontend.primitives import where as select
@@ -21,7 +22,7 @@ from ixir.frontend.primitives.reduction import identity
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import known
-from ixir.frontend.tracing.convert import as_array, as_axes, as_axis, is_integer
+from ixir.frontend.tracing.convert import as_array, as_axes, is_integer
 from ixir.frontend.tracing.order import iteration_order
 from ixir.frontend.tracing.registry import implements
 
@@ -138,7 +139,10 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
         raise ValueError("the indices of reduceat must have one axis")
     inside = (starts >= 0) & (starts < array.shape[axis])
     require(inside, IndexError, f"an index of {ufunc.__name__}.reduceat is out of bounds")
-    elements = Array.of(cast(cast(array.value, loop), FLOAT32 if loop == FLOAT16 else loop))
+    wide = FLOAT32 if loop == FLOAT16 else loop
+    if ufunc is np.add and loop.kind in "fc":
+        wide = np.result_type(loop, FLOAT64)  # as precise as NumPy's pairwise sum, where there is a wider dtype
+    elements = Array.of(cast(cast(array.value, loop), wide))
     value = stepwise.segments_reduced(ufunc, elements, axis, starts, gather(elements, axis, starts.value))
     return deliver(Array.of(cast(value, loop), array.order), out, "unsafe")
 
@@ -185,12 +189,20 @@ def _truth(
     return reduce(ufunc, a, axis, BOOL, out, keepdims, UNSET, where)
 
 
+def _truth_method(
+    ufunc: np.ufunc, a: Array, /, axis: Any = None, dtype: Any = None, *args: Any, **kwargs: Any
+) -> Array:
+    """Unlike the function, the method takes a dtype before `out`."""
+    return reduce(ufunc, a, axis, BOOL if dtype is None else dtype, *args, **kwargs)
+
+
 total = implements(np.sum, method="sum")(partial(_total, np.add))
 implements(np.prod, method="prod")(partial(_total, np.multiply))
 implements(np.max, np.amax, method="max")(partial(extreme, np.maximum))
 implements(np.min, np.amin, method="min")(partial(extreme, np.minimum))
-implements(np.any, method="any")(partial(_truth, np.logical_or))
-implements(np.all, method="all")(partial(_truth, np.logical_and))
+for _function, _ufunc in ((np.any, np.logical_or), (np.all, np.logical_and)):
+    implements(_function)(partial(_truth, _ufunc))
+    implements(method=_function.__name__)(partial(_truth_method, _ufunc))
 
 
 @implements(np.count_nonzero)
@@ -207,8 +219,7 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
 def _position_of(ufunc: np.ufunc, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Array:
     """The first position that holds the extreme, or a NaN."""
     whole = as_array(a)
-    array = flattened(whole) if axis is None or not whole.ndim else whole
-    place = as_axis(axis or 0, array.ndim)
+    array, place = along(whole, axis)
     require_elements([array.dims[place]], f"attempt to get arg{ufunc.__name__[:3]} of an empty sequence")
     x, last = array.value, bound(array.dims[place]) - 1
     found = apply("equal", x, broadcast(reduce(ufunc, array, place, keepdims=True).value, x.shape))
@@ -228,8 +239,7 @@ implements(np.argmin, method="argmin")(partial(_position_of, np.minimum))
 
 
 def _running(ufunc: np.ufunc, /, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
-    array = as_array(a)
-    return accumulate(ufunc, flattened(array) if axis is None or not array.ndim else array, axis or 0, dtype, out)
+    return accumulate(ufunc, *along(a, axis), dtype, out)
 
 
 implements(np.cumsum, method="cumsum")(partial(_running, np.add))

@@ -1,4 +1,4 @@
-"""Reading and writing chosen elements: `take`, `put`, `nonzero` and their kin."""
+"""Reading and writing at given positions: `take`, `put`, `choose` and their kin."""
 
 from __future__ import annotations
 
@@ -7,29 +7,18 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend import primitives
-from ixir.frontend.dtypes import BOOL, INT64
-from ixir.frontend.graph import Dim, Value, capacity
-from ixir.frontend.numpy.axes import (
-    as_ndarray,
-    cycled,
-    flattened,
-    gather,
-    line,
-    part,
-    require,
-    require_elements,
-    stretched,
-)
-from ixir.frontend.numpy.creation import c_or_f_order, full_like, has_order
-from ixir.frontend.numpy.dispatch import as_output, deliver, deliver_as_is, require_cast
-from ixir.frontend.numpy.indexing import fitted
-from ixir.frontend.numpy.ufuncs import as_mask, as_operand, operand_value, promoted
-from ixir.frontend.primitives import apply, broadcast, cast, dim_value, iota, reshape
+from ixir.frontend.dtypes import INT64
+from ixir.frontend.graph import Dim, Value
+from ixir.frontend.numpy.axes import along, cycled, flattened, gather, line, part, require, require_elements
+from ixir.frontend.numpy.outputs import as_output, deliver, deliver_as_is, require_cast
+from ixir.frontend.numpy.ufuncs import as_operand, operand_value, promoted
+from ixir.frontend.primitives import apply, broadcast, cast, dim_value
 from ixir.frontend.tracing import extents, keys
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis
-from ixir.frontend.tracing.numbers import kind_of, length
+from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.registry import implements
+from ixir.frontend.tracing.reshaping import is_unbroken
 
 
 def as_indices(indices: Any, casting: Any = "same_kind") -> Array:
@@ -41,24 +30,16 @@ def as_indices(indices: Any, casting: Any = "same_kind") -> Array:
     return array if array.dtype.kind in "iu" else as_array(array, INT64)
 
 
-def brought_in_range(indices: Value, size: Dim, mode: str) -> Value:
+def brought_in_range(indices: Value, size: Dim, mode: Any) -> Value:
     """Positions under the mode "wrap" or "clip". The mode "raise" leaves them to be checked."""
     match mode:
-        case "raise":
+        case "raise" | 2 | None:
             return indices
-        case "wrap":
+        case "wrap" | 1:
             return apply("remainder", cast(indices, INT64), dim_value(size))
-        case "clip":
+        case "clip" | 0:
             return apply("maximum", apply("minimum", cast(indices, INT64), apply("subtract", dim_value(size), 1)), 0)
     raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
-
-
-def along(a: Any, axis: Any) -> tuple[Array, int]:
-    """An array and an axis of it, for the functions that flatten when given none."""
-    array = as_array(a)
-    if axis is None or not array.ndim:
-        array = flattened(array)
-    return array, as_axis(0 if axis is None else axis, array.ndim)
 
 
 @implements(np.take, method="take")
@@ -81,7 +62,10 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     target = as_output(a)
     positions = flattened(as_indices(ind, "safe")).value
-    put_flat(target, brought_in_range(positions, extents.size(target.dims), mode), v)
+    size = extents.size(target.dims)
+    is_possible = (length(size) > 0) | (length(positions.shape[0]) == 0)
+    require(is_possible, IndexError, "cannot replace elements of an empty array")
+    put_flat(target, brought_in_range(positions, size, mode), v)
 
 
 @implements(method="put")
@@ -127,7 +111,8 @@ def _key_along(array: Array, indices: Any, axis: int) -> tuple[Array, ...]:
 
 @implements(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
-    array, axis = along(arr, axis)
+    array = flattened(as_array(arr)) if axis is None else as_array(arr)
+    axis = as_axis(0 if axis is None else axis, array.ndim)
     return array[_key_along(array, indices, axis)]
 
 
@@ -136,8 +121,7 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     target = as_output(arr)
     if axis is None:
         # NumPy writes to `np.asarray(arr.flat)`, which is read-only unless it is a view.
-        if not has_order(target, "C"):
-            raise ValueError("assignment destination is read-only")
+        require(Array.result(is_unbroken(target)), ValueError, "assignment destination is read-only")
         target, axis = target.ravel(), 0
     target[_key_along(target, indices, as_axis(axis, target.ndim))] = values
 
@@ -145,7 +129,7 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 @implements(np.choose)
 def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Array:
     selector = as_indices(a, "safe")
-    table = choices if isinstance(choices, Array) else None
+    table = choices if isinstance(choices, Array) and choices.ndim else None
     options = [] if table is not None else [as_operand(choice) for choice in choices]
     count = len(options) if table is None else table.dims[0]
     require_elements([count], "0-length sequence.")
@@ -167,132 +151,3 @@ def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Array:
 @implements(method="choose")
 def choose_method(a: Array, *choices: Any, out: Any = None, mode: str = "raise") -> Array:
     return choose(a, choices[0] if len(choices) == 1 else choices, out, mode)
-
-
-@implements(np.select)
-def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
-    if len(condlist) != len(choicelist):
-        raise ValueError("list of cases must be same length as list of conditions")
-    if not len(condlist):
-        raise ValueError("select with an empty condition list is not possible")
-    conditions, choices = [*map(as_array, condlist)], [*map(as_operand, (*choicelist, default))]
-    if any(condition.dtype != BOOL for condition in conditions):
-        raise TypeError("invalid entry in condlist: should be boolean ndarray")
-    shape = extents.broadcast_shapes(*(item.dims for item in conditions + choices if isinstance(item, Array)))
-    *values, result = (operand_value(as_array(choice), promoted(*choices), shape) for choice in choices)
-    for condition, value in zip(conditions[::-1], values[::-1]):
-        result = primitives.where(operand_value(condition, BOOL, shape), value, result)
-    return Array.of(broadcast(result, shape))
-
-
-@implements(np.piecewise)
-def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Array:
-    array, conditions = as_ndarray(x), as_array(condlist, BOOL)
-    masks = list(conditions) if conditions.ndim > min(array.ndim, 1) else [conditions]
-    if len(funclist) == len(masks) + 1:
-        masks.append(~as_array(masks).any(0))
-    if len(funclist) != len(masks):
-        raise ValueError("piecewise needs as many functions as conditions, or one more")
-    result = full_like(array, 0)
-    for mask, piece in zip(masks, funclist):
-        result[mask] = piece(array[mask], *args, **kwargs) if callable(piece) else piece
-    return result
-
-
-@implements(np.copyto)
-def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    target = as_output(dst)
-    if kind := kind_of(src):
-        np.copyto(np.empty(0, target.dtype), kind(), casting)
-    else:
-        require_cast(as_array(src).dtype, target.dtype, casting)
-    value = fitted(as_array(src if kind else as_array(src), target.dtype).value, target.dims)
-    if where is not True:
-        value = primitives.where(fitted(as_mask(where).value, target.dims), value, target.value)
-    target.write(value)
-
-
-def _masked_write(a: Any, mask: Any, values: Any) -> tuple[Array, Value, Array]:
-    """The arguments of `putmask` and `place`: the target, the mask in its shape, and a line of values."""
-    target, chosen = as_output(a), as_array(mask, BOOL)
-    size = extents.size(target.dims)
-    extents.require_equal(extents.size(chosen.dims), size, ValueError, "mask and data must be the same size")
-    if isinstance(values, Array | np.ndarray) and as_array(values).real_type is np.ndarray:
-        require_cast(values.dtype, target.dtype, "safe")
-    flat = stretched(flattened(chosen), (size,))
-    return target, reshape(flat.value, target.dims), flattened(as_array(values, target.dtype))
-
-
-@implements(np.putmask)
-def putmask(a: Any, /, mask: Any, values: Any) -> None:
-    target, chosen, new = _masked_write(a, mask, values)
-    if capacity(new.dims):
-        chosen = apply("logical_and", chosen, apply("greater", dim_value(new.dims[0]), 0))
-        target.write(primitives.where(chosen, cycled(new, target.dims), target.value))
-
-
-@implements(np.place)
-def place(arr: Any, mask: Any, vals: Any) -> None:
-    target, chosen, new = _masked_write(arr, mask, vals)
-    require(~Array.of(chosen) | (new.size > 0), ValueError, "Cannot insert from an empty array!")
-    if capacity(new.dims):
-        ranks = (Array.of(chosen).cumsum() - 1) % new.size
-        target.write(primitives.where(chosen, reshape(gather(new, 0, ranks.value), target.dims), target.value))
-
-
-@implements(np.nonzero, method="nonzero")
-def nonzero(a: Any) -> tuple[Array, ...]:
-    array = as_array(a)
-    if not array.ndim:
-        raise ValueError("Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero() instead.")
-    return tuple(map(Array.of, keys.nonzero(cast(array.value, BOOL))))
-
-
-@implements(np.flatnonzero)
-def flatnonzero(a: Any) -> Array:
-    return nonzero(flattened(as_array(a)))[0]
-
-
-@implements(np.argwhere)
-def argwhere(a: Any) -> Any:
-    array = as_ndarray(a)
-    return np.transpose(as_array(nonzero(array))) if array.ndim else argwhere(array[None])[:, :0]
-
-
-@implements(np.compress)
-def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array:
-    mask = as_array(condition, BOOL)
-    if mask.ndim != 1:
-        raise ValueError("condition must be a 1-d array")
-    array, axis = along(a, axis)
-    if mask.dims[0] != array.dims[axis]:
-        return take(array, flatnonzero(mask), axis, out)
-    return deliver_as_is(array.copied(array[(*[slice(None)] * axis, mask)].value), out)
-
-
-@implements(method="compress")
-def compress_method(a: Array, condition: Any, axis: Any = None, out: Any = None) -> Array:
-    return compress(condition, a, axis, out)
-
-
-@implements(np.extract)
-def extract(condition: Any, arr: Any) -> Array:
-    return compress(flattened(as_array(condition)), arr)
-
-
-@implements(np.delete)
-def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
-    array, axis = along(arr, axis)
-    dim = array.dims[axis]
-    key = obj if isinstance(obj, slice) else as_array(obj)
-    if isinstance(key, Array) and key.dtype == BOOL and key.dims != (dim,):
-        raise ValueError(f"boolean array argument obj to delete must be one dimensional and match axis {axis}")
-    if isinstance(key, Array) and key.dtype.kind in "iu" and all(size == 1 for size in key.dims):
-        gone = keys.position(flattened(key)[0], dim, axis)
-        rest = iota((extents.extent(apply("subtract", dim_value(dim), 1)),))
-        kept = apply("add", rest, cast(apply("greater_equal", rest, dim_value(gone)), INT64))
-        return array.copied(gather(array, axis, kept), c_or_f_order(array))
-    keep = Array.of(broadcast(primitives.constant(True), (dim,)))
-    keep[obj] = False
-    result: Array = array[(*[slice(None)] * axis, keep)]
-    return array.copied(result.value, c_or_f_order(array)) if isinstance(obj, slice) else result

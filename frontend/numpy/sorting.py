@@ -1,4 +1,4 @@
-"""Sorting, and the searches and set operations built on it."""
+"""Sorting, and searching what is sorted."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ import numpy as np
 
 from ixir.frontend.builder import emit
 from ixir.frontend.dtypes import BOOL, INT64, native
-from ixir.frontend.graph import Value, bound, capacity
-from ixir.frontend.numpy.axes import as_ndarray, blank, flattened, gather, line, require, require_shape
-from ixir.frontend.numpy.selection import along, as_indices, flatnonzero, take, take_along_axis
-from ixir.frontend.primitives import Sort, apply, broadcast, cast, constant, dim_value, iota, reshape, transpose, where
+from ixir.frontend.graph import Value, bound
+from ixir.frontend.numpy.axes import along, gather, require, require_shape
+from ixir.frontend.numpy.selection import take, take_along_axis
+from ixir.frontend.primitives import Sort, apply, broadcast, cast, constant, dim_value, reshape, transpose, where
 from ixir.frontend.primitives.movement import inverse
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis
@@ -96,7 +96,9 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
     if table.ndim != 1:
         raise ValueError("searchsorted needs a 1-D array to search")
     if sorter is not None:
-        order = as_indices(as_array(sorter))
+        order = as_array(sorter)
+        if order.dtype.kind not in "iu":
+            raise TypeError("sorter must only contain integers")
         require_shape(order.dims, table.dims, "sorter.size must equal a.size")
         require((order >= 0) & (order < table.size), ValueError, "Sorter index out of range.")
         table = take(table, order)
@@ -115,95 +117,3 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
     if size != 0:
         low = apply("minimum", apply("add", low, cast(is_passed(low), INT64)), dim_value(size))
     return Array.result(broadcast(low, wanted.dims))
-
-
-@implements(np.unique)
-def unique(
-    ar: Any,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    axis: Any = None,
-    *,
-    equal_nan: bool = True,
-    sorted: bool = True,
-) -> Any:
-    whole = as_array(ar)
-    array, place = along(whole, axis)
-    if array.ndim == 1:
-        order = argsort(array) if return_index or return_inverse else None
-        ordered = sort(array) if order is None else array.copied(gather(array, 0, order.value))
-    else:
-        order = lexsort(array.swapaxes(0, place).reshape(array.shape[place], -1).T[::-1])
-        ordered = take(array, order, place)
-    is_first = _differs_from_previous(ordered, place, equal_nan=bool(equal_nan) and array.ndim == 1)
-    firsts = flatnonzero(is_first)
-    results: list[Any] = [
-        array.copied(gather(ordered, place, firsts.value), (place, *(a for a in range(array.ndim) if a != place)))
-    ]
-    if return_index and order is not None:
-        results.append(Array.of(gather(order, 0, firsts.value)))
-    if return_inverse and order is not None:
-        ranks = blank(order.dims, INT64)
-        ranks[order] = is_first.cumsum() - 1
-        results.append(Array.of(reshape(ranks.value, whole.dims)) if axis is None else ranks)
-    if return_counts:
-        following = line(firsts.dims[0]) + 1
-        ends = Array.of(gather(firsts, 0, (following % firsts.size).value))
-        results.append(np.where(following < firsts.size, ends, is_first.size) - firsts)
-    return results[0] if len(results) == 1 else tuple(results)
-
-
-def _differs_from_previous(ordered: Array, axis: int, *, equal_nan: bool) -> Any:
-    positions = line(ordered.dims[axis])
-    previous = Array.of(gather(ordered, axis, apply("maximum", apply("subtract", iota(positions.dims), 1), 0)))
-    differs: Any = ordered != previous
-    if equal_nan and ordered.dtype.kind in "fc":
-        differs &= previous == previous
-    return differs.any(tuple(a for a in range(ordered.ndim) if a != axis)) | (positions == 0)
-
-
-def _register_unique(function: Any, *flags: bool) -> None:
-    result_type = type(function([0]))
-    implements(function)(lambda x, /: result_type(*unique(x, *flags, equal_nan=False)))
-
-
-_register_unique(np.unique_all, True, True, True)
-_register_unique(np.unique_inverse, False, True, False)
-_register_unique(np.unique_counts, False, False, True)
-implements(np.unique_values)(lambda x, /: unique(x, equal_nan=False))
-
-_FEW_CANDIDATES = 32
-
-
-@implements(np.isin)
-def isin(
-    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
-) -> Any:
-    wanted, candidates = as_ndarray(element), flattened(as_array(test_elements))
-    found: Any
-    if capacity(candidates.dims) <= _FEW_CANDIDATES:
-        found = (wanted[..., None] == candidates).any(-1)
-    else:
-        table = sort(candidates)
-        place = searchsorted(table, wanted)
-        nearest = apply("minimum", place.value, apply("subtract", dim_value(table.dims[0]), 1))
-        found = (place < table.size) & (Array.of(gather(table, 0, nearest)) == wanted)
-    return Array.of((found ^ invert).value)
-
-
-@implements(np.union1d)
-def union1d(ar1: Any, ar2: Any) -> Any:
-    return unique(np.concatenate((as_array(ar1), as_array(ar2)), axis=None))
-
-
-@implements(np.intersect1d)
-def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
-    first, second = unique(ar1), as_array(ar2)
-    return first[isin(first, second)].astype(np.result_type(first.dtype, second.dtype))
-
-
-@implements(np.setdiff1d)
-def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
-    first = flattened(as_array(ar1)) if assume_unique else unique(ar1)
-    return first[isin(first, ar2, invert=True)]

@@ -1,4 +1,4 @@
-"""Means, spreads and norms."""
+"""Means, spreads and covariances."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.dtypes import FLOAT16, FLOAT32, FLOAT64
-from ixir.frontend.errors import refusal
 from ixir.frontend.numpy.axes import require, require_shape
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.joining import at_least, concatenate
@@ -18,7 +17,6 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes
 from ixir.frontend.tracing.registry import implements
-from ixir.frontend.tracing.standin import StandIn
 
 
 def _element_count(array: Array, axes: tuple[int, ...], keepdims: Any, where: Any) -> Array:
@@ -28,7 +26,7 @@ def _element_count(array: Array, axes: tuple[int, ...], keepdims: Any, where: An
     return total(Array.of(broadcast(as_mask(where).value, array.dims)), axes, keepdims=keepdims)
 
 
-def _averaged_axes(array: Array, axis: Any) -> tuple[int, ...]:
+def averaged_axes(array: Array, axis: Any) -> tuple[int, ...]:
     return reduced_axes(array, axis if array.ndim or axis is None else as_axes(axis, 0))
 
 
@@ -44,7 +42,7 @@ def mean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
     array = as_array(a)
-    axes = _averaged_axes(array, axis)
+    axes = averaged_axes(array, axis)
     halves = dtype is None and array.native_dtype == FLOAT16
     if dtype is None:
         dtype = FLOAT32 if halves else FLOAT64 if array.dtype.kind in "biu" else None
@@ -76,7 +74,7 @@ def var(
         if ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         ddof = correction
-    axes = _averaged_axes(array, axis)
+    axes = averaged_axes(array, axis)
     dtype = FLOAT64 if dtype is None and array.dtype.kind in "biu" else dtype
     if mean is None or mean is UNSET:
         mean = _divided(total(array, axes, dtype, None, True, where=where), _element_count(array, axes, True, where))
@@ -94,12 +92,12 @@ implements(np.std, method="std")(lambda *args, **kwargs: root(var(*args, **kwarg
 @implements(np.average)
 def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = False) -> Any:
     array = as_array(a)
-    axes = _averaged_axes(array, axis)
+    axes = averaged_axes(array, axis)
     if weights is None:
         result = mean(array, axes, keepdims=keepdims)
         scale = _element_count(array, axes, keepdims, True).astype(result.dtype)
     else:
-        weights = _spread_weights(as_array(weights), array, axis)
+        weights = spread_weights(as_array(weights), array, axis)
         dtype = np.result_type(array.dtype, weights.dtype, FLOAT64 if array.dtype.kind in "biu" else array.dtype)
         scale = total(weights, axes, dtype, keepdims=keepdims)
         require(scale != 0, ZeroDivisionError, "Weights sum to zero, can't be normalized")
@@ -107,7 +105,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
     return (result, Array.result(broadcast(scale.value, result.dims))) if returned else result
 
 
-def _spread_weights(weights: Array, array: Array, axis: Any) -> Any:
+def spread_weights(weights: Array, array: Array, axis: Any) -> Any:
     message = "Shape of weights must be consistent with shape of a along specified axis."
     if weights.ndim == array.ndim and (axis is None or weights.dims == array.dims):
         require_shape(weights.dims, array.dims, message, TypeError)
@@ -178,48 +176,3 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     for side in (matrix.real, matrix.imag) if matrix.dtype.kind == "c" else (matrix,):
         side.clip(-1, 1, out=side)
     return matrix
-
-
-@implements(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    array = as_array(x)
-    array = array if array.dtype.kind in "fc" else as_array(array, FLOAT64)
-    order = ord.concrete("the order of a norm") if isinstance(ord, StandIn) else ord
-    axes = tuple(range(array.ndim)) if axis is None else as_axes(axis, array.ndim)
-    if len(axes) not in (1, 2) and (axis is not None or order is not None):
-        raise ValueError("Improper number of dimensions to norm.")
-    if order is None or (len(axes), order) in ((1, 2), (2, "fro"), (2, "f")):
-        halves = axis is None and array.dtype == FLOAT16  # NumPy takes a dot product, which rounds once
-        squares = total(squared_magnitude(as_array(array, FLOAT32) if halves else array), axes, keepdims=keepdims)
-        return np.sqrt(squares.astype(FLOAT16) if halves else squares)
-    if len(axes) == 1:
-        return _vector_norm(abs(array), order, axes, keepdims)
-    if order in (2, -2, "nuc"):
-        raise refusal("a norm that needs singular values", "Compute it outside the jitted function.")
-    if order not in (1, -1, np.inf, -np.inf):
-        raise ValueError("Invalid norm order for matrices.")
-    sums = total(abs(array), axes[abs(order) != 1], keepdims=True)
-    return _vector_norm(sums, np.inf * order, axes, keepdims)
-
-
-def _vector_norm(sizes: Any, order: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
-    if isinstance(order, str):
-        raise ValueError(f"Invalid norm order {order!r} for vectors")
-    if abs(order) == np.inf:
-        return sizes.max(axes, keepdims=keepdims, initial=0) if order > 0 else sizes.min(axes, keepdims=keepdims)
-    if order in (0, 1):
-        return total(sizes if order else sizes != 0, axes, sizes.dtype, keepdims=keepdims)
-    return total((sizes**order).astype(sizes.dtype), axes, keepdims=keepdims) ** np.reciprocal(order, dtype=sizes.dtype)
-
-
-@implements(np.linalg.vector_norm)
-def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
-    array = as_array(x)
-    array = array if array.dtype.kind in "fc" else as_array(array, FLOAT64)
-    axes = _averaged_axes(array, axis)
-    if ord == 2:
-        return np.sqrt(total(squared_magnitude(array), axes, keepdims=keepdims))
-    return _vector_norm(abs(array), ord, axes, keepdims)
-
-
-implements(np.linalg.matrix_norm)(lambda x, /, *, keepdims=False, ord="fro": norm(x, ord, (-2, -1), keepdims))

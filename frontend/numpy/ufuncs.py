@@ -11,7 +11,7 @@ import numpy as np
 
 from ixir.frontend.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, limits, native
 from ixir.frontend.graph import Shape, Value
-from ixir.frontend.numpy.dispatch import as_output, require_cast
+from ixir.frontend.numpy.outputs import as_output, deliver, require_cast
 from ixir.frontend.primitives import apply, broadcast, cast, constant, literal, where
 from ixir.frontend.primitives.elementwise import UFUNCS
 from ixir.frontend.tracing import extents
@@ -125,14 +125,17 @@ def call_ufunc(
     casting: Any = "same_kind",
     order: str = "K",
     subok: bool = True,
+    **options: Any,
 ) -> Any:
+    signature = options.pop("sig" if "sig" in options else "signature", None)
+    if options:
+        raise TypeError(f"{ufunc.__name__}() got an unexpected keyword argument {next(iter(options))!r}")
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise TypeError(f"{ufunc.__name__}() takes from {ufunc.nin} to {ufunc.nargs} positional arguments")
     operands = [as_operand(item) for item in args[: ufunc.nin]]
-    given = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
-    outs = [None if item is None else as_output(item) for item in (*given, *[None] * ufunc.nout)[: ufunc.nout]]
+    outs = _outputs(ufunc, args[ufunc.nin :], out)
     mask = None if where is True else as_mask(where)
-    loop = _resolve(ufunc, operands, outs, dtype, casting)
+    loop = resolved(ufunc, operands, outs, dtype, signature, casting)
 
     arrays = [item for item in (*operands, *outs, mask) if isinstance(item, Array)]
     shape = extents.broadcast_shapes(*(array.dims for array in arrays))
@@ -141,7 +144,7 @@ def call_ufunc(
             message = f"non-broadcastable output operand with shape {extents.describe(target.dims)}"
             extents.require_broadcast(shape, target.dims, message)
             shape = target.dims
-    values: Any = _widened_comparison(ufunc, operands, shape)
+    values: Any = _widened_comparison(ufunc, operands, shape) if signature is None else None
     if values is None:
         inputs = [operand_value(operand, native(kind), shape) for operand, kind in zip(operands, loop)]
         if mask is not None and ufunc is np.power:
@@ -159,6 +162,19 @@ def call_ufunc(
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 
+def _outputs(ufunc: np.ufunc, positional: tuple[Any, ...], out: Any) -> list[Array | None]:
+    given = (*positional, *[None] * (ufunc.nout - len(positional)))
+    if out is not None:
+        if positional:
+            raise TypeError("cannot specify 'out' as both a positional and keyword argument")
+        if ufunc.nout > 1 and not isinstance(out, tuple):
+            raise TypeError("'out' must be a tuple of arrays")
+        given = out if isinstance(out, tuple) else (out,)
+        if len(given) != ufunc.nout:
+            raise ValueError("The 'out' tuple must have exactly one entry per ufunc output")
+    return [None if item is None else as_output(item) for item in given]
+
+
 def as_mask(item: Any) -> Array:
     """The `where` argument."""
     mask = as_array(item, None if isinstance(item, Array | np.ndarray) else BOOL)
@@ -170,17 +186,27 @@ def _select(mask: Array, shape: Shape, chosen: Value, other: Value) -> Value:
     return where(operand_value(mask, BOOL, shape), chosen, other)
 
 
-def _resolve(
-    ufunc: np.ufunc, operands: list[Any], outs: list[Array | None], dtype: Any, casting: Any
+def resolved(
+    ufunc: np.ufunc, operands: list[Any], outs: list[Array | None], dtype: Any, signature: Any, casting: Any
 ) -> tuple[DType, ...]:
+    """The dtypes of NumPy's inner loop."""
+    if dtype is not None:
+        if signature is not None:
+            raise TypeError("cannot specify both 'signature' and 'dtype'")
+        signature = (*[None] * ufunc.nin, *[np.dtype(dtype)] * ufunc.nout)
     kinds: list[Any] = [item.native_dtype if isinstance(item, Array) else kind_of(item) for item in operands]
-    if not any(isinstance(item, Array) for item in operands) or ufunc.__name__.startswith("logical_"):
-        kinds = [np.dtype(kind) for kind in kinds] if dtype is None else kinds
-    signature: dict[str, Any] = (
-        {} if dtype is None else {"signature": (*[None] * ufunc.nin, *[np.dtype(dtype)] * ufunc.nout)}
-    )
     targets = [None if target is None else target.native_dtype for target in outs]
-    return ufunc.resolve_dtypes((*kinds, *targets), casting=casting, **signature)
+    if isinstance(signature, tuple):
+        signature = tuple(getattr(item, "__ixir_original__", item) for item in signature)
+    fixed = {} if signature is None else {"signature": signature}
+    if not fixed and (not any(isinstance(x, Array) for x in operands) or ufunc.__name__.startswith("logical_")):
+        kinds = [np.dtype(kind) for kind in kinds]
+    if casting == "equiv" and any(isinstance(kind, type) for kind in kinds):
+        # `resolve_dtypes` crashes the process on a Python number with this rule, so a call must judge it.
+        samples = (kind() if isinstance(kind, type) else np.empty(0, kind) for kind in kinds)
+        ufunc(*samples, *(kind if kind is None else np.empty(0, kind) for kind in targets), casting=casting, **fixed)
+        casting = "safe"
+    return ufunc.resolve_dtypes((*kinds, *targets), casting=casting, **fixed)
 
 
 def _widened_comparison(ufunc: np.ufunc, operands: list[Any], shape: Shape) -> Value | None:
@@ -220,30 +246,24 @@ def _power_operator(base: Any, exponent: Any, out: Any = None) -> Any:
             return call_ufunc(np.sqrt, base, out=out)
         if inexact and type(exponent) is int and exponent == -1:
             return call_ufunc(np.reciprocal, base, out=out)
+        if isinstance(exponent, Number) and exponent.kind is float and base.dtype.char in "eFD":
+            return deliver(_power_or_root(base, exponent), out)
     return call_ufunc(np.power, base, exponent, out=out)
+
+
+def _power_or_root(base: Array, exponent: Number) -> Any:
+    """For an exponent that may turn out to be 0.5. The root times `base ** 0` has the gradient of the power."""
+    is_root, root = as_array(exponent == 0.5), np.sqrt(base)
+    rest = np.power(base, exponent - 0.5 * (exponent == 0.5))
+    # A complex product with 1 would spoil an infinity, or the sign of a zero.
+    is_delicate = ~np.isfinite(root) | ((root.imag == 0) & np.signbit(root.imag))
+    return np.where(is_root, np.where(is_delicate, root, root * rest), rest)[()]
 
 
 def promoted(*operands: Any) -> DType:
     """`np.result_type` of traced arrays and weak Python numbers."""
     samples = (item.native_dtype if isinstance(item, Array) else (kind_of(item) or int)() for item in operands)
     return native(np.result_type(*samples))
-
-
-@implements(np.where)
-def select(condition: Any, /, *choices: Any) -> Any:
-    if not choices:
-        return FUNCTIONS[np.nonzero](condition)
-    if len(choices) != 2:
-        raise ValueError("either both or neither of x and y should be given")
-    operands = [as_array(condition), *map(as_operand, choices)]
-    arrays = [item for item in operands if isinstance(item, Array)]
-    shape = extents.broadcast_shapes(*(array.dims for array in arrays))
-    dtype = promoted(*operands[1:])
-    # Unlike a ufunc, np.where lets a Python int wrap.
-    x, y = (operand_value(as_array(item), dtype, shape) for item in operands[1:])
-    result = elementwise_result(_select(operands[0], shape, x, y), shape, arrays)
-    result.is_scalar = False
-    return result
 
 
 for _name in sorted(UFUNCS):

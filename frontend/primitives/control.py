@@ -65,6 +65,7 @@ class While(Control):
 
     name = "while"
     body: Graph
+    computes: str = ""  # where the loop is ixir's and not the user's
 
     def run(self, run_region: RunRegion, head: Any, carried: list[Any]) -> list[Any]:
         while head:
@@ -72,6 +73,8 @@ class While(Control):
         return carried
 
     def gradient(self, node: Node, tape: Tape) -> None:
+        if self.computes:
+            raise refusal(f"the gradient of {self.computes}", "Compute them outside the gradient.", node.location)
         raise refusal(
             "the gradient of a loop whose trip count is not known on entry",
             "Loop over a range without `break`, and skip the iterations that are not needed with `if`.",

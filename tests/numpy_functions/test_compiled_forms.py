@@ -46,7 +46,7 @@ def smooth(x):
         np.sort(x), np.median(m, 1), np.quantile(x, 0.3), np.clip(x, -0.5, 0.5), np.take(m, order, 1), np.roll(m, 1, 0),
         np.pad(m, 1, "reflect"), np.tile(x, 2), np.repeat(x[:4], order), np.std(m, 0), np.cov(m), np.linalg.norm(x),
         np.einsum("ij,kj->ik", m, m), np.tril(m), np.diag(x[:2]), np.logaddexp(x, x[::-1]), np.logaddexp(x, x),
-        np.logaddexp.reduce(x), np.interp(x, np.linspace(-1, 1, 12), x), np.bincount(order, x[:4]), np.modf(x)[0],
+        np.logaddexp2.reduce(x), np.interp(x, np.linspace(-1, 1, 12), x), np.bincount(order, x[:4]), np.modf(x)[0],
         np.ldexp(x, 3), np.convolve(x, x[:3]),
         np.select([x > 0], [x * x], x), np.nanmean(x), np.linspace(x[0], x[1], 3),
     ]  # fmt: skip

@@ -10,6 +10,7 @@ LONG = """
     np.histogram(v, 37), np.histogram(np.round(v, 1), 20, (-1, 1)), np.unique(u, True, True, True), np.bincount(u * 99)
     np.repeat(v, u % 3), np.round(v * 100, 2), np.linspace(v[0], v[1], 3001), np.arange(0.1, 300, 0.1, v.dtype)
     np.interp(w, np.sort(v), w), np.roll(v.reshape(3, -1), (2, 777), (0, 1))
+    ~ np.add.reduceat(np.tile(abs(v), 3), [0, 5000]) / 4000
     np.quantile(v, [0.01, 1 / 3]), np.median(v)
 """
 

@@ -87,7 +87,7 @@ test_sorting = suite(
     = np.unique(m[:, :2] > 0, True, True, True, axis=0), np.unique(m[:2], axis=1).copy()
     tuple(np.unique_counts(v)), tuple(np.unique_inverse(m)), tuple(np.unique_all(v)), np.sort(np.unique_values(v))
     np.isin(m, v), np.isin(v, [0, k], invert=True), np.isin(z, v), np.isin(f, np.tile(w, 5))
-    np.union1d(v, i), np.intersect1d(v, m), np.setdiff1d(m, v[:2])
+    np.union1d(v, i), np.intersect1d(v, m, return_indices=True), np.setdiff1d(m, v[:2])
     ~ np.median(v), np.median(f, 0), np.median(t, (0, 2), keepdims=True), np.median(m, 1, np.zeros(4, complex))
     ?~ np.quantile(v, 0.3), np.percentile(m, [10, 50, 100], axis=1)
     ?~ np.quantile(t, h, (0, 1), keepdims=True), np.quantile(v, 1)
@@ -138,9 +138,55 @@ def test_estimated_bins(dtype):
     lines = """
     np.histogram(m, "auto"), np.histogram(e, "auto"), np.histogram(v, "fd", (8, 9))
     [np.histogram_bin_edges(t, rule, (0, 4)) for rule in ("sqrt", "sturges", "rice", "scott", "fd")]
+    np.histogram(m, "doane"), np.histogram(v[:2], "doane"), np.histogram(t, "stone"), np.histogram(v, "stone", (8, 9))
     """
     agree(lines, dtype, compiled=0)
 
+
+def test_complex_samples():
+    lines = """
+    np.histogram(m.real + 0j, 5), np.histogram(m, 3, (0, 2)), np.histogram(v, np.sort(w)), np.histogram(z, "sqrt")
+    ~ np.histogram(v.real * (1 + 1j), 3, density=True), np.histogram(m, [-1, 0, 1, 4], weights=f)
+    ! np.histogram([z * 0, 1 + 1j, 0.5 - 3j])
+    ! np.histogram(m, "sturges")
+    """
+    agree(lines, "complex64")
+
+
+test_quantile_methods = suite(
+    """
+    ~ [np.quantile(m, [0, 0.1, 0.5, 0.8, 1], 1, method=how) for how in ("inverted_cdf", "closest_observation")]
+    ~ [np.percentile(v, [0, 30, 300 / 7, 100], method=how) for how in ("averaged_inverted_cdf", "hazen", "weibull")]
+    ~ [np.nanquantile(m, h, 0, method=f"{how}_unbiased") for how in ("median", "normal")]
+    ~ np.quantile(v, 0.3, method="interpolated_inverted_cdf")
+    np.quantile(v, [0, 0.3, 1], weights=u, method="inverted_cdf")
+    np.nanpercentile(m, 40, 0, weights=abs(f) + 1, method="inverted_cdf")
+    ! np.quantile(v, h, weights=u)
+    ! np.quantile(v, h, weights=u * 0, method="inverted_cdf")
+    ! np.quantile(v, h, method="other")
+    """,
+    "float32",
+    dtypes=["int8", "float32"],
+)
+
+test_core_axes_and_paths = suite(
+    """
+    np.matmul(s, m, axes=[(0, 1), (0, 1), (1, 0)]), np.matmul(t, t, axes=[(0, 2), (2, 0), (0, 1)])
+    np.matmul(s, i, axes=[(1, 0), 0, 0]), np.matmul(t, m, order="F"), np.matmul(s, m, signature="DD->D")
+    np.matmul(s, m, out=np.zeros((2, 4, 5), complex)), np.matvec(t, i, out=np.zeros((2, 3), complex))
+    np.vecdot(m, f, axis=k - 2, keepdims=True), np.vecdot(m, f.T, axes=[0, 1]), np.vecmat(i, m, dtype=complex)
+    = np.einsum("i,i", v, w, optimize=True), np.einsum(",", z, z, optimize=True)
+    = np.einsum("ij,jk->ki", s, m, optimize=True), np.einsum("ij,k->", s, i, optimize="optimal")
+    np.einsum("ij,jk,k", s, m, u[u > 0], optimize=["einsum_path", (0, 1), (0, 1)])
+    =? np.cross(m[:, :2], v[:3])
+    ! np.matmul(s, m, axis=0)
+    ! np.matmul(s, m, where=True)
+    ! x = s.copy(); x @= s[0]; x
+    ! np.einsum("ij,jk", m, m, optimize=True)
+    """,
+    "float32",
+    dtypes=["bool", "int8", "float32", "complex64"],
+)
 
 test_products = suite(
     """
@@ -159,7 +205,7 @@ test_products = suite(
     np.einsum("ij,jk", s, m), np.einsum("ij,ij->i", m, f), np.einsum("i,j->ji", v, i), np.einsum("bij,bkj->bik", t, t)
     np.einsum("ii", s), np.einsum("ii->i", s), np.einsum("ji", m)
     np.einsum("...j->...", t), np.einsum("ij->", f), np.einsum("", z)
-    np.einsum("...i,i...->...", s, s), np.einsum("i,ij,j", i, s, s[0], optimize=True)[()]
+    np.einsum("...i,i...->...", s, s), np.einsum("i,ij,j", i, s, s[0], optimize=True)
     np.einsum("ij,j->ij", m, v[:1])
     np.einsum(s, [0, 1], m, [1, 2], [2, 0]), np.einsum(t, [..., 1], i, [1])
     np.einsum("ij,->j", m, z), np.einsum("ij,jk", f.T, s, order="C")

@@ -25,7 +25,7 @@ test_take_and_put = suite(
     o = np.zeros(7, complex); np.choose(keep, [v, w], out=o)
     ! np.choose(i, [1, 2, 3, 4])
     np.select([keep, v > w], [v, w]), np.select([mask], [f], h), np.select([keep], [w], default=z)
-    np.piecewise(v, [keep, u > 1], [lambda x: x * x, 1, z]), np.piecewise(m, [mask], [np.abs])
+    np.piecewise(v, [keep, u > 1], [lambda x: x * x, 1, z]), np.piecewise(m, [mask], [np.square])
     ! np.select([u], [v])
     np.where(mask, m, f), np.where(v, w, 1), np.where(keep, k, h), np.where(z, z, z), np.where(mask.T, f.T, 0)
     x = m.copy(); np.putmask(x, mask, v); np.putmask(x.T, ~mask, z); x
@@ -48,6 +48,7 @@ test_masks = suite(
     o = np.zeros_like(v, shape=4); np.compress(keep, v, out=o)
     np.count_nonzero(m), np.count_nonzero(m, 0), np.count_nonzero(t, (0, 2), keepdims=True)
     np.delete(v, k), np.delete(f, 0, 1), np.delete(m, slice(1, 3), 0), np.delete(v, i), np.delete(v, keep)
+    [np.delete(v, part) for part in (slice(1, None, 2), slice(None, None, -3), slice(k, 6, 3), slice(u[0], u[2]))]
     ! np.nonzero(z)
     ! np.compress(keep, m, 0)
     ! np.delete(v, 7)
@@ -106,6 +107,7 @@ test_diagonals_and_triangles = suite(
     np.tri(3), np.tri(3, 4, -k, v.dtype), np.tril(m), np.triu(f, 1), np.tril(t, k=-k), np.triu(v)
     m[np.tril_indices(4, 0, 5)], np.triu_indices(k + 1, 1), np.tril_indices_from(m, -1), np.triu_indices_from(s)
     s[np.diag_indices(4)], np.diag_indices(k, 3), np.diag_indices_from(s)
+    np.diag(v, i[2]), np.triu_indices(3, u[0]), np.mgrid[: u.max(), :2]
     np.vander(v, 3), np.vander(i, increasing=True)
     ! np.diagonal(v)
     ! np.diagonal(m, 0, 1, 1)

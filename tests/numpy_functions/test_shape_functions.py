@@ -24,6 +24,8 @@ test_creation = suite(
     ~ np.linspace(v, w, 3), np.linspace(v, 9, 4, axis=1), np.linspace(0, z, u.max() + 2)
     np.linspace(-k, 9, 5, dtype=int), np.linspace(h, 2, 4, retstep=True), np.linspace(0, 5e-324, 4)
     ~ np.logspace(0, h, 4), np.logspace(k, 3, 3, base=2)
+    np.arange(0, 9, u[2]), np.arange(9, 0, i[2]), np.arange(u.min(), u.max(), 0.3)
+    ~ np.logspace(0, h, 3, base=[2, 3]), np.logspace(h, [1, 2], 3, base=u[2:4], axis=-1)
     ! np.zeros(-k)
     ! np.arange(0, k, 0)
     ! np.linspace(0, h, -1)
@@ -106,6 +108,8 @@ test_repeating = suite(
     ~ np.pad(m, 1, "mean"), np.pad(v, 1, "median"), np.pad(v, (4, 2), "linear_ramp", end_values=1)
     ?~ np.pad(m, 2, "reflect", reflect_type="odd"), np.pad(v[:3], (7, 8), "symmetric", reflect_type="odd")
     ?~ np.pad(v[:3], (9, 6), "reflect", reflect_type="odd"), np.pad(v[:1], 2, "reflect", reflect_type="odd")
+    np.pad(v[keep], (0, 7 - keep.sum())), np.pad(v, u[2], "reflect"), np.pad(v, u[0], "maximum", stat_length=u[2])
+    ! np.pad(v, i[2])
     ! np.repeat(v, i)
     ! np.repeat(m, i, 0)
     ! np.pad(v, -1)
@@ -154,9 +158,8 @@ test_attributes = suite(
         lambda x: np.lib.stride_tricks.as_strided(x, (2,), (4,)),
         lambda x: x.view(np.matrix),
         lambda x: setattr(x, "shape", (2, 4)),
-        lambda x: np.pad(x, 1, print),
-        lambda x: np.linalg.norm(x.reshape(2, 4), 2),
-        lambda x: np.histogram(x, "stone"),
+        lambda x: np.linalg.matrix_power(x[:4].reshape(2, 2), -1),
+        lambda x: np.r_["r", x],
         lambda x: np.fft.fft(x),
     ],
 )

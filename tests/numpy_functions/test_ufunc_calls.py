@@ -15,6 +15,9 @@ test_keywords = suite(
     ? v << k, v & w, ~v, v ^ 1
     ? np.add(v, h, out=v.copy())
     np.add(f, f[0], order="A"), np.add(f[:, ::2], 1, order="A")
+    np.add(v, w, signature="DD->D"), np.add(v, k, signature=(None, None, np.complex128))
+    ? np.add(v, h, casting="equiv")
+    ! np.add(v, w, axes=[0])
     ! np.add(v, i)
     ! np.add(m, f, out=v.copy())
     ! np.add(v, w, where=u)
@@ -57,6 +60,7 @@ test_other_elementwise_functions = suite(
     np.clip(v, -1000, 1000), np.clip(v, -k * 500, k * 500)
     o = np.zeros(7, complex); np.clip(v, 0, 1, out=o, where=keep)
     ? np.clip(v, k * 500, None)
+    x = -np.sqrt(0 * abs(v)); np.clip(x, 0, 0), np.clip(x, -x, -x)
     ! np.clip(v, 1)
     np.round(v), z.round(), np.around(f * 1.25, 1), np.round(v * 7.0, -1), np.round(h * 3)
     ? np.round(v * 7, -k + 1), v.round(k), np.round(z, 1), np.round(v, 1, out=np.zeros(7, complex))

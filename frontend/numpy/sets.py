@@ -1,0 +1,125 @@
+"""Distinct elements, and operations on sets of them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ixir.frontend.dtypes import INT64
+from ixir.frontend.graph import capacity
+from ixir.frontend.numpy.axes import along, as_ndarray, blank, flattened, gather, line, neighbours
+from ixir.frontend.numpy.joining import concatenate
+from ixir.frontend.numpy.masks import flatnonzero
+from ixir.frontend.numpy.selection import take
+from ixir.frontend.numpy.shapes import reshaped
+from ixir.frontend.numpy.sorting import argsort, lexsort, searchsorted, sort
+from ixir.frontend.primitives import apply, dim_value, iota, reshape
+from ixir.frontend.tracing import extents
+from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.convert import as_array, as_axis
+from ixir.frontend.tracing.registry import implements
+
+
+@implements(np.unique)
+def unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Any = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    whole = as_array(ar)
+    array, place = along(whole, None if axis is None else as_axis(axis, whole.ndim))
+    if array.ndim == 1:
+        order = argsort(array) if return_index or return_inverse else None
+        ordered = sort(array) if order is None else array.copied(gather(array, 0, order.value))
+    else:
+        rows = array.swapaxes(0, place)
+        keys = reshaped(rows, (rows.dims[0], extents.size(rows.dims[1:]))).T[::-1]
+        order = lexsort(keys) if len(keys) else line(rows.dims[0])
+        ordered = take(array, order, place)
+    is_first = _differs_from_previous(ordered, place, equal_nan=bool(equal_nan) and array.ndim == 1)
+    firsts = flatnonzero(is_first)
+    results: list[Any] = [
+        array.copied(gather(ordered, place, firsts.value), (place, *(a for a in range(array.ndim) if a != place)))
+    ]
+    if return_index and order is not None:
+        results.append(Array.of(gather(order, 0, firsts.value)))
+    if return_inverse and order is not None:
+        ranks = blank(order.dims, INT64)
+        ranks[order] = is_first.cumsum() - 1
+        results.append(Array.of(reshape(ranks.value, whole.dims)) if axis is None else ranks)
+    if return_counts:
+        following = line(firsts.dims[0]) + 1
+        ends = Array.of(gather(firsts, 0, (following % firsts.size).value))
+        results.append(np.where(following < firsts.size, ends, is_first.size) - firsts)
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _differs_from_previous(ordered: Array, axis: int, *, equal_nan: bool) -> Any:
+    positions = line(ordered.dims[axis])
+    previous = Array.of(gather(ordered, axis, apply("maximum", apply("subtract", iota(positions.dims), 1), 0)))
+    differs: Any = ordered != previous
+    if equal_nan and ordered.dtype.kind in "fc":
+        differs &= previous == previous
+    return differs.any(tuple(a for a in range(ordered.ndim) if a != axis)) | (positions == 0)
+
+
+def _register_unique(function: Any, *flags: bool) -> None:
+    result_type = type(function([0]))
+    implements(function)(lambda x, /: result_type(*unique(x, *flags, equal_nan=False)))
+
+
+_register_unique(np.unique_all, True, True, True)
+_register_unique(np.unique_inverse, False, True, False)
+_register_unique(np.unique_counts, False, False, True)
+implements(np.unique_values)(lambda x, /: unique(x, equal_nan=False))
+
+_FEW_CANDIDATES = 32
+
+
+@implements(np.isin)
+def isin(
+    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
+) -> Any:
+    wanted, candidates = as_ndarray(element), flattened(as_array(test_elements))
+    found: Any
+    if capacity(candidates.dims) <= _FEW_CANDIDATES:
+        found = (wanted[..., None] == candidates).any(-1)
+    else:
+        table = sort(candidates)
+        place = searchsorted(table, wanted)
+        nearest = apply("minimum", place.value, apply("subtract", dim_value(table.dims[0]), 1))
+        found = (place < table.size) & (Array.of(gather(table, 0, nearest)) == wanted)
+    return Array.of((found ^ invert).value)
+
+
+@implements(np.union1d)
+def union1d(ar1: Any, ar2: Any) -> Any:
+    return unique(concatenate((as_array(ar1), as_array(ar2)), axis=None))
+
+
+@implements(np.intersect1d)
+def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:
+    """An element of both stands twice in their sorted union."""
+    first, second = (flattened(as_array(ar)) if assume_unique else unique(ar) for ar in (ar1, ar2))
+    both = concatenate([first, second])
+    before, after = neighbours(sort(both), 0)
+    is_shared = before == after
+    if not return_indices:
+        return before[is_shared]
+    in_first, in_second = (places[is_shared] for places in neighbours(argsort(both), 0))
+    places = [in_first, in_second - first.size]
+    if not assume_unique:
+        places = [unique(ar, return_index=True)[1][place] for ar, place in zip((ar1, ar2), places)]
+    return before[is_shared], *places
+
+
+@implements(np.setdiff1d)
+def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    first = flattened(as_array(ar1)) if assume_unique else unique(ar1)
+    return first[isin(first, ar2, invert=True)]
