@@ -15,5 +15,5 @@ MARK = "ixir.libm"
 
 def call(x: Term, name: str) -> Term:
     result = x.call(name)
-    result.handle.owner.attributes[MARK] = ir.UnitAttr.get()
+    result.handle.owner.attributes[MARK] = ir.BoolAttr.get(True)  # a portable artifact cannot hold a unit
     return result

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -24,13 +23,14 @@ def for_each_line(lines: Array, visit: Callable[[tuple[Any, ...]], object], *rea
     # Control flow is built on this package.
     from ixir.frontend.control.loops import Jumps, Looping
     from ixir.frontend.control.regions import Variables
+    from ixir.frontend.control.sequences import IN_HEADER
 
-    outer = tuple(map(operator.index, lines.shape[:-1]))
+    outer = lines.shape[:-1]
 
     def body(count: Any) -> None:
         visit(tuple(count // math.prod(outer[axis + 1 :]) % size for axis, size in enumerate(outer)))
 
-    Looping(Variables(), Jumps(), [visit, *reached]).run_for(range(skipped, math.prod(outer)), body)
+    Looping(Variables(), Jumps(), [visit, *reached]).run_for(IN_HEADER[range](skipped, math.prod(outer)), body)
 
 
 @implements(np.apply_along_axis)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -11,11 +11,21 @@ import numpy as np
 
 from ixir.frontend.dtypes import native
 from ixir.frontend.graph import Dim
-from ixir.frontend.numpy.axes import as_ndarray, blank, flattened, part, replaced, require_shape, total_length
+from ixir.frontend.numpy.axes import (
+    as_ndarray,
+    blank,
+    flattened,
+    part,
+    replaced,
+    require_elements,
+    require_shape,
+    selected,
+    total_length,
+)
 from ixir.frontend.numpy.outputs import as_output, deliver, require_cast
-from ixir.frontend.numpy.shapes import expand_dims
+from ixir.frontend.numpy.shapes import expand_dims, moveaxis, reshaped
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
-from ixir.frontend.primitives import broadcast, cast, dim_value
+from ixir.frontend.primitives import broadcast, cast, dim_value, reshape
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis
@@ -31,13 +41,38 @@ def _pieces(arrays: Any) -> list[Any]:
     return list(arrays)
 
 
+def _lifted(arrays: Any, lift: Callable[[Any], Array]) -> tuple[Any, int]:
+    """The pieces with the axes of length 1 that `lift` adds, and their rank. The rows of an array stay one array."""
+    if not _is_stacked(arrays):
+        pieces = [*map(lift, _pieces(arrays))]
+        return pieces, pieces[0].ndim
+    dims = lift(selected(arrays, 0, 0)).dims
+    return reshaped(arrays, (arrays.dims[0], *dims)), len(dims)
+
+
+def _is_stacked(arrays: Any) -> bool:
+    return isinstance(arrays, Array) and arrays.ndim > 0 and arrays.dims[0] != 0
+
+
+def _rows_joined(rows: Array, axis: Any) -> Array:
+    """One reshape, however many rows there are."""
+    require_elements(rows.dims[:1], "need at least one array to concatenate")
+    if axis is None:
+        return flattened(rows)
+    if rows.ndim == 1:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    first, axis = selected(rows, 0, 0), as_axis(axis, rows.ndim - 1)
+    shape = replaced(first.dims, axis, extents.size((rows.dims[0], first.dims[axis])))
+    return Array.of(reshape(moveaxis(rows, 0, axis).value, shape), _joined_order([first]))
+
+
 @implements(np.concatenate)
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Array:
     if out is not None and dtype is not None:
         raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
-    operands = [*map(as_operand, _pieces(arrays))]
+    operands = [_rows_joined(arrays, axis)] if _is_stacked(arrays) else [*map(as_operand, _pieces(arrays))]
     kind = as_output(out).dtype if out is not None else promoted(*operands) if dtype is None else np.dtype(dtype)
     pieces = [item if isinstance(item, Array) else as_array(as_array(item), kind) for item in operands]
     if axis is None:
@@ -71,11 +106,11 @@ def _joined_order(pieces: Sequence[Array]) -> Order:
 
 @implements(np.stack)
 def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
-    pieces = [*map(as_ndarray, _pieces(arrays))]
-    for piece in pieces:
+    pieces, ndim = _lifted(arrays, as_ndarray)
+    for piece in () if _is_stacked(pieces) else pieces:
         require_shape(piece.dims, pieces[0].dims, "all input arrays must have the same shape")
-    axis = as_axis(axis, pieces[0].ndim + 1)
-    return concatenate([expand_dims(piece, axis) for piece in pieces], axis, out, dtype=dtype, casting=casting)
+    axis = as_axis(axis, ndim + 1)
+    return concatenate(_lifted(pieces, partial(expand_dims, axis=axis))[0], axis, out, dtype=dtype, casting=casting)
 
 
 def at_least(ndim: int, a: Any) -> Array:
@@ -97,18 +132,18 @@ implements(np.atleast_3d)(partial(_each_at_least, 3))
 
 @implements(np.hstack)
 def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
-    pieces = [at_least(1, piece) for piece in _pieces(tup)]
-    return concatenate(pieces, min(pieces[0].ndim - 1, 1), dtype=dtype, casting=casting)
+    pieces, ndim = _lifted(tup, partial(at_least, 1))
+    return concatenate(pieces, min(ndim - 1, 1), dtype=dtype, casting=casting)
 
 
 @implements(np.vstack, *filter(None, [vars(np).get("row_stack")]))
 def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
-    return concatenate([at_least(2, piece) for piece in _pieces(tup)], 0, dtype=dtype, casting=casting)
+    return concatenate(_lifted(tup, partial(at_least, 2))[0], 0, dtype=dtype, casting=casting)
 
 
 @implements(np.dstack)
 def dstack(tup: Any) -> Array:
-    return concatenate([at_least(3, piece) for piece in _pieces(tup)], 2)
+    return concatenate(_lifted(tup, partial(at_least, 3))[0], 2)
 
 
 def _as_columns(a: Any) -> Array:
@@ -118,7 +153,7 @@ def _as_columns(a: Any) -> Array:
 
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Array:
-    return concatenate([*map(_as_columns, _pieces(tup))], 1)
+    return concatenate(_lifted(tup, _as_columns)[0], 1)
 
 
 @implements(np.append)

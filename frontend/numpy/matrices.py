@@ -14,6 +14,7 @@ from ixir.frontend.numpy.axes import as_ndarray, cycled, flattened, line, part, 
 from ixir.frontend.numpy.creation import memory_order
 from ixir.frontend.numpy.masks import nonzero
 from ixir.frontend.numpy.reductions import total
+from ixir.frontend.numpy.selection import put_flat
 from ixir.frontend.primitives import apply, broadcast, constant, dim_value, iota, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
@@ -83,8 +84,8 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
         raise ValueError("array must be at least 2-d")
     array.require_writeable()
     if array.ndim == 2 and wrap:
-        array.flat[:: array.shape[1] + 1] = val
-        return
+        step = array.shape[1] + 1
+        return put_flat(array, (line(as_dim((array.size + step - 1) // step)) * step).value, val)
     if array.ndim > 2:
         require_shape(array.dims, array.dims[:1] * array.ndim, "All dimensions of input must be of equal length")
     while array.ndim > 1:

@@ -105,11 +105,12 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
     if axis is not None:
         axisa = axisb = axisc = axis
     x, y = moveaxis(a, axisa, -1), moveaxis(b, axisb, -1)
-    if not {x.dims[-1], y.dims[-1]} <= {2, 3}:
+    sizes = [extents.static(z.dims[-1], "the length of a vector") for z in (x, y)]
+    if not {*sizes} <= {2, 3}:
         raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
-    if x.dims[-1] == y.dims[-1] == 2:
+    if sizes == [2, 2]:
         return as_ndarray(x[..., 0] * y[..., 1] - x[..., 1] * y[..., 0])
-    x, y = (z if z.dims[-1] == 3 else concatenate([z, np.zeros_like(z[..., :1])], -1) for z in (x, y))
+    x, y = (z if size == 3 else concatenate([z, np.zeros_like(z[..., :1])], -1) for z, size in zip((x, y), sizes))
     parts = [x[..., i] * y[..., j] - x[..., j] * y[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return moveaxis(Array.of(stack(parts, -1).value), -1, axisc)
 

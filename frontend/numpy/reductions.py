@@ -18,18 +18,13 @@ from ixir.frontend.numpy.outputs import as_output, deliver, deliver_as_is
 from ixir.frontend.numpy.ufuncs import as_mask, primitive_name
 from ixir.frontend.primitives import Reduce, Scan, apply, broadcast, cast, constant, iota, reshape, transpose
 from ixir.frontend.primitives import where as select
-from ixir.frontend.primitives.reduction import identity
+from ixir.frontend.primitives.reduction import REORDERABLE, identity
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import known
 from ixir.frontend.tracing.convert import as_array, as_axes, is_integer
 from ixir.frontend.tracing.order import iteration_order
 from ixir.frontend.tracing.registry import implements
-
-_REORDERABLE = frozenset(
-    """add multiply minimum maximum fmin fmax logical_and logical_or logical_xor bitwise_and bitwise_or
-    bitwise_xor""".split()  # noqa: SIM905
-)
 
 
 def reduced_axes(array: Array, axis: Any) -> tuple[int, ...]:
@@ -90,7 +85,7 @@ def reduce(
     if start is None:
         message = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
         require_elements((array.dims[axis] for axis in axes), message)
-    combine = _in_any_order if ufunc.__name__ in _REORDERABLE else _in_order
+    combine = _in_any_order if ufunc.__name__ in REORDERABLE else _in_order
     value = combine(ufunc, cast(array.value, loop), axes, start, mask)
     return deliver(_reduction_result(value, array, axes, keepdims), out, "unsafe")
 
@@ -124,7 +119,7 @@ def accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None,
     array = as_array(array)
     axis, loop = _single_axis(array, axis), _loop_dtype(ufunc, array, dtype, out)
     value = cast(array.value, loop)
-    if ufunc.__name__ in _REORDERABLE:
+    if ufunc.__name__ in REORDERABLE:
         value = emit(Scan(primitive_name(ufunc, loop), axis), value)
     else:
         value = stepwise.accumulated(ufunc, value, axis)

@@ -21,6 +21,12 @@ if TYPE_CHECKING:
     from ixir.frontend.transforms.batch import Batch
     from ixir.frontend.transforms.tape import Tape
 
+# The functions that `Reduce` and `Scan` combine with.
+REORDERABLE = frozenset(
+    """add multiply minimum maximum fmin fmax logical_and logical_or logical_xor bitwise_and bitwise_or
+    bitwise_xor""".split()  # noqa: SIM905
+)
+
 
 def identity(function: str, dtype: DType) -> Any:
     """The value that a reduction starts from, as a NumPy scalar."""

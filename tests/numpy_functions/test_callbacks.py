@@ -15,6 +15,7 @@ def with_mean(line, widths, axis, options):
 def test_pad_with_a_function():
     x = np.asfortranarray(np.arange(60, dtype=np.int16).reshape(3, 4, 5))
     check(lambda x, k: np.pad(x, ((1, 2), (0, 1), (2, 0)), with_mean, first=k), x, 7)
+    check(lambda x: np.pad(x[x[:, 0, 0] > 9], 1, with_mean), x, back_ends=["interpreter", "fused"])
     check(lambda x: np.pad(x[0, 0, 0], 1, with_mean), x, back_ends=["interpreter"])
 
 

@@ -40,6 +40,11 @@ def test_rearranging_needs_no_gather(function):
     assert "gather" not in ix.trace(function, np.ones((4, 5))).mlir("stablehlo")
 
 
+def test_marked_library_calls_can_be_saved(tmp_path):
+    ix.trace(lambda x: (np.logaddexp(x, -x), (x * 1j) ** x), np.ones(3)).save(tmp_path / "program")
+    assert b"ixir.libm" in (tmp_path / "program").read_bytes()
+
+
 def smooth(x):
     m, order = x.reshape(3, 4), np.array([2, 0, 3, 3])
     pieces = [
