@@ -6,7 +6,20 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, cast
 
-from ixir.dialect_emitters.kernels.expr import Apply, Const, Element, Expr, Fold, Load, Row, RowItem, Sum, Tile, Var
+from ixir.dialect_emitters.kernels.expr import (
+    Apply,
+    Const,
+    Element,
+    Expr,
+    Fold,
+    Load,
+    Row,
+    RowItem,
+    Sum,
+    Tile,
+    Var,
+    Watch,
+)
 from ixir.frontend.dtypes import INT64, DType
 from ixir.frontend.primitives.elementwise import result_dtype
 
@@ -216,6 +229,8 @@ def _rebuilt(expr: Expr, children: tuple[Expr, ...]) -> Expr:
             return Row(loops[0], children[-1])
         case Tile():
             return Tile(loops, expr.strides, children[-1])
+        case Watch():
+            return Watch(children[0], children[1], expr.flag)
     return RowItem(*children)
 
 

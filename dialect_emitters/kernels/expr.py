@@ -218,6 +218,21 @@ class RowItem(Expr):
         return self
 
 
+class Watch(Expr):
+    """`value`. Evaluating it also sets the scalar `flag` if `alarm` holds."""
+
+    value: Expr
+    alarm: Expr
+    flag: Buffer
+
+    def __new__(cls, value: Expr, alarm: Expr, flag: Buffer) -> Watch:
+        self, new = _intern(cls, value, alarm, flag)
+        if new:
+            self.value, self.alarm, self.flag = value, alarm, flag
+            self._define(value.dtype, [value, alarm])
+        return self
+
+
 def walk(roots: Iterable[Expr], within: Any = lambda expr: True) -> Iterator[Expr]:
     """Each expression once, parents first, going inside only those for which `within` holds."""
     seen: set[Expr] = set()

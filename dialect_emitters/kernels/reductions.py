@@ -9,7 +9,17 @@ from dataclasses import replace
 from ixir.dialect_emitters.kernels import thresholds
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, plus, ravel, stride, terms_of
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Fold, Load, Nest, Row, RowItem, Var, find, walk
-from ixir.dialect_emitters.kernels.loops import by_stride, merged, offsets_in, replaced, strip_mined, undivided, work
+from ixir.dialect_emitters.kernels.hazards import spill
+from ixir.dialect_emitters.kernels.loops import (
+    Loops,
+    by_stride,
+    merged,
+    offsets_in,
+    replaced,
+    strip_mined,
+    undivided,
+    work,
+)
 from ixir.dialect_emitters.kernels.steps import Accumulate, Store
 from ixir.frontend import intervals
 from ixir.frontend.dtypes import COMPLEX128, FLOAT64, INT32, DType, limits
@@ -53,6 +63,7 @@ def _columns(dtype: DType) -> int:
 def split(store: Store, in_loop: bool) -> Iterator[Store]:
     """Give each long reduction that has few results a first stage, which threads can share."""
     totals: dict[Expr, Expr] = {}
+    partials = []
     for fold in _outer_folds(store):
         around = tuple(loop for loop in store.loops if loop in fold.free)
         results, first = math.prod(loop.bound for loop in around), fold.loops[0]
@@ -67,13 +78,25 @@ def split(store: Store, in_loop: bool) -> Iterator[Store]:
         parts = min(thresholds.SPLIT_PARTS, first.bound // 32 if results >= thresholds.ENOUGH_TASKS else first.bound)
         if parts < 2:
             continue
+        if repeated := _repeated_folds(fold, around):
+            stores, rest = spill(store, repeated, "each part of a reduction would compute it again")
+            yield from (stage for each in (*stores, rest) for stage in split(each, in_loop))
+            return
         part, inner, position = strip_mined(first, -(-first.bound // parts))
         body = Substitution({first: position})(fold.body)
         buffer = Buffer(fold.dtype, results * part.bound, reason="the partial results of a reduction")
         offset = ravel((part, *around), [Const(loop.bound) for loop in (part, *around)])
-        yield Store((part, *around), store.nodes, buffer, offset, Fold(fold.function, (inner, *fold.loops[1:]), body))
+        share = Fold(fold.function, (inner, *fold.loops[1:]), body)
+        partials.append(Store((part, *around), store.nodes, buffer, offset, share))
         totals[fold] = Fold(fold.function, (part,), Load(buffer, offset))
+    yield from partials
     yield store.substituted(Substitution(totals))
+
+
+def _repeated_folds(fold: Fold, around: Loops) -> list[Fold]:
+    """The folds inside that none of this one's loops changes, such as the maximum that `argmax` looks for."""
+    inside = walk([fold.body], lambda expr: not (isinstance(expr, Fold) and expr.free <= set(around)))
+    return [expr for expr in inside if isinstance(expr, Fold) and expr.free <= set(around)]
 
 
 def _runs_across(fold: Fold, column: Var) -> bool:

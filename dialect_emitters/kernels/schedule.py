@@ -15,6 +15,7 @@ from ixir.dialect_emitters.kernels.loops import merged, undivided
 from ixir.dialect_emitters.kernels.products import as_product
 from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Move, Plan, Step, Store, bodies
 from ixir.dialect_emitters.kernels.tiles import batched, streamed, tabulated, tiled
+from ixir.dialect_emitters.kernels.watching import watched
 
 
 def schedule(plan: Plan) -> Plan:
@@ -22,7 +23,7 @@ def schedule(plan: Plan) -> Plan:
 
 
 def _steps(steps: list[Step], in_loop: bool) -> Iterator[Step]:
-    for step in steps:
+    for step in steps if in_loop else watched(steps):
         for body in bodies(step):
             body[:] = _steps(body, in_loop or not isinstance(step, Branch))
         yield from _kernels(step, in_loop) if isinstance(step, Store) and not isinstance(step, Move) else [step]

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
 
 from ixir.dialect_emitters.kernels.algebra import Substitution, linear
-from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Load, Var, find
+from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Load, Var, Watch, find
 from ixir.frontend.graph import Node
 
 
@@ -76,7 +76,7 @@ class Store(Kernel):
 
     @property
     def writes(self) -> list[Buffer]:
-        return [self.buffer]
+        return [self.buffer, *(watch.flag for watch in find(Watch, [self.value]))]
 
     def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
         loops = change.loops(self.loops) if loops is None else loops

@@ -11,7 +11,20 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.kernels.algebra import ZERO, linear, stride
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Fold, Load, Nest, Row, RowItem, Tile, Var, walk
+from ixir.dialect_emitters.kernels.expr import (
+    Buffer,
+    Const,
+    Expr,
+    Fold,
+    Load,
+    Nest,
+    Row,
+    RowItem,
+    Tile,
+    Var,
+    Watch,
+    walk,
+)
 from ixir.dialect_emitters.kernels.prefetch import is_long, prefetches
 from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Store, Verify
 from ixir.dialect_emitters.kernels.threads import Sharing
@@ -152,6 +165,10 @@ class NestEmitter(Evaluator):
     def read(self, expr: Expr) -> Term:
         if isinstance(expr, Load | RowItem):
             return load(self._memory(expr), self.index(expr.offset), expr.dtype)
+        if isinstance(expr, Watch):
+            value, alarm, raised, first = self(expr.value), self(expr.alarm), constant(1, _BYTE), self.index(ZERO)
+            if_else(alarm.handle, [], lambda: store(raised, self._buffers[expr.flag], first))
+            return value
         if isinstance(expr, Fold):
             total = self._variable(constant(identity(expr.function, expr.dtype), expr.dtype))
             self._fold(expr, expr.loops, total, ZERO)

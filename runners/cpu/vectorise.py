@@ -11,7 +11,7 @@ from typing import Any
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.kernels.loops import CACHE_LINE
-from ixir.dialect_emitters.linalg.structured import STREAMING
+from ixir.dialect_emitters.linalg.structured import STREAMING, if_else
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
 from ixir.runners.cpu import lanes
 from ixir.runners.cpu.lanes import View, arith, shuffle, splat, vector_type, width_of
@@ -23,7 +23,8 @@ _LIGHT, _HEAVY = 20, 80  # instructions of a body
 
 _ROUNDINGS = {"math.floor", "math.ceil", "math.trunc", "math.roundeven"}
 _INSTRUCTIONS = {"math.sqrt", "math.absf", *_ROUNDINGS}
-_STRUCTURE = {"linalg.index", "linalg.yield", "memref.load", "memref.prefetch"}
+# The only branch in a body is the one that sets a check's flag.
+_STRUCTURE = {"linalg.index", "linalg.yield", "memref.load", "memref.prefetch", "scf.if"}
 _FREE = {"arith.constant", "arith.index_cast", "linalg.index", "linalg.yield", "memref.prefetch"}
 _DIVISIONS = {"arith.divsi", "arith.divui", "arith.remsi", "arith.remui"}
 _IDENTITIES: dict[str, float] = {
@@ -243,6 +244,9 @@ class _Step:
             if operation.name == "memref.prefetch":
                 self._prefetch(operation)
                 continue
+            if operation.name == "scf.if":
+                self._raise_flag(operation)
+                continue
             result = operation.result
             if operation.name == "memref.load" or not self.loaded.isdisjoint(operands):
                 self.loaded.add(result)
@@ -259,6 +263,14 @@ class _Step:
                     self.vectors[result] = _like(operation, [*map(self.vector, operands)], kind)
                 case _:
                     self._scalars[result] = _like(operation, [self._scalars.get(x, x) for x in operands], result.type)
+
+    def _raise_flag(self, branch: Operation) -> None:
+        operands = [self._scalars.get(x, x) for x in mlir.operations(branch, "memref.store")[0].operands]
+
+        def store() -> None:
+            mlir.create("memref.store", operands)
+
+        if_else(lanes.across("or", self.vector(branch.operands[0])), [], store)
 
     def _prefetch(self, operation: Operation) -> None:
         """The positions are neighbours, so one prefetch a cache line does."""

@@ -18,6 +18,7 @@ LOWERED = {
     "COLUMN_BLOCK": 3,
     "OWNER_BLOCK": 13,
     "SCATTER_BATCH": 9,
+    "WATCHED": 2,
     "PRIVATE_TABLES": 3,
     "COLUMN_STRIP": 160,
     "TILE_EDGE": 48,

@@ -152,3 +152,41 @@ def test_more_rows_than_a_stack_holds():
     x = integers(2, 60_000)
     assert "keeps a row" not in ix.trace(shares, x).explain()
     check(shares, x, **FUSED)
+
+
+GATHERS = {
+    "elements": lambda x, i: x[0][i] * 2,
+    "pairs": lambda x, i: x[i % 5, i] + x[0, i + 1],
+    "sums": lambda x, i: x[1][i].sum(1),
+}
+
+
+@pytest.mark.parametrize("name", GATHERS)
+def test_a_gather_checks_its_own_indices(name):
+    def after_a_write(x, i):
+        x[4] = 7
+        return GATHERS[name](x, i)
+
+    x, i = integers(5, 100), rng.integers(-100, 99, (5003, 37))
+    assert ix.trace(GATHERS[name], x, i).explain().count(" b1") == 2  # one kernel reads them, and the buffer's line
+    compiled = ix.jit(after_a_write)
+    np.testing.assert_array_equal(compiled(x, i), after_a_write(x, i))
+    for place in ((5002, 36), (2500, 3), (0, 0)):
+        i[place], x[4] = 1000 + place[0], 0
+        with pytest.raises(IndexError, match=f"index {i[place]} "):
+            compiled(x, i)
+        assert (x[4] == 7).all()
+
+
+def test_a_gather_into_an_argument_waits_for_its_check():
+    def assign(out, x, i):
+        out[:] = x[i]
+
+    i = np.r_[np.zeros(9000, int), 100]
+    check(assign, np.zeros(i.size, np.float32), integers(100) + 9, i, raises=IndexError, **FUSED)
+
+
+def test_the_parts_of_a_reduction_share_the_one_inside_it():
+    x = integers(4096, 100)
+    assert "would compute it again" in ix.trace(lambda x: x.argmax(0), x).explain()
+    check(lambda x: x.argmax(0), x, **FUSED)
