@@ -6,10 +6,11 @@ import importlib
 from types import ModuleType
 from typing import NamedTuple
 
-from ixir.frontend.errors import refusal
+from ixir.frontend.errors import CompilerError, refusal
 from ixir.frontend.function import Function
 from ixir.frontend.traced import Executable
-from ixir.runners.diagnostics import CompilerError, DeviceError, compiling
+from ixir.runners.diagnostics import DeviceError, compiling
+from ixir.runners.stack import with_room
 from ixir.runners.threads import get_num_threads
 
 __all__ = ["DEVICES", "DIALECTS", "TARGETS", "CompilerError", "DeviceError", "Target"]
@@ -60,7 +61,7 @@ class Target(NamedTuple):
 
     def _back_end(self) -> ModuleType:
         try:
-            return importlib.import_module(_BACK_ENDS[self])
+            return with_room(importlib.import_module, _BACK_ENDS[self])
         except ImportError as error:
             raise DeviceError(f"the device {self.device!r} needs a package that cannot be imported: {error}") from error
 

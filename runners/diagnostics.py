@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import itertools
 import os
-import platform
-import re
-import tempfile
 import threading
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from ixir.frontend.errors import TraceError
+from ixir.frontend.errors import CompilerError, TraceError
 from ixir.frontend.function import Function
+from ixir.frontend.reproducers import file_name, report
+from ixir.runners.stack import with_room
 
 T = TypeVar("T")
 
@@ -24,13 +22,6 @@ class DeviceError(RuntimeError):
     """A device cannot be used here. The message says what is missing."""
 
     __module__ = "ixir"
-
-
-class CompilerError(RuntimeError):
-    """A bug in ixir stopped a compilation. Nothing has been written. `reproducer` is the file to report."""
-
-    __module__ = "ixir"
-    reproducer: Path | None = None
 
 
 class _DumpError(OSError):
@@ -52,7 +43,7 @@ class _Record:
         self.last, self.pending = (name, text), None
         if self.folder:
             with _dumping():
-                (self.folder / f"{self.count:02}-{_file_name(name)}").write_text(text.rstrip("\n") + "\n", "utf-8")
+                (self.folder / f"{self.count:02}-{file_name(name)}").write_text(text.rstrip("\n") + "\n", "utf-8")
         self.count += 1
 
 
@@ -77,6 +68,10 @@ def announce(pipeline: str) -> None:
 
 def compiling(function: Function, purpose: str, work: Callable[[], T]) -> T:
     """Do some compiling, with dumps if they are asked for. A failure that is ixir's becomes a `CompilerError`."""
+    return with_room(_compiled, function, purpose, work)
+
+
+def _compiled(function: Function, purpose: str, work: Callable[[], T]) -> T:
     try:
         with _recording(_dump_record(function)):
             return work()
@@ -103,10 +98,6 @@ def _dumping() -> Iterator[None]:
         raise _DumpError(error.errno, f"cannot write to IXIR_DUMP: {error.strerror}", error.filename) from None
 
 
-def _file_name(name: str) -> str:
-    return re.sub(r"[^\w.]+", "-", name).strip("-.")[:80] or "function"
-
-
 def _dump_record(function: Function) -> _Record | None:
     if not (root := os.environ.get("IXIR_DUMP")):
         return None
@@ -114,7 +105,7 @@ def _dump_record(function: Function) -> _Record | None:
         os.makedirs(root, exist_ok=True)
         # Whoever makes a folder owns it, so processes can share the root.
         for number in itertools.count(1):
-            folder = Path(root, f"{_file_name(function.name)}-{number}")
+            folder = Path(root, f"{file_name(function.name)}-{number}")
             with suppress(FileExistsError):
                 folder.mkdir()
                 break
@@ -128,37 +119,11 @@ def _report(function: Function, purpose: str, work: Callable[[], object], cause:
     record = _Record(None)
     with _recording(record), suppress(Exception):
         work()
-    summary = f"{type(cause).__name__}: {cause}".splitlines()[0]
-    message = f"ixir failed to compile {function.name} ({purpose}), which is a bug in ixir: {summary}"
-    try:
-        descriptor, path = tempfile.mkstemp(".mlir", f"ixir-reproducer-{_file_name(function.name)}-")
-        with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(_reproducer(function, message, cause, record))
-    except OSError as problem:
-        return CompilerError(f"{message}\n  No reproducer could be written: {problem}")
-    error = CompilerError(f"{message}\n  Please report it with the reproducer {path}")
-    error.reproducer = Path(path)
-    return error
-
-
-def _reproducer(function: Function, message: str, cause: Exception, record: _Record) -> str:
-    """An MLIR file: the story in comments, the last good module, and the passes that failed on it."""
-    from importlib import metadata
-
-    installed = {name: next(iter(metadata.distributions(name=name)), None) for name in ("ixir", "numpy", "torch-mlir")}
-    versions = [f"{name} {found.version}" for name, found in installed.items() if found]
-    story = [
-        message,
-        ", ".join([*versions, f"Python {platform.python_version()}", platform.platform()]),
-        "".join(traceback.format_exception(cause)),
-        *(f"{i.kind} {i.name}: strides {i.strides}" for i in function.inputs),
-        str(function),
-    ]
+    facts = [*(f"{i.kind} {i.name}: strides {i.strides}" for i in function.inputs), str(function)]
     name, text = record.last or ("", "")
     if not name.endswith(".mlir"):
-        story, text = [*story, text], ""
-    comments = "".join(f"// {line}".rstrip() + "\n" for part in story for line in [*part.splitlines(), ""])
+        facts, text = [*facts, text], ""
     if record.pending:
         # The form that `mlir-opt --run-reproducer` reads.
         text += f'\n{{-#\n  external_resources: {{ mlir_reproducer: {{ pipeline: "{record.pending}" }} }}\n#-}}\n'
-    return comments + text
+    return report(function.name, purpose, cause, facts, text, ".mlir")

@@ -2,6 +2,7 @@
 
 import gc
 import multiprocessing
+import subprocess
 import sys
 import tracemalloc
 import weakref
@@ -79,3 +80,22 @@ def test_a_long_unrolled_program_needs_no_recursion():
         return x
 
     assert_same(ix.jit(chain)(np.arange(4.0)), np.arange(4.0) + 1500)
+
+
+SMALL_STACKS = """
+import threading, numpy as np, ixir as ix
+
+def softmax(s):
+    e = np.exp(s - s.max(-1, keepdims=True))
+    return e / e.sum(-1, keepdims=True)
+
+threading.stack_size(128 << 10)
+thread = threading.Thread(target=lambda: print(round(ix.jit(softmax)(np.ones((64, 60_000), "f4")).sum())))
+thread.start()
+thread.join()
+print(threading.stack_size() >> 10)
+"""
+
+
+def test_on_a_thread_with_a_small_stack():
+    assert subprocess.check_output([sys.executable, "-c", SMALL_STACKS], text=True).split() == ["64", "128"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -19,11 +20,13 @@ from ixir.runners.cpu.engine import NativeCode, append
 from ixir.runners.cpu.lowering import TO_LLVM
 from ixir.runners.cpu.pool import parallel_address
 from ixir.runners.pipeline import Stage
+from ixir.runners.stack import with_room
 
 # A tuple's items follow its fixed part, and an ndarray's data pointer follows the object header.
 _FIRST_ITEM, _DATA = tuple.__basicsize__, object.__basicsize__
 # The entry releases the GIL itself, so that ctypes raises any exception that the program leaves set.
 _Entry = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.py_object)
+_FEW_ON_STACK = 1024  # elements, which fit on the smallest stack that a thread can have
 _PARALLEL = "llvm.func @ixir_parallel(!llvm.ptr, !llvm.ptr, i64, i64)"
 
 
@@ -38,6 +41,7 @@ def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Ca
     """Compile a module on buffers. Each of `@main`'s starts `shifts[i]` bytes from the array's first element."""
     launches = _detach_launches(module)
     has_status = bool(escapes.function_named(module, "main").attributes["function_type"].value.results)
+    is_deep = sum(math.prod(x.result.type.shape) for x in mlir.operations(module, "memref.alloca")) > _FEW_ON_STACK
     exits = Stage("exits", partial(escapes.open_exits, has_status=has_status))
     pipeline.run(module, [Stage("mark exits", escapes.mark_exits), *TO_LLVM, exits])
     replaced = {launch.name for launch in launches}
@@ -50,7 +54,7 @@ def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Ca
     code = NativeCode(module, {"entry": "llvm.func @entry(!llvm.ptr) -> i32"}, imports, level)
     entry = _Entry(code.addresses["entry"])
     vars(entry)["code"] = code
-    return entry
+    return partial(with_room, entry) if is_deep else entry
 
 
 def _outside(name: str) -> int | None:

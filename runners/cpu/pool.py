@@ -13,6 +13,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.mlir import ir
 from ixir.runners import threads
 from ixir.runners.cpu.engine import NativeCode
+from ixir.runners.stack import ample_stacks
 
 _THREADS, _ACQUIRE, _RELEASE, _YIELD, _JOB, _RECORDS = 0, 1, 2, 3, 8, 64
 _RECORD_SIZE, _LOCK = 8, 2
@@ -57,7 +58,7 @@ class _Pool:
         self._resize()
 
     def _resize(self) -> None:
-        with self._lock:
+        with self._lock, ample_stacks():
             wanted = threads.get_num_threads()
             while self._started < wanted:
                 lock = self._state[_RECORDS + _RECORD_SIZE * self._started + _LOCK] = _allocate_lock()
