@@ -217,3 +217,24 @@ def test_a_failed_allocation_is_a_memory_error():
     for name in set(BACK_ENDS) - {"interpreter", "xla"}:
         with pytest.raises(MemoryError):
             BACK_ENDS[name](lambda x: x[:, :1] + np.zeros(2**46))(X)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "divmod(k, v)",
+        "np.squeeze(z, -1)",
+        "m.reshape(None)",
+        "m.reshape()",
+        "np.rot90(m, 2.0)",
+        "np.rot90(m, k)",
+        "[next(flat := m.flat), *flat]",
+        "round(v)",
+        "round(v[0] > 0)",
+        "pow(v, 2, 3)",
+        "np.flip(z, 0)",
+    ],
+)
+def test_unusual_calls_end_as_in_numpy(line):
+    function = eval(f"lambda k, z, v, m: {line}")
+    check(function, 7, np.array(1.0), np.arange(1, 4), np.eye(2, 3), raises=..., back_ends=["interpreter"])

@@ -105,11 +105,20 @@ class Flags:
 class Flat(Raveled):
     """`ndarray.flat`."""
 
+    _position = 0
+
     def __len__(self) -> int:
         return operator.index(self.base.size)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[position] for position in range(len(self)))
+        return self
+
+    def __next__(self) -> Any:
+        if self._position >= len(self):
+            raise StopIteration
+        item = flattened(self.base)[self._position].copy()
+        self._position += 1
+        return item
 
     def __getitem__(self, key: Any) -> Any:
         return flattened(self.base)[self._checked(key)].copy()

@@ -62,6 +62,8 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     array, order = as_array(a), order or "C"
     if order.upper() == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
+    if shape is None:
+        shape = array.shape
     if memory_order(order, 2 if order.upper() != "A" else array.ndim, array)[:1] not in ((), (0,)):
         return transpose(reshape(transpose(array), as_sequence(shape)[::-1], copy=copy))
     return reshaped(array, _new_shape(array, as_sequence(shape)), copy)
@@ -116,6 +118,8 @@ def _quotient(size: Dim, part: Dim, message: str) -> Dim:
 
 @implements(method="reshape")
 def reshape_method(a: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+    if not shape:
+        raise TypeError("reshape() takes exactly 1 argument (0 given)")
     return reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
 
@@ -145,6 +149,8 @@ def squeeze(a: Any, axis: Any = None) -> Array:
     array = as_array(a)
     if axis is None:
         axes = [place for place, dim in enumerate(array.dims) if extents.static(dim, "squeeze on a length") == 1]
+    elif not array.ndim and not isinstance(axis, tuple) and axis in (0, -1):
+        axes = []
     else:
         axes = sorted(as_axes(axis, array.ndim))
     if not axes:

@@ -21,15 +21,17 @@ from ixir.frontend.tracing.layout import Axis, Layout
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.order import Strides, dense_strides, is_contiguous
 from ixir.frontend.tracing.registry import implements
+from ixir.frontend.tracing.standin import StandIn
 
 
 @implements(np.flip)
 def flip(m: Any, axis: Any = None) -> Array:
     array = as_array(m)
+    axes = range(array.ndim) if axis is None else as_axes(axis, array.ndim)
     if not array.ndim:
         return Array.result(array.value)
     array = array.viewed(array.layout)
-    for place in range(array.ndim) if axis is None else as_axes(axis, array.ndim):
+    for place in axes:
         dim = array.dims[place]
         array = part(array, place, extents.offset(dim_value(total_length((dim, -1)))), dim, -1)
     return array
@@ -51,7 +53,9 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Array:
     if len(plane) != 2 or not all(-array.ndim <= axis < array.ndim for axis in plane):
         raise ValueError(f"axes={tuple(plane)} must be two axes of an array of ndim={array.ndim}")
     first, second = as_axes(plane, array.ndim)
-    turns = operator.index(k % 4)
+    rest = k % 4
+    rest = rest.concrete("a number of turns") if isinstance(rest, StandIn) else rest
+    turns = next((turns for turns in range(3) if rest == turns), 3)
     flipped = flip(array, [(), (second,), (first, second), (first,)][turns])
     return swapaxes(flipped, first, second) if turns % 2 else flipped
 

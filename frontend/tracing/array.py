@@ -192,6 +192,8 @@ class Array(StandIn):
         return hash(self.concrete("a dictionary key"))
 
     def __round__(self, digits: int | None = None) -> Any:
+        if not hasattr(self.real_type, "__round__"):
+            raise TypeError(f"type numpy.{self.real_type.__name__} doesn't define __round__ method")
         return round(self.item()) if digits is None else dispatch(np.round, self, digits)
 
     def __matmul__(self, other: Any) -> Any:

@@ -85,11 +85,11 @@ class Number(StandIn):
             raise TypeError("a complex number cannot be rounded")
         return number(to_integer(apply(rounding, self.value) if self.kind is float else self.value))
 
-    def __divmod__(self, other: Any) -> tuple[Any, Any]:
-        return _binary("floordiv", self, other), _binary("mod", self, other)
+    def __divmod__(self, other: Any) -> Any:
+        return _divmod(self, other)
 
-    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
-        return _binary("floordiv", other, self), _binary("mod", other, self)
+    def __rdivmod__(self, other: Any) -> Any:
+        return _divmod(other, self)
 
     @property
     def real(self) -> Any:
@@ -150,6 +150,11 @@ def to_integer(value: Value, dtype: DType = INT64) -> Value:
         message = f"Python integer {{}} out of bounds for {dtype}"
         check(apply("logical_and", above, below), OverflowError, message, cast(value, INT64))
     return cast(value, dtype)
+
+
+def _divmod(a: Any, b: Any) -> Any:
+    quotient = _binary("floordiv", a, b)
+    return quotient if quotient is NotImplemented else (quotient, _binary("mod", a, b))
 
 
 def _binary(name: str, a: Any, b: Any) -> Any:

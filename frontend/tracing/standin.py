@@ -112,9 +112,16 @@ class StandIn:
 
 def define_operators(cls: type, binary: Callable[[str, Any, Any], Any], unary: Callable[[str, Any], Any]) -> None:
     """Give a class Python's operators, each calling `binary` or `unary` with its name, such as "add"."""
+
+    def define(method: str, name: str, *, reflected: bool = False) -> None:
+        def operate(self: Any, other: Any) -> Any:
+            return binary(name, other, self) if reflected else binary(name, self, other)
+
+        setattr(cls, method, operate)
+
     for name in (*BINARY_OPERATORS, *COMPARISONS):
-        setattr(cls, f"__{name}__", lambda self, other, name=name: binary(name, self, other))
+        define(f"__{name}__", name)
     for name in BINARY_OPERATORS:
-        setattr(cls, f"__r{name}__", lambda self, other, name=name: binary(name, other, self))
+        define(f"__r{name}__", name, reflected=True)
     for name in UNARY_OPERATORS:
         setattr(cls, f"__{name}__", lambda self, name=name: unary(name, self))
