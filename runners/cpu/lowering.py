@@ -1,34 +1,15 @@
-"""The pipelines from `linalg` to the LLVM dialect."""
+"""The pipeline from `linalg` to the LLVM dialect."""
 
 from __future__ import annotations
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.linalg.functions import HINT
-from ixir.dialect_emitters.linalg.structured import generic
 from ixir.dialect_emitters.mlir import Module, ir
 from ixir.runners.cpu import libm, vector_math
 from ixir.runners.cpu.vectorise import vectorise
 from ixir.runners.pipeline import Stage
 
 _LLVM_HINTS = {"inline": ["always_inline"], "cold": ["no_inline", "optimize_none"], None: ["no_inline"]}
-
-
-def _keep_arguments(module: Module) -> None:
-    """Bufferization would otherwise update the caller's arrays at will."""
-    for function in mlir.operations(module, "func.func"):
-        count = len(function.attributes["function_type"].value.inputs)
-        if count and function.attributes["sym_name"].value == "main":
-            function.attributes["arg_attrs"] = mlir.attribute(({"bufferization.writable": False},) * count)
-
-
-def _copies_as_loops(module: Module) -> None:
-    """A strided `memref.copy` would call a runtime library that the wheel lacks."""
-    for copy in mlir.operations(module, "memref.copy"):
-        source, target = copy.operands
-        dims = [ir.AffineDimExpr.get(axis) for axis in range(source.type.rank)]
-        with ir.InsertionPoint(copy), copy.location:
-            generic([(source, dims)], (target, dims), [False] * len(dims), lambda elements, _: elements[0])
-        copy.erase()
 
 
 def _mark_functions(module: Module) -> None:
@@ -40,24 +21,6 @@ def _mark_functions(module: Module) -> None:
             for name in _LLVM_HINTS[attributes[HINT].value if HINT in attributes else None]:
                 attributes[name] = ir.UnitAttr.get()
 
-
-BUFFERIZE = [
-    Stage("keep arguments", _keep_arguments),
-    Stage(
-        "bufferize",
-        [
-            "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
-            " function-boundary-type-conversion=identity-layout-map}",
-            "buffer-results-to-out-params{modify-public-functions}",
-            "func.func(buffer-loop-hoisting,promote-buffers-to-stack{max-alloc-size-in-bytes=64})",
-            "buffer-deallocation-pipeline",
-            "convert-bufferization-to-memref",
-        ],
-    ),
-    Stage("inline helpers", ["inline", "symbol-dce"]),
-    Stage("copies", _copies_as_loops),
-    Stage("views", ["expand-strided-metadata"]),
-]
 
 TO_LLVM = [
     Stage("vectorise", vectorise),
