@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ixir.frontend.function import Function
 from ixir.frontend.mirror.outlines import describe_outline, outline
-from ixir.frontend.trace import Experience, Request, trace
+from ixir.frontend.request import Experience, Request
+from ixir.frontend.trace import trace
 from ixir.frontend.traced import Executable, Traced
 from ixir.frontend.tracing.extents import CapacityExceeded
 

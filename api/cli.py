@@ -7,7 +7,6 @@ import inspect
 import os
 import re
 import sys
-import traceback
 import zipfile
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -20,10 +19,9 @@ import ixir as ix
 from ixir.cli_arguments import Call, UsageError, parse_call
 from ixir.comparison import named_leaves
 from ixir.files import replacing
-from ixir.frontend.errors import Location, is_library
+from ixir.frontend.errors import CompilerError, raised_at
 from ixir.jitted import Jitted
 from ixir.runners import DEVICES, DIALECTS, Target
-from ixir.runners.diagnostics import CompilerError
 
 
 class Exit(IntEnum):
@@ -60,13 +58,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _describe(error: Exception) -> str:
     message = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
-    frames = [
-        Location(frame.f_code.co_filename, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if not is_library(frame.f_globals.get("__name__"))
-    ]
+    location = raised_at(error)
     is_cited = isinstance(error, UsageError | CompilerError) or "\n  at " in message
-    return message if is_cited or not frames else frames[-1].cite(message)
+    return message if is_cited or location is None else location.cite(message)
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:

@@ -14,7 +14,7 @@ from ixir.frontend import trace as tracer
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.guards import same_value
 from ixir.frontend.mirror.outlines import outline
-from ixir.frontend.trace import Experience, Request
+from ixir.frontend.request import Experience, Request
 from ixir.frontend.traced import Traced
 from ixir.jitted import Jitted
 from ixir.runners import DIALECTS, Target
@@ -84,7 +84,8 @@ class Program:
         """Each kernel with its source lines, and each buffer with its size and why it is stored."""
         from ixir.dialect_emitters.kernels.explain import explain
 
-        return explain(self._function.name, self._plan, self._traced.notes)
+        function = self._function
+        return compiling(function, "explaining", partial(explain, function.name, self._plan, self._traced.notes))
 
     @cached_property
     def _plan(self) -> Plan:

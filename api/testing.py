@@ -18,7 +18,8 @@ from ixir.files import replacing
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.function import Function
 from ixir.frontend.memory import overlap
-from ixir.frontend.trace import Experience, Request, trace
+from ixir.frontend.request import Experience, Request
+from ixir.frontend.trace import trace
 from ixir.frontend.traced import Traced
 from ixir.jitted import Jitted, disabled, jit
 from ixir.program import Program

@@ -13,13 +13,15 @@ from typing import Any
 
 from ixir.cache import Cache, CacheInfo
 from ixir.frontend.errors import refusal
-from ixir.frontend.trace import Experience, Request, trace
+from ixir.frontend.request import Experience, Request
+from ixir.frontend.trace import trace
 from ixir.frontend.tracing.context import active
 from ixir.frontend.transforms import gradients, trees
 from ixir.frontend.transforms.mapping import Mapping, scope
 from ixir.frontend.transforms.replicas import place
 from ixir.jitted import Jitted
 from ixir.runners import Target, replicas
+from ixir.runners.diagnostics import compiling
 
 Function = Callable[..., Any]
 
@@ -101,7 +103,12 @@ class Transformed(functools.partial[Any]):
             raise traced.failure
         if (found := replicas.outermost_map(traced.function)) is None:
             raise ValueError('only a pmap on "xla" that computes something has replicas')
-        return module_text(place(traced.function.name, found[1]).function, "stablehlo", fuse=False, locations=False)
+        name, op = traced.function.name, found[1]
+        return compiling(
+            traced.function,
+            "a replica's stablehlo",
+            lambda: module_text(place(name, op).function, "stablehlo", fuse=False, locations=False),
+        )
 
     def __repr__(self) -> str:
         return f"<ixir transform of {self.args[0]!r}>"

@@ -1,4 +1,4 @@
-"""Keep the best of each cluster of overlapping boxes: a loop that branches on data, with a result of any length."""
+"""Keep the best of each cluster of overlapping boxes: a loop that ends on data, and a list of any length."""
 
 import argparse
 import timeit
@@ -10,18 +10,19 @@ import ixir as ix
 
 def suppress(boxes, scores, threshold):
     """The indices of the boxes that no better, kept box overlaps by more than `threshold`, best first."""
-    order = np.argsort(-scores, kind="stable")
-    left, top, right, bottom = boxes[order].T.copy()
+    left, top, right, bottom = boxes.T
     areas = (right - left) * (bottom - top)
-    keep = np.ones(len(boxes), bool)
-    for i in range(len(boxes)):
-        if not keep[i]:
-            continue
-        width = np.minimum(right[i], right[i + 1 :]) - np.maximum(left[i], left[i + 1 :])
-        height = np.minimum(bottom[i], bottom[i + 1 :]) - np.maximum(top[i], top[i + 1 :])
-        shared = np.maximum(width, 0) * np.maximum(height, 0)
-        keep[i + 1 :] &= shared / (areas[i] + areas[i + 1 :] - shared) <= threshold
-    return order[keep]
+    order = np.argsort(-scores, kind="stable")
+    keep = []
+    while order.size > 0:
+        i, rest = order[0], order[1:]
+        keep.append(i)
+        width = np.maximum(0, np.minimum(right[i], right[rest]) - np.maximum(left[i], left[rest]))
+        height = np.maximum(0, np.minimum(bottom[i], bottom[rest]) - np.maximum(top[i], top[rest]))
+        shared = width * height
+        overlap = shared / (areas[i] + areas[rest] - shared)
+        order = order[np.where(overlap <= threshold)[0] + 1]
+    return keep
 
 
 def detections(random, objects, count):
@@ -40,7 +41,7 @@ def main():
     compiled = ix.jit(suppress)
     for threshold in (0.3, 0.5, 0.7):
         kept = compiled(boxes, scores, threshold)
-        np.testing.assert_array_equal(kept, suppress(boxes, scores, threshold))
+        assert kept == suppress(boxes, scores, threshold)
         print(f"At an overlap of {threshold}, {len(kept)} of {count} boxes stay, the same as under NumPy.")
     for name, function in (("ixir", compiled), ("NumPy", suppress)):
         seconds = min(timeit.repeat(lambda f=function: f(boxes, scores, 0.5), number=1, repeat=5))

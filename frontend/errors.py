@@ -1,4 +1,4 @@
-"""Refusals, and the user's source line that every error and graph node names."""
+"""ixir's own exceptions, and the user's source line that every error and graph node names."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
 
@@ -64,10 +65,25 @@ def user_location() -> Location:
     return Location(frame.f_code.co_filename, frame.f_lineno) if frame else NOWHERE
 
 
+def raised_at(error: BaseException) -> Location | None:
+    """The last of the user's lines in a traceback."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if not is_library(frame.f_globals.get("__name__")):
+            return Location(frame.f_code.co_filename, line)
+    return None
+
+
 class TraceError(Exception):
     """ixir cannot compile the function so that it does what NumPy does. Nothing has been written."""
 
     __module__ = "ixir"
+
+
+class CompilerError(RuntimeError):
+    """A bug in ixir stopped a compilation. Nothing has been written. `reproducer` is the file to report."""
+
+    __module__ = "ixir"
+    reproducer: Path | None = None
 
 
 def refusal(construct: str, remedy: str, location: Location | None = None) -> TraceError:
@@ -100,10 +116,10 @@ def refusals_uncaught() -> Iterator[None]:
 
 def cite_user_line(error: BaseException) -> None:
     """Add the user's line to an error that ixir or NumPy raised on the user's behalf."""
-    frames = list(traceback.walk_tb(error.__traceback__))
-    own = [(frame, line) for frame, line in frames if not is_library(frame.f_globals.get("__name__"))]
-    if isinstance(error, TraceError | KeyError) or not own or own[-1] == frames[-1]:
+    location = raised_at(error)
+    if location is None or isinstance(error, TraceError | KeyError):
         return
-    if len(error.args) == 1 and isinstance(error.args[0], str) and "\n  at " not in error.args[0]:
-        frame, line = own[-1]
-        error.args = (Location(frame.f_code.co_filename, line).cite(error.args[0]),)
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_message = len(error.args) == 1 and isinstance(error.args[0], str)
+    if is_library(frame.f_globals.get("__name__")) and is_message and "\n  at " not in error.args[0]:
+        error.args = (location.cite(error.args[0]),)

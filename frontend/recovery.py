@@ -6,48 +6,59 @@ replayed only from a whole run's outputs, so those before a failure are found by
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
+
+from ixir.frontend.calling import run, tracing
+from ixir.frontend.control.lists import Plans
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.function import Function
-from ixir.frontend.graph import Node, Placeholder, Value
-from ixir.frontend.interpreter import Interpreter, ancestry
+from ixir.frontend.graph import Value
+from ixir.frontend.mirror.results import Call, Results
 from ixir.frontend.primitives import Check
+from ixir.frontend.rehearsal import Rehearsal, Stop
+from ixir.frontend.request import Experience, Request
+from ixir.frontend.tracing.context import Attempts
 from ixir.frontend.tracing.extents import CapacityExceeded
 
 
-class Stop(BaseException):
-    """Ends a trace at the check that failed. The user's `except Exception` does not see it."""
+def recover(
+    request: Request,
+    experience: Experience,
+    attempts: Attempts,
+    plans: Plans,
+    arguments: Sequence[Any],
+    old: dict[str, NDArray | None],
+) -> None:
+    """See `Traced.recover`. It changes nothing where it lacks old contents that it would need."""
+    request = replace(request, arguments=arguments)
+    # It skips the arms not taken, so its lengths are numbered otherwise.
+    capacities = [max(experience.capacities, default=0)] * len(experience.capacities)
+    experience = replace(experience, capacities=capacities)
+    with tracing(request, experience, {}, attempts, plans) as (graph, mirror):
 
+        def contents(value: Value) -> NDArray:
+            binding = next(binding for binding in mirror.inputs.bindings if binding.value is value)
+            array = old.get(binding.description.name, mirror.guards.objects[binding.slot])
+            if array is None:
+                raise LookupError
+            return np.asarray(array)
 
-class Rehearsal(list[Node]):
-    """A graph's list of nodes that evaluates each check as it is traced, and stops at the first that fails."""
-
-    def __init__(self, contents: Callable[[Value], NDArray]) -> None:
-        self._contents = contents
-        self._interpreter = Interpreter()
-
-    def append(self, node: Node) -> None:
-        super().append(node)
-        if node.can_fail:
-            self.evaluate(node.uses)
-            try:
-                self._interpreter.run_nodes([node])
-            except Exception:
-                raise Stop from None
-
-    def evaluate(self, values: Iterable[Value]) -> list[NDArray]:
-        known, found = self._interpreter.values, []
-        for value in values:
-            nodes, inputs = ancestry(value, known)
-            for source in inputs:
-                # A placeholder is an argument of `grad`.
-                known[source] = (
-                    self.evaluate([source.given])[0] if isinstance(source, Placeholder) else self._contents(source)
-                )
-            self._interpreter.run_nodes(nodes)
-            found.append(known[value])
-        return found
+        graph.nodes = rehearsal = Rehearsal(contents)
+        with suppress(Stop):
+            if run(request, mirror)[1] is None:
+                return
+        effects = mirror.effects()
+        results = Results(mirror, [effect.arguments for effect in effects], request.definition)
+        replays = [*map(results.replay, effects)]
+        with suppress(LookupError):
+            call = Call([np.array(output) for output in rehearsal.evaluate(results.values)], mirror.guards.objects)
+            for replay in replays:
+                replay(call)
 
 
 def inputs_to_undo(function: Function) -> tuple[int, ...]:

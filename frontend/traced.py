@@ -29,6 +29,7 @@ class Traced:
     argument_count: int
     inputs: Picker
     copies: list[tuple[int, int]]  # written inputs that are copies, with the slots of the real arrays
+    epilogue: list[Callable[[list[Any]], None]]  # what ends each call, given its objects, even after a failure
     saved: tuple[int, ...]  # written inputs whose old contents a failure needs
     arrays: Picker
     overlaps: tuple[Group, ...]
@@ -63,6 +64,8 @@ class Traced:
         finally:
             for copy, home in self.copies:
                 objects[home][...] = objects[copy]
+            for finish in self.epilogue:
+                finish(objects)
         if self.plain_result is not None:
             return self.plain_result(outputs)
         call = Call(outputs, objects)

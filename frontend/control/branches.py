@@ -10,21 +10,24 @@ from typing import Any, NamedTuple, TypeAlias
 from ixir.frontend.builder import building
 from ixir.frontend.control.either import ABSENT, Either, distributed, eithers, narrowed, scalar_type
 from ixir.frontend.control.forms import TAG, Form, blank
+from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.options import Home, Part, Slot
 from ixir.frontend.control.owners import merge_unshared
-from ixir.frontend.control.regions import Body, Region, Site, Variables, attempt, call_site
+from ixir.frontend.control.regions import Body, Region, Site, Variables, attempt, call_site, with_assignments
 from ixir.frontend.control.shortcuts import simplified
 from ixir.frontend.control.wiring import Arms
 from ixir.frontend.dtypes import BOOL
 from ixir.frontend.errors import user_location
 from ixir.frontend.graph import Graph, Value, capacity, is_static
 from ixir.frontend.interpreter import Interpreter, ancestry
+from ixir.frontend.mirror.classes import converted
 from ixir.frontend.mirror.guards import Source
 from ixir.frontend.primitives import apply, cast, constant, literal, reshape, where
+from ixir.frontend.rehearsal import rehearsed
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.numbers import number
+from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.standin import StandIn
 
 Arm: TypeAlias = Callable[[], object]
@@ -39,8 +42,11 @@ def truth(item: Any) -> Truth:
     """`bool(item)`, left to run time where it is traced."""
     if isinstance(item, Either):
         return truth(distributed(lambda one: as_bool(truth(one)), item))
+    item = converted(item, "__bool__")
     if not isinstance(item, StandIn):
         return bool(item)
+    if isinstance(item, Sized):
+        return truth(length(item.dim) > 0)
     value = item.value
     if value.shape:
         if is_static(value.shape) and capacity(value.shape) != 1:
@@ -65,21 +71,20 @@ def as_bool(condition: Truth) -> Any:
 
 def branch(condition: Truth, if_true: Arm, if_false: Arm, variables: Variables, reaches: Sequence[Any] = ()) -> None:
     """The user's `if`. It stays in the graph if it can, and otherwise the program is specialised on it."""
+    condition = rehearsed(condition)
     if isinstance(condition, Value):
         trace, site = current(), call_site()
         is_optional = partial(trace.can_specialise, condition)
         reason = trace.attempts.reason(site) or (_RECURSIVE if _is_recursive(site) else None)
         if not (reason and is_optional()):
-            arms = if_true, if_false
+            test, arms = condition, (if_true, if_false)
+
+            def join() -> bool:
+                region = Region(variables, reaches or arms, _WHERE)
+                return _join(region, site, test, arms, variables, is_optional=is_optional)
+
             with attempt(site, is_optional):
-                is_kept = _join(
-                    Region(variables, reaches or arms, _WHERE),
-                    site,
-                    condition,
-                    arms,
-                    variables,
-                    is_optional=is_optional,
-                )
+                is_kept = with_assignments(variables, site, is_optional, join)
             if is_kept:
                 return merge_unshared(variables.live.values())
             reason = "its arms leave objects of different kinds or shapes"
@@ -114,8 +119,12 @@ def fork(condition: Truth, if_true: Arm, if_false: Arm, variables: Variables, re
     if isinstance(condition, bool):
         (if_true if condition else if_false)()
         return
-    region = Region(variables, reaches, "on an object whose identity depends on data")
-    _join(region, None, condition, (if_true, if_false), variables, speculate=True)
+
+    def join() -> None:
+        region = Region(variables, reaches, "on an object whose identity depends on data")
+        _join(region, None, condition, (if_true, if_false), variables, speculate=True)
+
+    with_assignments(variables, None, lambda: False, join)
 
 
 def choose(condition: Truth, if_true: Arm, if_false: Arm, reaches: Sequence[Any] | None = None) -> Any:
@@ -185,7 +194,7 @@ def _join(
 
 def built(form: Form, variables: Variables, slots: Mapping[Slot, Value]) -> tuple[dict[str, Any], dict[Home, Any]]:
     if any(role == TAG for _, role in slots if isinstance(role, str)):
-        current().distribute = distribute
+        current().distribute = current().distribute or distribute
     return form.build(list(variables.live), slots)
 
 

@@ -13,6 +13,7 @@ from ixir.frontend.builder import building, emit_all
 from ixir.frontend.control.branches import Truth, built, decided, select
 from ixir.frontend.control.either import Either, eithers, narrowed, scalar_type
 from ixir.frontend.control.forms import TAG, Form, blank
+from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.options import Fixed, Home, Nest, Option, Part, Path, Slot, View, contents, rebuilt
 from ixir.frontend.control.regions import Body, Region, Variables
 from ixir.frontend.control.wiring import Arms
@@ -45,6 +46,18 @@ class Pass:
     homes: dict[Home, Cell]
     end: list[Part]
     go: Truth  # whether another iteration follows, if the count allows
+
+
+class Marks:
+    """What the trace has spent so far, so that a body that is traced again counts once."""
+
+    def __init__(self) -> None:
+        trace = current()
+        self._operations, self.reserved, self._notes = trace.operations, trace.reserved, len(trace.notes)
+
+    def rewind(self) -> None:
+        trace = current()
+        trace.operations, trace.reserved, trace.notes[self._notes :] = self._operations, self.reserved, []
 
 
 class Header(NamedTuple):
@@ -97,9 +110,9 @@ class Carrier:
 
     def settle(self) -> Pass:
         trace = current()
-        marks = trace.operations, trace.reserved, len(trace.notes)
+        marks = Marks()
         for count in range(_MOST_PASSES):
-            trace.operations, trace.reserved, trace.notes[marks[2] :] = marks[0], marks[1], []
+            marks.rewind()
             size, last = self._form.size, self._trace()
             written = list(last.body.written)
             # A cell that an earlier run of this loop wrote is a guess, and one that this run wrote stays.
@@ -255,7 +268,11 @@ def _value(condition: Truth) -> Value:
 
 def _has_several_arrays(either: Either) -> bool:
     return (
-        sum(isinstance(item, tuple | list | dict | Array) and not scalar_type(item) for item in either.alternatives) > 1
+        sum(
+            isinstance(item, tuple | list | dict | Array | Sized) and not scalar_type(item)
+            for item in either.alternatives
+        )
+        > 1
     )
 
 

@@ -19,8 +19,28 @@ def _can_wait(*nodes: ast.expr) -> bool:
     return not any(isinstance(n, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await) for n in own_nodes(nodes))
 
 
+def _is_simple(item: ast.expr, loop: ast.comprehension) -> bool:
+    return _can_wait(item, *loop.ifs, loop.iter) and not loop.is_async
+
+
 def _as_report(node: ast.expr) -> ast.expr:
     return expression("ix.reported(lambda: A)", node, A=node) if _can_wait(node) else node
+
+
+def _as_item(node: ast.expr) -> ast.expr:
+    return expression("ix.as_item(A)", node, A=node) if isinstance(node, ast.List | ast.Dict) else node
+
+
+def _as_list(node: ast.expr) -> ast.expr:
+    """An assignment's value, in which each list that is written out may have to grow."""
+    match node:
+        case ast.Tuple(parts):
+            node.elts = [*map(_as_list, parts)]
+        case ast.Dict(_, parts):
+            node.values = [*map(_as_list, parts)]
+        case ast.List() | ast.BinOp(ast.List(), ast.Mult()):
+            return expression("ix.listed(A)", node, A=node)
+    return node
 
 
 def _has_computed_step(node: ast.Subscript) -> bool:
@@ -46,9 +66,10 @@ class Expressions(ast.NodeTransformer):
     def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> Any:
         return node
 
-    def visit_match_case(self, node: ast.match_case) -> Any:
-        node.guard, node.body[:] = node.guard and self.visit(node.guard), map(self.visit, node.body)
-        return node
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        self.generic_visit(node)
+        is_class = node.attr == "__class__" and isinstance(node.ctx, ast.Load)
+        return expression("ix.class_of(A)", node, A=node.value) if is_class else node
 
     def visit_Name(self, node: ast.Name) -> Any:
         if node.id in self._unsure and isinstance(node.ctx, ast.Load):
@@ -57,11 +78,28 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         is_stepped = _has_computed_step(node) and (isinstance(node.ctx, ast.Store) or node in self._operands)
-        is_lookup = isinstance(node.ctx, ast.Load) and not isinstance(node.slice, ast.Slice | ast.Tuple | ast.Constant)
+        is_computed = not isinstance(node.slice, ast.Slice | ast.Tuple | ast.Constant)
+        is_lookup = is_computed and isinstance(node.ctx, ast.Load)
         self.generic_visit(node)
         if is_stepped:
             node.value = expression("ix.stepped(A)", node, A=node.value)
+        elif is_computed and isinstance(node.ctx, ast.Store):
+            node.value = expression("ix.assignable(A)", node, A=node.value)
         return expression("ix.lookup(A, K)", node, A=node.value, K=node.slice) if is_lookup else node
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        self.generic_visit(node)
+        node.value = _as_list(node.value)
+        return node
+
+    def visit_ListComp(self, node: ast.ListComp) -> Any:
+        loop, *others = node.generators
+        # A closure in it would share one variable with the later items.
+        is_lazy = any(isinstance(inner, ast.Lambda | ast.GeneratorExp) for inner in own_nodes([node.elt, *loop.ifs]))
+        if others or is_lazy or not _is_simple(node.elt, loop):
+            return self.generic_visit(node)
+        each = self._each(_as_item(node.elt), loop)
+        return expression("ix.comprehension(I, E)", node, I=self.header(loop.iter), E=each)
 
     def visit_Raise(self, node: ast.Raise) -> Any:
         self.generic_visit(node)
@@ -94,27 +132,25 @@ class Expressions(ast.NodeTransformer):
                 if name in ("sum", "min", "max", "mean", "any", "all"):
                     self._note_operands(operand)
         is_logged = getattr(node.func, "attr", None) in _LOGGING
+        if getattr(node.func, "attr", None) == "append":
+            node.args = [*map(_as_item, node.args)]
         self.generic_visit(node)
         node.func = expression("ix.callee(F)", node.func, F=node.func)
         return _as_report(node) if is_logged else node
 
     def _is_fold(self, call: ast.Call, item: ast.expr, loop: ast.comprehension) -> bool:
-        is_simple = _can_wait(item, *loop.ifs) and not loop.is_async and _can_wait(loop.iter)
-        return getattr(call.func, "id", None) in ("sum", "any", "all", "min", "max") and is_simple
+        return getattr(call.func, "id", None) in ("sum", "any", "all", "min", "max") and _is_simple(item, loop)
 
     def _fold(self, function: ast.expr, item: ast.expr, loop: ast.comprehension, rest: list[ast.expr]) -> ast.expr:
-        """`sum(f(x) for x in xs if g(x))`. A comprehension of one item unpacks the target."""
+        """`sum(f(x) for x in xs if g(x))`."""
+        parts = {"F": function, "E": self._each(item, loop), "I": self.header(loop.iter), "R": [*map(self.visit, rest)]}
+        return expression("ix.fold(F, I, E, R)", function, **parts)
+
+    def _each(self, item: ast.expr, loop: ast.comprehension) -> ast.expr:
+        """A `folds.Each`. A comprehension of one item unpacks the target."""
         test = self.condition(ast.copy_location(ast.BoolOp(ast.And(), loop.ifs), item)) if loop.ifs else None
-        each = expression(
-            "lambda _ixir_item: [(T, lambda: A) for X in [_ixir_item]][0]",
-            item,
-            X=loop.target,
-            A=self.visit(item),
-            T=test or expression("True", item),
-        )
-        return expression(
-            "ix.fold(F, I, E, R)", function, F=function, I=self.header(loop.iter), E=each, R=[*map(self.visit, rest)]
-        )
+        template = "lambda _ixir_item: [(T, lambda: A) for X in [_ixir_item]][0]"
+        return expression(template, item, X=loop.target, A=self.visit(item), T=test or expression("True", item))
 
     def header(self, node: ast.expr) -> ast.expr:
         """What a `for` walks. There, `range` and its kin can leave their length to run time."""

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from ixir.frontend.control.branches import as_bool, branch, choose, select, truth
 from ixir.frontend.control.either import ABSENT, Either, distributed
+from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.loops import BREAK, NORMAL, Jumps, Looping
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.scalars import TRACED, keep_extreme
@@ -37,7 +38,7 @@ def fold(function: Any, iterable: Any, each: Each, *rest: Any) -> Any:
     return TRACED.get(function, function)((term() for passes, term in map(each, iterable) if passes), *rest)
 
 
-def _run(iterable: Any, each: Each, step: Callable[[Any], None], signal: CellType, **cells: CellType) -> None:
+def run_each(iterable: Any, each: Each, step: Callable[[Any], None], signal: CellType, **cells: CellType) -> None:
     variables = Variables({"the jump": signal, **cells})
 
     def body(item: Any) -> None:
@@ -56,7 +57,7 @@ def _sum(iterable: Any, each: Each, start: Any = 0) -> Any:
         if _COMPENSATES:
             lost.cell_contents = lost.cell_contents + distributed(_rounding_error, old, term, new)
 
-    _run(iterable, each, step, CellType(NORMAL), total=total, lost=lost)
+    run_each(iterable, each, step, CellType(NORMAL), total=total, lost=lost)
     return distributed(_corrected, total.cell_contents, lost.cell_contents) if _COMPENSATES else total.cell_contents
 
 
@@ -78,7 +79,7 @@ def _search(wanted: bool, iterable: Any, each: Each) -> Any:
     def step(term: Any) -> None:
         signal.cell_contents = (as_bool(truth(term)) == wanted) * BREAK
 
-    _run(iterable, each, step, signal)
+    run_each(iterable, each, step, signal)
     return (signal.cell_contents == BREAK) == wanted
 
 
@@ -93,8 +94,13 @@ def _extreme(function: Any, iterable: Any, each: Each) -> Any:
         )
         found.cell_contents = True
 
-    _run(iterable, each, step, CellType(NORMAL), best=best, found=found)
+    run_each(iterable, each, step, CellType(NORMAL), best=best, found=found)
     return choose(truth(found.cell_contents), lambda: best.cell_contents, lambda: function(()), [best.cell_contents])
+
+
+def _keep_pair(beats: Callable[[Any, Any], Any], best: tuple[Any, Any], pair: tuple[Any, Any]) -> tuple[Any, Any]:
+    wins = truth(beats(pair[0], best[0]))
+    return select(wins, pair[0], best[0]), select(wins, pair[1], best[1])
 
 
 def _itself(item: Any) -> tuple[bool, Callable[[], Any]]:
@@ -102,12 +108,15 @@ def _itself(item: Any) -> tuple[bool, Callable[[], Any]]:
 
 
 def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
+    if function in _BEATS and args and kwargs.keys() == {"key"} and kwargs["key"]:
+        pairs = [(kwargs["key"](item), item) for item in (args if len(args) > 1 else args[0])]
+        return reduce(partial(_keep_pair, _BEATS[function]), pairs)[1] if pairs else function(())
     if kwargs or not args:
         return function(*args, **kwargs)
     if function in _BEATS and (len(args) > 1 or isinstance(args[0], list | tuple)):
         items = args if len(args) > 1 else list(args[0])
         return reduce(partial(keep_extreme, _BEATS[function]), items) if is_traced(items) else function(items)
-    if isinstance(args[0], Array | Either) and counted(args[0]):
+    if isinstance(args[0], Array | Either | Sized) and counted(args[0]):
         return fold(function, args[0], _itself, *args[1:])
     if function in (any, all) and len(args) == 1 and isinstance(args[0], list | tuple) and is_traced(args[0]):
         return fold(function, args[0], _itself)

@@ -13,6 +13,7 @@ import numpy as np
 
 from ixir.frontend.builder import emit
 from ixir.frontend.control.either import ABSENT, UNBOUND, Either
+from ixir.frontend.control.lists import Held, lists
 from ixir.frontend.control.options import (
     RUN_TIME,
     Case,
@@ -48,10 +49,11 @@ class Form:
         self._scope = scope
         self.options: dict[Path, list[Option]] = {}
         self._samples: dict[Slot, Value] = {}  # each slot's type and interval
+        self._held: dict[Home, Held] = {}  # the arrays of which a growing list may have a copy
 
     @property
     def size(self) -> int:
-        return sum(map(len, self.options.values()))
+        return sum(map(len, self.options.values())) + len(self._held)
 
     @property
     def is_ragged(self) -> bool:
@@ -66,7 +68,7 @@ class Form:
 
     def describe(self, variables: Mapping[str, Any]) -> list[Part]:
         """Take in the variables as they are at the end of one path."""
-        return Describer(self._scope, self._admit, variables).parts
+        return Describer(self._scope, self.options, self._admit, variables).parts
 
     def _admit(self, path: Path, option: Option) -> None:
         options = self.options.setdefault(path, [])
@@ -121,6 +123,8 @@ class Form:
         elif isinstance(option, View):
             if isinstance(option.memory, Home):
                 yield option.memory.slot, _padded(item.cell)
+                if item.cell in lists().held:
+                    self._held[option.memory] = lists().held[item.cell]
             for k, start in enumerate(item.layout.starts):
                 if isinstance(start, Value):
                     yield (path, (option, "start", k)), start
@@ -132,7 +136,10 @@ class Form:
     def build(self, names: Sequence[str], slots: Mapping[Slot, Value]) -> tuple[dict[str, Any], dict[Home, Cell]]:
         """The variables that the slots stand for, and the new cells in them."""
         maker = _Maker(self.options, slots)
-        return {name: maker.place((name,)) for name in names}, maker.cells
+        variables = {name: maker.place((name,)) for name in names}
+        for home in maker.cells.keys() & self._held.keys():
+            lists().held[maker.cells[home]] = self._held[home]._replace(value=slots[home.slot])
+        return variables, maker.cells
 
 
 class _Maker:

@@ -131,7 +131,7 @@ class Liveness:
                 return (live - assigned(places)) | used(node)
             case ast.With(items, body):
                 return self._block(body, live, targets) | _union(items) | live
-        # A `try` or a `match` may skip any part of itself.
+        # A `try` may skip any part of itself.
         blocks = blocks_of(node)
         everything = live | used(node)
         for block in blocks:

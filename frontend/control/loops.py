@@ -12,15 +12,16 @@ from operator import length_hint
 from types import CellType
 from typing import Any
 
-from ixir.frontend.control.branches import Truth, as_bool, branch, decided, select, truth
-from ixir.frontend.control.carrying import Carrier, Header, Pass
-from ixir.frontend.control.either import ABSENT
+from ixir.frontend.control.branches import Truth, as_bool, branch, decided, fork, select, truth
+from ixir.frontend.control.carrying import Carrier, Header, Marks, Pass
+from ixir.frontend.control.either import ABSENT, Either
 from ixir.frontend.control.options import Scalar
-from ixir.frontend.control.regions import REMEDY, Site, Variables, attempt, call_site
-from ixir.frontend.control.sequences import counted
+from ixir.frontend.control.places import Place
+from ixir.frontend.control.regions import REMEDY, Site, Variables, attempt, call_site, with_assignments
+from ixir.frontend.control.sequences import Counted, counted
 from ixir.frontend.errors import refusal, user_location
 from ixir.frontend.graph import Value
-from ixir.frontend.primitives import apply, literal
+from ixir.frontend.primitives import Check, apply, literal
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.numbers import number
 
@@ -39,8 +40,8 @@ _IS_PLAIN = "it computes only with Python numbers that are known while tracing"
 class Jumps:
     """The hidden variables by which `break`, `continue` and `return` leave a body."""
 
-    signal: CellType | None = None
-    result: CellType | None = None  # None where the statement holds no `return`
+    signal: Place | None = None
+    result: Place | None = None  # None where the statement holds no `return`
 
     @property
     def now(self) -> Any:
@@ -74,8 +75,23 @@ class Looping:
 
     def run_for(self, iterable: Any, body: Callable[[Any], object]) -> None:
         sequence = counted(iterable)
+        if sequence is None and isinstance(iterable, Either):
+            return self._each_alternative(iterable, body)
         if sequence is None:
             return self._unroll(iterable, body, f"it walks a {iterable.__class__.__name__}")
+        lengths = [walked.dim for walked in sequence.lists]
+        self._count(sequence, iterable, body)
+        if lengths != [walked.dim for walked in sequence.lists]:
+            construct = "a `for` that changes the length of the list that it walks, which depends on data"
+            raise refusal(construct, "Use `while position < len(items)`.", self._location)
+
+    def _each_alternative(self, either: Either, body: Callable[[Any], object], position: int = 0) -> None:
+        here = partial(self.run_for, either.alternatives[position], body)
+        rest = partial(self._each_alternative, either, body, position + 1)
+        is_here = position == len(either.alternatives) - 1 or decided(either.selects(position))
+        fork(is_here, here, rest, self.variables, [*self.reaches, either])
+
+    def _count(self, sequence: Counted, iterable: Any, body: Callable[[Any], object]) -> None:
         trips, site = sequence.length, call_site()
         count: int | None = literal(trips)
         is_optional = partial(self._trace.can_specialise, trips)
@@ -145,22 +161,31 @@ class Looping:
     ) -> str | None:
         """Emit the loop, or say why it is better unrolled. `count` is its length, or 0 to leave that open."""
         trace = self._trace
-        marks = trace.operations, trace.reserved, len(trace.notes)
-        with attempt(site, is_optional):
+        marks = Marks()
+
+        def settle() -> tuple[Carrier, Pass]:
+            marks.rewind()
             carrier = Carrier(site, header, step, self.variables, [*self.reaches, *walked])
-            last = carrier.settle()
+            return carrier, carrier.settle()
+
+        with attempt(site, is_optional):
+            carrier, last = with_assignments(self.variables, site, is_optional, settle)
             reason = None
             if last.body.failure and is_optional():
                 reason = f"its body raises {type(last.body.failure).__name__}"
-            elif count <= _MOST_RESHAPINGS and (trace.reserved > marks[1] or carrier.changes_shape):
+            elif count <= _MOST_RESHAPINGS and (trace.reserved > marks.reserved or carrier.changes_shape):
                 reason = "the shapes in it change from one iteration to the next"
             elif count <= _MOST_IN_PYTHON and _is_plain(last):
                 reason = _IS_PLAIN
             else:
+                if self.variables.callers and _can_raise(last):
+                    construct = f"a loop that assigns `{self.variables.callers[0]}` and may raise an exception"
+                    remedy = "Its assignments would be lost. Use a local variable, and assign that after the loop."
+                    raise refusal(construct, remedy, self._location)
                 carrier.emit(last)
                 trace.note(self._location, "the loop stays a loop")
         if reason:
-            trace.operations, trace.reserved, trace.notes[marks[2] :] = marks[0], marks[1], []
+            marks.rewind()
         return reason
 
     def _longest_short(self) -> int:
@@ -205,6 +230,12 @@ class Looping:
 
 def _skip() -> None:
     pass
+
+
+def _can_raise(last: Pass) -> bool:
+    """Whether the body has a check that stands for an exception of NumPy's or Python's."""
+    checks = (node.op for node in last.body.graph.walk() if isinstance(node.op, Check))
+    return any(issubclass(op.error, Exception) and "left 64 bits" not in op.message for op in checks)
 
 
 def _is_plain(last: Pass) -> bool:

@@ -17,13 +17,14 @@ from ixir.frontend.control.either import ABSENT, UNBOUND, Either, scalar_type
 from ixir.frontend.control.snapshot import Snapshot, attributes, is_mirrored, parts
 from ixir.frontend.dtypes import DType
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Extent, Shape, Value, bounds
+from ixir.frontend.graph import Extent, Shape, Value, bound, bounds
 from ixir.frontend.mirror.libraries import Twin
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.cell import Cell, Lens
+from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.order import Strides
+from ixir.frontend.tracing.reshaping import Reshaped
 from ixir.frontend.tracing.standin import StandIn
 
 Path: TypeAlias = tuple[Hashable, ...]  # a variable's name, and the way into its containers
@@ -128,8 +129,14 @@ def alternatives(item: Any) -> Sequence[Any]:
 
 
 class Describer:
-    def __init__(self, scope: Scope, admit: Callable[[Path, Option], None], variables: Mapping[str, Any]) -> None:
-        self._scope, self._admit = scope, admit
+    def __init__(
+        self,
+        scope: Scope,
+        known: Mapping[Path, Sequence[Option]],
+        admit: Callable[[Path, Option], None],
+        variables: Mapping[str, Any],
+    ) -> None:
+        self._scope, self._known, self._admit = scope, known, admit
         self._homes: dict[Cell, Home] = {}
         self._firsts: dict[int, Path] = {}
         self._references: Counter[Cell] = Counter()
@@ -144,7 +151,7 @@ class Describer:
     def _count(self, name: str, item: Any) -> None:
         for one in alternatives(item):
             if isinstance(one, Array):
-                self._references[one.cell] += 1
+                self._references.update(one.cell.lineage())
             elif (held := self._contents(one)) is not None:
                 if not isinstance(one, tuple) and self._firsts.setdefault(id(one), place := (name,)) is not place:
                     raise refusal(f"`{name}`, a container that has two names after a loop or a branch", "Copy it.")
@@ -196,22 +203,47 @@ class Describer:
         cell = array.cell
         if array.is_scalar or self._scope.is_outer(cell):
             return cell
-        if isinstance(cell, Lens):
-            raise refusal(
-                f"`{path[0]}`, a reinterpreting view that is made in a loop or a branch", "Keep a copy of it."
+        root = cell.root
+        is_shown = self._scope.is_outer(root) or self._references[root] > self._references[cell]
+        if root is not cell and (is_shown or not isinstance(cell, Reshaped)):
+            construct = (
+                f"`{path[0]}`, a view with other elements or run-time strides that is made in a loop or a branch"
             )
+            raise refusal(construct, "Keep a copy of it.")
         if cell not in self._homes:
             taken = sum(home.path == path and self._references[c] > 1 for c, home in self._homes.items())
-            self._homes[cell] = Home(path, taken, bounds(cell.shape), cell.dtype, cell.strides)
+            home = Home(path, taken, bounds(cell.shape), cell.dtype, cell.strides)
+            earlier = (view.memory for view in self._views(path) if isinstance(view.memory, Home))
+            fitting = (
+                old for old in earlier if replace(old, shape=home.shape) == home and _fits(cell.shape, old.shape)
+            )
+            self._homes[cell] = next(fitting, home)
         return self._homes[cell]
 
     def _view(self, path: Path, array: Array) -> View:
         memory, layout = self._memory(path, array), array.layout
-        frame = layout.frame._replace(shape=bounds(layout.frame.shape)) if isinstance(memory, Home) else layout.frame
+        frame = layout.frame
+        if isinstance(memory, Home):
+            frame = frame._replace(shape=bounds(frame.shape) if frame.over_memory else memory.shape)
         starts = (RUN_TIME if isinstance(start, Value) else start for start in layout.starts)
         axes = (
             axis._replace(length=replace(axis.length, count=RUN_TIME)) if isinstance(axis.length, Extent) else axis
             for axis in layout.axes
         )
         first = self._firsts.setdefault(id(array), path)
-        return View(memory, Layout(frame, tuple(starts), tuple(axes)), array.writeable, first)
+        view = View(memory, Layout(frame, tuple(starts), tuple(axes)), array.writeable, first)
+        # A bound that shrinks on each iteration, as in `x = x[x > 0][1:]`, would never settle.
+        alike = (old for old in self._views(path) if _unbounded(old) == _unbounded(view))
+        return next((old for old in alike if _fits(layout.shape, bounds(old.layout.shape))), view)
+
+    def _views(self, path: Path) -> Iterator[View]:
+        return (option for option in self._known.get(path, ()) if isinstance(option, View))
+
+
+def _fits(shape: Shape, room: Shape) -> bool:
+    return all(dim.bound <= bound(most) if isinstance(dim, Extent) else dim == most for dim, most in zip(shape, room))
+
+
+def _unbounded(view: View) -> View:
+    axes = (axis._replace(length=RUN_TIME) if isinstance(axis.length, Extent) else axis for axis in view.layout.axes)
+    return replace(view, layout=view.layout.with_axes(axes))

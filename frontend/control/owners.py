@@ -12,6 +12,7 @@ from types import CellType
 from typing import Any
 
 from ixir.frontend.control.either import Either
+from ixir.frontend.control.places import Place
 from ixir.frontend.dtypes import INT64
 from ixir.frontend.primitives import constant, where
 from ixir.frontend.tracing.array import Array
@@ -19,7 +20,7 @@ from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.layout import Layout
 
 
-def _references(variable: CellType) -> int:
+def _references(variable: Place) -> int:
     return sys.getrefcount(variable.cell_contents)
 
 
@@ -31,7 +32,7 @@ _UNSHARED = _references(CellType(object()))
 _UNSHARED_ARRAY = _array_references([Array(object(), object())], 0)  # type: ignore[arg-type]
 
 
-def merge_unshared(variables: Iterable[CellType]) -> None:
+def merge_unshared(variables: Iterable[Place]) -> None:
     for variable in variables:
         try:
             if isinstance(variable.cell_contents, Either) and _references(variable) == _UNSHARED:

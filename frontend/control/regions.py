@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-import re
-import traceback
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CellType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from ixir.frontend.builder import building, emit_all, located
+from ixir.frontend.control.changes import Change, Watch
 from ixir.frontend.control.either import UNBOUND
+from ixir.frontend.control.lists import change_of, lists
 from ixir.frontend.control.options import Scope
-from ixir.frontend.control.snapshot import Snapshot, closure_of
+from ixir.frontend.control.places import Assignment, Place
+from ixir.frontend.control.snapshot import closure_of
 from ixir.frontend.dtypes import BOOL, INT64
-from ixir.frontend.errors import Location, TraceError, cite_user_line, is_library, refusal, user_frames, user_location
+from ixir.frontend.errors import (
+    Location,
+    TraceError,
+    cite_user_line,
+    raised_at,
+    refusal,
+    user_frames,
+    user_location,
+)
+from ixir.frontend.faults import raise_if_fault, refuse_if_about_a_stand_in
 from ixir.frontend.graph import Graph, Value
 from ixir.frontend.primitives import Check, cast, constant
 from ixir.frontend.tracing.array import Array
@@ -25,26 +35,24 @@ from ixir.frontend.tracing.context import current, settled
 from ixir.frontend.tracing.convert import is_integer, is_traced
 from ixir.frontend.tracing.numbers import Number
 
+T = TypeVar("T")
 Site: TypeAlias = tuple[Hashable, ...]
 
-REMEDY = (
-    "Keep what changes in local variables and in arrays of one shape; "
-    "for a list, fill an array and count, as in `out[n] = item; n += 1`, and then take `out[:n]`."
-)
+REMEDY = "There, only assign to what has a value already, write to arrays, and append to lists."
 _DETAIL = object()
 UNBOUND_MESSAGE = "cannot access local variable {!r} where it is not associated with a value"
 
 
-def cell_contents(cell: CellType) -> Any:
+def cell_contents(cell: Place) -> Any:
     try:
         return cell.cell_contents
     except ValueError:
         return UNBOUND
 
 
-def fill(cell: CellType, item: Any) -> None:
+def fill(cell: Place, item: Any) -> None:
     cell.cell_contents = item
-    if item is UNBOUND:
+    if item is UNBOUND and isinstance(cell, CellType):
         del cell.cell_contents
 
 
@@ -52,9 +60,10 @@ def fill(cell: CellType, item: Any) -> None:
 class Variables:
     """The variables that a statement assigns."""
 
-    live: Mapping[str, CellType] = field(default_factory=dict)  # those that something may read later
+    live: dict[str, Place] = field(default_factory=dict)  # those that something may read later
     dead: Mapping[str, CellType] = field(default_factory=dict)
     unread: Collection[str] = ()  # the live ones that a loop's body assigns before it reads them
+    callers: list[str] = field(default_factory=list)  # the live ones that outlive the call
 
     def read(self) -> dict[str, Any]:
         return {name: cell_contents(cell) for name, cell in self.live.items()}
@@ -62,6 +71,13 @@ class Variables:
     def write(self, items: Mapping[str, Any]) -> None:
         for name, item in items.items():
             fill(self.live[name], item)
+
+    def adopt(self, name: str, assignment: Assignment) -> None:
+        """Undo an assignment, and count its place as a variable."""
+        while name in self.live:
+            name += "'"
+        self.live[name], assignment.place.cell_contents = assignment.place, assignment.old
+        self.callers += [name] * assignment.is_callers
 
     def finish(self, items: Mapping[str, Any]) -> None:
         """Leave the statement. What the dead variables hold belongs to a region, so it must go."""
@@ -82,6 +98,7 @@ class Raise(Check):
         error: BaseException = self.error.__new__(self.error, *args)
         vars(error).update(vars(self.original))
         error.args = args
+        vars(error)["_details"] = tuple(details)
         if "\n  at " not in self.message:
             error.__notes__ = [*getattr(error, "__notes__", ()), location.cite("Raised by compiled code")]
         return error
@@ -106,7 +123,8 @@ class Region:
         self._before = [*map(cell_contents, self._cells)]
         roots = [*variables.live.items(), *(root for item in reaches for root in closure_of(item))]
         skipped = {*map(id, self._cells)}
-        self.scope = Scope(Snapshot(roots, skipped, effects=watched))
+        self._watch = Watch(roots, skipped, effects=watched)
+        self.scope = Scope(self._watch.snapshot)
         self._what = what
 
     @contextmanager
@@ -140,16 +158,24 @@ class Region:
                     cell.reset(value)
                 for variable, item in zip(self._cells, self._before):
                     fill(variable, item)
-        if name := snapshot.change():
-            raise self._python_work(f"it changes `{name}`")
+        if changes := list(self._watch.changes()):
+            raise self._for_changes(changes)
+
+    def _for_changes(self, changes: list[Change]) -> TraceError:
+        """The refusal, with what `with_assignments` and `Plans.adopt` need to answer it."""
+        lists().suspect(name := changes[0].name, (change.item for change in changes))
+        error = self._python_work(change_of(name))
+        if all(change.assignments for change in changes):
+            vars(error)["_assigned"] = name, [pair for one in changes for pair in (one.assignments or {}).items()]
+        return error
 
     def _python_work(self, work: str) -> TraceError:
         return refusal(f"Python work {self._what}: {work}", REMEDY)
 
     def _defer(self, error: Exception) -> None:
-        if _is_about_a_stand_in(error):
-            construct = f"a call that needs a Python number, and not a traced one ({error})"
-            raise refusal(construct, "Use NumPy's function instead.", _origin(error)) from None
+        raise_if_fault(error)
+        # In doubt, the loop unrolls and Python gets its number.
+        refuse_if_about_a_stand_in(error, is_doubt_enough=True)
         if handler := enclosing_try():
             construct = f"a `try` around code that raises {type(error).__name__} {self._what}"
             raise refusal(construct, "Move the `try` outside the jitted function.", handler) from None
@@ -207,6 +233,25 @@ def attempt(site: Site, can_give_up: Callable[[], bool]) -> Iterator[None]:
         raise
 
 
+def with_assignments(variables: Variables, site: Hashable, is_optional: Callable[[], bool], run: Callable[[], T]) -> T:
+    """Trace a statement. If all its Python work is to assign attributes and the like, trace it again, carrying them.
+
+    One that Python can run by itself does so only once that has failed, since what it leaves is then still known.
+    """
+    while True:
+        try:
+            return run()
+        except TraceError as error:
+            blamed, assigned = vars(error).pop("_assigned", ("", ()))
+            if assigned and site not in lists().plans.by_key and is_optional():
+                lists().plans.suspects[blamed].append(site)
+                raise
+            if not assigned:
+                raise
+        for name, assignment in assigned:
+            variables.adopt(name, assignment)
+
+
 def _reason(error: TraceError) -> str:
     message, _, place = str(error).rpartition("\n  at ")
     construct = message.removeprefix("ixir cannot compile ").partition(". ")[0]
@@ -216,17 +261,5 @@ def _reason(error: TraceError) -> str:
     return f"line {line} has " + construct.replace("an array's data", "a value that is known only at run time")
 
 
-def _is_about_a_stand_in(error: Exception) -> bool:
-    """Whether code that knows nothing of tracing rejected an object that it would have taken without `jit`."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    module = str(frame.f_globals.get("__name__"))
-    is_foreign = is_library(module) and module.partition(".")[0] not in ("ixir", "numpy")
-    return isinstance(error, TypeError) and (is_foreign or bool(re.search(r"\b(Number|Either)\b", str(error))))
-
-
 def _origin(error: Exception) -> Location:
-    frames = list(traceback.walk_tb(error.__traceback__))
-    own = (
-        Location(f.f_code.co_filename, line) for f, line in frames[::-1] if not is_library(f.f_globals.get("__name__"))
-    )
-    return next(own, None) or user_location()
+    return raised_at(error) or user_location()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import _lru_cache_wrapper, partial, reduce
@@ -14,22 +15,30 @@ import numpy as np
 from ixir.frontend.control.branches import Arm, as_bool, branch, choose, negated, truth
 from ixir.frontend.control.either import ABSENT, UNBOUND, Either, distributed, scalar_type
 from ixir.frontend.control.folds import fold
+from ixir.frontend.control.listing import as_item, comprehension, listed, to_list
+from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.loops import NORMAL, Jumps, Looping
 from ixir.frontend.control.owners import merge_unshared
+from ixir.frontend.control.patterns import field, is_instance, is_mapping, is_sequence, other_entries
 from ixir.frontend.control.regions import UNBOUND_MESSAGE, Variables, as_local_error, reporting
 from ixir.frontend.control.scalars import TRACED
 from ixir.frontend.control.sequences import IN_HEADER
 from ixir.frontend.control.statements import RESULT, SIGNAL
-from ixir.frontend.control.subscripts import lookup, stepped
+from ixir.frontend.control.subscripts import assignable, lookup, stepped
 from ixir.frontend.errors import refusal
-from ixir.frontend.mirror.libraries import library_twin, original
+from ixir.frontend.faults import raise_if_fault
+from ixir.frontend.mirror.libraries import class_of, library_twin, original
 from ixir.frontend.primitives import apply, cast
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.numbers import Number
 
-__all__ = ["ABSENT", "fold", "lookup", "stepped"]
+# The rest of what it calls.
+__all__ = [
+    "ABSENT", "as_item", "assignable", "class_of", "comprehension", "field", "fold", "is_instance", "is_mapping",
+    "is_sequence", "listed", "lookup", "other_entries", "stepped",
+]  # fmt: skip
 
 
 @contextmanager
@@ -96,6 +105,11 @@ def bound(item: Any, name: str) -> Any:
     return Either(tag, rest) if len(rest) > 1 else rest[0]
 
 
+def handling() -> None:
+    """Starts each `except`, which must not take a bug of ixir's for the function's own exception."""
+    raise_if_fault(sys.exception())
+
+
 def reported(make: Arm) -> Any:
     with reporting():
         return make()
@@ -146,6 +160,8 @@ def _same(a: Any, b: Any) -> Any:
 
 def contains(item: Any, container: Any) -> Any:
     """`item in container`."""
+    if isinstance(container, Sized):
+        return fold(any, container, lambda one: (True, lambda: one == item))
     if isinstance(container, Array):
         return as_truth(np.any(container == item))
     if isinstance(item, Number | Array | Either) and isinstance(container, tuple | list | set | frozenset | range):
@@ -163,6 +179,8 @@ def callee(function: Any) -> Any:
             return TRACED[function]
         # `x.dtype.type` is NumPy's own class, and not its twin.
         return library_twin(function, "type") if kind is type and issubclass(function, np.generic) else function
+    if kind is partial and function.args and function.args[0] is np.ndarray.tolist:
+        return partial(to_list, function.args[1])
     if kind is _lru_cache_wrapper and current().regions:
         return function.__wrapped__  # a cache would let a value out of its region
     if kind is FunctionType and current().distribute and function.__globals__["__name__"].startswith("ixir.frontend."):

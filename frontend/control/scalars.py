@@ -14,6 +14,7 @@ from ixir.frontend.control.branches import as_bool, choose, select, truth
 from ixir.frontend.control.either import distributed
 from ixir.frontend.dtypes import COMPLEX128, FLOAT64
 from ixir.frontend.graph import Value
+from ixir.frontend.mirror.classes import converted
 from ixir.frontend.primitives import apply, cast, constant
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
@@ -41,6 +42,8 @@ def _stands_for(original: Callable[..., Any], *arities: int) -> Callable[[Callab
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
+            if original in (int, float) and len(args) == 1:
+                args = (converted(args[0], f"__{original.__name__}__"),)
             fits = not kwargs and len(args) in arities and all(map(_is_real, args))
             traced = [item for item in args if isinstance(item, StandIn)] if fits else []
             is_open = not all(current().can_specialise(item.value, freely=True) for item in traced)
@@ -126,12 +129,21 @@ def _signed_power(base: Any, exponent: Number) -> Any:
     return choose(truth(exponent < 0), lambda: (base * 1.0) ** exponent, lambda: base**whole, ())
 
 
+def _power(base: Any, exp: Any, mod: Any = None) -> Any:
+    return (
+        base**exp
+        if mod is None
+        else pow(*(x.concrete("pow()") if isinstance(x, Number) else x for x in (base, exp, mod)))
+    )
+
+
 def keep_extreme(beats: Callable[[Any, Any], Any], best: Any, item: Any) -> Any:
     """One step of `min` or `max`, which keep the first of equals and never replace a NaN."""
     return select(truth(beats(item, best)), item, best)
 
 
 TRACED[complex] = partial(_any_complex, TRACED[complex])
+TRACED[pow] = _power
 TRACED[bool] = lambda item=False, /: as_bool(truth(item))
 TRACED[operator.index] = lambda item, /: TRACED[int](item) if _is_integer(item) else operator.index(item)
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.control.either import Either, distributed
+from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.shortcuts import as_index
 from ixir.frontend.dtypes import INT64
 from ixir.frontend.graph import Value
@@ -20,6 +21,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import concrete, current
 from ixir.frontend.tracing.convert import as_offset, as_sequence, is_integer
+from ixir.frontend.tracing.numbers import length as length_of
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.standin import StandIn
 
@@ -32,6 +34,7 @@ class Counted:
 
     length: Value
     at: Callable[[Any], Any]
+    lists: tuple[Sized, ...] = ()  # those that it walks, whose lengths must not change meanwhile
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.at, range(int(concrete(self.length, "a loop's length"))))
@@ -44,6 +47,8 @@ def counted(item: Any) -> Counted | None:
         fits = all(abs(bound) < _LONGEST for bound in (item.start, item.stop, item.step))
         return _range(item.start, item.stop, item.step) if fits else None
     arrays = item.alternatives if isinstance(item, Either) else [item]
+    if (growing := tuple(one for one in arrays if isinstance(one, Sized))) and len(growing) == len(arrays):
+        return Counted(_integer(distributed(lambda one: length_of(one.dim), item)), item.__getitem__, growing)
     if all(isinstance(array, Array) and array.ndim for array in arrays):
         return Counted(_integer(distributed(lambda array: array.shape[0], item)), item.__getitem__)
     return None
@@ -92,7 +97,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
     if (inner := counted(iterable)) is None:
         return enumerate(iterable, start)
     first = number(_integer(start))
-    return Counted(inner.length, lambda position: (first + position, inner.at(position)))
+    return Counted(inner.length, lambda position: (first + position, inner.at(position)), inner.lists)
 
 
 def _all_counted(iterables: tuple[Any, ...]) -> list[Counted]:
@@ -105,7 +110,8 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     if not parts or (strict and len({part.length for part in parts}) > 1):
         return zip(*iterables, strict=strict)
     length = reduce(lambda a, b: apply("minimum", a, b), (part.length for part in parts))
-    return Counted(length, lambda position: tuple(part.at(position) for part in parts))
+    walked = tuple(one for part in parts for one in part.lists)
+    return Counted(length, lambda position: tuple(part.at(position) for part in parts), walked)
 
 
 def _reversed(iterable: Any, /) -> Any:
@@ -117,7 +123,7 @@ def _reversed(iterable: Any, /) -> Any:
         mirrored = last - position
         return inner.at(number(apply("maximum", mirrored.value, 0)) if isinstance(mirrored, StandIn) else mirrored)
 
-    return Counted(inner.length, at)
+    return Counted(inner.length, at, inner.lists)
 
 
 def _product(*iterables: Any, repeat: int = 1) -> Any:

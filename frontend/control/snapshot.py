@@ -1,17 +1,18 @@
-"""Seeing whether a body did Python work: whether it changed any object that existed before it ran."""
+"""The Python objects that a loop's or a branch's body can reach."""
 
 from __future__ import annotations
 
 import gc
 import logging
-import operator
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from ixir.frontend.control.either import Either
+from ixir.frontend.control.lists import Sized
+from ixir.frontend.control.places import Entry
 from ixir.frontend.errors import is_library
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
@@ -27,9 +28,9 @@ def is_mirrored(item: Any) -> bool:
 
 
 def attributes(item: Any) -> dict[Any, Any] | None:
-    """Those of an instance of one of the user's classes."""
+    """Those of an instance of one of the user's classes, or of a growing list."""
     host = current().host
-    return vars(item) if host and type(item) in host.classes.originals else None
+    return vars(item) if isinstance(item, Sized) or (host and type(item) in host.classes.originals) else None
 
 
 def parts(item: Any) -> list[Any]:
@@ -37,6 +38,8 @@ def parts(item: Any) -> list[Any]:
     kind = type(item)
     if isinstance(item, Either):
         return list(item.alternatives)
+    if isinstance(item, Entry):
+        return [item.cell_contents]
     if isinstance(item, Array):
         return [item.layout, item.writeable, item.cell]
     if isinstance(item, _OPAQUE) or is_mirrored(item):
@@ -60,32 +63,14 @@ def parts(item: Any) -> list[Any]:
     return gc.get_referents(item)
 
 
-def _same(before: list[Any], after: list[Any]) -> bool:
-    if len(before) != len(after):
-        return False
-    return all(map(operator.is_, before, after)) or all(
-        a is b or (type(a) is type(b) and type(a) in (bytes, str) and a == b) for a, b in zip(before, after)
-    )
-
-
-def _effects() -> Iterator[tuple[str, list[Any]]]:
-    """The changes that the mirror has seen so far, each with a name and with what it stores."""
-    host = current().host
-    for target, _, arguments in host.effects() if host else ():
-        name = next((item for item in arguments[:1] if isinstance(item, str)), None)
-        stored = (item if type(item) is list else [item] for item in arguments if not isinstance(item, slice))
-        yield ".".join(filter(None, (target.path, name))), [part for items in stored for part in items]
-
-
 class Snapshot:
     """All that can be reached from some roots, as it is now."""
 
-    def __init__(self, roots: Iterable[tuple[str, Any]], skipped: Collection[int] = (), *, effects: bool) -> None:
+    def __init__(self, roots: Iterable[tuple[str, Any]], skipped: Collection[int] = ()) -> None:
         """The objects whose ids are `skipped` may change, and what they hold may not."""
-        self._effects = list(_effects()) if effects else None
-        self._states: dict[int, tuple[str, Any, list[Any]]] = {}
+        self.states: dict[int, tuple[str, Any, list[Any]]] = {}  # by id, each with its name and its parts
         self.iterator: str | None = None  # the name of one that can be reached
-        pending = [*roots, *((name, item) for name, items in self._effects or () for item in items)]
+        pending = list(roots)
         seen = set()
         for name, item in pending:
             if type(item) in _ATOMS or id(item) in seen:
@@ -93,24 +78,14 @@ class Snapshot:
             seen.add(id(item))
             held = parts(item)
             if id(item) not in skipped:
-                self._states[id(item)] = name, item, held
+                self.states[id(item)] = name, item, held
             if hasattr(type(item), "__next__") and is_library(type(item).__module__):
                 self.iterator = name if type(item).__module__ in ("builtins", "itertools") else self.iterator
             elif not isinstance(item, Array):
                 pending += [(name, part) for part in held if type(part) not in _ATOMS]
 
     def holds(self, item: Any) -> bool:
-        return id(item) in self._states or is_mirrored(item)
-
-    def change(self) -> str | None:
-        """The name of something that has changed since."""
-        if self._effects is not None:
-            now = list(_effects())
-            for one, other in ((now, self._effects), (self._effects, now)):
-                for name, items in one:
-                    if not any(name == known and _same(items, before) for known, before in other):
-                        return name
-        return next((name for name, item, held in self._states.values() if not _same(held, parts(item))), None)
+        return id(item) in self.states or is_mirrored(item)
 
 
 def closure_of(function: Any) -> list[tuple[str, Any]]:

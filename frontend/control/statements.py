@@ -13,6 +13,7 @@ from typing import Any
 from ixir.frontend.control.expressions import Expressions
 from ixir.frontend.control.liveness import SCOPES, Liveness, Names, assigned, blocks_of, declared, own_nodes, parameters
 from ixir.frontend.control.loops import BREAK, CONTINUE, NORMAL, RETURN
+from ixir.frontend.control.patterns import as_branches
 from ixir.frontend.control.syntax import expression, statements
 
 SIGNAL, RESULT = "_ixir_jump", "_ixir_result"
@@ -100,13 +101,22 @@ def _normalise(block: list[ast.stmt]) -> None:
         elif isinstance(node, ast.If) and (_always_jumps(node.body) or _always_jumps(node.orelse)):
             (node.orelse if _always_jumps(node.body) else node.body).extend(block[position + 1 :])
             del block[position + 1 :]
+        for handler in getattr(node, "handlers", ()):
+            handler.body[:0] = statements("ix.handling()", handler)
         for inner in blocks_of(node):
             _normalise(inner)
+
+
+def _spell_out_matches(block: list[ast.stmt]) -> None:
+    block[:] = [new for node in block for new in (as_branches(node) if isinstance(node, ast.Match) else [node])]
+    for inner in (inner for node in block for inner in blocks_of(node)):
+        _spell_out_matches(inner)
 
 
 class _Function:
     def __init__(self, node: ast.FunctionDef, unsure: Names) -> None:
         self._node = node
+        _spell_out_matches(node.body)
         nodes = list(own_nodes(node.body))
         self._globals, self._nonlocals = declared(node.body, ast.Global), declared(node.body, ast.Nonlocal)
         control = [inner for inner in nodes if isinstance(inner, _CONTROL)]
@@ -117,7 +127,8 @@ class _Function:
             or any(isinstance(inner, ast.For | ast.While | ast.Return | ast.Break | ast.Continue) for inner in cleanup)
         )
         self._returns_early = ast.Return in _jumps(s for s in node.body if not isinstance(s, ast.Return))
-        self._shared = (assigned(control) | {_TEST}) - self._globals
+        # What follows an early `return` becomes a body too.
+        self._shared = (assigned(node.body if self._returns_early else control) | {_TEST}) - self._globals
         names = parameters(node.args)
         self._unsure = (unsure | self._shared) - {*names}
         receiver = names[0] if node.args.posonlyargs or node.args.args else None
@@ -191,13 +202,13 @@ class _Function:
             case ast.Global() | ast.Nonlocal() | ast.AnnAssign(value=None):
                 return statements("pass", node)
             case ast.AnnAssign(target, _, ast.expr() as value):
-                return statements("T = V", node, T=visit(target), V=visit(value))
+                return [visit(*statements("T = V", node, T=target, V=value))]
             case ast.AugAssign(ast.Name(name)) if name in self._unsure:
                 return [*statements(f"{name} = ix.bound({name}, {name!r})", node), visit(node)]
         return [self._compound(node)]
 
     def _compound(self, node: ast.stmt) -> ast.stmt:
-        """A `try`, a `with` or a `match`, or a statement without blocks."""
+        """A `try` or a `with`, or a statement without blocks."""
         blocks, rewritten = blocks_of(node), []
         # The `else` of a `try` runs only if its body did not jump.
         skippable = getattr(node, "orelse", None) if blocks and _jumps(blocks[0]) else None

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from functools import reduce
+from types import CellType
 from typing import Any
 
 from ixir.frontend.control.branches import select, truth
 from ixir.frontend.control.either import Either, distributed, scalar_type
+from ixir.frontend.control.lists import change_of, lists
 from ixir.frontend.control.sequences import IN_HEADER
 from ixir.frontend.control.shortcuts import as_index
+from ixir.frontend.errors import refusal, user_location
 from ixir.frontend.graph import bound
 from ixir.frontend.primitives import apply, dim_value, iota
 from ixir.frontend.tracing import extents
@@ -19,7 +22,7 @@ from ixir.frontend.tracing.convert import as_array, as_offset, is_integer
 from ixir.frontend.tracing.numbers import Number, number
 from ixir.frontend.tracing.standin import StandIn
 
-_MOST_BUFFERS = 4
+_MOST_BUFFERS, _MOST_CHOICES = 4, 32
 
 
 def _is_open(item: Any, *, freely: bool = False) -> bool:
@@ -32,22 +35,56 @@ def _is_open(item: Any, *, freely: bool = False) -> bool:
 
 
 def lookup(container: Any, key: Any) -> Any:
-    """`container[key]`. A list of numbers of one type serves as a table, and one of a few arrays as buffers."""
+    """`container[key]`. A list of numbers of one type serves as a table, and a short one of anything as a choice."""
+    if isinstance(key, Either) and isinstance(container, dict):
+        return distributed(lambda holder, one: holder.cell_contents[one], CellType(container), key)
     if not (isinstance(key, StandIn) and (type(container) is tuple or container.__class__ is list)):
         return container[key]
     key = as_index(key) if isinstance(key, Either) else key
     items = list(container) if _is_open(key, freely=True) else []
     kind, *others = {*map(scalar_type, items)} or [None]
-    are_buffers = 0 < len(items) <= _MOST_BUFFERS and all(isinstance(item, Array) for item in items)
-    if not ((are_buffers and _is_open(key)) or (kind and not others)):
+    is_table = kind is not None and not others
+    are_buffers = len(items) <= _MOST_BUFFERS and all(isinstance(item, Array) for item in items)
+    # A loop that picks by its counter is better unrolled.
+    is_choice = are_buffers or (len(items) <= _MOST_CHOICES and (isinstance(key, Array) or not current().regions))
+    if not (is_table or (items and is_choice and _is_open(key))):
         return container[key]
     position, length = dim_value(as_offset(key)), dim_value(len(items))
     check(apply("in_range", position, length), IndexError, "list index out of range")
     position = number(extents.from_end(position, length))
-    if kind and not others:
+    if kind and is_table:
         found = as_array(items, kind[0])[position]
         return number(found.value) if kind[1] else found
     return reduce(lambda rest, k: select(truth(position == k), items[k], rest), range(1, len(items)), items[0])
+
+
+class _Assignable:
+    """A list or a dict as the target of an assignment whose key may be traced."""
+
+    def __init__(self, container: Any) -> None:
+        self._container = container
+
+    def __getitem__(self, key: Any) -> Any:
+        return lookup(self._container, key)
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        container = self._container
+        if type(container) is list and _is_open(as_index(key) if isinstance(key, Either) else key):
+            lists().suspect(name := f"the list on line {user_location().line}", [container])
+            raise refusal(f"Python work at a position that depends on data: {change_of(name)}", "Use an array.")
+        if isinstance(key, Either) and isinstance(container, dict):
+            distributed(_store, CellType(container), key, new)
+        else:
+            container[key] = new
+
+
+def _store(holder: CellType, key: Any, new: Any) -> None:
+    """The dict comes in a cell, since `distributed` would copy one that holds an `Either`."""
+    holder.cell_contents[key] = new
+
+
+def assignable(container: Any) -> Any:
+    return _Assignable(container) if type(container) in (list, dict) else container
 
 
 class Stepped:

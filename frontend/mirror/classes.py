@@ -13,10 +13,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ixir.frontend.control.places import assignment_to
 from ixir.frontend.errors import is_library
 from ixir.frontend.mirror.containers import fill_dict
 from ixir.frontend.mirror.effects import changes
 from ixir.frontend.mirror.guards import MISSING, Source
+from ixir.frontend.tracing.standin import StandIn
 
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9  # a class written in Python has only the second flag
 _NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 _STATELESS_BASES: tuple[Any, ...] = (object, abc.ABC, typing.Generic, typing.Protocol)
+CONVERSIONS = frozenset({"__bool__", "__int__", "__index__", "__float__", "__complex__", "__array__"})
 _COPIED = frozenset(
     """__module__ __doc__ __annotations__ __dataclass_fields__ __dataclass_params__ __match_args__
     _fields _field_defaults""".split()  # noqa: SIM905
@@ -97,6 +100,30 @@ class _DataMember(_Member):
         self.twin.__delete__(instance)
 
 
+class _Conversion(_Member):
+    """A method from which Python takes only a real number, and NumPy only a real array."""
+
+    def traced(self, instance: Any) -> Any:
+        return super().__get__(instance, type(instance))()
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        method = super().__get__(instance, owner)
+
+        def real(*args: Any, **kwargs: Any) -> Any:
+            result = method(*args, **kwargs)
+            return result.concrete(f"a result of {self._name}") if isinstance(result, StandIn) else result
+
+        return real
+
+
+def converted(item: Any, name: str) -> Any:
+    """What one of the `CONVERSIONS` gives, still traced, if the item's class has it. Otherwise the item."""
+    member = getattr(type(item), name, None) if isinstance(item, _Plain) else None
+    return member.traced(item) if isinstance(member, _Conversion) else item
+
+
 class _Plain:
     """The root of every twin class. It gives instances a real `__dict__`."""
 
@@ -127,7 +154,13 @@ class Classes:
             fill_dict(self.mirror, source, instance)
         loaded = self._loaded[id(instance)] = {}
         put, delete = _setter(type(real)), object.__delattr__
-        self.mirror.watch(lambda: changes(source, loaded, _instance_dict(instance), put, delete))
+
+        def on_entry(name: str) -> Any:
+            self.load(instance, name)
+            return loaded[name]
+
+        assignment = assignment_to(stored := _instance_dict(instance), on_entry)
+        self.mirror.watch(lambda: changes(source, loaded, stored, put, delete, assignment=assignment))
         if self.mirror.eager and source.role == "argument":
             self.attributes(instance)
         return instance
@@ -175,7 +208,10 @@ class Classes:
             def now() -> dict[str, Any]:
                 return {name: item for name, item in vars(twin).items() if name not in _DROPPED - before.keys()}
 
-            self.mirror.watch(lambda: changes(self.mirror.root, before, now(), put, lambda _, name: delattr(cls, name)))
+            def delete(_: None, name: str) -> None:
+                delattr(cls, name)
+
+            self.mirror.watch(lambda: changes(self.mirror.root, before, now(), put, delete, id(cls)))
         return self._twins[cls]
 
     def _members(self, cls: type) -> Iterator[tuple[str, Any]]:
@@ -187,6 +223,8 @@ class Classes:
             )
             if name in _COPIED or generated or (name == "__hash__" and item is None):
                 yield name, item
+            elif name in CONVERSIONS:
+                yield name, _Conversion(self, cls, name)
             else:
                 yield name, (_DataMember if hasattr(type(item), "__set__") else _Member)(self, cls, name)
 
@@ -205,7 +243,9 @@ class Classes:
             self.load(instance, name)
             object.__delattr__(instance, name)
 
-        hooks = {"__getattr__": get, "__dict__": property(self.attributes)}
+        hooks: dict[str, Any] = {"__getattr__": get, "__dict__": property(self.attributes)}
+        if issubclass(cls, typing.Generic):
+            hooks["__class_getitem__"] = classmethod(lambda twin, parameters: twin)
         if cls.__bases__ == (object,):
             hooks |= {"__delattr__": delete, "__getstate__": lambda instance: dict(self.attributes(instance))}
         return hooks

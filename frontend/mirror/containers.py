@@ -1,21 +1,22 @@
-"""Twins of tuples, lists, dicts and sets."""
+"""Twins of tuples, lists, deques, dicts and sets."""
 
 from __future__ import annotations
 
 import operator
-from collections import OrderedDict, UserList, defaultdict
+from collections import OrderedDict, UserList, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import takewhile
 from numbers import Number
 from types import NoneType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from ixir.frontend.errors import is_library
+from ixir.frontend.control.places import assignment_to
+from ixir.frontend.errors import is_library, refusal
 from ixir.frontend.mirror.effects import Effect, changes
-from ixir.frontend.mirror.guards import Source, same_value
+from ixir.frontend.mirror.guards import MISSING, Source, same_value
 from ixir.frontend.mirror.inputs import pack
 
 if TYPE_CHECKING:
@@ -97,12 +98,45 @@ class ListTwin(UserList[Any]):
             yield Effect(source, list.extend, (self._data[len(kept) :],))
 
 
+class AppendedTwin(ListTwin):
+    """A list to which the program appends as many items as the data say."""
+
+    def __init__(self, path: str, tail: Any) -> None:
+        def refuse() -> NoReturn:
+            construct = f"a use of `{path}` other than appending, in a call that appends to it depending on data"
+            raise refusal(construct, "Collect the items in a list that the function makes, and return that.")
+
+        super().__init__(refuse)
+        vars(self).update(append=tail.append, extend=tail.extend)
+
+
 def mirror_list(mirror: Mirror, source: Source) -> Any:
+    if (tail := mirror.tail_of(source)) is not None:
+        return mirror.remember(source, AppendedTwin(source.path, tail))
     twin = mirror.remember(source, ListTwin(lambda: _elements(mirror, source)))
     mirror.watch(lambda: twin.changes(source))
     if mirror.eager and source.role == "argument":
         len(twin)
     return twin
+
+
+def mirror_deque(mirror: Mirror, source: Source) -> Any:
+    most = mirror.real(source).maxlen
+    mirror.guards.require(source, lambda real: real.maxlen == most)
+    twin = mirror.remember(source, deque(maxlen=most))
+    twin += (before := _elements(mirror, source))
+
+    def changed() -> Iterator[Effect]:
+        if len(twin) != len(before) or not all(map(operator.is_, twin, before)):
+            yield Effect(source, _refill, (list(twin),))
+
+    mirror.watch(changed)
+    return twin
+
+
+def _refill(queue: deque[Any], items: list[Any]) -> None:
+    queue.clear()
+    queue.extend(items)
 
 
 def _storage(mapping: dict[Any, Any]) -> Any:
@@ -149,9 +183,9 @@ def fill_dict(mirror: Mirror, source: Source, twin: dict[Any, Any]) -> None:
         pairs = zip(filter(now.__contains__, before), now)
         in_place = {key for key, _ in takewhile(lambda pair: pair[0] is pair[1], pairs)}
         yield from (Effect(source, storage.__delitem__, (key,)) for key in before if key not in in_place)
-        yield from changes(
-            source, {key: before[key] for key in in_place}, now, storage.__setitem__, storage.__delitem__
-        )
+        kept = {key: before[key] for key in in_place}
+        assignment = assignment_to(twin, lambda key: kept.get(key, MISSING))
+        yield from changes(source, kept, now, storage.__setitem__, storage.__delitem__, assignment=assignment)
 
     mirror.watch(changed)
 

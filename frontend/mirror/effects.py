@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
+from ixir.frontend.control.places import Assignment
 from ixir.frontend.mirror.guards import MISSING, Source
 
 
@@ -14,6 +16,9 @@ class Effect(NamedTuple):
     target: Source
     apply: Callable[..., Any]
     arguments: tuple[Any, ...]
+    scope: int = 0  # tells the modules and classes apart, which all have the root as their target
+    # If this assigns a name that had a value, the way for a loop or a branch to carry it.
+    assignment: Callable[[], Assignment | None] | None = None
 
 
 def changes(
@@ -22,11 +27,13 @@ def changes(
     after: Mapping[Any, Any],
     put: Callable[[Any, Any, Any], Any],
     delete: Callable[[Any, Any], Any],
+    scope: int = 0,
+    assignment: Callable[[Any], Assignment | None] = lambda name: None,
 ) -> Iterator[Effect]:
     """The effects that turn one set of named twins into another."""
     for name, old in before.items():
         if name not in after and old is not MISSING:
-            yield Effect(target, delete, (name,))
+            yield Effect(target, delete, (name,), scope)
     for name, new in after.items():
         if before.get(name, MISSING) is not new:
-            yield Effect(target, put, (name, new))
+            yield Effect(target, put, (name, new), scope, partial(assignment, name))

@@ -14,6 +14,7 @@ from types import CellType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ixir.frontend.control import runtime
+from ixir.frontend.control.places import Assignment, assignment_to
 from ixir.frontend.control.rewriting import rewritten
 from ixir.frontend.control.syntax import RUNTIME
 from ixir.frontend.errors import Location
@@ -39,13 +40,15 @@ class Globals(dict[str, Any]):
         mirror.watch(self._changes)
 
     def __missing__(self, name: str) -> Any:
+        if name in self._loaded or self._on_entry(name) is MISSING:
+            raise KeyError(name)
+        return self.setdefault(name, self._loaded[name])
+
+    def _on_entry(self, name: str) -> Any:
         if name not in self._loaded:
             # The root's slot holds MISSING, which becomes the default.
-            twin = self._loaded[name] = self._mirror.reach(self._mirror.root, partial(self._real.get, name), name)
-            if twin is not MISSING:
-                self[name] = twin
-                return twin
-        raise KeyError(name)
+            self._loaded[name] = self._mirror.reach(self._mirror.root, partial(self._real.get, name), name)
+        return self._loaded[name]
 
     def _changes(self) -> Iterator[Effect]:
         real = self._real
@@ -57,6 +60,8 @@ class Globals(dict[str, Any]):
             now,
             lambda _, name, new: real.update({name: new}),
             lambda _, name: real.pop(name),
+            id(real),
+            assignment_to(self, self._on_entry),
         )
 
 
@@ -75,6 +80,10 @@ class ModuleTwin:
 
     def __setattr__(self, name: str, new: Any) -> None:
         self._ixir_namespace[name] = new
+
+
+def _optional_parts(function: Any) -> tuple[bool, ...]:
+    return not function.__defaults__, not function.__kwdefaults__, not function.__dict__
 
 
 def _closure_cell(position: int, function: Any) -> Any:
@@ -122,7 +131,10 @@ class Functions:
         """A closure made anew for each call still fits, since only its code and its contents are guarded."""
         mirror, real = self._mirror, self._mirror.real(source)
         code, namespace = real.__code__, real.__globals__
-        mirror.guards.require(source, lambda f: f.__code__ is code and f.__globals__ is namespace)
+        has = _optional_parts(real)
+        mirror.guards.require(
+            source, lambda f: f.__code__ is code and f.__globals__ is namespace and _optional_parts(f) == has
+        )
         own = source._replace(role="captured")
         cells = [
             self._cell(mirror.guards.reach(own, partial(_closure_cell, i), f"{code.co_qualname}.{name}"))
@@ -160,7 +172,8 @@ class Functions:
 
         def rebound() -> Iterator[Effect]:
             now = {} if _contents(cell) is MISSING else {"cell_contents": cell.cell_contents}
-            return changes(source, {"cell_contents": before}, now, setattr, delattr)
+            assignment = None if before is MISSING else Assignment(cell, before, is_callers=True)
+            return changes(source, {"cell_contents": before}, now, setattr, delattr, assignment=lambda _: assignment)
 
         self._mirror.watch(rebound)
 

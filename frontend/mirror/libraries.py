@@ -18,12 +18,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ixir.frontend.control.either import Either, distributed
+from ixir.frontend.control.lists import Sized
 from ixir.frontend.errors import refusal
+from ixir.frontend.mirror.classes import converted
 from ixir.frontend.mirror.containers import ListTwin
 from ixir.frontend.mirror.guards import MISSING
 from ixir.frontend.numpy.creation import scalar_type_call
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import is_traced
+from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.registry import FUNCTIONS
 from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS, StandIn, dispatch
 
@@ -42,6 +45,7 @@ _STATELESS = (
     operator.attrgetter, types.GenericAlias, types.UnionType, type(np._NoValue),
 )  # fmt: skip
 _UNTRACEABLE = ("numpy.random", "numpy.ma", "numpy.ctypeslib", "numpy.matlib")
+_OVERRIDES = ("__array_function__", "__array_ufunc__", "__array_wrap__")
 _OUTSIDE = "Its result would be frozen into the program. Use it outside the jitted function, and pass in what it gives."
 
 
@@ -101,7 +105,15 @@ def original(item: Any) -> Any:
 
 class _NumPyFunction(Twin):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return dispatch(self.__ixir_original__, *args, **kwargs)
+        name = self.__ixir_original__.__name__
+        return dispatch(self.__ixir_original__, *(_as_numpy_sees(item, name) for item in args), **kwargs)
+
+
+def _as_numpy_sees(item: Any, function: str) -> Any:
+    """An instance's `__array__`, unless its class has its own way with the function."""
+    array = converted(item, "__array__")
+    is_overridden = array is not item and any(hasattr(type(item), name) for name in (*_OVERRIDES, function))
+    return item if is_overridden else array
 
 
 class _NumPyIndexer(Twin):
@@ -219,6 +231,11 @@ def _home(item: Any) -> str:
     return getattr(item, "__module__", None) or type(item).__module__
 
 
+def class_of(item: Any) -> Any:
+    """`item.__class__`."""
+    return _type(item) if isinstance(item, StandIn | np.generic) else item.__class__
+
+
 def _type(*args: Any) -> Any:
     if len(args) == 1 and isinstance(args[0], StandIn | ListTwin | np.generic):
         (item,) = args
@@ -235,6 +252,8 @@ def _isinstance(item: Any, classes: Any) -> Any:
 def _len(item: Any) -> Any:
     if isinstance(item, Either):
         return distributed(_len, item)
+    if isinstance(item, Sized):
+        return length(item.dim)
     return item.shape[0] if isinstance(item, Array) and item.ndim else len(item)
 
 

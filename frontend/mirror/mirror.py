@@ -9,17 +9,21 @@ from __future__ import annotations
 import functools
 import inspect
 import types
+from collections import deque
 from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from ixir.frontend.control.growing import GrowingList
+from ixir.frontend.control.listing import tail_of
+from ixir.frontend.control.lists import Lists, Plans
 from ixir.frontend.device_array import DeviceArray
 from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import is_library, refusal
 from ixir.frontend.mirror.classes import Classes
-from ixir.frontend.mirror.containers import mirror_dict, mirror_list, mirror_set, mirror_tuple
+from ixir.frontend.mirror.containers import mirror_deque, mirror_dict, mirror_list, mirror_set, mirror_tuple
 from ixir.frontend.mirror.effects import Effect
 from ixir.frontend.mirror.foreign import imported, is_foreign_array
 from ixir.frontend.mirror.functions import Functions
@@ -27,15 +31,17 @@ from ixir.frontend.mirror.guards import Fetch, Guards, Source, same_value
 from ixir.frontend.mirror.inputs import Inputs
 from ixir.frontend.mirror.libraries import Forbidden, Twin, is_immutable, library_twin
 from ixir.frontend.mirror.outlines import Spec
+from ixir.frontend.mirror.wrappers import wrapper_twin
 from ixir.frontend.tracing.standin import StandIn
 
 
 class Mirror:
-    def __init__(self, guards: Guards, inputs: Inputs, history: dict[str, Any], *, eager: bool) -> None:
+    def __init__(self, guards: Guards, inputs: Inputs, history: dict[str, Any], plans: Plans, *, eager: bool) -> None:
         self.guards, self.inputs = guards, inputs
         # Whether every leaf of the arguments becomes an input, used or not.
         self.eager = eager
         self.functions, self.classes = Functions(self), Classes(self)
+        self.lists = Lists(plans)
         self.root = Source(guards.root, "", "captured")
         self.repeats_an_array = False
         self.argument_types: list[str] = []  # each leaf, as a compiled `Program` must find it again
@@ -83,6 +89,11 @@ class Mirror:
             self.guards.require_same(source, first)
             self.repeats_an_array |= isinstance(twin, StandIn) and source.role == "argument"
         return twin
+
+    def tail_of(self, source: Source) -> GrowingList | None:
+        """What takes the items that are appended to a list, if their number depends on data."""
+        plan = self.lists.plans.by_key.get(source.path)
+        return None if plan is None else tail_of(source, plan)
 
     def watch(self, changes: Callable[[], Iterable[Effect]]) -> None:
         self._watchers.append(changes)
@@ -145,12 +156,16 @@ class Mirror:
             return mirror_list(self, source)
         if isinstance(real, dict) and is_library(kind.__module__):
             return mirror_dict(self, source)
+        if kind is deque:
+            return mirror_deque(self, source)
         if kind is set:
             return mirror_set(self, source)
         if kind is slice:
             return slice(
                 *(self.reach(source, attrgetter(part), f"{path}.{part}") for part in ("start", "stop", "step"))
             )
+        if (rebuilt := wrapper_twin(self, source)) is not None:
+            return rebuilt
         if kind is types.FunctionType and not is_library(real.__globals__.get("__name__")):
             return self.functions.twin(source)
         if kind is types.FunctionType and _decorates_user_code(real):
@@ -160,8 +175,6 @@ class Mirror:
             return self.functions.twin(source)
         if kind is types.ModuleType and not is_library(real.__name__):
             return self.functions.module(source)
-        if (rebuilt := self._wrapper(source, real)) is not None:
-            return rebuilt
         if is_foreign_array(real):
             return self.reach(source, imported, path)
         if (twin := self.classes.twin(source)) is not None:
@@ -170,45 +183,6 @@ class Mirror:
         if not isinstance(twin, Forbidden):
             self.guards.require_identical(source)
         return twin
-
-    def _wrapper(self, source: Source, real: Any) -> Any:
-        """The twin of a callable or descriptor that only holds other objects."""
-
-        def part(name: str) -> Any:
-            return self.reach(source, attrgetter(name), f"{source.path}.{name}")
-
-        match real:
-            case types.MethodType() if not is_library(getattr(real.__func__, "__module__", None)):
-                return types.MethodType(part("__func__"), part("__self__"))
-            case types.BuiltinMethodType() if isinstance(real.__self__, list | dict | set | np.ndarray):
-                return getattr(part("__self__"), part("__name__"))
-            case functools.partial():
-                kind = type(real) if is_library(type(real).__module__) else functools.partial
-                return kind(part("func"), *part("args"), **part("keywords"))
-            case staticmethod() | classmethod():
-                return type(real)(part("__func__"))
-            case property():
-                return property(part("fget"), part("fset"), part("fdel"))
-            case functools.cached_property():
-                cached = functools.cached_property(part("func"))
-                cached.attrname = real.attrname
-                return cached
-            case functools._lru_cache_wrapper():
-                return functools.partial(
-                    self._memoised, source, functools.cache(lambda: functools.cache(part("__wrapped__")))
-                )
-        return None
-
-    def _memoised(self, source: Source, body: Callable[[], Any], /, *args: Any, **kwargs: Any) -> Any:
-        """What an `lru_cache` holds is state like any other, so ask the real one where the arguments allow."""
-        plain = [
-            item.concrete("an argument of a cached function") if isinstance(item, StandIn) else item for item in args
-        ]
-        if not all(map(is_immutable, [*plain, *kwargs.values()])):
-            return body()(*args, **kwargs)
-        return self.reach(
-            source._replace(role="captured"), lambda real: real(*plain, **kwargs), f"{source.path}{tuple(plain)}"
-        )
 
 
 def _decorates_user_code(function: Any) -> bool:

@@ -22,6 +22,7 @@ from ixir.frontend.transforms import trees
 from ixir.frontend.transforms.dependence import is_smooth
 from ixir.frontend.transforms.loans import Ledger, Loan, call_keeping_containers
 from ixir.frontend.transforms.region_gradients import Replay, fresh
+from ixir.frontend.transforms.repayment import repay
 from ixir.frontend.transforms.tape import backward
 from ixir.frontend.transforms.trees import is_numeric
 
@@ -146,9 +147,7 @@ class _Forward:
         for tie in ties:
             tie.result.node = tie
         self._graph.nodes[self._start : self._start] = ties
-        for loan in self.loans:
-            if loan.is_written:
-                loan.repay(loan.versions(self._graph.nodes[self._start :]))
+        repay({loan: loan.cell.value for loan in self.loans if loan.is_written}, self._start)
 
     def like_arguments(self, values: Sequence[Value]) -> Any:
         arrays = (

@@ -1,4 +1,4 @@
-"""Lending arguments to a transformed function, and handing its writes back.
+"""Lending arguments to a transformed function.
 
 The function gets each array in a cell of its own, so that the transform can tell it from an equal value
 that comes by another way.
@@ -11,34 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.builder import building, current
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Node, Placeholder, Value, bounds, is_static
-from ixir.frontend.primitives.movement import moved_back, moves, unaliased
-from ixir.frontend.tracing.access import Access
+from ixir.frontend.graph import Placeholder, bounds, is_static
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.extents import advance
 from ixir.frontend.tracing.layout import Layout
-from ixir.frontend.tracing.order import Strides, dense_strides, is_nested
+from ixir.frontend.tracing.order import dense_strides, is_nested
 from ixir.frontend.transforms.trees import leaf_array, leaves
 
 
 class LentCell(Cell):
-    """It remembers each value that it has held."""
-
-    def __init__(self, value: Value, strides: Strides, *, external: bool) -> None:
-        super().__init__(value, strides, external=external)
-        self.history: list[Value] = []
-
-    @property
-    def value(self) -> Value:
-        return super().value
-
-    @value.setter
-    def value(self, new: Value) -> None:
-        vars(Cell)["value"].fset(self, new)
-        self.history.append(new)
+    """The memory of an argument's stand-in."""
 
 
 class Loan:
@@ -75,47 +59,6 @@ class Loan:
             return Array.of(view.value)
         first = advance(owner.layout.first(), 1, view.layout.first())
         return owner.viewed(Layout.strided(owner.cell, first, view.dims, view.steps), writeable=view.writeable)
-
-    def versions(self, nodes: Sequence[Node]) -> list[Value]:
-        """The contents to hand back in turn: the last, and before it those that a failed check would leave.
-
-        An owner that is all of its cell needs only the last, whose updates become the cell's own.
-        """
-        last = self.cell.value
-        if not self.cell.external or self._moves() is not None:
-            return [last]
-        history, found, latest = {value.node: value for value in self.cell.history}, [], None
-        for node in nodes:
-            if node.can_fail and latest:
-                found.append(latest)
-            latest = history.get(node, None if node.can_fail else latest)
-        return [*found, last]
-
-    def repay(self, versions: Sequence[Value]) -> None:
-        *earlier, last = versions
-        if (path := self._moves()) is not None:
-            for node in reversed(path):
-                last = moved_back(node, last)
-            self.owner.cell.value = last
-            return
-        nodes = current().graph.nodes
-        for version in earlier:
-            with building() as write:
-                self.owner.write(version)
-            assert version.node
-            place = nodes.index(version.node) + 1
-            nodes[place:place] = write.nodes
-        if last not in earlier:
-            self.owner.write(last)
-
-    def _moves(self) -> list[Node] | None:
-        """Where the owner is all of a caller's array, the reshapes and transposes that lead to it."""
-        cell, layout = self.owner.cell, self.owner.layout
-        if not (cell.external and all(isinstance(start, int) for start in layout.starts) and is_static(layout.shape)):
-            return None
-        with building([whole := Value(cell.shape, self.value.dtype)]):
-            seen = Access(Cell(whole, cell.strides), layout).read()
-        return moves(seen) if unaliased(seen) is whole else None
 
 
 class Ledger:

@@ -6,10 +6,9 @@ import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
 from typing import Any
 
-from ixir.frontend.builder import building, emit_all
+from ixir.frontend.builder import building, current, emit_all
 from ixir.frontend.errors import TraceError, refusal
 from ixir.frontend.graph import Dim, Graph, Value, bound, is_static
 from ixir.frontend.primitives import broadcast
@@ -21,6 +20,7 @@ from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.transforms import trees
 from ixir.frontend.transforms.batch import batched
 from ixir.frontend.transforms.loans import Ledger, LentCell, Loan, call_keeping_containers
+from ixir.frontend.transforms.repayment import repay
 
 
 class _Scope(threading.local):
@@ -75,14 +75,14 @@ class Mapping:
                     failure = error  # the checks and writes that came before it still happen
             self._require_own(journal, [*loans.values()])
             ledger.audit(journal)
-            written = {loan: loan.versions(body.nodes) for loan in loans.values() if loan.is_written}
+            written = [loan for loan in loans.values() if loan.is_written]
             numeric = [leaf for leaf in trees.leaves(result) if trees.is_numeric(leaf)]
-            body.outputs = [*chain(*written.values()), *(trees.leaf_array(leaf).value for leaf in numeric)]
+            body.outputs = [*(loan.cell.value for loan in written), *(trees.leaf_array(leaf).value for leaf in numeric)]
 
         stacks = [broadcast(loan.given, (size, *loan.value.shape)) for loan in loans.values()]
+        start = len(current().graph.nodes)
         outputs = iter(_replicated(body, axis, bound(size), stacks) if on_replicas else batched(body, axis, stacks))
-        for loan, versions in written.items():
-            loan.repay([broadcast(new, loan.given.shape) for new, _ in islice(outputs, len(versions))])
+        repay({loan: broadcast(next(outputs)[0], loan.given.shape) for loan in written}, start)
         if failure:
             raise failure
         out_axes = _per_leaf(self.out_axes, result, "out_axes does not fit the result. It has")

@@ -66,8 +66,13 @@ def accumulated(kind: Type, dense: Value | None, scatters: Sequence[Scatter]) ->
         if len(scatters) == 1 and (formula := _one_hot(buffer.shape, scatter)):
             buffer = formula if is_first else apply("add", buffer, formula)
         else:
-            mode = "set" if is_first and not scatter.schema.may_repeat(scatter.keys) else "add"
-            buffer = emit(Update(scatter.schema, mode), buffer, scatter.cotangent, *scatter.keys)
+            schema = replace(scatter.schema, unordered=scatter.schema.may_repeat(scatter.keys))
+            buffer = emit(
+                Update(schema, "set" if is_first and not schema.unordered else "add"),
+                buffer,
+                scatter.cotangent,
+                *scatter.keys,
+            )
         for node in reversed(scatter.path):
             buffer = moved_back(node, buffer)
     return buffer

@@ -104,5 +104,6 @@ def _summed_to(cotangent: Value, shape: Shape) -> Value:
             # Only the run tells whether this axis was stretched.
             places = where(apply("equal", dim_value(want), 1), 0, iota((have,)))
             zeros = filled(0, (*cotangent.shape[:axis], want, *cotangent.shape[axis + 1 :]), cotangent.dtype)
-            cotangent = emit(Update(Schema(operand_dims=(axis,)), "add"), zeros, move_axis(cotangent, axis, 0), places)
+            add = Update(Schema(operand_dims=(axis,), unordered=True), "add")
+            cotangent = emit(add, zeros, move_axis(cotangent, axis, 0), places)
     return cotangent

@@ -172,6 +172,26 @@ def test_a_loop_unrolls_and_explain_says_why(function, reason):
     assert "test_unrolling.py:" in line
 
 
+def test_a_variable_that_is_first_assigned_after_an_early_return():
+    def f(x):
+        if x[0] < 0:
+            return x
+        doubled = 2 * x
+        return doubled
+
+    for x in (X, -X):
+        check(f, x, back_ends=["interpreter"])
+
+
+def test_a_loop_walks_the_sequence_that_a_branch_chose():
+    def f(x):
+        for step in (1, 2, 3) if x[0] > 0 else [5]:
+            x[step] = 0
+
+    for x in (X, -X):
+        check(f, x, back_ends=["interpreter"])
+
+
 def test_an_error_in_the_first_iteration_keeps_its_writes():
     check(fails_at_once, X, raises=ValueError)
 
@@ -222,21 +242,19 @@ def test_only_the_loop_that_does_python_work_unrolls():
     assert [explained(f, X).count(text) for text in ("stays a loop", "is unrolled")] == [2, 2]
 
 
-def appends_under_a_condition(x):
-    found = []
+def collects_under_a_condition(x):
+    found = set()
     for i in range(10):
         x[i] = 0
         if x[i - 1] > 3:
-            found.append(i)
+            found.add(len(found))
     return found
 
 
-def appends_until_converged(x):
-    errors = []
+def prints_until_converged(x):
     while x.max() > 1:
         x /= 2
-        errors.append(x.max())
-    return errors
+        print("again")
 
 
 def catches(x):
@@ -262,8 +280,8 @@ def leaves_an_iterator(x):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (appends_under_a_condition, r"(?s)changes `found`.*if x\[i - 1\] > 3"),
-        (appends_until_converged, r"(?s)changes `errors`.*while x.max"),
+        (collects_under_a_condition, r"(?s)changes `found`.*if x\[i - 1\] > 3"),
+        (prints_until_converged, "it calls print"),
         (catches, "a `try` around"),
         (recurses, "recursion"),
         (leaves_an_iterator, "an iterator that ends early"),
@@ -280,11 +298,11 @@ def test_unrolling_past_the_budget_names_the_loop_and_the_reason(monkeypatch):
     monkeypatch.setattr(context, "BUDGET", 500)
 
     def f(x):
-        log = []
+        log = {}
         for _ in range(10**9):
             for k in range(2):
                 x[k] += 1
-            log.append(x[0])
+            log[len(log)] = x[0]
 
     with pytest.raises(ix.TraceError, match=r"(?s)more than 500 operations.*changes `log`.*in range\(10\*\*9\)"):
         ix.jit(f)(X.copy())

@@ -1,0 +1,116 @@
+"""Making a list in traced code: Python's own, or a `GrowingList` where an earlier attempt has found that it must be."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from types import CellType
+from typing import Any
+
+import numpy as np
+
+from ixir.frontend.control import items
+from ixir.frontend.control.branches import truth
+from ixir.frontend.control.either import Either, distributed
+from ixir.frontend.control.folds import Each, run_each
+from ixir.frontend.control.growing import GrowingList, held_columns, reserved
+from ixir.frontend.control.lists import Plan, change_of, lists, mirror
+from ixir.frontend.control.loops import NORMAL
+from ixir.frontend.control.regions import call_site
+from ixir.frontend.control.scalars import TRACED
+from ixir.frontend.control.sequences import counted
+from ixir.frontend.control.stacking import distribute_lists
+from ixir.frontend.dtypes import INT64, DType
+from ixir.frontend.errors import refusal
+from ixir.frontend.graph import Extent, Value
+from ixir.frontend.mirror.guards import Source
+from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.standin import dispatch
+
+_COMPREHENSION = "a list comprehension"
+
+
+def _growing(kind: type, plan: Plan) -> GrowingList:
+    current().distribute = distribute_lists
+    return GrowingList.empty(kind, plan)
+
+
+def listed(made: Any) -> Any:
+    """What stands for a list or a deque that has just been made."""
+    if not (type(made) is list or (type(made) is deque and made.maxlen is None)):
+        return made
+    key = call_site()
+    if (plan := lists().plans.by_key.get(key)) is None:
+        lists().note_plain(key, made)
+        return made
+    return _growing(type(made), plan).__iadd__(made)
+
+
+def as_item(made: Any) -> Any:
+    """A list or a dict that is written out where it is appended, and so has no other name."""
+    lists().newest = made
+    return made
+
+
+def _constructed(kind: type, *args: Any, **kwargs: Any) -> Any:
+    match args:
+        case [GrowingList() as other] if not kwargs:
+            return other.copy(kind)
+        case [Array() as array] if kind is list and not kwargs and array.ndim:
+            return comprehension(array, lambda item: (True, lambda: item))
+        case [Either()] if not kwargs and any(isinstance(one, GrowingList) for one in args[0].alternatives):
+            return distributed(partial(_constructed, kind), *args)
+    return listed(kind(*args, **kwargs))
+
+
+TRACED.update({kind: partial(_constructed, kind) for kind in (list, deque)})
+
+
+def comprehension(iterable: Any, each: Each) -> Any:
+    """`[term for item in iterable if passes]`."""
+    key, trace = call_site(), current()
+    if (plan := lists().plans.by_key.get(key)) is not None:
+        run_each(iterable, each, (found := _growing(list, plan)).append, CellType(NORMAL), found=CellType(found))
+        return found
+
+    def now(item: Any) -> Any:
+        if isinstance(item, Value) and not trace.can_specialise(item):
+            lists().plans.suspects[_COMPREHENSION] = [key]
+            raise refusal(f"Python work that depends on data: {change_of(_COMPREHENSION)}", "Write it as a loop.")
+        return trace.specialise(item) if isinstance(item, Value) else item
+
+    if sequence := counted(iterable):
+        now(sequence.length)
+    made = [term() for passes, term in map(each, iterable) if now(truth(passes))]
+    lists().note_plain(key, made)
+    return made
+
+
+def to_list(array: Array, /) -> Any:
+    """`array.tolist()`."""
+    if array.ndim and isinstance(array.dims[0], Extent):
+        return comprehension(array, lambda row: (True, lambda: as_item(row.tolist())))
+    return listed(dispatch(np.ndarray.tolist, array))
+
+
+def tail_of(source: Source, plan: Plan) -> GrowingList:
+    """Takes what is appended to a caller's list. It fills buffers that each call makes, and that outlast a failure."""
+    host, held = mirror(), held_columns(plan)
+    place = source._replace(role="captured")
+
+    def buffer(shape: tuple[int, ...], dtype: DType) -> tuple[Array, int]:
+        made = host.guards.reach(place, lambda _: np.zeros(shape, dtype), f"what is appended to {source.path}")
+        return host.inputs.array(made), made.slot
+
+    rows = reserved(plan).rows
+    (first, _), (end, count) = buffer((), INT64), buffer((), INT64)
+    columns, slots = zip(*(buffer((rows, *column.shape), column.dtype) for column in held))
+    make: Callable[[list[Any]], list[Any]] = partial(items.real_items, plan.kinds, held)
+    target = source.slot
+    lists().epilogue.append(lambda objects: objects[target].extend(make([objects[k][: objects[count]] for k in slots])))
+    tail = GrowingList(list, plan, (first, end), list(columns))
+    tail.outlive()
+    current().distribute = distribute_lists
+    return tail

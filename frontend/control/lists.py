@@ -1,0 +1,149 @@
+"""Which lists must grow at run time, and making sure that nothing can tell them from Python's.
+
+A list starts as Python's own. If a loop or a branch that changes it can neither stay nor be left to Python, the
+trace starts again, and the statement that made the list now makes a `GrowingList`.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ixir.frontend.errors import Location, TraceError, refusal, user_location
+from ixir.frontend.graph import Dim, Value
+from ixir.frontend.tracing.cell import Cell
+from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.standin import StandIn
+
+if TYPE_CHECKING:
+    from ixir.frontend.control.items import Kind
+    from ixir.frontend.mirror.mirror import Mirror
+    from ixir.frontend.tracing.array import Array
+
+_COPY = "Append a copy, as in `found.append(x.copy())`, or convert the list with np.array."
+
+
+class Retrace(BaseException):
+    """Starts the trace again, now that more is known."""
+
+
+@dataclass(eq=False, slots=True)
+class Plan:
+    """What the growing lists of one statement hold."""
+
+    kinds: list[Kind] = field(default_factory=list)
+
+
+@dataclass
+class Plans:
+    """What outlives a trace that starts again. A list's key is the statement that makes it, or the caller's path."""
+
+    by_key: dict[Hashable, Plan] = field(default_factory=dict)
+    # For the name by which a refusal may blame a body's change, all the lists that the body changed.
+    suspects: dict[str, list[Hashable]] = field(default_factory=dict)
+
+    def adopt(self, error: TraceError) -> bool:
+        """Let the lists grow that a refusal blames. False if that changes nothing."""
+        blamed = (key for name, keys in self.suspects.items() if change_of(name) in str(error) for key in keys)
+        new = {key: Plan() for key in blamed if key not in self.by_key}
+        self.by_key |= new
+        return bool(new)
+
+
+def change_of(name: str) -> str:
+    return f"it changes `{name}`"
+
+
+class Sized(StandIn):
+    """A sequence whose length is known at run time."""
+
+    __slots__ = ()
+
+    @property
+    def dim(self) -> Dim:
+        raise NotImplementedError
+
+    def __getitem__(self, position: Any) -> Any:
+        raise NotImplementedError
+
+
+class Room(NamedTuple):
+    site: int  # among the trace's capacities
+    rows: int
+
+
+class Held(NamedTuple):
+    """An array that Python's list would share with a variable, while a growing list has a copy."""
+
+    value: Value
+    plan: Plan
+    is_read: bool  # whether it was read from the list, and not put into it
+    location: Location
+
+
+class Lists:
+    """One trace's record of its lists."""
+
+    def __init__(self, plans: Plans) -> None:
+        self.plans = plans
+        self.rooms: dict[Plan, Room] = {}
+        # What each call ends with, given its objects, even if it fails.
+        self.epilogue: list[Callable[[list[Any]], None]] = []
+        self.held: dict[Cell, Held] = {}
+        self.newest: Any = None  # the last list or dict that was written out as an item
+        self.outliving: list[Plan] = []  # one for each list of arrays that the caller gets
+        self._keys: dict[int, tuple[Hashable, Any]] = {}  # by the id of each plain list, which is kept alive
+        self._shared: set[Plan] = set()  # those with an array that the caller or another item has too
+        self._read: list[tuple[Any, Any, Location]] = []
+
+    def note_plain(self, key: Hashable, items: Any) -> None:
+        self._keys[id(items)] = key, items
+
+    def suspect(self, name: str, changed: Iterable[Any]) -> None:
+        """`changed` are objects, and the paths of the caller's."""
+        keys = (item if isinstance(item, str) else self._keys.get(id(item), (None,))[0] for item in changed)
+        self.plans.suspects.setdefault(name, []).extend(filter(None, keys))
+
+    def hold(self, array: Array, plan: Plan, *, is_read: bool) -> None:
+        cell = array.cell
+        if cell in self.held or cell.external or not array.writeable:
+            self._shared |= {plan, self.held[cell].plan} if cell in self.held else {plan}
+        current().record_write(cell)  # so that no loop passes it by value
+        self.held.setdefault(cell, Held(cell.value, plan, is_read, user_location()))
+
+    def hold_container(self, item: list[Any] | dict[Any, Any]) -> None:
+        self._read.append((item, _identities(item), user_location()))
+
+    def audit(self, returned: Collection[Cell]) -> None:
+        """Refuse a finished trace in which a copy did not do for the object itself."""
+        for cell, held in self.held.items():
+            if cell.value is not held.value:
+                construct = "a write to an array that is also in a list whose length depends on data"
+                raise refusal(construct, _COPY, held.location)
+        for item, before, location in self._read:
+            if _identities(item) != before:
+                construct = "a change to an item of a list whose length depends on data"
+                raise refusal(construct, "Replace the whole item.", location)
+        arrays = [held for cell, held in self.held.items() if cell in returned]
+        holders = Counter([*self.outliving, *(held.plan for held in arrays)])
+        for plan in (*self.outliving, *(held.plan for held in arrays if held.is_read)):
+            if plan in self._shared or holders[plan] > 1:
+                construct = "a list whose length depends on data, and whose arrays share memory with other results"
+                place = next((held.location for held in self.held.values() if held.plan is plan), None)
+                raise refusal(f"{construct} or with the caller's", _COPY, place)
+
+
+def _identities(item: list[Any] | dict[Any, Any]) -> list[int]:
+    return [*map(id, (*item, *item.values()) if isinstance(item, dict) else item)]
+
+
+def mirror() -> Mirror:
+    host = current().host
+    assert host is not None
+    return host
+
+
+def lists() -> Lists:
+    return mirror().lists

@@ -1,0 +1,58 @@
+"""What a trace is asked for, and what it may know beforehand."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ixir.frontend.errors import (
+    Location,
+    user_location,
+)
+
+
+@dataclass
+class Experience:
+    """What earlier traces of a function have taught."""
+
+    numbers: dict[str, Any] = field(default_factory=dict)  # captured numbers as first seen, by path
+    capacities: list[int] = field(default_factory=list)
+    widened: set[str] = field(default_factory=set)  # see `Inputs.widen`
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call to trace. The last of `arguments` are passed by the names in `keywords`."""
+
+    function: Callable[..., Any]
+    arguments: Sequence[Any]
+    keywords: Sequence[str] = ()
+    static: Collection[int] = ()
+    # Whether every leaf of the arguments becomes an input, used or not.
+    eager: bool = False
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    def split(self, items: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+        """One item for each argument, as `args` and `kwargs`."""
+        count = len(items) - len(self.keywords)
+        return items[:count], dict(zip(self.keywords, items[count:]))
+
+    @property
+    def names(self) -> list[str]:
+        try:
+            parameters = list(inspect.signature(self.function).parameters.values())
+        except (TypeError, ValueError):
+            parameters = []
+        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        positional = len(self.arguments) - len(self.keywords)
+        return [*(names[i] if i < len(names) else f"args[{i}]" for i in range(positional)), *self.keywords]
+
+    @property
+    def definition(self) -> Location:
+        code = getattr(inspect.unwrap(self.function), "__code__", None)
+        return Location(code.co_filename, code.co_firstlineno) if code else user_location()
