@@ -118,7 +118,8 @@ class Purifier(Padder):
         report = [self.status, *self.details] if node.can_fail else []
         regions = {name: self._region(node, region, head, report) for name, region in node.op.regions.items()}
         if isinstance(node.op, Loop) and report:
-            _, *results = emit_all(While(**regions), apply("greater", head, 0), constant(0, INT64), *carried, *report)
+            first = apply("greater", head, 0), constant(0, INT64)
+            _, *results = emit_all(While(regions["body"]), *first, *carried, *report)
         else:
             results = [*emit_all(replace(node.op, **regions), head, *carried, *report)]
         if report:
