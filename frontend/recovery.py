@@ -18,7 +18,8 @@ from ixir.frontend.control.lists import Plans
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.function import Function
 from ixir.frontend.graph import Value
-from ixir.frontend.mirror.results import Call, Results
+from ixir.frontend.mirror.outputs import Call
+from ixir.frontend.mirror.results import Results
 from ixir.frontend.primitives import Check
 from ixir.frontend.rehearsal import Rehearsal, Stop
 from ixir.frontend.request import Experience, Request
@@ -56,7 +57,8 @@ def recover(
         results = Results(mirror, [effect.arguments for effect in effects], request.definition)
         replays = [*map(results.replay, effects)]
         with suppress(LookupError):
-            call = Call([np.array(output) for output in rehearsal.evaluate(results.values)], mirror.guards.objects)
+            outputs = results.outputs
+            call = Call(outputs.laid_out(rehearsal.evaluate(outputs.values)), mirror.guards.objects)
             for replay in replays:
                 replay(call)
 

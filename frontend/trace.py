@@ -81,8 +81,8 @@ def _trace_once(
     # A caller of the module's text cannot be handed a view, so there every result is a value of its own.
     copy = Rewriter().graph(replace(graph, outputs=[*leaves, *new_values])) if request.eager else None
     exported = copy and _function(request, copy, inputs.bindings, written, [tuple(range(x.ndim)) for x in leaves])[0]
-    graph.outputs = [*results.values, *new_values]
-    function, bindings = _function(request, graph, inputs.bindings, written, results.orders)
+    graph.outputs = [*results.outputs.values, *new_values]
+    function, bindings = _function(request, graph, inputs.bindings, written, results.outputs.orders)
     array_slots = [source.slot for source, _ in inputs.arrays]
     arrays, written_cells = [guards.objects[slot] for slot in array_slots], {binding.cell for binding in written}
     written_arrays = [i for i, (_, cell) in enumerate(inputs.arrays) if cell in written_cells]

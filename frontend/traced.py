@@ -10,7 +10,7 @@ from ixir.frontend.dtypes import NDArray
 from ixir.frontend.function import Function
 from ixir.frontend.memory import Group
 from ixir.frontend.mirror.guards import Bind
-from ixir.frontend.mirror.results import Call, Recipe, Replay
+from ixir.frontend.mirror.outputs import Call, Recipe, Replay
 from ixir.frontend.tracing.extents import CapacityExceeded
 
 # Runs a `Function`: writes to the inputs in place, and returns the results with their run-time lengths.
@@ -57,7 +57,8 @@ class Traced:
                 inputs[position][...] = before
             raise
         except Exception as error:
-            if self.effects and hasattr(error, "_details"):
+            # Any other exception comes from a check.
+            if self.effects and not isinstance(error, MemoryError) and type(error).__module__ != "ixir":
                 old = {self.function.inputs[position].name: saved.get(position) for position in self.function.written}
                 self.recover(objects[: self.argument_count], old)
             raise

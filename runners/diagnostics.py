@@ -68,7 +68,7 @@ def announce(pipeline: str) -> None:
 
 def compiling(function: Function, purpose: str, work: Callable[[], T]) -> T:
     """Do some compiling, with dumps if they are asked for. A failure that is ixir's becomes a `CompilerError`."""
-    return with_room(_compiled, function, purpose, work)
+    return with_room(lambda: _compiled(function, purpose, work))
 
 
 def _compiled(function: Function, purpose: str, work: Callable[[], T]) -> T:

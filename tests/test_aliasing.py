@@ -1,5 +1,7 @@
 """Views whose strides, or whose very being a view, depend on data or on memory outside the arguments."""
 
+from collections import deque
+
 import numpy as np
 import pytest
 from harness import assert_like_numpy, check
@@ -127,3 +129,20 @@ def test_as_strided_checks_the_base_on_each_call():
     for short in (base[6:], base[:2].copy()):
         with pytest.raises(ix.TraceError, match="outside its base"):
             beyond(short)
+
+
+def test_views_stored_before_a_failed_check_keep_their_layout():
+    def store(kept, x, i):
+        doubled = np.asfortranarray(x * 2)
+        kept += [doubled[1:], doubled[:, 1]]
+        return x[i]
+
+    kept = []
+    with pytest.raises(IndexError):
+        ix.jit(store)(kept, X, np.array([5]))
+    assert np.array_equal(kept[0], 2 * X[1:]) and np.array_equal(kept[1], 2 * X[:, 1]) and np.shares_memory(*kept)
+
+
+def test_a_deque_as_a_result():
+    recent = ix.jit(lambda x: deque([x[0], x[1] + 1], maxlen=3))(X)
+    assert recent.maxlen == 3 and np.shares_memory(recent[0], X) and np.array_equal(recent[1], X[1] + 1)

@@ -75,4 +75,5 @@ def _watching(store: Store, scan: Store) -> Store | None:
         if isinstance(fold, Fold) and around == store.loops and (body := watch(fold.body, (*around, *fold.loops))):
             value = Substitution({fold: Fold(fold.function, fold.loops, body)})(store.value)
             break
-    return value and replace(store, value=value, nodes=tuple(dict.fromkeys((*store.nodes, *scan.nodes))))
+    nodes = tuple(dict.fromkeys((*store.nodes, *scan.nodes)))
+    return None if value is None else replace(store, value=value, nodes=nodes)

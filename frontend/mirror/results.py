@@ -3,51 +3,33 @@
 from __future__ import annotations
 
 import types
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection
+from functools import partial
 from itertools import chain
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ixir.frontend.control.either import Either
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import Location, refusal
-from ixir.frontend.graph import Extent, Value, capacity, is_static
-from ixir.frontend.memory import view_at
+from ixir.frontend.graph import Value
 from ixir.frontend.mirror.assembled import Assembled
 from ixir.frontend.mirror.classes import rebuild
 from ixir.frontend.mirror.containers import stored_items
 from ixir.frontend.mirror.effects import Effect
 from ixir.frontend.mirror.libraries import Forbidden, is_immutable, library_twin, original
 from ixir.frontend.mirror.mirror import Mirror
-from ixir.frontend.numpy.attributes import Flags, Flat
-from ixir.frontend.primitives import literal, reshape, transpose
+from ixir.frontend.mirror.outputs import Call, Outputs, Recipe, Replay
+from ixir.frontend.mirror.placement import Placement
+from ixir.frontend.numpy.attributes import Flags
+from ixir.frontend.numpy.flat import Flat
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
-from ixir.frontend.tracing.extents import Offset, size
-from ixir.frontend.tracing.lens import Lens
 from ixir.frontend.tracing.numbers import Number
-from ixir.frontend.tracing.order import Order, is_nested
 from ixir.frontend.tracing.standin import MARK
-
-
-class Call:
-    """What one call has to build from."""
-
-    __slots__ = ("built", "objects", "outputs")
-
-    def __init__(self, outputs: list[NDArray], objects: list[Any]) -> None:
-        self.outputs = outputs
-        self.objects = objects  # by slot
-        self.built: dict[int, Any] = {}  # an object that occurs twice is built once
-
-
-Replay: TypeAlias = Callable[[Call], None]
-Recipe: TypeAlias = Callable[[Call], Any]
-# Gives a place in memory: an array, and the bytes from its first element.
-Placed: TypeAlias = Callable[[Call], tuple[NDArray, int]]
 
 
 def _parts(item: Any, mirror: Mirror) -> list[Any]:
@@ -57,7 +39,7 @@ def _parts(item: Any, mirror: Mirror) -> list[Any]:
         return list(item.alternatives)
     if isinstance(item, slice):
         return [item.start, item.stop, item.step]
-    if isinstance(item, tuple | list | set):
+    if isinstance(item, tuple | list | set | deque):
         return list(item)
     attributes = vars(item).values() if type(item) in mirror.classes.originals else ()
     return [*attributes, *chain.from_iterable(stored_items(item) if isinstance(item, dict) else ())]
@@ -76,20 +58,16 @@ class Results:
     def __init__(self, mirror: Mirror, roots: list[Any], location: Location) -> None:
         """`roots` are all the objects that recipes will be asked for."""
         self._mirror, self._location = mirror, location
-        self.values: list[Value] = []
-        self.orders: list[Order] = []
-        self._bindings = {binding.cell: binding for binding in mirror.inputs.bindings}
+        self.outputs = Outputs()
+        self._arrays = Placement(self.outputs, mirror.inputs.bindings)
         self._recipes: dict[int, Recipe] = {}
-        self._plain: dict[int, int] = {}
-        self._memories: dict[Cell, Placed] = {}
         self._occurrences: Counter[int] = Counter()
-        self._views: Counter[Cell] = Counter()
         self._count(roots, set())
 
     @property
     def cells(self) -> Collection[Cell]:
         """The memory that the results hold."""
-        return self._views.keys()
+        return self._arrays.views.keys()
 
     def _parts(self, item: Any) -> list[Any]:
         return _parts(item, self._mirror) if self._mirror.origin(item) is None else []
@@ -101,7 +79,7 @@ class Results:
         if self._occurrences[id(item)] > 1:
             return
         if isinstance(item, Array):
-            self._views.update(item.cell.lineage())
+            self._arrays.views.update(item.cell.lineage())
         for part in self._parts(item):
             self._count(part, around | {id(item)})
 
@@ -109,7 +87,8 @@ class Results:
         """What an item's recipe does, where it needs no more than one of the outputs as it is."""
         if item is None:
             return lambda outputs: None
-        return itemgetter(self._plain[id(item)]) if id(item) in self._plain else None
+        position = self._arrays.plain.get(id(item))
+        return None if position is None else itemgetter(position)
 
     def replay(self, effect: Effect) -> Replay:
         slot, apply, arguments = effect.target.slot, effect.apply, [*map(self.recipe, effect.arguments)]
@@ -132,16 +111,16 @@ class Results:
 
     def _new_recipe(self, item: Any) -> Recipe:
         if isinstance(item, Either):
-            tag, options = self._integer(item.tag), [*map(self.recipe, item.alternatives)]
+            tag, options = self.outputs.integer(item.tag), [*map(self.recipe, item.alternatives)]
             return lambda call: options[tag(call)](call)
         if source := self._mirror.origin(item):
             slot = source.slot
             return lambda call: call.objects[slot]
         if isinstance(item, Number):
-            position = self._output(item.value)
+            position = self.outputs.add(item.value)
             return lambda call: call.outputs[position].item()
         if isinstance(item, Array):
-            return self._array(item)
+            return self._arrays.recipe(item)
         if isinstance(item, np.ndarray):
             return lambda call: item.copy("K")
         if isinstance(item, str) and MARK in item:
@@ -164,92 +143,6 @@ class Results:
             )
         return lambda call: real
 
-    def _output(self, value: Value, order: Order | None = None) -> int:
-        self.values.append(value)
-        self.orders.append(tuple(range(value.ndim)) if order is None else order)
-        return len(self.values) - 1
-
-    def _integer(self, number: Offset | Extent) -> Recipe:
-        if isinstance(number, int):
-            return lambda call: number
-        position = self._output(number.count if isinstance(number, Extent) else number)
-        return lambda call: int(call.outputs[position])
-
-    def _array(self, array: Array) -> Recipe:
-        cell, dtype, writeable = array.cell, array.dtype, array.writeable
-        if array.is_scalar:
-            position = self._output(array.value)
-            return lambda call: call.outputs[position][()]
-        is_shared = any(held in self._bindings or self._views[held] > 1 for held in cell.lineage())
-        if is_shared or cell.frozen is not None or not is_nested(array.dims, array.steps):
-            return self._view(array)
-        # Nothing else can see this memory, so compute only the view's own elements.
-        position = self._output(array.value, None if cell.gathered else array.order)
-        room = capacity(array.dims)
-        if is_static(array.dims) and dtype.isnative and writeable:
-            self._plain[id(array)] = position
-            return lambda call: call.outputs[position]
-
-        def finish(call: Call) -> NDArray:
-            output = call.outputs[position]
-            result = output.astype(dtype, copy=2 * output.size < room or not output.flags.forc)
-            result.flags.writeable = writeable
-            return result
-
-        return finish
-
-    def _view(self, array: Array) -> Recipe:
-        place, dtype, writeable = self._place(array), array.dtype, array.writeable
-        dims, strides = ([*map(self._integer, numbers)] for numbers in (array.dims, array.byte_strides))
-        is_frozen = self._integer(array.cell.frozen or 0)
-
-        def build(call: Call) -> NDArray:
-            (base, first), shape = place(call), [dim(call) for dim in dims]
-            steps = [stride(call) for stride in strides]
-            return view_at(base, first if all(shape) else 0, shape, steps, dtype, writeable and not is_frozen(call))
-
-        return build
-
-    def _place(self, array: Array, offset: int = 0) -> Placed:
-        """Where an array's first element lies, or the byte `offset` further on."""
-        cell = array.cell
-        if cell not in self._memories:
-            self._memories[cell] = self._memory(cell)
-        memory, first = self._memories[cell], self._integer(array.layout.in_bytes(cell)[0])
-
-        def place(call: Call) -> tuple[NDArray, int]:
-            base, start = memory(call)
-            return base, start + first(call) + offset
-
-        return place
-
-    def _memory(self, cell: Cell) -> Placed:
-        if binding := self._bindings.get(cell):
-            home = binding.home
-            return lambda call: (call.objects[home], 0)
-        if not isinstance(cell, Lens):
-            return self._own_memory(cell)
-        seen = self._place(cell.parent, cell.offset)
-        if literal(cell.is_view):
-            return seen
-        is_view, copy = self._integer(cell.is_view), self._own_memory(cell)
-        return lambda call: (seen if is_view(call) else copy)(call)
-
-    def _own_memory(self, cell: Cell) -> Placed:
-        """An output with the cell's elements in their order, and no room between them."""
-        value, order, dtype = cell.value, cell.order, cell.dtype
-        if is_static(value.shape[axis] for axis in order[1:]):
-            position = self._output(value, order)
-        else:
-            position = self._output(reshape(transpose(value, order), (size(value.shape),)))
-
-        def memory(call: Call) -> tuple[NDArray, int]:
-            if call.outputs[position].dtype != dtype:
-                call.outputs[position] = call.outputs[position].byteswap(inplace=True).view(dtype)
-            return call.outputs[position], 0
-
-        return memory
-
 
 def _constructor(item: Any, cls: type | None) -> Callable[[list[Any]], Any] | None:
     """How to make a container or an instance of `cls` again from its parts."""
@@ -264,6 +157,8 @@ def _constructor(item: Any, cls: type | None) -> Callable[[list[Any]], Any] | No
     if isinstance(item, dict):
         factory = [original(item.default_factory)] if isinstance(item, defaultdict) else []
         return lambda parts: kind(*factory, _paired(parts))
+    if kind is deque:
+        return partial(deque, maxlen=item.maxlen)
     if kind is slice:
         return lambda parts: slice(*parts)
     return kind if kind in (list, set) else None

@@ -9,6 +9,7 @@ from ixir.frontend.numpy import (  # noqa: F401
     editing,
     einsum,
     elementwise,
+    flat,
     formulas,
     grids,
     histograms,

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import operator
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -12,11 +10,8 @@ import numpy as np
 
 from ixir.frontend.dtypes import COMPLEX128, FLOAT64, INT64, native
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import is_static
-from ixir.frontend.numpy.axes import as_ndarray, cycled, flattened, line, require
+from ixir.frontend.numpy.axes import as_ndarray, flattened, require
 from ixir.frontend.numpy.creation import c_or_f_order
-from ixir.frontend.numpy.dispatch import Raveled
-from ixir.frontend.numpy.selection import put_flat
 from ixir.frontend.numpy.shapes import reshape, swapaxes, transpose
 from ixir.frontend.primitives import apply, broadcast, cast, constant
 from ixir.frontend.tracing import extents
@@ -27,7 +22,6 @@ from ixir.frontend.tracing.numbers import Number, length, number, to_integer
 from ixir.frontend.tracing.registry import SETTERS, implements
 from ixir.frontend.tracing.reinterpret import swapped_bytes, view_as, view_of_part
 from ixir.frontend.tracing.reshaping import can_view, is_unbroken, view_or_copy
-from ixir.frontend.tracing.standin import COMPARISONS, dispatch
 
 implements(np.shape)(lambda a: as_array(a).shape)
 implements(np.ndim)(lambda a: as_array(a).ndim)
@@ -99,64 +93,6 @@ class Flags:
         if not hasattr(np.empty(0).flags, name):
             raise AttributeError(f"'numpy.flagsobj' object has no attribute {name!r}")
         raise refusal(f"ndarray.flags.{name}", "Read it outside the jitted function.")
-
-
-@implements(attribute="flat")
-class Flat(Raveled):
-    """`ndarray.flat`."""
-
-    _position = 0
-
-    def __len__(self) -> int:
-        return operator.index(self.base.size)
-
-    def __iter__(self) -> Iterator[Any]:
-        return self
-
-    def __next__(self) -> Any:
-        if self._position >= len(self):
-            raise StopIteration
-        item = flattened(self.base)[self._position].copy()
-        self._position += 1
-        return item
-
-    def __getitem__(self, key: Any) -> Any:
-        return flattened(self.base)[self._checked(key)].copy()
-
-    def __setitem__(self, key: Any, new: Any) -> None:
-        base, key = self.base, self._checked(key)
-        base.require_writeable()
-        count = extents.size(base.dims)
-        values = as_array(new.copy() if isinstance(new, Flat) else new, base.dtype)
-        layout = base.layout.reshaped(base.cell, (count,))
-        if isinstance(key, slice) and layout and is_static(values.dims):
-            view = base.viewed(layout)[key]
-            if 0 not in values.dims:
-                view.write(cycled(values, view.dims))
-            return
-        is_array = not isinstance(key, slice) and as_array(key).dtype.kind in "iu"
-        positions = as_array(key) if is_array else line(count)[key]
-        if not positions.ndim and values.ndim:
-            raise ValueError("Error setting single item of array.")
-        put_flat(base, flattened(positions).value, values)
-
-    @staticmethod
-    def _checked(key: Any) -> Any:
-        if isinstance(key, tuple) and len(key) == 1:
-            (key,) = key
-        if key is None or isinstance(key, tuple):
-            raise IndexError("a flat iterator takes one integer, slice or array as its index")
-        return slice(None) if key is ... else key
-
-    def copy(self) -> Any:
-        return self[:]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        raise refusal("ndarray.flat in this place", "Use ravel().")
-
-
-for _name, _ufunc in COMPARISONS.items():
-    setattr(Flat, f"__{_name}__", lambda self, other, ufunc=_ufunc: dispatch(ufunc, self, other))
 
 
 def _set_shape(a: Array, shape: Any) -> None:
@@ -250,7 +186,6 @@ for _name in ("real", "imag"):
     implements(getattr(np, _name), attribute=_name)(partial(_component, _name))
     SETTERS[_name] = partial(_set_component, _name)
 SETTERS["shape"] = _set_shape
-SETTERS["flat"] = lambda a, new: Flat(a).__setitem__(..., new)
 
 
 def conjugate(a: Array, out: Any = None, /) -> Any:

@@ -249,4 +249,4 @@ def _in_place(name: str, a: Array, b: Any) -> Any:
 
 define_operators(Array, _binary, lambda name, a: dispatch(UNARY_OPERATORS[name], a))
 for _name in BINARY_OPERATORS:
-    setattr(Array, f"__i{_name}__", lambda self, other, name=_name: _in_place(name, self, other))
+    setattr(Array, f"__i{_name}__", lambda self, other, *, name=_name: _in_place(name, self, other))

@@ -1,0 +1,52 @@
+"""The values that a program must give back, and recipes, which make Python objects from them on each call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ixir.frontend.dtypes import NDArray
+from ixir.frontend.graph import Extent, Value
+from ixir.frontend.primitives.movement import inverse
+from ixir.frontend.tracing.extents import Offset
+from ixir.frontend.tracing.order import Order
+
+
+class Call:
+    """What one call has to build from."""
+
+    __slots__ = ("built", "objects", "outputs")
+
+    def __init__(self, outputs: list[NDArray], objects: list[Any]) -> None:
+        self.outputs = outputs
+        self.objects = objects  # by slot
+        self.built: dict[int, Any] = {}  # an object that occurs twice is built once
+
+
+Recipe: TypeAlias = Callable[[Call], Any]
+Replay: TypeAlias = Callable[[Call], None]
+
+
+class Outputs:
+    def __init__(self) -> None:
+        self.values: list[Value] = []
+        self.orders: list[Order] = []  # in memory
+
+    def add(self, value: Value, order: Order | None = None) -> int:
+        self.values.append(value)
+        self.orders.append(tuple(range(value.ndim)) if order is None else order)
+        return len(self.values) - 1
+
+    def integer(self, number: Offset | Extent) -> Recipe:
+        if isinstance(number, int):
+            return lambda call: number
+        position = self.add(number.count if isinstance(number, Extent) else number)
+        return lambda call: int(call.outputs[position])
+
+    def laid_out(self, contents: Sequence[NDArray]) -> list[NDArray]:
+        """Copies of the values' contents, as a compiled program gives them."""
+        return [
+            np.asarray(x).transpose(order).copy().transpose(inverse(order)) for x, order in zip(contents, self.orders)
+        ]
