@@ -3,6 +3,7 @@
 import platform
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -28,6 +29,7 @@ TRAFFIC = {
 }
 
 
+@cache
 def bandwidth(size=512 << 20):
     """Bytes read and written a second, when every core copies its share of an array far larger than the caches."""
     cores = get_num_threads()

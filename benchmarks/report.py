@@ -5,6 +5,7 @@ from statistics import geometric_mean, median
 from systems import RIVALS
 from timing import milliseconds, ratio, table
 
+_SIDES = (["ixir"], RIVALS)
 _COLOURS = {"ixir": "#d1495b", "JAX": "#00798c", "torch.compile": "#edae49", "torch eager": "#8d96a3"}
 
 
@@ -45,19 +46,24 @@ def first_calls(timings):
 _SUMMARIES = {"fastest": min, "median": median, "slowest": max}
 
 
-def growth(small, large):
-    """How time grows from one size to another, and the memory at the larger."""
-    rows = []
-    for name, row in large.items():
-        rival = _fastest(row, RIVALS)
-        cells = [
-            milliseconds(row["ixir"].median),
-            milliseconds(rival),
-            ratio(row["ixir"].median / small[name]["ixir"].median),
+def growth(small, large, shares):
+    """How time grows from one size to another, and the bandwidth and memory at the larger."""
+
+    def grown(name, systems, start):
+        starts = [getattr(small[name][system], start) for system in systems if system in large[name]]
+        return ratio(_fastest(large[name], systems) / min(starts)) if starts else "-"
+
+    rows = [
+        [
+            name,
+            *(milliseconds(_fastest(row, systems)) for systems in _SIDES),
+            f"{share:.0%}",
+            *(" / ".join(grown(name, systems, start) for systems in _SIDES) for start in ("median", "cold")),
+            *(f"{row[system].extra_bytes / 1e6:.4f}" for system in ("ixir", "NumPy")),
         ]
-        cells.append(ratio(rival / _fastest(small[name], RIVALS)) if rival else "-")
-        rows.append([name, *cells, *(f"{row[system].extra_bytes / 1e6:.3f}" for system in ("ixir", "NumPy"))])
-    header = ["workload", "ixir, ms", "fastest rival, ms", "ixir's growth", "rival's growth", "ixir, MB", "NumPy, MB"]
+        for (name, row), share in zip(large.items(), shares)
+    ]
+    header = ["workload", "ixir, ms", "rival, ms", "bandwidth", "growth", "growth from cold", "ixir, MB", "NumPy, MB"]
     return table(header, rows) + "\n\n" + headline(large)
 
 

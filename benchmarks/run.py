@@ -33,7 +33,7 @@ def options():
     return chosen
 
 
-def measure(workers, names, size, with_memory=()):
+def measure(workers, names, size, with_memory=(), with_cold=()):
     """The timings by workload and system, and the bytes that each workload must move."""
     timings, traffic = {}, {}
     for name in names:
@@ -45,20 +45,22 @@ def measure(workers, names, size, with_memory=()):
                 np.save(Path(folder, f"argument{position}.npy"), array)
             timings[name] = {}
             for system, call in workers.items():
-                timings[name][system] = call(
-                    systems.measure, system, name, Path(folder), len(args), system in with_memory
-                )
+                extras = system in with_memory, system in with_cold
+                timings[name][system] = call(systems.measure, system, name, Path(folder), len(args), *extras)
                 if size > 1:
                     call(systems.release_memory)
     return timings, traffic
 
 
+def shares(timings, traffic):
+    """ixir's fraction of the memory bandwidth on each workload."""
+    return [traffic[name] / row["ixir"].median / machine.bandwidth() for name, row in timings.items()]
+
+
 def speed(timings, traffic, chosen):
-    bandwidth = machine.bandwidth()
-    shares = [traffic[name] / row["ixir"].median / bandwidth for name, row in timings.items()]
     setting = machine.describe(systems.PACKAGES[system] for system in chosen.systems)
-    publish("machine", f"{setting}. Memory bandwidth: {figure(bandwidth / 1e9)} GB/s.", chosen.write)
-    publish("speed", report.speed(timings, shares), chosen.write)
+    publish("machine", f"{setting}. Memory bandwidth: {figure(machine.bandwidth() / 1e9)} GB/s.", chosen.write)
+    publish("speed", report.speed(timings, shares(timings, traffic)), chosen.write)
     publish("first", report.first_calls(timings), chosen.write)
     publish("headline", report.headline(timings), chosen.write, ROOT / "README.md")
     if chosen.write:
@@ -81,15 +83,16 @@ def main():
     contenders = [system for system in chosen.systems if system != "Numba"]
     with systems.processes(chosen.systems, keep_mapped=True) as workers:
         if {"speed", "growth"} & set(chosen.parts):
-            timings, traffic = measure(workers, chosen.workloads, chosen.size)
+            cold = ("ixir", *systems.RIVALS) if "growth" in chosen.parts else ()
+            timings, traffic = measure(workers, chosen.workloads, chosen.size, with_cold=cold)
         if "speed" in chosen.parts:
             speed(timings, traffic, chosen)
         if "calls" in chosen.parts:
             calls(workers, chosen)
         if "growth" in chosen.parts:
             workers = {system: workers[system] for system in contenders}
-            large, _ = measure(workers, chosen.workloads, GROWTH * chosen.size, with_memory=("NumPy", "ixir"))
-            publish("growth", report.growth(timings, large), chosen.write)
+            large, traffic = measure(workers, chosen.workloads, GROWTH * chosen.size, with_memory=("NumPy", "ixir"))
+            publish("growth", report.growth(timings, large, shares(large, traffic)), chosen.write)
     if "allocator" in chosen.parts:
         with systems.processes(contenders, keep_mapped=False) as workers:
             publish("allocator", report.speed(measure(workers, chosen.workloads, chosen.size)[0]), chosen.write)

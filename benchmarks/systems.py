@@ -15,7 +15,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-from timing import KEEP_MAPPED, median_time, timed
+from timing import KEEP_MAPPED, cold_time, median_time, timed
 from workloads import WORKLOADS
 
 PACKAGES = {
@@ -37,6 +37,7 @@ class Timing(NamedTuple):
     first: float
     median: float
     extra_bytes: int | None = None  # the peak beyond arguments and results
+    cold: float | None = None
 
 
 def installed():
@@ -77,7 +78,7 @@ def _program(system, name, args):
     return import_module(f"peers.in_{PACKAGES[system]}").Program(name, args)
 
 
-def measure(system, name, folder, count, with_memory):
+def measure(system, name, folder, count, with_memory, with_cold):
     """Time a workload on the arguments in a folder. NumPy goes first, and leaves what the others must match."""
     files = [folder / f"argument{position}.npy" for position in range(count)]
     program = _program(system, name, [np.load(file) for file in files])
@@ -92,7 +93,8 @@ def measure(system, name, folder, count, with_memory):
             raise AssertionError(f"{system} and NumPy disagree on {name}")
     del result, outputs, output
     median = first if system == "NumPy" and first > 1 else median_time(program)
-    return Timing(first, median, _extra_bytes(system, program) if with_memory else None)
+    cold = cold_time(program) if with_cold else None
+    return Timing(first, median, _extra_bytes(system, program) if with_memory else None, cold)
 
 
 def release_memory():

@@ -9,11 +9,14 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 ROOT = Path(__file__).resolve().parent.parent
 PERFORMANCE = ROOT / "docs" / "performance.md"
 # With these, glibc keeps freed memory mapped, so that no system pays for page faults on its results.
 KEEP_MAPPED = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000", "MALLOC_ARENA_MAX": "1"}
 _SHORTEST_SAMPLE = 2e-4
+_BEYOND_CACHES = 256 << 20
 
 
 def timed(call):
@@ -39,6 +42,15 @@ def median_time(call, budget=0.25):
             call()
         samples.append((time.perf_counter() - start) / len(batch))
     return statistics.median(samples)
+
+
+def cold_time(call, samples=7):
+    """The median seconds of a call whose arrays are in no cache, as they are when they are too large for one."""
+    filler, seconds = np.ones(_BEYOND_CACHES, np.uint8), []
+    for _ in range(samples):
+        filler += 1
+        seconds.append(timed(call)[1])
+    return statistics.median(seconds)
 
 
 def keep_memory_mapped():
