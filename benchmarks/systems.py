@@ -78,7 +78,7 @@ def _program(system, name, args):
     return import_module(f"peers.in_{PACKAGES[system]}").Program(name, args)
 
 
-def measure(system, name, folder, count, with_memory, with_cold):
+def measure(system, name, folder, count, with_memory, with_cold=False):
     """Time a workload on the arguments in a folder. NumPy goes first, and leaves what the others must match."""
     files = [folder / f"argument{position}.npy" for position in range(count)]
     program = _program(system, name, [np.load(file) for file in files])
