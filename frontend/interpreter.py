@@ -6,7 +6,8 @@ fault of code generation. It never computes a jitted call's results.
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -69,3 +70,18 @@ def ancestry(value: Value, stop: Container[Value] = ()) -> tuple[list[Node], lis
             pending.append((current, True))
             pending += [(use, False) for use in current.node.uses]
     return list(nodes), list(inputs)
+
+
+def scalar_function(
+    value: Value, nodes: Sequence[Node], inputs: Sequence[Value], fixed: Mapping[Value, NDArray]
+) -> Callable[..., Any]:
+    """A scalar as a function of scalar inputs, for a guard. It remembers its latest answers."""
+
+    @lru_cache(maxsize=1024)
+    def evaluate(*contents: bytes) -> Any:
+        interpreter = Interpreter()
+        interpreter.values.update(fixed)
+        given = [np.frombuffer(raw, source.dtype)[0] for raw, source in zip(contents, inputs)]
+        return interpreter.run(Graph(list(inputs), list(nodes), [value]), given)[0].item()
+
+    return lambda *arrays: evaluate(*[array.tobytes() for array in arrays])

@@ -51,6 +51,18 @@ def test_numbers_do_not_recompile():
     assert shifted.cache_info().misses == 1
 
 
+def test_only_the_outcome_that_python_needs_is_specialised():
+    @ix.jit
+    def window(x, k, last):
+        part = x[k : k + 4]
+        return np.zeros(part.shape) + part, len(part), "ab"[k > last], f"{k % 2}"
+
+    x = np.arange(300.0)
+    for k in range(300):
+        assert_same(window(x, k, 298), window.__wrapped__(x, k, 298))
+    assert window.cache_info().misses == 2 + 3  # each parity, and each shorter window at the end
+
+
 def test_a_number_that_python_needs_is_specialised():
     @ix.jit
     def tiled(x, n, names):

@@ -18,10 +18,8 @@ from ixir.frontend.control.shortcuts import simplified
 from ixir.frontend.control.wiring import Arms
 from ixir.frontend.dtypes import BOOL
 from ixir.frontend.errors import user_location
-from ixir.frontend.graph import Graph, Value, capacity, is_static
-from ixir.frontend.interpreter import Interpreter, ancestry
+from ixir.frontend.graph import Value, capacity, is_static
 from ixir.frontend.mirror.classes import converted
-from ixir.frontend.mirror.guards import Source
 from ixir.frontend.primitives import apply, cast, constant, literal, reshape, where
 from ixir.frontend.rehearsal import rehearsed
 from ixir.frontend.tracing import extents
@@ -35,7 +33,6 @@ Truth: TypeAlias = bool | Value
 
 _WHERE = "under a condition that depends on data"
 _RECURSIVE = "it is recursive"
-_LONGEST_GUARD = 12  # nodes
 
 
 def truth(item: Any) -> Truth:
@@ -89,25 +86,8 @@ def branch(condition: Truth, if_true: Arm, if_false: Arm, variables: Variables, 
                 return merge_unshared(variables.live.values())
             reason = "its arms leave objects of different kinds or shapes"
         trace.note(user_location(), f"the program is specialised on the branch, because {reason}")
-        condition = bool(trace.specialise(condition)) if reason == _RECURSIVE else _guarded(condition)
+        condition = bool(trace.specialise(condition))
     (if_true if condition else if_false)()
-
-
-def _guarded(condition: Value) -> bool:
-    """The condition's outcome in this call. Where it tests one number, any other with that outcome fits too."""
-    trace = current()
-    nodes, inputs = ancestry(condition)
-    host, is_simple = trace.host, len(nodes) <= _LONGEST_GUARD and not any(node.can_fail for node in nodes)
-    slots = [b.slot for b in host.inputs.bindings if [b.value] == inputs and not b.value.shape] if host else []
-    if not (host and slots and is_simple) or host.eager:
-        return bool(trace.specialise(condition))
-
-    def holds(contents: Any) -> bool:
-        return bool(Interpreter().run(Graph(inputs, nodes, [condition]), [contents])[0])
-
-    outcome = holds(trace.samples[inputs[0]].array)
-    host.guards.require(Source(slots[0], str(user_location()), "argument"), lambda now: holds(now) == outcome)
-    return outcome
 
 
 def _is_recursive(site: Site) -> bool:

@@ -19,6 +19,7 @@ Role: TypeAlias = Literal["argument", "captured", "static"]
 Bind: TypeAlias = Callable[[Sequence[Any]], list[Any] | str]
 
 _FEW = 4
+FUNCTION_PARTS = ("__defaults__", "__kwdefaults__", "__dict__")
 MISSING: Any = type("Missing", (), {"__repr__": lambda self: "<missing>"})()
 
 
@@ -91,7 +92,10 @@ class Guards:
         return Source(slot, path, "captured")
 
     def require(self, source: Source, holds: Condition) -> None:
-        self._test(f"{self._name(holds)}(o{source.slot})", source.path)
+        self.require_together([source], holds)
+
+    def require_together(self, sources: Sequence[Source], holds: Callable[..., Any]) -> None:
+        self._test(f"{self._name(holds)}({', '.join(f'o{source.slot}' for source in sources)})", sources[0].path)
 
     def require_identical(self, source: Source) -> None:
         if self._outlined.get(source.slot) == len(self._lines) - 1:
@@ -101,6 +105,13 @@ class Guards:
     def require_equal(self, source: Source, seen: Any) -> None:
         item, name = f"o{source.slot}", self._name(seen)
         self._test(f"{item} is {name} or {self._name(same_value)}({item}, {name})", source.path)
+
+    def require_function(self, source: Source) -> None:
+        """The same code over the same globals, with nothing in the parts that are empty now."""
+        item, seen = f"o{source.slot}", self.objects[source.slot]
+        same = [f"{item}.{name} is {self._name(getattr(seen, name))}" for name in ("__code__", "__globals__")]
+        empty = [f"not {item}.{name}" for name in FUNCTION_PARTS if not getattr(seen, name)]
+        self._test(" and ".join([*same, *empty]), source.path)
 
     def require_outline(self, source: Source) -> None:
         if source.slot in self._outlined:

@@ -149,7 +149,7 @@ class Inputs:
         binding.cell.dtype, binding.cell.unit = real.dtype, unit
         fixed = source.role != "argument" or (not real.shape and real.dtype.kind in "biu")
         if fixed and isinstance(real, np.ndarray) and real.nbytes <= _LARGEST_PINNED:
-            self._offer(binding.value, source, np.array(real))
+            self._offer(binding.value, source, np.array(real), passed)
         return binding.cell
 
     def _in_span(self, source: Source, span: Span) -> Array:
@@ -173,7 +173,7 @@ class Inputs:
         self._guards.require_outline(source)
         boxed = self._guards.reach(source, partial(np.array, dtype=DTYPES.get(type(real))), source.path)
         value = self._bind(boxed, "scalar", boxed).value
-        self._offer(value, source, real)
+        self._offer(value, source, real, boxed)
         return Array.result(value) if isinstance(real, np.generic) else Number(type(real), value)
 
     def packed(self, source: Source) -> list[Number]:
@@ -182,7 +182,7 @@ class Inputs:
         array = self._guards.objects[packed.slot]
         self._guards.require_outline(packed)
         value = self._bind(packed, "array", packed).value
-        self._offer(value, packed, array)
+        self._offer(value, packed, array, packed)
         kind = int if array.dtype.kind == "i" else float
         return [PackedNumber(kind, value, position) for position in range(array.size)]
 
@@ -196,13 +196,13 @@ class Inputs:
         self.bindings.append(Binding(value, description, passed.slot, home.slot))
         return self.bindings[-1]
 
-    def _offer(self, value: Value, source: Source, seen: Any) -> None:
+    def _offer(self, value: Value, source: Source, seen: Any, passed: Source) -> None:
         def pin() -> None:
             self._guards.require_equal(source, seen)
             if source.role == "argument":
                 self.pinned[source.path] = seen
 
-        self._trace.samples[value] = Sample(np.asarray(seen, value.dtype), pin)
+        self._trace.samples[value] = Sample(np.asarray(seen, value.dtype), pin, passed)
 
 
 def _tangled_span(real: NDArray) -> Span | None:

@@ -8,12 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import Location, TraceError, refusal
-from ixir.frontend.graph import Value, capacity
-from ixir.frontend.interpreter import Interpreter, ancestry
+from ixir.frontend.graph import Node, Value, capacity
+from ixir.frontend.interpreter import Interpreter, ancestry, scalar_function
 
 if TYPE_CHECKING:
+    from ixir.frontend.mirror.guards import Source
     from ixir.frontend.mirror.mirror import Mirror
     from ixir.frontend.tracing.cell import Cell
 
@@ -23,6 +26,10 @@ BUDGET = 10_000
 _RETRACINGS = 3  # how many budgets it may spend in all, on bodies that it traces again too
 _LONG = 16  # an unrolled loop of this length is to blame for a spent budget
 _MOST_CALLERS = 4
+# Limits on guards that evaluate a value again on each call.
+_MANY_OUTCOMES = 1 << 30
+_LONGEST_GUARD = 64  # nodes
+_MOST_OUTCOMES = 16  # guards in a trace
 
 
 class Sample(NamedTuple):
@@ -30,6 +37,7 @@ class Sample(NamedTuple):
 
     array: NDArray
     pin: Callable[[], None]
+    source: Source  # of the array that the program gets
 
 
 @dataclass
@@ -70,6 +78,7 @@ class Trace:
     operations: int = 0
     printed: int = 0
     _effort: int = 0
+    _outcomes: int = 0
     _blocked: tuple[set[Value], set[Value]] = field(default_factory=lambda: (set(), set()))
     _journals: list[dict[Cell, Value]] = field(default_factory=list)
     _interpreter: Interpreter = field(default_factory=Interpreter)
@@ -80,6 +89,8 @@ class Trace:
         if not self.can_specialise(value):
             return None
         nodes, inputs = ancestry(value, known)
+        if inputs and self._guard_outcome(value, nodes, inputs):
+            return known[value]
         for source in inputs:
             self._blocked[True].clear()
             known[source] = self.samples[source].array
@@ -90,6 +101,25 @@ class Trace:
             if capacity(result.shape) > _LARGEST_REMEMBERED:
                 del known[result]
         return contents
+
+    def _guard_outcome(self, value: Value, nodes: list[Node], inputs: list[Value]) -> bool:
+        """Where many numbers give one value, as every `k` does one `len(x[k : k + 4])`, depend on only that value."""
+        low, high = value.interval or (0, _MANY_OUTCOMES)
+        is_simple = 0 < len(nodes) <= _LONGEST_GUARD and not any(node.can_fail or node.op.regions for node in nodes)
+        is_scalar = not any(item.shape for item in (*inputs, *(result for node in nodes for result in node.results)))
+        if not (is_simple and is_scalar and high - low < _MANY_OUTCOMES and self._outcomes < _MOST_OUTCOMES):
+            return False
+        if self.host is None or self.host.eager:
+            return False
+        known, samples = self._interpreter.values, [self.samples[source] for source in inputs]
+        fixed = {use: known[use] for node in nodes for use in node.uses if use in known}
+        outcome = scalar_function(value, nodes, inputs, fixed)
+        seen = outcome(*(sample.array for sample in samples))
+        known[value] = np.asarray(seen, value.dtype)
+        self.host.guards.require_together([sample.source for sample in samples], lambda *now: outcome(*now) == seen)
+        self._outcomes += 1
+        self._blocked[True].clear()
+        return True
 
     def can_specialise(self, value: Value, *, freely: bool = False) -> bool:
         """Whether `specialise` would succeed; with `freely`, without pinning another input."""
