@@ -1,6 +1,7 @@
-"""Roots, exponentials, logarithms and trigonometry of complex128, with C99's special values.
+"""Roots, exponentials, logarithms and trigonometry of complex numbers, with C99's special values.
 
-The logarithm takes complex64 too.
+NumPy's tangents and inverse functions are themselves several ULP from the true values, and a power magnifies the
+logarithm's last bit. So those keep their own precision, and take glibc's formulas. The rest use complex128.
 """
 
 from __future__ import annotations
@@ -11,9 +12,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ixir.dialect_emitters.arithmetic import libm
+from ixir.dialect_emitters.arithmetic.casts import cast
 from ixir.dialect_emitters.arithmetic.floats import copysign, hypot, isfinite, isinf, isnan
 from ixir.dialect_emitters.arithmetic.term import Rules, Term
-from ixir.frontend.dtypes import FLOAT64
+from ixir.frontend.dtypes import COMPLEX128, FLOAT64
 
 # Beyond these, squares leave the range of float64.
 _HUGE, _TINY = 2.0**500, 2.0**-500
@@ -21,14 +23,14 @@ _LARGEST_EXPONENT = 709
 _LN2 = math.log(2)
 
 
-def _is_huge(z: Term) -> Term:
-    return (abs(z.real) > _HUGE) | (abs(z.imag) > _HUGE)
+def _exceeds(z: Term, limit: float) -> Term:
+    return (abs(z.real) >= limit) | (abs(z.imag) >= limit)
 
 
 def sqrt(z: Term) -> Term:
     x, y = z.real, z.imag
-    scale = _is_huge(z).where(0.25, ((abs(x) < _TINY) & (abs(y) < _TINY)).where(2.0**108, x.like(1)))
-    size = hypot(x * scale, y * scale)
+    scale = _exceeds(z, _HUGE).where(0.25, ((abs(x) < _TINY) & (abs(y) < _TINY)).where(2.0**108, x.like(1)))
+    size = hypot(x * scale, y * scale, corrected=True)
     large = ((abs(x) * scale + size) * 0.5).call("sqrt") / scale.call("sqrt")
     small = large.equal(0).where(0, abs(y) / (large + large))
     real, imag = (isinf(y).where(math.inf, (x < 0).where(*pair)) for pair in ((small, large), (large, small)))
@@ -69,25 +71,28 @@ def _beyond_unit_circle(x: Term, y: Term) -> Term:
     return sum(reversed(errors), terms[0])
 
 
-def _log_size(z: Term, *, rounds_as_libm: bool = False) -> Term:
+def _log_size(z: Term, needed: Term) -> Term:
     x, y, info = z.real, z.imag, np.finfo(z.dtype)
     larger, lift = abs(x).call("maximum", abs(y)), info.nmant + 1
     is_huge, is_tiny = larger > float(info.max) / 2, larger < float(info.smallest_normal)
     scale = is_huge.where(0.5, is_tiny.where(2.0**lift, x.like(1)))
-    size = hypot(x * scale, y * scale, corrected=rounds_as_libm)
-    scaled = libm.call(size, "log") if rounds_as_libm else size.call("log")
-    return scaled - is_huge.where(-1, is_tiny.where(lift, x.like(0))) * _LN2
+    size = hypot(x * scale, y * scale, corrected=True)
+    return libm.call(size, "log", needed) - is_huge.where(-1, is_tiny.where(lift, x.like(0))) * _LN2
+
+
+def _by_size(z: Term) -> list[Term]:
+    return [abs(z.real).call(name, abs(z.imag)) for name in ("maximum", "minimum")]
 
 
 def log(z: Term) -> Term:
-    """A power magnifies its last bit, so it changes formula where glibc's does, and rounds the same."""
-    long, short = (abs(z.real).call(name, abs(z.imag)) for name in ("maximum", "minimum"))
+    long, short = _by_size(z)
     is_outside = long.equal(1) | ((long > 1) & (long < 2) & (short < 1))
     is_on_axis = short < float(np.finfo(z.dtype).eps) / 2
     is_inside = (long >= 0.5) & (long < 1) & (is_on_axis | (long * long + short * short >= 0.5))
     along = (long - 1) * (long + 1)
     beyond = is_outside.where(along + short * short, is_on_axis.where(along, _beyond_unit_circle(long, short)))
-    real = (is_outside | is_inside).where(libm.call(beyond, "log1p") * 0.5, _log_size(z, rounds_as_libm=True))
+    is_near = is_outside | is_inside
+    real = is_near.where(libm.call(beyond, "log1p", is_near) * 0.5, _log_size(z, ~is_near))
     return real.complex(z.imag.call("arctan2", z.real))
 
 
@@ -99,11 +104,15 @@ def _times(factor: Term, wave: Term) -> Term:
 
 def _spiral(x: Term, y: Term, growth: tuple[Term, Term], share: float) -> Term:
     """`growth * (cos y, sin y)`. The growth tends to `share * exp(x)`, and may overflow when the product does not."""
-    overflows, half = x > _LARGEST_EXPONENT, (x * 0.5).call("exp")
-    real, imag = (
-        _times(overflows.where(half, 1), _times(overflows.where(copysign(half * share, factor), factor), wave))
-        for factor, wave in zip(growth, (y.call("cos"), y.call("sin")))
-    )
+    step = x.like(math.exp(_LARGEST_EXPONENT))
+    once, twice = x > _LARGEST_EXPONENT, x > 2 * _LARGEST_EXPONENT
+    rest = (x - twice.where(2, x.like(1)) * _LARGEST_EXPONENT).call("exp")
+
+    def grown(factor: Term, wave: Term) -> Term:
+        first = _times(once.where(copysign(step * share, factor), factor), wave)
+        return _times(once.where(rest, 1), first * twice.where(step, 1))
+
+    real, imag = map(grown, growth, (y.call("cos"), y.call("sin")))
     return (x.equal(math.inf) & ~isfinite(y)).where(math.inf, real).complex(imag)
 
 
@@ -115,33 +124,63 @@ def exp(z: Term) -> Term:
     return isfinite(z.imag).where(result, isfinite(z.real).where(complex(math.nan, math.nan), aimless))
 
 
+def _hyperbolic(x: Term) -> tuple[Term, Term]:
+    """sinh and cosh, which round the same in every dialect."""
+    size = abs(x)
+    t, e = libm.call(size, "expm1"), libm.call(size, "exp")
+    sinh = (size < 22).where((size < 1).where(2 * t - t * t / (t + 1), t + t / (t + 1)), e) * 0.5
+    cosh = (size < _LN2 / 2).where(1 + t * t / (2 * (1 + t)), 0.5 * e + 0.5 / e)
+    return copysign(sinh, x), cosh
+
+
 def sinh(z: Term) -> Term:
-    return _spiral(abs(z.real), z.imag, (z.real.call("sinh"), z.real.call("cosh")), 0.5)
+    return _spiral(abs(z.real), z.imag, _hyperbolic(z.real), 0.5)
 
 
 def cosh(z: Term) -> Term:
-    return _spiral(abs(z.real), z.imag, (z.real.call("cosh"), z.real.call("sinh")), 0.5)
+    return _spiral(abs(z.real), z.imag, _hyperbolic(z.real)[::-1], 0.5)
 
 
 def tanh(z: Term) -> Term:
     x, y = z.real, z.imag
-    rise, cos, sin = x.call("sinh"), y.call("cos"), y.call("sin")
-    spread = rise * rise + cos * cos
-    is_flat = (abs(x) > 20) & (isfinite(y) | isinf(x))
-    real = is_flat.where(copysign(x.like(1), x), rise * x.call("cosh") / spread)
-    decay = (-abs(x)).call("exp")
-    imag = is_flat.where(_times(decay, _times(decay, 4 * sin * cos)), sin * cos / spread)
-    return x.equal(0).where(x, real).complex(y.equal(0).where(y, imag))
+    (sinh, cosh), cos, sin = _hyperbolic(x), libm.call(y, "cos"), libm.call(y, "sin")
+    spread = sinh * sinh + cos * cos
+    limit = int(math.log(np.finfo(x.dtype).max / 2) / 2)  # beyond it, the spread overflows
+    is_flat = (abs(x) > limit) & (isfinite(y) | isinf(x))
+    real = is_flat.where(copysign(x.like(1), x), sinh * cosh / spread)
+    decayed = _times((2 * (limit - abs(x))).call("exp"), 4 * sin * cos / math.exp(2 * limit))
+    return x.equal(0).where(x, real).complex(y.equal(0).where(y, is_flat.where(decayed, sin * cos / spread)))
+
+
+def _near_the_cut(x: Term, y: Term) -> tuple[Term, Term]:
+    """For `_inverse_sine`: the root, and `|w|**2 - 1` as a sum of positive terms."""
+    gap, yy = abs((1 + x) * (1 - x)), y * y
+    excess = yy * (2 + yy + 2 * x * x)
+    large = (gap * gap + excess).call("sqrt") + gap
+    small, is_past = excess / large, x >= 1
+    real = ((is_past.where(small, large) + yy) / 2).call("sqrt")
+    # Beside the branch cut the square of y underflows.
+    is_flat, imag = is_past & (y < float(np.finfo(x.dtype).eps) ** 2), x.equal(1).where(y, gap).call("sqrt")
+    real, imag = is_flat.where(x.equal(1).where(imag, y * x / imag), real), is_flat.where(imag, y * x / real)
+    return real.complex(imag), yy + is_past.where(large, small) + 2 * (y * real + x * imag)
 
 
 def _inverse_sine(z: Term) -> tuple[Term, Term, Term]:
-    """The real parts of arcsin and arccos, and the imaginary part of arcsin, by Kahan's formulas."""
-    x, y, is_huge = z.real, z.imag, _is_huge(z)
-    below, above = sqrt((1 - x).complex(-y)), sqrt((1 + x).complex(y))
-    sine = x.call("arctan2", is_huge.where(abs(y), below.real * above.real - below.imag * above.imag))
-    cosine = is_huge.where(abs(y).call("arctan2", x), 2 * below.real.call("arctan2", above.real))
-    height = is_huge.where(_log_size(z) + _LN2, (below.real * above.imag - below.imag * above.real).call("arcsinh"))
-    return x.equal(0).where(x, sine), x.equal(0).where(math.pi / 2, cosine), copysign(height, y)
+    """The real parts of arcsin and arccos, and the imaginary part of arcsin.
+
+    They are the angles and the log of the size of `w = u + sqrt(u**2 + 1)`, where `u` is `z` with its parts swapped.
+    """
+    x, y, eps = abs(z.real), abs(z.imag), float(np.finfo(z.dtype).eps)
+    is_huge, is_near = _exceeds(z, 1 / eps), (y < 0.5) & (x < 1.5)
+    near_root, beyond = _near_the_cut(x, y)
+    root = is_near.where(near_root, sqrt(((y - x) * (y + x) + 1).complex(2 * y * x)))
+    across, along = is_huge.where(y, y + root.real), is_huge.where(x, x + root.imag)
+    far = log(across.complex(along)).real + is_huge.where(_LN2, x.like(0))
+    far = ((x < eps / 8) & ~is_huge).where((y + hypot(y, y.like(1), corrected=True)).call("log"), far)
+    height = is_near.where(libm.call(beyond, "log1p", is_near) * 0.5, far)
+    along = copysign(along, z.real)
+    sine, cosine = along.call("arctan2", across), across.call("arctan2", along)
+    return x.equal(0).where(z.real, sine), x.equal(0).where(math.pi / 2, cosine), copysign(height, z.imag)
 
 
 def arcsin(z: Term) -> Term:
@@ -160,14 +199,18 @@ def arccosh(z: Term) -> Term:
 
 
 def arctanh(z: Term) -> Term:
-    x, y, is_huge = abs(z.real), abs(z.imag), _is_huge(z)
-    real = 0.25 * (4 * x / ((1 - x) * (1 - x) + y * y)).call("log1p")
-    real = (x.equal(1) & (y < _TINY)).where(0.5 * (_LN2 - y.call("log")), real)
-    half = hypot(x * 0.5, y * 0.5)
-    real = (isinf(half) | x.equal(0)).where(0, is_huge.where(x * 0.25 / half / half, real))
-    imag = 0.5 * (2 * y).call("arctan2", 0 - _beyond_unit_circle(x, y))
-    imag = (is_huge & (isinf(y) | ~isnan(x + y))).where(math.pi / 2, imag)
-    return copysign(real, z.real).complex(copysign(imag, z.imag))
+    x, y, (long, short), eps = z.real, z.imag, _by_size(z), float(np.finfo(z.dtype).eps)
+    is_huge = _exceeds(z, 16 / eps)
+    to_one, to_minus_one = (y * y + gap * gap for gap in (1 - x, 1 + x))
+    ratio = to_minus_one / to_one
+    real = 0.25 * (ratio < 0.5).where(ratio.call("log"), (4 * x / to_one).call("log1p"))
+    real = (abs(x).equal(1) & (abs(y) < eps * eps)).where(0.5 * (_LN2 - abs(y).call("log")), real)
+    half = hypot(x * 0.5, y * 0.5, corrected=True)
+    real = (isinf(half) | x.equal(0)).where(0, is_huge.where(x / half / half * 0.25, real))
+    cancels = (long < 1) & ((long >= 0.75) | (short >= 0.5))
+    inside = cancels.where(0 - _beyond_unit_circle(long, short), (1 - long) * (1 + long) - short * short)
+    imag = (is_huge & (isinf(y) | ~isnan(x + y))).where(math.pi / 2, 0.5 * (2 * abs(y)).call("arctan2", inside))
+    return copysign(real, x).complex(copysign(imag, y))
 
 
 def _mirrored(function: Callable[[Term], Term]) -> Callable[[Term], Term]:
@@ -180,11 +223,16 @@ def _mirrored(function: Callable[[Term], Term]) -> Callable[[Term], Term]:
     return twin
 
 
+def _in_double(function: Callable[[Term], Term]) -> Callable[[Term], Term]:
+    return lambda z: cast(function(cast(z, COMPLEX128)), z.dtype)
+
+
 RULES: Rules = {
-    **{rule.__name__: rule for rule in (sqrt, exp, sinh, cosh, tanh, arcsin, arccos, arccosh, arctanh)},
-    "sin": _mirrored(sinh),
-    "tan": _mirrored(tanh),
+    **{rule.__name__: _in_double(rule) for rule in (sqrt, exp, sinh, cosh)},
+    **{rule.__name__: rule for rule in (log, tanh, arcsin, arccos, arccosh, arctanh)},
+    "sin": _in_double(_mirrored(sinh)),
+    "cos": _in_double(lambda z: cosh((-z.imag).complex(z.real))),
     "arcsinh": _mirrored(arcsin),
+    "tan": _mirrored(tanh),
     "arctan": _mirrored(arctanh),
-    "cos": lambda z: cosh((-z.imag).complex(z.real)),
 }

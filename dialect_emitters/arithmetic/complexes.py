@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 import operator
-from functools import partial, reduce
+from functools import reduce
 
 from ixir.dialect_emitters.arithmetic import complex_library, floats, libm
-from ixir.dialect_emitters.arithmetic.casts import cast
-from ixir.dialect_emitters.arithmetic.complex_library import log
 from ixir.dialect_emitters.arithmetic.term import Rules, Term
-from ixir.frontend.dtypes import COMPLEX128, INT32
+from ixir.frontend.dtypes import INT32
 
 # NumPy multiplies out a whole power below this.
 _LARGEST_PRODUCT = 100
 _NAN = complex(math.nan, math.nan)
+_exp, _log = complex_library.RULES["exp"], complex_library.RULES["log"]
 
 
 def multiply(x: Term, y: Term) -> Term:
@@ -65,10 +64,6 @@ def sign(z: Term) -> Term:
     return size.equal(0).where(0, unit)
 
 
-def _library(name: str, z: Term) -> Term:
-    return cast(complex_library.RULES[name](cast(z, COMPLEX128)), z.dtype)
-
-
 def _scaled(z: Term, factor: float) -> Term:
     return (z.real * factor).complex(z.imag * factor)
 
@@ -106,8 +101,9 @@ def _product_in_c(x: Term, y: Term) -> Term:
 def power(z: Term, exponent: Term) -> Term:
     n = exponent.real
     is_whole = exponent.imag.equal(0) & n.equal(n.call("trunc")) & (abs(n) < _LARGEST_PRODUCT)
-    general = _library("exp", _product_in_c(exponent, log(z)))
-    result = is_whole.where(_whole_power(z, is_whole.where(n, 0).convert(INT32)), general)
+    result = _whole_power(z, is_whole.where(n, 0).convert(INT32))
+    if exponent.known not in range(1 - _LARGEST_PRODUCT, _LARGEST_PRODUCT):
+        result = is_whole.where(result, _exp(_product_in_c(exponent, _log(z))))
     of_zero = (n > 0).where(0, z.like(_NAN))
     return equal(exponent, exponent.like(0)).where(1, equal(z, z.like(0)).where(of_zero, result))
 
@@ -123,11 +119,11 @@ def _whole_power(z: Term, n: Term) -> Term:
 
 
 RULES: Rules = {
-    **{rule.__name__: rule for rule in (multiply, divide, isnan, equal, sign, expm1, log, log1p, power)},
-    **{name: partial(_library, name) for name in complex_library.RULES},
-    "exp2": lambda z: _library("exp", _scaled(z, math.log(2))),
-    "log2": lambda z: _scaled(log(z), math.log2(math.e)),
-    "log10": lambda z: _scaled(log(z), math.log10(math.e)),
+    **{rule.__name__: rule for rule in (multiply, divide, isnan, equal, sign, expm1, log1p, power)},
+    **complex_library.RULES,
+    "exp2": lambda z: _exp(_scaled(z, math.log(2))),
+    "log2": lambda z: _scaled(_log(z), math.log2(math.e)),
+    "log10": lambda z: _scaled(_log(z), math.log10(math.e)),
     "real": lambda x: x.real,
     "imag": lambda x: x.imag,
     "add": lambda x, y: (x.real + y.real).complex(x.imag + y.imag),

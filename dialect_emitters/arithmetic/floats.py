@@ -76,10 +76,11 @@ def _corrected(length: Term, long: Term, short: Term) -> Term:
 
 
 def _log_of_sum(exponential: str, base: float, x: Term, y: Term) -> Term:
-    """A negative maximum cancels against the rest. With a constant that rules that out, any library will do."""
-    call = Term.call if any(term.known is not None and term.known >= 0 for term in (x, y)) else libm.call
-    rest = call(call(-abs(x - y), exponential), "log1p") * (1 / math.log(base))
-    return (x > y).where(x, y) + x.equal(y).where(math.log(2, base), rest)
+    larger, gap, scale = (x > y).where(x, y), -abs(x - y), 1 / math.log(base)
+    rest = gap.call(exponential).call("log1p") * scale
+    cancels = (larger < 0) & (larger > -3 * rest)
+    rest = cancels.where(libm.call(libm.call(gap, exponential, cancels), "log1p", cancels) * scale, rest)
+    return larger + x.equal(y).where(math.log(2, base), rest)
 
 
 def power(x: Term, y: Term) -> Term:

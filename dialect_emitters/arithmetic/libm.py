@@ -13,7 +13,8 @@ from ixir.dialect_emitters.mlir import ir
 MARK = "ixir.libm"
 
 
-def call(x: Term, name: str) -> Term:
-    result = x.call(name)
+def call(x: Term, name: str, needed: Term | None = None) -> Term:
+    """Where it is not needed the operand becomes 0, for which the CPU skips the call."""
+    result = (x if needed is None else needed.where(x, 0)).call(name)
     result.handle.owner.attributes[MARK] = ir.BoolAttr.get(True)  # a portable artifact cannot hold a unit
     return result

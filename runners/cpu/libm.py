@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 from ixir.dialect_emitters import mlir
@@ -10,10 +11,11 @@ from ixir.dialect_emitters.arithmetic.libm import MARK
 from ixir.dialect_emitters.linalg.scalars import term
 from ixir.dialect_emitters.mlir import Module, ir
 from ixir.frontend.dtypes import FLOAT32, FLOAT64
-from ixir.runners.cpu.lanes import as_term, lane_by_lane
+from ixir.runners.cpu.lanes import as_term, lane_by_lane, rarely
 
 _FUNCTIONS = {f"math.{name}": name for name in ("exp", "exp2", "expm1", "log", "log1p", "sin", "cos")}
 _FUNCTIONS["math.powf"] = "exp2"  # StableHLO spells it as a power of 2
+_AT_ZERO = {"exp": 1, "exp2": 1, "cos": 1, "log": -math.inf}  # the others give the zero itself
 
 
 def call_marked(module: Module) -> None:
@@ -24,20 +26,27 @@ def call_marked(module: Module) -> None:
             continue
         kind = getattr(operation.result.type, "element_type", operation.result.type)
         dtype = FLOAT32 if kind.width == 32 else FLOAT64
-        name = _FUNCTIONS[operation.name] + "f" * (dtype == FLOAT32)
+        function = _FUNCTIONS[operation.name]
+        name = function + "f" * (dtype == FLOAT32)
         with operation.location:
             if name not in declared:
                 declared.add(name)
                 with ir.InsertionPoint.at_block_begin(module.body):
-                    mlir.function(name, [kind], [kind], sym_visibility="private")
+                    mlir.function(
+                        name, [kind], [kind], sym_visibility="private", **{"llvm.readnone": ir.UnitAttr.get()}
+                    )
             with ir.InsertionPoint(operation):
-                result = lane_by_lane(as_term([*operation.operands][-1], dtype), partial(_called, name))
+                result = _unless_zero(function, name, as_term([*operation.operands][-1], dtype))
         operation.result.replace_all_uses_with(result.handle)
         operation.erase()
 
 
-def _called(name: str, x: Term) -> Term:
-    return term(mlir.call(name, [x.handle], [x.handle.type]).result, x.dtype)
+def _unless_zero(function: str, name: str, x: Term) -> Term:
+    def called(item: Term) -> Term:
+        return term(mlir.call(name, [item.handle], [item.handle.type]).result, item.dtype)
+
+    at_zero = x.like(_AT_ZERO[function]) if function in _AT_ZERO else x
+    return rarely(x.not_equal(0), partial(lane_by_lane, x, called), at_zero)
 
 
 def mark_inside(module: Module) -> None:

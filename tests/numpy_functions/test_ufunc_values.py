@@ -18,8 +18,12 @@ EXACT = """add subtract multiply divide sqrt square reciprocal floor_divide rema
 EITHER_ZERO = ("maximum", "minimum", "fmax", "fmin")
 # For complex numbers, NumPy's own rounding depends on fused multiply-add.
 BY_MAGNITUDE = ("multiply", "divide", "square", "reciprocal")
-# These magnify the last bit of a call into C's math library, so they need NumPy's own, unless the tests allow for that.
-MAGNIFYING = {"f": ("logaddexp", "logaddexp2"), "c": ("power", "float_power", "expm1", "log1p")}
+# These agree with NumPy to 4 ULP only with its own math library.
+INVERSES = ("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh")
+MAGNIFYING = {
+    "f": ("logaddexp", "logaddexp2"),
+    "c": ("power", "float_power", "expm1", "log1p", "tan", "tanh", *INVERSES),
+}
 HAS_SAME_LIBRARY = (platform.libc_ver()[0], platform.machine()) == ("glibc", "x86_64")
 
 # The integers in the middle take the same instructions as those at the ends.
@@ -60,7 +64,8 @@ def operands(dtype):
     special = edges(dtype)
     others = special[:: 37 if dtype.kind == "c" else 1]
     pairs = np.repeat(special, others.size), np.tile(others, special.size)
-    return [np.concatenate([column, ordinary(dtype, 1000, seed)]) for seed, column in enumerate(pairs)]
+    count = 20_000 if dtype.kind in "fc" else 1000  # a formula that rounds in its own way fails about one in 5,000
+    return [np.concatenate([column, ordinary(dtype, count, seed)]) for seed, column in enumerate(pairs)]
 
 
 def inputs(ufunc, x, y, exponents):
@@ -91,8 +96,9 @@ def rough_agreement(name, got, expected, x, y):
         tame = np.isfinite(expected) & (np.abs(x) < 1e3) & (np.abs(x) > 1e-4) & (np.abs(y) < 10)
         bound = 4 * np.spacing(np.abs(expected)) * (1 + np.abs(y * np.log(x)))
         return ~tame | (np.abs(got - expected) <= bound)
-    size = np.abs(expected) + (1 if expected.dtype.kind == "c" else 0.5)
-    return (np.abs(got - expected) <= 4 * np.spacing(size)) | ~np.isfinite(size)
+    is_cancelling = name.startswith(("log", "exp"))
+    size = np.abs(expected) + is_cancelling * (1 if expected.dtype.kind == "c" else 0.5)
+    return (np.abs(got - expected) <= (4 if is_cancelling else 12) * np.spacing(size)) | ~np.isfinite(size)
 
 
 def agreement(name, got, expected, x, y):
