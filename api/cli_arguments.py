@@ -78,7 +78,10 @@ def _load(file: Path) -> ModuleType:
     module = sys.modules[_MODULE] = ModuleType(_MODULE)
     module.__file__ = str(file)
     sys.path.insert(0, str(file.resolve().parent))
-    exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+    try:
+        exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+    except SystemExit:
+        raise UsageError(f'{file} exits when it is loaded; put that part under `if __name__ == "__main__":`') from None
     return module
 
 

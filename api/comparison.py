@@ -1,26 +1,20 @@
-"""What it means for two calls to have done the same, and copying arguments so that two calls start alike."""
+"""What it means for two calls to have done the same."""
 
 from __future__ import annotations
 
-import copy
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import TraceError
-from ixir.frontend.memory import address, overlap
+from ixir.frontend.memory import overlap
 from ixir.runners import CompilerError, DeviceError
-
-T = TypeVar("T")
-
-_ALIGNMENT = 64
 
 
 def _parts(item: Any) -> dict[str, Any] | None:
@@ -133,17 +127,17 @@ class Outcome:
                 raise AssertionError(f"{fact} only {'when compiled' if holds else 'under NumPy'}")
 
     def _given_arrays(self) -> list[tuple[str, NDArray]]:
-        return [leaf for name, argument in self.arguments.items() for leaf in _arrays(argument, name)]
+        return [leaf for name, argument in self.arguments.items() for leaf in named_arrays(argument, name)]
 
     def _aliasing(self) -> Iterator[tuple[str, bool]]:
-        results = _arrays(self.result, "result")
+        results = named_arrays(self.result, "result")
         for (name, array), (other_name, other) in itertools.product(results, results + self._given_arrays()):
             yield f"{name} shares memory with {other_name}", overlap(array, other)
             yield f"{name} is the very object {other_name}", array is other
         yield from ((f"{name} is writeable", array.flags.writeable) for name, array in results)
 
 
-def _arrays(tree: Any, name: str) -> list[tuple[str, NDArray]]:
+def named_arrays(tree: Any, name: str) -> list[tuple[str, NDArray]]:
     return [(path, leaf) for path, leaf in named_leaves(tree, name) if isinstance(leaf, np.ndarray)]
 
 
@@ -151,32 +145,3 @@ def _whole_buffer(array: NDArray) -> NDArray:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array
-
-
-def copy_with_layout(tree: T) -> T:
-    """A deep copy whose arrays keep their strides, their flags and the way they overlap."""
-    arrays = {id(x): x for _, x in _arrays(tree, "") if type(x) in (np.ndarray, np.memmap) and not x.dtype.hasobject}
-    copies: dict[int, Any] = {}
-    for start, end, group in _stretches(list(arrays.values())):
-        memory = bytearray(end - start + _ALIGNMENT)
-        shift = (start - address(np.frombuffer(memory, np.uint8))) % _ALIGNMENT - start
-        for array in group:
-            twin = copies[id(array)] = np.ndarray(
-                array.shape, array.dtype, memory, address(array) + shift, array.strides
-            )
-            twin[...] = array
-            twin.flags.writeable = array.flags.writeable
-    return copy.deepcopy(tree, copies)
-
-
-def _stretches(arrays: list[NDArray]) -> list[tuple[int, int, list[NDArray]]]:
-    """The separate ranges of addresses that the arrays cover, each with its arrays."""
-    found: list[tuple[int, int, list[NDArray]]] = []
-    for array in sorted((array for array in arrays if array.size), key=byte_bounds):
-        start, end = byte_bounds(array)
-        if found and start < found[-1][1]:
-            start, last_end, group = found.pop()
-            found.append((start, max(end, last_end), [*group, array]))
-        else:
-            found.append((start, end, [array]))
-    return found

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ixir.comparison import Outcome, assert_same, copy_with_layout, named_leaves
+from ixir.comparison import Outcome, assert_same, named_leaves
+from ixir.copying import copy_with_layout
 from ixir.files import replacing
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.function import Function

@@ -34,7 +34,7 @@ class Location(NamedTuple):
 
     def cite(self, message: str) -> str:
         quote = f": {self.source}" if self.source else ""
-        return f"{message}\n  at {self.file}:{self.line}{quote}"
+        return message if self == NOWHERE else f"{message}\n  at {self.file}:{self.line}{quote}"
 
 
 NOWHERE = Location("<unknown>", 0)
@@ -54,7 +54,8 @@ def is_library(module: str | None) -> bool:
 def user_frames() -> Iterator[FrameType]:
     """The frames of the user's code on this thread's stack, innermost first."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
+    # What starts the command line is not the user's.
+    while frame is not None and frame.f_globals.get("__name__") != "ixir.cli":
         if not is_library(frame.f_globals.get("__name__")):
             yield frame
         frame = frame.f_back

@@ -1,5 +1,6 @@
 """Parts of Python that look at an object's type, which a traced value must not give away."""
 
+import enum
 import functools
 import json
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 import pytest
+import state_helpers
 from harness import check
 
 import ixir as ix
@@ -84,6 +86,7 @@ def matches_data(x, rate):
     [
         matches_types,
         matches_data,
+        lambda x, rate: repr(Box(rate)),
         lambda x, rate: (describe(x), describe(rate), describe(x[0]), describe(len(x)), Box(x).scaled(rate)),
         lambda x, rate: (x.__class__.__name__, rate.__class__, x[0].__class__ is np.float64),
         lambda x, rate: (np.asarray(Box[np.ndarray](x)), np.sum(Box(x)), 1 if Box(x) else 2, float(Box(x))),
@@ -104,6 +107,51 @@ def test_what_a_function_gains_later_is_seen():
     compiled(X)
     scale.factor = 3
     np.testing.assert_array_equal(compiled(X), 3 * X)
+
+
+class Mode(enum.Enum):
+    PLAIN = 1
+
+    def scale(self):
+        return SETTINGS["scale"]
+
+
+class Tagging(type):
+    def __call__(cls):
+        instance = super().__call__()
+        instance.scale = SETTINGS["scale"]
+        return instance
+
+
+class Tagged(metaclass=Tagging):
+    scale = 0
+
+
+class Quantity(float):
+    pass
+
+
+SETTINGS, QUANTITY, SCALE = {"scale": 1}, Quantity(1), 1
+VECTORIZED = np.vectorize(lambda item: item * SETTINGS["scale"])
+
+
+@pytest.mark.parametrize(
+    "scale",
+    [
+        lambda: Mode.PLAIN.scale(),
+        lambda: Tagged().scale,
+        lambda: QUANTITY.scale,
+        lambda: VECTORIZED(np.ones(1)),
+        lambda: globals().get("SCALE", 0),
+        lambda: vars(state_helpers).get("LATE", 0) * ("LATE" in dir(state_helpers)),
+    ],
+)
+def test_state_is_fresh_by_every_way(scale, monkeypatch):
+    compiled = ix.jit(lambda x: x * scale())
+    for factor in (2, 3):
+        SETTINGS["scale"] = QUANTITY.scale = globals()["SCALE"] = factor
+        monkeypatch.setattr(state_helpers, "LATE", factor, raising=False)
+        np.testing.assert_array_equal(compiled(X), X * factor)
 
 
 def test_a_library_that_rejects_a_traced_number_gives_a_refusal():

@@ -8,12 +8,13 @@ from types import CellType
 from typing import Any, NamedTuple, TypeAlias
 
 from ixir.frontend.builder import building
+from ixir.frontend.control.attempts import Site, attempt, call_site, with_assignments
 from ixir.frontend.control.either import ABSENT, Either, distributed, eithers, narrowed, scalar_type
 from ixir.frontend.control.forms import TAG, Form, blank
 from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.options import Home, Part, Slot
 from ixir.frontend.control.owners import merge_unshared
-from ixir.frontend.control.regions import Body, Region, Site, Variables, attempt, call_site, with_assignments
+from ixir.frontend.control.regions import Body, Region, Variables
 from ixir.frontend.control.shortcuts import simplified
 from ixir.frontend.control.wiring import Arms
 from ixir.frontend.dtypes import BOOL

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import concrete, current
 from ixir.frontend.tracing.numbers import DTYPES, Number
 from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS, MARK, UNARY_OPERATORS, StandIn, dispatch
+
+S = TypeVar("S", bound=StandIn)
 
 # A variable that has no value.
 UNBOUND: Any = type("Unbound", (), {})()
@@ -147,25 +149,29 @@ def _real_type(item: Any) -> type:
     return item.real_type if isinstance(item, StandIn) else type(item)
 
 
-def eithers(item: Any) -> Iterator[Either]:
-    """Those in nested tuples, lists, dicts and slices."""
-    if isinstance(item, Either):
+def found_in(item: Any, kind: type[S]) -> Iterator[S]:
+    """The stand-ins of one class in nested tuples, lists, dicts and slices."""
+    if isinstance(item, kind):
         yield item
-    elif (kind := type(item)) in (tuple, list, dict, slice):
-        for part in (item.start, item.stop, item.step) if kind is slice else item.values() if kind is dict else item:
-            yield from eithers(part)
+    elif (own := type(item)) in (tuple, list, dict, slice):
+        for part in (item.start, item.stop, item.step) if own is slice else item.values() if own is dict else item:
+            yield from found_in(part, kind)
 
 
-def replaced(item: Any, convert: Callable[[Either], Any]) -> Any:
-    if isinstance(item, Either):
+def eithers(item: Any) -> Iterator[Either]:
+    return found_in(item, Either)
+
+
+def replaced(item: Any, convert: Callable[[Any], Any], kind: type[StandIn] = Either) -> Any:
+    if isinstance(item, kind):
         return convert(item)
-    if not any(True for _ in eithers(item)):
+    if not any(True for _ in found_in(item, kind)):
         return item
     if isinstance(item, dict):
-        return {key: replaced(part, convert) for key, part in item.items()}
+        return {key: replaced(part, convert, kind) for key, part in item.items()}
     if isinstance(item, slice):
-        return slice(*replaced((item.start, item.stop, item.step), convert))
-    return type(item)(replaced(part, convert) for part in item)
+        return slice(*replaced((item.start, item.stop, item.step), convert, kind))
+    return type(item)(replaced(part, convert, kind) for part in item)
 
 
 def narrowed(item: Any, either: Either, position: int) -> Any:

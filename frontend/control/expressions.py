@@ -38,7 +38,10 @@ def _as_list(node: ast.expr) -> ast.expr:
             node.elts = [*map(_as_list, parts)]
         case ast.Dict(_, parts):
             node.values = [*map(_as_list, parts)]
-        case ast.List() | ast.BinOp(ast.List(), ast.Mult()):
+        case ast.List(parts):
+            node.elts = [*map(_as_list, parts)]
+            return expression("ix.listed(A)", node, A=node)
+        case ast.BinOp(ast.List(), ast.Mult()) | ast.BinOp(_, ast.Add(), ast.List()) | ast.Subscript(_, ast.Slice()):
             return expression("ix.listed(A)", node, A=node)
     return node
 
@@ -98,7 +101,8 @@ class Expressions(ast.NodeTransformer):
         is_lazy = any(isinstance(inner, ast.Lambda | ast.GeneratorExp) for inner in own_nodes([node.elt, *loop.ifs]))
         if others or is_lazy or not _is_simple(node.elt, loop):
             return self.generic_visit(node)
-        each = self._each(_as_item(node.elt), loop)
+        is_empty = isinstance(node.elt, ast.List) and not node.elt.elts
+        each = self._each((_as_list if is_empty else _as_item)(node.elt), loop)
         return expression("ix.comprehension(I, E)", node, I=self.header(loop.iter), E=each)
 
     def visit_Raise(self, node: ast.Raise) -> Any:
@@ -108,7 +112,10 @@ class Expressions(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         self._note_operands(node.left, node.right)
-        return self.generic_visit(node)
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Add) and isinstance(node.left, ast.List):
+            node.left = _as_list(node.left)
+        return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         if isinstance(node.target, ast.Subscript):
@@ -126,6 +133,8 @@ class Expressions(ast.NodeTransformer):
                 return expression(f"super(__class__, {self._receiver})", node)
             case ast.Call(function, [ast.GeneratorExp(item, [loop]), *rest], []) if self._is_fold(node, item, loop):
                 return self._fold(function, item, loop, rest)
+            case ast.Call(ast.Name("list") as function, [ast.Call() as walked], []):
+                return expression("ix.callee(F)(A)", node, F=self.visit(function), A=self.header(walked))
             case ast.Call(ast.Attribute(operand, name), [], []) | ast.Call(
                 ast.Attribute(ast.Name("np"), name), [operand], []
             ):

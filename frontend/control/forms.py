@@ -35,9 +35,10 @@ from ixir.frontend.graph import Extent, Value, bounds, is_static
 from ixir.frontend.primitives import Empty, cast, constant, literal, where
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
-from ixir.frontend.tracing.extents import Span, offset
+from ixir.frontend.tracing.extents import extent, offset
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import Number, number
+from ixir.frontend.tracing.reshaping import Detached
 from ixir.frontend.tracing.standin import StandIn
 
 TAG = "tag"
@@ -49,6 +50,7 @@ class Form:
         self._scope = scope
         self.options: dict[Path, list[Option]] = {}
         self._samples: dict[Slot, Value] = {}  # each slot's type and interval
+        self._makers: dict[Path, dict[Hashable, None]] = {}  # the statements that make each place's plain lists
         self._held: dict[Home, Held] = {}  # the arrays of which a growing list may have a copy
 
     @property
@@ -80,6 +82,8 @@ class Form:
         elif isinstance(option, View):
             if isinstance(home := option.memory, Home):
                 self._samples[home.slot] = Value(home.shape, native(home.dtype))
+                for axis in home.ragged:
+                    self._samples[home.path, (home, axis)] = Value((), INT64, interval=(0, home.shape[axis]))
             for k, start in enumerate(option.layout.starts):
                 if start is RUN_TIME:
                     self._samples[path, (option, "start", k)] = Value((), INT64)
@@ -123,6 +127,8 @@ class Form:
         elif isinstance(option, View):
             if isinstance(option.memory, Home):
                 yield option.memory.slot, _padded(item.cell)
+                for axis in option.memory.ragged:
+                    yield (option.memory.path, (option.memory, axis)), item.cell.true_shape[axis].count
                 if item.cell in lists().held:
                     self._held[option.memory] = lists().held[item.cell]
             for k, start in enumerate(item.layout.starts):
@@ -131,12 +137,16 @@ class Form:
             for k, dim in enumerate(item.dims):
                 if isinstance(dim, Extent):
                     yield (path, (option, "length", k)), dim.count
+        elif isinstance(option, Nest):
+            self._makers.setdefault(path, {}).update(dict.fromkeys(lists().keys_of(item)))
         yield from self.flatten(case.children).items()
 
     def build(self, names: Sequence[str], slots: Mapping[Slot, Value]) -> tuple[dict[str, Any], dict[Home, Cell]]:
         """The variables that the slots stand for, and the new cells in them."""
         maker = _Maker(self.options, slots)
         variables = {name: maker.place((name,)) for name in names}
+        for path, made in maker.lists:
+            lists().note_plain(made, *self._makers.get(path, ()))
         for home in maker.cells.keys() & self._held.keys():
             lists().held[maker.cells[home]] = self._held[home]._replace(value=slots[home.slot])
         return variables, maker.cells
@@ -147,6 +157,7 @@ class _Maker:
         self._options, self._slots = options, slots
         self._views: dict[View, Array] = {}
         self.cells: dict[Home, Cell] = {}
+        self.lists: list[tuple[Path, Any]] = []
 
     def place(self, path: Path) -> Any:
         options = self._options.get(path, [])
@@ -165,7 +176,9 @@ class _Maker:
                 value = self._slots[path, dtype]
                 return number(value) if is_python else Array.result(value)
             case Nest(kind, keys):
-                return rebuilt(kind, {key: self.place((*path, option, key)) for key in keys})
+                made = rebuilt(kind, {key: self.place((*path, option, key)) for key in keys})
+                self.lists += [(path, made)] * (kind is list)
+                return made
         if option not in self._views:
             layout = _filled(option.layout, lambda role, k: self._slots[path, (option, role, k)])
             self._views[option] = Array(self._cell(option.memory), layout, writeable=option.writeable)
@@ -175,8 +188,11 @@ class _Maker:
         if not isinstance(memory, Home):
             return memory
         if memory not in self.cells:
-            self.cells[memory] = Cell(self._slots[memory.slot], memory.strides)
-            self.cells[memory].dtype = memory.dtype
+            value, strides = self._slots[memory.slot], memory.strides
+            cell = Cell(value, strides) if memory.original is None else Detached(value, strides, memory.original)
+            lengths = {axis: extent(self._slots[memory.path, (memory, axis)]) for axis in memory.ragged}
+            cell.dtype, cell.true_shape = memory.dtype, tuple(lengths.get(k, dim) for k, dim in enumerate(cell.shape))
+            self.cells[memory] = cell
         return self.cells[memory]
 
 
@@ -200,10 +216,7 @@ def _padded(cell: Cell) -> Value:
     if is_static(cell.shape):
         return cell.value
     room = Array.of(emit(Empty(bounds(cell.shape), cell.value.dtype)))
-    layout = room.layout
-    for axis, dim in enumerate(cell.shape):
-        layout = layout.sliced(axis, Span(0, 1, dim))
-    room.viewed(layout).write(cell.value)
+    room.viewed(room.layout.cropped(cell.shape)).write(cell.value)
     return room.value
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -33,15 +34,21 @@ from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.standin import COMPARISONS, MARK, StandIn
 
 _ROW = 128  # an item counts against the capacity once for so many elements
+_MOST_FORESEEN = 1 << 22  # up to so many elements, a list has room for an item on each iteration from the start
 _GROWTH = 4  # a loop stops at the first item too many, so how much it would need is a guess
 
 
 def held_columns(plan: Plan) -> list[Column]:
-    return [*dict.fromkeys([TAGS, *(column for kind in plan.kinds for column in items.columns(kind))])]
+    held = [*dict.fromkeys(column for kind in plan.kinds for column in items.columns(kind))]
+    return held if held and len(plan.kinds) == 1 else [TAGS, *held]
+
+
+def _elements(plan: Plan) -> int:
+    return max(sum(capacity(column.shape) for column in held_columns(plan)), 1)
 
 
 def _weight(plan: Plan) -> int:
-    return max(sum(capacity(column.shape) for column in held_columns(plan)) // _ROW, 1)
+    return max(_elements(plan) // _ROW, 1)
 
 
 def reserved(plan: Plan) -> Room:
@@ -108,7 +115,7 @@ class GrowingList(Sized, Assembled):
         if kind not in self.kinds:
             self.kinds.append(kind)
             raise Retrace
-        if len(self.kinds) > 1:
+        if TAGS in held_columns(self._plan):
             self._place(TAGS, row).write(constant(self.kinds.index(kind), INT64))
         for column, leaf in zip(items.columns(kind), items.taken_apart(kind, item)):
             if isinstance(leaf, Array) and not leaf.is_scalar:
@@ -138,8 +145,12 @@ class GrowingList(Sized, Assembled):
         return item
 
     def _require_room(self, end: Value) -> None:
-        site, wish = reserved(self._plan).site, _GROWTH * self._room * _weight(self._plan)
+        site, weight = reserved(self._plan).site, _weight(self._plan)
+        wish, iterations = _GROWTH * self._room * weight, math.prod(lists().trips)
         assert end.interval is not None
+        if self._room < iterations <= _MOST_FORESEEN // _elements(self._plan):
+            current().capacities[site] = (iterations + self._room) * weight
+            raise Retrace
         if (known(end) or end.interval[0]) > self._room:
             current().capacities[site] = wish
             raise Retrace
@@ -199,6 +210,11 @@ class GrowingList(Sized, Assembled):
         is_alike = others.real_type is self._kind if isinstance(others, StandIn) else isinstance(others, self._kind)
         return self.copy().__iadd__(others) if is_alike else NotImplemented
 
+    def __radd__(self, others: Any) -> Any:
+        if type(others) is list:
+            raise lists().needs_growth(others)  # this may be `+=`
+        self._refuse()
+
     def __len__(self) -> int:
         return operator.index(length(self.dim))
 
@@ -236,12 +252,8 @@ class GrowingList(Sized, Assembled):
     def parts(self) -> list[Any]:
         if "_parts" not in vars(self):
             self.outlive()
-            self._parts = [Array.of(self._returned(column)) for column in held_columns(self._plan)]
+            self._parts = [Array.of(self.rows(column).value) for column in held_columns(self._plan)]
         return self._parts
-
-    def _returned(self, column: Column) -> Value:
-        is_blank = column is TAGS and len(self.kinds) < 2
-        return emit(Empty((self.dim, 0), INT64)) if is_blank else self.rows(column).value
 
     def outlive(self) -> None:
         if any(isinstance(leaf, Block) for kind in self.kinds for leaf in items.leaves(kind)):
@@ -252,5 +264,5 @@ class GrowingList(Sized, Assembled):
         return make if kind is list else lambda parts: deque(make(parts))
 
 
-for _name in (*COMPARISONS, "radd", "mul", "rmul", "imul", "delitem", "contains", "reduce_ex"):
+for _name in (*COMPARISONS, "mul", "rmul", "imul", "delitem", "contains", "reduce_ex"):
     setattr(GrowingList, f"__{_name}__", lambda self, *_: self._refuse())

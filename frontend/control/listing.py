@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.control import items
+from ixir.frontend.control.attempts import call_site
 from ixir.frontend.control.branches import truth
 from ixir.frontend.control.either import Either, distributed
 from ixir.frontend.control.folds import Each, run_each
 from ixir.frontend.control.growing import GrowingList, held_columns, reserved
 from ixir.frontend.control.lists import Plan, change_of, lists, mirror
 from ixir.frontend.control.loops import NORMAL
-from ixir.frontend.control.regions import call_site
 from ixir.frontend.control.scalars import TRACED
-from ixir.frontend.control.sequences import counted
+from ixir.frontend.control.sequences import Counted, counted
 from ixir.frontend.control.stacking import distribute_lists
 from ixir.frontend.dtypes import INT64, DType
 from ixir.frontend.errors import refusal
@@ -27,7 +27,7 @@ from ixir.frontend.graph import Extent, Value
 from ixir.frontend.mirror.guards import Source
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.standin import dispatch
+from ixir.frontend.tracing.standin import StandIn, dispatch
 
 _COMPREHENSION = "a list comprehension"
 
@@ -43,7 +43,7 @@ def listed(made: Any) -> Any:
         return made
     key = call_site()
     if (plan := lists().plans.by_key.get(key)) is None:
-        lists().note_plain(key, made)
+        lists().note_plain(made, key)
         return made
     return _growing(type(made), plan).__iadd__(made)
 
@@ -58,8 +58,8 @@ def _constructed(kind: type, *args: Any, **kwargs: Any) -> Any:
     match args:
         case [GrowingList() as other] if not kwargs:
             return other.copy(kind)
-        case [Array() as array] if kind is list and not kwargs and array.ndim:
-            return comprehension(array, lambda item: (True, lambda: item))
+        case [Array() | Counted() as walked] if kind is list and not kwargs and counted(walked):
+            return comprehension(walked, lambda item: (True, lambda: item))
         case [Either()] if not kwargs and any(isinstance(one, GrowingList) for one in args[0].alternatives):
             return distributed(partial(_constructed, kind), *args)
     return listed(kind(*args, **kwargs))
@@ -84,8 +84,15 @@ def comprehension(iterable: Any, each: Each) -> Any:
     if sequence := counted(iterable):
         now(sequence.length)
     made = [term() for passes, term in map(each, iterable) if now(truth(passes))]
-    lists().note_plain(key, made)
+    lists().note_plain(made, key)
     return made
+
+
+def extend(plain: list[Any], others: Any, /) -> None:
+    """`plain.extend(others)`."""
+    if isinstance(others, StandIn) and (sequence := counted(others)) and not current().can_specialise(sequence.length):
+        raise lists().needs_growth(plain)
+    plain.extend(others)
 
 
 def to_list(array: Array, /) -> Any:

@@ -88,23 +88,33 @@ class Lists:
 
     def __init__(self, plans: Plans) -> None:
         self.plans = plans
+        self.trips: list[int] = []  # the most iterations of each `for` that is being traced
         self.rooms: dict[Plan, Room] = {}
         # What each call ends with, given its objects, even if it fails.
         self.epilogue: list[Callable[[list[Any]], None]] = []
         self.held: dict[Cell, Held] = {}
         self.newest: Any = None  # the last list or dict that was written out as an item
         self.outliving: list[Plan] = []  # one for each list of arrays that the caller gets
-        self._keys: dict[int, tuple[Hashable, Any]] = {}  # by the id of each plain list, which is kept alive
+        self._keys: dict[int, tuple[list[Hashable], Any]] = {}  # by the id of each plain list, which is kept alive
         self._shared: set[Plan] = set()  # those with an array that the caller or another item has too
         self._read: list[tuple[Any, Any, Location]] = []
 
-    def note_plain(self, key: Hashable, items: Any) -> None:
-        self._keys[id(items)] = key, items
+    def note_plain(self, items: Any, *keys: Hashable) -> None:
+        self._keys[id(items)] = list(keys), items
+
+    def keys_of(self, items: Any) -> list[Hashable]:
+        """The statements that may have made a plain list."""
+        return self._keys[id(items)][0] if id(items) in self._keys else []
 
     def suspect(self, name: str, changed: Iterable[Any]) -> None:
         """`changed` are objects, and the paths of the caller's."""
-        keys = (item if isinstance(item, str) else self._keys.get(id(item), (None,))[0] for item in changed)
-        self.plans.suspects.setdefault(name, []).extend(filter(None, keys))
+        for item in changed:
+            self.plans.suspects.setdefault(name, []).extend([item] if isinstance(item, str) else self.keys_of(item))
+
+    def needs_growth(self, items: list[Any]) -> TraceError:
+        """The refusal of a use of a plain list that a growing one allows."""
+        self.suspect(name := f"the list on line {user_location().line}", [items])
+        return refusal(f"Python work that depends on data: {change_of(name)}", "Make the list in the function.")
 
     def hold(self, array: Array, plan: Plan, *, is_read: bool) -> None:
         cell = array.cell

@@ -12,12 +12,14 @@ from operator import length_hint
 from types import CellType
 from typing import Any
 
+from ixir.frontend.control.attempts import Site, attempt, call_site, with_assignments
 from ixir.frontend.control.branches import Truth, as_bool, branch, decided, fork, select, truth
 from ixir.frontend.control.carrying import Carrier, Header, Marks, Pass
 from ixir.frontend.control.either import ABSENT, Either
+from ixir.frontend.control.lists import lists
 from ixir.frontend.control.options import Scalar
 from ixir.frontend.control.places import Place
-from ixir.frontend.control.regions import REMEDY, Site, Variables, attempt, call_site, with_assignments
+from ixir.frontend.control.regions import REMEDY, Variables
 from ixir.frontend.control.sequences import Counted, counted
 from ixir.frontend.errors import refusal, user_location
 from ixir.frontend.graph import Value
@@ -104,7 +106,9 @@ class Looping:
                 return self._iterate(partial(body, sequence.at(number(counter))))
 
             header = Header(trips, decided(apply("greater", trips, 0)))
+            lists().trips.append(trips.interval[1] if trips.interval else 1)
             reason = self._keep(site, header, step, is_optional, math.inf if count is None else count, [iterable])
+            lists().trips.pop()
         if reason:
             self._unroll(sequence, body, reason)
 
@@ -233,7 +237,7 @@ def _skip() -> None:
 
 
 def _can_raise(last: Pass) -> bool:
-    """Whether the body has a check that stands for an exception of NumPy's or Python's."""
+    """Whether the body has a check that stands for an exception of NumPy's or Python's, whose ints are unbounded."""
     checks = (node.op for node in last.body.graph.walk() if isinstance(node.op, Check))
     return any(issubclass(op.error, Exception) and "left 64 bits" not in op.message for op in checks)
 

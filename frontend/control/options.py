@@ -24,7 +24,7 @@ from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.order import Strides
-from ixir.frontend.tracing.reshaping import Reshaped
+from ixir.frontend.tracing.reshaping import Detached, Reshaped
 from ixir.frontend.tracing.standin import StandIn
 
 Path: TypeAlias = tuple[Hashable, ...]  # a variable's name, and the way into its containers
@@ -68,6 +68,8 @@ class Home:
     shape: Shape
     dtype: DType
     strides: Strides
+    ragged: tuple[int, ...] = ()  # the axes whose run-time lengths NumPy's strides depend on
+    original: Cell | None = None  # the older memory that it may be a reshape of
 
     @property
     def slot(self) -> Slot:
@@ -204,15 +206,17 @@ class Describer:
         if array.is_scalar or self._scope.is_outer(cell):
             return cell
         root = cell.root
-        is_shown = self._scope.is_outer(root) or self._references[root] > self._references[cell]
-        if root is not cell and (is_shown or not isinstance(cell, Reshaped)):
+        original = root if self._scope.is_outer(root) else None
+        is_shown = original is None and self._references[root] > self._references[cell]
+        if root is not cell and (is_shown or not isinstance(cell, Reshaped | Detached)):
             construct = (
                 f"`{path[0]}`, a view with other elements or run-time strides that is made in a loop or a branch"
             )
             raise refusal(construct, "Keep a copy of it.")
         if cell not in self._homes:
             taken = sum(home.path == path and self._references[c] > 1 for c, home in self._homes.items())
-            home = Home(path, taken, bounds(cell.shape), cell.dtype, cell.strides)
+            ragged = tuple(axis for axis in cell.order[1:] if isinstance(cell.true_shape[axis], Extent))
+            home = Home(path, taken, bounds(cell.shape), cell.dtype, cell.strides, ragged, original)
             earlier = (view.memory for view in self._views(path) if isinstance(view.memory, Home))
             fitting = (
                 old for old in earlier if replace(old, shape=home.shape) == home and _fits(cell.shape, old.shape)

@@ -2,45 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CellType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
-from ixir.frontend.builder import building, emit_all, located
+from ixir.frontend.builder import building
 from ixir.frontend.control.changes import Change, Watch
 from ixir.frontend.control.either import UNBOUND
 from ixir.frontend.control.lists import change_of, lists
 from ixir.frontend.control.options import Scope
 from ixir.frontend.control.places import Assignment, Place
+from ixir.frontend.control.raising import as_local_error, defer
 from ixir.frontend.control.snapshot import closure_of
-from ixir.frontend.dtypes import BOOL, INT64
 from ixir.frontend.errors import (
-    Location,
     TraceError,
-    cite_user_line,
-    raised_at,
     refusal,
-    user_frames,
-    user_location,
 )
-from ixir.frontend.faults import raise_if_fault, refuse_if_about_a_stand_in
 from ixir.frontend.graph import Graph, Value
-from ixir.frontend.primitives import Check, cast, constant
-from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
-from ixir.frontend.tracing.checks import enclosing_try
-from ixir.frontend.tracing.context import current, settled
-from ixir.frontend.tracing.convert import is_integer, is_traced
-from ixir.frontend.tracing.numbers import Number
-
-T = TypeVar("T")
-Site: TypeAlias = tuple[Hashable, ...]
+from ixir.frontend.tracing.context import current
 
 REMEDY = "There, only assign to what has a value already, write to arrays, and append to lists."
-_DETAIL = object()
-UNBOUND_MESSAGE = "cannot access local variable {!r} where it is not associated with a value"
 
 
 def cell_contents(cell: Place) -> Any:
@@ -84,24 +68,6 @@ class Variables:
         self.write(items)
         for cell in self.dead.values():
             fill(cell, UNBOUND)
-
-
-@dataclass(frozen=True)
-class Raise(Check):
-    """A check that raises a copy of an exception that the user's code made while it was traced."""
-
-    original: Any = None  # `_DETAIL` among its arguments stands for the next of the details
-
-    def exception(self, details: Any, location: Location) -> BaseException:
-        rest = iter(details)
-        args = tuple(next(rest, "?") if item is _DETAIL else item for item in self.original.args)
-        error: BaseException = self.error.__new__(self.error, *args)
-        vars(error).update(vars(self.original))
-        error.args = args
-        vars(error)["_details"] = tuple(details)
-        if "\n  at " not in self.message:
-            error.__notes__ = [*getattr(error, "__notes__", ()), location.cite("Raised by compiled code")]
-        return error
 
 
 @dataclass
@@ -149,7 +115,7 @@ class Region:
                 raise refusal(f"recursion {self._what}", "Write it as a loop.") from None
             except Exception as error:
                 body.failure = error
-                self._defer(as_local_error(error))
+                defer(as_local_error(error), self._what)
             finally:
                 trace.regions.pop()
                 outer = {cell: first for cell, first in journal.items() if self.scope.is_outer(cell)}
@@ -171,95 +137,3 @@ class Region:
 
     def _python_work(self, work: str) -> TraceError:
         return refusal(f"Python work {self._what}: {work}", REMEDY)
-
-    def _defer(self, error: Exception) -> None:
-        raise_if_fault(error)
-        # In doubt, the loop unrolls and Python gets its number.
-        refuse_if_about_a_stand_in(error, is_doubt_enough=True)
-        if handler := enclosing_try():
-            construct = f"a `try` around code that raises {type(error).__name__} {self._what}"
-            raise refusal(construct, "Move the `try` outside the jitted function.", handler) from None
-        cite_user_line(error)
-        with reporting():
-            self._emit_raise(error)
-
-    def _emit_raise(self, error: Exception) -> None:
-        details = [item for item in error.args if isinstance(item, Number | Array) and is_integer(item)]
-        # Only integers can leave a failed program, so any other traced value shows as its type.
-        shown = [repr(item) if is_traced(item) else item for item in error.args]
-        args = tuple(_DETAIL if any(item is d for d in details) else text for item, text in zip(error.args, shown))
-        vars(error).update({name: repr(item) for name, item in vars(error).items() if is_traced(item)})
-        error.args = tuple(shown)
-        message, error.args = str(error).replace("{", "{{").replace("}", "}}"), args
-        with located(_origin(error)):
-            emit_all(
-                Raise(type(error), message, error), constant(False, BOOL), *(cast(d.value, INT64) for d in details)
-            )
-        error.__traceback__ = None
-
-
-def as_local_error(error: Exception) -> Exception:
-    """A body is a nested function, so Python takes an unbound local variable in it for a free one."""
-    if type(error) is NameError and "free variable" in str(error):
-        return UnboundLocalError(UNBOUND_MESSAGE.format(str(error).split("'")[1])).with_traceback(error.__traceback__)
-    return error
-
-
-@contextmanager
-def reporting() -> Iterator[None]:
-    """Let traced values into strings, as their types, while a message is made."""
-    trace = current()
-    outer, trace.is_reporting = trace.is_reporting, True
-    try:
-        yield
-    finally:
-        trace.is_reporting = outer
-
-
-def call_site() -> Site:
-    """Names the running statement, the same in each attempt at a trace."""
-    return tuple((id(frame.f_code), frame.f_lasti) for frame in user_frames())
-
-
-@contextmanager
-def attempt(site: Site, can_give_up: Callable[[], bool]) -> Iterator[None]:
-    """Answer a refusal by tracing again from the start, with this loop or branch left to Python."""
-    try:
-        yield
-    except TraceError as error:
-        if "_settled" not in vars(error) and can_give_up():
-            current().attempts.given_up[site] = _reason(error)
-            settled(error)
-        raise
-
-
-def with_assignments(variables: Variables, site: Hashable, is_optional: Callable[[], bool], run: Callable[[], T]) -> T:
-    """Trace a statement. If all its Python work is to assign attributes and the like, trace it again, carrying them.
-
-    One that Python can run by itself does so only once that has failed, since what it leaves is then still known.
-    """
-    while True:
-        try:
-            return run()
-        except TraceError as error:
-            blamed, assigned = vars(error).pop("_assigned", ("", ()))
-            if assigned and site not in lists().plans.by_key and is_optional():
-                lists().plans.suspects[blamed].append(site)
-                raise
-            if not assigned:
-                raise
-        for name, assignment in assigned:
-            variables.adopt(name, assignment)
-
-
-def _reason(error: TraceError) -> str:
-    message, _, place = str(error).rpartition("\n  at ")
-    construct = message.removeprefix("ixir cannot compile ").partition(". ")[0]
-    if construct.startswith("Python work"):
-        return f"it does Python work: {construct.partition(': ')[2]}"
-    line = place.partition(": ")[0].rpartition(":")[2]
-    return f"line {line} has " + construct.replace("an array's data", "a value that is known only at run time")
-
-
-def _origin(error: Exception) -> Location:
-    return raised_at(error) or user_location()

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import _lru_cache_wrapper, partial, reduce
-from types import BuiltinFunctionType, CellType, FunctionType
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -15,17 +15,18 @@ import numpy as np
 from ixir.frontend.control.branches import Arm, as_bool, branch, choose, negated, truth
 from ixir.frontend.control.either import ABSENT, UNBOUND, Either, distributed, scalar_type
 from ixir.frontend.control.folds import fold
-from ixir.frontend.control.listing import as_item, comprehension, listed, to_list
+from ixir.frontend.control.listing import as_item, comprehension, extend, listed, to_list
 from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.loops import NORMAL, Jumps, Looping
 from ixir.frontend.control.owners import merge_unshared
 from ixir.frontend.control.patterns import field, is_instance, is_mapping, is_sequence, other_entries
-from ixir.frontend.control.regions import UNBOUND_MESSAGE, Variables, as_local_error, reporting
+from ixir.frontend.control.raising import UNBOUND_MESSAGE, as_local_error, reporting
+from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.scalars import TRACED
 from ixir.frontend.control.sequences import IN_HEADER
 from ixir.frontend.control.statements import RESULT, SIGNAL
 from ixir.frontend.control.subscripts import assignable, lookup, stepped
-from ixir.frontend.errors import refusal
+from ixir.frontend.errors import is_library, refusal
 from ixir.frontend.faults import raise_if_fault
 from ixir.frontend.mirror.libraries import class_of, library_twin, original
 from ixir.frontend.primitives import apply, cast
@@ -175,17 +176,29 @@ def callee(function: Any) -> Any:
     """What a call in the user's code reaches."""
     kind = type(function)
     if kind is BuiltinFunctionType or kind is type:
+        if function.__name__ == "extend" and type(getattr(function, "__self__", None)) is list:
+            return partial(extend, function.__self__)
         if function in TRACED:
             return TRACED[function]
         # `x.dtype.type` is NumPy's own class, and not its twin.
         return library_twin(function, "type") if kind is type and issubclass(function, np.generic) else function
+    if kind is MethodType and _is_untraced(function.__func__):
+        return MethodType(current().mirror(function.__func__), function.__self__)
     if kind is partial and function.args and function.args[0] is np.ndarray.tolist:
         return partial(to_list, function.args[1])
     if kind is _lru_cache_wrapper and current().regions:
         return function.__wrapped__  # a cache would let a value out of its region
+    if _is_untraced(function):
+        return current().mirror(function)
     if kind is FunctionType and current().distribute and function.__globals__["__name__"].startswith("ixir.frontend."):
         return partial(distributed, function)
     return function
+
+
+def _is_untraced(function: Any) -> bool:
+    """Whether a function of the user's has come by a way that has no twins, such as an enum's member."""
+    namespace = function.__globals__ if type(function) is FunctionType else None
+    return type(namespace) is dict and not is_library(namespace.get("__name__"))
 
 
 def in_header(function: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import logging
 from collections.abc import Collection, Iterable
+from enum import Enum
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -18,7 +19,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 
 _ATOMS = frozenset({int, float, complex, bool, str, bytes, range, type(None)})
-_OPAQUE = (ModuleType, CodeType, np.generic, np.dtype, np.ufunc, logging.Logger)
+_OPAQUE = (ModuleType, CodeType, np.generic, np.dtype, np.ufunc, logging.Logger, Enum)
 
 
 def is_mirrored(item: Any) -> bool:

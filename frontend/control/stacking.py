@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from ixir.frontend.control import items
 from ixir.frontend.control.branches import choose, distribute, truth
+from ixir.frontend.control.either import found_in, replaced
 from ixir.frontend.control.growing import GrowingList
 from ixir.frontend.control.items import TAGS, Block, Kind, Record
 from ixir.frontend.control.options import Scalar
@@ -32,12 +33,13 @@ def distribute_lists(function: Callable[..., Any], args: tuple[Any, ...], kwargs
 
 
 def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    found = next(_growing((args, kwargs)), None)
+    found = next(found_in((args, kwargs), GrowingList), None)
     if found is None:
         return FUNCTIONS[dispatch](function, args, kwargs)
 
     def given(new: Any) -> Any:
-        return dispatch(function, *_replaced(args, found, new), **_replaced(kwargs, found, new))
+        positional, keywords = replaced((args, kwargs), lambda one: new if one is found else one, GrowingList)
+        return dispatch(function, *positional, **keywords)
 
     if not found.kinds or (isinstance(found.dim, int) and not found.dim):
         return given([])
@@ -57,29 +59,15 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         raise items.unfit("an array made from items of different shapes")
     full = partial(_promoted, found, arrays, sorted({array.dtype for array in arrays}, key=str), (), filled)
     # An empty list is float64 of one axis, except as an index.
-    is_key = function in (operator.getitem, operator.setitem) and any(one is found for one in _growing(args[1]))
+    is_key = function in (operator.getitem, operator.setitem) and any(
+        one is found for one in found_in(args[1], GrowingList)
+    )
     dtypes = {array.dtype for array in arrays}
     if arrays[0].ndim == 1 and function not in _JOINS and dtypes == {INT64 if is_key else FLOAT64}:
         return full()
     if arrays[0].ndim == 1 and target is not None and len(dtypes) == 1 and function is not operator.setitem:
         return full()
     return choose(truth(length(found.dim) > 0), full, partial(given, []), (args, kwargs))
-
-
-def _growing(item: Any) -> Iterator[GrowingList]:
-    if isinstance(item, GrowingList):
-        yield item
-    elif type(item) in (tuple, list, dict):
-        for part in item.values() if type(item) is dict else item:
-            yield from _growing(part)
-
-
-def _replaced(item: Any, old: GrowingList, new: Any) -> Any:
-    if item is old or next(_growing(item), None) is None or isinstance(item, GrowingList):
-        return new if item is old else item
-    if isinstance(item, dict):
-        return {key: _replaced(part, old, new) for key, part in item.items()}
-    return type(item)(_replaced(part, old, new) for part in item)
 
 
 def _target(function: Any, found: GrowingList, args: tuple[Any, ...], kwargs: dict[str, Any]) -> DType | None:
@@ -119,6 +107,8 @@ def _promoted(
     use: Callable[[Array], Any],
 ) -> Any:
     """Use the array in the dtype that the items promote to, with a branch for each dtype that some may have."""
+    if len(arrays) == 1:
+        return use(arrays[0])
     tags = found.rows(TAGS)
     if len(undecided) > (0 if present else 1):
         dtype, *rest = undecided

@@ -8,10 +8,9 @@ from typing import Any
 
 from ixir.frontend.control.branches import select, truth
 from ixir.frontend.control.either import Either, distributed, scalar_type
-from ixir.frontend.control.lists import change_of, lists
+from ixir.frontend.control.lists import lists
 from ixir.frontend.control.sequences import IN_HEADER
 from ixir.frontend.control.shortcuts import as_index
-from ixir.frontend.errors import refusal, user_location
 from ixir.frontend.graph import bound
 from ixir.frontend.primitives import apply, dim_value, iota
 from ixir.frontend.tracing import extents
@@ -70,8 +69,7 @@ class _Assignable:
     def __setitem__(self, key: Any, new: Any) -> None:
         container = self._container
         if type(container) is list and _is_open(as_index(key) if isinstance(key, Either) else key):
-            lists().suspect(name := f"the list on line {user_location().line}", [container])
-            raise refusal(f"Python work at a position that depends on data: {change_of(name)}", "Use an array.")
+            raise lists().needs_growth(container)
         if isinstance(key, Either) and isinstance(container, dict):
             distributed(_store, CellType(container), key, new)
         else:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import abc
 import argparse
+import enum
 import types
 import typing
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9  # a class written in Python has only the second flag
 _NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 _STATELESS_BASES: tuple[Any, ...] = (object, abc.ABC, typing.Generic, typing.Protocol)
-CONVERSIONS = frozenset({"__bool__", "__int__", "__index__", "__float__", "__complex__", "__array__"})
+CONVERSIONS = frozenset({"__bool__", "__len__", "__int__", "__index__", "__float__", "__complex__", "__array__"})
 _COPIED = frozenset(
     """__module__ __doc__ __annotations__ __dataclass_fields__ __dataclass_params__ __match_args__
     _fields _field_defaults""".split()  # noqa: SIM905
@@ -61,6 +62,12 @@ def _is_mirrored(cls: type) -> bool:
         or (not is_library(base.__module__) and base.__flags__ & _HEAP_TYPE and not base.__flags__ & _IMMUTABLE_TYPE)
         for base in cls.__mro__
     )
+
+
+def _is_metaclass(item: Any) -> bool:
+    """Whether the item is one that the user has written."""
+    is_own = isinstance(item, type) and issubclass(item, type) and not is_library(item.__module__)
+    return is_own and not issubclass(item, enum.EnumType)
 
 
 class _Member:
@@ -144,6 +151,9 @@ class Classes:
     def twin(self, source: Source) -> Any:
         """The twin of a user's class or instance, and None for any other object."""
         real = self.mirror.real(source)
+        if _is_metaclass(real):
+            self.mirror.guards.require_identical(source)
+            return self._metaclass(real)
         if not _is_mirrored(real if isinstance(real, type) else type(real)):
             return None
         if isinstance(real, type):
@@ -190,7 +200,9 @@ class Classes:
             members = {} if cls in _NAMESPACES else dict(self._members(cls))
             if cls in _NAMESPACES:
                 members["__init__"] = lambda instance, **given: _instance_dict(instance).update(given)
-            twin = type(
+            # A metaclass has done its part in making the class, so only `type` makes the twin.
+            twin = type.__new__(
+                self._metaclass(type(cls)),
                 cls.__name__,
                 (*bases, _Plain),
                 {**self._hooks(cls), **members, "__qualname__": cls.__qualname__},
@@ -213,6 +225,17 @@ class Classes:
 
             self.mirror.watch(lambda: changes(self.mirror.root, before, now(), put, delete, id(cls)))
         return self._twins[cls]
+
+    def _metaclass(self, meta: type) -> Any:
+        if not _is_metaclass(meta):
+            return type
+        if meta not in self._twins:
+            bases = dict.fromkeys(map(self._metaclass, meta.__bases__))
+            members = dict(self._members(meta))
+            if "__getattr__" in vars(meta):
+                members["__getattr__"] = _Member(self, meta, "__getattr__")
+            self._twins[meta] = type(meta.__name__, tuple(sorted(bases, key=lambda base: base is type)), members)
+        return self._twins[meta]
 
     def _members(self, cls: type) -> Iterator[tuple[str, Any]]:
         for name, item in vars(cls).items():

@@ -1,4 +1,4 @@
-"""Twins of the user's functions and modules: the same code over mirrored globals and closures."""
+"""Twins of the user's functions: the same code over mirrored globals and closures."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ from types import CellType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ixir.frontend.control import runtime
-from ixir.frontend.control.places import Assignment, assignment_to
+from ixir.frontend.control.places import Assignment
 from ixir.frontend.control.rewriting import rewritten
 from ixir.frontend.control.syntax import RUNTIME
 from ixir.frontend.errors import Location
 from ixir.frontend.mirror.effects import Effect, changes
-from ixir.frontend.mirror.guards import MISSING, Source
+from ixir.frontend.mirror.guards import FUNCTION_PARTS, MISSING, Source
 from ixir.frontend.mirror.libraries import BUILTINS
+from ixir.frontend.mirror.modules import Globals, ModuleTwin
 from ixir.frontend.tracing.context import current
 
 if TYPE_CHECKING:
@@ -28,62 +29,6 @@ if TYPE_CHECKING:
 
 
 _IMPORT_NAME, _JUMP_BACKWARD = dis.opmap["IMPORT_NAME"], dis.opmap["JUMP_BACKWARD"]
-
-
-class Globals(dict[str, Any]):
-    """A module's namespace, mirrored name by name as the code asks."""
-
-    def __init__(self, mirror: Mirror, real: dict[str, Any], builtin_twins: dict[str, Any]) -> None:
-        super().__init__(__name__=real.get("__name__"), __package__=real.get("__package__"), __builtins__=builtin_twins)
-        self._mirror, self._real = mirror, real
-        self._loaded = dict(self)
-        mirror.watch(self._changes)
-
-    def __missing__(self, name: str) -> Any:
-        if name in self._loaded or self._on_entry(name) is MISSING:
-            raise KeyError(name)
-        return self.setdefault(name, self._loaded[name])
-
-    def _on_entry(self, name: str) -> Any:
-        if name not in self._loaded:
-            # The root's slot holds MISSING, which becomes the default.
-            self._loaded[name] = self._mirror.reach(self._mirror.root, partial(self._real.get, name), name)
-        return self._loaded[name]
-
-    def _changes(self) -> Iterator[Effect]:
-        real = self._real
-        # The warnings module keeps its registry in the caller's globals.
-        now = {name: twin for name, twin in self.items() if name != "__warningregistry__"}
-        return changes(
-            self._mirror.root,
-            self._loaded,
-            now,
-            lambda _, name, new: real.update({name: new}),
-            lambda _, name: real.pop(name),
-            id(real),
-            assignment_to(self, self._on_entry),
-        )
-
-
-class ModuleTwin:
-    def __init__(self, namespace: Globals) -> None:
-        object.__setattr__(self, "_ixir_namespace", namespace)
-
-    def __getattr__(self, name: str) -> Any:
-        namespace = self._ixir_namespace
-        try:
-            return namespace[name]
-        except KeyError:
-            if name.startswith("__") or "__getattr__" not in namespace._real:
-                raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}") from None
-        return namespace["__getattr__"](name)
-
-    def __setattr__(self, name: str, new: Any) -> None:
-        self._ixir_namespace[name] = new
-
-
-def _optional_parts(function: Any) -> tuple[bool, ...]:
-    return not function.__defaults__, not function.__kwdefaults__, not function.__dict__
 
 
 def _closure_cell(position: int, function: Any) -> Any:
@@ -131,10 +76,7 @@ class Functions:
         """A closure made anew for each call still fits, since only its code and its contents are guarded."""
         mirror, real = self._mirror, self._mirror.real(source)
         code, namespace = real.__code__, real.__globals__
-        has = _optional_parts(real)
-        mirror.guards.require(
-            source, lambda f: f.__code__ is code and f.__globals__ is namespace and _optional_parts(f) == has
-        )
+        mirror.guards.require_function(source)
         own = source._replace(role="captured")
         cells = [
             self._cell(mirror.guards.reach(own, partial(_closure_cell, i), f"{code.co_qualname}.{name}"))
@@ -151,12 +93,13 @@ class Functions:
         for cell, place in cells:
             if place is not None:
                 self._fill(cell, place)
-        for name in ("__defaults__", "__kwdefaults__", "__dict__"):
+        for name in FUNCTION_PARTS:
             if getattr(real, name):
                 setattr(twin, name, mirror.reach(own, operator.attrgetter(name), f"{code.co_qualname}.{name}"))
         if not vars(real):
             mirror.watch(lambda: changes(source, {}, vars(twin), setattr, delattr))
-        twin.__qualname__, twin.__doc__ = real.__qualname__, real.__doc__
+        for name in ("__qualname__", "__doc__", "__module__", "__annotations__"):
+            setattr(twin, name, getattr(real, name))
         return twin
 
     def _cell(self, source: Source) -> tuple[CellType, Source | None]:
@@ -189,7 +132,7 @@ class Functions:
         return id(self._mirror.real(source))
 
     def _import(self, name: str, namespace: Any = None, _: Any = None, names: Any = (), level: int = 0) -> Any:
-        module = __import__(name, getattr(namespace, "_real", namespace), None, names, level)
+        module = __import__(name, getattr(namespace, "real", namespace), None, names, level)
         # C code imports through the calling frame's builtins too, and must get the real module.
         frame = sys._getframe(1)
         by_statement = frame.f_code.co_code[frame.f_lasti] == _IMPORT_NAME

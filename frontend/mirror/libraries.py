@@ -189,6 +189,8 @@ def library_twin(item: Any, path: str) -> Any:
     module = _home(item)
     if module.startswith(_UNTRACEABLE):
         return Forbidden(path.replace("numpy.", "np."))
+    if isinstance(item, np.ufunc) and item.__name__.endswith("(vectorized)"):
+        return Forbidden(f"`{path}`, which np.frompyfunc made")
     if isinstance(item, np.ufunc) or isinstance(getattr(item, "__self__", None), np.ufunc):
         return _NumPyFunction(item)
     if module.partition(".")[0] == "numpy":
@@ -254,6 +256,8 @@ def _len(item: Any) -> Any:
         return distributed(_len, item)
     if isinstance(item, Sized):
         return length(item.dim)
+    if (own := converted(item, "__len__")) is not item:
+        return own if isinstance(own, StandIn) else operator.index(own)
     return item.shape[0] if isinstance(item, Array) and item.ndim else len(item)
 
 

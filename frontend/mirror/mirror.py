@@ -6,6 +6,7 @@ Every read leaves a guard, and every change to a twin becomes an effect that eac
 
 from __future__ import annotations
 
+import enum
 import functools
 import inspect
 import types
@@ -118,6 +119,9 @@ class Mirror:
             return self._array(source)
         if is_immutable(real):
             self.guards.require_equal(source, real)
+            if not is_library(type(real).__module__) and not isinstance(real, enum.Enum):
+                # An instance of the user's subclass of `float` or `str` may have attributes.
+                self.guards.require_equal(self.guards.reach(source, _attributes, source.path), _attributes(real))
             return real
         self.guards.require_outline(source)
         return self._composite(source, real)
@@ -169,8 +173,8 @@ class Mirror:
         if kind is types.FunctionType and not is_library(real.__globals__.get("__name__")):
             return self.functions.twin(source)
         if kind is types.FunctionType and _decorates_user_code(real):
-            # All that NumPy's decorators do is set how floats warn.
-            if real.__globals__["__name__"].startswith("numpy"):
+            # All that these decorators do is set how floats warn, or cut short the repr of a cycle.
+            if real.__globals__["__name__"].startswith(("numpy", "dataclasses", "reprlib")):
                 return self.reach(source, attrgetter("__wrapped__"), path)
             return self.functions.twin(source)
         if kind is types.ModuleType and not is_library(real.__name__):
@@ -183,6 +187,11 @@ class Mirror:
         if not isinstance(twin, Forbidden):
             self.guards.require_identical(source)
         return twin
+
+
+def _attributes(item: Any) -> list[tuple[str, Any]]:
+    held = getattr(item, "__dict__", {}).items()
+    return [(name, part.copy() if isinstance(part, np.ndarray | list | dict) else part) for name, part in held]
 
 
 def _decorates_user_code(function: Any) -> bool:

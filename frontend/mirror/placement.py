@@ -15,8 +15,10 @@ from ixir.frontend.primitives import literal, reshape, transpose
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.extents import size
+from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.lens import Lens
 from ixir.frontend.tracing.order import is_nested
+from ixir.frontend.tracing.reshaping import Detached
 
 # Gives a place in memory: an array, and the bytes from its first element.
 Placed: TypeAlias = Callable[[Call], tuple[NDArray, int]]
@@ -81,6 +83,8 @@ class Placement:
         if binding := self._bindings.get(cell):
             home = binding.home
             return lambda call: (call.objects[home], 0)
+        if isinstance(cell, Detached) and (cell.root in self._bindings or self.views[cell.root] > self.views[cell]):
+            raise cell.refusal("returning")
         if not isinstance(cell, Lens):
             return self._own_memory(cell)
         seen = self._place(cell.parent, cell.offset)
@@ -91,7 +95,7 @@ class Placement:
 
     def _own_memory(self, cell: Cell) -> Placed:
         """An output with the cell's elements in their order, and no room between them."""
-        value, order, dtype = cell.value, cell.order, cell.dtype
+        value, order, dtype = Array(cell, Layout.whole(cell).cropped(cell.true_shape)).value, cell.order, cell.dtype
         if is_static(value.shape[axis] for axis in order[1:]):
             position = self._outputs.add(value, order)
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import types
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import numpy as np
 
 from ixir.frontend.errors import is_library
 from ixir.frontend.mirror.guards import Source
-from ixir.frontend.mirror.libraries import is_immutable
+from ixir.frontend.mirror.libraries import is_immutable, library_twin
 from ixir.frontend.tracing.standin import StandIn
 
 if TYPE_CHECKING:
@@ -41,6 +42,10 @@ def wrapper_twin(mirror: Mirror, source: Source) -> Any:
             return kind(part("func"), *part("args"), **part("keywords"))
         case functools.partialmethod():
             return functools.partialmethod(part("func"), *part("args"), **part("keywords"))
+        case np.vectorize():
+            vectorized = copy.copy(real)
+            vars(vectorized).update(pyfunc=part("pyfunc"), _ufunc={})
+            return library_twin(vectorized, source.path)
         case staticmethod() | classmethod():
             return type(real)(part("__func__"))
         case property():

@@ -152,6 +152,26 @@ def made_in_a_branch(x):
     return found
 
 
+def joined(x):
+    groups, flat = [[] for _ in range(2)], [0.5]
+    for item in x:
+        groups[np.int64(item > 0)].append(item)
+    flat.extend(x[x > 3])
+    flat += groups[0]
+    return groups, [None] + flat, list(enumerate(flat))  # noqa: RUF005
+
+
+def emptied(x):
+    run = [0, 1][1:]
+    for item in x:
+        if item < 0:
+            run = []
+    for item in x:
+        if item > 3:
+            run.append(item)
+    return run
+
+
 def two_names(x):
     def note(target, item):
         target.append(item)
@@ -168,7 +188,7 @@ def two_names(x):
     "function",
     [
         *(python_ints, mixed_types, promoted, pairs, monotonic_stack, breadth_first, by_levels),
-        *(trajectory, copies, walked, made_in_a_branch, two_names),
+        *(trajectory, copies, walked, made_in_a_branch, joined, emptied, two_names),
     ],
 )
 def test_a_list_does_what_pythons_does(function, compiled_once):
@@ -193,6 +213,12 @@ def test_a_list_outgrows_its_room_without_repeating_writes():
         return path
 
     check(steps, np.array([7000]), back_ends=["fused"])
+
+
+def test_a_for_loop_gives_its_list_room_at_once():
+    compiled = ix.jit(lambda x: [i for i in range(len(x)) if x[i]])
+    assert compiled(np.ones(50_000, bool)) == [*range(50_000)]
+    assert compiled.cache_info().misses == 1
 
 
 def test_a_loop_too_long_to_unroll_stays_a_loop(monkeypatch):

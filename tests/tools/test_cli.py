@@ -194,6 +194,18 @@ def test_a_failing_function_is_cited_and_saves_nothing(ixir, call, kind, line):
     assert not Path("out.npz").exists()
 
 
+def test_a_file_that_exits_when_it_is_loaded(ixir):
+    Path("script.py").write_text("raise SystemExit(0)\n")
+    code, _, err = ixir("emit script.py:f")
+    assert code == 2 and "exits when it is loaded" in err
+
+
+def test_a_refused_argument_cites_no_line_of_the_launcher(ixir):
+    np.save("words.npy", ["a"])
+    code, _, err = ixir("run model.py:several words.npy")
+    assert code == 1 and "dtype <U1" in err and "\n  at " not in err
+
+
 def test_a_file_that_does_not_parse(ixir):
     Path("typo.py").write_text("def f(:\n")
     code, _, err = ixir("emit typo.py:f")

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import ixir as ix
-from ixir.comparison import Outcome, assert_same, copy_with_layout
+from ixir.comparison import Outcome, assert_same
+from ixir.copying import copy_with_layout
 from ixir.runners import Target
 from ixir.testing import assert_golden, assert_matches_numpy
 

@@ -1,0 +1,114 @@
+"""Twins of the user's modules and of their namespaces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ixir.frontend.control.places import assignment_to
+from ixir.frontend.mirror.effects import Effect, changes
+from ixir.frontend.mirror.guards import MISSING
+
+if TYPE_CHECKING:
+    from ixir.frontend.mirror.mirror import Mirror
+
+
+class Globals(dict[str, Any]):
+    """A module's namespace, mirrored name by name as the code asks."""
+
+    def __init__(self, mirror: Mirror, real: dict[str, Any], builtin_twins: dict[str, Any]) -> None:
+        super().__init__(__name__=real.get("__name__"), __package__=real.get("__package__"), __builtins__=builtin_twins)
+        self._mirror, self.real = mirror, real
+        self._loaded = dict(dict.items(self))
+        mirror.watch(self._changes)
+
+    def __missing__(self, name: str) -> Any:
+        if name in self._loaded or self._on_entry(name) is MISSING:
+            raise KeyError(name)
+        return dict.setdefault(self, name, self._loaded[name])
+
+    def __contains__(self, name: Any) -> bool:
+        return self.get(name, MISSING) is not MISSING
+
+    def get(self, name: str, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            return default
+
+    def setdefault(self, name: str, default: Any = None) -> Any:
+        self.get(name)
+        return dict.setdefault(self, name, default)
+
+    def pop(self, name: str, *default: Any) -> Any:
+        self.get(name)
+        return dict.pop(self, name, *default)
+
+    def __delitem__(self, name: str) -> None:
+        self.pop(name)
+
+    def whole(self) -> Globals:
+        """With nothing left to load."""
+        real, names = self.real, list(self.real)
+        self._mirror.guards.require(
+            self._mirror.root._replace(path=str(self["__name__"])), lambda _: list(real) == names
+        )
+        for name in names:
+            self.get(name)
+        return self
+
+    def _on_entry(self, name: str) -> Any:
+        if name not in self._loaded:
+            # The root's slot holds MISSING, which becomes the default.
+            self._loaded[name] = self._mirror.reach(self._mirror.root, partial(self.real.get, name), name)
+        return self._loaded[name]
+
+    def _changes(self) -> Iterator[Effect]:
+        real = self.real
+        # The warnings module keeps its registry in the caller's globals.
+        now = {name: twin for name, twin in dict.items(self) if name != "__warningregistry__"}
+        return changes(
+            self._mirror.root,
+            self._loaded,
+            now,
+            lambda _, name, new: real.update({name: new}),
+            lambda _, name: real.pop(name),
+            id(real),
+            assignment_to(self, self._on_entry),
+        )
+
+
+def _on_the_whole(method: Any) -> Any:
+    return lambda namespace: method(namespace.whole())
+
+
+for _name in ("__iter__", "keys", "values", "items", "copy"):
+    setattr(Globals, _name, _on_the_whole(getattr(dict, _name)))
+
+
+class ModuleTwin:
+    __slots__ = ("_ixir_namespace",)
+
+    def __init__(self, namespace: Globals) -> None:
+        object.__setattr__(self, "_ixir_namespace", namespace)
+
+    def __getattr__(self, name: str) -> Any:
+        namespace = self._ixir_namespace
+        try:
+            return namespace[name]
+        except KeyError:
+            if name.startswith("__") or "__getattr__" not in namespace.real:
+                raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}") from None
+        return namespace["__getattr__"](name)
+
+    @property
+    def __dict__(self) -> Globals:  # type: ignore[override]
+        namespace: Globals = self._ixir_namespace
+        return namespace
+
+    def __dir__(self) -> list[str]:
+        return list(self._ixir_namespace)
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        self._ixir_namespace[name] = new
