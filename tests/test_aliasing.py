@@ -146,3 +146,41 @@ def test_views_stored_before_a_failed_check_keep_their_layout():
 def test_a_deque_as_a_result():
     recent = ix.jit(lambda x: deque([x[0], x[1] + 1], maxlen=3))(X)
     assert recent.maxlen == 3 and np.shares_memory(recent[0], X) and np.array_equal(recent[1], X[1] + 1)
+
+
+def doubled_often(x, mask):
+    part = x[:, : mask.sum()] + 1
+    for _ in range(mask.sum()):
+        part = part * 2
+    return part
+
+
+def reshaped_after_a_loop(x, mask):
+    return doubled_often(x, mask).reshape(-1) + 1
+
+
+def written_after_a_branch(x, mask):
+    part = ix.cond(mask[0], lambda: x[:, : mask.sum()] * 2, lambda: x[:, : mask.sum()] * 3)
+    part.reshape(-1)[:3] = -5
+    return part, part[1:]
+
+
+@pytest.mark.parametrize("count", range(4))
+@pytest.mark.parametrize("function", [reshaped_after_a_loop, written_after_a_branch])
+def test_run_time_strides_outlast_a_region(function, count):
+    check(function, X, np.arange(3) < count, back_ends=None if count == 2 else ["interpreter"])
+
+
+@pytest.mark.parametrize("target", ["flat", "part"])
+def test_a_write_that_a_chosen_reshape_would_miss_is_refused(target):
+    def write(x, mask):
+        part = x[:, : mask.sum()]
+        if mask[0]:
+            flat = part.reshape(-1)
+        else:
+            flat = part.ravel()
+        {"flat": flat, "part": part}[target][0] = 1
+        return flat.sum()
+
+    with pytest.raises(ix.TraceError, match="a reshape to run-time lengths"):
+        ix.jit(write)(X.copy(), np.ones(3, bool))

@@ -34,6 +34,7 @@ class Cell:
         self._trace.cells += 1
         self._value = value
         self.shape: Shape = value.shape
+        self.true_shape = self.shape  # smaller where a loop or a branch has padded run-time lengths
         # These leave room for each run-time length's bound.
         self.strides = strides
         self.unit = value.dtype.itemsize  # the bytes in one of them
@@ -71,10 +72,10 @@ class Cell:
     @property
     def byte_strides(self) -> tuple[Offset, ...]:
         """The strides that NumPy's array has."""
-        if is_static(self.shape):
+        if is_static(self.true_shape):
             return tuple(stride * self.unit for stride in self.strides)
         order = self.order
-        tails = dict(zip(order[::-1], extents.tails(tuple(self.shape[axis] for axis in order), self.unit)))
+        tails = dict(zip(order[::-1], extents.tails(tuple(self.true_shape[axis] for axis in order), self.unit)))
         return tuple(tails[axis] for axis in range(len(order)))
 
     @property

@@ -95,6 +95,13 @@ class Layout:
             return self
         return self._moved(axis, span.start, [new])
 
+    def cropped(self, shape: Shape) -> Layout:
+        """The start of each axis."""
+        layout = self
+        for axis, dim in enumerate(shape):
+            layout = layout.sliced(axis, Span(0, 1, dim))
+        return layout
+
     def selected(self, axis: int, position: Offset) -> Layout:
         return self._moved(axis, position, [])
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from functools import partial, reduce
 
+from ixir.frontend.errors import TraceError, refusal
 from ixir.frontend.graph import Shape, Value, is_static
 from ixir.frontend.primitives import apply, constant, dim_value, literal, reshape, where
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.extents import Offset, advance, offset, product, tails
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.lens import Lens
-from ixir.frontend.tracing.order import dense_strides, is_contiguous
+from ixir.frontend.tracing.order import Strides, dense_strides, is_contiguous
 
 _both, _either = partial(apply, "logical_and"), partial(apply, "logical_or")
 
@@ -57,6 +59,31 @@ class Reshaped(Lens):
             self._store(new)
         self._copy.cell.value = new
         self._agreed = self.parent.cell.value, new
+
+
+class Detached(Cell):
+    """What is left of a `Reshaped` after the region that made it: a copy, which holds until something is written."""
+
+    parent: Array
+
+    def __init__(self, value: Value, strides: Strides, original: Cell) -> None:
+        super().__init__(value, strides)
+        self.parent, self._seen = Array(original, Layout.whole(original)), original.value
+
+    @property
+    def value(self) -> Value:
+        if self.parent.cell.value is not self._seen:
+            raise self.refusal("a write to the array behind")
+        return super().value
+
+    @value.setter
+    def value(self, new: Value) -> None:
+        raise self.refusal("a write through")
+
+    @staticmethod
+    def refusal(use: str) -> TraceError:
+        construct = f"{use} a reshape to run-time lengths, of an array that a loop or a branch has chosen"
+        return refusal(construct, "Take a copy of the reshape.")
 
 
 def _equal(a: Offset, b: Offset) -> Value:
