@@ -117,11 +117,11 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     given = [0 if start is None else start, stop, 1 if step is None else step]
     common = np.result_type(INT64, *(as_array(item).dtype for item in given))
     kind = native(common if dtype is None else dtype)
-    if common == INT64 and not isinstance(_fixed_if_possible(given[2]), StandIn):
+    if common == INT64 and not isinstance(fixed_if_possible(given[2]), StandIn):
         count = _whole_count(as_offset(given[0]), as_offset(given[1]), operator.index(given[2]))
         first, stride = given[0], given[2]
     else:
-        first, stop, stride = map(_fixed_if_possible, given)
+        first, stop, stride = map(fixed_if_possible, given)
         count = _fractional_count(stop - first, stride) if common.kind != "c" else 0
     if "c" in (common.kind, kind.kind) or kind == BOOL:
         fixed = (x.concrete("a bound of np.arange") if isinstance(x, StandIn) else x for x in given)
@@ -132,7 +132,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
             apply(
                 "add",
                 dim_value(as_offset(first)),
-                apply("multiply", iota((count,)), dim_value(as_offset(_fixed_if_possible(stride)))),
+                apply("multiply", iota((count,)), dim_value(as_offset(fixed_if_possible(stride)))),
             )
         )
     # NumPy stores the first two elements, and continues by their difference.
@@ -157,7 +157,8 @@ def _whole_count(start: Offset, stop: Offset, step: int) -> Dim:
     return as_dim(number(apply("maximum", apply("floor_divide", rounded_up, step), 0)))
 
 
-def _fixed_if_possible(item: Any) -> Any:
+def fixed_if_possible(item: Any) -> Any:
+    """For a number that decides a shape, which is better specialised on than left to run time."""
     return item.concrete("a bound") if isinstance(item, StandIn) and current().can_specialise(item.value) else item
 
 

@@ -56,6 +56,11 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise
 
 
+def original(item: Any) -> Any:
+    """The real type or function, where the trace sees a twin of it."""
+    return getattr(item, "__ixir_original__", item)
+
+
 def _unraveled(item: Any) -> Any:
     if type(item) in (list, tuple) and any(isinstance(part, Raveled) for part in item):
         return type(item)(map(_unraveled, item))
@@ -136,7 +141,7 @@ def _folded(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
             return slice(lower(item.start), lower(item.stop), lower(item.step))
         if isinstance(item, list | tuple):
             return (list if isinstance(item, list) else tuple)(map(lower, item))
-        return getattr(item, "__ixir_original__", item)
+        return original(item)
 
     result = function(*map(lower, args), **{name: lower(item) for name, item in kwargs.items()})
     if any(contents.tobytes() != before for contents, before in copies):

@@ -1,4 +1,4 @@
-"""Elementwise functions that are not ufuncs: clipping, rounding and closeness."""
+"""Elementwise functions that are not ufuncs: `**`, clipping, rounding and closeness."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import FLOAT64, limits
+from ixir.frontend.dtypes import BOOL, FLOAT64, limits
 from ixir.frontend.graph import Value
 from ixir.frontend.numpy.axes import as_ndarray, blank, part
 from ixir.frontend.numpy.creation import c_or_f_order
@@ -70,6 +70,33 @@ def _no_further(limit: Any, toward: str, end: int) -> Any:
     if isinstance(limit, Number):
         return number(apply(toward, limit.value, min(end, 2**63 - 1)))
     return max(limit, end) if toward == "maximum" else min(limit, end)
+
+
+@implements(operator.pow)
+def _power_operator(base: Any, exponent: Any, out: Any = None) -> Any:
+    """`x ** 2`, `x ** 0.5` and `x ** -1` are exact operations in NumPy, not `power`."""
+    if isinstance(base, Array) and not base.is_scalar and kind_of(exponent) in (int, float):
+        if isinstance(exponent, Number) and base.dtype == BOOL:
+            exponent = exponent.concrete("the exponent of a bool array")
+        inexact = base.dtype.kind in "fc"
+        if type(exponent) is int and exponent == 2:
+            return call_ufunc(np.square, base, out=out)
+        if inexact and type(exponent) is float and exponent == 0.5:
+            return call_ufunc(np.sqrt, base, out=out)
+        if inexact and type(exponent) is int and exponent == -1:
+            return call_ufunc(np.reciprocal, base, out=out)
+        if isinstance(exponent, Number) and exponent.kind is float and base.dtype.char in "eFD":
+            return deliver(_power_or_root(base, exponent), out)
+    return call_ufunc(np.power, base, exponent, out=out)
+
+
+def _power_or_root(base: Array, exponent: Number) -> Any:
+    """For an exponent that may turn out to be 0.5. The root times `base ** 0` has the gradient of the power."""
+    is_root, root = as_array(exponent == 0.5), np.sqrt(base)
+    rest = np.power(base, exponent - 0.5 * (exponent == 0.5))
+    # A complex product with 1 would spoil an infinity, or the sign of a zero.
+    is_delicate = ~np.isfinite(root) | ((root.imag == 0) & np.signbit(root.imag))
+    return np.where(is_root, np.where(is_delicate, root, root * rest), rest)[()]
 
 
 @implements(np.round, np.around, method="round")

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import bounds, is_static
+from ixir.frontend.numpy.dispatch import original
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
 from ixir.frontend.tracing.numbers import Number
@@ -22,7 +23,7 @@ def _sample(item: Any) -> Any:
         return item.dtype.type(0) if item.is_scalar else np.zeros((1,) * item.ndim, item.dtype)
     if isinstance(item, Number):
         return item.kind()
-    return [*map(_sample, item)] if isinstance(item, list) else getattr(item, "__ixir_original__", item)
+    return [*map(_sample, item)] if isinstance(item, list) else original(item)
 
 
 def _register(function: Any) -> None:

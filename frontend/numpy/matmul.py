@@ -12,6 +12,7 @@ from ixir.frontend.builder import emit
 from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, native
 from ixir.frontend.graph import Value
 from ixir.frontend.numpy.axes import require_shape
+from ixir.frontend.numpy.dispatch import original
 from ixir.frontend.numpy.indexing import fitted
 from ixir.frontend.numpy.outputs import as_output
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis
@@ -77,7 +78,7 @@ def _call(ufunc: np.ufunc, x1: Any, x2: Any, /, out: Any = None, **options: Any)
 def _plain(item: Any) -> Any:
     if isinstance(item, list | tuple):
         return (list if isinstance(item, list) else tuple)(map(_plain, item))
-    return item.concrete("an axis") if isinstance(item, StandIn) else getattr(item, "__ixir_original__", item)
+    return item.concrete("an axis") if isinstance(item, StandIn) else original(item)
 
 
 def _core_axes(ranks: list[int], options: dict[str, Any]) -> list[Sequence[int]]:

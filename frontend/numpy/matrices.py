@@ -11,14 +11,13 @@ import numpy as np
 
 from ixir.frontend.graph import Shape, Value
 from ixir.frontend.numpy.axes import as_ndarray, cycled, flattened, line, part, require_shape, total_length
-from ixir.frontend.numpy.creation import memory_order
+from ixir.frontend.numpy.creation import fixed_if_possible, memory_order
 from ixir.frontend.numpy.masks import nonzero
 from ixir.frontend.numpy.reductions import total
 from ixir.frontend.numpy.selection import put_flat
 from ixir.frontend.primitives import apply, broadcast, constant, dim_value, iota, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, as_offset, is_integer
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.registry import implements
@@ -64,7 +63,7 @@ def diag(v: Any, k: Any = 0) -> Array:
     if array.ndim != 1:
         raise ValueError("Input must be 1- or 2-d.")
     distance, zero = as_dim(abs(k)), constant(0, array.native_dtype)
-    size, offset = total_length((array.dims[0], distance)), dim_value(_fixed_offset(k))
+    size, offset = total_length((array.dims[0], distance)), dim_value(as_offset(fixed_if_possible(k)))
     result = block = array.copied(broadcast(zero, (size, size)))
     for axis, start in enumerate((apply("negative", offset), offset)):
         block = part(block, axis, extents.offset(apply("maximum", start, 0)), array.dims[0])
@@ -101,13 +100,6 @@ def _band(comparison: str, shape: Shape, k: Offset) -> Value:
     return apply(comparison, apply("subtract", columns, rows), dim_value(k))
 
 
-def _fixed_offset(k: Any) -> Offset:
-    """An offset that decides a shape, so that it is better specialised on."""
-    offset = as_offset(k)
-    fixed = current().specialise(offset) if isinstance(offset, Value) else None
-    return offset if fixed is None else int(fixed)
-
-
 def _triangle_shape(rows: Any, columns: Any) -> Shape:
     """NumPy counts with `arange`, so a negative length is 0."""
     sizes = (rows, rows if columns is None else columns)
@@ -137,14 +129,14 @@ def _triangle(comparison: str, m: Any, k: Any = 0) -> Any:
 
 
 def _triangle_indices(comparison: str, n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
-    return nonzero(Array.of(_band(comparison, _triangle_shape(n, m), _fixed_offset(k))))
+    return nonzero(Array.of(_band(comparison, _triangle_shape(n, m), as_offset(fixed_if_possible(k)))))
 
 
 def _triangle_indices_from(comparison: str, arr: Any, k: Any = 0) -> tuple[Array, ...]:
     array = as_array(arr)
     if array.ndim != 2:
         raise ValueError("input array must be 2-d")
-    return nonzero(Array.of(_band(comparison, array.dims, _fixed_offset(k))))
+    return nonzero(Array.of(_band(comparison, array.dims, as_offset(fixed_if_possible(k)))))
 
 
 for _side, _comparison in (("tril", "less_equal"), ("triu", "greater_equal")):

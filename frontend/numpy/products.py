@@ -55,7 +55,9 @@ def dot(a: Any, b: Any, out: Any = None) -> Array:
         # BLAS adds the multiple to zeros in C order, and skips a factor of zero.
         product, factor = x * y, y if x.ndim else x
         is_long = as_array(product.size > 1)
-        result = Array.result(as_array(np.where(is_long, np.where(factor == 0, 0, product + 0), product)).value)
+        result = Array.result(
+            as_array(np.where(is_long, np.where((factor == 0) & np.isnan(product), 0, product + 0), product)).value
+        )
     if out is not None:
         fits = Array.result(is_unbroken(as_output(out))) & (out.dtype == result.dtype)
         require(fits, ValueError, "output array is not acceptable (must have the right datatype and be a C-Array)")

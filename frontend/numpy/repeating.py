@@ -8,9 +8,19 @@ import numpy as np
 
 from ixir.frontend.dtypes import INT64
 from ixir.frontend.graph import Shape, Value, capacity
-from ixir.frontend.numpy.axes import along, as_ndarray, blank, cycled, flattened, gather, line, part, replaced, require
+from ixir.frontend.numpy.axes import (
+    along,
+    as_ndarray,
+    blank,
+    cycled,
+    flattened,
+    gather,
+    part,
+    replaced,
+    require,
+    total_length,
+)
 from ixir.frontend.numpy.selection import as_indices
-from ixir.frontend.numpy.sorting import searchsorted
 from ixir.frontend.primitives import apply, broadcast, constant, dim_value, iota, reshape, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
@@ -81,8 +91,11 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     extents.require_broadcast(counts.dims, (array.dims[axis],), message)
     require(counts >= 0, ValueError, "repeats may not contain negative values.")
     counts = as_array(Array.of(broadcast(counts.value, (array.dims[axis],))), INT64)
-    sources = searchsorted(counts.cumsum(), line(as_dim(counts.sum())), "right")
-    return array.copied(gather(array, axis, sources.value))
+    # An element's source is the number of runs that have ended before it.
+    total = as_dim(counts.sum())
+    ended: Any = Array.of(broadcast(constant(0, INT64), (total_length((total, 1)),)))
+    np.add.at(ended, counts.cumsum(), 1)
+    return array.copied(gather(array, axis, part(ended, 0, 0, total).cumsum().value))
 
 
 @implements(np.tile)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -11,7 +10,8 @@ import numpy as np
 
 from ixir.frontend.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, limits, native
 from ixir.frontend.graph import Shape, Value
-from ixir.frontend.numpy.outputs import as_output, deliver, require_cast
+from ixir.frontend.numpy.dispatch import original
+from ixir.frontend.numpy.outputs import as_output, require_cast
 from ixir.frontend.primitives import apply, broadcast, cast, constant, literal, where
 from ixir.frontend.primitives.elementwise import UFUNCS
 from ixir.frontend.tracing import extents
@@ -197,7 +197,7 @@ def resolved(
     kinds: list[Any] = [item.native_dtype if isinstance(item, Array) else kind_of(item) for item in operands]
     targets = [None if target is None else target.native_dtype for target in outs]
     if isinstance(signature, tuple):
-        signature = tuple(getattr(item, "__ixir_original__", item) for item in signature)
+        signature = tuple(original(item) for item in signature)
     fixed = {} if signature is None else {"signature": signature}
     if not fixed and (not any(isinstance(x, Array) for x in operands) or ufunc.__name__.startswith("logical_")):
         kinds = [np.dtype(kind) for kind in kinds]
@@ -231,33 +231,6 @@ def outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
         raise ValueError("outer product only supported for binary functions")
     columns = as_array(b)
     return call_ufunc(ufunc, as_array(a)[(..., *[None] * columns.ndim)], columns, **options)
-
-
-@implements(operator.pow)
-def _power_operator(base: Any, exponent: Any, out: Any = None) -> Any:
-    """`x ** 2`, `x ** 0.5` and `x ** -1` are exact operations in NumPy, not `power`."""
-    if isinstance(base, Array) and not base.is_scalar and kind_of(exponent) in (int, float):
-        if isinstance(exponent, Number) and base.dtype == BOOL:
-            exponent = exponent.concrete("the exponent of a bool array")
-        inexact = base.dtype.kind in "fc"
-        if type(exponent) is int and exponent == 2:
-            return call_ufunc(np.square, base, out=out)
-        if inexact and type(exponent) is float and exponent == 0.5:
-            return call_ufunc(np.sqrt, base, out=out)
-        if inexact and type(exponent) is int and exponent == -1:
-            return call_ufunc(np.reciprocal, base, out=out)
-        if isinstance(exponent, Number) and exponent.kind is float and base.dtype.char in "eFD":
-            return deliver(_power_or_root(base, exponent), out)
-    return call_ufunc(np.power, base, exponent, out=out)
-
-
-def _power_or_root(base: Array, exponent: Number) -> Any:
-    """For an exponent that may turn out to be 0.5. The root times `base ** 0` has the gradient of the power."""
-    is_root, root = as_array(exponent == 0.5), np.sqrt(base)
-    rest = np.power(base, exponent - 0.5 * (exponent == 0.5))
-    # A complex product with 1 would spoil an infinity, or the sign of a zero.
-    is_delicate = ~np.isfinite(root) | ((root.imag == 0) & np.signbit(root.imag))
-    return np.where(is_root, np.where(is_delicate, root, root * rest), rest)[()]
 
 
 def promoted(*operands: Any) -> DType:

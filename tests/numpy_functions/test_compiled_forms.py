@@ -52,10 +52,17 @@ def smooth(x):
         np.pad(m, 1, "reflect"), np.tile(x, 2), np.repeat(x[:4], order), np.std(m, 0), np.cov(m), np.linalg.norm(x),
         np.einsum("ij,kj->ik", m, m), np.tril(m), np.diag(x[:2]), np.logaddexp(x, x[::-1]), np.logaddexp(x, x),
         np.logaddexp2.reduce(x), np.interp(x, np.linspace(-1, 1, 12), x), np.bincount(order, x[:4]), np.modf(x)[0],
-        np.ldexp(x, 3), np.convolve(x, x[:3]),
+        np.ldexp(x, 3), np.pad(m, 1, lambda line, *_: line.cumsum(out=line)),
+        np.delete(x, slice(1, 9, 3)), np.convolve(x, x[:3]),
         np.select([x > 0], [x * x], x), np.nanmean(x), np.linspace(x[0], x[1], 3),
     ]  # fmt: skip
     return sum(np.ravel(piece) @ np.cos(np.arange(np.size(piece)) + place) for place, piece in enumerate(pieces))
+
+
+def test_gradients_at_values_with_their_own_rule():
+    x = np.array([1.0, 4.0])
+    assert ix.grad(lambda s: np.dot(x, s).sum())(0.0) == 5
+    assert ix.grad(lambda p: ((x + 0j) ** p).real.sum())(0.5) == pytest.approx(2 * np.log(4))
 
 
 def test_gradients_match_differences():
