@@ -47,11 +47,16 @@ def vectorise(module: Module) -> None:
                 prefetch.erase()
 
 
+def _fits_lanes(element: Any) -> bool:
+    """Whether a vector lies in memory as its elements do. An `i1` takes a byte, but only a bit of a vector."""
+    return not isinstance(element, ir.ComplexType) and getattr(element, "width", 64) > 1
+
+
 def _has_vector_form(operation: Operation) -> bool:
     if any(isinstance(x.type, ir.ComplexType) for x in operation.results):
         return False
     if operation.name == "memref.load":
-        return lanes.is_flat(operation.operands[0])
+        return lanes.is_flat(operation.operands[0]) and _fits_lanes(operation.result.type)
     return operation.name.startswith(("arith.", "math.")) or operation.name in _STRUCTURE
 
 
@@ -108,7 +113,7 @@ class _Loop:
         views = {argument: view for argument, x in zip(arguments, generic.operands) if (view := View.of(x))}
         if len(views) < len(arguments) or len(generic.attributes["iterator_types"]) != 1:
             return None
-        if any(isinstance(x.type, ir.ComplexType) for x in arguments) or not all(map(_has_vector_form, body)):
+        if not (all(_fits_lanes(x.type) for x in arguments) and all(map(_has_vector_form, body))):
             return None
         *inputs, output = views.values()
         chain = [] if output.strides else _reduction(body, arguments[len(inputs)])
