@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ixir.frontend.builder import emit
-from ixir.frontend.graph import Graph, Node, Shape, Value, counts, is_static
+from ixir.frontend.graph import Graph, Node, Shape, Value, capacity, counts, is_static
 from ixir.frontend.passes.rewrite import Rewriter, prune
 from ixir.frontend.primitives import (
     Broadcast,
@@ -28,6 +28,8 @@ from ixir.frontend.primitives import (
 )
 from ixir.frontend.primitives.movement import inverse
 from ixir.frontend.primitives.reduction import identity
+
+_LONG_ROW = 64  # elements. Skipping such rows pays for listing the others
 
 
 def select_masks(graph: Graph) -> Graph:
@@ -98,6 +100,8 @@ class _MaskRewriter(Rewriter):
     def _select(self, op: Update, x: Value, new: Value, *keys: Value) -> Value | None:
         mask = self._masked_axes(op.schema, x, keys)
         if mask is None or op.mode != "set" or new not in self._spread:
+            return None
+        if op.schema.operand_dims[-1] < x.ndim - 1 and capacity(new.shape[1:]) >= _LONG_ROW:
             return None
         sliced = Schema(op.schema.slices)
         back = inverse([*op.schema.operand_dims, *op.schema.kept_axes(x.ndim)])

@@ -190,3 +190,12 @@ def test_the_parts_of_a_reduction_share_the_one_inside_it():
     x = integers(4096, 100)
     assert "would compute it again" in ix.trace(lambda x: x.argmax(0), x).explain()
     check(lambda x: x.argmax(0), x, **FUSED)
+
+
+def test_a_mask_over_long_rows_visits_only_its_own():
+    def doubled(x, mask):
+        x[mask] *= 2
+
+    args = integers(3000, 64), rng.random(3000) < 0.1
+    assert "where" not in str(ix.trace(doubled, *args))
+    check(doubled, *args, **FUSED)
