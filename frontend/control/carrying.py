@@ -100,7 +100,7 @@ class Carrier:
         if not any(copied[: len(path)] == path for copied in self._copied):
             return item
         held = contents(item) or {}
-        nest = Nest(type(item), tuple(held))
+        nest = Nest.of(item, held)
         return rebuilt(type(item), {key: self._entered((*path, nest, key), part) for key, part in held.items()})
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from types import CellType
 from typing import Any, NoReturn
@@ -81,6 +81,10 @@ class GrowingList(Sized, Assembled):
     @property
     def real_type(self) -> type:
         return self._kind
+
+    @property
+    def family(self) -> Hashable:
+        return self._kind, self._plan
 
     @property
     def _room(self) -> int:

@@ -65,6 +65,11 @@ class Sized(StandIn):
     def dim(self) -> Dim:
         raise NotImplementedError
 
+    @property
+    def family(self) -> Hashable:
+        """Equal for those that differ only in their arrays' values."""
+        raise NotImplementedError
+
     def __getitem__(self, position: Any) -> Any:
         raise NotImplementedError
 

@@ -6,7 +6,7 @@ Objects that the region makes are described by value. Older ones keep their iden
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ixir.frontend.control.either import ABSENT, UNBOUND, Either, scalar_type
+from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.snapshot import Snapshot, attributes, is_mirrored, parts
 from ixir.frontend.dtypes import DType
 from ixir.frontend.errors import refusal
@@ -90,6 +91,11 @@ class Nest:
 
     kind: type
     keys: tuple[Hashable, ...]
+    family: Hashable = None  # growing lists share their slots only with their own
+
+    @staticmethod
+    def of(item: Any, keys: Iterable[Hashable]) -> Nest:
+        return Nest(type(item), tuple(keys), item.family if isinstance(item, Sized) else None)
 
 
 Option: TypeAlias = Fixed | Scalar | View | Nest
@@ -174,7 +180,7 @@ class Describer:
         if kind := scalar_type(item):
             option: Option = Scalar(*kind)
         elif (held := self._contents(item)) is not None:
-            option = Nest(type(item), tuple(held))
+            option = Nest.of(item, held)
             children = [self._part((*path, option, key), child) for key, child in held.items()]
         elif isinstance(item, Array) and not self._scope.snapshot.holds(item):
             option = self._view(path, item)

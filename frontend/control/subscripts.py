@@ -41,6 +41,8 @@ def lookup(container: Any, key: Any) -> Any:
         return container[key]
     key = as_index(key) if isinstance(key, Either) else key
     items = list(container) if _is_open(key, freely=True) else []
+    if not container and is_integer(key):
+        raise IndexError(f"{container.__class__.__name__} index out of range")
     kind, *others = {*map(scalar_type, items)} or [None]
     is_table = kind is not None and not others
     are_buffers = len(items) <= _MOST_BUFFERS and all(isinstance(item, Array) for item in items)

@@ -172,6 +172,14 @@ def emptied(x):
     return run
 
 
+def of_two_statements(x):
+    if x[0] > 0:
+        found = [item for item in x if item > 0]
+    else:
+        found = [item for item in x if item < -3]
+    return np.sum(found), found[1:]
+
+
 def two_names(x):
     def note(target, item):
         target.append(item)
@@ -188,7 +196,7 @@ def two_names(x):
     "function",
     [
         *(python_ints, mixed_types, promoted, pairs, monotonic_stack, breadth_first, by_levels),
-        *(trajectory, copies, walked, made_in_a_branch, joined, emptied, two_names),
+        *(trajectory, copies, walked, made_in_a_branch, joined, emptied, of_two_statements, two_names),
     ],
 )
 def test_a_list_does_what_pythons_does(function, compiled_once):
