@@ -106,7 +106,7 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         value = apply("complex", *(round_(side, places).value for side in (array.real, array.imag)))
         return deliver(Array.result(value, array.order), out)
     if array.dtype.kind in "iu" and places >= 0:
-        return deliver(array.copy("K") if array.ndim else array[()], out, "unsafe")
+        return deliver(array.copy("K") if array.ndim else array[()], out)
     if places == 0:
         return np.rint(array, out)
     scale = float(np.prod(np.full(min(abs(places), 400), 10.0)))

@@ -81,7 +81,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     count = number(dim_value(as_offset(bins)))
     require(count > 0, ValueError, "`bins` must be positive, when an integer")
     first, last = _outer_edges(samples, range)
-    dtype = promoted(*map(as_operand, (first, last)), samples)
+    dtype = promoted(*map(as_operand, () if range is None else range), samples)
     edges = linspace(first, last, count + 1, dtype=inexact(dtype))
     require(np.less(*neighbours(edges, 0)), ValueError, "Too many bins for data range")
     return edges

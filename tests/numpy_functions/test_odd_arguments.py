@@ -14,6 +14,8 @@ LINES = """
     np.dot(m * np.inf, 0), np.dot(-0.0 * v, k), np.dot(j, k, out=np.zeros((2, 2), np.float32))
     np.r_["0,2", v, w], np.r_["1,2,0", v, w], np.r_["-1", m, f], np.r_["0,3,-2", v, w], np.c_[0:7, v]
     ~ (-v) ** h, f ** (h * 3), (v * np.inf) ** h, np.signbit(((-0.0 * v) ** h).real)
+    np.histogram(v.real, 2, (u.min().astype(np.int8), np.int8(3)))
+    ? np.round(u, 1, keep.copy())
     ? np.row_stack([v, w])
     ! x = e.copy(); x.put([0], [], mode="clip"); x
     ! np.take_along_axis(z, i * 0, 0)

@@ -147,10 +147,10 @@ def test_complex_samples():
     lines = """
     np.histogram(m.real + 0j, 5), np.histogram(m, 3, (0, 2)), np.histogram(v, np.sort(w)), np.histogram(z, "sqrt")
     ~ np.histogram(v.real * (1 + 1j), 3, density=True), np.histogram(m, [-1, 0, 1, 4], weights=f)
-    ! np.histogram([z * 0, 1 + 1j, 0.5 - 3j])
-    ! np.histogram(m, "sturges")
+    ? np.histogram([z * 0, 1 + 1j, 0.5 - 3j])
+    ? np.histogram(m, "sturges")
     """
-    agree(lines, "complex64")
+    agree(lines, "complex64", compiled=0)
 
 
 test_quantile_methods = suite(

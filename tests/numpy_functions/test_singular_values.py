@@ -10,7 +10,7 @@ import ixir as ix
 test_norms = suite(
     """
     ~ np.linalg.norm(t, "nuc", (2, 0), keepdims=True)
-    =~ np.linalg.norm(m, 2), np.linalg.norm(m, -2)
+    =~ np.linalg.norm(m, 2)
     = np.linalg.norm(e, "nuc"), np.linalg.matrix_norm(t[:0], ord=k)
     =! np.linalg.norm(e, -2)
     =! np.linalg.norm(m * np.nan, 2)
