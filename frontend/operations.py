@@ -94,7 +94,7 @@ class oindex:
 
     def __setitem__(self, key: Any, new: Any) -> None:
         view, lines, places = self._resolve(key)
-        if lines and (np.ndim(new) if not isinstance(new, list | tuple) else True):
+        if lines and (isinstance(new, list | tuple) or np.ndim(new)):
             new = _array(new) if isinstance(new, Array | np.ndarray) else _typed(new, view.dtype)
             rank = len(places) + sum(isinstance(line, slice) for line in lines)
             extra = max(new.ndim - rank, 0)

@@ -10,12 +10,7 @@ from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, quo
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Load
 from ixir.dialect_emitters.kernels.steps import Store
 from ixir.frontend.dtypes import INT32, INT64
-
-# Functions whose operands may be combined in any order, but for the rounding of floats.
-REORDERABLE = frozenset(
-    {"add", "multiply", "minimum", "maximum", "fmin", "fmax"}
-    | {f"{kind}_{name}" for kind in ("bitwise", "logical") for name in ("and", "or", "xor")}
-)
+from ixir.frontend.primitives.reduction import REORDERABLE
 
 
 def scatter(store: Store) -> list[Spread]:

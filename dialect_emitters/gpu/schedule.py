@@ -32,7 +32,7 @@ from ixir.dialect_emitters.gpu.reductions import (
     tile_loops,
     write_of,
 )
-from ixir.dialect_emitters.gpu.scatters import REORDERABLE, scatter
+from ixir.dialect_emitters.gpu.scatters import scatter
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, stride, unravel
 from ixir.dialect_emitters.kernels.arena import ALIGNMENT, Arena, pack
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Fold, Load, Nest, Row, RowItem, Var, find
@@ -51,7 +51,7 @@ from ixir.dialect_emitters.kernels.steps import (
 from ixir.frontend.dtypes import INT64
 from ixir.frontend.errors import NOWHERE, refusal
 from ixir.frontend.graph import Node
-from ixir.frontend.primitives.reduction import identity
+from ixir.frontend.primitives.reduction import REORDERABLE, identity
 
 SCAN_TILE = 8 * BLOCK
 SORT_SPAN = 10  # 2 ** 10 records of four int64 keys take 32 KiB of shared memory

@@ -15,12 +15,7 @@ from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.stablehlo import ops
 from ixir.dialect_emitters.stablehlo.machine import constant, dense, operation, shape_of
 from ixir.frontend.dtypes import DType
-from ixir.frontend.primitives.reduction import identity
-
-ASSOCIATIVE = frozenset(
-    {"add", "multiply", "minimum", "maximum", "fmin", "fmax"}
-    | {f"{kind}_{name}" for kind in ("logical", "bitwise") for name in ("and", "or", "xor")}
-)
+from ixir.frontend.primitives.reduction import REORDERABLE, identity
 
 
 def combiner(function: str, dtype: DType) -> Callable[[Term, Term], Term]:
@@ -42,7 +37,7 @@ def reduce(function: str, x: Term, axes: Sequence[int]) -> Term:
 def scan(function: str, x: Term, axis: int) -> Term:
     """Integers may be combined in any order, so they get a window. Floats must keep theirs, in a loop."""
     shape = shape_of(x)
-    if x.dtype.kind in "biu" and function in ASSOCIATIVE:
+    if x.dtype.kind in "biu" and function in REORDERABLE:
         window = [length if a == axis else 1 for a, length in enumerate(shape)]
         padding = dense(np.array([(length - 1, 0) for length in window], np.int64))
         operands, combine = [x, constant(identity(function, x.dtype), x.dtype)], combiner(function, x.dtype)

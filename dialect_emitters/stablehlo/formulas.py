@@ -41,11 +41,16 @@ def coordinate(variable: Var) -> Expr:
     return variable if variable.bound > 1 else ZERO
 
 
-def is_negative(expr: Expr) -> Expr:
-    """The only comparison in a formula."""
+def exact(expr: Expr) -> Expr:
+    """A sum that may wrap has no order."""
     if isinstance(expr, Sum) and not expr.is_exact:
         raise NeedsGather
-    return algebra.apply("less", expr, ZERO)
+    return expr
+
+
+def is_negative(expr: Expr) -> Expr:
+    """The only comparison in a formula."""
+    return algebra.apply("less", exact(expr), ZERO)
 
 
 class Formulas:
@@ -165,8 +170,8 @@ def _applied(function: str, result: Value, operands: list[Expr]) -> Expr:
     if any(x.dtype == BOOL for x in operands):
         if function not in ("where", "cast", "logical_and", "logical_or", "logical_not"):
             raise NeedsGather
-    elif len(operands) == 2:
-        a, b = operands
+    elif len(operands) == 2 and function not in ("add", "subtract", "multiply"):
+        a, b = map(exact, operands)
         below, above = linear([(a, 1), (b, -1)]), linear([(b, 1), (a, -1)])
         match function:
             case "less" | "greater":

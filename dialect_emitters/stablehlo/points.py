@@ -13,9 +13,10 @@ from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.stablehlo import folds, ops
 from ixir.dialect_emitters.stablehlo.machine import broadcast, operation, shape_of
 from ixir.frontend.dtypes import COMPLEX128, FLOAT64, INT64
+from ixir.frontend.primitives.reduction import REORDERABLE
 
 # Any order of these updates gives the same result, but for the rounding of floats.
-_UNORDERED = folds.ASSOCIATIVE | {"subtract"}
+_UNORDERED = REORDERABLE | {"subtract"}
 # The low bits of these depend only on the operands' low bits.
 _MODULAR = frozenset({"add", "subtract", "multiply", "bitwise_and", "bitwise_or", "bitwise_xor"})
 

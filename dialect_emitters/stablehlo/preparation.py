@@ -16,7 +16,7 @@ from ixir.frontend.graph import Graph, Node, Value, bounds, capacity, is_static
 from ixir.frontend.passes.rewrite import Rewriter
 from ixir.frontend.passes.static import Purifier, StaticFunction, make_static
 from ixir.frontend.primitives import Check, Elementwise, Index, Schema, Update, apply, cast
-from ixir.frontend.primitives.movement import moves, unaliased
+from ixir.frontend.primitives.movement import leading, moves, unaliased
 
 
 def prepare(function: Function, replicas: int = 1) -> StaticFunction:
@@ -54,6 +54,10 @@ class _Preparer(Purifier):
             return super().update(node, allowed)
         back, new = Return(route, self[x]), self[traced_new]
         allowed = apply("logical_and", allowed, self.valid(traced_new.shape))
+        for axis, key in zip(schema.operand_dims, keys) if not schema.in_bounds else ():
+            # Under `vmap`, an example that is not running has skipped its check, and must stay in its own row.
+            is_inside = apply("in_range", self[key], self.length(x.shape[axis]))
+            allowed = apply("logical_and", allowed, leading(is_inside, new.shape))
         if may_repeat and mode == "add":
             written = back.add(new, allowed)
         else:
@@ -69,7 +73,7 @@ class _Preparer(Purifier):
         formulas = Formulas(self.__getitem__, self._checked)
         try:
             addresses = formulas.addresses(schema, x.shape, keys)
-            return find_route(self[x].type, addresses, formulas.value, is_padded=not is_static(shape))
+            return find_route(self[x].type, addresses, formulas.value, inside=schema.in_bounds and is_static(shape))
         except NeedsGather:
             return None
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from ixir.dialect_emitters.kernels import algebra
 from ixir.dialect_emitters.kernels.algebra import Substitution, division, linear, plus, scaled, terms_of
-from ixir.dialect_emitters.kernels.expr import Apply, Const, Expr, Sum, Var, find
-from ixir.dialect_emitters.stablehlo.formulas import Addresses, NeedsGather, coordinate, is_negative, loop
+from ixir.dialect_emitters.kernels.expr import Apply, Const, Expr, Var, find
+from ixir.dialect_emitters.stablehlo.formulas import Addresses, NeedsGather, coordinate, exact, is_negative, loop
 from ixir.dialect_emitters.stablehlo.grids import Grid, Name
 from ixir.dialect_emitters.stablehlo.primitives import sliced
 from ixir.dialect_emitters.stablehlo.strides import Walk, reach, strided
@@ -28,16 +28,17 @@ _MOST_STEPS = 48
 _MOST_GROWTH = 16
 
 
-def find_route(source: Type, addresses: Addresses, value: Callable[[Expr], Value], *, is_padded: bool) -> Graph:
-    """`value` emits a formula without loops. The padding of a selection may lie outside the source."""
+def find_route(source: Type, addresses: Addresses, value: Callable[[Expr], Value], *, inside: bool) -> Graph:
+    """`value` emits a formula without loops. Unless all are `inside`, a position beyond the source reads anything."""
     x, loops = Value(*source), [axis for axis in addresses.axes if isinstance(axis, Var)]
+    lengths = (axis.bound if isinstance(axis, Var) else x.shape[axis] for axis in addresses.axes)
+    most = _MOST_GROWTH * (capacity(x.shape) + capacity(lengths))
     with building([x], region=True) as route:
-        grid = _Router(value).select(Grid(x, tuple(range(x.ndim))), addresses.positions, loops, not is_padded)
+        grid = _Router(value, most).select(Grid(x, tuple(range(x.ndim))), addresses.positions, loops, inside)
         selected = grid.arranged(addresses.axes).value
         # The schema needs an operation to stand on.
         route.outputs = [sliced(selected, 0, range(bound(selected.shape[0]))) if unaliased(selected) is x else selected]
-    largest = max(capacity(node.result.shape) for node in prune(route).nodes)
-    if largest > _MOST_GROWTH * (capacity(x.shape) + capacity(selected.shape)):
+    if any(capacity(node.result.shape) > most for node in prune(route).nodes):
         raise NeedsGather
     return route
 
@@ -60,8 +61,8 @@ def _single(expr: Expr) -> tuple[Var, int, int] | None:
 class _Router:
     """Each step replaces axes of a grid by loops. `inside` says that every position lies within its axis."""
 
-    def __init__(self, value: Callable[[Expr], Value]) -> None:
-        self._value, self._steps = value, 0
+    def __init__(self, value: Callable[[Expr], Value], most: int) -> None:
+        self._value, self._most, self._steps = value, most, 0
 
     def select(self, grid: Grid, positions: Mapping[Any, Expr], loops: Sequence[Var], inside: bool) -> Grid:
         """Axes that share a loop are read as one. Those that shrink most come first."""
@@ -99,7 +100,7 @@ class _Router:
             if found.free and (found.function == "less" or _divisor(found)) and _is_affine(found.children[0])
         ]
         for obstacle in obstacles:
-            match _single(obstacle.children[0]), _divisor(obstacle):
+            match _single(exact(obstacle.children[0])), _divisor(obstacle):
                 case (variable, factor, constant), 0:
                     first = constant < 0
                     at = bisect_left(range(variable.bound), True, key=lambda i: (factor * i + constant < 0) != first)
@@ -108,7 +109,7 @@ class _Router:
                     return self._pieces(grid, axis, position, variable, size - constant % size, inside)
                 case (variable, 1, constant), size:
                     return self._blocks(grid, axis, position, variable, size, constant % size)
-        return self._table(grid, axis, position, obstacles, inside)
+        return self._table(grid, axis, position, obstacles)
 
     def _affine(self, grid: Grid, axis: Name, position: Expr, inside: bool) -> Grid:
         terms, constant = terms_of(position)
@@ -144,12 +145,12 @@ class _Router:
         grid = self._instead(grid, axis, position, variable, new, False, outer, inner)
         return grid.merged([outer, inner], variable).cut(variable, skipped, variable.bound)
 
-    def _table(self, grid: Grid, axis: Name, position: Expr, obstacles: list[Apply], inside: bool) -> Grid:
+    def _table(self, grid: Grid, axis: Name, position: Expr, obstacles: list[Apply]) -> Grid:
         """The elements for every value of a sum, or of a scalar condition, and then those for its own values."""
         if obstacles:
             key = obstacles[0].children[0]
             low, high = key.range
-            if high - low >= 2**62 or (isinstance(key, Sum) and not key.is_exact):
+            if high - low > self._most:
                 raise NeedsGather
             row = loop(high - low + 1)
             tabled, key = _replaced(position, key, plus(row, low)), plus(key, -low)
@@ -164,7 +165,7 @@ class _Router:
         for variable in _ordered(key.free & tabled.free):
             name = object()
             table, positions[name] = table.renamed(variable, name), variable
-        return self.select(table, positions, [], inside)
+        return self.select(table, positions, [], True)
 
 
 def _divisor(expr: Expr) -> int:

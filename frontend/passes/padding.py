@@ -113,7 +113,7 @@ def _runs(old: Shape, new: Shape) -> list[tuple[Shape, Shape]]:
     """Neighbouring axes that a reshape regroups, and what they become. An axis with room for 1 counts for nothing."""
     old, new = (tuple(dim for dim in shape if bound(dim) != 1) for shape in (old, new))
     last: list[tuple[Shape, Shape]] = []
-    while old and new and old[-1] == new[-1] and isinstance(old[-1], Extent):
+    while old and new and old[-1] == new[-1]:
         last.insert(0, (old[-1:], new[-1:]))
         old, new = old[:-1], new[:-1]
     return [*((tuple(old[a] for a in src), tuple(new[a] for a in dst)) for src, dst in reshape_groups(old, new)), *last]

@@ -120,3 +120,20 @@ def test_positions_that_need_a_far_larger_array_are_gathered():
 @pytest.mark.parametrize("body", ["x[:3] = 1; x[2:5] = 2; x[5] = 3", "x[:3] = 1; x[1:4] = 1; x[4:] = x[:2]"])
 def test_writes_that_overlap_are_not_joined(body):
     check(function(f"x = np.empty(6); {body}; return x"), 0, 0, back_ends=["reference"])
+
+
+@pytest.mark.parametrize("k", [0, 3, 5])
+def test_examples_that_are_not_running_may_have_positions_out_of_range(k):
+    def shift(x, line, k):
+        def example(row, i):
+            if i + k % 8 < len(line):
+                row[i + k % 8] = line[i + k % 8]
+            if 0 <= 7 - 2 * i < len(row) and i >= k % 2:
+                row[7 - 2 * i] = -1
+
+        ix.vmap(example)(x, np.arange(len(x)))
+
+    got, expected = np.zeros((2, 6, 2 + k))
+    ALL_BACK_ENDS["reference"](shift)(got, matrix()[0, : 2 + k], k)
+    ALL_BACK_ENDS["interpreter"](shift)(expected, matrix()[0, : 2 + k], k)
+    np.testing.assert_array_equal(got, expected)
