@@ -174,3 +174,10 @@ def test_a_loop_may_exchange_repeat_and_replace_what_it_carries():
         return [part + 0 for part in ix.fori_loop(0, n, step, tuple(x * k for k in range(1, 6)))]
 
     agree(shuffle, counting(5, 5), 7)
+
+
+def test_slices_of_bools_are_copied_by_the_byte():
+    def changes(x):
+        return x != np.concatenate([x[:1], x[:-1]]), np.unique(x)
+
+    check(changes, counting(20) % 3 > 0, back_ends=["stablehlo", "unfused"])
