@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias, TypeVar
 
-from ixir.frontend.control.lists import Plans, Retrace, lists
+from ixir.frontend.control.lists import Plans, Retrace, change_of, lists
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.errors import TraceError, user_frames
 from ixir.frontend.tracing.context import Attempts, current, settled
@@ -60,7 +60,7 @@ def with_assignments(variables: Variables, site: Hashable, is_optional: Callable
         except TraceError as error:
             blamed, assigned = vars(error).pop("_assigned", ("", ()))
             if assigned and site not in lists().plans.by_key and is_optional():
-                lists().plans.suspects[blamed].append(site)
+                lists().plans.suspects[change_of(blamed)].append(site)
                 raise
             if not assigned:
                 raise

@@ -12,8 +12,9 @@ import numpy as np
 from ixir.frontend.builder import building, emit_all
 from ixir.frontend.control.branches import Truth, built, decided, select
 from ixir.frontend.control.either import Either, eithers, narrowed, scalar_type
+from ixir.frontend.control.elastic import loosen
 from ixir.frontend.control.forms import TAG, Form, blank
-from ixir.frontend.control.lists import Sized
+from ixir.frontend.control.lists import Sized, lists
 from ixir.frontend.control.options import Fixed, Home, Nest, Option, Part, Path, Slot, View, contents, rebuilt
 from ixir.frontend.control.regions import Body, Region, Variables
 from ixir.frontend.control.wiring import Arms
@@ -25,7 +26,7 @@ from ixir.frontend.passes.rewrite import prune
 from ixir.frontend.primitives import Loop, While, apply, constant, literal, where
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
-from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.context import current, settled
 from ixir.frontend.tracing.order import dense_strides
 
 _MOST_PASSES = 8
@@ -124,9 +125,12 @@ class Carrier:
             elif self._share_tags(last, is_settled):
                 return last
         name = max(self._form.options, key=lambda path: len(self._form.options[path]))[0]
-        raise refusal(
-            f"`{name}`, which has a new shape or kind after each iteration", "Keep it in an array of one shape."
-        )
+        construct = f"`{name}`, which has a new shape or kind after each iteration"
+        lists().plans.suspects.setdefault(construct, []).append((self._site, name))
+        error = refusal(construct, "Keep it in an array of one shape, or change only its first axis.")
+        # Unrolled, a length that a branch decides would have one more alternative after each iteration.
+        is_branching = any(part.either is not None for part in last.end if part.path == (name,))
+        raise settled(error) if is_branching and (self._site, name) not in lists().plans.by_key else error
 
     def _trace(self) -> Pass:
         form, variables, trips = self._form, self._variables, self._header.trips
@@ -151,6 +155,9 @@ class Carrier:
         either = next(filter(_has_several_arrays, eithers(read)), None)
         if either is None:
             go = self._step(current_pass.counter)
+            for name in variables.live:
+                if plan := lists().plans.by_key.get((self._site, name)):
+                    loosen(variables, name, plan, self._region.scope)
             current_pass.end += (end := self._form.describe(variables.read()))
             return {**self._form.flatten(end), _GO: _value(go)}
         return self._from_position(0, either, current_pass)

@@ -31,7 +31,7 @@ from ixir.frontend.control.options import (
     rebuilt,
 )
 from ixir.frontend.dtypes import INT64, native
-from ixir.frontend.graph import Extent, Value, bounds, is_static
+from ixir.frontend.graph import Extent, Value, bound, bounds, is_static
 from ixir.frontend.primitives import Empty, cast, constant, literal, where
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
@@ -83,7 +83,7 @@ class Form:
             if isinstance(home := option.memory, Home):
                 self._samples[home.slot] = Value(home.shape, native(home.dtype))
                 for axis in home.ragged:
-                    self._samples[home.path, (home, axis)] = Value((), INT64, interval=(0, home.shape[axis]))
+                    self._samples[home.path, (home, axis)] = Value((), INT64, interval=(0, bound(home.shape[axis])))
             for k, start in enumerate(option.layout.starts):
                 if start is RUN_TIME:
                     self._samples[path, (option, "start", k)] = Value((), INT64)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
@@ -15,49 +14,24 @@ from ixir.frontend.control import items
 from ixir.frontend.control.branches import choose, truth
 from ixir.frontend.control.either import Either, distributed
 from ixir.frontend.control.items import TAGS, Block, Column, Kind
-from ixir.frontend.control.lists import Plan, Retrace, Room, Sized, lists, mirror
+from ixir.frontend.control.lists import Plan, Retrace, Sized, lists, mirror
 from ixir.frontend.control.loops import Jumps, Looping
 from ixir.frontend.control.regions import Variables
+from ixir.frontend.control.rooms import held_columns, require_room, reserved
 from ixir.frontend.control.shortcuts import as_index
 from ixir.frontend.dtypes import INT64
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Dim, Type, Value, capacity
+from ixir.frontend.graph import Dim, Type, Value
 from ixir.frontend.mirror.assembled import Assembled
 from ixir.frontend.primitives import Empty, apply, constant, dim_value
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import current, known
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_offset, is_integer
-from ixir.frontend.tracing.extents import CapacityExceeded, Span
+from ixir.frontend.tracing.extents import Span
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.standin import COMPARISONS, MARK, StandIn
-
-_ROW = 128  # an item counts against the capacity once for so many elements
-_MOST_FORESEEN = 1 << 22  # up to so many elements, a list has room for an item on each iteration from the start
-_GROWTH = 4  # a loop stops at the first item too many, so how much it would need is a guess
-
-
-def held_columns(plan: Plan) -> list[Column]:
-    held = [*dict.fromkeys(column for kind in plan.kinds for column in items.columns(kind))]
-    return held if held and len(plan.kinds) == 1 else [TAGS, *held]
-
-
-def _elements(plan: Plan) -> int:
-    return max(sum(capacity(column.shape) for column in held_columns(plan)), 1)
-
-
-def _weight(plan: Plan) -> int:
-    return max(_elements(plan) // _ROW, 1)
-
-
-def reserved(plan: Plan) -> Room:
-    """The lists of one statement share a capacity, which `jit` grows."""
-    rooms = lists().rooms
-    if plan not in rooms:
-        site, room = extents.next_capacity()
-        rooms[plan] = Room(site, max(room // _weight(plan), _GROWTH))
-    return rooms[plan]
 
 
 class GrowingList(Sized, Assembled):
@@ -148,22 +122,9 @@ class GrowingList(Sized, Assembled):
             lists().hold_container(item)
         return item
 
-    def _require_room(self, end: Value) -> None:
-        site, weight = reserved(self._plan).site, _weight(self._plan)
-        wish, iterations = _GROWTH * self._room * weight, math.prod(lists().trips)
-        assert end.interval is not None
-        if self._room < iterations <= _MOST_FORESEEN // _elements(self._plan):
-            current().capacities[site] = (iterations + self._room) * weight
-            raise Retrace
-        if (known(end) or end.interval[0]) > self._room:
-            current().capacities[site] = wish
-            raise Retrace
-        message = f"a list outgrows its capacity of {self._room}"
-        check(apply("less_equal", end, self._room), CapacityExceeded, message, *(constant(x) for x in (site, wish)))
-
     def append(self, item: Any, /) -> None:
         row = self._end.value
-        self._require_room(end := apply("add", row, 1))
+        require_room(self._plan, end := apply("add", row, 1))
         distributed(self._store, row, item, item is lists().newest)
         self._end.write(end)
 

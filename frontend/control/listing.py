@@ -15,9 +15,10 @@ from ixir.frontend.control.attempts import call_site
 from ixir.frontend.control.branches import truth
 from ixir.frontend.control.either import Either, distributed
 from ixir.frontend.control.folds import Each, run_each
-from ixir.frontend.control.growing import GrowingList, held_columns, reserved
+from ixir.frontend.control.growing import GrowingList
 from ixir.frontend.control.lists import Plan, change_of, lists, mirror
 from ixir.frontend.control.loops import NORMAL
+from ixir.frontend.control.rooms import held_columns, reserved
 from ixir.frontend.control.scalars import TRACED
 from ixir.frontend.control.sequences import Counted, counted
 from ixir.frontend.control.stacking import distribute_lists
@@ -77,7 +78,7 @@ def comprehension(iterable: Any, each: Each) -> Any:
 
     def now(item: Any) -> Any:
         if isinstance(item, Value) and not trace.can_specialise(item):
-            lists().plans.suspects[_COMPREHENSION] = [key]
+            lists().plans.suspects[change_of(_COMPREHENSION)] = [key]
             raise refusal(f"Python work that depends on data: {change_of(_COMPREHENSION)}", "Write it as a loop.")
         return trace.specialise(item) if isinstance(item, Value) else item
 

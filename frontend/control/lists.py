@@ -38,15 +38,19 @@ class Plan:
 
 @dataclass
 class Plans:
-    """What outlives a trace that starts again. A list's key is the statement that makes it, or the caller's path."""
+    """What outlives a trace that starts again.
+
+    A list's key is the statement that makes it, or the caller's path. A loop or a branch is a key if it must carry
+    what it assigns, and with a variable's name, if that array changes its length.
+    """
 
     by_key: dict[Hashable, Plan] = field(default_factory=dict)
-    # For the name by which a refusal may blame a body's change, all the lists that the body changed.
+    # By the words in which a refusal may tell of a change, the keys of all that changed with it.
     suspects: dict[str, list[Hashable]] = field(default_factory=dict)
 
     def adopt(self, error: TraceError) -> bool:
         """Let the lists grow that a refusal blames. False if that changes nothing."""
-        blamed = (key for name, keys in self.suspects.items() if change_of(name) in str(error) for key in keys)
+        blamed = (key for words, keys in self.suspects.items() if words in str(error) for key in keys)
         new = {key: Plan() for key in blamed if key not in self.by_key}
         self.by_key |= new
         return bool(new)
@@ -114,7 +118,9 @@ class Lists:
     def suspect(self, name: str, changed: Iterable[Any]) -> None:
         """`changed` are objects, and the paths of the caller's."""
         for item in changed:
-            self.plans.suspects.setdefault(name, []).extend([item] if isinstance(item, str) else self.keys_of(item))
+            self.plans.suspects.setdefault(change_of(name), []).extend(
+                [item] if isinstance(item, str) else self.keys_of(item)
+            )
 
     def needs_growth(self, items: list[Any]) -> TraceError:
         """The refusal of a use of a plain list that a growing one allows."""

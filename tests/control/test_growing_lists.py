@@ -1,4 +1,4 @@
-"""Lists whose lengths depend on data."""
+"""Lists and arrays whose lengths depend on data."""
 
 from collections import deque
 from types import SimpleNamespace
@@ -180,6 +180,22 @@ def of_two_statements(x):
     return np.sum(found), found[1:]
 
 
+def grown_array(x):
+    rows = np.zeros((0, 2))
+    for item in x:
+        if item > 0:
+            rows = np.vstack([rows, [item, 1]])
+    return rows
+
+
+def shrunk_arrays(x):
+    rest, order = x, np.arange(len(x))
+    while len(rest) and rest[0] < 5:
+        rest, order = rest[1:], np.delete(order, 0)
+    rest[:1] = 0
+    return rest, order
+
+
 def two_names(x):
     def note(target, item):
         target.append(item)
@@ -192,13 +208,13 @@ def two_names(x):
     return state.found, other
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        *(python_ints, mixed_types, promoted, pairs, monotonic_stack, breadth_first, by_levels),
-        *(trajectory, copies, walked, made_in_a_branch, joined, emptied, of_two_statements, two_names),
-    ],
-)
+PROGRAMS = [
+    python_ints, mixed_types, promoted, pairs, monotonic_stack, breadth_first, by_levels, trajectory, copies, walked,
+    made_in_a_branch, joined, emptied, of_two_statements, two_names, grown_array, shrunk_arrays,
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("function", PROGRAMS)
 def test_a_list_does_what_pythons_does(function, compiled_once):
     compiled_once(function, SETS, back_ends=["interpreter", "fused"])
 

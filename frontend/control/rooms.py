@@ -1,0 +1,56 @@
+"""How many items the buffers of a growing list have room for, and getting more."""
+
+from __future__ import annotations
+
+import math
+
+from ixir.frontend.control import items
+from ixir.frontend.control.items import TAGS, Column
+from ixir.frontend.control.lists import Plan, Retrace, Room, lists
+from ixir.frontend.graph import Value, capacity
+from ixir.frontend.primitives import apply, constant
+from ixir.frontend.tracing import extents
+from ixir.frontend.tracing.checks import check
+from ixir.frontend.tracing.context import current, known
+from ixir.frontend.tracing.extents import CapacityExceeded
+
+_ROW = 128  # an item counts against the capacity once for so many elements
+_MOST_FORESEEN = 1 << 22  # up to so many elements, a list has room for an item on each iteration from the start
+_GROWTH = 4  # a loop stops at the first item too many, so how much it would need is a guess
+
+
+def held_columns(plan: Plan) -> list[Column]:
+    held = [*dict.fromkeys(column for kind in plan.kinds for column in items.columns(kind))]
+    return held if held and len(plan.kinds) == 1 else [TAGS, *held]
+
+
+def _elements(plan: Plan) -> int:
+    return max(sum(capacity(column.shape) for column in held_columns(plan)), 1)
+
+
+def _weight(plan: Plan) -> int:
+    return max(_elements(plan) // _ROW, 1)
+
+
+def reserved(plan: Plan) -> Room:
+    """The lists of one statement share a capacity, which `jit` grows."""
+    rooms = lists().rooms
+    if plan not in rooms:
+        site, room = extents.next_capacity()
+        rooms[plan] = Room(site, max(room // _weight(plan), _GROWTH))
+    return rooms[plan]
+
+
+def require_room(plan: Plan, end: Value) -> None:
+    """Check that so many items fit. Where tracing can tell that more room is needed, it starts again with it."""
+    (site, room), weight = reserved(plan), _weight(plan)
+    wish, iterations = _GROWTH * room * weight, math.prod(lists().trips)
+    assert end.interval is not None
+    if room < iterations <= _MOST_FORESEEN // _elements(plan):
+        current().capacities[site] = (iterations + room) * weight
+        raise Retrace
+    if (known(end) or end.interval[0]) > room:
+        current().capacities[site] = wish
+        raise Retrace
+    message = f"a list outgrows its capacity of {room}"
+    check(apply("less_equal", end, room), CapacityExceeded, message, *(constant(x) for x in (site, wish)))
