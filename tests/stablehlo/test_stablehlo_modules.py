@@ -18,7 +18,7 @@ BIAS = np.arange(3, dtype=np.float32)
 
 def varied(x, i, scale):
     x[i, 1:] = np.tan(x[i, :2]) * scale
-    y = np.sort(x @ x.T)[:, :3].cumsum(0) + BIAS
+    y = np.sort(x @ x.T)[:, :3].cumsum(0) + np.append(BIAS[:1], x.diagonal(1))
     return y[y > 2], np.arcsinh(x[::-2])
 
 
@@ -45,9 +45,8 @@ def plain(attribute):
 
 
 def ixir_attributes(module):
-    found = (
-        (name, op.attributes) for op in every_operation(module.operation) for name in ("ixir.signature", "ixir.index")
-    )
+    names = "ixir.signature", "ixir.index", "ixir.fused"
+    found = ((name, op.attributes) for op in every_operation(module.operation) for name in names)
     return [plain(attributes[name]) for name, attributes in found if name in attributes]
 
 
