@@ -104,15 +104,24 @@ _watch = _Watch()
 
 @contextmanager
 def refusals_uncaught() -> Iterator[None]:
-    """Raise again a refusal that the user's code catches: its handler would not run without `jit`."""
+    """Ends with `raise_caught_refusal`."""
     outer, _watch.refusals = _watch.refusals, deque()
     try:
         yield
     finally:
-        raised, _watch.refusals = _watch.refusals, outer
-        for error in raised:
-            if error.__traceback__ and not is_library(error.__traceback__.tb_frame.f_globals.get("__name__")):
-                raise error
+        try:
+            raise_caught_refusal()
+        finally:
+            _watch.refusals = outer
+
+
+def raise_caught_refusal() -> None:
+    """Raise again a refusal that the user's code or native code has caught. Neither would do so without `jit`."""
+    for error in _watch.refusals:
+        last = error.__traceback__.tb_frame if error.__traceback__ else None
+        # Where `struct.pack` calls `__float__`, that is the last frame, and before Python 3.12 there is none.
+        if not last or last.f_code.co_name.startswith("__") or not is_library(last.f_globals.get("__name__")):
+            raise error from None
 
 
 def cite_user_line(error: BaseException) -> None:

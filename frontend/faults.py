@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.errors import TraceError, is_library, raised_at, refusal
+from ixir.frontend.errors import TraceError, is_library, raise_caught_refusal, raised_at, refusal
 from ixir.frontend.graph import bounds, capacity
 from ixir.frontend.mirror.libraries import is_immutable, original
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.registry import FUNCTIONS
-from ixir.frontend.tracing.standin import dispatch
+from ixir.frontend.tracing.standin import StandIn, dispatch
 
 # These work on graphs and on ixir's own records, and never on the user's objects as they come.
 _MACHINERY = tuple(
@@ -59,13 +59,15 @@ def raise_if_fault(error: BaseException | None) -> None:
 
 def refuse_if_about_a_stand_in(error: Exception, *, is_doubt_enough: bool = False) -> None:
     """Code that knows nothing of tracing may reject an object that it would have taken without `jit`."""
+    raise_caught_refusal()
     if not isinstance(error, TypeError):
         return
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     is_foreign = is_library(_module(frame)) and _module(frame).partition(".")[0] not in ("ixir", "numpy")
     is_named = _STAND_INS.search(str(error)) and not _MISUSE.search(str(error))
     is_suspect = is_foreign or re.search(r"\b(Number|Either)\b", str(error))
-    if is_named or (is_suspect and is_doubt_enough):
+    has_judged_one = is_foreign and any(isinstance(item, StandIn) for item in frame.f_locals.values())
+    if is_named or has_judged_one or (is_suspect and is_doubt_enough):
         construct = f"a call that needs a Python number or a real array, and not a traced one ({error})"
         raise refusal(construct, "Use NumPy's function, or call it outside.", raised_at(error)) from None
 

@@ -1,8 +1,11 @@
 """Errors and refusals name the user's line, and lose nothing."""
 
+import itertools
 import random
+import struct
 import threading
 import time
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -175,6 +178,10 @@ REFUSED = {
     "function that outlives": lambda x: lambda: x,
     "outlives the call": lambda x: x.flat,
     "dtype": lambda x: x.astype(object),
+    "Python float": lambda x: struct.pack("d", x[0, 0]),
+    "depends on an array's data": lambda x: [*itertools.islice(x, x.argmin())],
+    "Rational": lambda x: Fraction(x.argmax(), 3).numerator,
+    "diagonal 0.5": lambda x: np.triu(x, 0.5),
     "Python integer": lambda x: hex(x[0, 0].astype(int)),
 }
 
@@ -189,6 +196,14 @@ def test_a_refusal_names_the_construct_and_comes_before_any_write(construct):
     with pytest.raises(ix.TraceError, match=rf"(?s){construct}.*test_errors\.py:\d+"):
         ix.jit(function)(x)
     assert_same(x, X)
+
+
+def test_a_loop_unrolls_where_native_code_hides_that_it_needs_the_counter():
+    def function(x):
+        for i in range(6):
+            x[0] += len([*itertools.islice("abcd", i)])
+
+    check(function, X)
 
 
 @pytest.mark.parametrize(
