@@ -14,7 +14,7 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.convert import as_array, as_axis
+from ixir.frontend.tracing.convert import as_array, as_axis, not_bool
 from ixir.frontend.tracing.extents import Offset, Span
 from ixir.frontend.tracing.order import Order
 
@@ -77,7 +77,7 @@ def along(a: Any, axis: Any) -> tuple[Array, int]:
     array = as_array(a)
     if axis is None or not array.ndim:
         array = flattened(array)
-    return array, as_axis(0 if axis is None else axis, array.ndim)
+    return array, as_axis(0 if axis is None else not_bool(axis), array.ndim)
 
 
 def stretched(array: Array, shape: Shape) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ixir.frontend.builder import emit
 from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, native
 from ixir.frontend.graph import Dim, Shape, capacity
-from ixir.frontend.numpy.axes import require
+from ixir.frontend.numpy.axes import blank, require, require_shape
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.indexing import fitted
 from ixir.frontend.numpy.outputs import require_cast
@@ -18,7 +19,7 @@ from ixir.frontend.primitives import Empty, apply, broadcast, cast, dim_value, i
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.convert import as_array, as_dim, as_offset, as_shape, element
+from ixir.frontend.tracing.convert import as_array, as_dim, as_offset, as_shape, element, not_bool
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.numbers import kind_of, number
 from ixir.frontend.tracing.order import Order, is_contiguous
@@ -77,7 +78,7 @@ def _filled(shape: Shape, fill: Any, dtype: Any, order: Order) -> Array:
 
 @implements(np.full, creates=True)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Array:
-    dims = as_shape(shape)
+    dims = as_shape(not_bool(shape))
     dtype = as_array(fill_value).dtype if dtype is None else dtype
     return _filled(dims, fill_value, dtype, memory_order(order, len(dims)))
 
@@ -87,7 +88,7 @@ def full_like(
     a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
 ) -> Array:
     like = as_array(a)
-    dims = like.dims if shape is None else as_shape(shape)
+    dims = like.dims if shape is None else as_shape(not_bool(shape))
     array = _filled(dims, fill_value, like.dtype if dtype is None else dtype, memory_order(order, len(dims), like))
     array.cell.gathered = like.cell.gathered and order == "K"
     return array
@@ -216,6 +217,18 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
 @implements(np.asfortranarray, creates=True)
 def asfortranarray(a: Any, dtype: Any = None) -> Array:
     return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@implements(np.fromiter, creates=True)
+def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Array:
+    wanted = operator.index(count)
+    items = [*islice(iter, wanted if wanted >= 0 else None)]
+    if len(items) < wanted:
+        raise ValueError(f"iterator too short: Expected {wanted} but iterator had only {len(items)} items.")
+    kind = np.dtype(dtype)
+    result = blank((len(items), *kind.shape), kind.base) if not items else as_array(items, kind.base)
+    require_shape(result.dims[1:], kind.shape, "setting an array element with a sequence.")
+    return result
 
 
 @implements(np.copy)

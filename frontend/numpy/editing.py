@@ -70,7 +70,7 @@ def _interleaved(array: Array, axis: int, places: Any, values: Any) -> Array:
 
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
-    array, axis = along(arr, axis)
+    array, axis = along(arr, None if axis is None else operator.index(axis))
     dim = array.dims[axis]
     if isinstance(obj, slice):
         start, stop = (None if end is None else as_offset(end) for end in (obj.start, obj.stop))

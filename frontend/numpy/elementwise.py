@@ -139,7 +139,10 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: An
 
 @implements(np.array_equal)
 def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
-    x, y = as_array(a1), as_array(a2)
+    try:
+        x, y = as_array(a1), as_array(a2)
+    except ValueError:  # a ragged list equals nothing
+        return False
     same: Any = x.ndim == y.ndim
     for first, second in zip(x.shape, y.shape):
         same &= first == second

@@ -23,7 +23,7 @@ from ixir.frontend.numpy.views import broadcast_arrays
 from ixir.frontend.primitives import apply, broadcast, constant, iota, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.convert import as_array, as_dim, as_shape
+from ixir.frontend.tracing.convert import as_array, as_dim, as_shape, not_bool
 from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.registry import implements
 
@@ -63,7 +63,7 @@ def logspace(
 
 @implements(np.indices, creates=True)
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
-    shape = as_shape(tuple(dimensions))
+    shape = as_shape(not_bool(tuple(dimensions)))
     if sparse:
         return tuple(as_array(line(dim, axis, len(shape)), np.dtype(dtype)) for axis, dim in enumerate(shape))
     whole = (len(shape), *shape)

@@ -20,7 +20,7 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import known
-from ixir.frontend.tracing.convert import as_array, as_dim, as_offset
+from ixir.frontend.tracing.convert import as_array, as_dim, as_offset, not_bool
 from ixir.frontend.tracing.numbers import kind_of, length, number
 from ixir.frontend.tracing.registry import implements
 
@@ -40,7 +40,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
         require_shape(weights.dims, bins.dims, "The weights and list don't have the same length.")
     # Of no elements, NumPy gives integers even with weights.
     weights = None if weights is None or bins.dims == (0,) else as_array(weights, FLOAT64)
-    return _tally(bins, weights, _bin_count(bins, as_dim(minlength)))
+    return _tally(bins, weights, _bin_count(bins, as_dim(not_bool(minlength))))
 
 
 def _bin_count(bins: Array, least: Dim) -> Dim:

@@ -28,7 +28,7 @@ from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.primitives import broadcast, cast, dim_value, reshape
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.convert import as_array, as_axis
+from ixir.frontend.tracing.convert import as_array, as_axis, not_bool
 from ixir.frontend.tracing.order import Order, iteration_order
 from ixir.frontend.tracing.registry import implements
 
@@ -75,7 +75,7 @@ def concatenate(
     operands = [_rows_joined(arrays, axis)] if _is_stacked(arrays) else [*map(as_operand, _pieces(arrays))]
     kind = as_output(out).dtype if out is not None else promoted(*operands) if dtype is None else np.dtype(dtype)
     pieces = [item if isinstance(item, Array) else as_array(as_array(item), kind) for item in operands]
-    if axis is None:
+    if not_bool(axis) is None:
         pieces, axis = [*map(flattened, pieces)], 0
     first = pieces[0]
     if not first.ndim:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ixir.frontend.errors import refusal
 from ixir.frontend.graph import Shape, Value
 from ixir.frontend.numpy.axes import as_ndarray, cycled, flattened, line, part, require_shape, total_length
 from ixir.frontend.numpy.creation import fixed_if_possible, memory_order
@@ -18,7 +19,7 @@ from ixir.frontend.numpy.selection import put_flat
 from ixir.frontend.primitives import apply, broadcast, constant, dim_value, iota, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, as_offset, is_integer
+from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, as_offset, as_shape, is_integer, not_bool
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.registry import implements
 
@@ -106,9 +107,18 @@ def _triangle_shape(rows: Any, columns: Any) -> Shape:
     return tuple(as_dim(np.maximum(size if is_integer(size) else math.ceil(size), 0)) for size in sizes)
 
 
+def _edge(k: Any) -> Offset:
+    """The diagonal that bounds a triangle. NumPy takes a float, such as `n / 2`."""
+    if is_integer(k) or as_array(k).dtype.kind != "f":
+        return as_offset(k)
+    if not float(k).is_integer():
+        raise refusal(f"a triangle that ends on the diagonal {float(k)}", "Give `k` as a whole number.")
+    return int(k)
+
+
 @implements(np.eye, creates=True)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C") -> Array:
-    shape = as_dim(N), as_dim(N if M is None else M)
+    shape = as_shape(not_bool((N, N if M is None else M)))
     return as_array(Array.of(_band("equal", shape, as_offset(k)), memory_order(order, 2)), np.dtype(dtype))
 
 
@@ -117,26 +127,26 @@ implements(np.identity, creates=True)(lambda n, dtype=None: eye(n, dtype=dtype))
 
 @implements(np.tri, creates=True)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
-    return as_array(Array.of(_band("less_equal", _triangle_shape(N, M), as_offset(k))), np.dtype(dtype))
+    return as_array(Array.of(_band("less_equal", _triangle_shape(N, M), _edge(k))), np.dtype(dtype))
 
 
 def _triangle(comparison: str, m: Any, k: Any = 0) -> Any:
     array = as_ndarray(m)
     if not array.ndim:
         raise TypeError("a triangle needs an array with axes")
-    mask = Array.of(_band(comparison, (array.dims * 2)[-2:], as_offset(k)))
+    mask = Array.of(_band(comparison, (array.dims * 2)[-2:], _edge(k)))
     return np.where(mask, array, array.dtype.type(0))
 
 
 def _triangle_indices(comparison: str, n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
-    return nonzero(Array.of(_band(comparison, _triangle_shape(n, m), as_offset(fixed_if_possible(k)))))
+    return nonzero(Array.of(_band(comparison, _triangle_shape(n, m), _edge(fixed_if_possible(k)))))
 
 
 def _triangle_indices_from(comparison: str, arr: Any, k: Any = 0) -> tuple[Array, ...]:
     array = as_array(arr)
     if array.ndim != 2:
         raise ValueError("input array must be 2-d")
-    return nonzero(Array.of(_band(comparison, array.dims, as_offset(fixed_if_possible(k)))))
+    return nonzero(Array.of(_band(comparison, array.dims, _edge(fixed_if_possible(k)))))
 
 
 for _side, _comparison in (("tril", "less_equal"), ("triu", "greater_equal")):

@@ -22,13 +22,13 @@ from ixir.frontend.primitives.reduction import REORDERABLE, identity
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import known
-from ixir.frontend.tracing.convert import as_array, as_axes, is_integer
+from ixir.frontend.tracing.convert import as_array, as_axes, is_integer, not_bool
 from ixir.frontend.tracing.order import iteration_order
 from ixir.frontend.tracing.registry import implements
 
 
 def reduced_axes(array: Array, axis: Any) -> tuple[int, ...]:
-    if axis is None or (not array.ndim and is_integer(axis) and operator.index(axis) in (0, -1)):
+    if not_bool(axis) is None or (not array.ndim and is_integer(axis) and operator.index(axis) in (0, -1)):
         return tuple(range(array.ndim))
     return tuple(sorted(as_axes(axis if isinstance(axis, tuple) else operator.index(axis), array.ndim)))
 

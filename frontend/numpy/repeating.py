@@ -24,7 +24,7 @@ from ixir.frontend.numpy.selection import as_indices
 from ixir.frontend.primitives import apply, broadcast, constant, dim_value, iota, reshape, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, as_offset, as_shape, is_integer
+from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, as_offset, as_shape, is_integer, not_bool
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.numbers import kind_of, to_integer
 from ixir.frontend.tracing.registry import implements
@@ -109,7 +109,7 @@ def tile(A: Any, reps: Any) -> Array:
 
 @implements(np.resize)
 def resize(a: Any, new_shape: Any) -> Array:
-    array, shape = as_array(a), as_shape(new_shape)
+    array, shape = as_array(a), as_shape(not_bool(new_shape))
     zero = constant(0, array.native_dtype)
     if not capacity(array.dims):
         return array.copied(broadcast(zero, shape))

@@ -16,7 +16,7 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.convert import as_array, as_axes, as_axis, as_dim, as_offset, as_sequence, as_shape
+from ixir.frontend.tracing.convert import as_array, as_axes, as_axis, as_dim, as_offset, as_sequence, as_shape, not_bool
 from ixir.frontend.tracing.lens import Lens
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.order import dense_strides
@@ -29,7 +29,7 @@ def transpose(a: Any, axes: Any = None) -> Array:
     array = as_array(a)
     if axes is not None and len(as_sequence(axes)) != array.ndim:
         raise ValueError("axes don't match array")
-    perm = range(array.ndim)[::-1] if axes is None else as_axes(axes, array.ndim)
+    perm = range(array.ndim)[::-1] if axes is None else as_axes(not_bool(axes), array.ndim)
     return array.viewed(array.layout.transposed(perm))
 
 
@@ -62,7 +62,7 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     array, order = as_array(a), order or "C"
     if order.upper() == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
-    if shape is None:
+    if not_bool(shape) is None:
         shape = array.shape
     if memory_order(order, 2 if order.upper() != "A" else array.ndim, array)[:1] not in ((), (0,)):
         return transpose(reshape(transpose(array), as_sequence(shape)[::-1], copy=copy))
@@ -152,7 +152,7 @@ def squeeze(a: Any, axis: Any = None) -> Array:
     elif not array.ndim and not isinstance(axis, tuple) and axis in (0, -1):
         axes = []
     else:
-        axes = sorted(as_axes(axis, array.ndim))
+        axes = sorted(as_axes(not_bool(axis), array.ndim))
     if not axes:
         return array
     layout = array.layout
@@ -164,7 +164,7 @@ def squeeze(a: Any, axis: Any = None) -> Array:
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
-    view = broadcast_view(as_array(array), as_shape(shape))
+    view = broadcast_view(as_array(array), as_shape(not_bool(shape)))
     view.writeable = False
     return view
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import partial
 from typing import Any
 
@@ -44,7 +45,7 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stab
 
 def _partitioned(sorter: Any, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Any:
     """A sorted array is partitioned at every position."""
-    array, place = along(a, axis)
+    array, place = along(a, None if axis is None else operator.index(axis))
     cuts, size = as_array(kth), array.shape[place]
     if cuts.dtype.kind not in "iu":
         raise (ValueError if cuts.dtype == BOOL else TypeError)("Partition index must be integer")
@@ -62,6 +63,9 @@ def lexsort(keys: Any, axis: Any = -1) -> Array:
     if not len(keys):
         raise TypeError("need sequence of keys with len > 0 in lexsort")
     first, *others = map(as_array, keys)
+    axis = operator.index(axis)
+    if not first.ndim and not any(key.ndim for key in others):
+        return argsort(first, axis)[0]
     order = argsort(first, axis)
     for key in others:
         require_shape(key.dims, first.dims, "all keys need to be the same shape")

@@ -92,7 +92,7 @@ implements(np.std, method="std")(lambda *args, **kwargs: root(var(*args, **kwarg
 @implements(np.average)
 def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = False) -> Any:
     array = as_array(a)
-    axes = averaged_axes(array, axis)
+    axes = averaged_axes(array, None if axis is None else as_axes(axis, array.ndim))
     if weights is None:
         result = mean(array, axes, keepdims=keepdims)
         scale = _element_count(array, axes, keepdims, True).astype(result.dtype)

@@ -198,6 +198,13 @@ def as_sequence(item: Any) -> list[Any]:
     return [item] if is_integer(item) or kind_of(item) else list(item)
 
 
+def not_bool(item: Any) -> Any:
+    """An axis or a shape for one of NumPy's native functions, which take no bool for an integer."""
+    if any(kind_of(part) is bool for part in (item if isinstance(item, list | tuple) else [item])):
+        raise TypeError("an integer is required, not a bool")
+    return item
+
+
 def as_shape(item: Any) -> Shape:
     return tuple(map(as_dim, as_sequence(item)))
 
