@@ -22,10 +22,11 @@ def _operators(*names: str) -> set[Any]:
     return {getattr(operator, f"__{name}__") for name in names}
 
 
+_IN_PLACE = _operators(*(f"i{name}" for name in BINARY_OPERATORS))
 # These convert both operands to their common dtype.
 _PROMOTING = {
     *BINARY_OPERATORS.values(), *COMPARISONS.values(), np.minimum, np.maximum,
-    *_operators(*BINARY_OPERATORS, *COMPARISONS, *(f"i{name}" for name in BINARY_OPERATORS)),
+    *_operators(*BINARY_OPERATORS, *COMPARISONS), *_IN_PLACE,
 } - {operator.pow, operator.ipow}  # fmt: skip
 # These only read their arguments, and give no view of them.
 _REDUCTIONS = ("sum", "prod", "mean", "min", "max", "any", "all", "argmin", "argmax", "dot", "copy")
@@ -33,15 +34,21 @@ _READING = {
     *_operators(*BINARY_OPERATORS, *COMPARISONS, *UNARY_OPERATORS, "matmul"),
     *map(Method, _REDUCTIONS), *(getattr(np, name) for name in _REDUCTIONS), np.where, np.linalg.norm,
 }  # fmt: skip
+# These begin by making an array of their first argument.
+_CONVERTING = {
+    *(getattr(np, name) for name in _REDUCTIONS), np.var, np.std, np.median, np.cumsum, np.cumprod, np.diff, np.sort,
+    np.argsort, np.unique, np.count_nonzero, np.linalg.norm,
+}  # fmt: skip
 
 
 def simplified(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """The arguments, with as few `Either`s as the function allows."""
     function = function.args[0] if isinstance(function, partial) and function.args else function
-    if function in (np.array, np.asarray) and len(args) == 1 and type(args[0]) in (list, tuple):
-        return (_of_one_dtype(args[0], kwargs.get("dtype")),)
+    if function in (np.array, np.asarray) and args and type(args[0]) in (list, tuple):
+        return (_of_one_dtype(args[0], args[1] if len(args) > 1 else kwargs.get("dtype")), *args[1:])
     if not isinstance(function, Hashable) or "out" in kwargs:
         return args
+    args = _with_lists_converted(function, args)
     if function in (operator.getitem, operator.setitem):
         array, key, *new = args
         if new and isinstance(new[0], Either):
@@ -58,6 +65,27 @@ def simplified(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
         if isinstance(b, Either) and isinstance(a, Array | np.generic):
             return a, _promoted(b, a.dtype)
     return args
+
+
+def _with_lists_converted(function: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The arguments, with an array for each list of mixed scalars that NumPy would turn into one."""
+    if function in (operator.getitem, operator.setitem) and _has_axes(array := args[0]):
+        key = tuple(map(_converted, args[1])) if type(args[1]) is tuple else _converted(args[1])
+        return (array, key, *(_converted(new, array.dtype) for new in args[2:]))
+    is_arithmetic = function in _PROMOTING and any(map(_has_axes, args))
+    count = function.nin if isinstance(function, np.ufunc) else 2 if is_arithmetic else int(function in _CONVERTING)
+    # `items += x` extends the list.
+    kept = int(function in _IN_PLACE)
+    return (*args[:kept], *map(_converted, args[kept:count]), *args[max(kept, count) :])
+
+
+def _has_axes(item: Any) -> bool:
+    return isinstance(item, Array) and item.ndim > 0
+
+
+def _converted(item: Any, dtype: Any = None) -> Any:
+    scalars = _of_one_dtype(item, dtype) if type(item) is list else item
+    return item if scalars is item else distributed(partial(dispatch, np.asarray), scalars)
 
 
 def _read(either: Either) -> Any:

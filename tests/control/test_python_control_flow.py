@@ -439,6 +439,15 @@ def an_array_of_scalars_whose_types_depend_on_data(x, n):
 
 
 @case
+def such_scalars_wherever_numpy_takes_a_list(x, n):
+    items = [max(x[k] - n, 0) for k in (0, 1, 2, 3, 4, 5, 6, 7, 8, 9)]
+    places = [max(x[k:].argmin(), 1) for k in (0, 1, 2, 3, 4, 5, 6, 7, 8, 9)]
+    results = np.sort(items), np.array(items, np.float32), x[places], items * x
+    x[:] = items
+    return results
+
+
+@case
 def buffers_in_a_list(x, n):
     buffers = [x, np.zeros(10)]
     for i in range(n):
