@@ -5,6 +5,7 @@ import gc
 import multiprocessing
 import os
 import platform
+import time
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -31,6 +32,9 @@ RIVALS = ("JAX", "torch.compile", "torch eager")
 _TOLERANCE = {"ixir": 1e-4}
 _PEER_TOLERANCE = 2e-3
 _CHUNK = 1 << 16
+_TURN = 0.08  # seconds
+_PAUSE = 0.03  # for the threads of the system before to stop spinning
+_loaded = {}
 
 
 class Timing(NamedTuple):
@@ -78,10 +82,13 @@ def _program(system, name, args):
     return import_module(f"peers.in_{PACKAGES[system]}").Program(name, args)
 
 
-def measure(system, name, folder, count, with_memory, with_cold=False):
-    """Time a workload on the arguments in a folder. NumPy goes first, and leaves what the others must match."""
+def load(system, name, folder, count):
+    """Make a workload this process's own, on the arguments in a folder, and give the seconds of its first call.
+
+    NumPy goes first, and leaves what the others must match.
+    """
     files = [folder / f"argument{position}.npy" for position in range(count)]
-    program = _program(system, name, [np.load(file) for file in files])
+    program = _loaded[system] = _program(system, name, [np.load(file) for file in files])
     result, first = timed(program)
     outputs = {"result": result, **dict(enumerate(program.args))}
     for key, output in outputs.items():
@@ -91,10 +98,18 @@ def measure(system, name, folder, count, with_memory, with_cold=False):
                 np.save(file, output)
         elif file.exists() and not _agree(np.asarray(output), np.load(file, "r"), system):
             raise AssertionError(f"{system} and NumPy disagree on {name}")
-    del result, outputs, output
-    median = first if system == "NumPy" and first > 1 else median_time(program)
-    cold = cold_time(program) if with_cold else None
-    return Timing(first, median, _extra_bytes(system, program) if with_memory else None, cold)
+    return first
+
+
+def take_turn(system):
+    time.sleep(_PAUSE)
+    return median_time(_loaded[system], _TURN)
+
+
+def unload(system, with_memory, with_cold):
+    """The last two fields of a `Timing`."""
+    program = _loaded.pop(system)
+    return _extra_bytes(system, program) if with_memory else None, cold_time(program) if with_cold else None
 
 
 def release_memory():

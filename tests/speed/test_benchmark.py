@@ -22,7 +22,7 @@ def test_a_wrong_result_stops_it(tmp_path):
         np.save(tmp_path / f"argument{position}.npy", np.ones(9, np.float32))
     np.save(tmp_path / "expected_0.npy", np.ones(9, np.float32))
     with pytest.raises(AssertionError, match="disagree on masked_update"):
-        systems.measure("ixir", "masked_update", tmp_path, 2, False)
+        systems.load("ixir", "masked_update", tmp_path, 2)
 
 
 def test_publishing_replaces_one_region(tmp_path):
