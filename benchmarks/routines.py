@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import partial
 
 import numpy as np
 from timing import keep_memory_mapped, median_time, milliseconds, publish, ratio, table
@@ -32,6 +33,7 @@ CASES = [
     ("argsort", "float64", (1_000_000,)),
     ("argsort", "float32", (10_000, 100)),
 ]
+_TURNS = 7
 _BLAS_SPINS = 0.15  # seconds for which NumPy's BLAS threads keep their cores after a call
 
 
@@ -40,14 +42,15 @@ def measure(name, dtype, *shapes):
     scale = 2**40 if dtype == "int64" else 1
     args = [(rng.standard_normal(shape) * scale).astype(dtype) for shape in shapes]
     function, compiled = ROUTINES[name], ix.jit(ROUTINES[name])
-    got = compiled(*args)
-    ours = median_time(lambda: compiled(*args), 0.2)
-    expected = function(*args)
+    got, expected = compiled(*args), function(*args)
     if name == "argsort":  # NumPy's default leaves the order of ties open
         got, expected = (np.take_along_axis(args[0], order, -1) for order in (got, expected))
     np.testing.assert_allclose(got, expected, atol=1e-2 if "@" in name else 0)
-    theirs = median_time(lambda: function(*args), 0.2)
-    time.sleep(_BLAS_SPINS * ("@" in name))
+    turns = []
+    for _ in range(_TURNS):
+        time.sleep(_BLAS_SPINS * ("@" in name))
+        turns.append([median_time(partial(each, *args), 0.08) for each in (compiled, function)])
+    ours, theirs = np.median(turns, axis=0)
     return milliseconds(theirs), milliseconds(ours), ratio(ours / theirs)
 
 
