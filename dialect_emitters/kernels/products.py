@@ -115,7 +115,7 @@ def _pays_for_a_vector(store: Store, matrix: Expr, inner: Var, columns: Var) -> 
     found = _matrix(matrix, inner, columns)
     if found is None or not inner.is_static or not any(isinstance(node.op, Dot) for node in store.nodes):
         return False
-    return columns.bound >= (32 if found.transposed else 256) and inner.bound >= max(16, _SMALL_MATRIX // columns.bound)
+    return columns.bound >= (8 if found.transposed else 256) and inner.bound >= max(16, _SMALL_MATRIX // columns.bound)
 
 
 def _matrix(item: Expr, down: Var, across: Var) -> Matrix | None:

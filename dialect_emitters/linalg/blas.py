@@ -26,6 +26,7 @@ _SIDE = 512  # each tile packs its operands again, so only larger ones are halve
 _LINE = 2048
 _ENOUGH_TILES = 64
 _LANES = 16
+_DOTS = 4  # that `gemv` takes in one pass over its vector
 
 
 class Tiles(NamedTuple):
@@ -37,11 +38,12 @@ class Tiles(NamedTuple):
         sides, count = [product.rows.bound, product.columns.bound], math.prod(loop.bound for loop in product.loops)
         # Long lines matter more to a vector's product than many tasks do.
         widest = _LINE if sides[0] == 1 and not product.b.transposed else _SIDE
+        unit = _DOTS if sides[0] == 1 and product.b.transposed else _LANES
         while count < _ENOUGH_TILES and math.prod(sides) * product.inner.bound >= _worth_sharing(product):
-            if max(sides) < 2 * _LANES or (count > 1 and max(sides) <= widest):
+            if max(sides) < 2 * unit or (count > 1 and max(sides) <= widest):
                 break
             longer = sides.index(max(sides))
-            sides[longer], count = -(-sides[longer] // (2 * _LANES)) * _LANES, 2 * count
+            sides[longer], count = -(-sides[longer] // (2 * unit)) * unit, 2 * count
         return Tiles(*sides)
 
     def grid(self, product: Product) -> list[Expr]:

@@ -68,6 +68,11 @@ def test_vectors(product, dtype):
     assert "BLAS" in agrees(product, whole(515, 700, dtype=dtype))
 
 
+@pytest.mark.parametrize("rows", [8, 13, 31])
+def test_a_few_long_rows_by_a_vector(rows):
+    assert "BLAS" in agrees(lambda a: a @ a[0], whole(rows, 20_000))
+
+
 def test_in_place():
     def square(a):
         a @= a
