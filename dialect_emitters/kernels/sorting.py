@@ -13,28 +13,69 @@ from ixir.dialect_emitters.kernels.steps import Branch, Compress, SortRows, Step
 from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType, limits
 
 GRAIN = 64  # rows are padded to a multiple of this, or to a smaller power of two, for sorting networks
-_FEW_FLOATS = 4096  # below this, sorting positions costs less than compiling the repair of zeros' signs
+_FEW_FLOATS = 256  # below this, sorting positions costs less than compiling the repair of zeros' signs
+_LONG_ROW = 32  # from here, sorting costs more than the passes around it
 
 
 def sort_steps(copy: Store, along: Var, positions: bool) -> list[Step]:
     """What `copy` stores, but sorted along its innermost loop; or the positions that would sort it."""
-    item = copy.value
-    is_keyed = not positions and (item.dtype.kind in "biu" or (item.dtype.kind == "f" and copy.size >= _FEW_FLOATS))
-    position = apply("cast", along, dtype=INT32 if along.bound < 2**31 else INT64)
-    words = [_key(item)] if is_keyed else _packed([*sort_keys(item), position])
+    item, rows = copy.value, _Rows(copy, along)
+    if not positions and (item.dtype.kind in "biu" or (item.dtype.kind == "f" and copy.size >= _FEW_FLOATS)):
+        steps, key = rows.sorted([_key(item)])
+        steps.append(rows.result(_from_key(key, item.dtype)))
+        return steps + _zeros_in_order(copy) if item.dtype.kind == "f" else steps
+    keys = sort_keys(item)
+    if positions and [key.dtype for key in keys] == [INT64] and rows.suit_two_passes:
+        return _by_halves(rows, keys[0])
+    steps, found = rows.ordered(keys)
+    return [*steps, rows.result(found if positions else rows.at(found, item))]
 
-    grain = min(GRAIN, 1 << (along.bound - 1).bit_length())
-    rows, pitch, outer = copy.size // along.bound, 2 * grain * -(-along.bound // grain), copy.loops[:-1]
-    offset = plus(scaled(ravel(outer, [Const(loop.bound) for loop in outer]), pitch), along)
-    keys = tuple(Buffer(word.dtype, rows * pitch, reason="the keys of a sort") for word in words)
-    steps: list[Step] = [Store(copy.loops, copy.nodes, key, offset, word) for key, word in zip(keys, words)]
-    steps.append(SortRows((), copy.nodes[:1], keys, rows, pitch, along.length, along.bound))
 
-    last = Load(keys[-1], offset)
-    found = apply("cast", apply("cast", last, dtype=position.dtype), dtype=INT64)
-    result = _from_key(last, item.dtype) if is_keyed else found if positions else Substitution({along: found})(item)
-    steps.append(Store(copy.loops, copy.nodes[:1], copy.buffer, copy.offset, result))
-    return steps + _zeros_in_order(copy) if is_keyed and item.dtype.kind == "f" else steps
+class _Rows:
+    """The lines that a sort works on. Expressions are in the loops of `copy`."""
+
+    def __init__(self, copy: Store, along: Var) -> None:
+        self.copy, self._along = copy, along
+        self._position = apply("cast", along, dtype=INT32 if along.bound < 2**31 else INT64)
+        self.suit_two_passes = along.bound >= _LONG_ROW and self._position.dtype == INT32
+
+    def at(self, position: Expr, expr: Expr) -> Expr:
+        return Substitution({self._along: position})(expr)
+
+    def result(self, value: Expr) -> Store:
+        return Store(self.copy.loops, self.copy.nodes[:1], self.copy.buffer, self.copy.offset, value)
+
+    def sorted(self, words: Sequence[Expr]) -> tuple[list[Step], Expr]:
+        """Steps that sort records, and the last word of each afterwards."""
+        copy, along = self.copy, self._along
+        grain = min(GRAIN, 1 << (along.bound - 1).bit_length())
+        rows, pitch, outer = copy.size // along.bound, 2 * grain * -(-along.bound // grain), copy.loops[:-1]
+        offset = plus(scaled(ravel(outer, [Const(loop.bound) for loop in outer]), pitch), along)
+        keys = tuple(Buffer(word.dtype, rows * pitch, reason="the keys of a sort") for word in words)
+        stores = (Store(copy.loops, copy.nodes, key, offset, word) for key, word in zip(keys, words))
+        sort = SortRows((), copy.nodes[:1], keys, rows, pitch, along.length, along.bound)
+        return [*stores, sort], Load(keys[-1], offset)
+
+    def ordered(self, keys: Sequence[Expr]) -> tuple[list[Step], Expr]:
+        """Steps that sort by some keys and then by position, and where each record came from."""
+        steps, last = self.sorted(_packed([*keys, self._position]))
+        return steps, apply("cast", apply("cast", last, dtype=self._position.dtype), dtype=INT64)
+
+
+def _by_halves(rows: _Rows, key: Expr) -> list[Step]:
+    """The positions that sort a wide key: by its low half, and then by its high half if that tells any apart.
+
+    A half and a position fit one word, and two sorts of such records take half the time of one with two words.
+    """
+    loops, nodes, low = rows.copy.loops, rows.copy.nodes, apply("cast", key, dtype=INT32)
+    is_wide = Buffer(BOOL, 1, reason="whether a sort's keys need their high halves")
+    any_wide = fold("logical_or", loops, apply("not_equal", key, apply("cast", low, dtype=INT64)))
+    # Beneath a high half, the low one has no sign.
+    sign = apply("where", Load(is_wide, ZERO), Const(limits(INT32)[0], INT32), Const(0, INT32))
+    first, by_low = rows.ordered([apply("bitwise_xor", low, sign)])
+    second, by_high = rows.ordered([apply("cast", apply("right_shift", rows.at(by_low, key), Const(32)), dtype=INT32)])
+    ending = Branch(nodes[0], is_wide, [*second, rows.result(rows.at(by_high, by_low))], [rows.result(by_low)])
+    return [Store((), nodes, is_wide, ZERO, any_wide), *first, ending]
 
 
 def sort_keys(item: Expr) -> list[Expr]:

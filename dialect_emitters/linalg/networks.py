@@ -14,11 +14,11 @@ from ixir.dialect_emitters.linalg.structured import for_loop, if_else
 from ixir.dialect_emitters.mlir import Handle, ir
 from ixir.frontend.dtypes import BOOL, INT64, limits
 
-SHARED_SORT = 1 << 14  # records below which threads cost more than they save
+SHARED_SORT = 1 << 12  # records below which threads cost more than they save
 
 _BLOCK_BYTES = 128  # two blocks of records fill half of AVX2's registers
 _CACHED_RUN = 1 << 15  # records that one task sorts on its own
-_SHARED_RUN = 1 << 13  # a longer row is split, so that threads can share it
+_SHARED_RUN = 1 << 10  # a longer row is split, so that threads can share it
 _EQUAL, _LESS = 0, 2  # arith.cmpi's predicates
 
 Block = list[Handle]  # consecutive records, as a vector for each of their words

@@ -60,6 +60,21 @@ def test_run_time_lengths():
     check(lambda x, keep: both(x[:, keep]), awkward((3, 90), "float64"), rng.random(90) < 0.5)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda-sim"])
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "float64"])
+def test_wide_keys_that_differ_in_either_half(dtype, device):
+    def ranks(x, count):
+        return np.argsort(x, kind="stable"), np.argsort(x[:, : count[0]], kind="stable")
+
+    compiled, edges = ix.jit(ranks, device=device), [0, 1, -1, 2**31 - 1, -(2**31)]
+    for highs in ([0], [0, 1], edges):
+        halves = rng.choice(highs, (3, 200)), rng.choice([*edges, *range(20)], (3, 200))
+        x = ((halves[0] << 32) + halves[1]).view(dtype)
+        for count in np.array([[0], [150]]):
+            assert all(map(np.array_equal, compiled(x, count), ranks(x, count)))
+    assert compiled.cache_info().misses == 1
+
+
 def test_another_axis_of_a_computed_array():
     check(lambda x: np.sort(x[::-1] * 2, axis=0, kind="stable") + 1, awkward((70, 70), "float64"))
 
@@ -71,4 +86,9 @@ def test_in_a_loop():
             out[i] = np.sort(x[: i + 1])[i // 2]
         return out
 
+    def ranks(x):
+        for i in range(len(x)):
+            x[i] = np.argsort(x[i] - x[i - 1], kind="stable") << i * 7
+
     check(medians, awkward(150, "int32"))
+    check(ranks, rng.integers(-9, 9, (8, 40)))
