@@ -65,7 +65,7 @@ def lexsort(keys: Any, axis: Any = -1) -> Array:
     first, *others = map(as_array, keys)
     axis = operator.index(axis)
     if not first.ndim and not any(key.ndim for key in others):
-        return argsort(first, axis)[0]
+        return Array.result(reshape(argsort(first, axis).value, ()))
     order = argsort(first, axis)
     for key in others:
         require_shape(key.dims, first.dims, "all keys need to be the same shape")
