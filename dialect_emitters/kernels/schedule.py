@@ -14,6 +14,7 @@ from ixir.dialect_emitters.kernels.expr import Expr, Row, RowItem, find
 from ixir.dialect_emitters.kernels.loops import merged, undivided
 from ixir.dialect_emitters.kernels.products import as_product
 from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Move, Plan, Step, Store, bodies
+from ixir.dialect_emitters.kernels.strips import in_strips
 from ixir.dialect_emitters.kernels.tiles import batched, streamed, tabulated, tiled
 from ixir.dialect_emitters.kernels.watching import watched
 
@@ -41,7 +42,7 @@ def _kernels(store: Store, in_loop: bool) -> Iterator[Kernel]:
         return
     stages = (stage for part in reductions.running_across_rows(store) for stage in reductions.privatised(part))
     for part in (part for stage in stages for part in reductions.split(stage, in_loop)):
-        shaped = reductions.blocked_sums(batched(tabulated(tiled(reductions.across_rows(part)))))
+        shaped = reductions.blocked_sums(batched(tabulated(in_strips(tiled(reductions.across_rows(part))))))
         yield shaped if in_loop else streamed(shaped)
 
 

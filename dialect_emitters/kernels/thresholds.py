@@ -15,6 +15,7 @@ OWNER_BLOCK = 2048  # updates that a thread sifts for its own at a time
 SHORTEST_OWNED_ROW = 16
 SCATTER_BATCH = 256  # single elements whose positions are computed at a time
 WATCHED = 4096  # indices from which a pass of their own costs more than a test in the gather
+SHORT_ROW = 32  # rows up to this long may go through each step in strips, of at most its square
 PRIVATE_TABLES = 8  # copies of a small table of integers that threads add to
 
 # In bytes.

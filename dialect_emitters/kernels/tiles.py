@@ -95,10 +95,10 @@ def _crosses(load: Load, near: Var, inner: Var) -> bool:
 def _staged(load: Load, near: Var, inner: Var) -> Expr:
     """A load from a copy of its square. The copy reads along memory, and its rows do not compete for a cache set."""
     line = max(CACHE_LINE // load.dtype.itemsize, 1)
-    return _through_tile(load, (inner, near), ((-(-near.bound // line) | 1) * line, 1))
+    return through_tile(load, (inner, near), ((-(-near.bound // line) | 1) * line, 1))
 
 
-def _through_tile(expr: Expr, loops: Loops, strides: Sequence[int], offset: Expr | None = None) -> Expr:
+def through_tile(expr: Expr, loops: Loops, strides: Sequence[int], offset: Expr | None = None) -> Expr:
     own = tuple(Var(loop.length, loop.bound) for loop in loops)
     tile = Tile(own, tuple(strides), Substitution(dict(zip(loops, own)))(expr))
     return RowItem(tile, offset or linear(zip(loops, strides)))
@@ -116,7 +116,7 @@ def tabulated(store: Store) -> Store:
         is_gathered = not isinstance(term, Var | Load) and find(Load, [term]) and not find(Nest, [term])
         fits = 4 * inner.bound * len(terms) <= thresholds.STACK // 4 and intervals.within(term.range, limits(INT32))
         if is_gathered and fits:
-            place = _through_tile(apply("cast", term, dtype=INT32), (inner,), (1,))
+            place = through_tile(apply("cast", term, dtype=INT32), (inner,), (1,))
             tables[term] = apply("cast", place, dtype=term.dtype)
     return store.substituted(Substitution(tables)) if tables else store
 
@@ -131,8 +131,8 @@ def batched(store: Store) -> Store:
         return store  # threads that own rows need to see which row an offset is in
     batch, within, position = strip_mined(inner, thresholds.SCATTER_BATCH)
     offset, value = map(Substitution({inner: position}), store.exprs)
-    offset = apply("cast", _through_tile(apply("cast", offset, dtype=INT32), (within,), (1,)), dtype=INT64)
-    value = _through_tile(value, (within,), (1,)) if within in value.free and not isinstance(value, Load) else value
+    offset = apply("cast", through_tile(apply("cast", offset, dtype=INT32), (within,), (1,)), dtype=INT64)
+    value = through_tile(value, (within,), (1,)) if within in value.free and not isinstance(value, Load) else value
     loops, ordered = (replaced(each, inner, batch, within) for each in (store.loops, store.ordered))
     return replace(store, loops=loops, offset=offset, value=value, ordered=ordered)
 

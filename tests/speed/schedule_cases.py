@@ -19,6 +19,7 @@ LOWERED = {
     "OWNER_BLOCK": 13,
     "SCATTER_BATCH": 9,
     "WATCHED": 2,
+    "SHORT_ROW": 11,
     "PRIVATE_TABLES": 3,
     "COLUMN_STRIP": 160,
     "TILE_EDGE": 48,
