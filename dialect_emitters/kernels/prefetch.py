@@ -60,6 +60,8 @@ def prefetches(store: Store) -> dict[Var, list[Load]]:
             if access.buffer.bytes < thresholds.UNCACHED or not (jump := _jump(each, access, shared)):
                 continue
             row, run = jump
+            if run < CACHE_LINE and access.buffer.bytes < 4 * thresholds.UNCACHED:
+                continue  # the processor overlaps such short waits by itself
             carrier = _carrier(each, row, passes) if row in shared else each
             if offset := _ahead(each, access, row, run, carrier):
                 terms, first = terms_of(offset)
