@@ -78,7 +78,7 @@ def test_gathered_rows_are_prefetched():
     assert "memref.prefetch" in ix.trace(gather, *args).mlir("linalg", fuse=True)
     check(gather, *args, **FUSED)
     for rows, is_prefetched in ((100_000, False), (500_000, True)):
-        program = ix.trace(gather, ix.Spec((rows, 3), np.float32), ix.Spec((rows,), np.int64))
+        program = ix.trace(gather, ix.Spec((rows, 3), np.float32), ix.Spec((60_000,), np.int64))
         assert ("memref.prefetch" in program.mlir("linalg", fuse=True)) == is_prefetched
 
 
