@@ -15,6 +15,7 @@ from ixir.frontend.numpy.axes import (
     flattened,
     gather,
     line,
+    part,
     replaced,
     require,
     require_shape,
@@ -62,9 +63,11 @@ def _interleaved(array: Array, axis: int, places: Any, values: Any) -> Array:
         raise ValueError("index array argument obj to insert must be one dimensional or scalar")
     size = total_length((array.dims[axis], places.dims[0]))
     result = blank(replaced(array.dims, axis, size), array.dtype, c_or_f_order(array))
-    order, old, whole = places.argsort(), line(array.dims[axis]), [slice(None)] * axis
-    result[(*whole, places + order.argsort())] = values
-    result[(*whole, old + places[order].searchsorted(old, "right"))] = array
+    whole, dim = [slice(None)] * axis, array.dims[axis]
+    arrivals = Array.of(broadcast(constant(0, INT64), (total_length((dim, 1)),)))
+    np.add.at(arrivals, places, 1)
+    result[(*whole, places + places.argsort().argsort())] = values
+    result[(*whole, line(dim) + part(arrivals, 0, 0, dim).cumsum())] = array
     return result
 
 
