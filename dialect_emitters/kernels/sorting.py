@@ -14,6 +14,7 @@ from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType, li
 
 GRAIN = 64  # rows are padded to a multiple of this, or to a smaller power of two, for sorting networks
 _FEW_FLOATS = 256  # below this, sorting positions costs less than compiling the repair of zeros' signs
+_MANY_INTEGERS = 1 << 15  # from here, a second sort for narrow keys is worth compiling
 _LONG_ROW = 32  # from here, sorting costs more than the passes around it
 
 
@@ -21,9 +22,7 @@ def sort_steps(copy: Store, along: Var, positions: bool) -> list[Step]:
     """What `copy` stores, but sorted along its innermost loop; or the positions that would sort it."""
     item, rows = copy.value, _Rows(copy, along)
     if not positions and (item.dtype.kind in "biu" or (item.dtype.kind == "f" and copy.size >= _FEW_FLOATS)):
-        steps, key = rows.sorted([_key(item)])
-        steps.append(rows.result(_from_key(key, item.dtype)))
-        return steps + _zeros_in_order(copy) if item.dtype.kind == "f" else steps
+        return _by_keys(rows, item)
     keys = sort_keys(item)
     if positions and [key.dtype for key in keys] == [INT64] and rows.suit_two_passes:
         return _by_halves(rows, keys[0])
@@ -62,20 +61,38 @@ class _Rows:
         return steps, apply("cast", apply("cast", last, dtype=self._position.dtype), dtype=INT64)
 
 
+def _by_keys(rows: _Rows, item: Expr) -> list[Step]:
+    """The sorted elements, from keys that stand for them one to one."""
+    steps, key = rows.sorted([_key(item)])
+    steps.append(rows.result(_from_key(key, item.dtype)))
+    if item.dtype.kind == "f":
+        return steps + _zeros_in_order(rows.copy)
+    if item.dtype != INT64 or rows.copy.size < _MANY_INTEGERS:
+        return steps
+    survey = _survey(rows, item)
+    narrow, key = rows.sorted([apply("cast", item, dtype=INT32)])
+    return [survey, Branch(survey.nodes[0], survey.buffer, steps, [*narrow, rows.result(_from_key(key, INT64))])]
+
+
+def _survey(rows: _Rows, key: Expr) -> Store:
+    """Finds whether any key needs more than 32 bits. Few labels, counts or positions do."""
+    is_wide = apply("not_equal", key, apply("cast", apply("cast", key, dtype=INT32), dtype=INT64))
+    flag = Buffer(BOOL, 1, reason="whether a sort's keys need their high halves")
+    return Store((), rows.copy.nodes, flag, ZERO, fold("logical_or", rows.copy.loops, is_wide))
+
+
 def _by_halves(rows: _Rows, key: Expr) -> list[Step]:
     """The positions that sort a wide key: by its low half, and then by its high half if that tells any apart.
 
     A half and a position fit one word, and two sorts of such records take half the time of one with two words.
     """
-    loops, nodes, low = rows.copy.loops, rows.copy.nodes, apply("cast", key, dtype=INT32)
-    is_wide = Buffer(BOOL, 1, reason="whether a sort's keys need their high halves")
-    any_wide = fold("logical_or", loops, apply("not_equal", key, apply("cast", low, dtype=INT64)))
+    survey, low = _survey(rows, key), apply("cast", key, dtype=INT32)
     # Beneath a high half, the low one has no sign.
-    sign = apply("where", Load(is_wide, ZERO), Const(limits(INT32)[0], INT32), Const(0, INT32))
+    sign = apply("where", Load(survey.buffer, ZERO), Const(limits(INT32)[0], INT32), Const(0, INT32))
     first, by_low = rows.ordered([apply("bitwise_xor", low, sign)])
     second, by_high = rows.ordered([apply("cast", apply("right_shift", rows.at(by_low, key), Const(32)), dtype=INT32)])
-    ending = Branch(nodes[0], is_wide, [*second, rows.result(rows.at(by_high, by_low))], [rows.result(by_low)])
-    return [Store((), nodes, is_wide, ZERO, any_wide), *first, ending]
+    wide = [*second, rows.result(rows.at(by_high, by_low))]
+    return [survey, *first, Branch(survey.nodes[0], survey.buffer, wide, [rows.result(by_low)])]
 
 
 def sort_keys(item: Expr) -> list[Expr]:

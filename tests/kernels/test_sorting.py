@@ -75,6 +75,13 @@ def test_wide_keys_that_differ_in_either_half(dtype, device):
     assert compiled.cache_info().misses == 1
 
 
+def test_many_integers_that_may_fit_32_bits():
+    compiled, x = ix.jit(lambda x: np.sort(x)), rng.integers(-(2**31), 2**31, (2, 20_000))
+    for x[1, -1] in (2**31 - 1, -(2**31), 2**31, -(2**31) - 1):
+        assert np.array_equal(compiled(x), np.sort(x))
+    assert compiled.cache_info().misses == 1
+
+
 def test_another_axis_of_a_computed_array():
     check(lambda x: np.sort(x[::-1] * 2, axis=0, kind="stable") + 1, awkward((70, 70), "float64"))
 
