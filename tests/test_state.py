@@ -333,3 +333,39 @@ def test_other_threads_see_nothing_of_a_trace():
     thread.join()
     assert seen == [np.ndarray, np.ndarray, np.ndarray, 0, 2.0]
     assert model.step == 1
+
+
+class Stencil(enum.Enum):
+    SMOOTH = (2, [0.25, 0.75])
+
+    def __init__(self, width, taps):
+        self.width, self.last = width, np.zeros(2)
+
+    @property
+    def taps(self):
+        return np.array(self.value[1]) * SCALE
+
+
+def test_what_an_enum_holds_is_not_stale(monkeypatch):
+    def apply(stencil, x):
+        before = stencil.last.copy()
+        if stencil is Stencil.SMOOTH and stencil.name == "SMOOTH":
+            stencil.last[:] = x[: stencil.width] * stencil.taps
+        return before
+
+    compiled, held = ix.jit(apply), Stencil.SMOOTH.last
+    for scale in (2.0, 3.0, 4.0):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        Stencil.SMOOTH.value[1].reverse()
+        before = held.copy()
+        assert_same(compiled(Stencil.SMOOTH, X), before)
+        assert_same(held, X[:2] * Stencil.SMOOTH.taps)
+
+
+def test_a_change_of_an_enum_is_refused():
+    def widen():
+        Stencil.SMOOTH.width += 1
+
+    with pytest.raises(ix.TraceError, match="`width` on an enum's member"):
+        ix.jit(widen)()
+    assert Stencil.SMOOTH.width == 2

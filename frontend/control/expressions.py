@@ -71,8 +71,10 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         self.generic_visit(node)
-        is_class = node.attr == "__class__" and isinstance(node.ctx, ast.Load)
-        return expression("ix.class_of(A)", node, A=node.value) if is_class else node
+        if node.attr == "__class__" and isinstance(node.ctx, ast.Load):
+            return expression("ix.class_of(A)", node, A=node.value)
+        node.value = expression("ix.holder(A)", node.value, A=node.value)
+        return node
 
     def visit_Name(self, node: ast.Name) -> Any:
         if node.id in self._unsure and isinstance(node.ctx, ast.Load):

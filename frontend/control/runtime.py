@@ -29,6 +29,7 @@ from ixir.frontend.control.subscripts import assignable, lookup, stepped
 from ixir.frontend.errors import is_library, refusal
 from ixir.frontend.faults import raise_if_fault
 from ixir.frontend.mirror.libraries import class_of, library_twin, original
+from ixir.frontend.mirror.members import holder
 from ixir.frontend.primitives import apply, cast
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
@@ -37,8 +38,8 @@ from ixir.frontend.tracing.numbers import Number
 
 # The rest of what it calls.
 __all__ = [
-    "ABSENT", "as_item", "assignable", "class_of", "comprehension", "field", "fold", "is_instance", "is_mapping",
-    "is_sequence", "listed", "lookup", "other_entries", "stepped",
+    "ABSENT", "as_item", "assignable", "class_of", "comprehension", "field", "fold", "holder", "is_instance",
+    "is_mapping", "is_sequence", "listed", "lookup", "other_entries", "stepped",
 ]  # fmt: skip
 
 
