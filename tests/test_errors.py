@@ -6,6 +6,7 @@ import struct
 import threading
 import time
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from harness import BACK_ENDS, assert_same, check
 import ixir as ix
 
 X = np.arange(12.0).reshape(3, 4)
+HERE = Path(__file__)
 
 
 def float_mask(x):
@@ -171,6 +173,7 @@ REFUSED = {
     "time.time": lambda x: x + time.time(),
     "COUNTER": lambda x: x + next(COUNTER),
     "open": lambda x: open(__file__),  # noqa: SIM115
+    "Path.exists": lambda x: x + HERE.exists(),
     "np.load": lambda x: np.load("weights.npy"),
     "np.linalg.svd": swallows,
     "try": handles_a_run_time_error,

@@ -6,6 +6,8 @@ import copy
 import dataclasses
 import enum
 import functools
+import logging
+import sys
 import threading
 import types
 
@@ -366,6 +368,50 @@ def test_a_change_of_an_enum_is_refused():
     def widen():
         Stencil.SMOOTH.width += 1
 
-    with pytest.raises(ix.TraceError, match="`width` on an enum's member"):
+    with pytest.raises(ix.TraceError, match="a change of `width`"):
         ix.jit(widen)()
     assert Stencil.SMOOTH.width == 2
+
+
+class Gain(float):
+    @property
+    def scaled(self):
+        return self * SCALE
+
+
+def test_objects_without_twins_are_not_stale(monkeypatch):
+    gain, table, log = Gain(3), np.zeros(2, [("rate", "f8")]), logging.getLogger(f"{__name__}.quiet")
+    record, model = table[0], Model()
+    models = frozenset([model, "other"])
+
+    readers = [
+        lambda x: x * gain.scaled,
+        lambda x: x * getattr(Stencil.SMOOTH, "taps")[0],  # noqa: B009
+        lambda x: x * record["rate"],
+        lambda x: x * sum(one.step for one in models if one != "other"),
+        lambda x: x * log.isEnabledFor(25),
+        lambda x: x * len(sys.argv),
+        lambda x: x * sys.modules[__name__].SCALE,
+        lambda x: x * eval("SCALE"),
+    ]
+    compiled = [*map(ix.jit, readers)]
+    for step in (1, 2, 3):
+        monkeypatch.setitem(globals(), "SCALE", float(step))
+        monkeypatch.setattr(sys, "argv", ["x"] * step)
+        table["rate"] = model.step = step
+        log.setLevel(10 * step)
+        for jitted, plain in zip(compiled, readers):
+            assert_same(jitted(X), plain(X))
+
+
+def test_an_enum_that_the_function_defines():
+    def weighted(x):
+        class Side(enum.Enum):
+            LEFT = 2
+
+            def __init__(self, weight):
+                self.weighted = x * weight
+
+        return Side.LEFT.weighted
+
+    assert_same(ix.jit(weighted)(X), X * 2)

@@ -6,6 +6,7 @@ import builtins
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from enum import EnumType
 from functools import _lru_cache_wrapper, partial, reduce
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType
 from typing import Any
@@ -29,7 +30,7 @@ from ixir.frontend.control.subscripts import assignable, lookup, stepped
 from ixir.frontend.errors import is_library, refusal
 from ixir.frontend.faults import raise_if_fault
 from ixir.frontend.mirror.libraries import class_of, library_twin, original
-from ixir.frontend.mirror.members import holder
+from ixir.frontend.mirror.untwinned import attribute, holder
 from ixir.frontend.primitives import apply, cast
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
@@ -179,6 +180,8 @@ def callee(function: Any) -> Any:
     if kind is BuiltinFunctionType or kind is type:
         if function.__name__ == "extend" and type(getattr(function, "__self__", None)) is list:
             return partial(extend, function.__self__)
+        if function is getattr:
+            return attribute
         if function in TRACED:
             return TRACED[function]
         # `x.dtype.type` is NumPy's own class, and not its twin.
@@ -189,6 +192,8 @@ def callee(function: Any) -> Any:
         return partial(to_list, function.args[1])
     if kind is _lru_cache_wrapper and current().regions:
         return function.__wrapped__  # a cache would let a value out of its region
+    if isinstance(kind, EnumType) and _is_untraced(call := vars(kind).get("__call__")):
+        return MethodType(current().mirror(call), function)
     if _is_untraced(function):
         return current().mirror(function)
     if kind is FunctionType and current().distribute and function.__globals__["__name__"].startswith("ixir.frontend."):

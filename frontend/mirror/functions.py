@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from types import CellType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ixir.frontend.control import runtime
@@ -48,6 +48,12 @@ def _build_class(body: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
         with suppress(KeyError):
             body.__globals__[name]
     return builtins.__build_class__(body, *args, **kwargs)
+
+
+def _evaluates_text(code: CodeType) -> bool:
+    """Such text looks its globals up as a class's body does, and may name any of them."""
+    names = {"eval", "exec"}.intersection(code.co_names)
+    return bool(names) and any(op.opname == "LOAD_GLOBAL" and op.argval in names for op in dis.get_instructions(code))
 
 
 class Functions:
@@ -90,6 +96,8 @@ class Functions:
         closure = tuple(cells[code.co_freevars.index(name)][0] for name in runs.co_freevars)
         twin = FunctionType(runs, self._namespace(namespace), real.__name__, None, closure)
         mirror.remember(source, twin)
+        if _evaluates_text(code):
+            self._namespace(namespace).whole()
         for cell, place in cells:
             if place is not None:
                 self._fill(cell, place)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
+import logging
 import types
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -117,8 +118,14 @@ class Mirror:
             return self.inputs.array(source)
         if isinstance(real, np.ndarray | DeviceArray):
             return self._array(source)
+        if isinstance(real, logging.Logger):
+            level = self.guards.reach(source, _level, source.path)
+            self.guards.require_equal(level, self.real(level))
         if is_immutable(real):
-            self.guards.require_equal(source, real)
+            # A record is a view of its array.
+            self.guards.require_equal(source, real.copy() if isinstance(real, np.void) else real)
+            if type(real) is frozenset and (own := {x for x in real if not is_library(type(x).__module__)}):
+                return (real - own).union(map(self.fixed, own))
             if not is_library(type(real).__module__) and not isinstance(real, enum.Enum):
                 # An instance of the user's subclass of `float` or `str` may have attributes.
                 self.guards.require_equal(self.guards.reach(source, _attributes, source.path), _attributes(real))
@@ -187,6 +194,10 @@ class Mirror:
         if not isinstance(twin, Forbidden):
             self.guards.require_identical(source)
         return twin
+
+
+def _level(logger: Any) -> int | None:
+    return logger.getEffectiveLevel() if isinstance(logger, logging.Logger) else None
 
 
 def _attributes(item: Any) -> list[tuple[str, Any]]:

@@ -1,0 +1,79 @@
+"""The attributes of objects that have no twin, because they must stay what `is` and NumPy find, such as an enum."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import sys
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path, PurePath
+from types import ModuleType
+from typing import Any
+
+from ixir.frontend.errors import is_library, refusal
+from ixir.frontend.tracing.context import current
+
+_CONSTANTS = (enum.Enum, enum.EnumType, int, float, complex, str, bytes, frozenset, PurePath)
+
+
+def holder(item: Any) -> Any:
+    """What rewritten code asks for an attribute of the item."""
+    kind = type(item)
+    if kind is ModuleType and not is_library(item.__name__):  # from `sys.modules`
+        return current().mirror(item)
+    is_users = issubclass(kind, _CONSTANTS) and not is_library((item if kind is enum.EnumType else kind).__module__)
+    return _Attributes(item) if is_users or issubclass(kind, Path) or item is sys else item
+
+
+def attribute(item: Any, name: str, /, *default: Any) -> Any:
+    return getattr(holder(item), name, *default)
+
+
+def _is_shared(item: Any) -> bool:
+    """Whether the item is `sys`, or of an enum that is older than the call."""
+    host, family = current().host, item if isinstance(item, type) else type(item)
+    if host is None or not isinstance(family, enum.EnumType):
+        return host is not None and item is sys
+    return any(seen is family or type(seen) is family for seen in host.guards.objects)
+
+
+def _may_change(item: Any, name: str) -> bool:
+    """Whether an attribute is data, which each call must read again."""
+    if not _is_shared(item):
+        return False
+    if isinstance(item, enum.EnumType):
+        return name in vars(item) and not name.startswith("_") and not hasattr(vars(item)[name], "__get__")
+    if isinstance(item, enum.Enum):
+        return name == "value" or name in vars(item)
+    return name == "argv"
+
+
+class _Attributes:
+    def __init__(self, item: Any) -> None:
+        object.__setattr__(self, "item", item)
+
+    def __getattribute__(self, name: str) -> Any:
+        item, host = object.__getattribute__(self, "item"), current().host
+        if isinstance(item, Path) and hasattr(Path, name) and not hasattr(PurePath, name):
+            raise refusal(f"Path.{name}, which uses the file system", "Do that outside the jitted function.")
+        found = None if isinstance(item, type) else inspect.getattr_static(item, name, None)
+        getter = found.func if isinstance(found, cached_property) else getattr(found, "fget", None)
+        if getter and not is_library(getter.__module__):
+            return current().mirror(getter)(item)
+        if host is None or not _may_change(item, name):
+            return getattr(item, name)
+        path = getattr(item, "__name__", None) or f"{type(item).__name__}.{item.name}"
+        return host.reach(host.guards.constant(item, path), attrgetter(name), f"{path}.{name}")
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        setattr(_changeable(object.__getattribute__(self, "item"), name), name, new)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(_changeable(object.__getattribute__(self, "item"), name), name)
+
+
+def _changeable(item: Any, name: str) -> Any:
+    if _is_shared(item):
+        raise refusal(f"a change of `{name}` on {item!r}", "Keep that state on an ordinary object.")
+    return item
