@@ -2,7 +2,8 @@
 
 import os
 
-from harness import assert_like_numpy
+import numpy as np
+from harness import assert_like_numpy, check
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from random_programs import Generator, ViewGenerator
@@ -25,3 +26,12 @@ def _draw(rng):
 @given(st.randoms(use_true_random=True).map(_draw))
 def test_random_programs_agree_with_numpy(program):
     assert_program_agrees(program)
+
+
+def test_a_stepped_window_of_one_element_beside_a_dropped_axis():
+    def bump(x, mask, row, start):
+        rows = x[mask, ::2]
+        rows[row, start::2] += 3
+        return rows
+
+    check(bump, np.arange(16).reshape(4, 2, 2), np.ones((4, 2), bool), np.int32(-4), np.int32(-1))

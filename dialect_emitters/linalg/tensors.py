@@ -165,6 +165,8 @@ class _Tensors(Evaluator):
         scatters = schema.lists or schema.drops or schema.point_shape(keys) or op.mode != "set"
         if scatters or any(step < 0 for step in steps.values()):
             return None
+        if new.ndim < x.ndim and 1 in new.shape and any(step > 1 for step in steps.values()):
+            return None  # upstream tells by their strides which axes of length 1 are dropped, and forgets the steps
         starts = selected(schema, x.shape, keys, [Const(0)] * new.ndim)
         sizes = dict(zip(schema.kept_axes(x.ndim), bounds(new.shape)))
         dynamic = [self.index(start) for start in starts if not isinstance(start, Const)]
