@@ -19,6 +19,7 @@ from ixir.dialect_emitters.kernels.algebra import (
 )
 from ixir.dialect_emitters.kernels.expr import Apply, Const, Expr, Load, Nest, Sum, Var, find, walk
 from ixir.frontend.primitives.elementwise import COSTLY_UFUNCS
+from ixir.frontend.tracing.order import Strides, dense_strides
 
 Loops = tuple[Var, ...]
 
@@ -47,6 +48,11 @@ def _inner_work(nest: Nest) -> int:
     own = set(nest.loops)
     inside = walk([nest.body], lambda expr: not isinstance(expr, Nest) and not own.isdisjoint(expr.free))
     return 1 + sum(work([e]) if isinstance(e, Nest) else operations(e) for e in inside if not own.isdisjoint(e.free))
+
+
+def strides_of(loops: Loops) -> Strides:
+    """Those of a dense array that the loops walk in order."""
+    return dense_strides(tuple(loop.bound for loop in loops))
 
 
 def offsets_in(exprs: Iterable[Expr]) -> list[Expr]:

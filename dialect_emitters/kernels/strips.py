@@ -12,7 +12,7 @@ from dataclasses import replace
 from ixir.dialect_emitters.kernels import thresholds
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, scaled
 from ixir.dialect_emitters.kernels.expr import Apply, Expr, Fold, Nest, Row, RowItem, Tile, Var, find, walk
-from ixir.dialect_emitters.kernels.loops import Loops, replaced, strip_mined, work
+from ixir.dialect_emitters.kernels.loops import Loops, replaced, strides_of, strip_mined, work
 from ixir.dialect_emitters.kernels.steps import Store
 from ixir.dialect_emitters.kernels.tiles import through_tile
 
@@ -23,6 +23,8 @@ _ENOUGH_LANES = 16
 
 def in_strips(store: Store) -> Store:
     nests = find(Nest, store.exprs)
+    if not any(map(_is_short, [*store.loops, *(loop for nest in nests for loop in nest.loops)])):
+        return store
     if any(isinstance(nest, Tile) or (isinstance(nest, Row) and isinstance(nest.body, Fold)) for nest in nests):
         return store  # its loops have been arranged already
     if store.size * work(store.exprs) < thresholds.PARALLEL_WORK:
@@ -61,7 +63,7 @@ def _stripped(loops: Loops, exprs: Sequence[Expr]) -> tuple[Loops, list[Expr]] |
         if within not in expr.free or not _is_step(expr):
             return expr
         own = (within, *sorted(expr.free & inner, key=lambda loop: loop.serial))
-        return _on_a_line(expr, own) if isinstance(expr, Apply) else through_tile(expr, own, _strides(own))
+        return _on_a_line(expr, own) if isinstance(expr, Apply) else through_tile(expr, own, strides_of(own))
 
     placed = map(Substitution({row: position}), exprs)
     return replaced(loops, row, strip, within), [*map(Substitution(rule=staged), placed)]
@@ -83,13 +85,9 @@ def _lacks_lanes(step: Expr, row: Var, width: int) -> bool:
     return step.loops[-1].bound < _ENOUGH_LANES and any(row in fold.free for fold in find(Fold, [step.body]))
 
 
-def _strides(loops: Loops) -> list[int]:
-    return [math.prod(loop.bound for loop in loops[place + 1 :]) for place in range(len(loops))]
-
-
 def _on_a_line(call: Apply, loops: Loops) -> Expr:
     """A function of operands that are stored densely, in one loop over all of them."""
-    strides = _strides(loops)
+    strides = strides_of(loops)
     line = Var(scaled(loops[0].length, strides[0]), loops[0].bound * strides[0])
     operands = (x if x.free.isdisjoint(loops) else through_tile(x, loops, strides, line) for x in call.children)
     return RowItem(Row(line, apply(call.function, *operands, dtype=call.dtype)), linear(zip(loops, strides)))

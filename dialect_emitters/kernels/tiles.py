@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from ixir.dialect_emitters.kernels import thresholds
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, stride, terms_of
 from ixir.dialect_emitters.kernels.expr import Expr, Fold, Load, Nest, Row, RowItem, Tile, Var, find
-from ixir.dialect_emitters.kernels.loops import CACHE_LINE, Loops, offsets_in, replaced, strip_mined
+from ixir.dialect_emitters.kernels.loops import CACHE_LINE, Loops, offsets_in, replaced, strides_of, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
 from ixir.frontend import intervals
 from ixir.frontend.dtypes import INT32, INT64, limits
@@ -144,9 +144,8 @@ def streamed(store: Store) -> Store:
         return store
     if buffer.bytes < thresholds.STREAMED or store.size != buffer.size or buffer.dtype.kind == "c":
         return store
-    steps = [stride(store.offset, loop) for loop in store.loops]
-    strides = [math.prod(inner.bound for inner in store.loops[place:]) for place in range(1, len(store.loops) + 1)]
-    if steps != strides or not all(loop.is_static for loop in store.loops):
+    steps = tuple(stride(store.offset, loop) for loop in store.loops)
+    if steps != strides_of(store.loops) or not all(loop.is_static for loop in store.loops):
         return store
     # Only runs of whole lines gain. Gathering shorter ones in a tile first costs more than it saves.
     run = store.loops[-1].bound * buffer.dtype.itemsize
