@@ -15,7 +15,6 @@ from ixir.frontend.numpy.axes import (
     flattened,
     gather,
     line,
-    part,
     replaced,
     require,
     require_shape,
@@ -23,6 +22,7 @@ from ixir.frontend.numpy.axes import (
 )
 from ixir.frontend.numpy.creation import c_or_f_order
 from ixir.frontend.numpy.joining import concatenate
+from ixir.frontend.numpy.repeating import passed
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis
 from ixir.frontend.numpy.splitting import array_split
 from ixir.frontend.primitives import apply, broadcast, constant, dim_value
@@ -64,10 +64,8 @@ def _interleaved(array: Array, axis: int, places: Any, values: Any) -> Array:
     size = total_length((array.dims[axis], places.dims[0]))
     result = blank(replaced(array.dims, axis, size), array.dtype, c_or_f_order(array))
     whole, dim = [slice(None)] * axis, array.dims[axis]
-    arrivals = Array.of(broadcast(constant(0, INT64), (total_length((dim, 1)),)))
-    np.add.at(arrivals, places, 1)
     result[(*whole, places + places.argsort().argsort())] = values
-    result[(*whole, line(dim) + part(arrivals, 0, 0, dim).cumsum())] = array
+    result[(*whole, line(dim) + passed(places, dim))] = array
     return result
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.dtypes import INT64
-from ixir.frontend.graph import Shape, Value, capacity
+from ixir.frontend.graph import Dim, Shape, Value, capacity
 from ixir.frontend.numpy.axes import (
     along,
     as_ndarray,
@@ -93,9 +93,14 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     counts = as_array(Array.of(broadcast(counts.value, (array.dims[axis],))), INT64)
     # An element's source is the number of runs that have ended before it.
     total = as_dim(counts.sum())
-    ended: Any = Array.of(broadcast(constant(0, INT64), (total_length((total, 1)),)))
-    np.add.at(ended, counts.cumsum(), 1)
-    return array.copied(gather(array, axis, part(ended, 0, 0, total).cumsum().value))
+    return array.copied(gather(array, axis, passed(counts.cumsum(), total).value))
+
+
+def passed(places: Any, dim: Dim) -> Any:
+    """For each position of an axis, how many of the places lie at it or before. A place may be the axis's end."""
+    arrivals: Any = Array.of(broadcast(constant(0, INT64), (total_length((dim, 1)),)))
+    np.add.at(arrivals, places, 1)
+    return part(arrivals, 0, 0, dim).cumsum()
 
 
 @implements(np.tile)
