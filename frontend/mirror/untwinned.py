@@ -40,10 +40,9 @@ def _is_shared(item: Any) -> bool:
 
 def _may_change(item: Any, name: str) -> bool:
     """Whether an attribute is data, which each call must read again."""
-    if not _is_shared(item):
-        return False
     if isinstance(item, enum.EnumType):
-        return name in vars(item) and not name.startswith("_") and not hasattr(vars(item)[name], "__get__")
+        is_data = name in vars(item) and not name.startswith("_") and not hasattr(vars(item)[name], "__get__")
+        return is_data and name not in item.__members__  # Python lets nobody rebind a member
     if isinstance(item, enum.Enum):
         return name == "value" or name in vars(item)
     return name == "argv"
@@ -61,7 +60,7 @@ class _Attributes:
         getter = found.func if isinstance(found, cached_property) else getattr(found, "fget", None)
         if getter and not is_library(getter.__module__):
             return current().mirror(getter)(item)
-        if host is None or not _may_change(item, name):
+        if host is None or not (_may_change(item, name) and _is_shared(item)):
             return getattr(item, name)
         path = getattr(item, "__name__", None) or f"{type(item).__name__}.{item.name}"
         return host.reach(host.guards.constant(item, path), attrgetter(name), f"{path}.{name}")
