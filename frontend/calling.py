@@ -6,8 +6,6 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 import ixir.frontend.numpy  # noqa: F401  (fills the registry)
 from ixir.frontend.builder import building
 from ixir.frontend.control.lists import Plans
@@ -18,6 +16,7 @@ from ixir.frontend.errors import (
 )
 from ixir.frontend.faults import raise_if_fault, refuse_if_about_a_stand_in
 from ixir.frontend.graph import Graph
+from ixir.frontend.mirror.error_state import guarded_error_state
 from ixir.frontend.mirror.guards import Guards, Source
 from ixir.frontend.mirror.inputs import Inputs, Span
 from ixir.frontend.mirror.mirror import Mirror
@@ -30,7 +29,7 @@ def tracing(
     request: Request, experience: Experience, spans: dict[Hashable, Span], attempts: Attempts, plans: Plans
 ) -> Iterator[tuple[Graph, Mirror]]:
     guards, state = Guards(request.arguments), Trace(capacities=experience.capacities, attempts=attempts)
-    with building() as graph, running(state), np.errstate(all="ignore"):
+    with building() as graph, running(state), guarded_error_state(guards):
         inputs = Inputs(graph, state, guards, spans, experience.widened)
         mirror = Mirror(guards, inputs, experience.numbers, plans, eager=request.eager)
         state.mirror = mirror.fixed

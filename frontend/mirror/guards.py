@@ -94,6 +94,10 @@ class Guards:
     def require(self, source: Source, holds: Condition) -> None:
         self.require_together([source], holds)
 
+    def require_state(self, holds: Callable[[], Any], path: str) -> None:
+        """A condition on something that is in no slot, such as a setting."""
+        self._test(f"{self._name(holds)}()", path)
+
     def require_together(self, sources: Sequence[Source], holds: Callable[..., Any]) -> None:
         self._test(f"{self._name(holds)}({', '.join(f'o{source.slot}' for source in sources)})", sources[0].path)
 

@@ -180,8 +180,8 @@ class Mirror:
         if kind is types.FunctionType and not is_library(real.__globals__.get("__name__")):
             return self.functions.twin(source)
         if kind is types.FunctionType and _decorates_user_code(real):
-            # All that these decorators do is set how floats warn, or cut short the repr of a cycle.
-            if real.__globals__["__name__"].startswith(("numpy", "dataclasses", "reprlib")):
+            # All that these decorators do is cut short the repr of a cycle.
+            if real.__globals__["__name__"].startswith(("dataclasses", "reprlib")):
                 return self.reach(source, attrgetter("__wrapped__"), path)
             return self.functions.twin(source)
         if kind is types.ModuleType and not is_library(real.__name__):

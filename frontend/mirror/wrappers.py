@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import types
 from collections.abc import Callable
 from operator import attrgetter, methodcaller
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror
 
 _DISPATCHING = functools.singledispatch(repr).__code__  # type: ignore[attr-defined]
+_UNDER_ERRSTATE = np.errstate()(repr).__code__
 
 
 def wrapper_twin(mirror: Mirror, source: Source) -> Any:
@@ -31,6 +33,9 @@ def wrapper_twin(mirror: Mirror, source: Source) -> Any:
     match real := mirror.real(source):
         case types.FunctionType() if real.__code__ is _DISPATCHING:
             return lambda first, /, *args, **kwargs: _registered(mirror, source, first)(first, *args, **kwargs)
+        case types.FunctionType() if real.__code__ is _UNDER_ERRSTATE:
+            mirror.guards.require_identical(source)
+            return inspect.getclosurevars(real).nonlocals["self"](part("__wrapped__"))
         case functools.singledispatchmethod():
             return _DispatchingMethod(mirror, mirror.guards.reach(source, attrgetter("dispatcher"), source.path))
         case types.MethodType() if not is_library(getattr(real.__func__, "__module__", None)):

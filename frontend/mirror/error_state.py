@@ -1,0 +1,28 @@
+"""NumPy's handling of floating-point errors around a call, on which the traced program depends."""
+
+from __future__ import annotations
+
+from contextvars import Context
+from typing import Any
+
+import numpy as np
+
+from ixir.frontend.mirror.guards import Guards
+
+# NumPy keeps its settings in one context variable, which is far quicker to read than `np.geterr()`.
+_scratch = Context()
+_scratch.run(np.seterr, all="ignore")
+(_SETTINGS,) = _scratch
+
+
+def _modes() -> dict[str, Any]:
+    """Compiled code raises or says nothing, and it never looks for underflow."""
+    return {kind: "raise" if mode == "raise" and kind != "under" else "ignore" for kind, mode in np.geterr().items()}
+
+
+def guarded_error_state(guards: Guards) -> np.errstate:
+    """The state to trace under, with a guard that later calls ask for the same exceptions."""
+    read, modes = _SETTINGS.get, _modes()
+    seen = read()
+    guards.require_state(lambda: read() is seen or _modes() == modes, "np.errstate")
+    return np.errstate(**modes)
