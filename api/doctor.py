@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import operator
 import os
 import platform
@@ -12,6 +11,7 @@ import numpy as np
 
 import ixir as ix
 from ixir.runners import TARGETS, Target
+from ixir.runners.cpu import processor
 
 _PACKAGES = {
     "numpy": "",
@@ -19,8 +19,6 @@ _PACKAGES = {
     "jaxlib": 'for device="xla"',
     "llvmlite": "for PTX",
 }
-# As NumPy names them, widest first.
-_VECTOR_BITS = {"AVX512F": 512, "AVX2": 256, "AVX": 256, "SSE2": 128, "ASIMD": 128}
 
 
 def run() -> bool:
@@ -53,8 +51,8 @@ def _version(package: str) -> str:
 
 
 def _vector_width() -> str:
-    features = getattr(importlib.import_module("numpy._core._multiarray_umath"), "__cpu_features__", {})
-    return next((f"{bits} bits ({name})" for name, bits in _VECTOR_BITS.items() if features.get(name)), "unknown")
+    vectors = processor.vectors()
+    return f"{vectors.bits} bits ({vectors.name})"
 
 
 def _threads() -> str:

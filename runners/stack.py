@@ -36,7 +36,7 @@ def _own_size() -> int | None:
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.is_cramped = (_own_size() or _ENOUGH) < _ENOUGH
+        self.stack_size = _own_size() or _ENOUGH
 
 
 _thread = _Thread()
@@ -53,9 +53,9 @@ def ample_stacks() -> Iterator[None]:
             threading.stack_size(before)
 
 
-def with_room(function: Callable[..., T], *args: Any) -> T:
-    """Make a call: here, or if this thread's stack is small, on a thread of its own."""
-    if not _thread.is_cramped:
+def with_room(function: Callable[..., T], *args: Any, needed: int = _ENOUGH) -> T:
+    """Make a call: here, or if this thread's stack is smaller than `needed`, on a thread of its own."""
+    if _thread.stack_size >= min(needed, _ENOUGH):
         return function(*args)
     with ThreadPoolExecutor(1) as helper:
         with ample_stacks():

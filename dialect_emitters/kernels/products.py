@@ -12,9 +12,8 @@ from ixir.frontend.dtypes import FLOAT16
 from ixir.frontend.primitives import Dot
 
 _FEWEST_MULTIPLICATIONS = 512  # in one matrix; a call of BLAS costs more than fewer do
-_FEWEST_IN_ALL = 4096  # nor is BLAS worth loading for fewer
+_FEWEST_IN_ALL = 4096  # nor is BLAS worth compiling for fewer
 _SMALL_MATRIX = 1 << 14  # elements
-_LARGEST = 2**31 - 1  # BLAS counts in int32
 
 
 class Matrix(NamedTuple):
@@ -86,8 +85,7 @@ def as_product(store: Store) -> tuple[list[Store], Product] | None:
         each, leading = rows.bound * columns.bound * inner.bound, stride(store.offset, rows) or 0
         c = Matrix(store.buffer, linear([(store.offset, 1), (rows, -leading), (columns, -1)]), leading)
         pays = each >= _FEWEST_MULTIPLICATIONS and store.size * inner.bound >= _FEWEST_IN_ALL
-    fits = columns.bound <= c.leading and max(rows.bound, inner.bound, c.leading) <= _LARGEST
-    if not (pays and fits) or any(load.buffer is store.buffer for load in store.loads):
+    if not (pays and columns.bound <= c.leading) or any(load.buffer is store.buffer for load in store.loads):
         return None
 
     batch = tuple(loop for loop in store.loops if loop not in (rows, columns))
@@ -110,7 +108,7 @@ def as_product(store: Store) -> tuple[list[Store], Product] | None:
 def _pays_for_a_vector(store: Store, matrix: Expr, inner: Var, columns: Var) -> bool:
     """Loops do as well on a small matrix, and better on one that they can fuse or must split along the sum.
 
-    A sum that the user wrote as one stays a sum, which is more accurate. BLAS would leave an empty one unwritten.
+    A sum that the user wrote as one stays a sum, which is more accurate.
     """
     found = _matrix(matrix, inner, columns)
     if found is None or not inner.is_static or not any(isinstance(node.op, Dot) for node in store.nodes):
@@ -125,8 +123,8 @@ def _matrix(item: Expr, down: Var, across: Var) -> Matrix | None:
     first = linear([(item.offset, 1), (down, -steps[0]), (across, -steps[1])])
     if steps[1] == 1 and down.bound == 1:
         return Matrix(item.buffer, first, across.bound)
-    if steps[1] == 1 and across.bound <= steps[0] <= _LARGEST:
+    if steps[1] == 1 and across.bound <= steps[0]:
         return Matrix(item.buffer, first, steps[0])
-    if steps[0] == 1 and down.bound <= steps[1] <= _LARGEST:
+    if steps[0] == 1 and down.bound <= steps[1]:
         return Matrix(item.buffer, first, steps[1], transposed=True)
     return None

@@ -1,32 +1,63 @@
-"""A matrix product as calls of CBLAS's `gemm` or `gemv` on tiles. The shape alone fixes those, and so the bits."""
+"""A matrix product as calls of `gemm` or `gemv` on tiles, which threads share. The runner supplies the routines."""
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
+
+import numpy as np
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.kernels.algebra import apply, plus, quotient, unravel
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Var
 from ixir.dialect_emitters.kernels.products import Matrix, Product
-from ixir.dialect_emitters.linalg.nests import NestEmitter, memref_type, store
+from ixir.dialect_emitters.linalg.nests import NestEmitter
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.mlir import Handle, ir
-from ixir.frontend.dtypes import INT32, DType
-
-_PREFIXES = {"float32": "cblas_s", "float64": "cblas_d", "complex64": "cblas_c", "complex128": "cblas_z"}
-ROUTINES = {prefix + routine for prefix in _PREFIXES.values() for routine in ("gemm", "gemv")}
+from ixir.frontend.dtypes import DType
 
 _SHARED_MATRICES, _SHARED_VECTOR = 1 << 19, 1 << 17  # multiplications below which threads cost more than they save
-_ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
 _SIDE = 512  # each tile packs its operands again, so only larger ones are halved to give more threads work
 _LINE = 2048
 _ENOUGH_TILES = 64
 _LANES = 16
-_DOTS = 4  # that `gemv` takes in one pass over its vector
+DOTS = 4  # that `gemv` takes in one pass over its vector
+
+
+class Routine(NamedTuple):
+    """A function that sets `c = a @ b`. It takes `m`, `n`, `k`, and each matrix's address and leading length."""
+
+    dtype: DType
+    is_vector: bool  # whether `a` is one contiguous row
+    a_transposed: bool
+    b_transposed: bool
+
+    @staticmethod
+    def of(product: Product) -> Routine:
+        is_vector = product.rows.bound == 1
+        return Routine(product.c.buffer.dtype, is_vector, product.a.transposed and not is_vector, product.b.transposed)
+
+    @property
+    def name(self) -> str:
+        layouts = "nt"[self.a_transposed] + "nt"[self.b_transposed]
+        return f"ixir_{'gemv' if self.is_vector else 'gemm'}_{layouts}_{self.dtype.name}"
+
+    @property
+    def parts(self) -> int:
+        """The real numbers in an element."""
+        return 2 if self.dtype.kind == "c" else 1
+
+
+ROUTINES = {
+    routine.name: routine
+    for routine in (
+        Routine(np.dtype(code), *flags) for code in "fdFD" for flags in itertools.product((False, True), repeat=3)
+    )
+}
 
 
 class Tiles(NamedTuple):
@@ -38,7 +69,7 @@ class Tiles(NamedTuple):
         sides, count = [product.rows.bound, product.columns.bound], math.prod(loop.bound for loop in product.loops)
         # Long lines matter more to a vector's product than many tasks do.
         widest = _LINE if sides[0] == 1 and not product.b.transposed else _SIDE
-        unit = _DOTS if sides[0] == 1 and product.b.transposed else _LANES
+        unit = DOTS if sides[0] == 1 and product.b.transposed else _LANES
         while count < _ENOUGH_TILES and math.prod(sides) * product.inner.bound >= _worth_sharing(product):
             if max(sides) < 2 * unit or (count > 1 and max(sides) <= widest):
                 break
@@ -76,7 +107,6 @@ def tile_emitter(
 ) -> Callable[[Term], None]:
     """What emits one task, given its number."""
     emitter, tiles, dtype = NestEmitter(memory), Tiles.of(product), product.c.buffer.dtype
-    alpha, beta = _factor(1, dtype), _factor(0, dtype)
     number = Var(task_count(product), task_count(product).range[1])
 
     def address(matrix: Matrix, row: Term, column: Term) -> Handle:
@@ -92,31 +122,12 @@ def tile_emitter(
         m = (emitter(product.rows.length) - row).call("minimum", tiles.height)
         n = (emitter(product.columns.length) - column).call("minimum", tiles.width)
         k = emitter(product.inner.length)
-        at_a, at_b, at_c = address(a, row, zero), address(b, zero, column), address(c, row, column)
-        if product.rows.bound == 1:
-            shape = [_AS_IS, n, k] if b.transposed else [_TRANSPOSED, k, n]
-            routine, arguments = "gemv", [*shape, alpha, at_b, b.leading, at_a, 1, beta, at_c, 1]
-        else:
-            shape = [*(_TRANSPOSED if matrix.transposed else _AS_IS for matrix in (a, b)), m, n, k]
-            routine, arguments = "gemm", [*shape, alpha, at_a, a.leading, at_b, b.leading, beta, at_c, c.leading]
-        call(_PREFIXES[dtype.name] + routine, [*map(_argument, [_ROW_MAJOR, *arguments])])
+        operands = [size.handle for size in (m, n, k)]
+        for matrix, corner in ((a, (row, zero)), (b, (zero, column)), (c, (row, column))):
+            operands += address(matrix, *corner), constant(matrix.leading).handle
+        call(Routine.of(product).name, operands)
 
     return emit
-
-
-def _argument(item: int | Term | Handle) -> Handle:
-    if isinstance(item, int):
-        return constant(item, INT32).handle
-    return item.convert(INT32).handle if isinstance(item, Term) else item
-
-
-def _factor(number: int, dtype: DType) -> Handle:
-    """CBLAS takes a complex number by its address."""
-    if dtype.kind != "c":
-        return constant(number, dtype).handle
-    memory = mlir.value("memref.alloca", [], memref_type(dtype, 1), **mlir.segments(0, 0))
-    store(constant(number, dtype), memory, mlir.index_constant(0))
-    return _pointer(memory, constant(0))
 
 
 def _pointer(memory: Handle, offset: Term) -> Handle:

@@ -22,26 +22,24 @@ def _mark_functions(module: Module) -> None:
                 attributes[name] = ir.UnitAttr.get()
 
 
+LLVM_DIALECT = [
+    "convert-scf-to-cf",
+    "convert-math-to-llvm{approximate-log1p=0}",
+    "convert-math-to-libm",
+    "convert-vector-to-llvm",
+    "convert-func-to-llvm{use-bare-ptr-memref-call-conv}",
+    "finalize-memref-to-llvm",
+    "convert-complex-to-llvm",
+    "convert-arith-to-llvm",
+    "convert-cf-to-llvm",
+    "convert-ub-to-llvm",
+    "reconcile-unrealized-casts",
+]
 TO_LLVM = [
     Stage("vectorise", vectorise),
     Stage("libm", libm.call_marked),
     Stage("vector math", vector_math.expand),
     Stage("loops", ["convert-linalg-to-loops", "lower-affine", "cse"]),
-    Stage(
-        "llvm",
-        [
-            "convert-scf-to-cf",
-            "convert-math-to-llvm{approximate-log1p=0}",
-            "convert-math-to-libm",
-            "convert-vector-to-llvm",
-            "convert-func-to-llvm{use-bare-ptr-memref-call-conv}",
-            "finalize-memref-to-llvm",
-            "convert-complex-to-llvm",
-            "convert-arith-to-llvm",
-            "convert-cf-to-llvm",
-            "convert-ub-to-llvm",
-            "reconcile-unrealized-casts",
-        ],
-    ),
+    Stage("llvm", LLVM_DIALECT),
     Stage("linkage", _mark_functions),
 ]

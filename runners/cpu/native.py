@@ -14,8 +14,7 @@ from ixir.dialect_emitters.linalg.functions import PARALLEL
 from ixir.dialect_emitters.mlir import Module
 from ixir.frontend.dtypes import NDArray
 from ixir.runners import pipeline
-from ixir.runners.cpu import escapes
-from ixir.runners.cpu.blas import routine_address
+from ixir.runners.cpu import blas, escapes
 from ixir.runners.cpu.engine import NativeCode, append
 from ixir.runners.cpu.lowering import TO_LLVM
 from ixir.runners.cpu.pool import parallel_address
@@ -26,7 +25,9 @@ from ixir.runners.stack import with_room
 _FIRST_ITEM, _DATA = tuple.__basicsize__, object.__basicsize__
 # The entry releases the GIL itself, so that ctypes raises any exception that the program leaves set.
 _Entry = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.py_object)
-_FEW_ON_STACK = 1024  # elements, which fit on the smallest stack that a thread can have
+_WIDEST = 16  # bytes of an element
+_FEW_ON_STACK = 16 << 10  # bytes, which fit on the smallest stack that a thread can have
+_SPARE_STACK = 512 << 10  # for the frames of the caller
 _PARALLEL = "llvm.func @ixir_parallel(!llvm.ptr, !llvm.ptr, i64, i64)"
 
 
@@ -41,7 +42,7 @@ def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Ca
     """Compile a module on buffers. Each of `@main`'s starts `shifts[i]` bytes from the array's first element."""
     launches = _detach_launches(module)
     has_status = bool(escapes.function_named(module, "main").attributes["function_type"].value.results)
-    is_deep = sum(math.prod(x.result.type.shape) for x in mlir.operations(module, "memref.alloca")) > _FEW_ON_STACK
+    stack = _WIDEST * sum(math.prod(x.result.type.shape) for x in mlir.operations(module, "memref.alloca"))
     exits = Stage("exits", partial(escapes.open_exits, has_status=has_status))
     pipeline.run(module, [Stage("mark exits", escapes.mark_exits), *TO_LLVM, exits])
     replaced = {launch.name for launch in launches}
@@ -54,7 +55,8 @@ def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Ca
     code = NativeCode(module, {"entry": "llvm.func @entry(!llvm.ptr) -> i32"}, imports, level)
     entry = _Entry(code.addresses["entry"])
     vars(entry)["code"] = code
-    return partial(with_room, entry) if is_deep else entry
+    stack += max((blas.stack_bytes(ROUTINES[name]) for name in imports.keys() & ROUTINES.keys()), default=0)
+    return partial(with_room, entry, needed=stack + _SPARE_STACK) if stack > _FEW_ON_STACK else entry
 
 
 def _outside(name: str) -> int | None:
@@ -62,7 +64,7 @@ def _outside(name: str) -> int | None:
     if name == "ixir_parallel":
         return parallel_address()
     if name in ROUTINES:
-        return routine_address(name)
+        return blas.address(ROUTINES[name])
     if name == "ixir_clock" or name.startswith("Py"):
         function = escapes.clock() if name == "ixir_clock" else ctypes.pythonapi[name]
         return ctypes.cast(function, ctypes.c_void_p).value

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from harness import check
+from processes import output_of
 
 import ixir as ix
 
@@ -95,3 +96,44 @@ def test_the_bits_do_not_depend_on_the_threads():
     finally:
         ix.set_num_threads(before)
     assert len(results) == 1
+
+
+def test_infinities_and_nans_reach_only_their_own_rows_and_columns():
+    a, b = whole(37, 41), whole(41, 43)
+    a[36, 40], a[3, 0], b[40, 42], b[0, 7] = np.inf, np.nan, -np.inf, np.inf
+    with np.errstate(invalid="ignore"):
+        for product in (lambda a, b: a @ b, lambda a, b: a @ b.T.copy().T):
+            np.testing.assert_array_equal(ix.jit(product)(a, b), np.einsum("ik,kj", a, b))
+
+
+CROWDED = """
+import hashlib, threading, threadpoolctl
+
+a, b = np.random.default_rng(0).standard_normal((2, 16, 300, 300), np.float32)
+product = ix.jit(lambda a, b: (a @ b, a.reshape(-1, 300) @ b[0, 0], a[0].T @ b[0]))
+seen = set()
+
+def note(*operands):
+    seen.add(hashlib.sha256(b"".join(result.tobytes() for result in product(*operands))).hexdigest())
+
+for limit in (1, 8):
+    with threadpoolctl.threadpool_limits(limit):
+        note(a, b)
+if sys.argv[1] == "crowded":
+    ix.set_num_threads(768)
+    many, ones = ix.jit(lambda a: a @ a), np.ones((1000, 128, 128), np.float32)
+    assert (many(ones) == 128).all()
+    note(a, b)
+    start, sums = threading.Barrier(700), []
+    many(ones[0])
+    callers = [threading.Thread(target=lambda: (start.wait(), sums.append(many(ones[0]).sum()))) for _ in range(700)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        [*map(step, callers)]
+    assert sums == [128**3] * 700
+print(*seen)
+"""
+
+
+def test_neither_a_crowd_of_threads_nor_another_librarys_setting_changes_the_bits():
+    (digest,) = output_of(CROWDED, "crowded", OPENBLAS_NUM_THREADS="4").split()
+    assert output_of(CROWDED, "alone", OPENBLAS_NUM_THREADS="1", IXIR_NUM_THREADS="1").split() == [digest]

@@ -1,0 +1,64 @@
+"""ixir's own `gemm` and `gemv`, each compiled for this processor when a program first needs it.
+
+They start no thread, allocate nothing and keep no state. So any number of threads may call them, and no setting of
+another library changes their bits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.linalg.blas import Routine
+from ixir.dialect_emitters.mlir import ir
+from ixir.frontend.dtypes import DType, component
+from ixir.runners.cpu.blas import gemm, gemv, tiles
+from ixir.runners.cpu.blas.pointers import INTEGER, POINTER, Lines, function
+from ixir.runners.cpu.engine import NativeCode, append
+from ixir.runners.cpu.lowering import LLVM_DIALECT
+from ixir.runners.once import once
+
+_TYPES = (*[INTEGER] * 3, *[POINTER, INTEGER] * 3)
+
+
+def address(routine: Routine) -> int:
+    return _routine(routine).addresses[routine.name]
+
+
+def stack_bytes(routine: Routine) -> int:
+    return 0 if routine.is_vector else gemm.STACK_BYTES
+
+
+@once
+def _routine(routine: Routine) -> NativeCode:
+    dtype = component(routine.dtype)
+
+    def define() -> None:
+        with function(routine.name, _TYPES, dtype) as (m, n, k, *operands):
+            a, b, c = (Lines(first, leading * routine.parts) for first, leading in zip(operands[::2], operands[1::2]))
+            if routine.is_vector:
+                gemv.multiply(routine, n, k, a.first, b, c.first)
+            else:
+                gemm.multiply(routine, m, n, k, a, b, c)
+
+    return _compiled(routine.name, _TYPES, define, {} if routine.is_vector else _strip(dtype).addresses)
+
+
+@once
+def _strip(dtype: DType) -> NativeCode:
+    return _compiled(tiles.STRIP, tiles.STRIP_TYPES, lambda: tiles.define_strip(dtype), {})
+
+
+def _compiled(name: str, types: Sequence[str], define: Callable[[], None], imports: Mapping[str, int]) -> NativeCode:
+    with mlir.fresh_context():
+        ir.Context.current.dialects["vector"]
+        module = ir.Module.create()
+        with ir.InsertionPoint(module.body):
+            define()
+        append(module, f"func.func private @{tiles.STRIP}({', '.join(tiles.STRIP_TYPES)})")
+        mlir.run_passes(module, LLVM_DIALECT)
+        for defined in mlir.operations(module, "llvm.func"):
+            if defined.regions[0].blocks:
+                defined.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+                defined.attributes["no_inline"] = ir.UnitAttr.get()
+        return NativeCode(module, {name: f"llvm.func @{name}({', '.join(types)})"}, imports, level=1)
