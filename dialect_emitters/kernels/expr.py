@@ -74,7 +74,8 @@ class Var(Expr):
 
     @property
     def is_static(self) -> bool:
-        return isinstance(self.length, Const)
+        """Whether it runs to its bound. A run-time length may simplify to a constant that is less."""
+        return self.length is Const(self.bound)
 
 
 class Parameter(Expr):

@@ -98,3 +98,16 @@ def test_a_signal_interrupts_a_loop(back_end, endless):
 def test_running_out_of_memory(back_end):
     with pytest.raises(MemoryError):
         ALL_BACK_ENDS[back_end](lambda x: np.cumsum(np.broadcast_to(x[:1], 2**55) + 1)[x[1] + 9])(X)
+
+
+@pytest.mark.parametrize("columns", [0, 2, 10])
+def test_a_run_time_length_that_simplifies_to_a_constant_below_its_bound(columns):
+    def total(x, k):
+        stop = k[0] + columns
+        return x[:, : stop - k[0]].sum()
+
+    def clear(x, k):
+        x[:, : k[0] + columns - k[0]] = 0
+
+    for function in (total, clear):
+        check(function, np.arange(40).reshape(4, 10), np.array([3]), back_ends=["fused", "cuda-sim"])
