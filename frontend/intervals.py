@@ -53,10 +53,14 @@ def _binary(name: str, a: int, b: int, c: int, d: int) -> Interval | None:
             return 0, min(high for low, high in ((a, b), (c, d)) if low >= 0)
         case "right_shift" if a >= 0 and c >= 0:
             return 0, b >> min(c, 64)
-        case "minimum" | "logical_and":
+        case "minimum":
             return min(a, c), min(b, d)
-        case "maximum" | "logical_or":
+        case "maximum":
             return max(a, c), max(b, d)
+        case "logical_and":
+            return _verdict(a > 0 and c > 0, a == b == 0 or c == d == 0)
+        case "logical_or":
+            return _verdict(a > 0 or c > 0, a == b == c == d == 0)
         case "less":
             return _verdict(b < c, a >= d)
         case "less_equal":

@@ -10,6 +10,7 @@ from ixir.dialect_emitters.kernels.hazards import spill, without_hazards
 from ixir.dialect_emitters.kernels.steps import Move, Store
 
 _CHEAP_COPY = 64  # elements
+_REASON = "values that a loop carries change places"
 
 
 def simultaneous(stores: Sequence[Store], spent: Container[Buffer] | None = None) -> Iterator[Store]:
@@ -25,7 +26,8 @@ def simultaneous(stores: Sequence[Store], spent: Container[Buffer] | None = None
             return store
         is_dead = source in spent or source not in known
         is_whole = source.size == target.size == store.size > _CHEAP_COPY
-        if is_dead and is_whole and source.kind == target.kind == "scratch":
+        is_static = all(loop.is_static for loop in store.loops)
+        if is_dead and is_whole and is_static and source.kind == target.kind == "scratch":
             return Move(store.loops, store.nodes, target, store.offset, store.value)
         return store
 
@@ -40,11 +42,12 @@ def simultaneous(stores: Sequence[Store], spent: Container[Buffer] | None = None
         targets = {store.buffer for store in pending}
         blocked = next(store for store in pending if _reads(store) & targets)
         lengths = [loop.length for loop in blocked.loops if not isinstance(loop.length, Const)]
-        first, rest = spill(blocked, [*lengths, blocked.value], "values that a loop carries change places")
+        counts, rest = spill(blocked, lengths, _REASON)
+        values, rest = spill(rest, [rest.value], _REASON)
         pending[pending.index(blocked)] = rest
         readers.subtract(_reads(blocked))
         readers.update(_reads(rest))
-        yield from map(moved, first)
+        yield from map(moved, (*counts, *values))
 
 
 def _loaded(store: Store) -> set[Buffer]:

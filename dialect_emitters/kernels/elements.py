@@ -143,10 +143,10 @@ def selected(schema: Schema, source: Shape, keys: Sequence[Value], coordinates: 
 
 def _safe(index: Expr, dim: Dim) -> Expr:
     """An index counted from the start and kept in range, whatever memory holds when it is read."""
-    size, zero = apply("cast", length(dim), dtype=index.dtype), Const(0, index.dtype)
+    size, one = apply("cast", length(dim), dtype=index.dtype), Const(1, index.dtype)
     if index.range[1] < 0:
         index = apply("add", index, size)
-    last = apply("maximum", apply("subtract", size, Const(1, index.dtype)), zero)
+    last = apply("subtract", apply("maximum", size, one), one)
     if index.range[0] >= 0 and index.range[1] <= last.range[0]:
         return index
     # What a bad index reads does not matter, so its high bits may go. As unsigned, a negative index is large.

@@ -117,7 +117,8 @@ class Index(Selection):
     def interval(self, *operands: Value) -> Interval | None:
         # From an axis that turns out empty, a gather whose check fails reads memory that holds anything.
         x = operands[0]
-        return x.interval if self.schema.in_bounds or is_static(x.shape[a] for a in self.schema.operand_dims) else None
+        is_filled = capacity(x.shape) and is_static(x.shape[a] for a in self.schema.operand_dims)
+        return x.interval if self.schema.in_bounds or is_filled else None
 
 
 @dataclass(frozen=True)
