@@ -9,6 +9,7 @@ from typing import Literal
 from ixir.frontend.graph import Graph, Node, Value
 from ixir.frontend.primitives.movement import unaliased
 from ixir.frontend.printer import Printer
+from ixir.frontend.verify import is_verifying, verify_graph, verify_writes
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Function:
     inputs: tuple[Input, ...]
     written: tuple[int, ...]  # positions among the inputs
     orders: tuple[tuple[int, ...], ...]  # each result's axes in memory, slowest first
+
+    def __post_init__(self) -> None:
+        if is_verifying():
+            verify_graph(self.graph)
+            verify_writes([self.graph.inputs[position] for position in self.written], self.new_values)
 
     @property
     def results(self) -> list[Value]:

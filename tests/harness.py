@@ -17,11 +17,24 @@ from ixir.runners.memory import allocator
 __all__ = ["ALL_BACK_ENDS", "BACK_ENDS", "assert_like_numpy", "assert_same", "check"]
 
 
+class CheckingInterpreter(Interpreter):
+    """Also checks what the graph claims of each value, since the back ends drop clamps and checks on those claims."""
+
+    def _bind(self, values, arrays):
+        super()._bind(values, arrays)
+        for value in values:
+            array, where = self.values[value], value.node and (value.op, value.node.location)
+            assert array.shape == tuple(map(self._length, value.shape)), where
+            assert all(n <= most for n, most in zip(array.shape, bounds(value.shape))), where
+            if value.interval and array.size:
+                assert value.interval[0] <= int(array.min()) <= int(array.max()) <= value.interval[1], where
+
+
 def interpreted(function):
     """An executable that evaluates the graph with NumPy, which tells a fault of tracing from one of a back end."""
 
     def run(inputs):
-        interpreter = Interpreter()
+        interpreter = CheckingInterpreter()
         try:
             outputs = interpreter.run(function.graph, [array.copy() for array in inputs])
         except BaseException:

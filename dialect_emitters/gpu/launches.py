@@ -83,6 +83,10 @@ class Spread(Launch):
     def exprs(self) -> list[Expr]:
         return [*self.inner, *super().exprs]
 
+    @property
+    def own_loops(self) -> tuple[Var, ...]:
+        return self.inner
+
 
 @dataclass(frozen=True, eq=False)
 class Tiled(Launch):
@@ -95,6 +99,10 @@ class Tiled(Launch):
     @property
     def exprs(self) -> list[Expr]:
         return [self.down, self.across, *super().exprs]
+
+    @property
+    def own_loops(self) -> tuple[Var, ...]:
+        return self.down, self.across
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +129,7 @@ class Running(Expr):
 
     def __init__(self, item: Expr, along: Var) -> None:
         self._define(item.dtype, [item, along])
+        self.along = along
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +145,10 @@ class Prefix(Launch):
     def exprs(self) -> list[Expr]:
         return [self.running, *([self.carry] if self.carry else []), *super().exprs]
 
+    @property
+    def own_loops(self) -> tuple[Var, ...]:
+        return (self.running.along,)
+
 
 @dataclass(frozen=True, eq=False)
 class Network(Launch):
@@ -150,6 +163,10 @@ class Network(Launch):
     @property
     def writes(self) -> list[Buffer]:
         return self.sort.writes
+
+    @property
+    def reads(self) -> list[Buffer]:
+        return self.sort.reads
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,6 +205,10 @@ class Solo(Launch):
 
     name = "scalars"
     steps: tuple[Step, ...]
+
+    @property
+    def statements(self) -> tuple[Step, ...]:
+        return self.steps
 
     @property
     def threads(self) -> int:

@@ -48,6 +48,7 @@ from ixir.dialect_emitters.kernels.steps import (
     Verify,
     bodies,
 )
+from ixir.dialect_emitters.kernels.verify import verified
 from ixir.frontend.dtypes import INT64
 from ixir.frontend.errors import NOWHERE, refusal
 from ixir.frontend.graph import Node
@@ -77,13 +78,11 @@ class GridPlan:
 
 def schedule(plan: Plan) -> GridPlan:
     checks, scheduler = plan.checks, _Scheduler(plan)
-    plan = replace(plan, steps=scheduler.steps(plan.steps))
-    offsets, header = {}, 0
-    for buffer in (scheduler.status, scheduler.earliest, plan.report, *plan.counts):
-        offsets[buffer], header = header, header + max(buffer.size, 1) * INT64.itemsize
-    start, rest = -(-header // ALIGNMENT) * ALIGNMENT, pack(plan, with_scalars=True)
-    arena = Arena(start + rest.size + ALIGNMENT, {b: start + at for b, at in rest.offsets.items()} | offsets)
-    return GridPlan(plan, checks, scheduler.status, arena, header)
+    zeroed = (scheduler.status, scheduler.earliest, plan.report, *plan.counts)
+    plan = verified(replace(plan, steps=scheduler.steps(plan.steps), zeroed=zeroed))
+    size, offsets = pack(plan, with_scalars=True)
+    header = max(offsets[buffer] + max(buffer.bytes, INT64.itemsize) for buffer in zeroed)
+    return GridPlan(plan, checks, scheduler.status, Arena(size + ALIGNMENT, offsets), header)
 
 
 class _Scheduler:

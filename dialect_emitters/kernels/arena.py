@@ -10,8 +10,11 @@ from typing import NamedTuple
 
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.steps import Move, Plan, Step, bodies, buffers_of, walk_steps
+from ixir.dialect_emitters.kernels.verify import verify_arena
+from ixir.frontend.verify import is_verifying
 
 ALIGNMENT = 64
+_WORD = 8
 
 
 class Arena(NamedTuple):
@@ -20,22 +23,33 @@ class Arena(NamedTuple):
 
 
 def pack(plan: Plan, *, with_scalars: bool = False) -> Arena:
-    """Scalars are left to registers unless asked for, or unless the caller reads them."""
+    """Scalars are left to registers unless asked for, or unless the caller reads them. The zeroed come first."""
     lives = _lifetimes(plan.steps)
     forever = (-1, max((last for _, last in lives.values()), default=0) + 1)
     visible = dict.fromkeys([*plan.counts, *([plan.report] if plan.report in lives else [])], forever)
     lives = {b: life for b, life in lives.items() if b.kind == "scratch" and (with_scalars or b.size > 1)} | visible
     offsets: dict[Buffer, int] = {}
     gaps, size = _Gaps(), 0
+    for buffer in plan.zeroed:
+        lives.pop(buffer, None)
+        offsets[buffer], size = size, size + _rounded(buffer.bytes, _WORD)
+    if size:
+        gaps.take(_rounded(size, ALIGNMENT))
     events = [(moment, ends, buffer) for buffer, life in lives.items() for ends, moment in enumerate(life)]
     for _, ends, buffer in sorted(events, key=lambda event: event[:2]):
-        room = -(-max(buffer.bytes, 1) // ALIGNMENT) * ALIGNMENT
+        room = _rounded(buffer.bytes, ALIGNMENT)
         if ends:
             gaps.release(offsets[buffer], room)
         else:
             offsets[buffer] = gaps.take(room)
             size = max(size, offsets[buffer] + buffer.bytes)
+    if is_verifying():
+        verify_arena(plan, size, offsets)
     return Arena(size, offsets)
+
+
+def _rounded(size: int, unit: int) -> int:
+    return -(-max(size, 1) // unit) * unit
 
 
 class _Gaps:

@@ -11,6 +11,7 @@ from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load,
 from ixir.dialect_emitters.kernels.likeness import form
 from ixir.dialect_emitters.kernels.products import Product
 from ixir.dialect_emitters.kernels.steps import Kernel, Move, Plan, Step, Store, bodies
+from ixir.dialect_emitters.kernels.verify import verified
 from ixir.frontend.dtypes import DType
 
 _MANY_KERNELS = 24  # in a plan with fewer, compiling each costs little
@@ -40,7 +41,7 @@ def generalised(plan: Plan) -> Plan:
             body[:] = steps(body)
         return [new for step in old for new in chosen.get(step, [step])]
 
-    return replace(plan, steps=steps(plan.steps)) if chosen else plan
+    return verified(replace(plan, steps=steps(plan.steps))) if chosen else plan
 
 
 def _is_costly(kernel: Kernel) -> bool:

@@ -29,6 +29,7 @@ from ixir.dialect_emitters.kernels.steps import (
     Store,
     Verify,
 )
+from ixir.dialect_emitters.kernels.verify import verified
 from ixir.frontend.dtypes import BOOL, INT64
 from ixir.frontend.errors import refusal
 from ixir.frontend.function import Function
@@ -65,7 +66,7 @@ class Fetched(NamedTuple):
 
 
 def plan(function: Function) -> Plan:
-    return _Planner(function).plan()
+    return verified(_Planner(function).plan())
 
 
 def new_place(value: Value, order: Order | None, reason: str) -> Place:
@@ -80,6 +81,7 @@ class _Planner:
         self._owned: set[Buffer] = set()  # what the current region may overwrite
         self._steps: list[Step] = []
         self._loops = 0  # around the current region
+        self._blank: set[Buffer] = set()  # claimed for an empty array, and not yet handed to a step
         self._moved: set[Buffer] = set()  # these may end at another address, so they cannot be results
         details = (len(node.operands) - 1 for node in function.graph.walk() if isinstance(node.op, Check))
         self._report = Buffer(INT64, max(details, default=0), reason="the details of a failed check")
@@ -228,6 +230,7 @@ class _Planner:
         ordered = tuple(loop for loop in fetched.loops if loop in [fetched.coordinates[a] for a in repeating])
         value, *target = fetched.exprs
         self._add(Store(fetched.loops, fetched.nodes, place.buffer, place.offset(target), value, op.mode, ordered))
+        self._blank.discard(place.buffer)
         self._settle(node.result, place)
 
     def _claim(self, node: Node, slot: int, draft: Draft, taken: set[Buffer]) -> Place:
@@ -244,7 +247,9 @@ class _Planner:
                 return alias
         place = new_place(value, draft.order, "it is written in place")
         self._owned.add(place.buffer)
-        if not isinstance(value.op, Empty) or place.buffer.size <= _SMALL:
+        if isinstance(value.op, Empty) and place.buffer.size > _SMALL:
+            self._blank.add(place.buffer)
+        else:
             self._add(replace(fetched.store(place), nodes=fetched.nodes or (node,)))
         return place
 
@@ -265,18 +270,22 @@ class _Planner:
         for slot in slots:
             claimed[slot] = self._claim(node, slot, initial[slot - 1], {p.buffer for p in claimed.values()})
         carried = [claimed[slot] for slot in sorted(claimed)]
+        blanks = tuple(place.buffer for place in carried if place.buffer in self._blank)
+        self._blank.difference_update(blanks)
         self._loops += not isinstance(node.op, Cond)
         match node.op:
             case Loop(body):
                 counter = Place(Buffer(INT64, 1, reason="it counts a loop"))
                 self._settle(body.inputs[0], counter)
-                step: Step = Repeat(node, scalar.buffer, counter.buffer, self._region(body, carried, carried))
+                step: Repeat | RepeatWhile | Branch = Repeat(
+                    node, scalar.buffer, counter.buffer, self._region(body, carried, carried)
+                )
             case While(body):
                 step = RepeatWhile(node, scalar.buffer, self._region(body, carried, [scalar, *carried]))
             case Cond(if_true, if_false):
                 step = Branch(node, scalar.buffer, *(self._region(g, carried, carried) for g in (if_true, if_false)))
         self._loops -= not isinstance(node.op, Cond)
-        self._steps.append(step)
+        self._steps.append(replace(step, blanks=blanks))
         for result, place in zip(node.results, carried):
             self._settle(result, place)
 

@@ -49,6 +49,10 @@ class Product(Kernel):
         return [self.c.buffer]
 
     @property
+    def own_loops(self) -> tuple[Var, ...]:
+        return self.rows, self.columns, self.inner
+
+    @property
     def size(self) -> int:
         return super().size * self.rows.bound * self.columns.bound * self.inner.bound
 

@@ -16,11 +16,15 @@ from ixir.dialect_emitters.kernels.products import as_product
 from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Move, Plan, Step, Store, bodies
 from ixir.dialect_emitters.kernels.strips import in_strips
 from ixir.dialect_emitters.kernels.tiles import batched, streamed, tabulated, tiled
+from ixir.dialect_emitters.kernels.verify import verified, verified_kernel
 from ixir.dialect_emitters.kernels.watching import watched
+
+# Each takes one kernel to one, in this order.
+_SHAPERS = (reductions.across_rows, tiled, in_strips, tabulated, batched, reductions.blocked_sums)
 
 
 def schedule(plan: Plan) -> Plan:
-    return replace(plan, steps=list(_steps(plan.steps, in_loop=False)))
+    return verified(replace(plan, steps=list(_steps(plan.steps, in_loop=False))))
 
 
 def _steps(steps: list[Step], in_loop: bool) -> Iterator[Step]:
@@ -42,8 +46,9 @@ def _kernels(store: Store, in_loop: bool) -> Iterator[Kernel]:
         return
     stages = (stage for part in reductions.running_across_rows(store) for stage in reductions.privatised(part))
     for part in (part for stage in stages for part in reductions.split(stage, in_loop)):
-        shaped = reductions.blocked_sums(batched(tabulated(in_strips(tiled(reductions.across_rows(part))))))
-        yield shaped if in_loop else streamed(shaped)
+        for shape in _SHAPERS if in_loop else (*_SHAPERS, streamed):
+            part = verified_kernel(shape(part))
+        yield part
 
 
 def _within_stack(store: Store) -> Store:

@@ -40,6 +40,20 @@ class Kernel:
     def writes(self) -> list[Buffer]:
         raise NotImplementedError
 
+    @property
+    def reads(self) -> list[Buffer]:
+        return [load.buffer for load in self.loads]
+
+    @property
+    def own_loops(self) -> tuple[Var, ...]:
+        """The variables that it binds inside `loops`."""
+        return ()
+
+    @property
+    def statements(self) -> Sequence[Step]:
+        """The steps that it runs by itself, if it is made of such."""
+        return ()
+
     def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
         """The kernel with every expression changed, and with other loops if they are given."""
         raise NotImplementedError
@@ -142,6 +156,10 @@ class SortRows(Kernel):
         return list(self.keys)
 
     @property
+    def reads(self) -> list[Buffer]:
+        return [*super().reads, *self.keys]
+
+    @property
     def size(self) -> int:
         return self.rows * self.bound
 
@@ -174,33 +192,46 @@ class Verify(Kernel):
     def writes(self) -> list[Buffer]:
         return [self.report]
 
+    @property
+    def reads(self) -> list[Buffer]:
+        return [*super().reads, *([self.suspect] if self.suspect else [])]
+
     def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
         conditions = tuple(Condition(change(ok), tuple(map(change, details))) for ok, details in self.conditions)
         return replace(self, loops=change.loops(self.loops) if loops is None else loops, conditions=conditions)
 
 
 @dataclass(eq=False)
-class Repeat:
-    """Runs the body `trips` times, with the count so far in `counter`. Both are int64 scalars."""
+class Structure:
+    """A loop or a branch.
+
+    A buffer's life starts at the first step that touches it. `blanks` are the carried buffers that nothing has written
+    yet, as for `np.empty`. Their life starts here, so that they keep what each trip puts in.
+    """
 
     node: Node
+    blanks: tuple[Buffer, ...] = field(default=(), kw_only=True)
+
+
+@dataclass(eq=False)
+class Repeat(Structure):
+    """Runs the body `trips` times, with the count so far in `counter`. Both are int64 scalars."""
+
     trips: Buffer
     counter: Buffer
     body: list[Step] = field(default_factory=list)
 
 
 @dataclass(eq=False)
-class RepeatWhile:
+class RepeatWhile(Structure):
     """Runs the body for as long as the scalar `go` is true."""
 
-    node: Node
     go: Buffer
     body: list[Step] = field(default_factory=list)
 
 
 @dataclass(eq=False)
-class Branch:
-    node: Node
+class Branch(Structure):
     predicate: Buffer
     if_true: list[Step] = field(default_factory=list)
     if_false: list[Step] = field(default_factory=list)
@@ -219,7 +250,7 @@ def buffers_of(step: Step) -> list[Buffer]:
     """The buffers that a step itself touches, not counting its bodies."""
     if isinstance(step, Kernel):
         return [*step.buffers, *([step.suspect] if isinstance(step, Verify) and step.suspect else [])]
-    return [item for item in vars(step).values() if isinstance(item, Buffer)]
+    return [*(item for item in vars(step).values() if isinstance(item, Buffer)), *step.blanks]
 
 
 def walk_steps(steps: Sequence[Step]) -> Iterator[Step]:
@@ -236,6 +267,7 @@ class Plan:
     results: list[Place]  # dense in each result's order, with room for its bounds
     counts: list[Buffer]  # the run-time lengths of the results' axes, in order
     report: Buffer  # the details of a failed check
+    zeroed: tuple[Buffer, ...] = ()  # scratch buffers that each call starts with zeros in
 
     @property
     def kernels(self) -> list[Kernel]:

@@ -17,6 +17,7 @@ from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, lin
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Parameter, Var, find, walk
 from ixir.dialect_emitters.kernels.loops import CACHE_LINE, Loops, operations, strip_mined, work
 from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Kernel, Store
+from ixir.dialect_emitters.kernels.verify import verified_kernel
 from ixir.frontend.dtypes import INT64
 
 _ENOUGH_ITERATIONS = 64
@@ -96,7 +97,7 @@ def _by_iterations(kernel: Store, all_work: int, is_large: Expr) -> Sharing:
     numbered = Substitution({tasks: apply("minimum", plus(begin, task), Const(tasks.bound - 1))})
     change = _spread(numbered(position), kernel.loops[:count])
     part = kernel.substituted(change, (task, *numbered.loops([within]), *change.loops(kernel.loops[count:])))
-    return Sharing(part, begin, end, tasks.length, is_large)
+    return Sharing(verified_kernel(part), begin, end, tasks.length, is_large)
 
 
 def _task_size(loop: Var, all_work: int, is_innermost: bool) -> int:
@@ -152,4 +153,5 @@ def _by_owner(kernel: Store, is_large: Expr) -> Sharing | None:
     entry = Var(Load(count, ZERO), size)
     change = _spread(linear([(blocks, size), (apply("cast", Load(mine, entry), dtype=INT64), 1)]), points)
     update = replace(kernel, ordered=(entry,)).substituted(change, (entry, *change.loops(rest)))
-    return Sharing(update, begin, end, Const(groups), is_large, Ownership(blocks, sift))
+    owner = Ownership(blocks, verified_kernel(sift, [blocks]))
+    return Sharing(verified_kernel(update, [blocks]), begin, end, Const(groups), is_large, owner)

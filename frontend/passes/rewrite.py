@@ -8,6 +8,7 @@ from dataclasses import replace
 from ixir.frontend.builder import building, emit_all, located
 from ixir.frontend.graph import Dim, Extent, Graph, Node, Shape, Value
 from ixir.frontend.primitives import literal
+from ixir.frontend.verify import verified
 
 
 class Rewriter:
@@ -38,7 +39,7 @@ class Rewriter:
         with building(map(self.fresh, graph.inputs), region=region) as copy:
             self.nodes(graph.nodes)
             copy.outputs = [self[output] for output in graph.outputs]
-        return copy
+        return copy if region else verified(copy)
 
     def inline(self, graph: Graph, arguments: Sequence[Value]) -> list[Value]:
         """Emit a graph's nodes into the current graph."""
@@ -60,12 +61,16 @@ class Rewriter:
 
 def prune(graph: Graph) -> Graph:
     """Drop, in place, the nodes that neither an output nor a check needs."""
+    return verified(_prune(graph))
+
+
+def _prune(graph: Graph) -> Graph:
     live = set(graph.output_uses())
     kept = []
     for node in reversed(graph.nodes):
         if node.can_fail or not live.isdisjoint(node.results):
             for region in node.op.regions.values():
-                prune(region)
+                _prune(region)
                 vars(node).pop("implicit_uses", None)
             live.update(node.uses)
             kept.append(node)

@@ -29,6 +29,7 @@ from ixir.frontend.primitives import (
     where,
 )
 from ixir.frontend.primitives.collective import AllGather, AllReduce, Axis, agreed
+from ixir.frontend.verify import is_verifying, verify_static
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class StaticFunction:
 
     graph: Graph
     checks: list[tuple[Check, Location]]
+
+    def __post_init__(self) -> None:
+        if is_verifying():
+            verify_static(self.graph)
 
 
 def make_static(function: Function, replicas: int = 1, kind: type[Purifier] | None = None) -> StaticFunction:
