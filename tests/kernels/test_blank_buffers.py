@@ -19,7 +19,7 @@ def test_class_means_collected_in_a_list():
 def read_afterwards(x, y):
     out = np.empty(len(x))
     for i in range(len(x)):
-        out[i] = np.sort(x[:, 0] * i)[7]
+        out[i] = np.cumsum(x[:, 0] * i)[7]
     return out.cumsum()
 
 
@@ -42,7 +42,7 @@ def filled_by_a_while(x, y):
 def filled_under_a_branch(x, y):
     kept, n = np.empty((len(x), 4)), 0
     for i in range(len(x)):
-        rank = np.argsort(x[:, y[i]])[i]
+        rank = np.cumsum(y == y[i])[i]
         if rank % 2:
             kept[n] = x[rank]
             n += 1
@@ -62,7 +62,7 @@ def filled_by_an_inner_loop(x, y):
 def appended_scalars(x, y):
     spreads = []
     for row in x:
-        spreads.append(np.median(x @ row))
+        spreads.append(np.cumsum(x @ row).max())
     return max(spreads), sum(spreads)
 
 
