@@ -191,11 +191,15 @@ class DeviceArray:
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if dl_device[0] != dlpack.CPU or copy is False:
                 raise BufferError("a DeviceArray can go to another device only as a copy to the CPU")
-            return np.asarray(self).__dlpack__(**version)
+            capsule = np.asarray(self).__dlpack__(**version)
+            dlpack.mark_as_copy(capsule)
+            return capsule
         array = self.copy() if copy else self
         array._storage.on_export()
         capsule = array._ghost().__dlpack__(**version)
         dlpack.device_type(capsule).value = self.__dlpack_device__()[0]
+        if copy:
+            dlpack.mark_as_copy(capsule)
         return capsule
 
     @property

@@ -14,6 +14,7 @@ LEGACY_STREAM = 1
 
 # Where each kind of capsule keeps its tensor's device type.
 _OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
+_FLAGS_OFFSET, _IS_COPIED = 24, 1 << 1
 _name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -26,6 +27,12 @@ def device_type(capsule: Any) -> ctypes.c_int32:
     if name not in _OFFSETS:
         raise BufferError(f"a capsule named {name!r} is no DLPack tensor")
     return ctypes.c_int32.from_address(_pointer(capsule, name) + _OFFSETS[name])
+
+
+def mark_as_copy(capsule: Any) -> None:
+    """Tell the consumer that it alone has the memory. Only a versioned capsule has flags."""
+    if (name := _name(capsule)) == b"dltensor_versioned":
+        ctypes.c_uint64.from_address(_pointer(capsule, name) + _FLAGS_OFFSET).value |= _IS_COPIED
 
 
 class _Disguise:

@@ -249,3 +249,17 @@ def test_pytorch_tensors():
         x = torch.ones(2000, 3000, device="cuda")
         result = torch.from_dlpack(jit(f)(x))
         assert result.is_cuda and result.shape == (3000, 2000) and (result == 4).all() and (x == 2).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "is_copied"),
+    [({}, False), ({"copy": False}, False), ({"copy": True}, True), ({"dl_device": (dlpack.CPU, 0)}, True)],
+)
+def test_a_capsule_says_whether_it_holds_a_copy(options, is_copied):
+    def flags(capsule):
+        return ctypes.c_uint64.from_address(dlpack._pointer(capsule, b"dltensor_versioned") + 24).value
+
+    array = ix.to_device(np.arange(4.0), "cuda-sim")
+    expected = flags(np.arange(4.0).__dlpack__(max_version=(1, 0), copy=is_copied))
+    assert flags(array.__dlpack__(max_version=(1, 0), **options)) == expected == 2 * is_copied
+    assert dlpack._name(array.__dlpack__(**options)) == b"dltensor"
