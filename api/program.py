@@ -14,6 +14,7 @@ from ixir.frontend import trace as tracer
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.guards import same_value
 from ixir.frontend.mirror.outlines import outline
+from ixir.frontend.printer import encodable
 from ixir.frontend.request import Experience, Request
 from ixir.frontend.traced import Traced
 from ixir.jitted import Jitted
@@ -49,15 +50,15 @@ class Program:
         self._function = self._traced.function
 
     def __str__(self) -> str:
-        return str(self._traced.exported)
+        return encodable(str(self._traced.exported))
 
     def __repr__(self) -> str:
-        return f"<ixir.Program {self._function.name}({', '.join(self._traced.argument_types)})>"
+        return f"<ixir.Program {encodable(self._function.name)}({', '.join(self._traced.argument_types)})>"
 
     def _repr_html_(self) -> str:
         from ixir.notebook import html
 
-        return html(repr(self).strip("<>"), self._function, self._plan, self.mlir())
+        return encodable(html(repr(self).strip("<>"), self._function, self._plan, self.mlir()))
 
     @property
     def writes(self) -> tuple[str, ...]:
@@ -85,7 +86,8 @@ class Program:
         from ixir.dialect_emitters.kernels.explain import explain
 
         function = self._function
-        return compiling(function, "explaining", partial(explain, function.name, self._plan, self._traced.notes))
+        work = partial(explain, function.name, self._plan, self._traced.notes)
+        return encodable(compiling(function, "explaining", work))
 
     @cached_property
     def _plan(self) -> Plan:

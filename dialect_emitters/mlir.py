@@ -5,21 +5,29 @@ This is the only module that imports `torch_mlir`, LLVM's own wheel of MLIR and 
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
-from torch_mlir import ir
-from torch_mlir._mlir_libs import _stablehlo as stablehlo
-from torch_mlir._mlir_libs import _torchMlir  # noqa: F401  (registers StableHLO's passes)
-from torch_mlir._mlir_libs._mlir import globals as _bindings
-from torch_mlir.execution_engine import ExecutionEngine
-from torch_mlir.passmanager import PassManager
 
+from ixir.dialect_emitters import headroom
+from ixir.frontend import signals
 from ixir.frontend.dtypes import DType, NDArray, component
 from ixir.frontend.errors import NOWHERE, Location
+from ixir.frontend.printer import encodable
+
+# The bindings cannot be imported a second time, so the first must not be cut short.
+headroom.require(256 << 20, "load MLIR")
+with signals.held():
+    from torch_mlir import ir
+    from torch_mlir._mlir_libs import _stablehlo as stablehlo
+    from torch_mlir._mlir_libs import _torchMlir  # noqa: F401  (registers StableHLO's passes)
+    from torch_mlir._mlir_libs._mlir import globals as _bindings
+    from torch_mlir.execution_engine import ExecutionEngine
+    from torch_mlir.passmanager import PassManager
 
 __all__ = ["ExecutionEngine", "PassManager", "ir", "stablehlo"]
 
@@ -30,6 +38,16 @@ Module: TypeAlias = Any
 
 DYNAMIC = -(2**63)
 _DIALECTS = ["arith", "complex", "func", "linalg", "llvm", "math", "memref", "scf", "tensor"]
+
+# The bytes that one step of a compilation may take: about twice what has been seen.
+_STEP_BYTES, _BYTES_PER_OPERATION, _COPIES_OF_CONSTANTS = 16 << 20, 4 << 10, 6
+_PLENTY = 512 << 20  # where this much more is free, counting the operations is not worth its time
+_OPERATIONS_BETWEEN_CHECKPOINTS = 256
+_created = itertools.count()
+
+
+class _Context(ir.Context):  # type: ignore[misc]
+    constant_bytes = 0
 
 
 @contextmanager
@@ -45,19 +63,36 @@ def _generic_operations() -> Iterator[None]:
 
 @contextmanager
 def fresh_context(*, with_stablehlo: bool = False) -> Iterator[None]:
-    """A context never frees its constants, so each module gets its own."""
-    with _generic_operations(), ir.Context(load_on_create_dialects=_DIALECTS) as context, ir.Location.unknown():
+    """A context never frees its constants, so each module gets its own. Ctrl-C in it waits for a `checkpoint`."""
+    checkpoint()
+    with (
+        signals.held(),
+        _generic_operations(),
+        _Context(load_on_create_dialects=_DIALECTS) as context,
+        ir.Location.unknown(),
+    ):
         context.enable_multithreading(False)
         if with_stablehlo:
             stablehlo.register_dialect(context)
         yield
 
 
+def checkpoint(module: Module | None = None) -> None:
+    """Stop here, where that is safe, after Ctrl-C or if memory is too short for a step on this module."""
+    signals.checkpoint()
+    size = _STEP_BYTES
+    if module is not None:
+        size += _COPIES_OF_CONSTANTS * getattr(module.context, "constant_bytes", 0)
+        if not headroom.is_free(size + _PLENTY):
+            size += _BYTES_PER_OPERATION * len(operations(module))
+    headroom.require(size, "compile")
+
+
 def source(location: Location) -> Any:
     """A user's line, without the directory, so that the IR is the same on every machine."""
     if location == NOWHERE:
         return ir.Location.unknown()
-    return ir.Location.file(os.path.basename(location.file), location.line, 0)
+    return ir.Location.file(encodable(os.path.basename(location.file)), location.line, 0)
 
 
 def index_type() -> Any:
@@ -81,7 +116,7 @@ def attribute(item: Any) -> Any:
         case int():
             return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), item)
         case str():
-            return ir.StringAttr.get(item)
+            return ir.StringAttr.get(encodable(item))
         case list():
             return ir.DenseI64ArrayAttr.get(item)
         case tuple():
@@ -92,6 +127,10 @@ def attribute(item: Any) -> Any:
 
 
 def dense(array: NDArray, tensor_type: Any) -> Any:
+    if array.nbytes > _BYTES_PER_OPERATION:
+        headroom.require(_STEP_BYTES + 2 * array.nbytes, "compile")
+        if isinstance(context := tensor_type.context, _Context):
+            context.constant_bytes += array.nbytes
     return ir.DenseElementsAttr.get(np.frombuffer(array.tobytes(), np.uint8), type=tensor_type)
 
 
@@ -106,6 +145,8 @@ def create(
     attributes: Mapping[str, Any] | None = None,
     regions: int = 0,
 ) -> Operation:
+    if next(_created) % _OPERATIONS_BETWEEN_CHECKPOINTS == 0:
+        checkpoint()
     converted = {key: attribute(item) for key, item in attributes.items()} if attributes else None
     return ir.Operation.create(name, list(results), list(operands), converted, regions=regions)
 
@@ -142,11 +183,11 @@ def index_constant(number: int) -> Handle:
 
 
 def operations(root: Operation, *names: str) -> list[Operation]:
-    """The operations inside, of the given names."""
+    """The operations inside, of the given names if there are any."""
     found = []
 
     def visit(operation: Operation) -> Any:
-        if operation.name in names:
+        if not names or operation.name in names:
             found.append(operation)
         return ir.WalkResult.ADVANCE
 
@@ -156,6 +197,7 @@ def operations(root: Operation, *names: str) -> list[Operation]:
 
 def run_passes(module: Module, passes: Sequence[str]) -> None:
     """Verify once before them. Doing so after each would take longer than the passes."""
+    checkpoint(module)
     module.operation.verify()
     manager = PassManager.parse(f"builtin.module({','.join(passes)})")
     manager.enable_verifier(False)
@@ -163,6 +205,7 @@ def run_passes(module: Module, passes: Sequence[str]) -> None:
 
 
 def text(module: Module, *, locations: bool = False) -> str:
+    checkpoint(module)
     module.operation.verify()
     return str(module.operation.get_asm(enable_debug_info=locations, assume_verified=True))
 

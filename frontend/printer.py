@@ -51,3 +51,8 @@ def _schema(node: Node) -> Iterator[str]:
                 yield f"{name}=[{', '.join(map(str, entries[:4]))}, ... {len(entries)} in all]"
             elif entries:
                 yield f"{name}={entries}"
+
+
+def encodable(text: str) -> str:
+    """Escape the bytes of a file's name that are not UTF-8, which Python holds as lone surrogates."""
+    return text.encode(errors="backslashreplace").decode()

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ixir.frontend import signals
 from ixir.frontend.calling import run, tracing
 from ixir.frontend.control.lists import Plans
 from ixir.frontend.dtypes import NDArray
@@ -27,6 +28,7 @@ from ixir.frontend.tracing.context import Attempts
 from ixir.frontend.tracing.extents import CapacityExceeded
 
 
+@signals.watched()
 def recover(
     request: Request,
     experience: Experience,

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ixir.frontend import signals
 from ixir.frontend.errors import CompilerError
 from ixir.frontend.mirror.outlines import Spec
 
@@ -28,13 +29,14 @@ def report(
     name: str, purpose: str, cause: BaseException, facts: Iterable[str], text: str, suffix: str
 ) -> CompilerError:
     """The reproducer has the versions, the traceback and the `facts` as comments, and then the `text`."""
+    signals.checkpoint()  # what Ctrl-C has caused is no bug
     summary = f"{type(cause).__name__}: {cause}".splitlines()[0]
     message = f"ixir failed to compile {name} ({purpose}), which is a bug in ixir: {summary}"
     story = [message, _versions(), "".join(traceback.format_exception(cause)), *facts]
     lines = (f"{_COMMENTS[suffix]} {line}".rstrip() + "\n" for part in story for line in [*part.splitlines(), ""])
     try:
         descriptor, path = tempfile.mkstemp(suffix, f"ixir-reproducer-{file_name(name)}-")
-        with open(descriptor, "w", encoding="utf-8") as file:
+        with open(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:
             file.write("".join(lines) + text)
     except OSError as problem:
         return CompilerError(f"{message}\n  No reproducer could be written: {problem}")

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import combinations
 from typing import Any
 
+from ixir.frontend import signals
 from ixir.frontend.builder import located
 from ixir.frontend.calling import run, tracing
 from ixir.frontend.control.attempts import until_settled
@@ -35,6 +36,7 @@ from ixir.frontend.tracing.context import Attempts, current
 from ixir.frontend.tracing.order import Order
 
 
+@signals.watched()
 def trace(request: Request, experience: Experience) -> tuple[Traced, list[Any]]:
     """Trace a call, which changes nothing. Also gives the call's objects, as `Traced.bind` would."""
     try:

@@ -6,6 +6,7 @@ import importlib
 from types import ModuleType
 from typing import NamedTuple
 
+from ixir.frontend import signals
 from ixir.frontend.errors import CompilerError, refusal
 from ixir.frontend.function import Function
 from ixir.frontend.traced import Executable
@@ -45,6 +46,7 @@ class Target(NamedTuple):
             f"ixir cannot run {f'the dialect {dialect!r}' if dialect else 'programs'} on the device {device!r}"
         )
 
+    @signals.watched()
     def build(self, function: Function, *, fuse: bool = True) -> Executable:
         """Importing MLIR takes a while, so it waits until something is compiled."""
         # The user's mistakes are found first, since what fails inside `compiling` counts as a bug.

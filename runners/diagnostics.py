@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from ixir.frontend import signals
 from ixir.frontend.errors import CompilerError, TraceError
 from ixir.frontend.function import Function
 from ixir.frontend.reproducers import file_name, report
@@ -43,7 +44,8 @@ class _Record:
         self.last, self.pending = (name, text), None
         if self.folder:
             with _dumping():
-                (self.folder / f"{self.count:02}-{file_name(name)}").write_text(text.rstrip("\n") + "\n", "utf-8")
+                file = self.folder / f"{self.count:02}-{file_name(name)}"
+                file.write_text(text.rstrip("\n") + "\n", "utf-8", "backslashreplace")
         self.count += 1
 
 
@@ -66,6 +68,7 @@ def announce(pipeline: str) -> None:
         _current.record.pending = pipeline
 
 
+@signals.watched()
 def compiling(function: Function, purpose: str, work: Callable[[], T]) -> T:
     """Do some compiling, with dumps if they are asked for. A failure that is ixir's becomes a `CompilerError`."""
     return with_room(lambda: _compiled(function, purpose, work))
@@ -115,6 +118,7 @@ def _dump_record(function: Function) -> _Record | None:
 
 
 def _report(function: Function, purpose: str, work: Callable[[], object], cause: Exception) -> CompilerError:
+    signals.checkpoint()
     # Printing each stage is slow, so only a compilation that has failed is recorded, by doing it again.
     record = _Record(None)
     with _recording(record), suppress(Exception):

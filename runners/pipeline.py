@@ -21,6 +21,7 @@ def run(module: Module, stages: Sequence[Stage]) -> None:
     diagnostics.dump("input.mlir", text)
     for name, action in stages:
         if callable(action):
+            mlir.checkpoint(module)
             action(module)
         else:
             diagnostics.announce(f"builtin.module({','.join(action)})")

@@ -12,6 +12,7 @@ from ixir.frontend.function import Function
 from ixir.frontend.graph import Extent, bounds
 from ixir.frontend.passes.static import StaticFunction, make_inquiry, make_static
 from ixir.runners.memory import allocator
+from ixir.runners.stack import with_room
 
 # Runs a compiled `@main`: takes the inputs in C order, changes none, and gives the outputs.
 Run: TypeAlias = Callable[[list[NDArray]], Sequence[NDArray]]
@@ -53,7 +54,7 @@ class PureExecutable:
         if "{" not in check.message:
             return check.exception((), location)
         if status not in self._inquiries:
-            self._inquiries[status] = self._compile(make_inquiry(self._function, status))
+            self._inquiries[status] = with_room(self._compile, make_inquiry(self._function, status))
         *details, _ = self._inquiries[status](arguments)
         return check.exception([*map(int, details)], location)
 

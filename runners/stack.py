@@ -8,12 +8,17 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any, TypeVar
+
+from ixir.dialect_emitters import headroom
+from ixir.frontend import signals
+from ixir.runners.once import ProcessLock
 
 T = TypeVar("T")
 
 _ENOUGH = 4 << 20
-_AMPLE = 16 << 20
+AMPLE = 16 << 20
 
 
 def _own_size() -> int | None:
@@ -42,14 +47,17 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
+_sizing = ProcessLock()
+
+
 @contextmanager
 def ample_stacks() -> Iterator[None]:
     """For the threads that start meanwhile."""
-    before = threading.stack_size(_AMPLE)
-    try:
-        yield
-    finally:
-        if before != _AMPLE:  # otherwise another thread is here too, and restores it
+    with _sizing():
+        before = threading.stack_size(AMPLE)
+        try:
+            yield
+        finally:
             threading.stack_size(before)
 
 
@@ -57,7 +65,9 @@ def with_room(function: Callable[..., T], *args: Any, needed: int = _ENOUGH) -> 
     """Make a call: here, or if this thread's stack is smaller than `needed`, on a thread of its own."""
     if _thread.stack_size >= min(needed, _ENOUGH):
         return function(*args)
-    with ThreadPoolExecutor(1) as helper:
-        with ample_stacks():
-            future = helper.submit(function, *args)
+    headroom.require(2 * AMPLE, "start a thread with a larger stack")
+    # The copied context lets Ctrl-C stop a compilation there, at its next checkpoint.
+    with signals.watched(), ThreadPoolExecutor(1) as helper:
+        with signals.held(), ample_stacks():
+            future = helper.submit(copy_context().run, function, *args)
         return future.result()

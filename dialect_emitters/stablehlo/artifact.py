@@ -15,4 +15,5 @@ VERSION = "1.4.0"
 def serialize(function: Function, static: StaticFunction | None = None) -> bytes:
     with mlir.fresh_context(with_stablehlo=True):
         module = emit(function, static or prepare(function))
+        mlir.checkpoint(module)
         return bytes(mlir.stablehlo.serialize_portable_artifact(module, VERSION))

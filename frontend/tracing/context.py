@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ixir.frontend import signals
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import Location, TraceError, refusal
 from ixir.frontend.graph import Node, Value, capacity
@@ -153,6 +154,7 @@ class Trace:
 
     def spend(self) -> None:
         """Count one operation against the budget."""
+        signals.checkpoint()
         self.operations += 1
         self._effort += 1
         if self.operations <= BUDGET and self._effort <= _RETRACINGS * BUDGET:

@@ -4,8 +4,16 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Mapping
+from importlib import resources
 
+from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.mlir import ExecutionEngine, Module, ir
+from ixir.runners.cpu import processor
+
+
+def bundled(name: str) -> str:
+    """The text of an MLIR file in this folder."""
+    return resources.files("ixir.runners.cpu").joinpath(name).read_text("utf-8")
 
 
 def append(module: Module, source: str) -> None:
@@ -33,6 +41,9 @@ class NativeCode:
             module,
             "\n".join([*exports.values(), f"llvm.func @exports(%table: !llvm.ptr) {{ {stores} llvm.return }}"]),
         )
+        if processor.has("SSE2") and not processor.has("F16C"):
+            append(module, bundled("half.mlir"))
+        mlir.checkpoint(module)
         module.operation.verify()
         self._engine = ExecutionEngine(module, opt_level=level, enable_object_dump=False)
         for name, address in imports.items():

@@ -8,7 +8,6 @@ from __future__ import annotations
 import ctypes
 import math
 import sys
-from importlib import resources
 from typing import Any
 
 from ixir.dialect_emitters import mlir
@@ -17,7 +16,7 @@ from ixir.dialect_emitters.linalg.fused import PROGRESS
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
 from ixir.frontend.dtypes import BOOL, INT32, INT64
-from ixir.runners.cpu.engine import append
+from ixir.runners.cpu.engine import append, bundled
 
 _LONGEST_RUN = 32  # of linalg operations
 _SPEND = "llvm.func @ixir_spend(!llvm.ptr, i64, i64) -> i1"
@@ -105,7 +104,7 @@ def open_exits(module: Module, *, has_status: bool) -> None:
     for function in mlir.operations(module, "llvm.func"):
         if function.attributes["sym_name"].value == "ixir_spend":
             function.erase()
-    append(module, resources.files("ixir.runners.cpu").joinpath("escapes.mlir").read_text())
+    append(module, bundled("escapes.mlir"))
 
 
 def function_named(module: Module, name: str) -> Operation:

@@ -23,7 +23,7 @@ def _mark_functions(module: Module) -> None:
 
 
 LLVM_DIALECT = [
-    "convert-scf-to-cf",
+    "convert-scf-to-cf{allow-pattern-rollback=0}",  # the record for a rollback grows with the square of the loops
     "convert-math-to-llvm{approximate-log1p=0}",
     "convert-math-to-libm",
     "convert-vector-to-llvm",

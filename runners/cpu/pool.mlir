@@ -4,10 +4,12 @@
 // A thread that has finished its own run helps with the others.
 //
 // `state` is an array of i64, laid out as in pool.py:
-//   0 threads    1 acquire lock    2 release lock    3 yield     (set by Python)
+//   0 threads    1 acquire lock    2 release lock    3 yield    4 fegetenv    5 fesetenv    (set by Python)
 //   8 busy      16 runs           24 parts done                  (a cache line each)
-//  32 function  33 context        34 total          35 part size    36 parts in a run
+//  32 function  33 context        34 total          35 part size    36 parts in a run    37 the job's number
+//  40 the caller's `fenv_t`, with its rounding and flush-to-zero modes
 //  64 + 8t: the parts left in thread t's run    65 + 8t: whether it sleeps    66 + 8t: the lock that it sleeps on
+//  67 + 8t: the job whose modes it has
 
 llvm.mlir.global internal @state(dense<0> : tensor<8256xi64>) {alignment = 64 : i64} : !llvm.array<8256 x i64>
 
@@ -58,6 +60,7 @@ llvm.func internal @drain(%own: i64) attributes {no_inline} {
   %exists = llvm.icmp "slt" %begin, %end : i64
   llvm.cond_br %exists, ^work, ^count
 ^work:
+  llvm.call @adopt_modes(%own) : (i64) -> ()
   llvm.call %function(%context, %begin, %end) : !llvm.ptr, (!llvm.ptr, i64, i64) -> ()
   llvm.br ^count
 ^count:
@@ -65,6 +68,44 @@ llvm.func internal @drain(%own: i64) attributes {no_inline} {
   %before = llvm.atomicrmw add %done_at, %one release : !llvm.ptr, i64
   llvm.br ^look
 ^done:
+  llvm.return
+}
+
+// Makes a thread round as the caller does, so that no result depends on who did which part.
+llvm.func internal @adopt_modes(%own: i64) {
+  %state = llvm.mlir.addressof @state : !llvm.ptr
+  %records = llvm.getelementptr %state[64] : (!llvm.ptr) -> !llvm.ptr, i64
+  %adopted_at = llvm.getelementptr %records[%own, 3] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.array<8 x i64>
+  %job_at = llvm.getelementptr %state[37] : (!llvm.ptr) -> !llvm.ptr, i64
+  %adopted = llvm.load %adopted_at : !llvm.ptr -> i64
+  %job = llvm.load %job_at : !llvm.ptr -> i64
+  %current = llvm.icmp "eq" %adopted, %job : i64
+  llvm.cond_br %current, ^done, ^adopt
+^adopt:
+  %set_at = llvm.getelementptr %state[5] : (!llvm.ptr) -> !llvm.ptr, i64
+  %set = llvm.load %set_at : !llvm.ptr -> !llvm.ptr
+  %modes = llvm.getelementptr %state[40] : (!llvm.ptr) -> !llvm.ptr, i64
+  %ignored = llvm.call %set(%modes) : !llvm.ptr, (!llvm.ptr) -> i32
+  llvm.store %job, %adopted_at : i64, !llvm.ptr
+  llvm.br ^done
+^done:
+  llvm.return
+}
+
+// Numbers a new job, and records the caller's modes for it.
+llvm.func internal @publish_modes() {
+  %state = llvm.mlir.addressof @state : !llvm.ptr
+  %one = llvm.mlir.constant(1 : i64) : i64
+  %get_at = llvm.getelementptr %state[4] : (!llvm.ptr) -> !llvm.ptr, i64
+  %get = llvm.load %get_at : !llvm.ptr -> !llvm.ptr
+  %modes = llvm.getelementptr %state[40] : (!llvm.ptr) -> !llvm.ptr, i64
+  %ignored = llvm.call %get(%modes) : !llvm.ptr, (!llvm.ptr) -> i32
+  %job_at = llvm.getelementptr %state[37] : (!llvm.ptr) -> !llvm.ptr, i64
+  %adopted_at = llvm.getelementptr %state[67] : (!llvm.ptr) -> !llvm.ptr, i64
+  %last = llvm.load %job_at : !llvm.ptr -> i64
+  %job = llvm.add %last, %one : i64
+  llvm.store %job, %job_at : i64, !llvm.ptr
+  llvm.store %job, %adopted_at : i64, !llvm.ptr
   llvm.return
 }
 
@@ -135,6 +176,7 @@ llvm.func internal @parallel(%function: !llvm.ptr, %context: !llvm.ptr, %total: 
   llvm.call %function(%context, %zero, %total) : !llvm.ptr, (!llvm.ptr, i64, i64) -> ()
   llvm.return
 ^publish:
+  llvm.call @publish_modes() : () -> ()
   %wanted = llvm.mul %most, %parts_per_thread : i64
   %last = llvm.sub %total, %one : i64
   %nearly_size = llvm.udiv %last, %wanted : i64

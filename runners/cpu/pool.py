@@ -6,18 +6,20 @@ import ctypes
 import os
 import sys
 import threading
-from importlib import resources
 from typing import Any
 
-from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters import headroom, mlir
 from ixir.dialect_emitters.mlir import ir
+from ixir.frontend import signals
 from ixir.runners import threads
-from ixir.runners.cpu.engine import NativeCode
-from ixir.runners.stack import ample_stacks
+from ixir.runners.cpu.engine import NativeCode, bundled
+from ixir.runners.once import once
+from ixir.runners.stack import AMPLE, ample_stacks
 
-_THREADS, _ACQUIRE, _RELEASE, _YIELD, _JOB, _RECORDS = 0, 1, 2, 3, 8, 64
+_THREADS, _ACQUIRE, _RELEASE, _YIELD, _GET_MODES, _SET_MODES, _JOB, _RECORDS = 0, 1, 2, 3, 4, 5, 8, 64
 _RECORD_SIZE, _LOCK = 8, 2
 _STATE_SIZE = _RECORDS + _RECORD_SIZE * threads.MOST_THREADS
+_LEFT_FREE = 256 << 20  # under a limit on memory, arrays have more use for it than another thread's stack has
 _POINTER = ctypes.c_void_p
 _allocate_lock = ctypes.PYFUNCTYPE(_POINTER)(("PyThread_allocate_lock", ctypes.pythonapi))
 _acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, _POINTER, ctypes.c_int)(("PyThread_acquire_lock", ctypes.pythonapi))
@@ -36,13 +38,15 @@ class _Pool:
             "parallel": "llvm.func @parallel(!llvm.ptr, !llvm.ptr, i64, i64)",
         }
         with mlir.fresh_context():
-            module = ir.Module.parse(resources.files("ixir.runners.cpu").joinpath("pool.mlir").read_text())
+            module = ir.Module.parse(bundled("pool.mlir"))
             self.code = NativeCode(module, exports, {}, level=0)
         # Workers may still be running this code while the interpreter shuts down.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.code))
         self._state = (ctypes.c_uint64 * _STATE_SIZE).from_address(self.code.addresses["state"])
         self._state[_ACQUIRE] = _address(ctypes.pythonapi.PyThread_acquire_lock)
         self._state[_RELEASE] = _address(ctypes.pythonapi.PyThread_release_lock)
+        libm = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+        self._state[_GET_MODES], self._state[_SET_MODES] = _address(libm.fegetenv), _address(libm.fesetenv)
         if sys.platform == "win32":
             self._state[_YIELD] = _address(ctypes.windll.kernel32.SwitchToThread)
         else:
@@ -58,9 +62,9 @@ class _Pool:
         self._resize()
 
     def _resize(self) -> None:
-        with self._lock, ample_stacks():
+        with signals.held(), self._lock, ample_stacks():
             wanted = threads.get_num_threads()
-            while self._started < wanted:
+            while self._started < wanted and headroom.is_free(AMPLE + _LEFT_FREE):
                 lock = self._state[_RECORDS + _RECORD_SIZE * self._started + _LOCK] = _allocate_lock()
                 _acquire_lock(lock, 1)
                 if _start_thread(self.code.addresses["worker"], self._started) == -1:
@@ -69,11 +73,11 @@ class _Pool:
             self._state[_THREADS] = min(wanted, self._started)
 
 
-_pool: _Pool | None = None
+@once
+def _pool() -> _Pool:
+    return _Pool()
 
 
 def parallel_address() -> int:
-    """The address of `@parallel`. Compilation holds a lock, so only one pool starts."""
-    global _pool
-    _pool = _pool or _Pool()
-    return _pool.code.addresses["parallel"]
+    """The address of `@parallel`."""
+    return _pool().code.addresses["parallel"]

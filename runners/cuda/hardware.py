@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from ctypes import CDLL, c_void_p, cast
-from functools import cache
 
 from ixir.dialect_emitters.mlir import Module
 from ixir.frontend.function import Function
@@ -14,6 +13,7 @@ from ixir.runners.cuda.device import Device, no_driver
 from ixir.runners.cuda.driver import Driver
 from ixir.runners.cuda.executable import GpuExecutable
 from ixir.runners.diagnostics import DeviceError
+from ixir.runners.once import once
 
 LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
@@ -22,7 +22,7 @@ def build(function: Function, fuse: bool) -> Executable:
     return GpuExecutable(function, device())
 
 
-@cache
+@once
 def device() -> Device:
     """The first GPU. Raises a `DeviceError` that says what is missing."""
     try:

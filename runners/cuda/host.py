@@ -8,7 +8,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Sequence
 from ctypes import c_int32, c_uint64, c_void_p
-from functools import cache, partial
+from functools import partial
 from importlib import resources
 
 from ixir.dialect_emitters import mlir
@@ -20,6 +20,7 @@ from ixir.runners import pipeline
 from ixir.runners.cpu.engine import NativeCode, append
 from ixir.runners.cuda.device import Device, Kernels
 from ixir.runners.cuda.driver import Driver
+from ixir.runners.once import once
 from ixir.runners.pipeline import Stage
 
 _SIZES = 6  # a launch's first operands: three for the grid, and three for a block
@@ -79,7 +80,7 @@ class HostCode:
             raise self._device.driver.error(_CALLS[session.call], session.error)
 
 
-@cache
+@once
 def _runtime(driver: Driver) -> NativeCode:
     with mlir.fresh_context():
         module = ir.Module.parse(resources.files(__package__).joinpath("host.mlir").read_text("utf-8"))

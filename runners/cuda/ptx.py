@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import threading
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +15,12 @@ from ixir.runners import diagnostics
 from ixir.runners.cuda.literals import in_hexadecimal
 from ixir.runners.cuda.lowering import lower
 from ixir.runners.diagnostics import DeviceError
+from ixir.runners.once import ProcessLock, once
 
 CAPABILITIES = (75, 80, 86, 87, 89, 90, 100, 120)
 _TRIPLE = "nvptx64-nvidia-cuda"
 _LAYOUT = "e-p6:32:32-i64:64-i128:128-i256:256-v16:16-v32:32-n16:32:64"
-_lock = threading.Lock()  # llvmlite's calls are each locked, but a compilation is many
+_lock = ProcessLock()  # llvmlite's calls are each locked, but a compilation is many
 
 
 def ptx(function: Function, arch: str) -> str:
@@ -37,7 +36,7 @@ def ptx(function: Function, arch: str) -> str:
     return diagnostics.compiling(function, "PTX", work)
 
 
-@cache
+@once
 def toolchain() -> tuple[Any, bytes]:
     """llvmlite's bindings, and libdevice as bitcode."""
     advice = "Install it with: pip install 'ixir[cuda]'"
@@ -60,7 +59,7 @@ def toolchain() -> tuple[Any, bytes]:
 def translate(kernels: Module, arch: str) -> str:
     llvm, libdevice = toolchain()
     text = in_hexadecimal(_llvm_ir(kernels))
-    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+    with _lock(), llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = _TRIPLE, _LAYOUT
         if any(function.name.startswith("__nv_") for function in module.functions):
             _link(module, llvm.parse_bitcode(libdevice, context))

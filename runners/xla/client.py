@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from ixir.dialect_emitters import headroom
+from ixir.frontend import signals
 from ixir.frontend.dtypes import NDArray
 from ixir.runners.diagnostics import DeviceError
 
+# XLA's threads need most of this, and it ends the process if they cannot start.
+if "jax" not in sys.modules:
+    headroom.require(1280 << 20, "load XLA")
 try:
-    import jax
-    from jax.extend import backend
+    with signals.held():
+        import jax
+        from jax.extend import backend
 except ImportError as error:
     raise DeviceError(f'device="xla" needs JAX. Install it with: pip install "ixir[xla]" ({error})') from error
 
@@ -25,7 +32,8 @@ _OPTIONS = {"xla_allow_excess_precision": False}
 def devices() -> list[Device]:
     """Those of every process, on JAX's default platform."""
     try:
-        return list(jax.devices())
+        with signals.held():  # the first call starts the client
+            return list(jax.devices())
     except RuntimeError as error:
         raise DeviceError(f"XLA has no device: {error}") from error
 

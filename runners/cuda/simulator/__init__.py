@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 from ixir.dialect_emitters.mlir import Module
 from ixir.frontend.function import Function
 from ixir.frontend.traced import Executable
 from ixir.runners.cuda.device import Device
 from ixir.runners.cuda.executable import GpuExecutable
 from ixir.runners.cuda.simulator.driver import SimulatedDriver
+from ixir.runners.once import once
 
 
 def build(function: Function, fuse: bool) -> Executable:
     return GpuExecutable(function, device())
 
 
-@cache
+@once
 def device() -> Device:
     return Device("cuda-sim", SimulatedDriver(), image)
 

@@ -7,11 +7,9 @@ order, so that a kernel that counts on an order, or lacks a barrier, goes wrong 
 from __future__ import annotations
 
 import ctypes
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
-from functools import cache
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
@@ -25,6 +23,7 @@ from ixir.frontend.dtypes import INT64
 from ixir.runners import pipeline
 from ixir.runners.cpu.engine import NativeCode, append
 from ixir.runners.cuda.host import TO_LLVM
+from ixir.runners.once import ProcessLock, once
 
 MOST_THREADS = 1024
 SHUFFLES = ("bfly", "up", "down", "idx")
@@ -33,7 +32,7 @@ SHUFFLES = ("bfly", "up", "down", "idx")
 SERVICES = {"sim_checked": 2, "sim_frame": 2, "sim_barrier": 2, "sim_shuffle": 7, "sim_received": 1}
 _EXPORTS = {**SERVICES, "sim_run": 4}
 _FRAME_ALIGNMENT = 64
-_lock = threading.Lock()  # there is one set of threads, and one copy of each kernel's shared memory
+_lock = ProcessLock()  # there is one set of threads, and one copy of each kernel's shared memory
 
 _CALLS = """
 llvm.func @realloc(i64, i64) -> i64
@@ -59,7 +58,7 @@ def declaration(name: str) -> str:
     return f"llvm.func @{name}({', '.join(['i64'] * _EXPORTS[name])}) -> i64"
 
 
-@cache
+@once
 def code() -> NativeCode:
     with mlir.fresh_context():
         module = ir.Module.create()
@@ -73,7 +72,7 @@ def code() -> NativeCode:
 def run(kernel: int, parameters: Sequence[int], blocks: int, threads: int) -> Fault | None:
     words = (ctypes.c_uint64 * len(parameters))(*parameters)
     entry = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_uint64] * 4)(code().addresses["sim_run"])
-    with _lock:
+    with _lock():
         fault = entry(kernel, ctypes.addressof(words), blocks, threads)
     return Fault(fault) if fault else None
 
