@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ixir.dialect_emitters.arithmetic.floats import isnan
 from ixir.dialect_emitters.arithmetic.term import Term
-from ixir.frontend.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, component, limits
+from ixir.frontend.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, DType, component, limits
 
 
 def cast(x: Term, dtype: DType) -> Term:
@@ -25,7 +25,14 @@ def cast(x: Term, dtype: DType) -> Term:
         return cast(x.convert(FLOAT32), dtype)
     if dtype == FLOAT16:
         return (_rounded_to_odd(x) if x.dtype == FLOAT64 else x.convert(FLOAT32)).convert(FLOAT16)
-    return _saturated(x, dtype) if x.dtype.kind == "f" and dtype.kind != "f" else x.convert(dtype)
+    if x.dtype.kind != "f" or dtype.kind == "f":
+        return x.convert(dtype)
+    return _wrapped(x, dtype) if dtype.itemsize < INT32.itemsize else _saturated(x, dtype)
+
+
+def _wrapped(x: Term, dtype: DType) -> Term:
+    """Keep the low bits of an int32, as x86-64 does. They are 0 for a float that no int32 holds."""
+    return (abs(x) < 2.0**31).where(x, 0).convert(INT32).convert(dtype)
 
 
 def _saturated(x: Term, dtype: DType) -> Term:

@@ -55,7 +55,7 @@ class Term:
 
     @staticmethod
     def constant(machine: Machine, value: Any, dtype: DType) -> Term:
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             scalar: Any = np.asarray(value, dtype)[()]
         return Term(machine, machine.constant(scalar), dtype, scalar)
 

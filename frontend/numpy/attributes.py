@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from ixir.frontend.primitives import apply, broadcast, cast, constant
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_axes
 from ixir.frontend.tracing.numbers import Number, length, number, to_integer
 from ixir.frontend.tracing.registry import SETTERS, implements
@@ -28,6 +30,12 @@ implements(np.ndim)(lambda a: as_array(a).ndim)
 implements(attribute="itemsize")(lambda a: a.dtype.itemsize)
 implements(attribute="nbytes")(lambda a: a.size * a.dtype.itemsize)
 implements(attribute="device")(lambda a: "cpu")
+
+
+@implements(attribute="__array_namespace__")
+def array_namespace(a: Array) -> Callable[..., Any]:
+    """Give the method that finds `numpy`, as the trace sees that module."""
+    return lambda *, api_version=None: current().mirror(np.empty(0).__array_namespace__(api_version=api_version))
 
 
 @implements(np.size)

@@ -170,17 +170,24 @@ def _fractional_count(distance: Any, step: Any) -> Dim:
     return as_dim(np.maximum(np.ceil(steps), underflows).astype(INT64))
 
 
+def copy_mode(copy: Any) -> bool | None:
+    """Read a `copy` argument as always (True), never (False) or only where needed (None)."""
+    if isinstance(copy, str):
+        raise ValueError("strings are not allowed for 'copy' keyword. Use True/False/None instead.")
+    return None if copy is None or copy is np._CopyMode.IF_NEEDED else bool(copy)
+
+
 @implements(np.array, creates=True)
 def array(
     object: Any,
     dtype: Any = None,
     *,
-    copy: bool | None = True,
+    copy: Any = True,
     order: str | None = "K",
     subok: bool = False,
     ndmin: int = 0,
 ) -> Array:
-    result = as_array(object, dtype)
+    result, copy = as_array(object, dtype), copy_mode(copy)
     if result.is_scalar or (copy and result is object):
         result = result.copied(result.value, memory_order(order, result.ndim, result))
     else:
@@ -205,7 +212,7 @@ def _in_order(array: Array, order: str | None) -> Array:
 
 
 @implements(np.asarray, np.asanyarray, creates=True)
-def asarray(a: Any, dtype: Any = None, order: str | None = None, *, copy: bool | None = None) -> Array:
+def asarray(a: Any, dtype: Any = None, order: str | None = None, *, copy: Any = None) -> Array:
     return array(a, dtype, copy=copy, order=order)
 
 
@@ -246,6 +253,8 @@ def astype(
     a: Array, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
 ) -> Array:
     kind = native(dtype)
+    if isinstance(copy, np._CopyMode):
+        raise ValueError("_CopyMode enum is not allowed for astype function. Use true/false instead.")
     require_cast(a.dtype, np.dtype(dtype), casting)
     if not copy and a.dtype == np.dtype(dtype) and (has_order(a, order) or order.upper() != "A"):
         return _in_order(a, order)

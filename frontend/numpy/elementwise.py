@@ -10,8 +10,8 @@ import numpy as np
 
 from ixir.frontend.dtypes import BOOL, FLOAT64, limits
 from ixir.frontend.graph import Value
-from ixir.frontend.numpy.axes import as_ndarray, blank, part
-from ixir.frontend.numpy.creation import c_or_f_order
+from ixir.frontend.numpy import creation
+from ixir.frontend.numpy.axes import blank, part
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.outputs import deliver
 from ixir.frontend.numpy.ufuncs import as_operand, call_ufunc, formula, primitive_name
@@ -111,7 +111,7 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         return np.rint(array, out)
     scale = float(np.prod(np.full(min(abs(places), 400), 10.0)))
     up, down = (np.multiply, np.divide) if places > 0 else (np.divide, np.multiply)
-    room: Any = blank(array.dims, FLOAT64 if array.dtype.kind in "iu" else array.dtype, c_or_f_order(array))
+    room: Any = blank(array.dims, FLOAT64 if array.dtype.kind in "iu" else array.dtype, creation.c_or_f_order(array))
     room = room if out is None else out
     down(np.rint(up(array, scale, out=room), out=room), scale, out=room)
     return out if out is not None else room.astype(array.dtype) if array.ndim else room.astype(array.dtype)[()]
@@ -156,8 +156,8 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
 
 
 @implements(np.nan_to_num)
-def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    array: Any = as_ndarray(x).copy("K") if copy else as_ndarray(x)
+def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    array: Any = creation.array(x, copy=copy)
     if array.dtype.kind in "fc":
         largest = np.finfo(array.native_dtype).max
         for values in (array.real, array.imag) if array.dtype.kind == "c" else (array,):

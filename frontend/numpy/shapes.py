@@ -10,7 +10,7 @@ import numpy as np
 from ixir.frontend import primitives
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import Dim, Shape, Value, counts
-from ixir.frontend.numpy.creation import memory_order
+from ixir.frontend.numpy.creation import copy_mode, memory_order
 from ixir.frontend.primitives import apply, constant, dim_value, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
@@ -58,8 +58,8 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
 
 
 @implements(np.reshape)
-def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
-    array, order = as_array(a), order or "C"
+def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: Any = None) -> Array:
+    array, order, copy = as_array(a), order or "C", copy_mode(copy)
     if order.upper() == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
     if not_bool(shape) is None:
@@ -117,7 +117,7 @@ def _quotient(size: Dim, part: Dim, message: str) -> Dim:
 
 
 @implements(method="reshape")
-def reshape_method(a: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+def reshape_method(a: Array, *shape: Any, order: str = "C", copy: Any = None) -> Array:
     if not shape:
         raise TypeError("reshape() takes exactly 1 argument (0 given)")
     return reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ixir.frontend import intervals
 from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL, DType, NDArray, component, limits
+from ixir.frontend.dtypes import BOOL, INT32, DType, NDArray, component, limits
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import Node, Primitive, Type, Value
 from ixir.frontend.intervals import Interval
@@ -53,14 +53,19 @@ _OTHERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def saturating_cast(x: NDArray, dtype: DType) -> NDArray:
-    """NumPy's cast, except that a float out of an integer's range saturates and NaN gives 0."""
+def defined_cast(x: NDArray, dtype: DType) -> NDArray:
+    """NumPy's cast, with a fixed result for a float that an integer dtype cannot hold.
+
+    To 8 or 16 bits it wraps within int32's range, and gives 0 beyond. To more bits it saturates. NaN gives 0.
+    """
     if x.dtype.kind == "c" and dtype.kind in "iuf":
         x = np.asarray(x.real)
     if x.dtype.kind != "f" or dtype.kind not in "iu":
         return x.astype(dtype)
     low, high = limits(dtype)
     wide = x.astype(np.float64)
+    if dtype.itemsize < INT32.itemsize:
+        return np.where(abs(wide) < 2**31, wide, 0).astype(INT32).astype(dtype)
     inside = np.where((wide > low) & (wide < high + 1), wide, 0).astype(dtype)
     return np.where(wide <= low, dtype.type(low), np.where(wide >= high + 1, dtype.type(high), inside))
 
@@ -80,7 +85,7 @@ class Elementwise(Primitive):
 
     def evaluate(self, *operands: NDArray) -> Any:
         if self.function == "cast":
-            return saturating_cast(operands[0], self.dtype)
+            return defined_cast(operands[0], self.dtype)
         if self.function == "bitcast":
             return operands[0].view(self.dtype)
         if self.function == "power" and self.dtype.kind == "i":

@@ -19,7 +19,7 @@ from ixir.frontend.primitives.elementwise import (
     cast,
     derivative,
     result_dtype,
-    saturating_cast,
+    defined_cast,
     unsplat,
     where,
 )
@@ -159,7 +159,7 @@ class Update(Selection):
             combine = Elementwise(self.mode, result_dtype(self.mode, new.dtype))
             for place, item in zip(places, new.ravel()):
                 combined = combine.evaluate(np.asarray(out[place], new.dtype), item)
-                out[place] = saturating_cast(np.asarray(combined), x.dtype)
+                out[place] = defined_cast(np.asarray(combined), x.dtype)
         return out.reshape(x.shape)
 
     def gradient(self, node: Node, tape: Tape) -> None:
