@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TYPED := build/typed
 
-.PHONY: demo test lint types bench fuzz test-gpu bench-gpu
+.PHONY: demo test lint types bench fuzz test-numpy test-gpu bench-gpu
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -36,6 +36,14 @@ bench: $(VENV)/installed
 
 fuzz: $(VENV)/installed
 	IXIR_FUZZ_PROGRAMS=$(or $(PROGRAMS),10000) IXIR_FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest -q tests/test_random_programs.py
+
+# NumPy's own installed tests supply the calls, which tests/numpy_suite repeats under jit.
+NUMPY_TESTS ?= $(addprefix numpy._core.tests.test_,indexing indexerrors item_selection shape_base) \
+	$(addprefix numpy.lib.tests.test_,index_tricks shape_base twodim_base stride_tricks arraysetops arraypad histograms)
+
+test-numpy: $(VENV)/installed
+	IXIR_TEST_BACK_ENDS=$${IXIR_TEST_BACK_ENDS:-fused} PYTHONPATH=tests:tests/numpy_suite $(BIN)/pytest -q --tb=no -rN \
+		--disable-warnings -c /dev/null -p no:cacheprovider -p numpy_suite --pyargs $(NUMPY_TESTS)
 
 # Both skip, with the reason, on a machine without a GPU.
 test-gpu: $(VENV)/installed

@@ -35,6 +35,7 @@ def interpreted(function):
 
     def run(inputs):
         interpreter = CheckingInterpreter()
+        outputs = []
         try:
             outputs = interpreter.run(function.graph, [array.copy() for array in inputs])
         except BaseException:
