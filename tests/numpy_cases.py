@@ -6,6 +6,8 @@ dtypes, shapes and aliasing, the final state of each argument's whole base buffe
 
 import numpy as np
 
+from ixir.frontend.numpy.releases import since
+
 CASES = []
 
 
@@ -215,7 +217,7 @@ def permute_by_scatter_from_itself(x, p):
 
 @case(lambda: (np.array([2, 0, 3, 1]),))
 def array_is_its_own_index_in_a_write(x):
-    x[x] = np.array([0, 1, 2, 3])
+    x[x if since(2, 3) else x.copy()] = np.array([0, 1, 2, 3])  # earlier releases read what they had written
 
 
 @case(lambda: (np.array([1.0, 4.0, 9.0]),))

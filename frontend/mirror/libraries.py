@@ -19,6 +19,7 @@ import numpy as np
 
 from ixir.frontend.control.either import Either, distributed
 from ixir.frontend.control.lists import Sized
+from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.classes import converted
 from ixir.frontend.mirror.containers import ListTwin
@@ -155,12 +156,13 @@ class _Type(Twin):
 
 @cache
 def _scalar_type(kind: type[np.generic]) -> _Type:
-    twin = _Type(
-        kind,
-        lambda *args: (
-            distributed(scalar_type_call, kind, *args) if is_traced(args) or np.ndim(*args or [0]) else kind(*args)
-        ),
-    )
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if np.dtype(kind) not in NAMES:  # such as np.timedelta64, which needs the number itself
+            return dispatch(kind, *args, **kwargs) if is_traced(args) else kind(*args, **kwargs)
+        is_array = is_traced(args) or any(map(np.ndim, args))
+        return distributed(scalar_type_call, kind, *args, **kwargs) if is_array else kind(*args, **kwargs)
+
+    twin = _Type(kind, call)
     vars(twin)["dtype"] = np.dtype(kind)  # how NumPy reads any object as a dtype
     return twin
 
@@ -175,7 +177,7 @@ _NDARRAY = _Type(np.ndarray, _new_ndarray)
 
 
 def _is_scalar_type(item: Any) -> bool:
-    return isinstance(item, type) and any(item is dtype.type for dtype in map(np.dtype, "?bhilqBHILQefdFD"))
+    return isinstance(item, type) and any(item is dtype.type for dtype in map(np.dtype, "?bhilqBHILQefdgFDGmMSUV"))
 
 
 def library_twin(item: Any, path: str) -> Any:

@@ -150,7 +150,7 @@ class Mirror:
 
     def _array(self, source: Source) -> Any:
         real = self.real(source)
-        if type(real) in (np.ndarray, np.memmap, DeviceArray) and real.dtype.newbyteorder("=") in NAMES:
+        if type(real) in (np.ndarray, np.memmap, DeviceArray) and np.dtype(real.dtype.type) in NAMES:
             return self.remember(source, self.inputs.array(source))
         self.guards.require_outline(source)
         kind = f"an array of dtype {real.dtype}" if type(real) is np.ndarray else f"a {type(real).__name__}"

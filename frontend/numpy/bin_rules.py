@@ -11,6 +11,7 @@ from ixir.frontend.dtypes import FLOAT64, INT64, DType, native
 from ixir.frontend.graph import bound
 from ixir.frontend.numpy.axes import line, require
 from ixir.frontend.numpy.differences import diff
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.sorting import searchsorted, sort
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.primitives.reduction import identity
@@ -82,7 +83,7 @@ def _fd(sample: _Sample) -> Any:
 
 def _auto(sample: _Sample) -> Any:
     fd, sturges = _fd(sample), _sturges(sample)
-    if np.lib.NumpyVersion(np.__version__) < "2.3.0":
+    if not since(2, 3):
         return np.where(fd > 0, np.minimum(fd, sturges), sturges)
     return np.minimum(np.maximum(fd, _sqrt(sample) / 2), sturges)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, native
+from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, native
 from ixir.frontend.graph import Dim, Shape, capacity
 from ixir.frontend.numpy.axes import blank, require, require_shape
 from ixir.frontend.numpy.dispatch import UNSET
@@ -264,10 +264,17 @@ def astype(
     return result
 
 
-implements(np.astype, creates=True)(lambda x, dtype, /, *, copy=True: astype(as_array(x), dtype, copy=copy))
+@implements(np.astype, creates=True)
+def astype_function(x: Any, dtype: Any, /, *, copy: Any = True) -> Array:
+    if not isinstance(x, Array | np.ndarray | np.generic):
+        raise TypeError("Input should be a NumPy array or scalar.")
+    return astype(as_array(x), dtype, copy=copy)
 
 
-def scalar_type_call(kind: type[np.generic], item: Any = 0) -> Any:
+def scalar_type_call(kind: type[np.generic], item: Any = 0, *imag: Any) -> Any:
     """`np.float32(x)` and its kin."""
+    if imag:
+        kind(0, *[0] * len(imag))  # only to judge the number of arguments
+        item = Array.of(apply("complex", *(as_array(part, FLOAT64).value for part in (item, *imag))))
     converted = as_array(item, kind)
     return converted if converted.ndim else Array.result(converted.value)

@@ -35,6 +35,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes, as_axis
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.registry import implements
+from ixir.frontend.tracing.standin import StandIn
 
 
 @implements(np.diff)
@@ -76,9 +77,8 @@ def _cumulative(
     return deliver(concatenate([first, running], axis), out, "unsafe")
 
 
-if hasattr(np, "cumulative_sum"):  # NumPy 2.1
-    implements(np.cumulative_sum)(partial(_cumulative, np.add))
-    implements(np.cumulative_prod)(partial(_cumulative, np.multiply))
+implements(np.cumulative_sum)(partial(_cumulative, np.add))
+implements(np.cumulative_prod)(partial(_cumulative, np.multiply))
 
 
 @implements(np.unwrap)
@@ -152,22 +152,23 @@ def _write_uneven_slope(slope: Array, f: Array, coordinates: Array, edge_order: 
 
 
 @implements(np.convolve)
-def convolve(a: Any, v: Any, mode: str = "full") -> Array:
+def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
     return _convolved(at_least(1, a), at_least(1, v), mode, mirrored=False)
 
 
 @implements(np.correlate)
-def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
     first, second = as_array(a), as_array(v)
     return _convolved(first, flip(second).conj(), mode, mirrored=first.size < second.size)
 
 
-def _convolved(a: Array, v: Array, mode: str, mirrored: Any) -> Array:
+def _convolved(a: Array, v: Array, mode: Any, mirrored: Any) -> Array:
     """A part of the full convolution. Where it cannot be centred, it lies to the left unless `mirrored`."""
     if a.ndim != 1 or v.ndim != 1:
         raise ValueError("the arguments must be 1-D arrays")
-    if mode not in ("full", "same", "valid"):
-        raise ValueError("mode must be one of 'valid', 'same', or 'full'")
+    mode = mode.concrete("a mode") if isinstance(mode, StandIn) else mode
+    # NumPy judges the mode, which has several spellings, and the length of its result tells which it is.
+    mode = {2: "valid", 3: "same", 4: "full"}[np.correlate(np.ones(3), np.ones(2), mode).size]
     require_elements((*a.dims, *v.dims), "the arguments cannot be empty")
     dtype = native(np.result_type(a.dtype, v.dtype))
     wide = FLOAT32 if dtype == FLOAT16 else dtype

@@ -12,6 +12,7 @@ import numpy as np
 from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import refusal
 from ixir.frontend.numpy.axes import as_ndarray
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, is_traced, stand_ins
@@ -45,7 +46,7 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if function in CREATORS:
         np.empty(0, device=kwargs.get("device"))  # only to judge the device
         kwargs = {name: item for name, item in kwargs.items() if not _is_default_place(name, item)}
-    if kwargs.get("out") is ...:
+    if kwargs.get("out") is ... and since(2, 3):
         return _as_ndarrays(call(function, args, kwargs | {"out": None}))
     try:
         return implementation(*args, **kwargs)
@@ -150,7 +151,7 @@ def _folded(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
 
 
 def _lifted(result: Any, arguments: list[Any], function: Any) -> Any:
-    if isinstance(result, np.ndarray) and result.dtype.newbyteorder("=") in NAMES:
+    if isinstance(result, np.ndarray) and np.dtype(result.dtype.type) in NAMES:
         if any(np.may_share_memory(result, argument) for argument in arguments):
             raise refusal(f"{_name(function)}, which returns a view", "Make the view with indexing instead.")
         array = as_array(result)

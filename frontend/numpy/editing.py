@@ -39,9 +39,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     array = as_array(arr) if axis is not None else flattened(as_array(arr))
     axis = as_axis(axis or 0, array.ndim)
     size = array.shape[axis]
-    if isinstance(obj, slice) or as_array(obj).dtype == bool:
-        obj = line(array.dims[axis])[obj] if isinstance(obj, slice) else np.flatnonzero(as_array(obj))
-    places = as_array(obj, INT64)
+    places = line(array.dims[axis])[obj] if isinstance(obj, slice) else _places(obj)
     require(
         (-size <= places) & (places <= size), IndexError, f"a position to insert at is out of bounds for axis {axis}"
     )
@@ -57,10 +55,20 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     return array.copied(broadcast(concatenate([before, middle, after], axis).value, shape), c_or_f_order(array))
 
 
+def _places(obj: Any) -> Any:
+    """Read the positions or the mask that `insert` is given."""
+    places = as_array(obj)
+    if places.ndim > 1 or (places.dtype == BOOL and not places.ndim):
+        raise ValueError("the argument obj to insert must be one dimensional, or an integer")
+    if places.dtype == BOOL:
+        return np.flatnonzero(places)
+    if places.dtype.kind not in "iu" and (isinstance(obj, Array | np.ndarray) or places.dims != (0,)):
+        raise (TypeError if places.dims in ((), (1,)) else IndexError)("the positions to insert at must be integers")
+    return as_array(places, INT64)
+
+
 def _interleaved(array: Array, axis: int, places: Any, values: Any) -> Array:
     """The array with a new element before each of several places."""
-    if places.ndim != 1:
-        raise ValueError("index array argument obj to insert must be one dimensional or scalar")
     size = total_length((array.dims[axis], places.dims[0]))
     result = blank(replaced(array.dims, axis, size), array.dtype, c_or_f_order(array))
     whole, dim = [slice(None)] * axis, array.dims[axis]
@@ -71,7 +79,7 @@ def _interleaved(array: Array, axis: int, places: Any, values: Any) -> Array:
 
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
-    array, axis = along(arr, None if axis is None else operator.index(axis))
+    array, axis = along(arr, None if axis is None else as_axis(axis, as_array(arr).ndim))
     dim = array.dims[axis]
     if isinstance(obj, slice):
         start, stop = (None if end is None else as_offset(end) for end in (obj.start, obj.stop))
@@ -84,7 +92,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
     if key.dtype.kind in "iu" and all(size == 1 for size in key.dims):
         return _without(array, axis, Span(keys.position(flattened(key)[0], dim, axis), 1, 1))
     keep = Array.of(broadcast(constant(True), (dim,)))
-    keep[obj] = False
+    keep[obj,] = False
     return as_array(array[(*[slice(None)] * axis, keep)])
 
 

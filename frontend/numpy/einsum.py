@@ -15,9 +15,11 @@ import numpy as np
 from ixir.frontend.dtypes import FLOAT16, FLOAT32, DType, native
 from ixir.frontend.graph import Dim, Value, bound, capacity
 from ixir.frontend.numpy.axes import as_ndarray
+from ixir.frontend.numpy.creation import asarray
 from ixir.frontend.numpy.outputs import as_output, deliver, require_cast
 from ixir.frontend.numpy.products import contracted
 from ixir.frontend.numpy.reductions import total
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufuncs import primitive_name, result_order
 from ixir.frontend.primitives import apply, broadcast, cast, reshape, transpose
 from ixir.frontend.tracing import extents
@@ -87,9 +89,20 @@ def _along_path(subscripts: str, arrays: list[Any], optimize: Any, out: Any, opt
     _, steps = plan(subscripts, *(np.broadcast_to(0, s) for s in shapes), optimize=plain(optimize), einsum_call=True)
     for step in steps:
         operands, equation = [*map(arrays.pop, step[0])], next(item for item in step if isinstance(item, str))
-        contract = _pair if len(operands) == 2 else _einsum
+        if since(2, 4):
+            contract: Any = _pair if len(operands) == 2 else _einsum
+        else:
+            contract = _pair_by_tensordot if step[-1] else _einsum
         arrays.append(contract(equation, *operands, out=None if arrays else out, **options))
-    return arrays[0]
+    return arrays[0] if since(2, 4) or out is not None else asarray(arrays[0], order=options.get("order"))
+
+
+def _pair_by_tensordot(equation: str, *pair: Array, out: Any, **options: Any) -> Any:
+    """Contract as NumPy did before 2.4: a product in C order, which it then transposes or casts."""
+    inputs, output = equation.split("->")
+    labels = "".join(label for label in inputs if label in output)
+    product = _einsum(f"{inputs}->{labels}", *pair, order="C")
+    return product if labels == output and out is None else _einsum(f"{labels}->{output}", product, out=out, **options)
 
 
 def _pair(
@@ -106,6 +119,12 @@ def _pair(
         labels = dict.fromkeys([*(c for c in first if c in second), *first, *second, *output])
         memory = tuple(output.index(c) for c in labels if c in output)
         result = Array.of(result.value, memory if order.upper() == "K" else result.order)
+        batch = [c for c in first if c in second and c in output]
+        rows, columns = ([c for c in own if c not in other] for own, other in ((first, second), (second, first)))
+        if len(batch) > 1 or len(rows) != 1 or len(columns) != 1 or [*batch, *rows, *columns] != [*output]:
+            casting = "unsafe"  # `matmul` cannot write to `out` itself, so NumPy assigns its result
+    if out is not None:
+        np.multiply.resolve_dtypes((result.dtype, result.dtype, as_output(out).dtype), casting=casting)  # for its error
     return deliver(result, out, casting)
 
 

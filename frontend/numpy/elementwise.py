@@ -14,6 +14,7 @@ from ixir.frontend.numpy import creation
 from ixir.frontend.numpy.axes import blank, part
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.outputs import deliver
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufuncs import as_operand, call_ufunc, formula, primitive_name
 from ixir.frontend.primitives import apply, dim_value
 from ixir.frontend.tracing import extents
@@ -23,6 +24,7 @@ from ixir.frontend.tracing.numbers import Number, kind_of, number
 from ixir.frontend.tracing.registry import implements
 
 _CLIP: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
+_WITHOUT_ROOTS = "eFD" if since(2, 3) else "efdFD"  # the dtypes for which `np.power` does not look for 0.5 itself
 
 
 @formula(_CLIP)
@@ -85,7 +87,7 @@ def _power_operator(base: Any, exponent: Any, out: Any = None) -> Any:
             return call_ufunc(np.sqrt, base, out=out)
         if inexact and type(exponent) is int and exponent == -1:
             return call_ufunc(np.reciprocal, base, out=out)
-        if isinstance(exponent, Number) and exponent.kind is float and base.dtype.char in "eFD":
+        if isinstance(exponent, Number) and exponent.kind is float and base.dtype.char in _WITHOUT_ROOTS:
             return deliver(_power_or_root(base, exponent), out)
     return call_ufunc(np.power, base, exponent, out=out)
 
@@ -104,9 +106,11 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     array, places = as_array(a), operator.index(decimals)
     if array.dtype.kind == "c":
         value = apply("complex", *(round_(side, places).value for side in (array.real, array.imag)))
-        return deliver(Array.result(value, array.order), out)
+        return deliver(Array.result(value, array.order if since(2, 4) else None), out)
     if array.dtype.kind in "iu" and places >= 0:
-        return deliver(array.copy("K") if array.ndim else array[()], out)
+        if since(2, 4):
+            array = array.copy("K")
+        return deliver(array if array.ndim else array[()], out)
     if places == 0:
         return np.rint(array, out)
     scale = float(np.prod(np.full(min(abs(places), 400), 10.0)))

@@ -10,6 +10,7 @@ from ixir.frontend.errors import refusal
 from ixir.frontend.graph import is_static
 from ixir.frontend.numpy.axes import cycled, flattened, line
 from ixir.frontend.numpy.dispatch import Raveled
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.selection import put_flat
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.convert import as_array
@@ -35,6 +36,8 @@ class Flat(Raveled):
         return item
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple) and not key and since(2, 4):
+            key = ...
         return flattened(self.base)[self._checked(key)].copy()
 
     def __setitem__(self, key: Any, new: Any) -> None:
@@ -60,7 +63,13 @@ class Flat(Raveled):
             (key,) = key
         if key is None or isinstance(key, tuple):
             raise IndexError("a flat iterator takes one integer, slice or array as its index")
-        return slice(None) if key is ... else key
+        if key is ... or isinstance(key, slice):
+            return slice(None) if key is ... else key
+        index, is_list = as_array(key), isinstance(key, list) and len(key) > 0
+        # NumPy reads these as positions in some releases, and rejects them in others.
+        if (index.dtype.kind == "b" and not index.ndim) or (is_list and index.dtype.kind not in "iu"):
+            raise refusal("ndarray.flat with a bool, or a list of bools or floats", "Index it with an array.")
+        return key
 
     def copy(self) -> Any:
         return self[:]

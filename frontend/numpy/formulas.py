@@ -11,6 +11,7 @@ import numpy as np
 from ixir.frontend.builder import building, emit, emit_all
 from ixir.frontend.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
 from ixir.frontend.graph import Value
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufuncs import formula
 from ixir.frontend.primitives import Reduce, While, apply, bitcast, broadcast, cast, constant, where
 
@@ -102,7 +103,7 @@ def _nextafter(x: Value, toward: Value) -> Value:
     smallest = apply("copysign", constant(np.finfo(x.dtype).smallest_subnormal), toward)
     unordered = apply("logical_or", apply("isnan", x), apply("isnan", toward))
     moved = where(unordered, math.nan, where(equal(x, 0), smallest, stepped))
-    return where(equal(x, toward), x if x.dtype == FLOAT16 else toward, moved)
+    return where(equal(x, toward), x if x.dtype == FLOAT16 and not since(2, 5) else toward, moved)
 
 
 @formula(np.spacing)

@@ -11,11 +11,12 @@ import numpy as np
 
 from ixir.frontend.dtypes import BOOL, INT64
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import capacity
+from ixir.frontend.graph import Shape, capacity
 from ixir.frontend.numpy.axes import as_ndarray, line, replaced, require
 from ixir.frontend.numpy.creation import arange, array
 from ixir.frontend.numpy.joining import concatenate
 from ixir.frontend.numpy.masks import flatnonzero
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.selection import as_indices, brought_in_range, unravelled
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis, reshaped
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
@@ -99,7 +100,7 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     if indexing == "xy" and len(grids) > 1:
         grids = [grid.swapaxes(0, 1) for grid in grids]
     grids = grids if sparse else broadcast_arrays(*grids)
-    return tuple(grid.copy() for grid in grids) if copy else grids
+    return tuple(grid.copy() for grid in grids) if copy else tuple(grids) if since(2, 5) else grids
 
 
 def _is_count(step: Any) -> bool:
@@ -176,18 +177,23 @@ def _as_coordinates(item: Any) -> Array:
     return as_array(as_indices(as_array(item)), INT64)
 
 
+def _require_countable(shape: Shape) -> None:
+    if capacity(shape) >= 2**63:
+        raise ValueError("invalid dims: array size defined by dims is larger than the maximum possible size.")
+
+
 @implements(np.ravel_multi_index)
 def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Array:
     shape, coordinates = as_shape(dims), [*map(_as_coordinates, multi_index)]
     modes = [mode] * len(shape) if isinstance(mode, str) else mode
     if not len(coordinates) == len(modes) == len(shape):
         raise ValueError(f"multi_index and mode must be sequences of length {len(shape)}")
-    if capacity(shape) >= 2**63:
-        raise ValueError("invalid dims: array size defined by dims is larger than the maximum possible size.")
+    _require_countable(shape)
+    is_empty = length(extents.size(extents.broadcast_shapes(*(item.dims for item in coordinates)))) == 0
     position = Array.result(constant(0, INT64))
     for coordinate, dim, each in _slowest_first([*zip(coordinates, shape, modes)], order):
         inside = Array.of(brought_in_range(coordinate.value, dim, each), coordinate.order)
-        require((inside >= 0) & (inside < length(dim)), ValueError, "invalid entry in coordinates array")
+        require((inside >= 0) & (inside < length(dim)) | is_empty, ValueError, "invalid entry in coordinates array")
         position = position * length(dim) + inside
     return position
 
@@ -195,6 +201,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
 @implements(np.unravel_index)
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Array, ...]:
     positions, dims = _as_coordinates(indices), as_shape(shape)
+    _require_countable(dims)
     if positions.ndim and not dims:
         raise ValueError("multiple indices are not supported for 0d arrays")
     inside = (positions >= 0) & (positions < length(extents.size(dims)))

@@ -12,6 +12,7 @@ from ixir.frontend.numpy.axes import flattened, neighbours, part, require, requi
 from ixir.frontend.numpy.bin_rules import estimated_bins, extremes, inexact
 from ixir.frontend.numpy.grids import linspace
 from ixir.frontend.numpy.outputs import require_cast
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.selection import as_indices
 from ixir.frontend.numpy.sorting import searchsorted
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
@@ -30,7 +31,7 @@ _FEW_BINS = 1 << 16
 
 @implements(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
-    bins = as_indices(x)
+    bins = as_indices(as_array(x) if since(2, 5) and as_array(x).dims != (0,) else x)
     if bins.ndim != 1:
         raise ValueError("bincount needs a 1-D array")
     require(as_array(bins, INT64) >= 0, ValueError, "'list' argument must have no negative elements")
@@ -105,7 +106,8 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     samples, edges = _samples(a), histogram_bin_edges(a, bins, range, weights)
     count = total_length((edges.dims[0], -1))
     if not isinstance(bins, str) and as_array(bins).ndim:
-        places, inside = searchsorted(edges, samples, "right") - 1, _between(samples, edges[:1], edges[-1:])
+        places = searchsorted(edges, samples, "right") - 1
+        inside = (places >= 0) & (samples[:, None] <= edges[-1:]).any(1)  # there may be no edge at all
     else:
         ends = _outer_edges(samples, range)
         inside = _between(samples, *ends)
@@ -149,7 +151,8 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
         raise TypeError("x may not be complex")
     if edges.ndim != 1:
         raise ValueError("bins must be a 1-D array")
-    before, after = neighbours(edges, 0)
+    require_cast(edges.dtype, FLOAT64, "safe")
+    before, after = neighbours(as_array(edges, FLOAT64), 0)  # NumPy finds the direction in double precision
     falls = (before > after).any()
     require(~(falls & (before < after).any()), ValueError, "bins must be monotonically increasing or decreasing")
     places = searchsorted(np.where(falls, np.flip(edges), edges), values, "left" if right else "right")

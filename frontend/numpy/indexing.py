@@ -66,7 +66,9 @@ def setitem(array: Array, key: Any, new: Any) -> None:
         return  # the second half of `x[a:b] += y`
     value = _assigned(new, array, strict=not parsed.points)
     if parsed.gives_scalar and value.shape:
-        raise ValueError("setting an array element with a sequence")
+        # Whether NumPy takes a sequence of one element, and with which error not, depends on its release.
+        sample = np.zeros([min(dim, 2) if isinstance(dim, int) else 1 for dim in value.shape], value.dtype)
+        np.empty(1, value.dtype)[0] = sample if isinstance(new, Array | np.ndarray) else sample.tolist()
     only_mask = parsed.masks_only and len(parsed.arrays) == 1 and parsed.arrays[0].ndim == array.ndim
     if only_mask and (not isinstance(key, tuple) or len(key) == 1) and value.ndim > 1:
         raise TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")

@@ -12,8 +12,9 @@ from ixir.frontend.graph import Value, capacity
 from ixir.frontend.numpy.axes import along, as_ndarray, cycled, flattened, gather, require, stretched
 from ixir.frontend.numpy.creation import full_like
 from ixir.frontend.numpy.indexing import fitted
-from ixir.frontend.numpy.outputs import as_output, deliver_as_is, require_cast
-from ixir.frontend.numpy.selection import take
+from ixir.frontend.numpy.outputs import as_output, require_cast
+from ixir.frontend.numpy.releases import since
+from ixir.frontend.numpy.selection import deliver_taken, take
 from ixir.frontend.numpy.ufuncs import as_mask, as_operand, elementwise_result, operand_value, promoted
 from ixir.frontend.primitives import apply, broadcast, cast, dim_value, reshape
 from ixir.frontend.tracing import extents, keys
@@ -33,8 +34,8 @@ def where_(condition: Any, /, *choices: Any) -> Any:
     arrays = [item for item in operands if isinstance(item, Array)]
     shape = extents.broadcast_shapes(*(array.dims for array in arrays))
     dtype = promoted(*operands[1:])
-    # Unlike a ufunc, np.where lets a Python int wrap.
-    x, y = (operand_value(as_array(item), dtype, shape) for item in operands[1:])
+    # Unlike a ufunc, np.where used to let a Python int wrap.
+    x, y = (operand_value(item if since(2, 5) else as_array(item), dtype, shape) for item in operands[1:])
     result = elementwise_result(primitives.where(operand_value(operands[0], BOOL, shape), x, y), shape, arrays)
     result.is_scalar = False
     return result
@@ -140,7 +141,7 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array
     array, axis = along(a, axis)
     if mask.dims[0] != array.dims[axis]:
         return take(array, flatnonzero(mask), axis, out)
-    return deliver_as_is(array.copied(array[(*[slice(None)] * axis, mask)].value), out)
+    return deliver_taken(array.copied(array[(*[slice(None)] * axis, mask)].value), out)
 
 
 @implements(method="compress")

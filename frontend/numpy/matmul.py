@@ -97,7 +97,7 @@ def _without_core(array: Array, rank: int) -> Array:
     return array.viewed(array.layout.with_axes(array.layout.axes[:-rank]))
 
 
-for _name in filter(partial(hasattr, np), _RANKS):  # two came with NumPy 2.2
+for _name in _RANKS:
     implements(getattr(np, _name))(partial(_call, getattr(np, _name)))
 matmul = partial(_call, np.matmul)
 implements(np.linalg.matmul)(lambda x1, x2, /: matmul(x1, x2))

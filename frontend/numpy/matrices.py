@@ -12,7 +12,7 @@ import numpy as np
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import Shape, Value
 from ixir.frontend.numpy.axes import as_ndarray, cycled, flattened, line, part, require_shape, total_length
-from ixir.frontend.numpy.creation import fixed_if_possible, memory_order
+from ixir.frontend.numpy.creation import arange, fixed_if_possible, memory_order
 from ixir.frontend.numpy.masks import nonzero
 from ixir.frontend.numpy.reductions import total
 from ixir.frontend.numpy.selection import put_flat
@@ -167,7 +167,7 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Array:
 
 @implements(np.diag_indices, creates=True)
 def diag_indices(n: Any, ndim: Any = 2) -> tuple[Array, ...]:
-    return (line(_triangle_shape(n, 0)[0]),) * operator.index(ndim)
+    return (arange(n),) * operator.index(ndim)
 
 
 @implements(np.diag_indices_from)

@@ -48,9 +48,23 @@ implements(np.nanargmax)(partial(_position_of, np.argmax, -np.inf))
 implements(np.nanargmin)(partial(_position_of, np.argmin, np.inf))
 
 
-def _on_numbers(function: Callable[..., Any], /, a: Any, *args: Any, where: Any = True, **kwargs: Any) -> Any:
+def _on_numbers(
+    function: Callable[..., Any],
+    /,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    *args: Any,
+    where: Any = True,
+    **kwargs: Any,
+) -> Any:
     array = as_array(a)
-    return function(array, *args, where=(array == array) & where if array.dtype.kind in "fc" else where, **kwargs)
+    if array.dtype.kind not in "fc":
+        return function(array, axis, dtype, out, *args, where=where, **kwargs)
+    if any(np.dtype(kind).kind not in "fc" for kind in (dtype, None if out is None else out.dtype)):
+        raise TypeError("If a is inexact, then dtype and out must be inexact")
+    return function(array, axis, dtype, out, *args, where=(array == array) & where, **kwargs)
 
 
 implements(np.nanmean)(partial(_on_numbers, mean))

@@ -14,6 +14,7 @@ from ixir.frontend.graph import Dim, Value
 from ixir.frontend.numpy.axes import as_ndarray, blank, gather, line, part, require, total_length
 from ixir.frontend.numpy.callbacks import for_each_line
 from ixir.frontend.numpy.creation import c_or_f_order
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.shapes import moveaxis
 from ixir.frontend.numpy.views import flip
 from ixir.frontend.primitives import apply, dim_value
@@ -46,6 +47,10 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
     border = _odd_border if options.pop("reflect_type", None) == "odd" else _border
     given = options.get(_PAD_OPTIONS[mode], 0 if mode in ("constant", "linear_ramp") else None)
     settings = [(None, None)] * source.ndim if given is None else _pairs(given, source.ndim)
+    if _PAD_OPTIONS[mode] == "stat_length" and given is not None:
+        least = 1 if mode in ("maximum", "minimum") else 0
+        is_possible = (as_array(given).round() >= least) | (source.size == 0)
+        require(is_possible, ValueError, f"stat_length must be at least {least} for the mode {mode!r}")
 
     shape = tuple(total_length((dim, *pair)) for dim, pair in zip(source.dims, widths))
     result = blank(shape, source.dtype, c_or_f_order(source))
@@ -84,10 +89,10 @@ def _padded_by(function: Callable[..., Any], source: Array, widths: list[tuple[A
 
 
 def _pad_widths(pad_width: Any, ndim: int) -> list[tuple[Dim, Dim]]:
-    if isinstance(pad_width, dict):
+    if isinstance(pad_width, dict) and since(2, 4):
         by_axis = {as_axis(axis, ndim): _pad_widths(width, 1)[0] for axis, width in pad_width.items()}
         return [by_axis.get(axis, (0, 0)) for axis in range(ndim)]
-    if as_array(pad_width).dtype.kind != "i":
+    if isinstance(pad_width, dict) or as_array(pad_width).dtype.kind != "i":
         raise TypeError("`pad_width` must be of integral type.")
     return [(as_dim(before), as_dim(after)) for before, after in _pairs(pad_width, ndim)]
 

@@ -13,9 +13,10 @@ from ixir.frontend.dtypes import DType, native
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import Value
 from ixir.frontend.numpy.axes import as_ndarray, flattened, require
-from ixir.frontend.numpy.joining import concatenate, stack
+from ixir.frontend.numpy.joining import stack
 from ixir.frontend.numpy.matmul import matmul, matrix_product
 from ixir.frontend.numpy.outputs import as_output, deliver
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis, reshaped
 from ixir.frontend.primitives import apply, cast, iota, reshape, transpose
 from ixir.frontend.tracing import extents
@@ -106,15 +107,24 @@ def kron(a: Any, b: Any) -> Any:
 def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Any:
     if axis is not None:
         axisa = axisb = axisc = axis
+    if not (as_array(a).ndim and as_array(b).ndim):
+        raise ValueError("At least one array has zero dimension")
     x, y = moveaxis(a, axisa, -1), moveaxis(b, axisb, -1)
     sizes = [extents.static(z.dims[-1], "the length of a vector") for z in (x, y)]
-    if not {*sizes} <= {2, 3}:
-        raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
+    allowed = (3,) if since(2, 5) else (2, 3)
+    if not {*sizes} <= {*allowed}:
+        raise ValueError(f"a cross product needs vectors of {' or '.join(map(str, allowed))} elements")
+
+    def minor(i: int, j: int) -> Any:
+        """Leave out a product with the third element of a 2-vector, since an infinity times 0 is not 0."""
+        if i >= sizes[0] or j >= sizes[1]:
+            return np.negative(x[..., j] * y[..., i])
+        first = x[..., i] * y[..., j]
+        return np.subtract(first, x[..., j] * y[..., i]) if j < sizes[0] and i < sizes[1] else first
+
     if sizes == [2, 2]:
-        return as_ndarray(x[..., 0] * y[..., 1] - x[..., 1] * y[..., 0])
-    x, y = (z if size == 3 else concatenate([z, np.zeros_like(z[..., :1])], -1) for z, size in zip((x, y), sizes))
-    parts = [x[..., i] * y[..., j] - x[..., j] * y[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
-    return moveaxis(Array.of(stack(parts, -1).value), -1, axisc)
+        return as_ndarray(minor(0, 1))
+    return moveaxis(Array.of(stack([minor(1, 2), minor(2, 0), minor(0, 1)], -1).value), -1, axisc)
 
 
 @implements(np.linalg.multi_dot)

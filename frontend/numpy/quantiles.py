@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import FLOAT64, INT64
+from ixir.frontend.dtypes import FLOAT64, INT64, DType
 from ixir.frontend.graph import capacity
 from ixir.frontend.numpy.axes import blank, line, require, stretched
-from ixir.frontend.numpy.outputs import deliver
+from ixir.frontend.numpy.outputs import as_output, deliver
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.selection import take_along_axis
-from ixir.frontend.numpy.shapes import reshaped
+from ixir.frontend.numpy.shapes import broadcast_view, reshaped
 from ixir.frontend.numpy.sorting import argsort, sort
 from ixir.frontend.numpy.statistics import spread_weights
 from ixir.frontend.numpy.ufuncs import as_operand
@@ -21,6 +22,7 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes
+from ixir.frontend.tracing.numbers import kind_of
 from ixir.frontend.tracing.registry import implements
 
 # Hyndman and Fan's alpha and beta, which place the sample's points in its distribution.
@@ -58,7 +60,7 @@ class _Ranking:
         running = (np.where(self._rows == self._rows, rows, 0) if self._skips_nan else rows).cumsum(-1, FLOAT64)
         shares = running / running[..., -1:]
         is_sound = (shares[..., -1] == 1) | (self.count == 0)
-        require(is_sound, ValueError, "Weights included NaN, inf or were all zero.")
+        require(is_sound | (not since(2, 4)), ValueError, "Weights included NaN, inf or were all zero.")
         shares = shares.astype(fractions.dtype) if fractions.dtype.kind == "f" else shares
         return ((shares < fractions[..., None]) | (shares == 0)).sum(-1)
 
@@ -85,7 +87,8 @@ class _Ranking:
         # NumPy's NaN-skipping forms go row by row, so the quantiles of a row lie together.
         lead = result.ndim - len(self.shape) if self._skips_nan and not is_weighted else 0
         order = (*range(lead, len(shape)), *range(lead))
-        return deliver(Array.result(reshape(result.value, shape), order), out, "unsafe")
+        make = Array.of if is_weighted else Array.result
+        return deliver(make(reshape(result.value, shape), order), out, "unsafe")
 
 
 def _median(
@@ -115,7 +118,7 @@ def _quantile(
     if dtype.kind == "c":
         raise TypeError("a must be an array of real numbers")
     ranking = _Ranking(a, axis, skips_nan)
-    fractions = as_array(q) / whole if whole != 1 else as_array(q)
+    fractions = _fractions(q, whole, dtype)
     require((fractions >= 0) & (fractions <= 1), ValueError, f"q must be in the range [0, {whole}]")
     require(skips_nan or ranking.count > 0, IndexError, "cannot take a quantile of no elements")
     fractions = fractions[(..., *[None] * len(ranking.shape))]
@@ -125,14 +128,26 @@ def _quantile(
         weights = spread_weights(as_array(weights), as_array(a), axis)
         require(~(weights < 0), ValueError, "Weights must be non-negative.")
         return ranking.finished(ranking.at(ranking.weighted_rank(fractions, weights)), out, keepdims, is_weighted=True)
-    rank, share = _place(method, ranking.count.astype(fractions.dtype), fractions)
+    rank, share = _place(
+        method, ranking.count.astype(fractions.dtype if fractions.dtype.kind == "f" else INT64), fractions
+    )
     if share is None:
         return ranking.finished(ranking.at(rank), out, keepdims)
     low, high = ranking.at(rank), ranking.at(rank + 1)
     rest, gap = 1 - share, high - low
     if weak:
         share, rest = (x.astype(np.result_type(dtype, 1.0)) for x in (share, rest))
-    return ranking.finished(np.where(share < 0.5, low + gap * share, high - gap * rest), out, keepdims)
+    result = ranking.finished(np.where(share < 0.5, low + gap * share, high - gap * rest), None, keepdims)
+    if out is not None and not (skips_nan or keepdims):  # a ufunc writes it, and so broadcasts
+        result = broadcast_view(result, as_output(out).dims)
+    return deliver(result, out, "unsafe")
+
+
+def _fractions(q: Any, whole: int, dtype: DType) -> Any:
+    if since(2, 4) or dtype.kind != "f":
+        return as_array(q) / whole if whole != 1 else as_array(q)
+    # Earlier releases work in the precision of the data.
+    return as_array(np.divide(q, dtype.type(whole))) if whole != 1 else as_array(q, dtype if kind_of(q) else None)
 
 
 def _place(method: str, count: Any, q: Any) -> tuple[Any, Any]:
@@ -159,6 +174,8 @@ def _place(method: str, count: Any, q: Any) -> tuple[Any, Any]:
     share = rank - np.floor(rank)
     if method in ("midpoint", "averaged_inverted_cdf"):
         share = ((share != 0).astype(share.dtype) + (method != "midpoint")) / 2
+    if method == "averaged_inverted_cdf":
+        share = share.astype(rank.dtype)
     return np.floor(rank), share
 
 

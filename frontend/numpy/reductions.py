@@ -15,6 +15,7 @@ from ixir.frontend.numpy import stepwise
 from ixir.frontend.numpy.axes import along, gather, replaced, require, require_elements, stretched
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.outputs import as_output, deliver, deliver_as_is
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufuncs import as_mask, primitive_name
 from ixir.frontend.primitives import Reduce, Scan, apply, broadcast, cast, constant, iota, reshape, transpose
 from ixir.frontend.primitives import where as select
@@ -201,8 +202,9 @@ for _function, _ufunc in ((np.any, np.logical_or), (np.all, np.logical_and)):
 
 
 @implements(np.count_nonzero)
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Array:
-    return total(as_array(as_array(a), BOOL), axis, INT64, keepdims=keepdims)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    count = total(as_array(as_array(a), BOOL), axis, INT64, keepdims=keepdims)
+    return count if since(2, 3) or axis is not None or keepdims else count.item()
 
 
 @implements(np.ptp)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import INT64
+from ixir.frontend.dtypes import INT64, UINT64
 from ixir.frontend.graph import Dim, Shape, Value, capacity
 from ixir.frontend.numpy.axes import (
     along,
@@ -21,7 +21,7 @@ from ixir.frontend.numpy.axes import (
     total_length,
 )
 from ixir.frontend.numpy.selection import as_indices
-from ixir.frontend.primitives import apply, broadcast, constant, dim_value, iota, reshape, where
+from ixir.frontend.primitives import apply, broadcast, cast, constant, dim_value, iota, reshape, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, as_offset, as_shape, is_integer, not_bool
@@ -40,7 +40,8 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     shifts, axes = ([item] if not _rank(item) else list(item) for item in (shift, axis))
     result = array
     for pair in np.broadcast(range(len(shifts)), range(len(axes))):
-        result = _rolled(result, _as_shift(shifts[pair[0]]), as_axis(axes[pair[1]], array.ndim))
+        place = as_axis(axes[pair[1]], array.ndim)
+        result = _rolled(result, _as_shift(shifts[pair[0]], array.dims[place]), place)
     return array.copied(result.value, array.order)
 
 
@@ -48,8 +49,10 @@ def _rank(item: Any) -> int:
     return 0 if kind_of(item) else as_array(item).ndim
 
 
-def _as_shift(item: Any) -> Offset:
+def _as_shift(item: Any, size: Dim) -> Offset:
     """NumPy drops a fraction."""
+    if isinstance(item, Array) and item.native_dtype == UINT64:  # which an offset may not hold
+        item = Array.result(apply("remainder", item.value, cast(dim_value(size), UINT64)))
     return as_offset(item) if is_integer(item) else extents.offset(to_integer(as_array(item).value))
 
 

@@ -11,6 +11,7 @@ from ixir.frontend.dtypes import INT64
 from ixir.frontend.graph import Dim, Value
 from ixir.frontend.numpy.axes import along, cycled, flattened, gather, line, part, require, require_elements
 from ixir.frontend.numpy.outputs import as_output, deliver, deliver_as_is, require_cast
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufuncs import as_operand, operand_value, promoted
 from ixir.frontend.primitives import apply, broadcast, cast, dim_value
 from ixir.frontend.tracing import extents, keys
@@ -55,7 +56,11 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
         checked = (extents.extent(dim_value(rows), 1), *positions.shape)
         keys.check_bounds(broadcast(positions, checked), array.dims[axis], axis)
         value = gather(array, axis, positions)
-    return deliver_as_is(array.copied(value) if value.shape else Array.result(value), out)
+    return deliver_taken(array.copied(value) if value.shape else Array.result(value), out)
+
+
+def deliver_taken(result: Array, out: Any) -> Array:
+    return deliver(result, out, "unsafe") if since(2, 5) else deliver_as_is(result, out)
 
 
 @implements(np.put)
@@ -119,6 +124,8 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 @implements(np.put_along_axis)
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     target = as_output(arr)
+    if axis is None and not since(2, 4):
+        return put_flat(target, _key_along(flattened(target), indices, 0)[0].value, values)
     if axis is None:
         # NumPy writes to `np.asarray(arr.flat)`, which is read-only unless it is a view.
         require(Array.result(is_unbroken(target)), ValueError, "assignment destination is read-only")

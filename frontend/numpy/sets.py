@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import INT64
+from ixir.frontend.dtypes import INT64, limits
 from ixir.frontend.graph import capacity
-from ixir.frontend.numpy.axes import along, as_ndarray, blank, flattened, gather, line, neighbours
+from ixir.frontend.numpy.axes import along, as_ndarray, blank, flattened, gather, line, neighbours, require
 from ixir.frontend.numpy.joining import concatenate
 from ixir.frontend.numpy.masks import flatnonzero
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.selection import take
-from ixir.frontend.numpy.shapes import reshaped
+from ixir.frontend.numpy.shapes import moveaxis, reshaped
 from ixir.frontend.numpy.sorting import argsort, lexsort, searchsorted, sort
 from ixir.frontend.primitives import apply, dim_value, iota, reshape
 from ixir.frontend.tracing import extents
@@ -38,11 +39,12 @@ def unique(
         order = argsort(array) if return_index or return_inverse else None
         ordered = sort(array) if order is None else array.copied(gather(array, 0, order.value))
     else:
-        rows = array.swapaxes(0, place)
+        rows = moveaxis(array, place, 0)
         keys = reshaped(rows, (rows.dims[0], extents.size(rows.dims[1:]))).T[::-1]
         order = lexsort(keys) if len(keys) else line(rows.dims[0])
         ordered = take(array, order, place)
-    is_first = _differs_from_previous(ordered, place, equal_nan=bool(equal_nan) and array.ndim == 1)
+    joins_nans = bool(equal_nan) and array.ndim == 1 and (axis is None or since(2, 4))
+    is_first = _differs_from_previous(ordered, place, equal_nan=joins_nans)
     firsts = flatnonzero(is_first)
     results: list[Any] = [
         array.copied(gather(ordered, place, firsts.value), (place, *(a for a in range(array.ndim) if a != place)))
@@ -87,6 +89,12 @@ def isin(
     element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
 ) -> Any:
     wanted, candidates = as_ndarray(element), flattened(as_array(test_elements))
+    np.isin(np.empty(0, wanted.dtype), np.empty(0, candidates.dtype), kind=kind)  # only to judge the kind
+    if kind == "table" and candidates.dtype.kind == "i":
+        least, most = limits(candidates.native_dtype)
+        # Only ends of opposite signs can be that far apart, and for those this sum cannot wrap.
+        fits = candidates.max(initial=least) <= most + candidates.min(initial=0)
+        require(fits, RuntimeError, "kind='table' needs a range of test_elements that their dtype can hold")
     found: Any
     if capacity(candidates.dims) <= _FEW_CANDIDATES:
         found = (wanted[..., None] == candidates).any(-1)

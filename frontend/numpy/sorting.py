@@ -13,6 +13,7 @@ from ixir.frontend.dtypes import BOOL, INT64, native
 from ixir.frontend.graph import Value, bound
 from ixir.frontend.numpy.axes import along, gather, require, require_shape
 from ixir.frontend.numpy.selection import take, take_along_axis
+from ixir.frontend.numpy.ufuncs import primitive_name
 from ixir.frontend.primitives import Sort, apply, broadcast, cast, constant, dim_value, reshape, transpose, where
 from ixir.frontend.primitives.movement import inverse
 from ixir.frontend.tracing.array import Array
@@ -20,27 +21,39 @@ from ixir.frontend.tracing.convert import as_array, as_axis
 from ixir.frontend.tracing.registry import implements
 
 
-def _sorted(array: Array, axis: int, *, positions: bool) -> Value:
+def _sorted(array: Array, axis: int, *, positions: bool, descending: bool) -> Value:
     perm = [*(a for a in range(array.ndim) if a != axis), axis]
-    return transpose(emit(Sort(positions), transpose(array.value, perm)), inverse(perm))
+    lines = transpose(array.value, perm)
+    result = emit(Sort(positions), _reversed_order(lines) if descending else lines)
+    return transpose(_reversed_order(result) if descending and not positions else result, inverse(perm))
+
+
+def _reversed_order(x: Value) -> Value:
+    """Map elements so that they sort the other way. Ties stay ties, NaN stays last, and the map is its own inverse."""
+    return apply("negative" if x.dtype.kind in "fc" else primitive_name(np.invert, x.dtype), x)
+
+
+def _descends(**options: Any) -> bool:
+    """Let NumPy judge a sort's options, and tell the direction. Every sort here is stable."""
+    return bool(np.argsort([0, 1], **options)[0])
 
 
 @implements(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
-    np.sort([], kind=kind, order=order, stable=stable)  # only to judge the options: every sort here is stable
+def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any) -> Array:
+    descending = _descends(kind=kind, order=order, **options)
     array, axis = along(a, None) if axis is None else (as_array(a), as_axis(axis, as_array(a).ndim))
-    return array.copied(_sorted(array, axis, positions=False), array.order)
+    return array.copied(_sorted(array, axis, positions=False, descending=descending), array.order)
 
 
 @implements(method="sort")
-def sort_method(a: Array, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> None:
-    a.write(sort(a, as_axis(axis, a.ndim), kind, order, stable=stable).value)
+def sort_method(a: Array, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any) -> None:
+    a.write(sort(a, as_axis(axis, a.ndim), kind, order, **options).value)
 
 
 @implements(np.argsort, method="argsort")
-def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
-    np.sort([], kind=kind, order=order, stable=stable)
-    return Array.of(_sorted(*along(a, axis), positions=True))
+def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any) -> Array:
+    descending = _descends(kind=kind, order=order, **options)
+    return Array.of(_sorted(*along(a, axis), positions=True, descending=descending))
 
 
 def _partitioned(sorter: Any, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Any:

@@ -53,5 +53,9 @@ implements(np.vsplit)(_splitter("vsplit", axis=0, least=2))
 implements(np.hsplit)(_splitter("hsplit", axis=1, least=1))
 implements(np.dsplit)(_splitter("dsplit", axis=2, least=3))
 
-if hasattr(np, "unstack"):  # NumPy 2.1
-    implements(np.unstack)(lambda x, /, *, axis=0: tuple(moveaxis(x, axis, 0)))
+
+@implements(np.unstack)
+def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Array, ...]:
+    if not x.ndim:
+        raise ValueError("Input array must be at least 1-d.")
+    return tuple(moveaxis(x, axis, 0))

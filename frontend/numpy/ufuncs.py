@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from ixir.frontend.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, l
 from ixir.frontend.graph import Shape, Value
 from ixir.frontend.numpy.dispatch import original
 from ixir.frontend.numpy.outputs import as_output, require_cast
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.primitives import apply, broadcast, cast, constant, literal, where
 from ixir.frontend.primitives.elementwise import UFUNCS
 from ixir.frontend.tracing import extents
@@ -27,6 +29,7 @@ Formula = Callable[..., Value | Sequence[Value]]
 SomeFormula = TypeVar("SomeFormula", bound=Formula)
 
 _FORMULAS: dict[np.ufunc, Formula] = {}
+_COMPARE = {ufunc: getattr(operator, name) for name, ufunc in COMPARISONS.items()}
 _ON_BOOLS = {
     "add": "logical_or", "maximum": "logical_or", "fmax": "logical_or", "bitwise_or": "logical_or",
     "multiply": "logical_and", "minimum": "logical_and", "fmin": "logical_and",
@@ -65,9 +68,11 @@ def _primitive(ufunc: np.ufunc, *operands: Value) -> Value:
     if name.startswith("logical_"):
         operands = tuple(cast(operand, BOOL) for operand in operands)
     guard_operands(name, operands[-1])
-    if name == "power" and operands[0].dtype in (FLOAT32, FLOAT64) and operands[0].shape and not operands[1].shape:
-        return _uniform_power(*operands)
-    return apply(name, *operands)
+    return _uniform_power(*operands) if name == "power" and _may_take_roots(*operands) else apply(name, *operands)
+
+
+def _may_take_roots(x: Value, exponent: Value) -> bool:
+    return since(2, 3) and x.dtype in (FLOAT32, FLOAT64) and bool(x.shape) and not exponent.shape
 
 
 def _uniform_power(x: Value, exponent: Value) -> Value:
@@ -211,8 +216,10 @@ def resolved(
 
 def _widened_comparison(ufunc: np.ufunc, operands: list[Any], shape: Shape) -> Value | None:
     """NumPy compares integers with any Python int, even one that their dtype cannot hold."""
-    if ufunc not in COMPARISONS.values():
+    if ufunc not in _COMPARE:
         return None
+    if all(kind_of(item) is int for item in operands):
+        return as_array(_COMPARE[ufunc](*operands)).value
     for array, number in (operands, operands[::-1]):
         if not (isinstance(array, Array) and array.dtype.kind in "iu" and kind_of(number) is int):
             continue

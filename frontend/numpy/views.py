@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.lib import stride_tricks
 
+from ixir.frontend.dtypes import INT64
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import Dim, Shape, bound, capacity, is_static
 from ixir.frontend.numpy.axes import as_ndarray, part, require, total_length
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.shapes import broadcast_view, moveaxis, swapaxes
 from ixir.frontend.primitives import apply, dim_value
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.convert import as_array, as_axes, as_axis, as_sequence, as_shape
+from ixir.frontend.tracing.convert import as_array, as_axes, as_axis, as_sequence, as_shape, is_integer
 from ixir.frontend.tracing.layout import Axis, Layout
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.order import Strides, dense_strides, is_contiguous
@@ -53,7 +55,7 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Array:
     if len(plane) != 2 or not all(-array.ndim <= axis < array.ndim for axis in plane):
         raise ValueError(f"axes={tuple(plane)} must be two axes of an array of ndim={array.ndim}")
     first, second = as_axes(plane, array.ndim)
-    rest = k % 4
+    rest = (as_array(k, INT64) if since(2, 5) and not is_integer(k) else k) % 4
     rest = rest.concrete("a number of turns") if isinstance(rest, StandIn) else rest
     turns = next((turns for turns in range(3) if rest == turns), 3)
     flipped = flip(array, [(), (second,), (first, second), (first,)][turns])
@@ -99,7 +101,10 @@ def sliding_window_view(
 
 
 @implements(stride_tricks.as_strided)
-def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True) -> Array:
+def as_strided(
+    x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True, **options: Any
+) -> Array:
+    stride_tricks.as_strided(np.empty(0), **options)  # only to judge `check_bounds`: no view here leaves its base
     array = as_ndarray(x)
     if shape is None and strides is None:
         return array.viewed(array.layout, writeable=bool(writeable))

@@ -17,9 +17,9 @@ from ixir.frontend.primitives.elementwise import (
     Elementwise,
     apply,
     cast,
+    defined_cast,
     derivative,
     result_dtype,
-    defined_cast,
     unsplat,
     where,
 )
@@ -97,7 +97,7 @@ class Index(Selection):
     def evaluate(self, *operands: NDArray) -> Any:
         x, *keys = operands
         key = self.schema.numpy_key(x.shape, keys)
-        return x[key] if x.size else np.zeros(np.broadcast_shapes(*(part.shape for part in key)), x.dtype)
+        return x[key] if x.size else np.zeros(np.broadcast_arrays(*key)[0].shape, x.dtype)
 
     def gradient(self, node: Node, tape: Tape) -> None:
         x, *keys = node.operands

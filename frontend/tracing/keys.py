@@ -26,6 +26,7 @@ _OUT_OF_BOUNDS = "index {} is out of bounds for axis %d with size {}"
 _VALID = "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays"
 # A computed constant longer than this stays a formula, which fuses, and is not listed in the schema.
 _LONGEST_COMPUTED_LIST = 4096
+_MOST_AXES = 64
 
 
 @dataclass
@@ -43,9 +44,13 @@ class Key:
     masks_only: bool = True
 
     @property
+    def rest(self) -> Shape:
+        """The lengths of the axes that no index array takes."""
+        return tuple(dim for axis, dim in enumerate(self.layout.shape) if axis not in self.points)
+
+    @property
     def shape(self) -> Shape:
-        rest = [dim for axis, dim in enumerate(self.layout.shape) if axis not in self.points]
-        return (*rest[: self.position], *self.point_shape, *rest[self.position :])
+        return (*self.rest[: self.position], *self.point_shape, *self.rest[self.position :])
 
     def picks(self) -> Picks | None:
         if not self.points:
@@ -98,6 +103,9 @@ def parse(array: Array, key: Any) -> Key:
         parsed.position = 0
     shapes = (index.shape for index in parsed.points.values())
     parsed.point_shape = extents.broadcast_shapes(*shapes, error=IndexError)
+    # NumPy's iterator takes the index arrays, and the result too where no other axis is left.
+    if max(len(parsed.shape), len(parsed.points) + (capacity(parsed.rest) == 1)) > _MOST_AXES:
+        raise IndexError(f"too many indices for array: NumPy has at most {_MOST_AXES} axes")
     return parsed
 
 

@@ -16,7 +16,7 @@ CALLS = {
 }  # fmt: skip
 KEYWORDS = {"axis": "axis=1", "keepdims": "keepdims=True", "dtype": "dtype=complex", "where": "where=mask"}
 # What the signatures leave unsaid.
-HIDDEN = {"clip": {"dtype", "where"}, "matmul": {"dtype", "out"}}
+HIDDEN = {"clip": {"dtype", "where"}, "matmul": {"dtype", "out"}, "dot": {"out"}}
 OF_UFUNCS = {
     "": {"dtype", "out", "where"},
     "outer": {"dtype", "out", "where"},
@@ -30,7 +30,7 @@ def keywords_of(name):
     function = getattr(np.linalg, method) if head == "linalg" else getattr(np, head)
     if isinstance(function, np.ufunc) and not function.signature:
         return OF_UFUNCS[method] - ({"dtype"} if head == "less" else set())
-    return HIDDEN.get(name, set()) | (set() if name == "matmul" else {*inspect.signature(function).parameters})
+    return HIDDEN.get(name, set()) | (set() if name in ("matmul", "dot") else {*inspect.signature(function).parameters})
 
 
 def lines_for(name, rest):

@@ -40,7 +40,7 @@ LINES = """
     ! np.roll(m, j, 0)
     ! np.pad(m, 1, "minimum", stat_length=-1)
     ! np.split(m, 2.5)
-    ! m.sum(other=1)
+    ! np.sum(m, other=1)
     ! np.argmax(m, 0.0)
     ! np.cumsum(m, ())
     ! np.searchsorted(v[:2], 1, sorter=keep[:2])

@@ -162,7 +162,7 @@ test_quantile_methods = suite(
     np.quantile(v, [0, 0.3, 1], weights=u, method="inverted_cdf")
     np.nanpercentile(m, 40, 0, weights=abs(f) + 1, method="inverted_cdf")
     ! np.quantile(v, h, weights=u)
-    ! np.quantile(v, h, weights=u * 0, method="inverted_cdf")
+    ? np.quantile(v, h, weights=u * 0, method="inverted_cdf")
     ! np.quantile(v, h, method="other")
     """,
     "float32",
