@@ -8,12 +8,13 @@ import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.function import Function
 from ixir.frontend.mirror.outlines import describe_outline, outline
+from ixir.frontend.mirror.outside import LOGS, forget_calls
 from ixir.frontend.request import Experience, Request
 from ixir.frontend.trace import trace
 from ixir.frontend.traced import Executable, Traced
-from ixir.frontend.tracing.extents import CapacityExceeded
 
 MOST_PROGRAMS = 128
 
@@ -68,19 +69,23 @@ class Cache:
         return CacheInfo(self._hits, self._misses, MOST_PROGRAMS, sum(map(len, list(self._entries.values()))))
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reason: str = "") -> Any:
-        # A call is most often like the one before, and then it needs no key.
-        entry = None if kwargs else self._latest
-        if entry is not None and type(objects := entry.traced.bind(args)) is list:
-            entry.used = self._hits = self._hits + 1
-        else:
-            arguments = (*args, *kwargs.values())
-            key = (*map(outline, arguments), *kwargs)
-            entry, objects = self._find(key, arguments) or self._compile(key, arguments, tuple(kwargs), reason)
         try:
-            return entry.traced.call(entry.executable, objects)
-        except CapacityExceeded as exceeded:
-            self._grow(entry, *vars(exceeded)["_details"])
-        return self.call(args, kwargs, "a run-time length outgrew its capacity")
+            # A call is most often like the one before, and then it needs no key.
+            entry = None if kwargs else self._latest
+            if entry is not None and type(objects := entry.traced.bind(args)) is list:
+                entry.used = self._hits = self._hits + 1
+            else:
+                arguments = (*args, *kwargs.values())
+                key = (*map(outline, arguments), *kwargs)
+                entry, objects = self._find(key, arguments) or self._compile(key, arguments, tuple(kwargs), reason)
+            try:
+                return entry.traced.call(entry.executable, objects)
+            except CapacityExceeded as exceeded:
+                self._grow(entry, exceeded.site, exceeded.needed)
+            return self.call(args, kwargs, "a run-time length outgrew its capacity")
+        finally:
+            if LOGS:
+                forget_calls()
 
     def _find(self, key: Key, arguments: Sequence[Any]) -> tuple[_Entry, list[Any]] | None:
         for entry in self._entries.get(key, ()):
@@ -97,7 +102,9 @@ class Cache:
             if found := self._find(key, arguments):
                 return found
             static = self._static(len(arguments) - len(keywords), keywords)
-            request = Request(self._function, arguments, keywords, static, eager=self._approve is not None)
+            request = Request(
+                self._function, arguments, keywords, static, eager=self._approve is not None, is_called=True
+            )
             if logger.isEnabledFor(logging.INFO):
                 name = getattr(self._function, "__qualname__", self._function)
                 logger.info("compiling %s: %s", name, reason or self._reason(key, request))

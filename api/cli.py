@@ -20,7 +20,8 @@ import ixir as ix
 from ixir.cli_arguments import Call, UsageError, parse_call
 from ixir.comparison import named_leaves
 from ixir.files import replacing
-from ixir.frontend.errors import CompilerError, raised_at
+from ixir.frontend.errors import Cited, CompilerError, raised_at
+from ixir.frontend.provenance import entry_point
 from ixir.jitted import Jitted
 from ixir.runners import DEVICES, DIALECTS, Target
 
@@ -39,6 +40,7 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message} (see `{self.prog} --help`)")
 
 
+@entry_point
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and give its exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -62,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _describe(error: Exception) -> str:
     message = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
     location = raised_at(error)
-    is_cited = isinstance(error, UsageError | CompilerError) or "\n  at " in message
+    is_cited = isinstance(error, UsageError | CompilerError) or any(isinstance(item, Cited) for item in error.args)
     return message if is_cited or location is None else location.cite(message)
 
 

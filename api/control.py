@@ -12,10 +12,12 @@ from ixir.frontend.control.loops import Jumps, Looping
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.sequences import IN_HEADER
 from ixir.frontend.tracing.context import active
+from ixir.frontend.tracing.registry import takes_unions
 
 T = TypeVar("T")
 
 
+@takes_unions
 def fori_loop(lo: Any, hi: Any, body: Callable[[Any, T], T], init: T) -> T:
     """`state = body(i, state)` for each `i` in `range(lo, hi)`, from `init`. Gives the last state."""
     if not active.trace:
@@ -28,6 +30,7 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, T], T], init: T) -> T:
     return state.cell_contents  # type: ignore[no-any-return]
 
 
+@takes_unions
 def while_loop(cond: Callable[[T], Any], body: Callable[[T], T], init: T) -> T:
     """`state = body(state)` for as long as `cond(state)` is true, from `init`. Gives the last state."""
     if not active.trace:
@@ -40,6 +43,7 @@ def while_loop(cond: Callable[[T], Any], body: Callable[[T], T], init: T) -> T:
     return state.cell_contents  # type: ignore[no-any-return]
 
 
+@takes_unions
 def cond(pred: Any, if_true: Callable[..., T], if_false: Callable[..., T], *operands: Any) -> T:
     """`if_true(*operands)` if `pred` is true, and otherwise `if_false(*operands)`. Only one of them runs."""
     if not active.trace:

@@ -11,7 +11,10 @@ import numpy as np
 
 import ixir as ix
 from ixir.frontend.dtypes import NDArray
+from ixir.frontend.provenance import count_as_users
 from ixir.testing import assert_matches_numpy
+
+count_as_users(__name__)
 
 
 def blend(table: NDArray, rows: NDArray) -> NDArray:

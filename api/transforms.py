@@ -16,6 +16,7 @@ from ixir.frontend.errors import refusal
 from ixir.frontend.request import Experience, Request
 from ixir.frontend.trace import trace
 from ixir.frontend.tracing.context import active
+from ixir.frontend.tracing.registry import takes_unions
 from ixir.frontend.transforms import gradients, trees
 from ixir.frontend.transforms.mapping import Mapping, scope
 from ixir.frontend.transforms.replicas import place
@@ -159,6 +160,7 @@ def value_and_grad(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool
     return _gradient("value_and_grad", fn, argnums, has_aux)
 
 
+@takes_unions
 def vjp(fn: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """`fn(*args)`, and a pullback that takes a cotangent like that result and gives one gradient an argument."""
     recorder = _transformed("vjp", fn, gradients.record, None)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from ixir.frontend.errors import Location, refusal, user_location
+from ixir.frontend.errors import Location, internal, refusal, user_location
 from ixir.frontend.graph import Graph, Node, Primitive, Type, Value
 
 
@@ -76,6 +76,7 @@ def located(location: Location) -> Iterator[None]:
         _state.location = outer
 
 
+@internal
 def emit_all(op: Primitive, *operands: Value) -> tuple[Value, ...]:
     folded = op.fold(*operands)
     return (folded,) if folded is not None else current().append(op, operands).results

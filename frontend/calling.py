@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,17 +10,14 @@ from typing import Any
 import ixir.frontend.numpy  # noqa: F401  (fills the registry)
 from ixir.frontend.builder import building
 from ixir.frontend.control.lists import Plans
-from ixir.frontend.errors import (
-    TraceError,
-    cite_user_line,
-    refusals_uncaught,
-)
-from ixir.frontend.faults import raise_if_fault, refuse_if_about_a_stand_in
+from ixir.frontend.control.raising import with_previews
+from ixir.frontend.errors import cite_user_line, traced_call
+from ixir.frontend.faults import require_own
 from ixir.frontend.graph import Graph
-from ixir.frontend.mirror.error_state import guarded_error_state
 from ixir.frontend.mirror.guards import Guards, Source
 from ixir.frontend.mirror.inputs import Inputs, Span
 from ixir.frontend.mirror.mirror import Mirror
+from ixir.frontend.mirror.settings import guarded_error_state
 from ixir.frontend.request import Experience, Request
 from ixir.frontend.tracing.context import Attempts, Trace, running
 
@@ -36,7 +34,7 @@ def tracing(
         yield graph, mirror
 
 
-def run(request: Request, mirror: Mirror) -> tuple[Any, Exception | None]:
+def run(request: Request, mirror: Mirror) -> tuple[Any, BaseException | None]:
     """The result, or the exception that the function would raise without `jit` too."""
     twins = [
         mirror.twin(Source(slot, name, "static" if slot in request.static else "argument"))
@@ -44,13 +42,10 @@ def run(request: Request, mirror: Mirror) -> tuple[Any, Exception | None]:
     ]
     args, kwargs = request.split(twins)
     function = mirror.fixed(request.function)
-    with refusals_uncaught():
+    with traced_call(sys._getframe()):
         try:
             return function(*args, **kwargs), None
-        except TraceError:
-            raise
-        except Exception as error:
-            raise_if_fault(error)
-            refuse_if_about_a_stand_in(error)
+        except BaseException as error:
+            require_own(error)
             cite_user_line(error)
-            return None, error
+            return None, with_previews(error)

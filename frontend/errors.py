@@ -1,29 +1,34 @@
-"""ixir's own exceptions, and the user's source line that every error and graph node names."""
+"""ixir's own exceptions, and the user's source line that every error and graph node names.
+
+Code that handles one of these reads its class and its fields, and never its text.
+"""
 
 from __future__ import annotations
 
+import ast
 import linecache
 import os
-import sys
 import threading
 import traceback
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from itertools import islice
 from pathlib import Path
-from types import FrameType
-from typing import NamedTuple
+from types import CodeType, FrameType
+from typing import Any, NamedTuple, TypeVar
 
-_STANDARD_LIBRARY = (
-    os.path.dirname(os.path.realpath(os.__file__)),
-    os.path.realpath(os.path.join(sys.base_prefix, "DLLs")),
-)
+from ixir.frontend.provenance import Owner, frame_owner, frames, is_dependency, user_frames
+
+T = TypeVar("T", bound=Callable[..., Any])
 
 
 class Location(NamedTuple):
     file: str
     line: int
+
+    @staticmethod
+    def of(frame: FrameType) -> Location:
+        return Location(frame.f_code.co_filename, frame.f_lineno)
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
@@ -34,50 +39,74 @@ class Location(NamedTuple):
 
     def cite(self, message: str) -> str:
         quote = f": {self.source}" if self.source else ""
-        return message if self == NOWHERE else f"{message}\n  at {self.file}:{self.line}{quote}"
+        return message if self == NOWHERE else Cited(f"{message}\n  at {self.file}:{self.line}{quote}")
 
 
 NOWHERE = Location("<unknown>", 0)
 
 
-@cache
-def is_library(module: str | None) -> bool:
-    """Whether a module is ixir's, NumPy's or the standard library's."""
-    package = (module or "").partition(".")[0]
-    if package not in sys.stdlib_module_names:
-        return package in ("ixir", "numpy") and module != "ixir.demo"
-    # A user's module may hide one of the standard library.
-    file = getattr(sys.modules.get(package), "__file__", None)
-    return file is None or os.path.realpath(file).startswith(_STANDARD_LIBRARY)
+class Cited(str):
+    """A message that already names the user's line."""
 
-
-def user_frames() -> Iterator[FrameType]:
-    """The frames of the user's code on this thread's stack, innermost first."""
-    frame: FrameType | None = sys._getframe(1)
-    # What starts the command line is not the user's.
-    while frame is not None and frame.f_globals.get("__name__") != "ixir.cli":
-        if not is_library(frame.f_globals.get("__name__")):
-            yield frame
-        frame = frame.f_back
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
 
 
 def user_location() -> Location:
     frame = next(user_frames(), None)
-    return Location(frame.f_code.co_filename, frame.f_lineno) if frame else NOWHERE
+    return Location.of(frame) if frame else NOWHERE
 
 
 def raised_at(error: BaseException) -> Location | None:
     """The last of the user's lines in a traceback."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if not is_library(frame.f_globals.get("__name__")):
+        if frame_owner(frame) is Owner.USER:
             return Location(frame.f_code.co_filename, line)
     return None
+
+
+def cite_user_line(error: BaseException) -> None:
+    """Add the user's line to an error that ixir or NumPy raised on the user's behalf."""
+    location = raised_at(error)
+    if location is None or not isinstance(error, Exception) or isinstance(error, TraceError | KeyError):
+        return
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if frame_owner(frame) is not Owner.USER and [*map(type, error.args)] == [str]:
+        error.args = (location.cite(error.args[0]),)
+
+
+def call_as_written(frame: FrameType | None = None) -> str | None:
+    """The source of what a frame is calling, such as "special.erf". By default, the user's innermost frame."""
+    if (frame := frame or next(user_frames(), None)) is None:
+        return None
+    first, last, left, right = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+    if first is None or last is None:
+        return None
+    lines = [linecache.getline(frame.f_code.co_filename, line).encode() for line in range(first, last + 1)]
+    lines[-1] = lines[-1][:right]
+    try:
+        node = ast.parse(b"(" + b"".join(lines)[left:] + b")", mode="eval").body
+    except SyntaxError:
+        return None
+    return ast.unparse(node.func) if isinstance(node, ast.Call) else None
 
 
 class TraceError(Exception):
     """ixir cannot compile the function so that it does what NumPy does. Nothing has been written."""
 
     __module__ = "ixir"
+    construct = ""  # what cannot be compiled
+    location = NOWHERE
+    # The lists and the statements that would lift the refusal if the program carried them at run time.
+    blamed: tuple[Hashable, ...] = ()
+    # If a loop or a branch is refused for a side effect: what it does, and by name its assignments, if that is all.
+    side_effect: str | None = None
+    assignments: dict[str, Any] | None = None
+    # Whether unrolling the loops around the construct cannot help.
+    is_final = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args
 
 
 class CompilerError(RuntimeError):
@@ -87,49 +116,122 @@ class CompilerError(RuntimeError):
     reproducer: Path | None = None
 
 
-def refusal(construct: str, remedy: str, location: Location | None = None) -> TraceError:
+class Signal(BaseException):
+    """ixir's own way out of traced code. Like a refusal, it is raised again if that code swallows it."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        _traced_call.note(self)
+
+
+class Restart(Signal):
+    """Starts the trace again, now that more is known."""
+
+
+class InternalError(Signal):
+    """Carries a bug of ixir's, its `__cause__`, out of a trace."""
+
+
+class CapacityExceeded(Signal):
+    """A length outgrew the capacity reserved for it. `jit` reserves more and runs again."""
+
+    def __init__(self, site: int, needed: int) -> None:
+        super().__init__(site, needed)
+        self.site, self.needed = site, needed
+
+
+def refusal(
+    construct: str,
+    remedy: str,
+    location: Location | None = None,
+    *,
+    blamed: Iterable[Hashable] = (),
+    is_final: bool = False,
+) -> TraceError:
     """A `TraceError` that names the construct, the user's line and a way round."""
-    error = TraceError((location or user_location()).cite(f"ixir cannot compile {construct}. {remedy}"))
-    _watch.refusals.append(error)
+    if caller := _caller_of_dependency():
+        # What another package does inside means nothing to the user.
+        call = call_as_written(caller)
+        construct = f"{f'`{call}`' if call else 'a call'}, whose code cannot be traced at {location or user_location()}"
+        remedy, location = "Call it outside the jitted function, and pass in what it gives.", Location.of(caller)
+    location = location or user_location()
+    error = TraceError(location.cite(f"ixir cannot compile {construct}. {remedy}"))
+    error.construct, error.location, error.blamed, error.is_final = construct, location, tuple(blamed), is_final
+    _traced_call.note(error)
     return error
 
 
-class _Watch(threading.local):
-    def __init__(self) -> None:
-        self.refusals: deque[TraceError] = deque(maxlen=0)
+def side_effect(work: str, where: str, remedy: str, blamed: Iterable[Hashable] = ()) -> TraceError:
+    """The refusal of what Python would do a number of times that depends on data."""
+    error = refusal(f"Python work {where}: {work}", remedy, blamed=blamed)
+    error.side_effect = work
+    return error
 
 
-_watch = _Watch()
+def _caller_of_dependency() -> FrameType | None:
+    """If the trace is inside another installed package, the user's frame that called into it."""
+    stack = [frame for frame in traced_frames() if frame_owner(frame) is Owner.USER]
+    if not (stack and is_dependency(stack[0], stack[-1])):
+        return None
+    return next(frame for frame in stack if not is_dependency(frame, stack[-1]))
+
+
+class _TracedCall(threading.local):
+    root: FrameType | None = None  # the frame that calls the traced function
+    pending: BaseException | None = None  # the first refusal or signal that ixir has not answered
+
+    def note(self, error: BaseException) -> None:
+        if self.root is not None and self.pending is None:
+            self.pending = error
+
+
+_traced_call = _TracedCall()
 
 
 @contextmanager
-def refusals_uncaught() -> Iterator[None]:
-    """Ends with `raise_caught_refusal`."""
-    outer, _watch.refusals = _watch.refusals, deque()
+def traced_call(root: FrameType) -> Iterator[None]:
+    """Run the user's code from the frame `root`. No refusal or signal is lost in it."""
+    outer = _traced_call.root, _traced_call.pending
+    _traced_call.root, _traced_call.pending = root, None
     try:
         yield
+        raise_pending()
     finally:
-        try:
-            raise_caught_refusal()
-        finally:
-            _watch.refusals = outer
+        _traced_call.root, _traced_call.pending = outer
 
 
-def raise_caught_refusal() -> None:
-    """Raise again a refusal that the user's code or native code has caught. Neither would do so without `jit`."""
-    for error in _watch.refusals:
-        last = error.__traceback__.tb_frame if error.__traceback__ else None
-        # Where `struct.pack` calls `__float__`, that is the last frame, and before Python 3.12 there is none.
-        if not last or last.f_code.co_name.startswith("__") or not is_library(last.f_globals.get("__name__")):
-            raise error from None
+def traced_frames() -> Iterator[FrameType]:
+    """The frames of the traced call, innermost first."""
+    return frames(_traced_call.root) if _traced_call.root else iter(())
 
 
-def cite_user_line(error: BaseException) -> None:
-    """Add the user's line to an error that ixir or NumPy raised on the user's behalf."""
-    location = raised_at(error)
-    if location is None or isinstance(error, TraceError | KeyError):
-        return
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    is_message = len(error.args) == 1 and isinstance(error.args[0], str)
-    if is_library(frame.f_globals.get("__name__")) and is_message and "\n  at " not in error.args[0]:
-        error.args = (location.cite(error.args[0]),)
+def raise_pending() -> None:
+    """Raise again a refusal or a signal that Python or native code has caught. Without `jit` there would be none."""
+    if _traced_call.pending is not None:
+        raise _traced_call.pending from _traced_call.pending.__cause__
+
+
+def withdraw(error: BaseException) -> None:
+    """Say that ixir has answered a refusal."""
+    if _traced_call.pending is error:
+        _traced_call.pending = None
+
+
+INTERNAL_CODE: set[CodeType] = set()
+
+
+def internal(definition: T) -> T:
+    """Mark a function or a class that works only on ixir's own records, so that any exception in it is a bug."""
+    members = vars(definition).values() if isinstance(definition, type) else [definition]
+    functions = (getattr(member, "fget", None) or getattr(member, "__func__", member) for member in members)
+    INTERNAL_CODE.update(function.__code__ for function in functions if hasattr(function, "__code__"))
+    return definition
+
+
+RELAY_CODE: set[CodeType] = set()
+
+
+def relays(function: T) -> T:
+    """Mark a function that raises again what the user's code has raised in a loop or a branch."""
+    RELAY_CODE.add(function.__code__)
+    return function

@@ -109,6 +109,8 @@ class Primitive:
     name: ClassVar[str]
     # Whether the operands alone decide the results.
     is_deterministic: ClassVar[bool] = True
+    # Whether it may stop the program, so that it runs even if nothing uses its results.
+    can_fail: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -195,7 +197,7 @@ class Node:
     def can_fail(self) -> bool:
         """Whether the node is, or holds, a check."""
         inner = (node for region in self.op.regions.values() for node in region.nodes)
-        return self.op.name == "check" or any(node.can_fail for node in inner)
+        return self.op.can_fail or any(node.can_fail for node in inner)
 
 
 @dataclass(eq=False)

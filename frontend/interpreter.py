@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.dtypes import NDArray
+from ixir.frontend.errors import relays
 from ixir.frontend.graph import Dim, Extent, Graph, Node, Value
 from ixir.frontend.primitives import Check
 from ixir.frontend.primitives.checks import CheckFailed
@@ -33,6 +34,7 @@ class Interpreter:
             for node in nodes:
                 self.step(node)
 
+    @relays
     def step(self, node: Node) -> None:
         op = node.op.map_dims(self._length)
         operands = [self.values[operand] for operand in node.operands]

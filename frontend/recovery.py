@@ -17,6 +17,7 @@ from ixir.frontend import signals
 from ixir.frontend.calling import run, tracing
 from ixir.frontend.control.lists import Plans
 from ixir.frontend.dtypes import NDArray
+from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.function import Function
 from ixir.frontend.graph import Value
 from ixir.frontend.mirror.outputs import Call
@@ -25,7 +26,6 @@ from ixir.frontend.primitives import Check
 from ixir.frontend.rehearsal import Rehearsal, Stop
 from ixir.frontend.request import Experience, Request
 from ixir.frontend.tracing.context import Attempts
-from ixir.frontend.tracing.extents import CapacityExceeded
 
 
 @signals.watched()

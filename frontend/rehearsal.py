@@ -7,12 +7,14 @@ from contextlib import suppress
 
 from ixir.frontend import builder
 from ixir.frontend.dtypes import NDArray
+from ixir.frontend.errors import Signal
 from ixir.frontend.graph import Node, Placeholder, Value
 from ixir.frontend.interpreter import Interpreter, ancestry
+from ixir.frontend.primitives.checks import errors_of
 
 
-class Stop(BaseException):
-    """Ends a trace at the check that failed. The user's `except Exception` does not see it."""
+class Stop(Signal):
+    """Ends a trace at the check that failed."""
 
 
 class Rehearsal(list[Node]):
@@ -28,7 +30,9 @@ class Rehearsal(list[Node]):
             self.evaluate(node.uses)
             try:
                 self._interpreter.run_nodes([node])
-            except Exception:
+            except BaseException as error:
+                if type(error) not in errors_of([node]):
+                    raise
                 raise Stop from None
 
     def evaluate(self, values: Iterable[Value]) -> list[NDArray]:

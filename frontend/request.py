@@ -32,6 +32,7 @@ class Request:
     static: Collection[int] = ()
     # Whether every leaf of the arguments becomes an input, used or not.
     eager: bool = False
+    is_called: bool = False  # whether the program is about to run
 
     @property
     def name(self) -> str:

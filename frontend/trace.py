@@ -16,18 +16,20 @@ from ixir.frontend.control.lists import Plans
 from ixir.frontend.control.pruning import prune_carried
 from ixir.frontend.errors import (
     CompilerError,
+    InternalError,
     TraceError,
     refusal,
 )
-from ixir.frontend.faults import Fault
 from ixir.frontend.function import Function
 from ixir.frontend.graph import Graph
 from ixir.frontend.memory import overlap
 from ixir.frontend.mirror.guards import picker
-from ixir.frontend.mirror.inputs import BaseNeeded, Binding, Span, spans_for
+from ixir.frontend.mirror.inputs import Binding, Span, spans_for
+from ixir.frontend.mirror.outside import forget_calls
 from ixir.frontend.mirror.results import Results, leaf_values
 from ixir.frontend.passes.masks import select_masks
 from ixir.frontend.passes.rewrite import Rewriter
+from ixir.frontend.primitives.checks import errors_of
 from ixir.frontend.recovery import inputs_to_rehearse, inputs_to_undo, recover
 from ixir.frontend.reproducers import report, script
 from ixir.frontend.request import Experience, Request
@@ -43,9 +45,12 @@ def trace(request: Request, experience: Experience) -> tuple[Traced, list[Any]]:
         return _trace(request, experience)
     except (TraceError, CompilerError, MemoryError):
         raise
-    except (Exception, Fault) as error:
+    except (Exception, InternalError) as error:
         # The function's own exceptions are in `Traced.failure`.
-        cause = error.__cause__ if isinstance(error, Fault) and error.__cause__ else error
+        cause = error.__cause__ if isinstance(error, InternalError) and error.__cause__ else error
+    finally:
+        if not request.is_called:
+            forget_calls()
     text = script(request.function, *request.split(request.arguments))
     raise report(request.name, "tracing", cause, (), text, ".py") from cause
 
@@ -53,11 +58,7 @@ def trace(request: Request, experience: Experience) -> tuple[Traced, list[Any]]:
 def _trace(request: Request, experience: Experience) -> tuple[Traced, list[Any]]:
     spans: dict[Hashable, Span] = {}
     while True:
-        try:
-            traced, objects = until_settled(partial(_trace_once, request, experience, spans))
-        except BaseNeeded as need:
-            experience.widened.update(need.args)
-            continue
+        traced, objects = until_settled(partial(_trace_once, request, experience, spans))
         # Overlap matters only once something is written, which the first trace tells.
         needed = spans_for(traced.arrays(objects), traced.overlaps)
         if needed.items() <= spans.items():
@@ -71,6 +72,7 @@ def _trace_once(
     with tracing(request, experience, spans, attempts, plans) as (graph, mirror):
         returned, failure = run(request, mirror)
         guards, inputs, effects, notes = mirror.guards, mirror.inputs, mirror.effects(), current().notes
+        is_stateful = current().has_effect_before_a_check
         with located(request.definition):
             results = Results(mirror, [returned, *(effect.arguments for effect in effects)], request.definition)
             result = results.recipe(returned)
@@ -98,13 +100,14 @@ def _trace_once(
         inputs=picker([binding.slot for binding in bindings]),
         copies=[(binding.slot, binding.home) for binding in written if binding.slot != binding.home],
         epilogue=mirror.lists.epilogue,
-        saved=inputs_to_undo(function) or (inputs_to_rehearse(function, function.results) if effects else ()),
+        saved=inputs_to_undo(function) or (inputs_to_rehearse(function, function.results) if is_stateful else ()),
         arrays=picker(array_slots),
         overlaps=overlaps,
         result=result,
         plain_result=None if effects or failure else results.shortcut(returned),
         effects=replays,
         recover=partial(recover, replace(request, arguments=()), experience, attempts, plans),
+        recoverable=errors_of(function.graph.nodes) if is_stateful else (),
         failure=failure,
         notes=notes,
         argument_types=mirror.argument_types,

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from ixir.frontend.dtypes import NDArray
+from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.function import Function
 from ixir.frontend.memory import Group
 from ixir.frontend.mirror.guards import Bind
 from ixir.frontend.mirror.outputs import Call, Recipe, Replay
-from ixir.frontend.tracing.extents import CapacityExceeded
 
 # Runs a `Function`: writes to the inputs in place, and returns the results with their run-time lengths.
 Executable: TypeAlias = Callable[[tuple[NDArray, ...]], list[NDArray]]
@@ -40,8 +40,9 @@ class Traced:
     # After a failed check, makes the changes to Python objects that came before it. It gets the
     # arguments, and by name the old contents of each written input, or None where they are gone.
     recover: Callable[[Sequence[Any], dict[str, NDArray | None]], None]
+    recoverable: Container[type]  # the checks' exceptions that need it
     # An exception that tracing met. The graph holds what came before it.
-    failure: Exception | None
+    failure: BaseException | None
     notes: list[str]
     argument_types: list[str]
     pinned: dict[str, Any]
@@ -56,9 +57,8 @@ class Traced:
             for position, before in saved.items():
                 inputs[position][...] = before
             raise
-        except Exception as error:
-            # Any other exception comes from a check.
-            if self.effects and not isinstance(error, MemoryError) and type(error).__module__ != "ixir":
+        except BaseException as error:
+            if type(error) in self.recoverable:
                 old = {self.function.inputs[position].name: saved.get(position) for position in self.function.written}
                 self.recover(objects[: self.argument_count], old)
             raise

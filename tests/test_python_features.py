@@ -156,5 +156,6 @@ def test_state_is_fresh_by_every_way(scale, monkeypatch):
 
 def test_a_library_that_rejects_a_traced_number_gives_a_refusal():
     with pytest.raises(ix.TraceError, match="needs a Python number"):
-        ix.jit(lambda rate: json.dumps(rate))(1.5)
+        ix.jit(lambda x: float.hex(x[0]))(X)
+    check(lambda rate: (json.dumps([rate]), float.hex(rate)), 1.5, back_ends=["interpreter"])
     check(lambda rate: rate + "text", 1.5, raises=TypeError, back_ends=["interpreter"])

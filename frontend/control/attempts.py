@@ -6,10 +6,11 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias, TypeVar
 
-from ixir.frontend.control.lists import Plans, Retrace, change_of, lists
+from ixir.frontend.control.lists import Plans, lists
 from ixir.frontend.control.regions import Variables
-from ixir.frontend.errors import TraceError, user_frames
-from ixir.frontend.tracing.context import Attempts, current, settled
+from ixir.frontend.errors import Restart, TraceError, withdraw
+from ixir.frontend.provenance import user_frames
+from ixir.frontend.tracing.context import Attempts, Reason, current
 
 T = TypeVar("T")
 Site: TypeAlias = tuple[Hashable, ...]
@@ -18,15 +19,12 @@ Site: TypeAlias = tuple[Hashable, ...]
 def until_settled(run: Callable[[Attempts, Plans], T]) -> T:
     attempts, plans = Attempts(), Plans()
     while True:
-        before = len(attempts.given_up)
         try:
             return run(attempts, plans)
-        except Retrace:
+        except Restart:
             continue
         except TraceError as error:
-            if len(attempts.given_up) > before:
-                continue
-            if not plans.adopt(error):
+            if not plans.adopt(error.blamed):
                 raise
             # Some of them gave up only for these lists.
             attempts.given_up.clear()
@@ -43,10 +41,11 @@ def attempt(site: Site, can_give_up: Callable[[], bool]) -> Iterator[None]:
     try:
         yield
     except TraceError as error:
-        if "_settled" not in vars(error) and can_give_up():
-            current().attempts.given_up[site] = _reason(error)
-            settled(error)
-        raise
+        if error.is_final or not can_give_up():
+            raise
+        withdraw(error)
+        current().attempts.given_up[site] = _reason(error)
+        raise Restart from None
 
 
 def with_assignments(variables: Variables, site: Hashable, is_optional: Callable[[], bool], run: Callable[[], T]) -> T:
@@ -58,20 +57,20 @@ def with_assignments(variables: Variables, site: Hashable, is_optional: Callable
         try:
             return run()
         except TraceError as error:
-            blamed, assigned = vars(error).pop("_assigned", ("", ()))
-            if assigned and site not in lists().plans.by_key and is_optional():
-                lists().plans.suspects[change_of(blamed)].append(site)
+            assignments, error.assignments = error.assignments, None
+            if not assignments:
                 raise
-            if not assigned:
+            if site not in lists().plans.by_key and is_optional():
+                error.blamed += (site,)
                 raise
-        for name, assignment in assigned:
+            withdraw(error)
+        for name, assignment in assignments.items():
             variables.adopt(name, assignment)
 
 
-def _reason(error: TraceError) -> str:
-    message, _, place = str(error).rpartition("\n  at ")
-    construct = message.removeprefix("ixir cannot compile ").partition(". ")[0]
-    if construct.startswith("Python work"):
-        return f"it does Python work: {construct.partition(': ')[2]}"
-    line = place.partition(": ")[0].rpartition(":")[2]
-    return f"line {line} has " + construct.replace("an array's data", "a value that is known only at run time")
+def _reason(error: TraceError) -> Reason:
+    if error.side_effect:
+        return Reason(f"it does Python work: {error.side_effect}", error.blamed)
+    # In a loop, the counter counts as data.
+    construct = error.construct.replace("an array's data", "a value that is known only at run time")
+    return Reason(f"line {error.location.line} has {construct}", error.blamed)

@@ -18,14 +18,14 @@ from ixir.frontend.control.regions import Body, Region, Variables
 from ixir.frontend.control.shortcuts import simplified
 from ixir.frontend.control.wiring import Arms
 from ixir.frontend.dtypes import BOOL
-from ixir.frontend.errors import user_location
+from ixir.frontend.errors import relays, user_location
 from ixir.frontend.graph import Value, capacity, is_static
 from ixir.frontend.mirror.classes import converted
 from ixir.frontend.primitives import apply, cast, constant, literal, reshape, where
 from ixir.frontend.rehearsal import rehearsed
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.context import Reason, current
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.standin import StandIn
 
@@ -33,7 +33,8 @@ Arm: TypeAlias = Callable[[], object]
 Truth: TypeAlias = bool | Value
 
 _WHERE = "under a condition that depends on data"
-_RECURSIVE = "it is recursive"
+_RECURSIVE = Reason("it is recursive")
+_RAGGED = Reason("its arms leave objects of different kinds or shapes")
 
 
 def truth(item: Any) -> Truth:
@@ -85,8 +86,8 @@ def branch(condition: Truth, if_true: Arm, if_false: Arm, variables: Variables, 
                 is_kept = with_assignments(variables, site, is_optional, join)
             if is_kept:
                 return merge_unshared(variables.live.values())
-            reason = "its arms leave objects of different kinds or shapes"
-        trace.note(user_location(), f"the program is specialised on the branch, because {reason}")
+            reason = _RAGGED
+        trace.note(user_location(), f"the program is specialised on the branch, because {reason.text}")
         condition = bool(trace.specialise(condition))
     (if_true if condition else if_false)()
 
@@ -138,6 +139,7 @@ class _Outcome(NamedTuple):
     parts: list[Part]
 
 
+@relays
 def _join(
     region: Region,
     site: Hashable,

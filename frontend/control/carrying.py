@@ -15,18 +15,18 @@ from ixir.frontend.control.either import Either, eithers, narrowed, scalar_type
 from ixir.frontend.control.elastic import loosen
 from ixir.frontend.control.forms import TAG, Form, blank
 from ixir.frontend.control.lists import Sized, lists
-from ixir.frontend.control.options import Fixed, Home, Nest, Option, Part, Path, Slot, View, contents, rebuilt
+from ixir.frontend.control.options import Fixed, Home, Nest, Option, Part, Path, Slot, View, contents, rebuilt, spoken
 from ixir.frontend.control.regions import Body, Region, Variables
 from ixir.frontend.control.wiring import Arms
 from ixir.frontend.dtypes import BOOL, INT64
-from ixir.frontend.errors import refusal
+from ixir.frontend.errors import internal, refusal
 from ixir.frontend.graph import Value
 from ixir.frontend.interpreter import Interpreter, ancestry
 from ixir.frontend.passes.rewrite import prune
 from ixir.frontend.primitives import Loop, While, apply, constant, literal, where
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
-from ixir.frontend.tracing.context import current, settled
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.order import dense_strides
 
 _MOST_PASSES = 8
@@ -125,12 +125,11 @@ class Carrier:
             elif self._share_tags(last, is_settled):
                 return last
         name = max(self._form.options, key=lambda path: len(self._form.options[path]))[0]
-        construct = f"`{name}`, which has a new shape or kind after each iteration"
-        lists().plans.suspects.setdefault(construct, []).append((self._site, name))
-        error = refusal(construct, "Keep it in an array of one shape, or change only its first axis.")
+        construct = f"{spoken(name)}, which has a new shape or kind after each iteration"
+        remedy, key = "Keep it in an array of one shape, or change only its first axis.", (self._site, name)
         # Unrolled, a length that a branch decides would have one more alternative after each iteration.
         is_branching = any(part.either is not None for part in last.end if part.path == (name,))
-        raise settled(error) if is_branching and (self._site, name) not in lists().plans.by_key else error
+        raise refusal(construct, remedy, blamed=[key], is_final=is_branching and key not in lists().plans.by_key)
 
     def _trace(self) -> Pass:
         form, variables, trips = self._form, self._variables, self._header.trips
@@ -177,6 +176,7 @@ class Carrier:
             bodies.append(body)
         return Arms(either.selects(position), bodies, slots, speculate=False).emit()
 
+    @internal
     def _revise_copies(self, last: Pass, is_first: bool) -> bool:
         """Pass by value an array that the body only reads and replaces, as in `x = f(x)`. True on a change."""
         cases = list(_cases(last.end))
@@ -198,6 +198,7 @@ class Carrier:
         self._copied = {path: array for path, array in self._copied.items() if path not in spoiled}
         return bool(spoiled)
 
+    @internal
     def _share_tags(self, last: Pass, is_settled: bool) -> bool:
         """Give one input to tags that always agree, as those of `a` and `b` do. True if the pass holds."""
         if is_settled and all(last.final.get(s) is last.final.get(leader) for s, leader in self._shared.items()):
@@ -209,6 +210,7 @@ class Carrier:
                 self._shared[slot] = leaders.setdefault((start[slot], last.final[slot], len(options)), slot)
         return False
 
+    @internal
     def emit(self, last: Pass) -> None:
         graph, (trips, entered) = last.body.graph, self._header
         slots = {value: slot for slot, value in last.inputs.items()}

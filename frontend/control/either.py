@@ -14,9 +14,10 @@ from ixir.frontend.errors import refusal
 from ixir.frontend.graph import Type, Value
 from ixir.frontend.primitives import apply, where
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.context import concrete, current
+from ixir.frontend.tracing.context import active, concrete, current
 from ixir.frontend.tracing.numbers import DTYPES, Number
-from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS, MARK, UNARY_OPERATORS, StandIn, dispatch
+from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, StandIn, dispatch
+from ixir.frontend.tracing.text import placeholder
 
 S = TypeVar("S", bound=StandIn)
 
@@ -132,17 +133,19 @@ class Either(StandIn):
     def __hash__(self) -> int:
         return hash(self.selected("a dictionary key"))
 
+    def _text(self, make: Callable[[Any], str]) -> str:
+        if active.trace and active.trace.can_specialise(self.tag):
+            return make(self.selected("a string"))
+        return placeholder("<ixir traced value of one of several types>")
+
     def __repr__(self) -> str:
-        return f"{MARK}value of one of several types>"
+        return self._text(repr)
 
     def __format__(self, spec: str) -> str:
-        if current().can_specialise(self.tag):
-            return format(self.selected("a string"), spec)
-        current().allow_placeholder()
-        return repr(self)
+        return self._text(lambda item: format(item, spec))
 
     def __str__(self) -> str:
-        return format(self)
+        return self._text(str)
 
 
 def _real_type(item: Any) -> type:

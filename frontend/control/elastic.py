@@ -8,11 +8,12 @@ from typing import Any
 from ixir.frontend.builder import emit
 from ixir.frontend.control.either import Either
 from ixir.frontend.control.items import Block
-from ixir.frontend.control.lists import Plan, Retrace, lists
+from ixir.frontend.control.lists import Plan, lists
 from ixir.frontend.control.options import Scope
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.rooms import require_room, reserved
 from ixir.frontend.control.snapshot import Snapshot
+from ixir.frontend.errors import Restart
 from ixir.frontend.graph import Extent, bound, bounds, is_static
 from ixir.frontend.primitives import Empty, apply, dim_value
 from ixir.frontend.tracing.array import Array
@@ -44,7 +45,7 @@ def _in_a_room(array: Array, plan: Plan) -> Array:
     count, row = dim_value(array.dims[0]), Block(bounds(array.dims[1:]), array.dtype)
     if row not in plan.kinds:
         plan.kinds.append(row)
-        raise Retrace
+        raise Restart
     require_room(plan, count)
     rows = reserved(plan).rows
     room = Array.of(emit(Empty((rows, *row.shape), row.dtype)))

@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from ixir.frontend.control.liveness import own_nodes
-from ixir.frontend.control.syntax import expression
+from ixir.frontend.control.syntax import builtin_name, expression, loads
 
 _TESTS = {ast.Is: "ix.same(A, B)", ast.In: "ix.contains(A, B)"}
-_LOGGING = ("debug", "info", "warn", "warning", "critical")
+_FOLDS = ("sum", "any", "all", "min", "max")
 _NEGATED_TESTS = {ast.IsNot: ast.Is, ast.NotIn: ast.In}
 
 
@@ -21,10 +21,6 @@ def _can_wait(*nodes: ast.expr) -> bool:
 
 def _is_simple(item: ast.expr, loop: ast.comprehension) -> bool:
     return _can_wait(item, *loop.ifs, loop.iter) and not loop.is_async
-
-
-def _as_report(node: ast.expr) -> ast.expr:
-    return expression("ix.reported(lambda: A)", node, A=node) if _can_wait(node) else node
 
 
 def _as_item(node: ast.expr) -> ast.expr:
@@ -56,7 +52,6 @@ class Expressions(ast.NodeTransformer):
     def __init__(self, unsure: Collection[str], receiver: str | None, define: Callable[[Any], Any]) -> None:
         """`unsure` names may be unbound on some paths. `receiver` is a method's `self`. `define` rewrites a `def`."""
         self._unsure, self._receiver, self._define = unsure, receiver, define
-        self._operands: set[ast.expr] = set()
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
         return self._define(node)
@@ -71,8 +66,8 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         self.generic_visit(node)
-        if node.attr == "__class__" and isinstance(node.ctx, ast.Load):
-            return expression("ix.class_of(A)", node, A=node.value)
+        if node.attr.startswith("__") and node.attr.endswith("__") and isinstance(node.ctx, ast.Load):
+            return expression(f"ix.attribute(A, {node.attr!r})", node, A=node.value)
         node.value = expression("ix.holder(A)", node.value, A=node.value)
         return node
 
@@ -82,12 +77,14 @@ class Expressions(ast.NodeTransformer):
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
-        is_stepped = _has_computed_step(node) and (isinstance(node.ctx, ast.Store) or node in self._operands)
+        is_stepped = _has_computed_step(node) and not isinstance(node.ctx, ast.Del)
         is_computed = not isinstance(node.slice, ast.Slice | ast.Tuple | ast.Constant)
         is_lookup = is_computed and isinstance(node.ctx, ast.Load)
         self.generic_visit(node)
         if is_stepped:
-            node.value = expression("ix.stepped(A)", node, A=node.value)
+            node.value = expression(
+                "ix.stepped_view(A)" if isinstance(node.ctx, ast.Load) else "ix.stepped(A)", node, A=node.value
+            )
         elif is_computed and isinstance(node.ctx, ast.Store):
             node.value = expression("ix.assignable(A)", node, A=node.value)
         return expression("ix.lookup(A, K)", node, A=node.value, K=node.slice) if is_lookup else node
@@ -107,50 +104,41 @@ class Expressions(ast.NodeTransformer):
         each = self._each((_as_list if is_empty else _as_item)(node.elt), loop)
         return expression("ix.comprehension(I, E)", node, I=self.header(loop.iter), E=each)
 
-    def visit_Raise(self, node: ast.Raise) -> Any:
+    def visit_withitem(self, node: ast.withitem) -> Any:
         self.generic_visit(node)
-        node.exc = node.exc and _as_report(node.exc)
+        node.context_expr = expression("ix.managed(A)", node.context_expr, A=node.context_expr)
         return node
 
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> Any:
+        return expression("ix.joined(P)", node, P=[*map(self._piece, node.values)])
+
+    def _piece(self, node: ast.expr) -> ast.expr:
+        if not isinstance(node, ast.FormattedValue):
+            return node
+        spec = self.visit(node.format_spec) if node.format_spec else expression("''", node)
+        return expression(f"ix.replacement(V, {node.conversion}, S)", node, V=self.visit(node.value), S=spec)
+
     def visit_BinOp(self, node: ast.BinOp) -> Any:
-        self._note_operands(node.left, node.right)
         self.generic_visit(node)
         if isinstance(node.op, ast.Add) and isinstance(node.left, ast.List):
             node.left = _as_list(node.left)
-        return node
-
-    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
-        if isinstance(node.target, ast.Subscript):
-            self._note_operands(node.value)
-        return self.generic_visit(node)
-
-    def _note_operands(self, *operands: ast.expr) -> None:
-        """These are read at once, so a copy does as well as a view, unless a call among them writes first."""
-        if not any(isinstance(inner, ast.Call) for inner in own_nodes(operands[1:])):
-            self._operands.update(operands)
+        return expression("ix.modulo(A, B)", node, A=node.left, B=node.right) if isinstance(node.op, ast.Mod) else node
 
     def visit_Call(self, node: ast.Call) -> Any:
-        match node:
-            case ast.Call(ast.Name("super"), [], []) if self._receiver:
-                return expression(f"super(__class__, {self._receiver})", node)
-            case ast.Call(function, [ast.GeneratorExp(item, [loop]), *rest], []) if self._is_fold(node, item, loop):
-                return self._fold(function, item, loop, rest)
-            case ast.Call(ast.Name("list") as function, [ast.Call() as walked], []):
-                return expression("ix.callee(F)(A)", node, F=self.visit(function), A=self.header(walked))
-            case ast.Call(ast.Attribute(operand, name), [], []) | ast.Call(
-                ast.Attribute(ast.Name("np"), name), [operand], []
+        match builtin_name(node.func), node:
+            case "super", ast.Call(function, [], []) if self._receiver:
+                return expression("F(__class__, R)", node, F=function, R=loads([self._receiver], node))
+            case name, ast.Call(function, [ast.GeneratorExp(item, [loop]), *rest], []) if name in _FOLDS and _is_simple(
+                item, loop
             ):
-                if name in ("sum", "min", "max", "mean", "any", "all"):
-                    self._note_operands(operand)
-        is_logged = getattr(node.func, "attr", None) in _LOGGING
+                return self._fold(function, item, loop, rest)
+            case "list", ast.Call(function, [ast.Call() as walked], []):
+                return expression("ix.callee(F)(A)", node, F=self.visit(function), A=self.header(walked))
         if getattr(node.func, "attr", None) == "append":
             node.args = [*map(_as_item, node.args)]
         self.generic_visit(node)
         node.func = expression("ix.callee(F)", node.func, F=node.func)
-        return _as_report(node) if is_logged else node
-
-    def _is_fold(self, call: ast.Call, item: ast.expr, loop: ast.comprehension) -> bool:
-        return getattr(call.func, "id", None) in ("sum", "any", "all", "min", "max") and _is_simple(item, loop)
+        return node
 
     def _fold(self, function: ast.expr, item: ast.expr, loop: ast.comprehension, rest: list[ast.expr]) -> ast.expr:
         """`sum(f(x) for x in xs if g(x))`."""
@@ -160,15 +148,15 @@ class Expressions(ast.NodeTransformer):
     def _each(self, item: ast.expr, loop: ast.comprehension) -> ast.expr:
         """A `folds.Each`. A comprehension of one item unpacks the target."""
         test = self.condition(ast.copy_location(ast.BoolOp(ast.And(), loop.ifs), item)) if loop.ifs else None
-        template = "lambda _ixir_item: [(T, lambda: A) for X in [_ixir_item]][0]"
+        template = "lambda item: [(T, lambda: A) for X in [item]][0]"
         return expression(template, item, X=loop.target, A=self.visit(item), T=test or expression("True", item))
 
     def header(self, node: ast.expr) -> ast.expr:
         """What a `for` walks. There, `range` and its kin can leave their length to run time."""
-        if not isinstance(node, ast.Call):
+        if not isinstance(node, ast.Call) or builtin_name(node.func) == "super":
             result: ast.expr = self.visit(node)
             return result
-        is_wrapper = getattr(node.func, "id", None) in ("enumerate", "zip", "reversed")
+        is_wrapper = builtin_name(node.func) in ("enumerate", "zip", "reversed")
         node.args = [self.header(item) if is_wrapper else self.visit(item) for item in node.args]
         node.keywords = [*map(self.visit, node.keywords)]
         node.func = expression("ix.in_header(F)", node.func, F=self.visit(node.func))

@@ -29,8 +29,10 @@ from ixir.frontend.control.options import (
     Slot,
     View,
     rebuilt,
+    spoken,
 )
 from ixir.frontend.dtypes import INT64, native
+from ixir.frontend.errors import internal, refusal
 from ixir.frontend.graph import Extent, Value, bound, bounds, is_static
 from ixir.frontend.primitives import Empty, cast, constant, literal, where
 from ixir.frontend.tracing.array import Array
@@ -42,9 +44,11 @@ from ixir.frontend.tracing.reshaping import Detached
 from ixir.frontend.tracing.standin import StandIn
 
 TAG = "tag"
+_MOST_OPTIONS = 64  # at one place; the work grows with their cube
 _WIDTH = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 
+@internal
 class Form:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
@@ -77,6 +81,9 @@ class Form:
         if option in options:
             return
         options.append(option)
+        if len(options) > _MOST_OPTIONS:
+            construct = f"{spoken(path[0])}, which may be any of more than {_MOST_OPTIONS} objects, depending on data"
+            raise refusal(construct, "Keep it as a number or in an array.", is_final=True)
         if isinstance(option, Scalar):
             self._samples[path, option.dtype] = Value((), option.dtype)
         elif isinstance(option, View):
@@ -182,6 +189,7 @@ class _Maker:
         if option not in self._views:
             layout = _filled(option.layout, lambda role, k: self._slots[path, (option, role, k)])
             self._views[option] = Array(self._cell(option.memory), layout, writeable=option.writeable)
+            self._views[option].foreign = option.foreign
         return self._views[option]
 
     def _cell(self, memory: Cell | Home) -> Cell:

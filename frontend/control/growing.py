@@ -14,13 +14,13 @@ from ixir.frontend.control import items
 from ixir.frontend.control.branches import choose, truth
 from ixir.frontend.control.either import Either, distributed
 from ixir.frontend.control.items import TAGS, Block, Column, Kind
-from ixir.frontend.control.lists import Plan, Retrace, Sized, lists, mirror
+from ixir.frontend.control.lists import Plan, Sized, lists, mirror
 from ixir.frontend.control.loops import Jumps, Looping
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.rooms import held_columns, require_room, reserved
 from ixir.frontend.control.shortcuts import as_index
 from ixir.frontend.dtypes import INT64
-from ixir.frontend.errors import refusal
+from ixir.frontend.errors import Restart, refusal
 from ixir.frontend.graph import Dim, Type, Value
 from ixir.frontend.mirror.assembled import Assembled
 from ixir.frontend.primitives import Empty, apply, constant, dim_value
@@ -31,7 +31,8 @@ from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_offset, is_integer
 from ixir.frontend.tracing.extents import Span
 from ixir.frontend.tracing.numbers import length, number
-from ixir.frontend.tracing.standin import COMPARISONS, MARK, StandIn
+from ixir.frontend.tracing.standin import COMPARISONS, StandIn
+from ixir.frontend.tracing.text import placeholder
 
 
 class GrowingList(Sized, Assembled):
@@ -92,7 +93,7 @@ class GrowingList(Sized, Assembled):
         kind = items.kind_of(item, mirror().classes.originals, is_new=is_new)
         if kind not in self.kinds:
             self.kinds.append(kind)
-            raise Retrace
+            raise Restart
         if TAGS in held_columns(self._plan):
             self._place(TAGS, row).write(constant(self.kinds.index(kind), INT64))
         for column, leaf in zip(items.columns(kind), items.taken_apart(kind, item)):
@@ -193,7 +194,7 @@ class GrowingList(Sized, Assembled):
             position += 1
 
     def __repr__(self) -> str:
-        return f"{MARK}{self._kind.__name__}>"
+        return placeholder(f"<ixir traced {self._kind.__name__}>")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self._kind, name):

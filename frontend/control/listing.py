@@ -16,21 +16,19 @@ from ixir.frontend.control.branches import truth
 from ixir.frontend.control.either import Either, distributed
 from ixir.frontend.control.folds import Each, run_each
 from ixir.frontend.control.growing import GrowingList
-from ixir.frontend.control.lists import Plan, change_of, lists, mirror
+from ixir.frontend.control.lists import Plan, lists, mirror
 from ixir.frontend.control.loops import NORMAL
 from ixir.frontend.control.rooms import held_columns, reserved
 from ixir.frontend.control.scalars import TRACED
 from ixir.frontend.control.sequences import Counted, counted
 from ixir.frontend.control.stacking import distribute_lists
 from ixir.frontend.dtypes import INT64, DType
-from ixir.frontend.errors import refusal
+from ixir.frontend.errors import side_effect
 from ixir.frontend.graph import Extent, Value
 from ixir.frontend.mirror.guards import Source
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.standin import StandIn, dispatch
-
-_COMPREHENSION = "a list comprehension"
 
 
 def _growing(kind: type, plan: Plan) -> GrowingList:
@@ -78,8 +76,7 @@ def comprehension(iterable: Any, each: Each) -> Any:
 
     def now(item: Any) -> Any:
         if isinstance(item, Value) and not trace.can_specialise(item):
-            lists().plans.suspects[change_of(_COMPREHENSION)] = [key]
-            raise refusal(f"Python work that depends on data: {change_of(_COMPREHENSION)}", "Write it as a loop.")
+            raise side_effect("it is a list comprehension", "that depends on data", "Write it as a loop.", [key])
         return trace.specialise(item) if isinstance(item, Value) else item
 
     if sequence := counted(iterable):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ixir.frontend.errors import Location, TraceError, refusal, user_location
+from ixir.frontend.errors import Location, TraceError, refusal, side_effect, user_location
 from ixir.frontend.graph import Dim, Value
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.context import current
@@ -23,10 +23,6 @@ if TYPE_CHECKING:
     from ixir.frontend.tracing.array import Array
 
 _COPY = "Append a copy, as in `found.append(x.copy())`, or convert the list with np.array."
-
-
-class Retrace(BaseException):
-    """Starts the trace again, now that more is known."""
 
 
 @dataclass(eq=False, slots=True)
@@ -45,19 +41,12 @@ class Plans:
     """
 
     by_key: dict[Hashable, Plan] = field(default_factory=dict)
-    # By the words in which a refusal may tell of a change, the keys of all that changed with it.
-    suspects: dict[str, list[Hashable]] = field(default_factory=dict)
 
-    def adopt(self, error: TraceError) -> bool:
+    def adopt(self, blamed: Iterable[Hashable]) -> bool:
         """Let the lists grow that a refusal blames. False if that changes nothing."""
-        blamed = (key for words, keys in self.suspects.items() if words in str(error) for key in keys)
         new = {key: Plan() for key in blamed if key not in self.by_key}
         self.by_key |= new
         return bool(new)
-
-
-def change_of(name: str) -> str:
-    return f"it changes `{name}`"
 
 
 class Sized(StandIn):
@@ -115,17 +104,14 @@ class Lists:
         """The statements that may have made a plain list."""
         return self._keys[id(items)][0] if id(items) in self._keys else []
 
-    def suspect(self, name: str, changed: Iterable[Any]) -> None:
-        """`changed` are objects, and the paths of the caller's."""
-        for item in changed:
-            self.plans.suspects.setdefault(change_of(name), []).extend(
-                [item] if isinstance(item, str) else self.keys_of(item)
-            )
+    def blame(self, changed: Iterable[Any]) -> list[Hashable]:
+        """The keys of some objects, and of the paths of the caller's."""
+        return [key for item in changed for key in ([item] if isinstance(item, str) else self.keys_of(item))]
 
     def needs_growth(self, items: list[Any]) -> TraceError:
         """The refusal of a use of a plain list that a growing one allows."""
-        self.suspect(name := f"the list on line {user_location().line}", [items])
-        return refusal(f"Python work that depends on data: {change_of(name)}", "Make the list in the function.")
+        work = f"it changes the list on line {user_location().line}"
+        return side_effect(work, "that depends on data", "Make the list in the function.", self.keys_of(items))
 
     def hold(self, array: Array, plan: Plan, *, is_read: bool) -> None:
         cell = array.cell

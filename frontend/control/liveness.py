@@ -6,6 +6,8 @@ import ast
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from ixir.frontend.control.syntax import builtin_name
+
 Names: TypeAlias = frozenset[str]
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -85,7 +87,7 @@ def _captured(body: Sequence[ast.stmt]) -> Names:
     consumed = {
         node.args[0]
         for node in nodes
-        if isinstance(node, ast.Call) and node.args and getattr(node.func, "id", None) in _CONSUMERS
+        if isinstance(node, ast.Call) and node.args and builtin_name(node.func) in _CONSUMERS
     }
     lazy = (node for node in nodes if isinstance(node, (*SCOPES, ast.GeneratorExp)) and node not in consumed)
     return _union(lazy) | declared(body, ast.Nonlocal)

@@ -24,7 +24,7 @@ from ixir.frontend.control.sequences import Counted, counted
 from ixir.frontend.errors import refusal, user_location
 from ixir.frontend.graph import Value
 from ixir.frontend.primitives import Check, apply, literal
-from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.context import Reason, current
 from ixir.frontend.tracing.numbers import number
 
 # How the last statement ended: the values of the hidden variable that stands for jumps.
@@ -34,8 +34,8 @@ SHORT = 4  # a loop of up to this many iterations unrolls
 _MOST_SHORT_COPIES = 16  # unless the short loops around it would then make more copies of its body
 _MOST_RESHAPINGS = 64  # a loop of up to this many iterations unrolls if it makes arrays of changing shapes
 _MOST_IN_PYTHON = 10_000  # iterations of a loop that computes only with plain Python numbers
-_IS_SHORT = "it is short"
-_IS_PLAIN = "it computes only with Python numbers that are known while tracing"
+_IS_SHORT = Reason("it is short")
+_IS_PLAIN = Reason("it computes only with Python numbers that are known while tracing")
 
 
 @dataclass
@@ -80,7 +80,7 @@ class Looping:
         if sequence is None and isinstance(iterable, Either):
             return self._each_alternative(iterable, body)
         if sequence is None:
-            return self._unroll(iterable, body, f"it walks a {iterable.__class__.__name__}")
+            return self._unroll(iterable, body, Reason(f"it walks a {iterable.__class__.__name__}"))
         lengths = [walked.dim for walked in sequence.lists]
         self._count(sequence, iterable, body)
         if lengths != [walked.dim for walked in sequence.lists]:
@@ -138,7 +138,8 @@ class Looping:
             for count in itertools.count():
                 if forced and not is_optional():
                     construct = "a `while` whose end depends on data"
-                    raise refusal(construct, f"It could not stay a loop because {reason}. {REMEDY}", self._location)
+                    remedy = f"It could not stay a loop because {reason.text}. {REMEDY}"
+                    raise refusal(construct, remedy, self._location, blamed=reason.blamed)
                 if forced and isinstance(go, Value):
                     go = bool(self._trace.specialise(go))
                 if go is False:
@@ -162,7 +163,7 @@ class Looping:
         is_optional: Callable[[], bool],
         count: float,
         walked: Sequence[Any] = (),
-    ) -> str | None:
+    ) -> Reason | None:
         """Emit the loop, or say why it is better unrolled. `count` is its length, or 0 to leave that open."""
         trace = self._trace
         marks = Marks()
@@ -176,9 +177,9 @@ class Looping:
             carrier, last = with_assignments(self.variables, site, is_optional, settle)
             reason = None
             if last.body.failure and is_optional():
-                reason = f"its body raises {type(last.body.failure).__name__}"
+                reason = Reason(f"its body raises {type(last.body.failure).__name__}")
             elif count <= _MOST_RESHAPINGS and (trace.reserved > marks.reserved or carrier.changes_shape):
-                reason = "the shapes in it change from one iteration to the next"
+                reason = Reason("the shapes in it change from one iteration to the next")
             elif count <= _MOST_IN_PYTHON and _is_plain(last):
                 reason = _IS_PLAIN
             else:
@@ -197,15 +198,15 @@ class Looping:
         return max(min(SHORT, _MOST_SHORT_COPIES // copies), 1)
 
     @contextmanager
-    def _unrolling(self, reason: str, length: int) -> Iterator[None]:
-        self._trace.note(self._location, f"the loop is unrolled, because {reason}")
+    def _unrolling(self, reason: Reason, length: int) -> Iterator[None]:
+        self._trace.note(self._location, f"the loop is unrolled, because {reason.text}")
         self._trace.unrolling.append((self._location, reason, length))
         try:
             yield
         finally:
             self._trace.unrolling.pop()
 
-    def _unroll(self, iterable: Iterable[Any], body: Callable[[Any], object], reason: str) -> None:
+    def _unroll(self, iterable: Iterable[Any], body: Callable[[Any], object], reason: Reason) -> None:
         items = iter(iterable)
         goes_on: Truth = True
         sequence = counted(iterable)
@@ -237,9 +238,8 @@ def _skip() -> None:
 
 
 def _can_raise(last: Pass) -> bool:
-    """Whether the body has a check that stands for an exception of NumPy's or Python's, whose ints are unbounded."""
-    checks = (node.op for node in last.body.graph.walk() if isinstance(node.op, Check))
-    return any(issubclass(op.error, Exception) and "left 64 bits" not in op.message for op in checks)
+    """Whether the body has a check that stands for an exception of NumPy's or Python's."""
+    return any(isinstance(node.op, Check) and not node.op.is_limit for node in last.body.graph.walk())
 
 
 def _is_plain(last: Pass) -> bool:

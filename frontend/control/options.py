@@ -16,6 +16,7 @@ import numpy as np
 from ixir.frontend.control.either import ABSENT, UNBOUND, Either, scalar_type
 from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.snapshot import Snapshot, attributes, is_mirrored, parts
+from ixir.frontend.control.syntax import RESULT
 from ixir.frontend.dtypes import DType
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import Extent, Shape, Value, bound, bounds
@@ -83,6 +84,7 @@ class View:
     layout: Layout  # with `RUN_TIME` for each start and length that a slot holds
     writeable: bool
     first: Path  # where the same object was first seen
+    foreign: type | None
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,11 @@ class Part(NamedTuple):
     path: Path
     either: Either | None
     cases: list[Case]
+
+
+def spoken(variable: Hashable) -> str:
+    """A variable as a message names it."""
+    return "the result" if variable in (RESULT, "the result") else f"`{variable}`"
 
 
 def contents(item: Any) -> dict[Hashable, Any] | None:
@@ -162,7 +169,9 @@ class Describer:
                 self._references.update(one.cell.lineage())
             elif (held := self._contents(one)) is not None:
                 if not isinstance(one, tuple) and self._firsts.setdefault(id(one), place := (name,)) is not place:
-                    raise refusal(f"`{name}`, a container that has two names after a loop or a branch", "Copy it.")
+                    raise refusal(
+                        f"{spoken(name)}, a container that has two names after a loop or a branch", "Copy it."
+                    )
                 for child in held.values():
                     self._count(name, child)
 
@@ -190,7 +199,7 @@ class Describer:
             option = Fixed(id(item), item)
         else:
             raise refusal(
-                f"`{path[0]}`, a {type(item).__name__} that is made in a loop or a branch and used after it",
+                f"{spoken(path[0])}, a {type(item).__name__} that is made in a loop or a branch and used after it",
                 "Keep only numbers, arrays and containers of them.",
             )
         self._admit(path, option)
@@ -216,7 +225,7 @@ class Describer:
         is_shown = original is None and self._references[root] > self._references[cell]
         if root is not cell and (is_shown or not isinstance(cell, Reshaped | Detached)):
             construct = (
-                f"`{path[0]}`, a view with other elements or run-time strides that is made in a loop or a branch"
+                f"{spoken(path[0])}, a view with other elements or run-time strides that is made in a loop or a branch"
             )
             raise refusal(construct, "Keep a copy of it.")
         if cell not in self._homes:
@@ -241,7 +250,7 @@ class Describer:
             for axis in layout.axes
         )
         first = self._firsts.setdefault(id(array), path)
-        view = View(memory, Layout(frame, tuple(starts), tuple(axes)), array.writeable, first)
+        view = View(memory, Layout(frame, tuple(starts), tuple(axes)), array.writeable, first, array.foreign)
         # A bound that shrinks on each iteration, as in `x = x[x > 0][1:]`, would never settle.
         alike = (old for old in self._views(path) if _unbounded(old) == _unbounded(view))
         return next((old for old in alike if _fits(layout.shape, bounds(old.layout.shape))), view)

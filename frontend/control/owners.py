@@ -14,6 +14,7 @@ from typing import Any
 from ixir.frontend.control.either import Either
 from ixir.frontend.control.places import Place
 from ixir.frontend.dtypes import INT64
+from ixir.frontend.errors import internal
 from ixir.frontend.primitives import constant, where
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
@@ -32,6 +33,7 @@ _UNSHARED = _references(CellType(object()))
 _UNSHARED_ARRAY = _array_references([Array(object(), object())], 0)  # type: ignore[arg-type]
 
 
+@internal
 def merge_unshared(variables: Iterable[Place]) -> None:
     for variable in variables:
         try:

@@ -7,21 +7,22 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ixir.frontend.control.syntax import expression, statements
-from ixir.frontend.mirror.libraries import BUILTINS, original
+from ixir.frontend.control.syntax import expression, loads, statements, stores
+from ixir.frontend.mirror.introspection import BUILTINS
+from ixir.frontend.mirror.libraries import original
 
 # A positional pattern for one of these matches the whole subject.
 _SELF_MATCHING = (bool, bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
 
 
 def as_branches(node: ast.Match) -> list[ast.stmt]:
-    subject = f"_ixir_subject_{node.lineno}"
+    subject = [f"<subject {node.lineno}>"]
     chain: list[ast.stmt] = []
     for case in reversed(node.cases):
-        test = _test(case.pattern, expression(subject, case.pattern))
+        test = _test(case.pattern, loads(subject, case.pattern)[0])
         test = _all([test, case.guard], case.pattern) if case.guard else test
         chain = [ast.copy_location(ast.If(test, case.body, chain), case.pattern)]
-    return [*statements(f"{subject} = S", node, S=node.subject), *chain]
+    return [*statements("T = S", node, T=stores(subject, node)[0], S=node.subject), *chain]
 
 
 def _all(tests: list[ast.expr], at: ast.AST, join: ast.boolop | None = None) -> ast.expr:
@@ -99,4 +100,4 @@ def field(item: Any, cls: Any, key: int | str) -> tuple[Any, ...]:
         if key >= len(names or ()):
             raise TypeError(f"{cls.__name__}() accepts {len(names or ())} positional sub-patterns")
         key = str((names or ())[key])
-    return (getattr(item, key),) if hasattr(item, key) else ()
+    return (BUILTINS["getattr"](item, key),) if BUILTINS["hasattr"](item, key) else ()

@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import builtins
+import traceback
+from contextlib import suppress
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any
 
-from ixir.frontend.builder import emit_all, located
+from ixir.frontend.builder import located
 from ixir.frontend.dtypes import BOOL, INT64
-from ixir.frontend.errors import (
-    Location,
-    cite_user_line,
-    raised_at,
-    refusal,
-    user_location,
-)
-from ixir.frontend.faults import raise_if_fault, refuse_if_about_a_stand_in
+from ixir.frontend.errors import Cited, Location, cite_user_line, raised_at, refusal, traced_frames, user_location
 from ixir.frontend.primitives import Check, cast, constant
+from ixir.frontend.provenance import Owner, frame_owner
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.checks import enclosing_try
-from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.checks import emit_check
 from ixir.frontend.tracing.convert import is_integer, is_traced
+from ixir.frontend.tracing.handlers import catcher
 from ixir.frontend.tracing.numbers import Number
+from ixir.frontend.tracing.text import Text, formatted, making_text, previewed
 
 _DETAIL = object()
 UNBOUND_MESSAGE = "cannot access local variable {!r} where it is not associated with a value"
@@ -37,57 +34,76 @@ class Raise(Check):
     def exception(self, details: Any, location: Location) -> BaseException:
         rest = iter(details)
         args = tuple(next(rest, "?") if item is _DETAIL else item for item in self.original.args)
-        error: BaseException = self.error.__new__(self.error, *args)
-        vars(error).update(vars(self.original))
-        error.args = args
-        if "\n  at " not in self.message:
-            error.__notes__ = [*getattr(error, "__notes__", ()), location.cite("Raised by compiled code")]
+        error = _copy(self.original, args)
+        if not any(isinstance(item, Cited) for item in args):
+            error.add_note(location.cite("Raised by compiled code"))
         return error
 
 
-def defer(error: Exception, where: str) -> None:
+def _copy(error: BaseException, args: tuple[Any, ...]) -> BaseException:
+    """The same exception with other arguments. None of the user's code runs."""
+    kind = type(error)
+    native: Any = next(base for base in kind.__mro__ if getattr(builtins, base.__name__, None) is base)
+    new: BaseException = native.__new__(kind, *args)
+    with suppress(TypeError):
+        native.__init__(new, *args)  # it fills fields such as `SystemExit.code`
+    new.args = args
+    vars(new).update(vars(error))
+    if hasattr(error, "__notes__"):
+        new.__notes__ = [*error.__notes__]
+    return new
+
+
+def defer(error: BaseException, where: str) -> None:
     """Raise an exception when the program gets here. `where` ends a refusal: "in a loop"."""
-    raise_if_fault(error)
-    # In doubt, the loop unrolls and Python gets its number.
-    refuse_if_about_a_stand_in(error, is_doubt_enough=True)
-    if handler := enclosing_try():
+    raisers = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][::-1]
+    if isinstance(error, StopIteration) and _may_end_an_iteration([*raisers, *traced_frames()]):
+        remedy = "Compiled code cannot end an iterator. Write the loop with `while` and `break`."
+        raise refusal(f"a StopIteration {where}", remedy, raised_at(error)) from None
+    if handler := catcher(type(error)):
         construct = f"a `try` around code that raises {type(error).__name__} {where}"
         raise refusal(construct, "Move the `try` outside the jitted function.", handler) from None
     cite_user_line(error)
-    with reporting():
-        _emit_raise(error)
-
-
-def _emit_raise(error: Exception) -> None:
     details = [item for item in error.args if isinstance(item, Number | Array) and is_integer(item)]
     # Only integers can leave a failed program, so any other traced value shows as its type.
-    shown = [repr(item) if is_traced(item) else item for item in error.args]
-    args = tuple(_DETAIL if any(item is d for d in details) else text for item, text in zip(error.args, shown))
-    vars(error).update({name: repr(item) for name, item in vars(error).items() if is_traced(item)})
-    error.args = tuple(shown)
-    message, error.args = str(error).replace("{", "{{").replace("}", "}}"), args
-    with located(_origin(error)):
-        emit_all(Raise(type(error), message, error), constant(False, BOOL), *(cast(d.value, INT64) for d in details))
+    is_detail = [any(item is detail for detail in details) for item in error.args]
+    shown = with_previews(error)
+    with making_text():
+        message = str(shown).replace("{", "{{").replace("}", "}}")
+    kept = _copy(shown, tuple(_DETAIL if flag else item for flag, item in zip(is_detail, shown.args)))
+    with located(raised_at(error) or user_location()):
+        op = Raise(type(error), message, original=kept)
+        emit_check(op, constant(False, BOOL), *(cast(detail.value, INT64) for detail in details))
     error.__traceback__ = None
 
 
-def as_local_error(error: Exception) -> Exception:
+def _may_end_an_iteration(frames: list[FrameType]) -> bool:
+    """Whether the exception leaves any function but the jitted one, so that an iterator's user may catch it."""
+    return len({frame.f_code.co_qualname for frame in frames if frame_owner(frame) is Owner.USER}) > 1
+
+
+def with_previews(error: BaseException) -> BaseException:
+    """The exception with nothing traced in it: a value that is known, and otherwise its type."""
+
+    def shown(item: Any) -> Any:
+        if isinstance(item, Number | Array) and item.value.is_constant:
+            return item.concrete("an exception")
+        return previewed(item if isinstance(item, Text) or not is_traced(item) else formatted(repr, item))
+
+    if not is_traced([*error.args, *vars(error).values()]):
+        return error
+    new = _copy(error, tuple(map(shown, error.args))).with_traceback(error.__traceback__)
+    vars(new).update(
+        {name: [*map(shown, item)] if name == "__notes__" else shown(item) for name, item in vars(error).items()}
+    )
+    return new
+
+
+def as_local_error(error: BaseException) -> BaseException:
     """A body is a nested function, so Python takes an unbound local variable in it for a free one."""
-    if type(error) is NameError and "free variable" in str(error):
-        return UnboundLocalError(UNBOUND_MESSAGE.format(str(error).split("'")[1])).with_traceback(error.__traceback__)
+    entry = error.__traceback__
+    while entry and entry.tb_next:
+        entry = entry.tb_next
+    if type(error) is NameError and entry and error.name in entry.tb_frame.f_code.co_freevars:
+        return UnboundLocalError(UNBOUND_MESSAGE.format(error.name)).with_traceback(error.__traceback__)
     return error
-
-
-@contextmanager
-def reporting() -> Iterator[None]:
-    """Let traced values into strings, as their types, while a message is made."""
-    trace = current()
-    outer, trace.is_reporting = trace.is_reporting, True
-    try:
-        yield
-    finally:
-        trace.is_reporting = outer
-
-
-def _origin(error: Exception) -> Location:
-    return raised_at(error) or user_location()

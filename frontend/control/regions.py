@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CellType
@@ -11,15 +11,18 @@ from typing import Any
 from ixir.frontend.builder import building
 from ixir.frontend.control.changes import Change, Watch
 from ixir.frontend.control.either import UNBOUND
-from ixir.frontend.control.lists import change_of, lists
-from ixir.frontend.control.options import Scope
+from ixir.frontend.control.lists import lists
+from ixir.frontend.control.options import Scope, spoken
 from ixir.frontend.control.places import Assignment, Place
 from ixir.frontend.control.raising import as_local_error, defer
 from ixir.frontend.control.snapshot import closure_of
 from ixir.frontend.errors import (
     TraceError,
+    raise_pending,
     refusal,
+    side_effect,
 )
+from ixir.frontend.faults import require_own
 from ixir.frontend.graph import Graph, Value
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.context import current
@@ -58,8 +61,7 @@ class Variables:
 
     def adopt(self, name: str, assignment: Assignment) -> None:
         """Undo an assignment, and count its place as a variable."""
-        while name in self.live:
-            name += "'"
+        name = _unused(name, self.live)
         self.live[name], assignment.place.cell_contents = assignment.place, assignment.old
         self.callers += [name] * assignment.is_callers
 
@@ -77,7 +79,7 @@ class Body:
     graph: Graph
     written: dict[Cell, Value] = field(default_factory=dict)  # the outer cells' last values
     touched: Collection[Cell] = ()
-    failure: Exception | None = None  # what the body raises whenever it runs to its end
+    failure: BaseException | None = None  # what the body raises whenever it runs to its end
 
 
 class Region:
@@ -98,7 +100,7 @@ class Region:
         """Trace into a new region, in which the `carried` cells hold these values. An exception becomes a check."""
         trace, snapshot = current(), self.scope.snapshot
         if snapshot.iterator:
-            raise self._python_work(f"it uses the iterator `{snapshot.iterator}`")
+            raise side_effect(f"it uses the iterator `{snapshot.iterator}`", self._what, REMEDY)
         outside = {cell: cell.value for cell in carried}
         for cell, value in carried.items():
             trace.record_write(cell)  # the regions around this one must see the value from outside
@@ -109,13 +111,13 @@ class Region:
             body = Body(graph, touched=journal)
             try:
                 yield body
-            except TraceError:
-                raise
+                raise_pending()
             except RecursionError:
                 raise refusal(f"recursion {self._what}", "Write it as a loop.") from None
-            except Exception as error:
-                body.failure = error
-                defer(as_local_error(error), self._what)
+            except BaseException as error:
+                require_own(error)
+                body.failure = as_local_error(error)
+                defer(body.failure, self._what)
             finally:
                 trace.regions.pop()
                 outer = {cell: first for cell, first in journal.items() if self.scope.is_outer(cell)}
@@ -129,11 +131,16 @@ class Region:
 
     def _for_changes(self, changes: list[Change]) -> TraceError:
         """The refusal, with what `with_assignments` and `Plans.adopt` need to answer it."""
-        lists().suspect(name := changes[0].name, (change.item for change in changes))
-        error = self._python_work(change_of(name))
+        blamed = lists().blame(change.item for change in changes)
+        error = side_effect(f"it changes {spoken(changes[0].name)}", self._what, REMEDY, blamed)
         if all(change.assignments for change in changes):
-            vars(error)["_assigned"] = name, [pair for one in changes for pair in (one.assignments or {}).items()]
+            error.assignments = {}
+            for name, assignment in (pair for one in changes for pair in (one.assignments or {}).items()):
+                error.assignments[_unused(name, error.assignments)] = assignment
         return error
 
-    def _python_work(self, work: str) -> TraceError:
-        return refusal(f"Python work {self._what}: {work}", REMEDY)
+
+def _unused(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "'"
+    return name

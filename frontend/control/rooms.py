@@ -6,13 +6,13 @@ import math
 
 from ixir.frontend.control import items
 from ixir.frontend.control.items import TAGS, Column
-from ixir.frontend.control.lists import Plan, Retrace, Room, lists
+from ixir.frontend.control.lists import Plan, Room, lists
+from ixir.frontend.errors import CapacityExceeded, Restart
 from ixir.frontend.graph import Value, capacity
 from ixir.frontend.primitives import apply, constant
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current, known
-from ixir.frontend.tracing.extents import CapacityExceeded
 
 _ROW = 128  # an item counts against the capacity once for so many elements
 _MOST_FORESEEN = 1 << 22  # up to so many elements, a list has room for an item on each iteration from the start
@@ -48,9 +48,11 @@ def require_room(plan: Plan, end: Value) -> None:
     assert end.interval is not None
     if room < iterations <= _MOST_FORESEEN // _elements(plan):
         current().capacities[site] = (iterations + room) * weight
-        raise Retrace
+        raise Restart
     if (known(end) or end.interval[0]) > room:
         current().capacities[site] = wish
-        raise Retrace
+        raise Restart
     message = f"a list outgrows its capacity of {room}"
-    check(apply("less_equal", end, room), CapacityExceeded, message, *(constant(x) for x in (site, wish)))
+    check(
+        apply("less_equal", end, room), CapacityExceeded, message, *(constant(x) for x in (site, wish)), is_limit=True
+    )

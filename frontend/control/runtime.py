@@ -2,45 +2,62 @@
 
 from __future__ import annotations
 
-import builtins
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from enum import EnumType
-from functools import _lru_cache_wrapper, partial, reduce
-from types import BuiltinFunctionType, CellType, FunctionType, MethodType
+from functools import reduce
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from ixir.frontend.control.branches import Arm, as_bool, branch, choose, negated, truth
+from ixir.frontend.control.calls import callee, joined, modulo, replacement
 from ixir.frontend.control.either import ABSENT, UNBOUND, Either, distributed, scalar_type
 from ixir.frontend.control.folds import fold
-from ixir.frontend.control.listing import as_item, comprehension, extend, listed, to_list
+from ixir.frontend.control.listing import as_item, comprehension, listed
 from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.loops import NORMAL, Jumps, Looping
+from ixir.frontend.control.managers import managed
 from ixir.frontend.control.owners import merge_unshared
 from ixir.frontend.control.patterns import field, is_instance, is_mapping, is_sequence, other_entries
-from ixir.frontend.control.raising import UNBOUND_MESSAGE, as_local_error, reporting
+from ixir.frontend.control.raising import UNBOUND_MESSAGE, as_local_error
 from ixir.frontend.control.regions import Variables
-from ixir.frontend.control.scalars import TRACED
 from ixir.frontend.control.sequences import IN_HEADER
-from ixir.frontend.control.statements import RESULT, SIGNAL
-from ixir.frontend.control.subscripts import assignable, lookup, stepped
-from ixir.frontend.errors import is_library, refusal
-from ixir.frontend.faults import raise_if_fault
-from ixir.frontend.mirror.libraries import class_of, library_twin, original
-from ixir.frontend.mirror.untwinned import attribute, holder
+from ixir.frontend.control.subscripts import assignable, lookup, stepped, stepped_view
+from ixir.frontend.control.syntax import JUMP, RESULT
+from ixir.frontend.faults import require_own
+from ixir.frontend.mirror.introspection import attribute, holder, is_same
+from ixir.frontend.mirror.libraries import original
 from ixir.frontend.primitives import apply, cast
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.numbers import Number
+from ixir.frontend.tracing.text import Text
 
 # The rest of what it calls.
 __all__ = [
-    "ABSENT", "as_item", "assignable", "class_of", "comprehension", "field", "fold", "holder", "is_instance",
-    "is_mapping", "is_sequence", "listed", "lookup", "other_entries", "stepped",
+    "ABSENT",
+    "as_item",
+    "assignable",
+    "attribute",
+    "comprehension",
+    "field",
+    "fold",
+    "holder",
+    "is_instance",
+    "is_mapping",
+    "is_sequence",
+    "joined",
+    "listed",
+    "lookup",
+    "managed",
+    "modulo",
+    "other_entries",
+    "replacement",
+    "stepped",
+    "stepped_view",
 ]  # fmt: skip
 
 
@@ -64,7 +81,7 @@ def variables(live: Any, dead: Any, unread: Any) -> Variables:
 
 
 def _jumps(assigned: Variables) -> Jumps:
-    return Jumps(assigned.live.get(SIGNAL), assigned.live.get(RESULT))
+    return Jumps(assigned.live.get(JUMP), assigned.live.get(RESULT))
 
 
 @_statement()
@@ -109,13 +126,13 @@ def bound(item: Any, name: str) -> Any:
 
 
 def handling() -> None:
-    """Starts each `except`, which must not take a bug of ixir's for the function's own exception."""
-    raise_if_fault(sys.exception())
+    """Starts each `except`, which must see only the function's own exceptions."""
+    if (error := sys.exception()) is not None:
+        require_own(error)
 
 
-def reported(make: Arm) -> Any:
-    with reporting():
-        return make()
+def failed_assertion(*message: Any) -> Any:
+    return callee(AssertionError)(*message)
 
 
 def as_truth(item: Any) -> Any:
@@ -158,15 +175,19 @@ def _same(a: Any, b: Any) -> Any:
     if isinstance(a, Array) and isinstance(b, Array):
         for array in (a, b):
             current().record_write(array.cell)  # so that no loop passes it by value
-    return original(a) is original(b)
+    return is_same(a, b)
 
 
 def contains(item: Any, container: Any) -> Any:
     """`item in container`."""
     if isinstance(container, Sized):
         return fold(any, container, lambda one: (True, lambda: one == item))
-    if isinstance(container, Array):
+    if isinstance(container, set | frozenset) and isinstance(item, Array) and not item.is_scalar:
+        hash(item)
+    if isinstance(container, Array) and not container.is_scalar:
         return as_truth(np.any(container == item))
+    if isinstance(item, Text):
+        item.concrete("a search")
     if isinstance(item, Number | Array | Either) and isinstance(container, tuple | list | set | frozenset | range):
         if isinstance(container, range) and container.step == 1:
             return as_truth((container.start <= item) & (item < container.stop) & (item // 1 == item))
@@ -174,50 +195,6 @@ def contains(item: Any, container: Any) -> Any:
     return item in container
 
 
-def callee(function: Any) -> Any:
-    """What a call in the user's code reaches."""
-    kind = type(function)
-    if kind is BuiltinFunctionType or kind is type:
-        if function.__name__ == "extend" and type(getattr(function, "__self__", None)) is list:
-            return partial(extend, function.__self__)
-        if function is getattr:
-            return attribute
-        if function in TRACED:
-            return TRACED[function]
-        # `x.dtype.type` is NumPy's own class, and not its twin.
-        return library_twin(function, "type") if kind is type and issubclass(function, np.generic) else function
-    if kind is MethodType and _is_untraced(function.__func__):
-        return MethodType(current().mirror(function.__func__), function.__self__)
-    if kind is partial and function.args and function.args[0] is np.ndarray.tolist:
-        return partial(to_list, function.args[1])
-    if kind is _lru_cache_wrapper and current().regions:
-        return function.__wrapped__  # a cache would let a value out of its region
-    if isinstance(kind, EnumType) and _is_untraced(call := vars(kind).get("__call__")):
-        return MethodType(current().mirror(call), function)
-    if _is_untraced(function):
-        return current().mirror(function)
-    if kind is FunctionType and current().distribute and function.__globals__["__name__"].startswith("ixir.frontend."):
-        return partial(distributed, function)
-    return function
-
-
-def _is_untraced(function: Any) -> bool:
-    """Whether a function of the user's has come by a way that has no twins, such as an enum's member."""
-    namespace = function.__globals__ if type(function) is FunctionType else None
-    return type(namespace) is dict and not is_library(namespace.get("__name__"))
-
-
 def in_header(function: Any) -> Any:
     real = original(function)
     return IN_HEADER.get(real, function) if type(real) is type else callee(function)
-
-
-def traced_print(*args: Any, **kwargs: Any) -> None:
-    """`print`, once for each time that Python would run it, however often the trace starts again."""
-    trace = current()
-    if trace.regions:
-        raise refusal("Python work in a loop or a branch that depends on data: it calls print()", "Print the results.")
-    trace.printed += 1
-    if trace.printed > trace.attempts.printed:
-        trace.attempts.printed = trace.printed
-        builtins.print(*args, **kwargs)

@@ -14,7 +14,8 @@ import numpy as np
 from ixir.frontend.control.either import Either
 from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.places import Entry
-from ixir.frontend.errors import is_library
+from ixir.frontend.errors import internal
+from ixir.frontend.provenance import Owner, is_library, owner
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 
@@ -55,7 +56,7 @@ def parts(item: Any) -> list[Any]:
         return [*item, *item.values()]
     if (held := attributes(item)) is not None:
         return [kind, *held, *held.values(), *(item if isinstance(item, tuple) else ())]
-    if kind.__module__.startswith("ixir"):
+    if owner(kind.__module__) is Owner.IXIR:
         return [vars(item).get("__wrapped__")] if kind.__dictoffset__ else []
     if isinstance(item, np.ndarray | bytearray):
         return [bytes(item)]
@@ -64,6 +65,7 @@ def parts(item: Any) -> list[Any]:
     return gc.get_referents(item)
 
 
+@internal
 class Snapshot:
     """All that can be reached from some roots, as it is now."""
 

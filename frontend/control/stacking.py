@@ -20,14 +20,14 @@ from ixir.frontend.errors import refusal
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.numbers import length, to_integer
 from ixir.frontend.tracing.registry import FUNCTIONS
-from ixir.frontend.tracing.standin import dispatch
+from ixir.frontend.tracing.standin import call_traced, dispatch
 
 _TELLING = (np.block, np.histogramdd, np.dstack)  # these tell a list from an array, or take it item by item
 
 
 def distribute_lists(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """As `distribute`, in a trace that has growing lists."""
-    if isinstance(function, partial) and function.func.__module__ == dispatch.__module__:
+    if isinstance(function, partial) and function.func is call_traced:
         function = partial(_call, *function.args)
     return distribute(function, args, kwargs)
 

@@ -14,21 +14,25 @@ from ixir.frontend.control.expressions import Expressions
 from ixir.frontend.control.liveness import SCOPES, Liveness, Names, assigned, blocks_of, declared, own_nodes, parameters
 from ixir.frontend.control.loops import BREAK, CONTINUE, NORMAL, RETURN
 from ixir.frontend.control.patterns import as_branches
-from ixir.frontend.control.syntax import expression, statements
-
-SIGNAL, RESULT = "_ixir_jump", "_ixir_result"
-_TEST = "_ixir_test"
-BODY = "_ixir_body"  # what the nested functions' names start with
+from ixir.frontend.control.syntax import (
+    JUMP,
+    RESULT,
+    TEST,
+    builtin_name,
+    expression,
+    loads,
+    placed,
+    statements,
+    stores,
+)
 
 _CONTROL = (ast.If, ast.For, ast.While)
 
 
 def reads_own_frame(node: ast.AST) -> bool:
-    for inner in own_nodes(ast.iter_child_nodes(node)):
-        match inner:
-            case ast.Call(ast.Name("locals" | "eval" | "exec")) | ast.Call(ast.Name("vars" | "dir"), []):
-                return True
-    return False
+    calls = (inner for inner in own_nodes(ast.iter_child_nodes(node)) if isinstance(inner, ast.Call))
+    readers = ((builtin_name(call.func), call.args) for call in calls)
+    return any(name in ("locals", "eval", "exec") or (name in ("vars", "dir") and not args) for name, args in readers)
 
 
 def rewrite_function(node: Any, unsure: Names = frozenset()) -> Any:
@@ -72,8 +76,8 @@ def _ends_by_return(node: ast.stmt | None) -> bool:
 def _spelled_out(test: ast.expr) -> list[ast.stmt]:
     """Statements that leave a test's truth in a hidden variable, so that a `:=` in it needs no lambda."""
     if not isinstance(test, ast.BoolOp):
-        return statements(f"{_TEST} = not not T", test, T=test)
-    goes_on = _TEST if isinstance(test.op, ast.And) else f"not {_TEST}"
+        return statements("test = not not T", test, T=test)
+    goes_on = "test" if isinstance(test.op, ast.And) else "not test"
     *others, block = map(_spelled_out, test.values)
     for first in reversed(others):
         block = statements(f"A\nif {goes_on}:\n B", test, A=first, B=block)
@@ -88,21 +92,19 @@ def _normalise(block: list[ast.stmt]) -> None:
     """Spell out `assert`, and move what follows `if c: return` into its `else`, which saves a branch."""
     for position, node in enumerate(block):
         if isinstance(node, ast.While) and _assigns_in_short_circuit(node.test):
-            template = f"while True:\n T\n if not {_TEST}: break\n B\nif not {_TEST}:\n pass\n E"
+            template = "while True:\n T\n if not test: break\n B\nif not test:\n pass\n E"
             parts = {"T": _spelled_out(node.test), "B": node.body, "E": node.orelse}
             block[position : position + 1] = statements(template, node, **parts)
             node = block[position]
         elif isinstance(node, ast.If) and _assigns_in_short_circuit(node.test):
             block[position:position] = _spelled_out(node.test)
-            node.test, node = expression(_TEST, node), block[position]
+            node.test, node = expression("test", node), block[position]
         elif isinstance(node, ast.Assert):
-            template = "if __debug__ and not T:\n raise AssertionError(M)"
+            template = "if __debug__ and not T:\n raise ix.failed_assertion(M)"
             (block[position],) = statements(template, node, T=node.test, M=[node.msg] if node.msg else [])
         elif isinstance(node, ast.If) and (_always_jumps(node.body) or _always_jumps(node.orelse)):
             (node.orelse if _always_jumps(node.body) else node.body).extend(block[position + 1 :])
             del block[position + 1 :]
-        for handler in getattr(node, "handlers", ()):
-            handler.body[:0] = statements("ix.handling()", handler)
         for inner in blocks_of(node):
             _normalise(inner)
 
@@ -118,6 +120,8 @@ class _Function:
         self._node = node
         _spell_out_matches(node.body)
         nodes = list(own_nodes(node.body))
+        for handler in (inner for inner in nodes if isinstance(inner, ast.ExceptHandler)):
+            handler.body[:0] = statements("ix.handling()", handler)
         self._globals, self._nonlocals = declared(node.body, ast.Global), declared(node.body, ast.Nonlocal)
         control = [inner for inner in nodes if isinstance(inner, _CONTROL)]
         # A `finally` runs while a jump is under way, and a generator cannot yield from a nested function.
@@ -128,7 +132,7 @@ class _Function:
         )
         self._returns_early = ast.Return in _jumps(s for s in node.body if not isinstance(s, ast.Return))
         # What follows an early `return` becomes a body too.
-        self._shared = (assigned(node.body if self._returns_early else control) | {_TEST}) - self._globals
+        self._shared = (assigned(node.body if self._returns_early else control) | {TEST}) - self._globals
         names = parameters(node.args)
         self._unsure = (unsure | self._shared) - {*names}
         receiver = names[0] if node.args.posonlyargs or node.args.args else None
@@ -144,17 +148,15 @@ class _Function:
         _normalise(node.body)
         self._live = Liveness(node.body)
         # An assignment that never runs makes each variable this function's own.
-        prologue = [
-            *self._declarations(self._nonlocals),
-            f"if False: {' = '.join([*sorted(self._shared), SIGNAL])} = 0",
-        ]
-        prologue.append(f"{SIGNAL}, {RESULT} = {NORMAL}, ix.ABSENT")
-        epilogue = statements(f"return {RESULT}", node.body[-1]) if self._returns_early else []
-        node.body = [*statements("\n".join(prologue), node), *self._block(node.body), *epilogue]
+        unreached = placed(ast.Assign(stores([*sorted(self._shared), JUMP], node), expression("0", node)), node)
+        template = f"D\nif False:\n U\njump, result = {NORMAL}, ix.ABSENT"
+        prologue = statements(template, node, D=self._declarations(self._nonlocals, node), U=[unreached])
+        epilogue = statements("return result", node.body[-1]) if self._returns_early else []
+        node.body = [*prologue, *self._block(node.body), *epilogue]
 
-    def _declarations(self, nonlocals: Iterable[str]) -> list[str]:
-        groups = {"global": sorted(self._globals), "nonlocal": sorted(nonlocals)}
-        return [f"{word} {', '.join(names)}" for word, names in groups.items() if names]
+    def _declarations(self, nonlocals: Iterable[str], at: ast.AST) -> list[ast.stmt]:
+        declarations = ast.Global(sorted(self._globals)), ast.Nonlocal(sorted(nonlocals))
+        return [placed(declaration, at) for declaration in declarations if declaration.names]
 
     def _block(self, block: Sequence[ast.stmt]) -> list[ast.stmt]:
         rewritten: list[ast.stmt] = []
@@ -168,24 +170,25 @@ class _Function:
         return rewritten
 
     def _unless_jumped(self, block: Sequence[ast.stmt], live: Names, at: ast.stmt) -> list[ast.stmt]:
-        variables = self._variables(block, live | self._live.at_jumps[at], jumps=True)
-        return statements(f"F\nix.unless_jumped({BODY}, {variables})", block[0], F=self._define(BODY, block, at))
+        variables = self._variables(block, live | self._live.at_jumps[at], block[0], jumps=True)
+        return statements("F\nix.unless_jumped(body, V)", block[0], F=self._define("body()", block, at), V=variables)
 
-    def _define(self, name: str, block: Sequence[ast.stmt], at: ast.AST, *, parameter: str = "") -> list[ast.stmt]:
-        declarations = "; ".join(self._declarations((assigned(block) - self._globals) | {SIGNAL, RESULT}))
-        return statements(f"def {name}({parameter}):\n {declarations}\n B", at, B=self._block(block))
+    def _define(self, header: str, block: Sequence[ast.stmt], at: ast.AST) -> list[ast.stmt]:
+        declarations = self._declarations((assigned(block) - self._globals) | {JUMP, RESULT}, at)
+        return statements(f"def {header}:\n D\n B", at, D=declarations, B=self._block(block))
 
     def _variables(
-        self, nodes: Sequence[ast.AST], live: Names, *, jumps: bool = False, read: Names | None = None
-    ) -> str:
-        """The source of a call that finds the variables that the nodes assign."""
+        self, nodes: Sequence[ast.AST], live: Names, at: ast.AST, *, jumps: bool = False, read: Names | None = None
+    ) -> ast.expr:
+        """A call that finds the variables that the nodes assign."""
         names, kinds = assigned(nodes) - self._globals, _jumps(nodes)
-        hidden = {SIGNAL} if kinds or jumps or SIGNAL in names else set()
+        hidden = {JUMP} if kinds or jumps or JUMP in names else set()
         names -= hidden
         if ast.Return in kinds:
             hidden.add(RESULT)
         groups = (names & live) | hidden, names - live, (names & live) - (live if read is None else read)
-        return "ix.variables({})".format(", ".join(f"lambda: [{', '.join(sorted(group))}]" for group in groups))
+        holes = {hole: loads(sorted(group), at) for hole, group in zip("LDU", groups)}
+        return expression("ix.variables(lambda: [L], lambda: [D], lambda: [U])", at, **holes)
 
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         visit = self._expressions.visit
@@ -195,16 +198,17 @@ class _Function:
             case ast.For() | ast.While():
                 return self._loop(node)
             case ast.Break() | ast.Continue():
-                return statements(f"{SIGNAL} = {BREAK if isinstance(node, ast.Break) else CONTINUE}", node)
+                return statements(f"jump = {BREAK if isinstance(node, ast.Break) else CONTINUE}", node)
             case ast.Return(value) if self._returns_early:
-                template = f"{RESULT} = {'V' if value else None}\n{SIGNAL} = {RETURN}"
+                template = f"result = {'V' if value else None}\njump = {RETURN}"
                 return statements(template, node, V=value and visit(value))
             case ast.Global() | ast.Nonlocal() | ast.AnnAssign(value=None):
                 return statements("pass", node)
             case ast.AnnAssign(target, _, ast.expr() as value):
                 return [visit(*statements("T = V", node, T=target, V=value))]
             case ast.AugAssign(ast.Name(name)) if name in self._unsure:
-                return [*statements(f"{name} = ix.bound({name}, {name!r})", node), visit(node)]
+                (store,), (load,) = stores([name], node), loads([name], node)
+                return [*statements("T = V", node, T=store, V=visit(load)), visit(node)]
         return [self._compound(node)]
 
     def _compound(self, node: ast.stmt) -> ast.stmt:
@@ -223,25 +227,26 @@ class _Function:
 
     def _two_ways(self, test: ast.expr, body: list[ast.stmt], orelse: list[ast.stmt], at: ast.stmt) -> list[ast.stmt]:
         arms = [*body, *orelse]
-        variables = self._variables(arms, self._live.after[at] | (self._live.at_jumps[at] if _jumps(arms) else set()))
-        functions = [*self._define(f"{BODY}_if", body, at), *self._define(f"{BODY}_else", orelse, at)]
-        return statements(f"F\nix.if_(T, {BODY}_if, {BODY}_else, {variables})", at, F=functions, T=test)
+        live = self._live.after[at] | (self._live.at_jumps[at] if _jumps(arms) else set())
+        variables = self._variables(arms, live, at)
+        functions = [*self._define("body()", body, at), *self._define("other()", orelse, at)]
+        return statements("F\nix.if_(T, body, other, V)", at, F=functions, T=test, V=variables)
 
     def _loop(self, node: ast.For | ast.While) -> list[ast.stmt]:
         header = node.target if isinstance(node, ast.For) else node.test
-        variables = self._variables([header, *node.body], self._live.at_head[node], read=self._live.in_body[node])
+        variables = self._variables([header, *node.body], self._live.at_head[node], node, read=self._live.in_body[node])
         if isinstance(node, ast.For):
-            body = [*statements("T = _ixir_item", node, T=node.target), *node.body]
-            functions = self._define(BODY, body, node, parameter="_ixir_item")
-            first = self._expressions.header(node.iter)
+            functions = self._define("body(item)", [*statements("T = item", node, T=node.target), *node.body], node)
+            call = expression("ix.for_(A, body, V)", node, A=self._expressions.header(node.iter), V=variables)
         else:
-            declarations = "; ".join(self._declarations((assigned([node.test]) - self._globals) | {SIGNAL}))
+            declarations = self._declarations((assigned([node.test]) - self._globals) | {JUMP}, node)
             test = self._expressions.condition(node.test)
-            functions = statements(f"def {BODY}_test():\n {declarations}\n return T", node, T=test)
-            functions += self._define(BODY, node.body, node)
-            first = expression(f"{BODY}_test", node)
-        call = expression(f"ix.{type(node).__name__.lower()}_(A, {BODY}, {variables})", node, A=first)
-        if node.orelse:
-            resumed = statements(f"{SIGNAL} = {NORMAL}", node) if ast.Return in _jumps(node.body) else []
-            return [*functions, *self._two_ways(call, [*resumed, *node.orelse], [], node)]
-        return [*functions, *statements(f"C\n{SIGNAL} = {RETURN}" if _ends_by_return(node) else "C", node, C=call)]
+            functions = statements("def other():\n D\n return T", node, D=declarations, T=test)
+            functions += self._define("body()", node.body, node)
+            call = expression("ix.while_(other, body, V)", node, V=variables)
+        if not node.orelse:
+            return [*functions, *statements(f"C\njump = {RETURN}" if _ends_by_return(node) else "C", node, C=call)]
+        # The loop runs before the arms of its `else` take the names of its functions.
+        resumed = statements(f"jump = {NORMAL}", node) if ast.Return in _jumps(node.body) else []
+        ended = self._two_ways(expression("ended", node), [*resumed, *node.orelse], [], node)
+        return [*functions, *statements("ended = C", node, C=call), *ended]

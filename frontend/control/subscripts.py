@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
 from types import CellType
 from typing import Any
@@ -18,7 +19,10 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_offset, is_integer
+from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import Number, number
+from ixir.frontend.tracing.order import dense_strides
+from ixir.frontend.tracing.reshaping import Detached
 from ixir.frontend.tracing.standin import StandIn
 
 _MOST_BUFFERS, _MOST_CHOICES = 4, 32
@@ -88,23 +92,41 @@ def assignable(container: Any) -> Any:
 
 
 class Stepped:
-    """An array that is read at once or written, so that a slice with a run-time step can be a list of positions."""
+    """An array on which a slice with a run-time step is a list of positions, since no layout describes it."""
 
-    def __init__(self, array: Any) -> None:
-        self._array = array
+    def __init__(self, array: Any, read: Callable[[Any, Any], Any]) -> None:
+        self._array, self._read = array, read
 
     def __getitem__(self, key: Any) -> Any:
-        return distributed(lambda array, key: array[_listed(array, key)], self._array, key)
+        return distributed(self._read, self._array, key)
 
     def __setitem__(self, key: Any, new: Any) -> None:
         distributed(lambda array, key, new: array.__setitem__(_listed(array, key), new), self._array, key, new)
 
 
 def stepped(container: Any) -> Any:
-    return Stepped(container) if isinstance(container, Array | Either) else container
+    """The target of an assignment, which `+=` reads first."""
+    is_array = isinstance(container, Array | Either)
+    return Stepped(container, lambda array, key: array[_listed(array, key)]) if is_array else container
+
+
+def stepped_view(container: Any) -> Any:
+    return Stepped(container, _as_view) if isinstance(container, Array | Either) else container
+
+
+def _as_view(array: Any, key: Any) -> Any:
+    """A copy that stands for the view until either is written."""
+    if (listed := _listed(array, key)) is key:
+        return array[key]
+    copy = array[listed]
+    cell = Detached(copy.value, dense_strides(copy.dims, copy.order), array.cell.root, "a slice with a run-time step")
+    cell.dtype = copy.dtype
+    return Array(cell, Layout.whole(cell), writeable=array.writeable)
 
 
 def _listed(array: Any, key: Any) -> Any:
+    if not isinstance(array, Array):
+        return key
     items = list(key) if isinstance(key, tuple) else [key]
     axes = [axis for axis, part in enumerate(items) if isinstance(part, slice) and _is_open(part.step)]
     singles = [axis for axis, part in enumerate(items) if not isinstance(part, slice)]

@@ -1,11 +1,55 @@
-"""Making syntax trees from short templates."""
+"""Making syntax trees from short templates.
+
+The rewriting is hygienic. Its own variables have names that no identifier can spell, and the user's names enter a
+template only through holes.
+"""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Container, Iterable
+from types import CodeType
 from typing import Any
 
-RUNTIME = "__ixir__"  # the builtin by which rewritten code reaches `runtime`
+RUNTIME = "<ixir>"  # the builtin by which rewritten code reaches `runtime`
+JUMP, RESULT, TEST = "<jump>", "<result>", "<test>"
+BODY, OTHER_BODY = "<body>", "<other>"  # nested functions
+# By what a template calls them.
+_HIDDEN = {
+    "ix": RUNTIME,
+    **{name: f"<{name}>" for name in ("jump", "result", "test", "item", "ended", "body", "other")},
+}
+# Calls of these are rewritten in ways of their own, unless the user's code gives the name another meaning.
+KNOWN_BUILTINS = frozenset(
+    """all any dict dir enumerate eval exec list locals max min reversed set sorted sum super tuple vars
+    zip""".split()  # noqa: SIM905
+)
+
+
+def is_rewritten(code: CodeType) -> bool:
+    return RUNTIME in code.co_names
+
+
+class Builtin(ast.Name):
+    """A name that is known to mean the builtin."""
+
+
+Builtin.__name__ = "Name"  # visitors go by the class's name
+
+
+def resolve_builtins(tree: ast.AST, shadowed: Container[str]) -> None:
+    """Mark the names of `KNOWN_BUILTINS` that neither the scopes around the tree nor anything in it binds."""
+    nodes = list(ast.walk(tree))
+    loads = {node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    binders = (node for node in nodes if node not in loads and not isinstance(node, ast.keyword))
+    bound = {getattr(node, field, None) for node in binders for field in ("id", "arg", "name", "asname", "rest")}
+    for node in loads:
+        if node.id in KNOWN_BUILTINS and node.id not in bound and node.id not in shadowed:
+            node.__class__ = Builtin
+
+
+def builtin_name(node: ast.AST) -> str | None:
+    return node.id if isinstance(node, Builtin) else None
 
 
 class _Filler(ast.NodeTransformer):
@@ -21,18 +65,18 @@ class _Filler(ast.NodeTransformer):
 
 
 def statements(template: str, at: ast.AST, **holes: Any) -> list[ast.stmt]:
-    """The template's statements, with `ix` for the runtime, and a node or a list of them for each hole.
+    """The template's statements, with a node or a list of them for each hole. Holes have capital letters.
 
     They take the place of `at` in the source. Where that spans lines, they take its first.
     """
     tree = ast.parse(template)
-    line, column = getattr(at, "lineno", 1), getattr(at, "col_offset", 0)
-    end = getattr(at, "end_col_offset", column) if getattr(at, "end_lineno", line) == line else column
     for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and node.id == "ix":
-            node.id = RUNTIME
+        fields = vars(node)
+        fields.update(
+            {field: _HIDDEN[fields[field]] for field in ("id", "arg", "name") if fields.get(field) in _HIDDEN}
+        )
         if hasattr(node, "lineno"):
-            vars(node).update(lineno=line, end_lineno=line, col_offset=column, end_col_offset=end)
+            placed(node, at)
     filled: ast.Module = _Filler(holes).visit(tree)
     return filled.body
 
@@ -41,3 +85,18 @@ def expression(template: str, at: ast.AST, **holes: Any) -> ast.expr:
     (statement,) = statements(f"[{template}]", at, **holes)
     assert isinstance(statement, ast.Expr) and isinstance(statement.value, ast.List)
     return statement.value.elts[0]
+
+
+def placed(node: Any, at: ast.AST) -> Any:
+    line, column = getattr(at, "lineno", 1), getattr(at, "col_offset", 0)
+    end = getattr(at, "end_col_offset", column) if getattr(at, "end_lineno", line) == line else column
+    vars(node).update(lineno=line, end_lineno=line, col_offset=column, end_col_offset=end)
+    return node
+
+
+def loads(names: Iterable[str], at: ast.AST) -> list[ast.expr]:
+    return [placed(ast.Name(name, ast.Load()), at) for name in names]
+
+
+def stores(names: Iterable[str], at: ast.AST) -> list[ast.expr]:
+    return [placed(ast.Name(name, ast.Store()), at) for name in names]

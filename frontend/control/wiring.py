@@ -8,6 +8,7 @@ from ixir.frontend.builder import building, emit, emit_all
 from ixir.frontend.control.forms import blank
 from ixir.frontend.control.options import Slot
 from ixir.frontend.control.regions import Body
+from ixir.frontend.errors import internal
 from ixir.frontend.graph import Graph, Node, Value
 from ixir.frontend.passes.rewrite import Rewriter, prune
 from ixir.frontend.primitives import Check, Cond, Constant, Elementwise, Transpose, apply, reshape, transpose, where
@@ -19,6 +20,7 @@ _HARMLESS = (CHEAP_UFUNCS - {"multiply"}) | {"cast", "where", "in_range"}
 _MOST_SPECULATED = 16
 
 
+@internal
 class Arms:
     def __init__(
         self, condition: Value, bodies: Sequence[Body], slots: Sequence[Mapping[Slot, Value]], *, speculate: bool

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import operator
-from collections import OrderedDict, UserList, defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import takewhile
@@ -14,10 +15,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from ixir.frontend.control.places import assignment_to
-from ixir.frontend.errors import is_library, refusal
+from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.effects import Effect, changes
 from ixir.frontend.mirror.guards import MISSING, Source, same_value
 from ixir.frontend.mirror.inputs import pack
+from ixir.frontend.provenance import is_library
+from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS
 
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror
@@ -39,16 +43,27 @@ def _elements(mirror: Mirror, source: Source) -> list[Any]:
 
 def mirror_tuple(mirror: Mirror, source: Source) -> Any:
     kind = type(mirror.real(source))
+    if kind is not tuple and is_library(kind.__module__) and not hasattr(kind, "_make"):  # such as `sys.float_info`
+        mirror.guards.require_equal(source, mirror.real(source))
+        return mirror.real(source)
     elements = _elements(mirror, source)
-    if not is_library(kind.__module__):
-        return tuple.__new__(mirror.fixed(kind), elements)
-    return kind._make(elements) if hasattr(kind, "_make") else tuple(elements)
+    return tuple.__new__(kind if is_library(kind.__module__) else mirror.fixed(kind), elements)
 
 
-class ListTwin(UserList[Any]):
-    """A list that reads the real one only when it must, so that `history.append(x)` needs no guard."""
+class ListTwin:
+    """A list that reads the real one only when it must, so that `history.append(x)` needs no guard.
 
-    def __init__(self, load: Callable[[], list[Any]]) -> None:
+    Everything but appending is done to `data`, which is a list of Python's own.
+    """
+
+    __hash__ = None  # type: ignore[assignment]
+    __array_priority__ = 1.0  # so that NumPy's scalars leave their operators to it
+
+    def __new__(cls, items: Iterable[Any] = (), /, **options: Any) -> Any:
+        """A library copies a list by `type(items)(...)`."""
+        return object.__new__(cls) if options else list(items)
+
+    def __init__(self, *, load: Callable[[], list[Any]]) -> None:
         self._load = load
         self._data: list[Any] = []  # before loading, what has been appended
         self._loaded: list[Any] | None = None
@@ -64,31 +79,34 @@ class ListTwin(UserList[Any]):
             self._data[:0] = self._loaded
         return self._data
 
-    @data.setter
-    def data(self, new: list[Any]) -> None:
-        self._data = new
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.data)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.data if hasattr(list, name) else [], name)
 
     def __copy__(self) -> Any:
         return self.data.copy()
 
-    def copy(self) -> Any:
-        return self.data.copy()
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return copy.deepcopy(self.data, memo)
 
     def __reduce_ex__(self, protocol: object) -> Any:
         return list, (self.data,)
 
-    def append(self, item: Any) -> None:
+    def append(self, item: Any, /) -> None:
         self._data.append(item)
 
-    def extend(self, other: Iterable[Any]) -> None:
-        self._data.extend(list(other))
+    def extend(self, others: Iterable[Any], /) -> None:
+        self._data.extend(list(others))
 
-    def __iadd__(self, other: Iterable[Any]) -> ListTwin:
-        self.extend(other)
+    def __iadd__(self, others: Any) -> Any:
+        if isinstance(others, Array):
+            return self.data + others  # NumPy's addition comes before the list's
+        self.extend(others)
         return self
+
+    def __imul__(self, count: Any) -> Any:
+        result = self.data
+        result *= count
+        return self if result is self._data else result
 
     def changes(self, source: Source) -> Iterator[Effect]:
         kept = self._loaded or []
@@ -98,22 +116,44 @@ class ListTwin(UserList[Any]):
             yield Effect(source, list.extend, (self._data[len(kept) :],))
 
 
+def unwrapped(item: Any) -> Any:
+    """A list of Python's own in place of a twin, for code that neither keeps it nor asks which one it is."""
+    return item.data if isinstance(item, ListTwin) else item
+
+
+def _forward(name: str, function: Callable[..., Any]) -> None:
+    setattr(ListTwin, f"__{name}__", lambda self, *others: function(self.data, *others))
+
+
+def _reflected(function: Callable[[Any, Any], Any], items: list[Any], other: Any) -> Any:
+    return function(other, items)
+
+
+for _name in (*COMPARISONS, "getitem", "setitem", "delitem", "contains"):
+    _forward(_name, getattr(operator, _name))
+for _function in (len, iter, reversed, repr):
+    _forward(_function.__name__, _function)
+for _name in (*BINARY_OPERATORS, "matmul"):
+    _forward(_name, pow if _name == "pow" else getattr(operator, f"__{_name}__"))
+    _forward(f"r{_name}", partial(_reflected, getattr(operator, f"__{_name}__")))
+
+
 class AppendedTwin(ListTwin):
     """A list to which the program appends as many items as the data say."""
 
-    def __init__(self, path: str, tail: Any) -> None:
+    def __init__(self, *, path: str, tail: Any) -> None:
         def refuse() -> NoReturn:
             construct = f"a use of `{path}` other than appending, in a call that appends to it depending on data"
             raise refusal(construct, "Collect the items in a list that the function makes, and return that.")
 
-        super().__init__(refuse)
+        super().__init__(load=refuse)
         vars(self).update(append=tail.append, extend=tail.extend)
 
 
 def mirror_list(mirror: Mirror, source: Source) -> Any:
     if (tail := mirror.tail_of(source)) is not None:
-        return mirror.remember(source, AppendedTwin(source.path, tail))
-    twin = mirror.remember(source, ListTwin(lambda: _elements(mirror, source)))
+        return mirror.remember(source, AppendedTwin(path=source.path, tail=tail))
+    twin = mirror.remember(source, ListTwin(load=lambda: _elements(mirror, source)))
     mirror.watch(lambda: twin.changes(source))
     if mirror.eager and source.role == "argument":
         len(twin)
@@ -148,15 +188,20 @@ def stored_items(mapping: dict[Any, Any]) -> list[tuple[Any, Any]]:
     return list(_storage(mapping).items(mapping))
 
 
-def _entry(key: Any, mapping: dict[Any, Any]) -> Any:
-    return dict.__getitem__(mapping, key)
+def mirror_keys(mirror: Mirror, source: Source, walk: Callable[[Any], Iterable[Any]] = iter) -> list[Any]:
+    """A dict's keys or a set's members, in order. The code looks an object up by its twin."""
+    found = mirror.guards.reach(source._replace(role="static"), lambda real: list(walk(real)), source.path)
+    keys = mirror.real(found)
+    if all(map(_is_own_twin, keys)):
+        mirror.guards.require_equal(found, keys)
+        return list(keys)
+    return _elements(mirror, found)
 
 
-def _key(mirror: Mirror, key: Any) -> Any:
-    """The code looks an object up by its twin."""
+def _is_own_twin(key: Any) -> bool:
     if type(key) is tuple:
-        return tuple(_key(mirror, part) for part in key)
-    return key if isinstance(key, str | bytes | Number | np.generic | NoneType) else mirror.fixed(key)
+        return all(map(_is_own_twin, key))
+    return isinstance(key, str | bytes | Number | np.generic | NoneType)
 
 
 def mirror_dict(mirror: Mirror, source: Source) -> Any:
@@ -170,11 +215,11 @@ def mirror_dict(mirror: Mirror, source: Source) -> Any:
 
 def fill_dict(mirror: Mirror, source: Source, twin: dict[Any, Any]) -> None:
     storage = _storage(twin)
-    keys = list(storage.keys(mirror.real(source)))
-    mirror.guards.require(source, lambda real: list(storage.keys(real)) == keys)
-    for key in keys:
-        entry = mirror.reach(source, partial(_entry, key), f"{source.path}[{key!r}]")
-        storage.__setitem__(twin, _key(mirror, key), entry)
+    keys, real_keys = mirror_keys(mirror, source, storage.keys), list(storage.keys(mirror.real(source)))
+    values = mirror.guards.reach(source, lambda real: list(storage.values(real)), source.path)
+    for position, (key, real_key) in enumerate(zip(keys, real_keys)):
+        shown = repr(real_key) if _is_own_twin(real_key) else f"key {position}"
+        storage.__setitem__(twin, key, mirror.reach(values, operator.itemgetter(position), f"{source.path}[{shown}]"))
     before = dict(stored_items(twin))
 
     def changed() -> Iterator[Effect]:
@@ -190,10 +235,31 @@ def fill_dict(mirror: Mirror, source: Source, twin: dict[Any, Any]) -> None:
     mirror.watch(changed)
 
 
+class SetTwin(set[Any]):
+    """A set whose members come in the real one's order, which depends on its history, until it gains one."""
+
+    def __init__(self, members: list[Any]) -> None:
+        super().__init__(members)
+        self._order = members
+
+    def __iter__(self) -> Iterator[Any]:
+        return filter(self.__contains__, self._order) if self <= {*self._order} else super().__iter__()
+
+    def pop(self) -> Any:
+        self.remove(first := next(iter(self), MISSING))
+        return first
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return set, ([*self],)
+
+    def __repr__(self) -> str:
+        return f"{{{', '.join(map(repr, self))}}}" if self else "set()"
+
+
 def mirror_set(mirror: Mirror, source: Source) -> Any:
-    mirror.guards.require(source, set(mirror.real(source)).__eq__)
-    before = {_key(mirror, item) for item in mirror.real(source)}
-    twin = mirror.remember(source, set(before))
+    members = mirror_keys(mirror, source)
+    before = set(members)
+    twin = mirror.remember(source, set(members) if all(map(operator.is_, before, members)) else SetTwin(members))
 
     def changed() -> Iterator[Effect]:
         if before != twin:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -11,6 +13,8 @@ from ixir.frontend import dlpack
 from ixir.frontend.device_array import DeviceArray, Storage
 from ixir.frontend.dtypes import NAMES, NDArray, component
 from ixir.frontend.errors import refusal
+from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.order import is_nested
 
 
@@ -20,8 +24,56 @@ def is_foreign_array(item: Any) -> bool:
     return not isinstance(item, type) and (offers or "__cuda_array_interface__" in getattr(item, "__dict__", ()))
 
 
+def marked(array: Any, kind: type) -> Any:
+    """The tracer of another library's array. Its methods are NumPy's only if its class says that they are."""
+    if isinstance(array, Array) and not any(
+        hasattr(kind, name) for name in ("__array_function__", "__array_namespace__")
+    ):
+        array.foreign = kind if any(hasattr(kind, name) for name in ("__add__", "__getitem__")) else None
+        current().has_foreign_arrays |= array.foreign is not None
+    return array
+
+
+def foreign_attribute(array: Array, name: str) -> Any:
+    """An attribute that means the same as NumPy's, or that only NumPy has."""
+    kind = array.foreign
+    if name in _CONVERSIONS and hasattr(kind, name):
+        return partial(_CONVERSIONS[name], array)
+    if name in _AGREED or not hasattr(kind, name):
+        return getattr(array, name) if hasattr(np.ndarray, name) else getattr(np.empty(0), name)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return refuse() if args or kwargs else getattr(array, name)()
+
+    def refuse() -> NoReturn:
+        construct = f"`{name}` of a {getattr(kind, '__name__', '')}, which may not mean what NumPy's does"
+        raise refusal(construct, "Take np.asarray of it first.")
+
+    return call if name in _AGREED_WITHOUT_ARGUMENTS else refuse()
+
+
+def _plain_view(array: Array) -> Array:
+    return array.viewed(array.layout)
+
+
+_AGREED = frozenset(
+    """T mT all any argmax argmin argsort clip conj cumprod cumsum diagonal dot dtype imag item itemsize mean nbytes ndim
+    prod ravel real reshape shape squeeze sum swapaxes tolist trace""".split()  # noqa: SIM905
+)
+_AGREED_WITHOUT_ARGUMENTS = frozenset({"flatten", "max", "min", "round"})
+_CONVERSIONS: dict[str, Callable[[Array], Any]] = {
+    "numpy": _plain_view,
+    "cpu": lambda array: array,
+    "detach": lambda array: array[...],
+    "clone": lambda array: array.copy(),
+}
+
+
 def imported(item: Any) -> NDArray | DeviceArray:
     try:
+        # PyTorch negates and conjugates lazily, and DLPack hands over the memory as it is.
+        if any(getattr(item, name, bool)() for name in ("is_neg", "is_conj")):
+            raise ValueError("its negation or conjugation is still to be applied")
         if not hasattr(item, "__dlpack__"):
             return _from_interface(item)
         if item.__dlpack_device__()[0] not in (dlpack.CUDA, dlpack.CUDA_MANAGED):

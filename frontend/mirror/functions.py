@@ -10,18 +10,20 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ixir.frontend.control import runtime
+from ixir.frontend.control.calls import traced_print
 from ixir.frontend.control.places import Assignment
 from ixir.frontend.control.rewriting import rewritten
 from ixir.frontend.control.syntax import RUNTIME
 from ixir.frontend.errors import Location
 from ixir.frontend.mirror.effects import Effect, changes
 from ixir.frontend.mirror.guards import FUNCTION_PARTS, MISSING, Source
-from ixir.frontend.mirror.libraries import BUILTINS
+from ixir.frontend.mirror.libraries import LibraryModule, library_twin
 from ixir.frontend.mirror.modules import Globals, ModuleTwin
+from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.context import current
 
 if TYPE_CHECKING:
@@ -29,6 +31,14 @@ if TYPE_CHECKING:
 
 
 _IMPORT_NAME, _JUMP_BACKWARD = dis.opmap["IMPORT_NAME"], dis.opmap["JUMP_BACKWARD"]
+# What else the `builtins` module holds is mirrored when it is first used.
+_BUILTINS = {
+    name: library_twin(item, f"{name}()")
+    for name, item in vars(builtins).items()
+    if isinstance(item, type | BuiltinFunctionType)
+    and getattr(item, "__name__", None) == name
+    and is_library(item.__module__)
+}
 
 
 def _closure_cell(position: int, function: Any) -> Any:
@@ -60,23 +70,27 @@ class Functions:
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = current().host = mirror
         self._globals: dict[int, Globals] = {}
-        own = {
-            "__import__": self._import,
-            "__build_class__": _build_class,
-            "print": runtime.traced_print,
-            "id": self._id,
-        }
-        self._builtins = {**vars(builtins), **BUILTINS, **own, RUNTIME: runtime}
+        own = {"__import__": self._import, "__build_class__": _build_class, "print": traced_print, RUNTIME: runtime}
+        self._builtins = _BUILTINS | own
 
     def is_twin(self, item: Any) -> bool:
         """Whether a function already runs over mirrored globals, as one defined during the trace does."""
         function = getattr(item, "__func__", item)
         return isinstance(function, FunctionType) and isinstance(function.__globals__, Globals)
 
-    def module(self, source: Source) -> ModuleTwin:
-        self._mirror.guards.require_identical(source)
-        twin: ModuleTwin = self._mirror.remember(source, ModuleTwin(self._namespace(vars(self._mirror.real(source)))))
-        return twin
+    def module(self, source: Source) -> Any:
+        mirror, real = self._mirror, self._mirror.real(source)
+        mirror.guards.require_identical(source)
+        if not is_library(real.__name__):
+            return mirror.remember(source, ModuleTwin(self._namespace(vars(real))), is_constant=True)
+
+        def reach(name: str) -> Any:
+            path = f"{real.__name__.replace('numpy', 'np', 1)}.{name}"
+            if name not in vars(real):
+                return mirror.reach(source, operator.attrgetter(name), path)
+            return mirror.twin(mirror.guards.entry(vars(real), name, path))
+
+        return mirror.remember(source, LibraryModule(real, reach), is_constant=True)
 
     def twin(self, source: Source) -> FunctionType:
         """A closure made anew for each call still fits, since only its code and its contents are guarded."""
@@ -98,6 +112,8 @@ class Functions:
         mirror.remember(source, twin)
         if _evaluates_text(code):
             self._namespace(namespace).whole()
+            for name in vars(builtins).keys() - self._builtins.keys():
+                self._namespace(namespace).get(name)
         for cell, place in cells:
             if place is not None:
                 self._fill(cell, place)
@@ -132,12 +148,6 @@ class Functions:
         if id(real) not in self._globals:
             self._globals[id(real)] = Globals(self._mirror, real, self._builtins)
         return self._globals[id(real)]
-
-    def _id(self, item: Any, /) -> int:
-        if (source := self._mirror.origin(item)) is None:
-            return id(item)
-        self._mirror.guards.require_identical(source)
-        return id(self._mirror.real(source))
 
     def _import(self, name: str, namespace: Any = None, _: Any = None, names: Any = (), level: int = 0) -> Any:
         module = __import__(name, getattr(namespace, "real", namespace), None, names, level)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
-from operator import itemgetter
+from numbers import Number
+from operator import is_, itemgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -30,10 +31,14 @@ def same_value(a: Any, b: Any) -> bool:
     if type(a) is not type(b):
         return False
     if isinstance(a, float | complex | np.ndarray | np.generic):
-        return bool(np.shape(a) == np.shape(b) and np.asarray(a).tobytes() == np.asarray(b).tobytes())
-    if isinstance(a, tuple | list):
-        return len(a) == len(b) and all(map(same_value, a, b))
-    return bool(a == b)
+        x, y = np.asarray(a), np.asarray(b)
+        return bool(x.shape == y.shape and x.dtype == y.dtype and x.tobytes() == y.tobytes())
+    if isinstance(a, tuple | list | set | frozenset):
+        return len(a) == len(b) and (all(map(is_, a, b)) or all(map(same_value, a, b)))
+    if isinstance(a, dict):
+        return same_value([*a.items()], [*b.items()])
+    # Equal ranges may end at different stops, equal decimals have different digits, and equal dtypes other types.
+    return bool(a == b) and (isinstance(a, int) or not isinstance(a, range | Number | np.dtype) or repr(a) == repr(b))
 
 
 def picker(slots: Sequence[int]) -> Callable[[list[Any]], tuple[Any, ...]]:
@@ -78,9 +83,19 @@ class Guards:
         self._lines.append(f"if not ({condition}): return {path!r}")
 
     def reach(self, parent: Source, fetch: Fetch, path: str) -> Source:
-        self.objects.append(fetch(self.objects[parent.slot]))
-        self._lines.append(f"o{len(self.objects) - 1} = {self._name(fetch)}(o{parent.slot})")
-        return Source(len(self.objects) - 1, path, parent.role)
+        return self.reach_together([parent], fetch, path)
+
+    def reach_together(self, parents: Sequence[Source], fetch: Callable[..., Any], path: str) -> Source:
+        self.objects.append(fetch(*(self.objects[parent.slot] for parent in parents)))
+        given = ", ".join(f"o{parent.slot}" for parent in parents)
+        self._lines.append(f"o{len(self.objects) - 1} = {self._name(fetch)}({given})")
+        return Source(len(self.objects) - 1, path, parents[0].role)
+
+    def entry(self, namespace: Mapping[str, Any], name: str, path: str) -> Source:
+        """What a module or a class holds under a name, or `MISSING`."""
+        self.objects.append(namespace.get(name, MISSING))
+        self._lines.append(f"o{len(self.objects) - 1} = {self._name(namespace)}.get({name!r}, o{self.root})")
+        return Source(len(self.objects) - 1, path, "captured")
 
     def constant(self, item: Any, path: str) -> Source:
         """A slot for an object that is the same on every call."""

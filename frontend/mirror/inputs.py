@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 
 from ixir.frontend.device_array import DeviceArray
 from ixir.frontend.dtypes import DType, NDArray, native
-from ixir.frontend.errors import refusal
+from ixir.frontend.errors import Restart, internal, refusal
 from ixir.frontend.function import Input
 from ixir.frontend.graph import Graph, Value
 from ixir.frontend.memory import Group, address, owner, view_at
@@ -85,13 +85,10 @@ def _native_copy(array: NDArray) -> NDArray:
     return array.astype(native(array.dtype), order="K")
 
 
-class BaseNeeded(BaseException):
-    """Its arguments are the paths of arrays that the next trace must take in with all of their base."""
-
-
+@internal
 class Inputs:
     def __init__(
-        self, graph: Graph, trace: Trace, guards: Guards, spans: dict[Hashable, Span], widened: Collection[str]
+        self, graph: Graph, trace: Trace, guards: Guards, spans: dict[Hashable, Span], widened: set[str]
     ) -> None:
         self._graph, self._trace, self._guards, self._spans, self._widened = graph, trace, guards, spans, widened
         self._span_cells: dict[Span, Cell] = {}
@@ -124,7 +121,8 @@ class Inputs:
         """For `as_strided`: start again where the cell holds only part of the memory that its arrays lie in."""
         held = {source.path: self._guards.objects[source.slot] for source, home in self.arrays if home is cell}
         if paths := [path for path, real in held.items() if owner(real) is not real and path not in self._widened]:
-            raise BaseNeeded(*paths)
+            self._widened.update(paths)
+            raise Restart
 
     def _base(self, source: Source) -> Source:
         """The array's owner, which on a later call must lie around it in the same way."""

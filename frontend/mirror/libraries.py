@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+import copy
 import dataclasses
 import enum
 import logging
@@ -11,47 +13,49 @@ import pathlib
 import re
 import sys
 import types
+import typing
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ixir.frontend.control.either import Either, distributed
-from ixir.frontend.control.lists import Sized
+from ixir.frontend.control.either import distributed
 from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import refusal
+from ixir.frontend.mirror.allowed import Policy, home, policy
 from ixir.frontend.mirror.classes import converted
-from ixir.frontend.mirror.containers import ListTwin
 from ixir.frontend.mirror.guards import MISSING
 from ixir.frontend.numpy.creation import scalar_type_call
-from ixir.frontend.tracing.array import Array
+from ixir.frontend.provenance import Owner, owner
 from ixir.frontend.tracing.convert import is_traced
-from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.registry import FUNCTIONS
-from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS, StandIn, dispatch
+from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS, dispatch
+from ixir.frontend.tracing.text import placeholder
 
-# Modules whose functions read no clock, file or generator, and keep no state beyond output.
-_PURE_MODULES = frozenset(
-    """__future__ abc bisect builtins cmath collections contextlib copy dataclasses decimal enum fractions
-    functools heapq inspect itertools ixir json keyword logging math numbers operator pprint re statistics
-    string struct sys textwrap traceback types typing warnings""".split()  # noqa: SIM905
-)
 _IMMUTABLE = (
     str, bytes, bool, range, frozenset, numbers.Number, enum.Enum, pathlib.PurePath, re.Pattern, np.dtype,
     np.generic, types.NoneType, types.EllipsisType, types.NotImplementedType,
 )  # fmt: skip
 _STATELESS = (
-    logging.Logger, dataclasses.Field, np.finfo, np.iinfo, np.errstate, type(np.s_), operator.itemgetter,
+    logging.Logger, dataclasses.Field, np.finfo, np.iinfo, type(np.s_), operator.itemgetter,
     operator.attrgetter, types.GenericAlias, types.UnionType, type(np._NoValue),
 )  # fmt: skip
-_UNTRACEABLE = ("numpy.random", "numpy.ma", "numpy.ctypeslib", "numpy.matlib")
 _OVERRIDES = ("__array_function__", "__array_ufunc__", "__array_wrap__")
 _OUTSIDE = "Its result would be frozen into the program. Use it outside the jitted function, and pass in what it gives."
 
 
 def is_immutable(item: Any) -> bool:
     return item is MISSING or isinstance(item, _IMMUTABLE)
+
+
+def is_sentinel(item: Any) -> bool:
+    """Whether an object has nothing but its identity, as `object()` and `dataclasses.MISSING` do."""
+    kind = type(item)
+    is_bare = kind.__bases__ == (object,) and owner(home(kind)) is Owner.STANDARD_LIBRARY and "__dict__" in vars(kind)
+    return kind is object or (
+        is_bare and not vars(item) and not any(name[0] != "_" for name in vars(kind)) and not callable(item)
+    )
 
 
 class Forbidden:
@@ -63,6 +67,9 @@ class Forbidden:
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise refusal(self._construct, self._remedy)
 
+    def __repr__(self) -> str:
+        return placeholder(f"<{self._construct}>")
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and not name.startswith("__array"):
             raise AttributeError(name)
@@ -70,7 +77,8 @@ class Forbidden:
 
 
 for _name in (
-    *"call setattr getitem setitem delitem iter next len contains bool enter exit index float str format neg".split(),  # noqa: SIM905
+    *"""call setattr delattr getitem setitem delitem iter next len contains bool enter exit index int float str
+    format neg abs reduce_ex""".split(),  # noqa: SIM905
     *COMPARISONS,
     *(f"{side}{name}" for name in (*BINARY_OPERATORS, "matmul") for side in ("", "r")),
 ):
@@ -81,7 +89,10 @@ class Twin:
     """A library object that behaves differently in a trace, and is otherwise its original."""
 
     def __init__(self, original: Any) -> None:
-        self.__ixir_original__ = original
+        vars(self)["__ixir_original__"] = original
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        raise refusal(f"an assignment to `{name}` of {self!r}", "Do it outside the jitted function.")
 
     def __eq__(self, other: object) -> bool:
         return bool(self.__ixir_original__ == original(other))
@@ -92,21 +103,32 @@ class Twin:
     def __repr__(self) -> str:
         return repr(self.__ixir_original__)
 
+    def __str__(self) -> str:
+        return str(self.__ixir_original__)
+
+    def __copy__(self) -> Twin:
+        copy.copy(self.__ixir_original__)  # a module raises
+        return self
+
+    def __deepcopy__(self, memo: object) -> Twin:
+        return self.__copy__()
+
     def __getattr__(self, name: str) -> Any:
         real = self.__ixir_original__
-        found = getattr(real, name)
-        if name.startswith("__"):
+        # NumPy would take a class's descriptors for an array's.
+        found = getattr(object if isinstance(real, type) and name.startswith("__array") else real, name)
+        if name.startswith("__") or type(found) in (tuple, list):
             return found
         return library_twin(found, f"{getattr(real, '__name__', real)}.{name}")
 
 
 def original(item: Any) -> Any:
-    return item.__ixir_original__ if isinstance(item, Twin) else item
+    return vars(item)["__ixir_original__"] if isinstance(item, Twin) else item
 
 
 class _NumPyFunction(Twin):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        name = self.__ixir_original__.__name__
+        name = getattr(self.__ixir_original__, "__name__", "")
         return dispatch(self.__ixir_original__, *(_as_numpy_sees(item, name) for item in args), **kwargs)
 
 
@@ -125,12 +147,16 @@ class _NumPyIndexer(Twin):
         return FUNCTIONS[real](key) if real in FUNCTIONS else dispatch(real.__getitem__, key)
 
 
-class _Type(Twin):
+class TypeTwin(Twin):
     """A class whose call must be traced."""
+
+    __iter__ = None  # or Python would walk it by `__getitem__`
 
     def __init__(self, original: type, call: Callable[..., Any]) -> None:
         super().__init__(original)
-        self._call = call
+        vars(self)["_call"] = call
+        if issubclass(original, np.generic) and original in np.sctypeDict.values():
+            vars(self)["dtype"] = np.dtype(original)  # how NumPy reads any object as a dtype
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._call(*args, **kwargs)
@@ -154,17 +180,11 @@ class _Type(Twin):
         return (self.__ixir_original__,)
 
 
-@cache
-def _scalar_type(kind: type[np.generic]) -> _Type:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if np.dtype(kind) not in NAMES:  # such as np.timedelta64, which needs the number itself
-            return dispatch(kind, *args, **kwargs) if is_traced(args) else kind(*args, **kwargs)
-        is_array = is_traced(args) or any(map(np.ndim, args))
-        return distributed(scalar_type_call, kind, *args, **kwargs) if is_array else kind(*args, **kwargs)
-
-    twin = _Type(kind, call)
-    vars(twin)["dtype"] = np.dtype(kind)  # how NumPy reads any object as a dtype
-    return twin
+def _new_scalar(kind: type[np.generic], /, *args: Any, **kwargs: Any) -> Any:
+    if np.dtype(kind) not in NAMES:  # such as np.timedelta64, which needs the number itself
+        return dispatch(kind, *args, **kwargs) if is_traced(args) else kind(*args, **kwargs)
+    is_array = is_traced(args) or any(map(np.ndim, args))
+    return distributed(scalar_type_call, kind, *args, **kwargs) if is_array else kind(*args, **kwargs)
 
 
 def _new_ndarray(shape: Any, dtype: Any = float, buffer: Any = None, *, order: Any = "C") -> Any:
@@ -173,101 +193,84 @@ def _new_ndarray(shape: Any, dtype: Any = float, buffer: Any = None, *, order: A
     return dispatch(np.empty, shape, dtype, order)
 
 
-_NDARRAY = _Type(np.ndarray, _new_ndarray)
-
-
 def _is_scalar_type(item: Any) -> bool:
-    return isinstance(item, type) and any(item is dtype.type for dtype in map(np.dtype, "?bhilqBHILQefdgFDGmMSUV"))
+    return isinstance(item, type) and any(item is dtype.type for dtype in map(np.dtype, "?bhilqBHILQefdgFDGmSUV"))
+
+
+class _Outside(Twin):
+    """A function that every call runs again."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return FUNCTIONS[original](self.__ixir_original__, *args, **kwargs)
 
 
 def library_twin(item: Any, path: str) -> Any:
     """The twin of an object that is not the user's own."""
-    if is_immutable(item) or isinstance(item, _STATELESS) or item is sys.stdout or item is sys.stderr:
+    if is_immutable(item) or isinstance(item, _STATELESS) or is_sentinel(item):
         return item
-    if item is np.ndarray or _is_scalar_type(item):
-        return _NDARRAY if item is np.ndarray else _scalar_type(item)
-    if isinstance(item, type) and issubclass(item, BaseException | enum.Enum):
+    if item is sys.stdout or item is sys.stderr:
         return item
-    module = _home(item)
-    if module.startswith(_UNTRACEABLE):
-        return Forbidden(path.replace("numpy.", "np."))
-    if isinstance(item, np.ufunc) and item.__name__.endswith("(vectorized)"):
+    if any(item is vars(builtins).get(name) for name in ("exit", "quit")):
+        return sys.exit  # they would close the standard input too, and while tracing
+    if isinstance(item, type):
+        return _class_twin(item)
+    if isinstance(item, np.ufunc) and "O" in "".join(item.types[:1]):
         return Forbidden(f"`{path}`, which np.frompyfunc made")
     if isinstance(item, np.ufunc) or isinstance(getattr(item, "__self__", None), np.ufunc):
         return _NumPyFunction(item)
-    if module.partition(".")[0] == "numpy":
-        if isinstance(item, types.ModuleType):
-            return Twin(item)
-        if isinstance(item, type):
-            return item
-        if callable(item) and hasattr(item, "__name__"):
-            return _NumPyFunction(item)
-        if any(item is indexer for indexer in (np.mgrid, np.ogrid, np.r_, np.c_)):
-            return _NumPyIndexer(item)
-    is_code = isinstance(item, types.ModuleType | type) or (callable(item) and _is_unbound(item))
-    if module.partition(".")[0] in ("ixir", "typing") or (
-        is_code and module.lstrip("_").partition(".")[0] in _PURE_MODULES
-    ):
-        return BUILTINS.get(getattr(item, "__name__", ""), item) if module == "builtins" else item
-    if path.startswith("numpy.") and isinstance(item, tuple | dict):
+    if any(item is indexer for indexer in (np.mgrid, np.ogrid, np.r_, np.c_)):
+        return _NumPyIndexer(item)
+    whose = owner(home(item))
+    if whose is Owner.IXIR or owner(type(item).__module__) is Owner.IXIR or type(item).__module__ == typing.__name__:
         return item
-    return Forbidden(path if is_code else f"`{path}`, a {type(item).__name__}")
+    if type(item) is np.vectorize:
+        return _NumPyFunction(item)
+    if callable(item) and whose is Owner.USER:
+        return _Outside(item)
+    if not (callable(item) and hasattr(item, "__name__") and _is_unbound(item)):
+        return Forbidden(f"`{path}`, a {type(item).__name__}")
+    if (allowed := policy(item)) is None:
+        return Forbidden(path)
+    if allowed is Policy.REPEATED:
+        return _Outside(item)
+    return _NumPyFunction(item) if whose is Owner.NUMPY else REPLACED_BUILTINS.get(item, item)
+
+
+@lru_cache(maxsize=1024)
+def _class_twin(cls: type) -> Any:
+    if cls is np.ndarray:
+        return TypeTwin(cls, _new_ndarray)
+    if _is_scalar_type(cls):
+        return TypeTwin(cls, partial(_new_scalar, cls))
+    if cls in REPLACED_BUILTINS or issubclass(cls, BaseException | enum.Enum):
+        return REPLACED_BUILTINS.get(cls, cls)
+    if cls is np.errstate:
+        return TypeTwin(cls, lambda **modes: FUNCTIONS[np.errstate](np.errstate(**modes)))
+    allowed = policy(cls)
+    if allowed is Policy.REPEATED or owner(home(cls)) is Owner.USER:
+        return TypeTwin(cls, _Outside(cls))
+    name = f"{cls.__module__.replace('numpy', 'np', 1)}.{cls.__name__}"
+    return cls if allowed else TypeTwin(cls, Forbidden(name)._refuse)
 
 
 def _is_unbound(function: Any) -> bool:
-    owner = getattr(function, "__self__", None)
-    return hasattr(function, "__name__") and (owner is None or isinstance(owner, types.ModuleType | type | str))
+    holder = getattr(function, "__self__", None)
+    return holder is None or isinstance(holder, types.ModuleType | type | str)
 
 
-def _home(item: Any) -> str:
-    """The name of the module that defines an object."""
-    if isinstance(item, types.ModuleType):
-        return item.__name__
-    if type(item).__module__.startswith("ixir"):
-        return "ixir"
-    if isinstance(item, types.FunctionType):
-        # functools.wraps overwrites __module__, so ask the globals.
-        home = str(item.__globals__.get("__name__"))
-        return "collections" if home.startswith("namedtuple_") else home
-    owner = getattr(item, "__objclass__", None) or getattr(item, "__self__", None)
-    if owner is not None and not isinstance(owner, types.ModuleType):
-        return (owner if isinstance(owner, type) else type(owner)).__module__
-    return getattr(item, "__module__", None) or type(item).__module__
+class LibraryModule(Twin):
+    """A module of NumPy, ixir or the standard library. Each name is guarded, since a test may patch it."""
+
+    def __init__(self, original: types.ModuleType, reach: Callable[[str], Any]) -> None:
+        super().__init__(original)
+        vars(self)["_reach"] = reach
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.__ixir_original__, name)  # this may import a submodule
+        if name.startswith("__") or found is sys.stdout or found is sys.stderr:
+            return found
+        return vars(self).setdefault(name, self._reach(name))
 
 
-def class_of(item: Any) -> Any:
-    """`item.__class__`."""
-    return _type(item) if isinstance(item, StandIn | np.generic) else item.__class__
-
-
-def _type(*args: Any) -> Any:
-    if len(args) == 1 and isinstance(args[0], StandIn | ListTwin | np.generic):
-        (item,) = args
-        return library_twin(item.real_type if isinstance(item, StandIn) else item.__class__, "type")
-    return type(*args)
-
-
-def _isinstance(item: Any, classes: Any) -> Any:
-    if isinstance(item, Either):
-        return distributed(_isinstance, item, classes)
-    return issubclass(item.real_type, classes) if isinstance(item, StandIn) else isinstance(original(item), classes)
-
-
-def _len(item: Any) -> Any:
-    if isinstance(item, Either):
-        return distributed(_len, item)
-    if isinstance(item, Sized):
-        return length(item.dim)
-    if (own := converted(item, "__len__")) is not item:
-        return own if isinstance(own, StandIn) else operator.index(own)
-    return item.shape[0] if isinstance(item, Array) and item.ndim else len(item)
-
-
-BUILTINS: dict[str, Any] = {
-    "type": _Type(type, _type),
-    "isinstance": _isinstance,
-    "issubclass": lambda cls, classes: issubclass(original(cls), classes),
-    "len": _len,
-    "open": Forbidden("open()"),
-    "input": Forbidden("input()"),
-}
+# By the real builtin, the twin that traced code sees.
+REPLACED_BUILTINS: dict[Any, Any] = {}

@@ -10,6 +10,7 @@ import enum
 import functools
 import inspect
 import logging
+import sys
 import types
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -23,17 +24,28 @@ from ixir.frontend.control.listing import tail_of
 from ixir.frontend.control.lists import Lists, Plans
 from ixir.frontend.device_array import DeviceArray
 from ixir.frontend.dtypes import NAMES
-from ixir.frontend.errors import is_library, refusal
+from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.classes import Classes
-from ixir.frontend.mirror.containers import mirror_deque, mirror_dict, mirror_list, mirror_set, mirror_tuple
+from ixir.frontend.mirror.containers import (
+    SetTwin,
+    mirror_deque,
+    mirror_dict,
+    mirror_keys,
+    mirror_list,
+    mirror_set,
+    mirror_tuple,
+)
 from ixir.frontend.mirror.effects import Effect
-from ixir.frontend.mirror.foreign import imported, is_foreign_array
+from ixir.frontend.mirror.foreign import imported, is_foreign_array, marked
 from ixir.frontend.mirror.functions import Functions
 from ixir.frontend.mirror.guards import Fetch, Guards, Source, same_value
 from ixir.frontend.mirror.inputs import Inputs
 from ixir.frontend.mirror.libraries import Forbidden, Twin, is_immutable, library_twin
+from ixir.frontend.mirror.modules import LoadedModules, ModuleTwin
 from ixir.frontend.mirror.outlines import Spec
-from ixir.frontend.mirror.wrappers import wrapper_twin
+from ixir.frontend.mirror.settings import guard_decimal_context
+from ixir.frontend.mirror.wrappers import Memoised, wrapper_twin
+from ixir.frontend.provenance import Owner, is_library, owner
 from ixir.frontend.tracing.standin import StandIn
 
 
@@ -50,6 +62,9 @@ class Mirror:
         self._history = history
         self._twins: dict[int, tuple[Any, Source]] = {}  # by the real object's id
         self._origins: dict[int, Source] = {}  # by the twin's id
+        self._aliases: dict[int, tuple[Any, Source]] = {}  # the twins of immutable objects, likewise
+        self.posing_classes = (ModuleTwin, LoadedModules, Memoised, SetTwin)
+        self.outside_calls = 0
         self._watchers: list[Callable[[], Iterable[Effect]]] = []
 
     def real(self, source: Source) -> Any:
@@ -61,27 +76,37 @@ class Mirror:
 
     def fixed(self, item: Any) -> Any:
         """The twin of an object that is the same on every call, such as the jitted function."""
-        if self._is_twin(item):
+        if self.is_twin(item):
             return item
         if id(item) in self._twins:
             return self._twins[id(item)][0]
         return self.twin(self.guards.constant(item, getattr(item, "__qualname__", type(item).__name__)))
 
-    def _is_twin(self, item: Any) -> bool:
+    def is_twin(self, item: Any) -> bool:
         """Whether an object belongs to this trace already, as all that the traced code makes does."""
         if isinstance(item, functools.partial):
-            return any(map(self._is_twin, (item.func, *item.args, *item.keywords.values())))
+            return any(map(self.is_twin, (item.func, *item.args, *item.keywords.values())))
         known = id(item) in self._origins or isinstance(item, Twin | StandIn)
         return known or self.functions.is_twin(item) or self.classes.is_twin(item)
 
     def origin(self, twin: Any) -> Source | None:
         return self._origins.get(id(twin))
 
-    def remember(self, source: Source, twin: Any) -> Any:
+    def alias_of(self, twin: Any) -> Source | None:
+        """Where a number, a tuple or the like was found. One such object may have several twins."""
+        return self._aliases.get(id(twin), (None, None))[1]
+
+    def remember(self, source: Source, twin: Any, *, is_constant: bool = False) -> Any:
         """Pair a mutable object with its twin, before its contents can lead back to it."""
         self._twins[id(self.real(source))] = twin, source
         self._origins[id(twin)] = source
-        self.guards.require_distinct(source)
+        if not is_constant:
+            self.guards.require_distinct(source)
+        return twin
+
+    def _aliased(self, source: Source, twin: Any) -> Any:
+        if twin is not self.real(source):
+            self._aliases[id(twin)] = twin, source
         return twin
 
     def recall(self, source: Source) -> Any:
@@ -113,19 +138,20 @@ class Mirror:
         if isinstance(real, StandIn):
             raise refusal(f"`{source.path}`, a traced value that has escaped its trace", "Return it instead.")
         if type(real) in (int, float, complex) or (isinstance(real, np.generic) and real.dtype in NAMES):
-            return self._number(source)
+            return self._aliased(source, self._number(source))
         if isinstance(real, Spec):
             return self.inputs.array(source)
         if isinstance(real, np.ndarray | DeviceArray):
             return self._array(source)
+        guard_decimal_context(self.guards, real)
         if isinstance(real, logging.Logger):
             level = self.guards.reach(source, _level, source.path)
             self.guards.require_equal(level, self.real(level))
         if is_immutable(real):
             # A record is a view of its array.
             self.guards.require_equal(source, real.copy() if isinstance(real, np.void) else real)
-            if type(real) is frozenset and (own := {x for x in real if not is_library(type(x).__module__)}):
-                return (real - own).union(map(self.fixed, own))
+            if type(real) is frozenset and not all(map(is_immutable, real)):
+                return self._aliased(source, frozenset(mirror_keys(self, source)))
             if not is_library(type(real).__module__) and not isinstance(real, enum.Enum):
                 # An instance of the user's subclass of `float` or `str` may have attributes.
                 self.guards.require_equal(self.guards.reach(source, _attributes, source.path), _attributes(real))
@@ -157,12 +183,15 @@ class Mirror:
         remedy = "Pass a plain ndarray of bool, integers, float16 to float64, complex64 or complex128."
         if source.role == "argument":
             raise refusal(f"`{source.path}`, {kind}", remedy)
-        return Forbidden(f"`{source.path}`, {kind}", remedy)
+        return self.remember(source, Forbidden(f"`{source.path}`, {kind}", remedy))
 
     def _composite(self, source: Source, real: Any) -> Any:
         kind, path = type(real), source.path
         if isinstance(real, tuple):
-            return mirror_tuple(self, source)
+            return self._aliased(source, mirror_tuple(self, source))
+        if real is sys.modules:
+            self.guards.require_identical(source)
+            return self.remember(source, LoadedModules(self), is_constant=True)
         if kind is list:
             return mirror_list(self, source)
         if isinstance(real, dict) and is_library(kind.__module__):
@@ -172,27 +201,24 @@ class Mirror:
         if kind is set:
             return mirror_set(self, source)
         if kind is slice:
-            return slice(
-                *(self.reach(source, attrgetter(part), f"{path}.{part}") for part in ("start", "stop", "step"))
-            )
+            parts = (self.reach(source, attrgetter(part), f"{path}.{part}") for part in ("start", "stop", "step"))
+            return self._aliased(source, slice(*parts))
         if (rebuilt := wrapper_twin(self, source)) is not None:
-            return rebuilt
+            return rebuilt if self.origin(rebuilt) else self._aliased(source, rebuilt)
         if kind is types.FunctionType and not is_library(real.__globals__.get("__name__")):
             return self.functions.twin(source)
         if kind is types.FunctionType and _decorates_user_code(real):
-            # All that these decorators do is cut short the repr of a cycle.
-            if real.__globals__["__name__"].startswith(("dataclasses", "reprlib")):
-                return self.reach(source, attrgetter("__wrapped__"), path)
             return self.functions.twin(source)
-        if kind is types.ModuleType and not is_library(real.__name__):
+        if isinstance(real, types.ModuleType) and (kind is types.ModuleType or not is_library(real.__name__)):
             return self.functions.module(source)
         if is_foreign_array(real):
-            return self.reach(source, imported, path)
+            return self.remember(source, marked(self.reach(source, imported, path), kind))
         if (twin := self.classes.twin(source)) is not None:
             return twin
         twin = library_twin(real, path)
-        if not isinstance(twin, Forbidden):
-            self.guards.require_identical(source)
+        if isinstance(twin, Forbidden):
+            return self.remember(source, twin)
+        self.guards.require_identical(source)
         return twin
 
 
@@ -208,7 +234,7 @@ def _attributes(item: Any) -> list[tuple[str, Any]]:
 def _decorates_user_code(function: Any) -> bool:
     """Whether a library's function, such as one from `contextmanager`, wraps one of the user's."""
     inner = getattr(inspect.unwrap(function), "__globals__", None)
-    is_ours = function.__globals__["__name__"].startswith("ixir")
+    is_ours = owner(function.__globals__.get("__name__")) is Owner.IXIR
     return inner is not None and not is_library(inner.get("__name__")) and not is_ours
 
 

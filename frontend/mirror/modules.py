@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import partial
+import builtins
+import sys
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ixir.frontend.control.places import assignment_to
+from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.effects import Effect, changes
 from ixir.frontend.mirror.guards import MISSING
 
@@ -24,9 +26,12 @@ class Globals(dict[str, Any]):
         mirror.watch(self._changes)
 
     def __missing__(self, name: str) -> Any:
-        if name in self._loaded or self._on_entry(name) is MISSING:
-            raise KeyError(name)
-        return dict.setdefault(self, name, self._loaded[name])
+        if name not in self._loaded and self._on_entry(name) is not MISSING:
+            return dict.setdefault(self, name, self._loaded[name])
+        twins = dict.__getitem__(self, "__builtins__")
+        if name not in twins and name in vars(builtins):  # a program may add its own
+            twins[name] = self._mirror.twin(self._mirror.guards.entry(vars(builtins), name, name))
+        raise KeyError(name)
 
     def __contains__(self, name: Any) -> bool:
         return self.get(name, MISSING) is not MISSING
@@ -60,8 +65,7 @@ class Globals(dict[str, Any]):
 
     def _on_entry(self, name: str) -> Any:
         if name not in self._loaded:
-            # The root's slot holds MISSING, which becomes the default.
-            self._loaded[name] = self._mirror.reach(self._mirror.root, partial(self.real.get, name), name)
+            self._loaded[name] = self._mirror.twin(self._mirror.guards.entry(self.real, name, name))
         return self._loaded[name]
 
     def _changes(self) -> Iterator[Effect]:
@@ -107,8 +111,32 @@ class ModuleTwin:
         namespace: Globals = self._ixir_namespace
         return namespace
 
+    def __repr__(self) -> str:
+        return repr(sys.modules.get(self._ixir_namespace["__name__"]))
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        raise TypeError("cannot pickle 'module' object")
+
     def __dir__(self) -> list[str]:
         return list(self._ixir_namespace)
 
     def __setattr__(self, name: str, new: Any) -> None:
         self._ixir_namespace[name] = new
+
+
+class LoadedModules(Mapping[str, Any]):
+    """`sys.modules`, mirrored name by name."""
+
+    def __init__(self, mirror: Mirror) -> None:
+        self._mirror = mirror
+
+    def __getitem__(self, name: str) -> Any:
+        if (module := self._mirror.twin(self._mirror.guards.entry(sys.modules, name, name))) is MISSING:
+            raise KeyError(name)
+        return module
+
+    def __iter__(self) -> Iterator[str]:
+        raise refusal("a walk over `sys.modules`", "Look a module up by its name.")
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)

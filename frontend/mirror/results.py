@@ -29,7 +29,7 @@ from ixir.frontend.numpy.flat import Flat
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.numbers import Number
-from ixir.frontend.tracing.standin import MARK
+from ixir.frontend.tracing.text import Text
 
 
 def _parts(item: Any, mirror: Mirror) -> list[Any]:
@@ -123,7 +123,7 @@ class Results:
             return self._arrays.recipe(item)
         if isinstance(item, np.ndarray):
             return lambda call: item.copy("K")
-        if isinstance(item, str) and MARK in item:
+        if isinstance(item, Text):
             raise refusal(
                 "a string made from a traced value",
                 "Return the value, and format it outside.",
@@ -152,8 +152,8 @@ def _constructor(item: Any, cls: type | None) -> Callable[[list[Any]], Any] | No
     if isinstance(item, tuple):
         return tuple if kind is tuple else lambda parts: tuple.__new__(kind, parts)
     if cls is not None:
-        names = list(vars(item))
-        return lambda parts: rebuild(kind, dict(zip(names, parts)), _paired(parts[len(names) :]))
+        names, is_own = list(vars(item)), vars(item) is item
+        return lambda parts: rebuild(kind, dict(zip(names, parts)), _paired(parts[len(names) :]), is_own_dict=is_own)
     if isinstance(item, dict):
         factory = [original(item.default_factory)] if isinstance(item, defaultdict) else []
         return lambda parts: kind(*factory, _paired(parts))

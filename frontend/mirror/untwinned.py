@@ -4,37 +4,30 @@ from __future__ import annotations
 
 import enum
 import inspect
-import sys
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path, PurePath
-from types import ModuleType
 from typing import Any
 
-from ixir.frontend.errors import is_library, refusal
+from ixir.frontend.errors import refusal
+from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.context import current
 
 _CONSTANTS = (enum.Enum, enum.EnumType, int, float, complex, str, bytes, frozenset, PurePath)
 
 
 def holder(item: Any) -> Any:
-    """What rewritten code asks for an attribute of the item."""
+    """What rewritten code asks for an attribute of such an object. Any other object is its own."""
     kind = type(item)
-    if kind is ModuleType and not is_library(item.__name__):  # from `sys.modules`
-        return current().mirror(item)
     is_users = issubclass(kind, _CONSTANTS) and not is_library((item if kind is enum.EnumType else kind).__module__)
-    return _Attributes(item) if is_users or issubclass(kind, Path) or item is sys else item
-
-
-def attribute(item: Any, name: str, /, *default: Any) -> Any:
-    return getattr(holder(item), name, *default)
+    return _Attributes(item) if is_users or issubclass(kind, Path) else item
 
 
 def _is_shared(item: Any) -> bool:
-    """Whether the item is `sys`, or of an enum that is older than the call."""
+    """Whether the item is of an enum that is older than the call."""
     host, family = current().host, item if isinstance(item, type) else type(item)
     if host is None or not isinstance(family, enum.EnumType):
-        return host is not None and item is sys
+        return False
     return any(seen is family or type(seen) is family for seen in host.guards.objects)
 
 
@@ -43,9 +36,7 @@ def _may_change(item: Any, name: str) -> bool:
     if isinstance(item, enum.EnumType):
         is_data = name in vars(item) and not name.startswith("_") and not hasattr(vars(item)[name], "__get__")
         return is_data and name not in item.__members__  # Python lets nobody rebind a member
-    if isinstance(item, enum.Enum):
-        return name == "value" or name in vars(item)
-    return name == "argv"
+    return isinstance(item, enum.Enum) and (name == "value" or name in vars(item))
 
 
 class _Attributes:

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 import inspect
+import reprlib
 import types
-from collections.abc import Callable
-from operator import attrgetter, methodcaller
+from collections.abc import Callable, Sequence
+from operator import attrgetter, itemgetter, methodcaller
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ixir.frontend.errors import is_library
+from ixir.frontend.errors import refusal
+from ixir.frontend.mirror.classes import rebuild
 from ixir.frontend.mirror.guards import Source
-from ixir.frontend.mirror.libraries import is_immutable, library_twin
+from ixir.frontend.mirror.introspection import real_class
+from ixir.frontend.mirror.libraries import is_immutable, library_twin, original
+from ixir.frontend.provenance import is_library
+from ixir.frontend.tracing.context import running
 from ixir.frontend.tracing.standin import StandIn
 
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror
 
 _DISPATCHING = functools.singledispatch(repr).__code__  # type: ignore[attr-defined]
+# All that these decorators do is cut short the repr of a cycle.
+_CUTTING_CYCLES = (dataclasses.make_dataclass("_", []).__repr__.__code__, reprlib.recursive_repr()(repr).__code__)
 _UNDER_ERRSTATE = np.errstate()(repr).__code__
 
 
@@ -36,6 +44,8 @@ def wrapper_twin(mirror: Mirror, source: Source) -> Any:
         case types.FunctionType() if real.__code__ is _UNDER_ERRSTATE:
             mirror.guards.require_identical(source)
             return inspect.getclosurevars(real).nonlocals["self"](part("__wrapped__"))
+        case types.FunctionType() if real.__code__ in _CUTTING_CYCLES:
+            return part("__wrapped__")
         case functools.singledispatchmethod():
             return _DispatchingMethod(mirror, mirror.guards.reach(source, attrgetter("dispatcher"), source.path))
         case types.MethodType() if not is_library(getattr(real.__func__, "__module__", None)):
@@ -44,7 +54,10 @@ def wrapper_twin(mirror: Mirror, source: Source) -> Any:
             return getattr(part("__self__"), part("__name__"))
         case functools.partial():
             kind = type(real) if is_library(type(real).__module__) else functools.partial
-            return kind(part("func"), *part("args"), **part("keywords"))
+            twin = mirror.remember(source, kind(part("func"), *part("args"), **part("keywords")))
+            if type(real) is functools.partial:
+                twin.__dict__ = part("__dict__")
+            return twin
         case functools.partialmethod():
             return functools.partialmethod(part("func"), *part("args"), **part("keywords"))
         case np.vectorize():
@@ -60,24 +73,81 @@ def wrapper_twin(mirror: Mirror, source: Source) -> Any:
             cached.attrname = real.attrname
             return cached
         case functools._lru_cache_wrapper():
-            body = functools.cache(lambda: functools.cache(part("__wrapped__")))
-            return functools.partial(_memoised, mirror, source, body)
+            return Memoised(mirror, source)
     return None
 
 
-def _memoised(mirror: Mirror, source: Source, body: Callable[[], Any], /, *args: Any, **kwargs: Any) -> Any:
-    """What an `lru_cache` holds is state like any other, so ask the real one where the arguments allow."""
-    plain = [item.concrete("an argument of a cached function") if isinstance(item, StandIn) else item for item in args]
-    if not all(map(is_immutable, [*plain, *kwargs.values()])):
-        return body()(*args, **kwargs)
-    place = source._replace(role="captured")
-    return mirror.reach(place, lambda real: real(*plain, **kwargs), f"{source.path}{tuple(plain)}")
+class Memoised:
+    """A function under `lru_cache`. What the cache holds is state like any other, so every call asks the real one."""
+
+    def __init__(self, mirror: Mirror, source: Source) -> None:
+        vars(self).update(_mirror=mirror, _source=source._replace(role="captured"))
+        mirror.remember(source, self)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return repr(self._mirror.real(self._source))
+
+    def __reduce__(self) -> str:
+        return str(self._source.path)  # `copy` then takes it as it is
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        raise refusal(f"an assignment to `{self._source.path}.{name}`", "Do it outside the jitted function.")
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("cache_clear", "cache_info"):
+            raise refusal(f"`{self._source.path}.{name}`", "Call it outside the jitted function.")
+        getattr(self._mirror.real(self._source), name)
+        return self._mirror.reach(self._source, attrgetter(name), f"{self._source.path}.{name}")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        mirror, path = self._mirror, self._source.path
+        hash((args, *kwargs.values()))
+        sources: list[Source] = []
+        try:
+            recipe = self._recipe((args, tuple(kwargs.values())), sources)
+        except LookupError:
+            return self._on_new_objects(*args, **kwargs)
+
+        def fetch(real: Any, *objects: Any) -> Any:
+            positional, values = recipe(objects)
+            with running(None):
+                return real(*positional, **dict(zip(names, values)))
+
+        names, shown = list(kwargs), [item for item in args if is_immutable(item)]
+        return mirror.twin(mirror.guards.reach_together([self._source, *sources], fetch, f"{path}{tuple(shown)}"))
+
+    @functools.cached_property
+    def _on_new_objects(self) -> Any:
+        """An object that the call makes, and that is equal only to itself, is in no earlier entry."""
+        return functools.cache(self.__wrapped__)
+
+    def _recipe(self, item: Any, sources: list[Source]) -> Callable[[Sequence[Any]], Any]:
+        """How to make the real key from the objects of `sources`, to which this adds."""
+        mirror = self._mirror
+        if isinstance(item, StandIn):
+            item = item.concrete("an argument of a cached function")
+        if (source := mirror.origin(item)) is not None:
+            sources.append(source)
+            return itemgetter(len(sources) - 1)
+        kind = mirror.classes.originals.get(type(item), type(item))
+        if isinstance(item, tuple):
+            parts = [self._recipe(part, sources) for part in item]
+            return lambda objects: tuple.__new__(kind, [part(objects) for part in parts])
+        if kind is not type(item) and not isinstance(item, type) and kind.__eq__ is not object.__eq__:
+            fields = {name: self._recipe(part, sources) for name, part in vars(item).items()}
+            return lambda objects: rebuild(kind, {name: part(objects) for name, part in fields.items()}, {})
+        real = mirror.classes.originals.get(item, item) if isinstance(item, type) else original(item)
+        if real is item and library_twin(real, "") is not real:
+            raise LookupError
+        return lambda objects: real
 
 
 def _registered(mirror: Mirror, source: Source, item: Any) -> Any:
     """What a `singledispatch` function has for the class that an item has without `jit`."""
-    kind = item.real_type if isinstance(item, StandIn) else item.__class__
-    kind = mirror.classes.originals.get(kind, kind)
+    kind = real_class(item)
     return mirror.reach(source, methodcaller("dispatch", kind), f"{source.path}.dispatch({kind.__name__})")
 
 

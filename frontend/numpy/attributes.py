@@ -24,6 +24,7 @@ from ixir.frontend.tracing.numbers import Number, length, number, to_integer
 from ixir.frontend.tracing.registry import SETTERS, implements
 from ixir.frontend.tracing.reinterpret import swapped_bytes, view_as, view_of_part
 from ixir.frontend.tracing.reshaping import can_view, is_unbroken, view_or_copy
+from ixir.frontend.tracing.text import placeholder
 
 implements(np.shape)(lambda a: as_array(a).shape)
 implements(np.ndim)(lambda a: as_array(a).ndim)
@@ -91,6 +92,9 @@ class Flags:
         if allowed != self.writeable and (allowed or self._array.cell.external):
             raise refusal("this change to ndarray.flags.writeable", "Set the flag outside the jitted function.")
         self._array.writeable = bool(allowed)
+
+    def __repr__(self) -> str:
+        return placeholder("<the flags of a traced array>")
 
     contiguous, fortran = c_contiguous, f_contiguous
 

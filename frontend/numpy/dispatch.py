@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.dtypes import NAMES
-from ixir.frontend.errors import refusal
+from ixir.frontend.errors import call_as_written, refusal
+from ixir.frontend.mirror.allowed import policy
 from ixir.frontend.numpy.axes import as_ndarray
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.tracing.array import Array
@@ -21,12 +23,7 @@ from ixir.frontend.tracing.standin import StandIn, dispatch
 
 # What NumPy has as the default of an argument for which None means something.
 UNSET: Any = vars(np)["_NoValue"]
-# Calls that touch files or global settings, which would happen once and not on every call.
-_IMPURE = frozenset(
-    """load loadtxt genfromtxt fromfile fromregex frombuffer from_dlpack memmap save savetxt savez
-    savez_compressed tofile dump open_memmap seterr seterrcall setbufsize set_printoptions nditer
-    nested_iters datetime64 setflags setfield""".split()  # noqa: SIM905
-)
+_OPERATORS = (operator.getitem, operator.pow)
 
 
 class Raveled:
@@ -38,7 +35,8 @@ class Raveled:
 
 @implements(dispatch)
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    current()
+    if current().has_foreign_arrays and (kind := _foreign_class(args)):
+        return _call_on_foreign(kind, function, args, kwargs)
     args, kwargs = tuple(map(_unraveled, args)), {name: _unraveled(item) for name, item in kwargs.items()}
     implementation = _implementation(function)
     if implementation is None or not (function in CREATORS or is_traced((args, kwargs)) or _writes(function, kwargs)):
@@ -57,12 +55,28 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise
 
 
+def _foreign_class(args: tuple[Any, ...]) -> type | None:
+    return next((item.foreign for item in args if isinstance(item, Array) and item.foreign), None)
+
+
+def _call_on_foreign(kind: type, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Operators, ufuncs and methods give another array of the operand's library, and NumPy's functions a plain one."""
+    views = [item.viewed(item.layout) if isinstance(item, Array) and item.foreign else item for item in args]
+    result = call(function, tuple(views), kwargs)
+    is_kept = isinstance(function, np.ufunc) or hasattr(function, "__objclass__") or function in _OPERATORS
+    if is_kept and isinstance(result, Array) and not result.is_scalar:
+        result.foreign = kind
+    return result
+
+
 def original(item: Any) -> Any:
     """The real type or function, where the trace sees a twin of it."""
     return getattr(item, "__ixir_original__", item)
 
 
 def _unraveled(item: Any) -> Any:
+    if isinstance(item, list) and type(item) is not list:  # a mirrored list only poses as one
+        item = list(item)
     if type(item) in (list, tuple) and any(isinstance(part, Raveled) for part in item):
         return type(item)(map(_unraveled, item))
     return item.base.ravel() if isinstance(item, Raveled) else item
@@ -113,6 +127,9 @@ def _accepts(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bo
 
 def _name(function: Any) -> str:
     owner = getattr(function, "__self__", None)
+    ufunc = owner if isinstance(owner, np.ufunc) else function
+    if isinstance(ufunc, np.ufunc) and getattr(np, ufunc.__name__, None) is not ufunc:  # another package's
+        return f"`{call_as_written() or ufunc.__name__}`"
     if isinstance(owner, np.ufunc):
         return f"np.{owner.__name__}.{function.__name__}"
     if hasattr(function, "__objclass__"):
@@ -128,7 +145,7 @@ def _folded(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
         item.value.is_constant or (not item.graph_type.shape and trace.specialise(item.value) is not None)
         for item in stand_ins((args, kwargs))
     )
-    if not fixed or function.__name__ in _IMPURE:
+    if not fixed or policy(function) is None:
         raise refusal(_name(function), "Call it outside the jitted function; docs/numpy.md lists what compiles.")
     copies: list[tuple[Any, Any]] = []
 

@@ -16,6 +16,7 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.convert import as_array
 from ixir.frontend.tracing.registry import SETTERS, implements
 from ixir.frontend.tracing.standin import COMPARISONS, dispatch
+from ixir.frontend.tracing.text import placeholder
 
 
 @implements(attribute="flat")
@@ -70,6 +71,9 @@ class Flat(Raveled):
         if (index.dtype.kind == "b" and not index.ndim) or (is_list and index.dtype.kind not in "iu"):
             raise refusal("ndarray.flat with a bool, or a list of bools or floats", "Index it with an array.")
         return key
+
+    def __repr__(self) -> str:
+        return placeholder("<the flat iterator of a traced array>")
 
     def copy(self) -> Any:
         return self[:]

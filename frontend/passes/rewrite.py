@@ -6,11 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ixir.frontend.builder import building, emit_all, located
+from ixir.frontend.errors import internal
 from ixir.frontend.graph import Dim, Extent, Graph, Node, Shape, Value
 from ixir.frontend.primitives import literal
 from ixir.frontend.verify import verified
 
 
+@internal
 class Rewriter:
     """Emits a copy of a graph. A pass overrides `rewrite` for the nodes that it changes."""
 
@@ -59,6 +61,7 @@ class Rewriter:
         return emit_all(op, *operands)
 
 
+@internal
 def prune(graph: Graph) -> Graph:
     """Drop, in place, the nodes that neither an output nor a check needs."""
     return verified(_prune(graph))

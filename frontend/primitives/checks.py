@@ -10,8 +10,8 @@ import numpy as np
 
 from ixir.frontend.builder import emit_all
 from ixir.frontend.dtypes import NDArray
-from ixir.frontend.errors import Location
-from ixir.frontend.graph import Node, Primitive, Type, Value
+from ixir.frontend.errors import Location, Signal
+from ixir.frontend.graph import Graph, Node, Primitive, Type, Value
 from ixir.frontend.primitives.elementwise import where
 from ixir.frontend.primitives.movement import leading
 
@@ -33,8 +33,11 @@ class Check(Primitive):
     """
 
     name = "check"
+    can_fail = True
     error: type[BaseException]
     message: str
+    # Whether it stands for a limit of compiled code, where Python would go on.
+    is_limit: bool = False
 
     def infer(self, *operands: Value) -> list[Type]:
         assert all(detail.shape in ((), operands[0].shape) for detail in operands[1:])
@@ -58,9 +61,14 @@ class Check(Primitive):
         return emit_all(self, passed, *(batch.operand(detail, batch.shape(ok.shape)) for detail in details))
 
     def exception(self, details: Sequence[object], location: Location) -> BaseException:
-        error = self.error(location.cite(self.message.format(*details)))
-        error.__dict__["_details"] = tuple(details)
-        return error
+        if issubclass(self.error, Signal):
+            return self.error(*details)
+        return self.error(location.cite(self.message.format(*details)))
 
     def describe(self) -> str:
         return f"{self.error.__name__}({self.message!r})"
+
+
+def errors_of(nodes: Sequence[Node]) -> frozenset[type[BaseException]]:
+    """The classes of the exceptions that the nodes may raise."""
+    return frozenset(node.op.error for node in Graph(nodes=list(nodes)).walk() if isinstance(node.op, Check))

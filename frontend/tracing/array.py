@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,13 +11,13 @@ import numpy as np
 
 from ixir.frontend.dtypes import DType, native
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Shape, Type, Value, capacity
+from ixir.frontend.graph import Shape, Type, Value, capacity, is_static
 from ixir.frontend.primitives import apply
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import concrete, known
+from ixir.frontend.tracing.context import active, concrete
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.order import Order, Strides, dense_strides, order_like
@@ -30,18 +30,21 @@ from ixir.frontend.tracing.standin import (
     define_operators,
     dispatch,
 )
+from ixir.frontend.tracing.text import shown
 
 
 class Array(StandIn):
     """NumPy's methods and most attributes come from the registry."""
 
-    __slots__ = ("cell", "is_scalar", "layout", "writeable")
+    __slots__ = ("cell", "foreign", "is_scalar", "layout", "writeable")
 
     def __init__(self, cell: Cell, layout: Layout, *, writeable: bool = True, is_scalar: bool = False) -> None:
         self.cell = cell
         self.layout = layout
         self.writeable = writeable
         self.is_scalar = is_scalar
+        # Without `jit`, the class of another library that this array would have, if its methods are not NumPy's.
+        self.foreign: type | None = None
 
     @staticmethod
     def of(value: Value, order: Order | None = None) -> Array:
@@ -161,7 +164,7 @@ class Array(StandIn):
         dispatch(operator.setitem, self, key, new)
 
     def __delitem__(self, key: Any) -> None:
-        raise ValueError("cannot delete array elements")
+        raise (TypeError if self.is_scalar else ValueError)("cannot delete array elements")
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -174,12 +177,26 @@ class Array(StandIn):
         return (self[i] for i in range(len(self)))
 
     def __contains__(self, item: Any) -> bool:
+        if self.is_scalar:
+            raise TypeError(f"argument of type 'numpy.{self.real_type.__name__}' is not iterable")
         return bool(dispatch(np.any, dispatch(np.equal, self, item)))
 
     def __bool__(self) -> bool:
         if capacity(self.dims) != 1 and all(isinstance(dim, int) for dim in self.dims):
             raise ValueError("The truth value of an array is ambiguous unless it has one element. Use any() or all()")
         return super().__bool__()
+
+    def _require_one_element(self) -> None:
+        if is_static(self.dims) and capacity(self.dims) != 1:
+            raise TypeError("only length-1 arrays can be converted to Python scalars")
+
+    def __int__(self) -> int:
+        self._require_one_element()
+        return super().__int__()
+
+    def __float__(self) -> float:
+        self._require_one_element()
+        return super().__float__()
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
@@ -220,15 +237,18 @@ class Array(StandIn):
     def __reduce_ex__(self, protocol: object) -> Any:
         raise refusal("pickling a traced array", "Return the array, and pickle the result.")
 
+    def _text(self, make: Callable[[Any], str]) -> str:
+        is_known = active.trace is self.cell.trace and self.value.is_constant
+        return make(self.concrete("a string")) if is_known else shown(self)
+
     def __format__(self, spec: str) -> str:
-        contents = known(self.value)
-        return self._placeholder() if contents is None else format(contents[()], spec)
+        return self._text(lambda contents: format(contents, spec))
 
     def __repr__(self) -> str:
-        return self._placeholder()
+        return self._text(repr)
 
     def __str__(self) -> str:
-        return format(self)
+        return self._text(str)
 
 
 def _binary(name: str, a: Any, b: Any, **out: Array) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from ixir.frontend.dtypes import DType
+from ixir.frontend.errors import internal
 from ixir.frontend.graph import Shape, Value, bound, is_static
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.context import current
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from ixir.frontend.tracing.array import Array
 
 
+@internal
 class Cell:
     """The current graph value of some memory. A write rebinds it, so the graph stays pure."""
 
@@ -27,11 +29,11 @@ class Cell:
     frozen: Value | None = None
 
     def __init__(self, value: Value, strides: Strides, *, external: bool = False) -> None:
-        self._trace = current()
-        self._trace.spend()
-        self.serial = self._trace.cells  # cells in the order of their making
+        self.trace = current()
+        self.trace.spend()
+        self.serial = self.trace.cells  # cells in the order of their making
         self.reads = 0
-        self._trace.cells += 1
+        self.trace.cells += 1
         self._value = value
         self.shape: Shape = value.shape
         self.true_shape = self.shape  # smaller where a loop or a branch has padded run-time lengths
@@ -47,14 +49,14 @@ class Cell:
 
     @property
     def value(self) -> Value:
-        current(self._trace)
+        current(self.trace)
         self.reads += 1
         return self._value
 
     @value.setter
     def value(self, new: Value) -> None:
-        current(self._trace).spend()
-        self._trace.record_write(self)
+        current(self.trace).spend()
+        self.trace.record_write(self)
         self._value = new
 
     def reset(self, value: Value) -> None:

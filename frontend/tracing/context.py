@@ -6,13 +6,14 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ixir.frontend import signals
 from ixir.frontend.dtypes import NDArray
-from ixir.frontend.errors import Location, TraceError, refusal
+from ixir.frontend.errors import Location, refusal
 from ixir.frontend.graph import Node, Value, capacity
 from ixir.frontend.interpreter import Interpreter, ancestry, scalar_function
 
@@ -41,18 +42,37 @@ class Sample(NamedTuple):
     source: Source  # of the array that the program gets
 
 
+class Reason(NamedTuple):
+    """Why a loop or a branch does not stay in the graph."""
+
+    text: str
+    blamed: tuple[Hashable, ...] = ()  # as in `TraceError`
+
+
+_UNSEEN = Reason("it is a comprehension, or in a generator or a function whose source cannot be had")
+
+
 @dataclass
 class Attempts:
     """What outlives a trace that has to start again."""
 
     # The loops and branches that could not stay in the graph, by call stack, each with the reason.
-    given_up: dict[tuple[Hashable, ...], str] = field(default_factory=dict)
+    given_up: dict[tuple[Hashable, ...], Reason] = field(default_factory=dict)
     printed: int = 0  # calls of print(), which a later attempt does not repeat
 
-    def reason(self, stack: tuple[Hashable, ...]) -> str | None:
+    def reason(self, stack: tuple[Hashable, ...]) -> Reason | None:
         """Why to give up at once. A statement that has done so for several callers does for all."""
         same = [reason for known, reason in self.given_up.items() if known[0] == stack[0]]
         return self.given_up.get(stack) or (same[0] if len(same) >= _MOST_CALLERS else None)
+
+
+@dataclass(eq=False)
+class Handler:
+    """Something that acts on exceptions, and that no frame's bytecode shows as a `try`."""
+
+    frame: FrameType | None = None  # that of a `with`
+    catches: type[BaseException] | None = None  # for a call, such as `hasattr`
+    seen: type[BaseException] | None = None  # the first that compiled code may raise inside
 
 
 @dataclass(eq=False)
@@ -72,9 +92,15 @@ class Trace:
     # Runs a call once for each alternative among its arguments. It is set when the first `Either` is made.
     distribute: Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any] | None = None
     regions: list[Hashable] = field(default_factory=list)  # the loops and branches being traced
-    unrolling: list[tuple[Location, str, int]] = field(default_factory=list)  # each with its reason and length
+    unrolling: list[tuple[Location, Reason, int]] = field(default_factory=list)  # each with its reason and length
     hints: dict[Hashable, list[Cell]] = field(default_factory=dict)  # what each loop wrote last time
-    is_reporting: bool = False  # whether an exception or a log record is being made
+    # The `with` statements and the calls under way that an exception at run time would have to pass through.
+    handlers: list[Handler] = field(default_factory=list)
+    # Whether a Python object has changed by the time of some check, so that a failure must leave it so.
+    has_effect_before_a_check: bool = False
+    has_foreign_arrays: bool = False
+    is_making_text: bool = False  # whether a `Text` or a message takes the placeholders that are made now
+    placeholders: int = 0
     cells: int = 0
     operations: int = 0
     printed: int = 0
@@ -141,13 +167,6 @@ class Trace:
             pending += unseen
         return True
 
-    def allow_placeholder(self) -> None:
-        """A string shows a value's type in its place. In a loop, `f"w{i}"` may be a key, which that would spoil."""
-        if self.regions and not self.is_reporting:
-            raise refusal(
-                "a string made from a value in a loop or a branch", "Return the value, and format it outside."
-            )
-
     def note(self, location: Location, text: str) -> None:
         if (line := f"{location}: {text}") not in self.notes:
             self.notes.append(line)
@@ -161,15 +180,14 @@ class Trace:
             return
         if self.distribute and self.regions and all(length < _LONG for _, _, length in self.unrolling):
             construct = "so many combinations of types and identities that depend on data"
-            raise settled(refusal(construct, "Give each variable one type, as in `total = x.dtype.type(0)`."))
-        where, reason, _ = max(self.unrolling, key=lambda loop: loop[2], default=(None, "", 0))
-        reason = reason or "it is a comprehension, or in a generator or a function whose source cannot be had"
-        raise settled(
-            refusal(
-                f"a loop that unrolls to more than {BUDGET:,} operations",
-                f"It could not stay a loop because {reason}. See docs/control-flow.md.",
-                where,
-            )
+            raise refusal(construct, "Give each variable one type, as in `total = x.dtype.type(0)`.", is_final=True)
+        where, reason, _ = max(self.unrolling, key=lambda loop: loop[2], default=(None, _UNSEEN, 0))
+        raise refusal(
+            f"a loop that unrolls to more than {BUDGET:,} operations",
+            f"It could not stay a loop because {reason.text}. See docs/control-flow.md.",
+            where,
+            blamed=reason.blamed,
+            is_final=True,
         )
 
     @contextmanager
@@ -184,12 +202,6 @@ class Trace:
     def record_write(self, cell: Cell) -> None:
         for journal in self._journals:
             journal.setdefault(cell, cell.value)
-
-
-def settled(error: TraceError) -> TraceError:
-    """Mark a refusal that no loop or branch around it need answer by unrolling."""
-    vars(error)["_settled"] = True
-    return error
 
 
 class _Active(threading.local):
@@ -210,10 +222,10 @@ def current(owner: Trace | None = None) -> Trace:
 
 
 @contextmanager
-def running(trace: Trace) -> Iterator[Trace]:
+def running(trace: Trace | None) -> Iterator[None]:
     outer, active.trace = active.trace, trace
     try:
-        yield trace
+        yield
     finally:
         active.trace = outer
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -206,6 +206,8 @@ def not_bool(item: Any) -> Any:
 
 
 def as_shape(item: Any) -> Shape:
+    if isinstance(item, Set | dict):
+        raise TypeError(f"expected a sequence of integers or a single integer, got a {item.__class__.__name__}")
     return tuple(map(as_dim, as_sequence(item)))
 
 

@@ -9,6 +9,7 @@ from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
 from ixir.frontend.dtypes import INT64
+from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.graph import Dim, Extent, Shape, Value, bound, counts
 from ixir.frontend.primitives import Elementwise, apply, constant, dim_value, literal, where
 from ixir.frontend.tracing.checks import check
@@ -18,10 +19,6 @@ Offset: TypeAlias = int | Value
 
 _FIRST_CAPACITY = 1024
 _LARGEST_BOUND = 1 << 40
-
-
-class CapacityExceeded(BaseException):
-    """A length outgrew the room reserved for it. `jit` reserves more and runs again."""
 
 
 def offset(value: Value) -> Offset:
@@ -69,7 +66,7 @@ def reserve(count: Value) -> Dim:
         return extent(count)
     site, room = next_capacity()
     message = f"a length of {{1}} exceeds the capacity of {room}"
-    check(apply("less_equal", count, room), CapacityExceeded, message, constant(site, INT64), count)
+    check(apply("less_equal", count, room), CapacityExceeded, message, constant(site, INT64), count, is_limit=True)
     return extent(count, room)
 
 

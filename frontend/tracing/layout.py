@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from ixir.frontend.errors import internal
 from ixir.frontend.graph import Dim, Shape, bound, capacity, is_static
 from ixir.frontend.primitives.movement import reshape_groups
 from ixir.frontend.tracing.cell import Cell
@@ -29,6 +30,7 @@ class Axis(NamedTuple):
     reach: int | None = None  # how far the slice's stop lies, so that the schema shows the user's own
 
 
+@internal
 @dataclass(frozen=True)
 class Layout:
     """An affine map: element `i` of the view is at `starts + sum(i[a] * axes[a].steps)` in the frame."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 from typing import Any
 
@@ -12,7 +13,7 @@ from ixir.frontend.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType, limits
 from ixir.frontend.graph import Dim, Extent, Type, Value
 from ixir.frontend.primitives import apply, cast, constant, literal, where
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import concrete, current
+from ixir.frontend.tracing.context import active, concrete, current
 from ixir.frontend.tracing.registry import FUNCTIONS
 from ixir.frontend.tracing.standin import (
     BINARY_OPERATORS,
@@ -22,6 +23,7 @@ from ixir.frontend.tracing.standin import (
     define_operators,
     dispatch,
 )
+from ixir.frontend.tracing.text import shown
 
 DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 _TYPES = {dtype: kind for kind, dtype in DTYPES.items()}
@@ -60,10 +62,8 @@ class Number(StandIn):
         return hash(self.concrete("a dictionary key"))
 
     def __format__(self, spec: str) -> str:
-        contents = current().specialise(self.value)
-        if contents is None:
-            current().allow_placeholder()
-        return self._placeholder() if contents is None else format(contents.item(), spec)
+        contents = self._trace.specialise(self.value) if active.trace is self._trace else None
+        return shown(self) if contents is None else format(contents.item(), spec)
 
     def __repr__(self) -> str:
         return format(self)
@@ -162,7 +162,13 @@ def _binary(name: str, a: Any, b: Any) -> Any:
     kinds = [kind for kind in (kind_of(a), kind_of(b)) if kind]
     if len(kinds) < 2:
         is_numpy = any(isinstance(item, np.generic | np.ndarray) for item in (a, b))
-        return dispatch(ufunc, a, b) if is_numpy else NotImplemented
+        if is_numpy or not all(isinstance(item, Number | numbers.Number) for item in (a, b)):
+            return dispatch(ufunc, a, b) if is_numpy else NotImplemented
+        return _in_python(name, a, b)  # with a `Fraction` or the like
+    if not isinstance(b, Number) and getattr(type(b), f"__r{name}__", None) is not getattr(
+        kinds[1], f"__r{name}__", None
+    ):
+        return _in_python(name, a, b)  # a subclass with an operator of its own
     current().spend()
     if all(
         isinstance(item, Number) or kind is not int or -(2**63) <= item < 2**63 for item, kind in zip((a, b), kinds)
@@ -173,6 +179,10 @@ def _binary(name: str, a: Any, b: Any) -> Any:
     is_open = isinstance(b, Number) and not current().can_specialise(b.value)
     if name == "pow" and is_open and {*kinds} <= {int, bool}:
         return FUNCTIONS[pow](a, b)
+    return _in_python(name, a, b)
+
+
+def _in_python(name: str, a: Any, b: Any) -> Any:
     plain = (item.concrete(f"operator.{name} on a number") if isinstance(item, Number) else item for item in (a, b))
     return getattr(operator, f"__{name}__")(*plain)
 
@@ -227,7 +237,7 @@ def _integer(name: str, function: str, x: Value, y: Value) -> Value | None:
     result = apply(function, x, y)
     bounds = intervals.exact(function, [x.interval, y.interval])
     if not (bounds and intervals.within(bounds, limits(INT64))) and (ok := _fits(name, x, y, result)):
-        check(ok, OverflowError, _TOO_LARGE)
+        check(ok, OverflowError, _TOO_LARGE, is_limit=True)
     return result
 
 
@@ -255,7 +265,7 @@ def _integer_power(x: Value, y: Value) -> Value | None:
     estimate = apply("power", cast(x, FLOAT64), cast(y, FLOAT64))
     result = apply("power", x, y)
     error = apply("absolute", apply("subtract", estimate, cast(result, FLOAT64)))
-    check(apply("less", error, 2.0**62), OverflowError, _TOO_LARGE)
+    check(apply("less", error, 2.0**62), OverflowError, _TOO_LARGE, is_limit=True)
     return result
 
 
@@ -294,7 +304,7 @@ def _unary(name: str, a: Number) -> Any:
     if name == "invert" and x.dtype != INT64:
         raise TypeError(f"bad operand type for unary ~: {a.kind.__name__!r}")
     if name != "invert" and x.dtype == INT64:
-        check(apply("not_equal", x, -(2**63)), OverflowError, _TOO_LARGE)
+        check(apply("not_equal", x, -(2**63)), OverflowError, _TOO_LARGE, is_limit=True)
     return number(apply(UNARY_OPERATORS[name].__name__, x))
 
 

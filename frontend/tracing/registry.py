@@ -11,6 +11,7 @@ Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 # Functions that are traced even on plain arguments, so that `np.zeros(10**9)` costs nothing.
 CREATORS: set[Any] = set()
+TAKES_UNIONS: set[Any] = set()
 METHODS: dict[str, Callable[..., Any]] = {}
 ATTRIBUTES: dict[str, Callable[[Any], Any]] = {}
 SETTERS: dict[str, Callable[[Any, Any], None]] = {}
@@ -31,3 +32,9 @@ def implements(
         return implementation
 
     return register
+
+
+def takes_unions(function: Implementation) -> Implementation:
+    """Mark a public function that need not be called once for each alternative of an `Either`."""
+    TAKES_UNIONS.add(function)
+    return function

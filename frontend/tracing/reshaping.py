@@ -14,6 +14,7 @@ from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.lens import Lens
 from ixir.frontend.tracing.order import Strides, dense_strides, is_contiguous
 
+_CHOSEN_RESHAPE = "a reshape to run-time lengths, of an array that a loop or a branch has chosen"
 _both, _either = partial(apply, "logical_and"), partial(apply, "logical_or")
 
 
@@ -62,12 +63,13 @@ class Reshaped(Lens):
 
 
 class Detached(Cell):
-    """What is left of a `Reshaped` after the region that made it: a copy, which holds until something is written."""
+    """A copy in place of a view, which holds until either is written, as a `Reshaped` is after its region."""
 
     parent: Array
 
-    def __init__(self, value: Value, strides: Strides, original: Cell) -> None:
+    def __init__(self, value: Value, strides: Strides, original: Cell, what: str = _CHOSEN_RESHAPE) -> None:
         super().__init__(value, strides)
+        self._what = what
         self.parent, self._seen = Array(original, Layout.whole(original)), original.value
 
     @property
@@ -80,10 +82,8 @@ class Detached(Cell):
     def value(self, new: Value) -> None:
         raise self.refusal("a write through")
 
-    @staticmethod
-    def refusal(use: str) -> TraceError:
-        construct = f"{use} a reshape to run-time lengths, of an array that a loop or a branch has chosen"
-        return refusal(construct, "Take a copy of the reshape.")
+    def refusal(self, use: str) -> TraceError:
+        return refusal(f"{use} {self._what}", "Take a copy of it.")
 
 
 def _equal(a: Offset, b: Offset) -> Value:

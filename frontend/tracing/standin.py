@@ -9,13 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import NAMES, NDArray
+from ixir.frontend.dtypes import NDArray
 from ixir.frontend.graph import Type, Value
 from ixir.frontend.tracing.context import active
 from ixir.frontend.tracing.registry import FUNCTIONS
-
-# A stand-in prints with this prefix, by which a result that was formatted from one is refused.
-MARK = "<ixir traced "
 
 BINARY_OPERATORS: dict[str, np.ufunc] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
@@ -34,11 +31,12 @@ UNARY_OPERATORS: dict[str, np.ufunc] = {
 def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Call a NumPy function as the trace sees it."""
     if (trace := active.trace) and trace.distribute:  # some value's type or identity depends on data
-        return trace.distribute(partial(_call, function), args, kwargs)
+        return trace.distribute(partial(call_traced, function), args, kwargs)
     return FUNCTIONS[dispatch](function, args, kwargs)
 
 
-def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call_traced(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """As `dispatch`, on arguments that hold no `Either`."""
     return FUNCTIONS[dispatch](function, args, kwargs)
 
 
@@ -91,12 +89,6 @@ class StandIn:
     def __complex__(self) -> complex:
         return complex(self.concrete("a conversion to a Python complex"))
 
-    def _placeholder(self) -> str:
-        if (trace := active.trace) and not self.graph_type.shape:
-            trace.allow_placeholder()
-        shape, dtype = self.graph_type
-        return f"{MARK}{NAMES[dtype]}[{','.join(str(d) if isinstance(d, int) else '?' for d in shape)}]>"
-
     if TYPE_CHECKING:
         # `define_operators` gives each subclass these.
         def _binary(self, other: Any) -> Any: ...
@@ -114,7 +106,9 @@ def define_operators(cls: type, binary: Callable[[str, Any, Any], Any], unary: C
     """Give a class Python's operators, each calling `binary` or `unary` with its name, such as "add"."""
 
     def define(method: str, name: str, *, reflected: bool = False) -> None:
-        def operate(self: Any, other: Any) -> Any:
+        def operate(self: Any, other: Any, modulus: Any = None, /) -> Any:
+            if modulus is not None:  # only Python's own ints take one
+                return pow(self.concrete("pow()") if self.real_type is int else np.empty(0), other, modulus)
             return binary(name, other, self) if reflected else binary(name, self, other)
 
         setattr(cls, method, operate)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ixir.frontend.builder import emit
-from ixir.frontend.errors import TraceError, refusal
+from ixir.frontend.errors import TraceError, internal, refusal
 from ixir.frontend.graph import Graph, Node, Shape, Value, counts
 from ixir.frontend.passes.masks import select_masks
 from ixir.frontend.passes.rewrite import Rewriter, prune
@@ -16,6 +16,7 @@ from ixir.frontend.transforms.ragged import padded
 from ixir.frontend.transforms.region_batching import RegionBatching
 
 
+@internal
 def batched(body: Graph, axis: Axis, stacks: Sequence[Value]) -> list[tuple[Value, bool]]:
     """Emit `body` for each row of the stacks. Gives each output, and whether it has the examples' axis."""
     varying = Varying(axis, prune(body).nodes, body.inputs)

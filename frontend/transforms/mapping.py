@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ixir.frontend.builder import building, current, emit_all
-from ixir.frontend.errors import TraceError, refusal
+from ixir.frontend.errors import refusal
+from ixir.frontend.faults import require_own
 from ixir.frontend.graph import Dim, Graph, Value, bound, is_static
 from ixir.frontend.primitives import broadcast
 from ixir.frontend.primitives.collective import Axis, Map
@@ -69,9 +70,8 @@ class Mapping:
             with _inside(axis, on_replicas), context.current().journal() as journal:
                 try:
                     result = call_keeping_containers(function, rows, keywords, rebuilt, self.name)
-                except TraceError:
-                    raise
-                except Exception as error:
+                except BaseException as error:
+                    require_own(error)
                     failure = error  # the checks and writes that came before it still happen
             self._require_own(journal, [*loans.values()])
             ledger.audit(journal)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ixir.frontend.builder import emit, located
+from ixir.frontend.errors import internal
 from ixir.frontend.graph import Node, Shape, Value
 from ixir.frontend.primitives import Elementwise, Schema, Update, apply, dim_value, iota, reshape, where
 from ixir.frontend.primitives.movement import filled, move_axis, moves
@@ -15,6 +16,7 @@ from ixir.frontend.transforms.region_gradients import RegionGradients
 from ixir.frontend.transforms.scatters import Scatter, accumulated
 
 
+@internal
 def backward(
     nodes: Sequence[Node], inputs: Sequence[Value], outputs: Sequence[Value], cotangents: Sequence[Value]
 ) -> list[Value]:

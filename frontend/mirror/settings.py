@@ -1,7 +1,8 @@
-"""NumPy's handling of floating-point errors around a call, on which the traced program depends."""
+"""The settings around a call on which its traced program depends."""
 
 from __future__ import annotations
 
+import sys
 from contextvars import Context
 from typing import Any
 
@@ -26,3 +27,15 @@ def guarded_error_state(guards: Guards) -> np.errstate:
     seen = read()
     guards.require_state(lambda: read() is seen or _modes() == modes, "np.errstate")
     return np.errstate(**modes)
+
+
+def guard_decimal_context(guards: Guards, reached: Any) -> None:
+    """Arithmetic on decimals is done while tracing, with the precision and the rounding of that time."""
+    decimal = sys.modules.get("decimal")
+    if decimal and (reached is decimal or reached is decimal.Decimal or type(reached) is decimal.Decimal):
+
+        def settings() -> tuple[int, str]:
+            return decimal.getcontext().prec, decimal.getcontext().rounding
+
+        seen = settings()
+        guards.require_state(lambda: settings() == seen, "the decimal context")

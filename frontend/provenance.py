@@ -1,0 +1,94 @@
+"""Whose code a module, a class or a frame is: the user's, ixir's, NumPy's or the standard library's."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from functools import cache
+from pathlib import PurePath
+from types import CodeType, FrameType
+from typing import Any, TypeVar
+
+import numpy as np
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_STANDARD_LIBRARY = (
+    os.path.dirname(os.path.realpath(os.__file__)),
+    os.path.realpath(os.path.join(sys.base_prefix, "DLLs")),
+)
+_INSTALLED = {"site-packages", "dist-packages"}
+_examples: set[str] = set()
+_entry_points: set[CodeType] = set()
+
+
+class Owner(Enum):
+    USER = auto()  # other people's packages too: their Python is traced as the user's is
+    IXIR = auto()
+    NUMPY = auto()
+    STANDARD_LIBRARY = auto()
+
+
+def _package(module: str | None) -> Any:
+    return sys.modules.get((module or "").partition(".")[0])
+
+
+@cache
+def owner(module: str | None) -> Owner:
+    package = _package(module)
+    if package is _package(__name__):
+        return Owner.USER if module in _examples else Owner.IXIR
+    if package is np:
+        return Owner.NUMPY
+    if (module or "").partition(".")[0] not in sys.stdlib_module_names:
+        return Owner.USER
+    # A user's module may hide one of the standard library.
+    file = getattr(package, "__file__", None)
+    return (
+        Owner.STANDARD_LIBRARY if file is None or os.path.realpath(file).startswith(_STANDARD_LIBRARY) else Owner.USER
+    )
+
+
+def is_library(module: str | None) -> bool:
+    """Whether a module is ixir's, NumPy's or the standard library's."""
+    return owner(module) is not Owner.USER
+
+
+def frame_owner(frame: FrameType) -> Owner:
+    return owner(frame.f_globals.get("__name__"))
+
+
+def is_mirrored(frame: FrameType) -> bool:
+    """Whether a frame runs the twin of a function, over mirrored globals."""
+    return type(frame.f_globals) is not dict
+
+
+def is_dependency(frame: FrameType, of: FrameType) -> bool:
+    """Whether a frame runs an installed package other than that of the frame `of`."""
+    packages = {id(_package(one.f_globals.get("__name__"))) for one in (frame, of)}
+    return len(packages) > 1 and not _INSTALLED.isdisjoint(PurePath(frame.f_code.co_filename).parts)
+
+
+def count_as_users(module: str) -> None:
+    """Let a module of ixir's hold functions to compile."""
+    _examples.add(module)
+
+
+def entry_point(function: F) -> F:
+    """Mark the function that starts a command, whose callers are not the user's code."""
+    _entry_points.add(function.__code__)
+    return function
+
+
+def frames(root: FrameType | None = None) -> Iterator[FrameType]:
+    """This thread's frames inside `root`, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame is not root and frame.f_code not in _entry_points:
+        yield frame
+        frame = frame.f_back
+
+
+def user_frames(root: FrameType | None = None) -> Iterator[FrameType]:
+    return (frame for frame in frames(root) if frame_owner(frame) is Owner.USER)
