@@ -182,47 +182,37 @@ OTHERS = (
 )
 CLASSES = """int float str list tuple dict set object type np.ndarray np.generic np.floating np.ufunc numbers.Number
     numbers.Integral collections.abc.Sequence collections.abc.Iterable collections.abc.Sized collections.abc.Hashable
-    collections.abc.Mapping collections.abc.Callable typing.Sequence typing.SupportsFloat typing.SupportsIndex Plain Shape
-    abc.ABC abc.ABCMeta Scales HasValue Plain|None (Shape,np.ndarray) types.ModuleType types.FunctionType
+    collections.abc.Mapping collections.abc.Callable typing.Sequence typing.SupportsFloat typing.SupportsIndex Plain
+    Shape abc.ABC abc.ABCMeta Scales HasValue Plain|None (Shape,np.ndarray) types.ModuleType types.FunctionType
     functools.partial np.random.Generator np.ma.MaskedArray os.PathLike""".split()
 NAMES = """__iter__ __len__ __getitem__ __call__ __index__ __float__ __array__ __array_interface__ __dict__ __slots__
-    __getattr__ __contains__ __hash__ __name__ __wrapped__ shape dtype append keys value data cell layout kind dims
-    order""".split()
-USES = {
-    "operators": [
-        *(f"o {sign} {other}" for sign in ("+", "*", "%", "|", "==", "<", "in") for other in OTHERS),
-        *(f"{other} {sign} o" for sign in ("+", "*", "-", "!=", "in") for other in OTHERS[:-1]),
-        *(f"operator.{name}(o, {other})" for name in ("iadd", "imul") for other in OTHERS),
-        *"-o; not o; abs(o); o ** 2; o[0]; o[-1]; o[1:]; o['a']; o(); [*o]; {**o}; {o: 1}[o]; o is same; same in [o]".split(
-            "; "
-        ),
-    ],
-    "classes": [
-        *(f"isinstance(o, {cls})" for cls in CLASSES),
-        *(f"issubclass(o, {cls})" for cls in ("object", "Plain", "Shape", "abc.ABC", "np.floating", "np.ndarray")),
-        *(f"{ask}(o, {name!r}{rest})" for name in NAMES for ask, rest in (("hasattr", ""), ("getattr", ", None"))),
-        *"""type(o).__name__; o.__class__.__name__; type(o) is type(same); type(o) in (list, set, int); callable(o)
-        type(o).__module__; o.__doc__; o.__name__; o.value; o.data; sorted(vars(o)); dir(o); o.__slots__
-        [c.__name__ for c in type(o).__mro__]; [c.__name__ for c in o.__bases__]; [c.__name__ for c in o.__subclasses__()]
-        isinstance(2, o); id(o) == id(same); inspect.isclass(o); inspect.ismodule(o); inspect.isfunction(o)
-        dataclasses.is_dataclass(o); dataclasses.asdict(o); dataclasses.replace(o, value=3); o._asdict()
-        setattr(o, 'fresh', 1); delattr(o, 'value')""".replace("\n        ", "; ").split("; "),
-    ],
-    "calls": [
-        f"{call}(o)"
-        for call in """len bool int float complex hash str repr format list tuple set dict sorted sum min max any all round
-            range bytes hex chr next copy.copy copy.deepcopy json.dumps math.sqrt math.fsum math.floor operator.index
-            fractions.Fraction decimal.Decimal statistics.mean statistics.median collections.Counter collections.deque
-            heapq.heapify heapq.heappop np.array np.shape np.ndim np.sum np.dtype np.iterable np.isscalar np.zeros
-            np.result_type '{}'.format ','.join 'abc'.count re.compile""".split()
-    ]
-    + """f'{o} {o!r:>8}'; '%s' % (o,); '%d' % o; [*reversed(o)]; [*enumerate(o)]; [*zip(o, o)]; divmod(o, 2); pow(o, 2, 3)
-        [*itertools.chain(o, o)]; [*map(float, o)]; json.dumps({'key': o}); heapq.heappush(o, 0); o.sort(); o.pop()
-        o.copy(); o.count(1); o.index(2); o.extend(o); o.insert(0, 5); o.clear(); o.add(9); o.update(b=1)
-        operator.setitem(o, 0, 7); operator.delitem(o, 0); list.append(o, 1); [0, 1, 2, 3][o]""".replace(
-        "\n        ", "; "
-    ).split("; "),
-}
+    __getattr__ __contains__ __hash__ __name__ __wrapped__ shape dtype append keys value data cell storage layout kind
+    dims order""".split()
+CALLS = """len bool int float complex hash str repr format list tuple set dict sorted sum min max any all round range
+    bytes hex chr next callable dir copy.copy copy.deepcopy json.dumps math.sqrt math.fsum math.floor operator.index
+    fractions.Fraction decimal.Decimal statistics.mean statistics.median collections.Counter collections.deque
+    heapq.heapify heapq.heappop np.array np.shape np.ndim np.sum np.dtype np.iterable np.isscalar np.zeros
+    np.result_type '{}'.format ','.join 'abc'.count re.compile inspect.isclass inspect.ismodule inspect.isfunction
+    dataclasses.is_dataclass dataclasses.asdict""".split()
+EXPRESSIONS = """-o; not o; abs(o); o ** 2; o[0]; o[-1]; o[1:]; o['a']; o(); [*o]; {**o}; {o: 1}[o]; o is same
+    same in [o]; type(o).__name__; o.__class__.__name__; type(o) is type(same); type(o) in (list, set, int)
+    type(o).__module__; o.__doc__; o.__name__; o.value; o.data; sorted(vars(o)); o.__slots__; isinstance(2, o)
+    [c.__name__ for c in type(o).__mro__]; [c.__name__ for c in o.__bases__]; [c.__name__ for c in o.__subclasses__()]
+    id(o) == id(same); dataclasses.replace(o, value=3); o._asdict(); setattr(o, 'fresh', 1); delattr(o, 'value')
+    f'{o} {o!r:>8}'; '%s' % (o,); '%d' % o; [*reversed(o)]; [*enumerate(o)]; [*zip(o, o)]; divmod(o, 2); pow(o, 2, 3)
+    [*itertools.chain(o, o)]; [*map(float, o)]; json.dumps({'key': o}); heapq.heappush(o, 0); o.sort(); o.pop()
+    o.copy(); o.count(1); o.index(2); o.extend(o); o.insert(0, 5); o.clear(); o.add(9); o.update(b=1)
+    operator.setitem(o, 0, 7); operator.delitem(o, 0); list.append(o, 1); [0, 1, 2, 3][o]"""
+USES = [
+    *(f"o {sign} {other}" for sign in ("+", "*", "%", "|", "==", "<", "in") for other in OTHERS),
+    *(f"{other} {sign} o" for sign in ("+", "*", "-", "!=", "in") for other in OTHERS[:-1]),
+    *(f"operator.{name}(o, {other})" for name in ("iadd", "imul") for other in OTHERS),
+    *(f"isinstance(o, {cls})" for cls in CLASSES),
+    *(f"issubclass(o, {cls})" for cls in ("object", "Plain", "Shape", "abc.ABC", "np.floating", "np.ndarray")),
+    *(f"{ask}(o, {name!r}{rest})" for name in NAMES for ask, rest in (("hasattr", ""), ("getattr", ", None"))),
+    *(f"{call}(o)" for call in CALLS),
+    *re.split(r"; |\n +", EXPRESSIONS),
+]
 
 
 def described(item, depth=3):
@@ -265,11 +255,10 @@ def outcome(call, make, use):
 def uses(tmp_path_factory):
     """Each use as a function with a source file."""
     path = tmp_path_factory.mktemp("twins") / "uses.py"
-    every = [use for group in USES.values() for use in group]
-    path.write_text("FUNCTIONS = [\n" + "".join(f"    lambda o, same: {use},\n" for use in every) + "]\n")
+    path.write_text("FUNCTIONS = [\n" + "".join(f"    lambda o, same: {use},\n" for use in USES) + "]\n")
     namespace = dict(globals())
     exec(compile(path.read_text(), str(path), "exec"), namespace)
-    return dict(zip(every, namespace["FUNCTIONS"]))
+    return dict(zip(USES, namespace["FUNCTIONS"]))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -57,8 +57,8 @@ def _plain_view(array: Array) -> Array:
 
 
 _AGREED = frozenset(
-    """T mT all any argmax argmin argsort clip conj cumprod cumsum diagonal dot dtype imag item itemsize mean nbytes ndim
-    prod ravel real reshape shape squeeze sum swapaxes tolist trace""".split()  # noqa: SIM905
+    """T mT all any argmax argmin argsort clip conj cumprod cumsum diagonal dot dtype imag item itemsize mean nbytes
+    ndim prod ravel real reshape shape squeeze sum swapaxes tolist trace""".split()  # noqa: SIM905
 )
 _AGREED_WITHOUT_ARGUMENTS = frozenset({"flatten", "max", "min", "round"})
 _CONVERSIONS: dict[str, Callable[[Array], Any]] = {
