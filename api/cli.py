@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import inspect
 import io
 import os
 import re
@@ -22,6 +21,7 @@ from ixir.comparison import named_leaves
 from ixir.files import replacing
 from ixir.frontend.errors import Cited, CompilerError, raised_at
 from ixir.frontend.provenance import entry_point
+from ixir.frontend.request import signature_of
 from ixir.jitted import Jitted
 from ixir.runners import DEVICES, DIALECTS, Target
 
@@ -149,7 +149,7 @@ def _run(options: argparse.Namespace) -> None:
     result = program.compile(dialect=dialect, device=device)(*call.args, **call.kwargs)
     outputs = [(name, leaf) for name, leaf in named_leaves(result, "result") if leaf is not None]
     if program.writes:
-        given = inspect.signature(call.function).bind(*call.args, **call.kwargs).arguments
+        given = signature_of(call.function).bind(*call.args, **call.kwargs).arguments
         leaves = (leaf for name, argument in given.items() for leaf in named_leaves(argument, name))
         outputs += [(name, leaf) for name, leaf in leaves if name in program.writes]
     if options.output:

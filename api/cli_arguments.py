@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import difflib
 import functools
-import inspect
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -17,6 +16,7 @@ import numpy as np
 
 from ixir.frontend.dtypes import NAMES, DType
 from ixir.frontend.mirror.outlines import Spec
+from ixir.frontend.request import signature_of
 
 _DTYPES: dict[str, DType] = {spelling: dtype for dtype, name in NAMES.items() for spelling in (name, dtype.name)}
 _TYPE = re.compile(r"([A-Za-z]\w*)\[(.*)\]")
@@ -46,7 +46,7 @@ def parse_call(reference: str, words: Sequence[str], *, allow_types: bool) -> Ca
             kwargs[name] = _argument(text, allow_types)
     function = _function(reference)
     try:
-        inspect.signature(function).bind(*args, **kwargs)
+        signature_of(function).bind(*args, **kwargs)
     except TypeError as error:
         raise UsageError(f"{reference}: {error}") from None
     except ValueError:

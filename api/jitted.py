@@ -14,6 +14,7 @@ from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from ixir.cache import Cache, CacheInfo
+from ixir.frontend.request import signature_of
 from ixir.frontend.tracing.context import active
 from ixir.runners import Target
 from ixir.shared_builds import shared_build
@@ -40,9 +41,17 @@ def disabled() -> Iterator[None]:
         _plain.depth -= 1
 
 
+class WrappedAnnotations(dict[str, Any]):
+    """A wrapper class's `__annotations__`. An instance gives its function's, which Python 3.14 no longer copies."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> dict[str, Any]:
+        return self if instance is None else getattr(instance.__wrapped__, "__annotations__", {})
+
+
 class Jitted(Generic[P, R]):
     """A function that runs compiled. It has the function's name, docstring and signature."""
 
+    __annotations__ = WrappedAnnotations()
     __wrapped__: Callable[P, R]
 
     def __init__(self, function: Callable[P, R], target: Target, numbers: Sequence[int], names: Sequence[str]) -> None:
@@ -113,7 +122,7 @@ class _StaticArguments:
         self._numbers, self._names = set(numbers), set(names)
         if not (numbers or names):
             return
-        parameters = inspect.signature(function).parameters
+        parameters = signature_of(function).parameters
         kinds = {parameter.kind for parameter in parameters.values()}
         positional = [p.name for p in parameters.values() if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         if inspect.Parameter.VAR_KEYWORD not in kinds and (unknown := self._names - parameters.keys()):

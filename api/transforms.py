@@ -20,7 +20,7 @@ from ixir.frontend.tracing.registry import takes_unions
 from ixir.frontend.transforms import gradients, trees
 from ixir.frontend.transforms.mapping import Mapping, scope
 from ixir.frontend.transforms.replicas import place
-from ixir.jitted import Jitted
+from ixir.jitted import Jitted, WrappedAnnotations
 from ixir.runners import Target, replicas
 from ixir.runners.diagnostics import compiling
 
@@ -82,6 +82,7 @@ def _shared(transform: _Transform) -> _Transform:
 class Transformed(functools.partial[Any]):
     """A transformed function. It has the function's name, docstring and signature."""
 
+    __annotations__ = WrappedAnnotations()
     func: _Transform
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import linecache
 import os
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -224,7 +225,10 @@ def internal(definition: T) -> T:
     """Mark a function or a class that works only on ixir's own records, so that any exception in it is a bug."""
     members = vars(definition).values() if isinstance(definition, type) else [definition]
     functions = (getattr(member, "fget", None) or getattr(member, "__func__", member) for member in members)
-    INTERNAL_CODE.update(function.__code__ for function in functions if hasattr(function, "__code__"))
+    codes = [function.__code__ for function in functions if hasattr(function, "__code__")]
+    # A dataclass shares methods, such as `__replace__`, with the user's.
+    file = sys._getframe(1).f_code.co_filename
+    INTERNAL_CODE.update(code for code in codes if code.co_filename == file)
     return definition
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -46,7 +47,7 @@ class Request:
     @property
     def names(self) -> list[str]:
         try:
-            parameters = list(inspect.signature(self.function).parameters.values())
+            parameters = list(signature_of(self.function).parameters.values())
         except (TypeError, ValueError):
             parameters = []
         names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
@@ -57,3 +58,12 @@ class Request:
     def definition(self) -> Location:
         code = getattr(inspect.unwrap(self.function), "__code__", None)
         return Location(code.co_filename, code.co_firstlineno) if code else user_location()
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """As `inspect.signature`, which from Python 3.14 fails on an annotation that names what does not exist."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)

@@ -69,10 +69,12 @@ def test_at_any_moment_of_a_first_call(target):
 def test_at_any_moment_of_tracing():
     expected = str(ix.trace(work, *arguments()))
 
-    def traces(_):
-        assert str(ix.trace(work, *arguments())) == expected
+    def traces(programs):
+        programs.append(ix.trace(work, *arguments()))
 
-    survives(lambda: None, traces, 4 * TRIALS)
+    programs = []
+    survives(lambda: programs, traces, 4 * TRIALS)
+    assert {*map(str, programs)} == {expected}
 
 
 def test_while_another_thread_compiles_for_a_small_stack(monkeypatch):

@@ -194,7 +194,7 @@ if __name__ == "__main__":
     for form in [{}, {"fuse": True}, {"dialect": "stablehlo"}]:
         assert b"udce9.py" in program.mlir(locations=True, **form).encode()
     program.save(__file__ + ".mlirbc")
-    "".join([program.ptx(), program.explain(), program._repr_html_(), str(program), repr(program)]).encode()
+    "".join([program.explain(), program._repr_html_(), str(program), repr(program)]).encode()
 
     from ixir.runners.cpu import linalg
     linalg.pack = None

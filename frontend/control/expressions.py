@@ -20,7 +20,7 @@ def _can_wait(*nodes: ast.expr) -> bool:
 
 
 def _is_simple(item: ast.expr, loop: ast.comprehension) -> bool:
-    return _can_wait(item, *loop.ifs, loop.iter) and not loop.is_async
+    return _can_wait(item, *loop.ifs, loop.iter) and not (loop.is_async or isinstance(item, ast.Starred))
 
 
 def _as_item(node: ast.expr) -> ast.expr:

@@ -60,7 +60,7 @@ def parts(item: Any) -> list[Any]:
         return [vars(item).get("__wrapped__")] if kind.__dictoffset__ else []
     if isinstance(item, np.ndarray | bytearray):
         return [bytes(item)]
-    if kind.__dictoffset__:
+    if kind.__dictoffset__ and any("__dict__" in vars(base) for base in kind.__mro__):  # a `TypeVar` hides its own
         object.__getattribute__(item, "__dict__")  # Python makes it on demand, which would look like a change
     return gc.get_referents(item)
 

@@ -31,7 +31,7 @@ _WHOLE: dict[Policy, str] = {
         math numbers operator re string struct textwrap numpy.char numpy.dtypes numpy.exceptions numpy.fft
         numpy.lib.array_utils numpy.lib.mixins numpy.lib.recfunctions numpy.lib.scimath numpy.lib.stride_tricks
         numpy.linalg numpy.polynomial numpy.strings""",
-    Policy.REFLECTIVE: "abc enum inspect traceback types typing",
+    Policy.REFLECTIVE: "abc annotationlib enum inspect traceback types typing",
 }
 # Single calls, by module or class. The methods of a class that is not here are all allowed if the class is.
 _NAMED: dict[str, dict[Policy, str]] = {
@@ -177,4 +177,4 @@ def _listed(module: str, name: str) -> Policy | None:
 
 def _public(module: str) -> str:
     """The module that a native one, such as `_operator`, serves."""
-    return module if module.endswith("__") else module.removeprefix("_").removesuffix("_abc")
+    return module if module.endswith("__") else module.removeprefix("_py_").removeprefix("_").removesuffix("_abc")

@@ -40,11 +40,11 @@ _COPIED = frozenset(
 # These would change how `type` makes the twin, so it gets them afterwards.
 _COPIED_LATER = frozenset(
     """__slots__ __abstractmethods__ __orig_bases__ __parameters__ __static_attributes__ __firstlineno__
-    __type_params__""".split()  # noqa: SIM905
+    __type_params__ __annotate_func__""".split()  # noqa: SIM905
 )
 _DROPPED = _COPIED_LATER | frozenset(
     """__dict__ __weakref__ __init_subclass__ __del__ _abc_impl __getattr__ __classcell__ __slotnames__
-    __annotate_func__ __annotations_cache__""".split()  # noqa: SIM905
+    __classdictcell__ __annotations_cache__""".split()  # noqa: SIM905
 )
 
 

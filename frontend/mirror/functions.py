@@ -122,7 +122,9 @@ class Functions:
                 setattr(twin, name, mirror.reach(own, operator.attrgetter(name), f"{code.co_qualname}.{name}"))
         if not vars(real):
             mirror.watch(lambda: changes(source, {}, vars(twin), setattr, delattr))
-        for name in ("__qualname__", "__doc__", "__module__", "__annotations__"):
+        # From Python 3.14, reading `__annotations__` evaluates them, and they may name what does not exist.
+        annotations = "__annotate__" if getattr(real, "__annotate__", None) else "__annotations__"
+        for name in ("__qualname__", "__doc__", "__module__", annotations):
             setattr(twin, name, getattr(real, name))
         return twin
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
+import types
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from numbers import Number
 from operator import is_, itemgetter
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -93,6 +95,8 @@ class Guards:
 
     def entry(self, namespace: Mapping[str, Any], name: str, path: str) -> Source:
         """What a module or a class holds under a name, or `MISSING`."""
+        if sys.version_info >= (3, 15) and isinstance(lazy := namespace.get(name), types.LazyImportType):
+            cast(dict[str, Any], namespace)[name] = lazy.resolve()  # as Python does at the name's first use
         self.objects.append(namespace.get(name, MISSING))
         self._lines.append(f"o{len(self.objects) - 1} = {self._name(namespace)}.get({name!r}, o{self.root})")
         return Source(len(self.objects) - 1, path, "captured")

@@ -6,6 +6,7 @@ import builtins
 import copy
 import dataclasses
 import enum
+import functools
 import logging
 import numbers
 import operator
@@ -40,6 +41,7 @@ _IMMUTABLE = (
 _STATELESS = (
     logging.Logger, dataclasses.Field, np.finfo, np.iinfo, type(np.s_), operator.itemgetter,
     operator.attrgetter, types.GenericAlias, types.UnionType, type(np._NoValue),
+    type(getattr(functools, "Placeholder", None)), type(dataclasses.MISSING),  # a `sentinel` from Python 3.15
 )  # fmt: skip
 _OVERRIDES = ("__array_function__", "__array_ufunc__", "__array_wrap__")
 _OUTSIDE = "Its result would be frozen into the program. Use it outside the jitted function, and pass in what it gives."

@@ -6,6 +6,7 @@ Every read leaves a guard, and every change to a twin becomes an effect that eac
 
 from __future__ import annotations
 
+import builtins
 import enum
 import functools
 import inspect
@@ -196,6 +197,8 @@ class Mirror:
             return mirror_list(self, source)
         if isinstance(real, dict) and is_library(kind.__module__):
             return mirror_dict(self, source)
+        if sys.version_info >= (3, 15) and kind is builtins.frozendict:
+            return self._aliased(source, kind(self.reach(source, dict, path)))
         if kind is deque:
             return mirror_deque(self, source)
         if kind is set:

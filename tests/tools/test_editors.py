@@ -41,7 +41,9 @@ def test_the_signature_and_docstring_are_kept():
 
     jitted = ix.jit(scale)
     assert inspect.signature(jitted) == inspect.signature(scale)
-    assert typing.get_type_hints(jitted) == typing.get_type_hints(scale)
+    for wrapper in (jitted, ix.vmap(scale), ix.grad(jitted)):
+        assert typing.get_type_hints(wrapper) == wrapper.__annotations__ == typing.get_type_hints(scale)
+    assert typing.get_type_hints(ix.jit(len)) == {}
     assert (jitted.__name__, inspect.getdoc(jitted)) == ("scale", "Scale it.")
 
 
