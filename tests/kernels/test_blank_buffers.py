@@ -16,37 +16,41 @@ def test_class_means_collected_in_a_list():
     check(class_means, X, LABELS, rtol=1e-12, back_ends=[*EVERYWHERE, "xla"])
 
 
+def twice_summed(column):
+    """The first sum's buffer is dead by the time that the caller stores anything."""
+    return np.cumsum(np.cumsum(column)[::-1])[::-1]
+
+
 def read_afterwards(x, y):
     out = np.empty(len(x))
     for i in range(len(x)):
-        out[i] = np.cumsum(x[:, 0] * i)[7]
+        out[i] = twice_summed(x[:, 0] * i)[7]
     return out.cumsum()
 
 
 def read_only_in_the_loop(x, y):
     seen, total = np.empty(len(x)), 0.0
     for i in range(len(x)):
-        seen[i] = np.cumsum(x[:, 1] + i)[-1]
+        seen[i] = twice_summed(x[:, 1] + i)[-1]
         total += seen[i // 2]
     return total
 
 
 def filled_by_a_while(x, y):
-    queue, n = np.empty(len(x), int), 0
+    queue, n = np.empty(len(x)), 0
     while n < 100 + y[0]:
-        queue[n] = np.flatnonzero(y == y[n])[-1]
+        queue[n] = twice_summed(x[:, y[n]])[n]
         n += 1
     return queue[:n].sum()
 
 
 def filled_under_a_branch(x, y):
-    kept, n = np.empty((len(x), 4)), 0
+    kept, n = np.empty(len(x)), 0
     for i in range(len(x)):
-        rank = np.cumsum(y == y[i])[i]
-        if rank % 2:
-            kept[n] = x[rank]
+        if y[i] % 2:
+            kept[n] = twice_summed(x[:, y[i]])[i]
             n += 1
-    return kept[:n].sum(0)
+    return kept[:n].sum()
 
 
 def filled_by_an_inner_loop(x, y):
@@ -54,7 +58,7 @@ def filled_by_an_inner_loop(x, y):
     for c in range(y[1] + 2):
         row = np.empty(80)
         for j in range(80):
-            row[j] = np.cumsum(x[:, 2] * (j - c))[j]
+            row[j] = twice_summed(x[:, 2] * (j - c))[j]
         total += row.max()
     return total
 
@@ -62,7 +66,7 @@ def filled_by_an_inner_loop(x, y):
 def appended_scalars(x, y):
     spreads = []
     for row in x:
-        spreads.append(np.cumsum(x @ row).max())
+        spreads.append(twice_summed(x[:, 0] * row[1])[3])
     return max(spreads), sum(spreads)
 
 
