@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, cast
+from weakref import WeakKeyDictionary
 
 from ixir.dialect_emitters.kernels.expr import (
     Apply,
@@ -26,6 +27,9 @@ from ixir.frontend.primitives.elementwise import result_dtype
 Terms: TypeAlias = dict[Expr, int]
 
 ZERO = Const(0)
+
+# The quotient that goes with each remainder. Working it out again at each level of a nest takes exponential time.
+_quotients: WeakKeyDictionary[Expr, Expr] = WeakKeyDictionary()
 
 
 def terms_of(expr: Expr) -> tuple[Terms, int]:
@@ -61,7 +65,7 @@ def _rejoined(terms: Terms) -> list[tuple[Expr, int]] | None:
     for term, factor in terms.items():
         if parts := division(term, "remainder"):
             whole, divisor = parts
-            high = quotient(whole, divisor)
+            high = _quotients.get(term) or _quotients.setdefault(term, quotient(whole, divisor))
             if all(terms.get(t) == scale * factor * divisor for t, scale in terms_of(high)[0].items()):
                 return [*terms.items(), (term, -factor), (high, -factor * divisor), (whole, factor)]
     return None

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache
 
 from ixir.dialect_emitters.kernels.algebra import Substitution, linear, ravel, terms_of
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, RowItem, Var, find
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, RowItem, Var, walk
 from ixir.dialect_emitters.kernels.steps import Store
 
 _REASON = "an update reads its target at other positions"
@@ -18,32 +17,31 @@ def without_hazards(store: Store) -> list[Store]:
     if not clobbered or not store.loops:
         return [store]
 
-    @cache
-    def is_tainted(expr: Expr) -> bool:
-        return not clobbered.isdisjoint(find(Load, [expr]))
+    # For each expression that holds a clobbered load, the parts to store first, or None where no small ones will do.
+    tainted: dict[Expr, list[Expr] | None] = {}
+    for expr in sorted(walk([*store.loops, *store.exprs]), key=lambda expr: expr.serial):  # children first
+        if expr in clobbered or any(child in tainted for child in expr.children):
+            inner = [tainted[child] for child in expr.children if child in tainted]
+            tainted[expr] = _small_parts(expr, [None] if expr in clobbered else inner, store.size)
 
-    def size(expr: Expr) -> int:
-        return math.prod(loop.bound for loop in expr.free)
-
-    @cache
-    def small_parts(expr: Expr) -> list[Expr] | None:
-        """Parts that hold every clobbered load and depend on few of the loops, such as a row of a matrix."""
-        if isinstance(expr, Var) or not is_tainted(expr):
-            return []
-        if 2 * size(expr) <= store.size or not expr.free:
-            return [expr]
-        if expr in clobbered or isinstance(expr, Nest | RowItem):
-            return None
-        inner = [small_parts(child) for child in expr.children]
-        return None if None in inner else [*dict.fromkeys(part for parts in inner for part in parts or ())]
-
-    lengths = [loop.length for loop in store.loops if is_tainted(loop.length)]
+    lengths = [loop.length for loop in store.loops if loop.length in tainted]
     if lengths:
         first, store = spill(store, lengths, _REASON)
         return [*first, *without_hazards(store)]
-    parts = [part for expr in store.exprs for part in small_parts(expr) or [expr] if is_tainted(expr)]
+    parts = [part for expr in store.exprs if expr in tainted for part in tainted[expr] or [expr]]
     first, store = spill(store, parts, _REASON)
     return [*first, store]
+
+
+def _small_parts(expr: Expr, inner: Sequence[list[Expr] | None], size: int) -> list[Expr] | None:
+    """Parts that hold every clobbered load and depend on few of the loops, such as a row of a matrix."""
+    if isinstance(expr, Var):
+        return []
+    if 2 * math.prod(loop.bound for loop in expr.free) <= size or not expr.free:
+        return [expr]
+    if None in inner or isinstance(expr, Nest | RowItem):
+        return None
+    return [*dict.fromkeys(part for parts in inner for part in parts or ())]
 
 
 def spill(store: Store, parts: Sequence[Expr], reason: str) -> tuple[list[Store], Store]:

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 from ixir.dialect_emitters.kernels.elements import visits
 from ixir.dialect_emitters.kernels.expr import Element
-from ixir.dialect_emitters.kernels.survey import Moment, Survey
+from ixir.dialect_emitters.kernels.survey import Moment, Survey, is_gather
 from ixir.frontend.graph import Node, bound, capacity
-from ixir.frontend.primitives import Dot, Elementwise, Index, Reduce
+from ixir.frontend.primitives import Dot, Elementwise, Reduce
 from ixir.frontend.primitives.elementwise import COSTLY_UFUNCS
 
 DEEPEST = 64  # operations between a kernel's root and its loads
@@ -48,8 +48,11 @@ def decide(node: Node, uses: Sequence[Use], survey: Survey) -> Decision:
     if max(use.depth for use in uses) > DEEPEST:
         return Decision("store", "the kernel that uses it is long enough")
     is_in_region = any(len(use.moment.around) > survey.depths[value] for use in uses)
-    if is_in_region and isinstance(op, Index) and any(key.shape for key in node.operands[1:]):
+    if is_gather(node) and is_in_region:
         return Decision("store", "a loop or a branch uses it")
+    # Each copy needs its source and its indices at places of its own, so copies of `p[p]` would double at each step.
+    if is_gather(node) and len(uses) > 1 and len(uses) * survey.gathers[value] > MOST_COPIES:
+        return Decision("store", f"inlining would repeat its gathers in {len(uses)} places")
     if not isinstance(op, Elementwise | Reduce | Dot):
         return INLINE
 

@@ -34,6 +34,8 @@ class Survey:
         self.deadlines: dict[Value, float] = {}
         # Roughly how many operations inlining a value costs.
         self.weights: dict[Value, int] = {}
+        # How many gathers it costs. A gather's source and indices are read at different places, so each counts.
+        self.gathers: dict[Value, int] = {}
         self.orders: dict[Value, Order] = {
             value: order_like(value.shape, described.strides)
             for value, described in zip(function.graph.inputs, function.inputs)
@@ -74,6 +76,8 @@ class Survey:
         if not isinstance(node.op, Reduce | Dot):
             inherited = sum(self.weights.get(operand, 0) for operand in set(node.operands))
             self.weights[result] = min(inherited + isinstance(node.op, Elementwise), _HEAVIEST)
+            operands = node.operands if is_gather(node) else set(node.operands)
+            self.gathers[result] = min(sum(self.gathers.get(x, 0) for x in operands) + is_gather(node), _HEAVIEST)
         match node.op:
             case Transpose(perm):
                 self.orders[result] = tuple(map(perm.index, self.order(node.operands[0])))
@@ -90,6 +94,10 @@ class Survey:
         """The last position at which a kernel reads a value: in a loop that the value is outside, its end."""
         crossed = moment.around[self.depths.get(value, 0) :]
         return self.ends[crossed[0]] if crossed else moment.position
+
+
+def is_gather(node: Node) -> bool:
+    return isinstance(node.op, Index) and any(key.shape for key in node.operands[1:])
 
 
 def check_groups(graph: Graph) -> dict[Node, list[Node]]:

@@ -13,7 +13,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.arithmetic.term import COMPARISONS
 from ixir.dialect_emitters.kernels.algebra import division
-from ixir.dialect_emitters.kernels.expr import Apply, Const, Expr, Sum
+from ixir.dialect_emitters.kernels.expr import Apply, Const, Expr, Load, Sum
 from ixir.dialect_emitters.linalg.scalars import constant, from_index, to_index
 from ixir.dialect_emitters.mlir import Handle, Operation, ir
 from ixir.frontend import intervals
@@ -43,7 +43,7 @@ class Evaluator:
             expr = pending[-1]
             if expr in self.terms:
                 pending.pop()
-            elif isinstance(expr, Apply | Sum) and (waiting := [c for c in expr.children if c not in self.terms]):
+            elif waiting := [part for part in _operands(expr) if part not in self.terms]:
                 pending += waiting[::-1]
             else:
                 self.terms[expr] = self._emit(expr)
@@ -76,6 +76,12 @@ class Evaluator:
                     operands = [operand.convert(INT32) for operand in operands]
                 return compute(expr.function, expr.dtype, *operands)
         return self.read(expr)
+
+
+def _operands(expr: Expr) -> Sequence[Expr]:
+    """What is evaluated just before an expression. A loop does that, since gathers can nest too deep for recursion."""
+    is_computed = isinstance(expr, Load) and not isinstance(expr.offset, Const)
+    return expr.children if is_computed or isinstance(expr, Apply | Sum) else ()
 
 
 def _fits_32_bits(expr: Expr) -> bool:
