@@ -2,8 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 TYPED := build/typed
+# The tests that depend most on the versions of Python and NumPy. Some compile natively, and the rest only trace.
+SHARE ?= tests/test_{aliasing,errors,exceptions,inputs,jit,newer_pythons,numpy_cases,outside_state}.py \
+	tests/test_{python_features,state,text,workloads}.py tests/control/test_{assignments,python_control_flow}.py \
+	tests/numpy_functions/test_{hard_values,keywords,odd_arguments,odd_operands,selection_functions,shape_functions}.py \
+	tests/numpy_functions/test_ufunc_{calls,values}.py tests/transforms/test_{grad,vmap}.py \
+	tests/tools/test_{editors,faults}.py tests/gpu/test_gpu_arrays.py
 
-.PHONY: demo test lint types bench fuzz test-numpy test-gpu bench-gpu
+.PHONY: demo test test-newest test-oldest lint types bench fuzz test-numpy test-gpu bench-gpu
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -16,6 +22,13 @@ demo: $(VENV)/installed
 test: $(VENV)/installed
 	$(BIN)/pytest -q -n auto
 	$(BIN)/lit -sv tests/golden
+
+build/%/installed: pyproject.toml .ci/environment
+	.ci/environment $* $(@D)
+	touch $@
+
+test-newest test-oldest: test-%: build/%/installed
+	IXIR_TEST_BACK_ENDS=$${IXIR_TEST_BACK_ENDS:-interpreter} bash -c 'build/$*/venv/bin/pytest -q -n auto $(SHARE)'
 
 lint: $(VENV)/installed types
 	$(BIN)/ruff check .
