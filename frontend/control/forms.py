@@ -133,7 +133,7 @@ class Form:
                     yield (path, other.dtype), cast(cast(value, np.dtype(float)) if by_float else value, other.dtype)
         elif isinstance(option, View):
             if isinstance(option.memory, Home):
-                yield option.memory.slot, _padded(item.cell)
+                yield option.memory.slot, _padded(item.cell, option.memory)
                 for axis in option.memory.ragged:
                     yield (option.memory.path, (option.memory, axis)), item.cell.true_shape[axis].count
                 if item.cell in lists().held:
@@ -220,10 +220,11 @@ def blank(like: Value) -> Value:
     return emit(Empty(like.shape, like.dtype)) if like.shape else constant(0, like.dtype)
 
 
-def _padded(cell: Cell) -> Value:
+def _padded(cell: Cell, home: Home) -> Value:
+    """The cell's value in its home's shape, which may leave more room than the cell's own bounds."""
     if is_static(cell.shape):
         return cell.value
-    room = Array.of(emit(Empty(bounds(cell.shape), cell.value.dtype)))
+    room = Array.of(emit(Empty(home.shape, cell.value.dtype)))
     room.viewed(room.layout.cropped(cell.shape)).write(cell.value)
     return room.value
 

@@ -346,3 +346,14 @@ def test_what_a_copy_cannot_do_is_refused(function, message):
     with pytest.raises(ix.TraceError, match=message):
         ix.jit(function)(x)
     np.testing.assert_array_equal(x, X)
+
+
+def test_arms_that_leave_arrays_with_different_bounds(compiled_once):
+    def grown(x, flags):
+        kept = x[x > 2]
+        for step in range(3):
+            if flags[step]:
+                kept = np.append(kept, step)
+        return kept
+
+    compiled_once(grown, [(np.arange(6), np.array(flags)) for flags in np.ndindex(2, 2, 2)])
