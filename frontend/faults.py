@@ -28,7 +28,7 @@ from ixir.frontend.provenance import Owner, frame_owner, is_mirrored
 from ixir.frontend.tracing.registry import FUNCTIONS
 from ixir.frontend.tracing.standin import StandIn, dispatch
 
-_NEVER_BUGS = (MemoryError, RecursionError, ImportError, Warning)
+_NEVER_BUGS = (MemoryError, RecursionError, ImportError, FloatingPointError, Warning)
 
 
 def require_own(error: BaseException) -> None:

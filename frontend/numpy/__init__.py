@@ -27,6 +27,7 @@ from ixir.frontend.numpy import (  # noqa: F401
     quantiles,
     reductions,
     repeating,
+    scalar_operators,
     selection,
     sets,
     shapes,

@@ -17,6 +17,7 @@ from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.primitives.reduction import identity
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.float_errors import quietly
 
 _LEAST_CANDIDATES = 100
 
@@ -94,6 +95,7 @@ def _doane(sample: _Sample) -> Any:
     return np.where((n > 2) & (x.std() > 0), sample.span / (1.0 + np.log2(n) + np.log2(1.0 + abs(skew) / by_chance)), 0)
 
 
+@quietly()
 def _stone(sample: _Sample) -> Any:
     """The width of least risk. Each row of a table holds the edges of one candidate, and ends in spare ones."""
     x, n, span, first, last = sample

@@ -21,6 +21,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_dim, as_offset, as_shape, element, not_bool
 from ixir.frontend.tracing.extents import Offset
+from ixir.frontend.tracing.float_errors import checked_cast, quietly
 from ixir.frontend.tracing.numbers import kind_of, number
 from ixir.frontend.tracing.order import Order, is_contiguous
 from ixir.frontend.tracing.registry import implements
@@ -70,7 +71,7 @@ def _filled(shape: Shape, fill: Any, dtype: Any, order: Order) -> Array:
     elif kind_of(fill) is int:
         value = broadcast(element(fill, kind), shape)
     else:
-        value = fitted(cast(as_array(fill, kind if fill is None else None).value, kind), shape)
+        value = fitted(checked_cast(as_array(fill, kind if fill is None else None).value, kind), shape)
     array = Array.of(value, order)
     array.cell.dtype = np.dtype(dtype)
     return array
@@ -167,7 +168,8 @@ def _fractional_count(distance: Any, step: Any) -> Dim:
     steps = distance / step
     require(np.isfinite(steps), ValueError, "arange: cannot compute length")
     underflows = (steps == 0) & (distance != 0) & ~np.signbit(steps)
-    return as_dim(np.maximum(np.ceil(steps), underflows).astype(INT64))
+    with quietly():
+        return as_dim(np.maximum(np.ceil(steps), underflows).astype(INT64))
 
 
 def copy_mode(copy: Any) -> bool | None:
@@ -258,7 +260,7 @@ def astype(
     require_cast(a.dtype, np.dtype(dtype), casting)
     if not copy and a.dtype == np.dtype(dtype) and (has_order(a, order) or order.upper() != "A"):
         return _in_order(a, order)
-    result = Array.of(cast(a.value, kind), memory_order(order, a.ndim, a))
+    result = Array.of(checked_cast(a.value, kind), memory_order(order, a.ndim, a))
     result.is_scalar, result.cell.dtype = a.is_scalar, np.dtype(dtype)
     result.cell.gathered = a.cell.gathered and order == "K"
     return result

@@ -33,6 +33,10 @@ from ixir.frontend.primitives import apply, dim_value
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes, as_axis
+from ixir.frontend.tracing.float_errors import (
+    quietly,
+    refuse_if_raising,
+)
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.standin import StandIn
@@ -126,6 +130,7 @@ def _slope(array: Array, axis: int, dx: Any, edge_order: int) -> Array:
     result = blank(array.dims, array.dtype, array.order)
     f, slope = array.swapaxes(0, axis), result.swapaxes(0, axis)
     if as_array(dx).ndim:
+        refuse_if_raising("np.gradient over an array of coordinates")
         _write_uneven_slope(slope, f, as_array(dx), edge_order)
         return result
     inner = total_length((f.dims[0], -2))
@@ -153,13 +158,15 @@ def _write_uneven_slope(slope: Array, f: Array, coordinates: Array, edge_order: 
 
 @implements(np.convolve)
 def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
-    return _convolved(at_least(1, a), at_least(1, v), mode, mirrored=False)
+    with quietly():
+        return _convolved(at_least(1, a), at_least(1, v), mode, mirrored=False)
 
 
 @implements(np.correlate)
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
     first, second = as_array(a), as_array(v)
-    return _convolved(first, flip(second).conj(), mode, mirrored=first.size < second.size)
+    with quietly():
+        return _convolved(first, flip(second).conj(), mode, mirrored=first.size < second.size)
 
 
 def _convolved(a: Array, v: Array, mode: Any, mirrored: Any) -> Array:

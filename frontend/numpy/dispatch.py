@@ -19,11 +19,11 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, is_traced, stand_ins
 from ixir.frontend.tracing.registry import CREATORS, FUNCTIONS, METHODS, implements
-from ixir.frontend.tracing.standin import StandIn, dispatch
+from ixir.frontend.tracing.standin import SCALAR_OPERATORS, StandIn, dispatch
 
 # What NumPy has as the default of an argument for which None means something.
 UNSET: Any = vars(np)["_NoValue"]
-_OPERATORS = (operator.getitem, operator.pow)
+_OPERATORS = (operator.getitem, operator.pow, *SCALAR_OPERATORS.values())
 
 
 class Raveled:

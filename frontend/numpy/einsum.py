@@ -17,14 +17,16 @@ from ixir.frontend.graph import Dim, Value, bound, capacity
 from ixir.frontend.numpy.axes import as_ndarray
 from ixir.frontend.numpy.creation import asarray
 from ixir.frontend.numpy.outputs import as_output, deliver, require_cast
-from ixir.frontend.numpy.products import contracted
+from ixir.frontend.numpy.products import as_in_dot, contracted
 from ixir.frontend.numpy.reductions import total
 from ixir.frontend.numpy.releases import since
+from ixir.frontend.numpy.ufunc_errors import ufunc_flags
 from ixir.frontend.numpy.ufuncs import primitive_name, result_order
 from ixir.frontend.primitives import apply, broadcast, cast, reshape, transpose
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import plain
+from ixir.frontend.tracing.float_errors import checked_cast, quietly, raising, signal
 from ixir.frontend.tracing.registry import implements
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -53,7 +55,13 @@ def einsum(*operands: Any, out: Any = None, optimize: Any = False, **options: An
     return _along_path(subscripts, arrays, optimize, out, options)
 
 
-def _einsum(
+def _einsum(subscripts: str, *given: Array, **options: Any) -> Any:
+    """Contract as NumPy's own loop does, which looks for no floating-point errors."""
+    with quietly():
+        return _evaluated(subscripts, *given, **options)
+
+
+def _evaluated(
     subscripts: str, *given: Array, out: Any = None, dtype: Any = None, order: str = "K", casting: Any = "safe"
 ) -> Any:
     arrays = [*map(as_ndarray, given)]
@@ -101,7 +109,8 @@ def _pair_by_tensordot(equation: str, *pair: Array, out: Any, **options: Any) ->
     """Contract as NumPy did before 2.4: a product in C order, which it then transposes or casts."""
     inputs, output = equation.split("->")
     labels = "".join(label for label in inputs if label in output)
-    product = _einsum(f"{inputs}->{labels}", *pair, order="C")
+    with as_in_dot():
+        product = _evaluated(f"{inputs}->{labels}", *pair, order="C")
     return product if labels == output and out is None else _einsum(f"{labels}->{output}", product, out=out, **options)
 
 
@@ -112,7 +121,7 @@ def _pair(
     *terms, output = re.split(",|->", equation)
     kept = ["".join(dict.fromkeys(c for c in own if c in other + output)) for own, other in (terms, terms[::-1])]
     a, b = (_einsum(f"{term}->{rest}", array) for term, rest, array in zip(terms, kept, pair))
-    result = _einsum(f"{','.join(kept)}->{output}", a, b, dtype=dtype, order=order, casting=casting)
+    result = _evaluated(f"{','.join(kept)}->{output}", a, b, dtype=dtype, order=order, casting=casting)
     first, second = ([c for c, dim in zip(term, array.dims) if dim != 1] for term, array in zip(kept, (a, b)))
     if ({*first} & {*second}) - {*output}:
         # A matrix product gives an array even without axes, laid out as its batch, rows and columns.
@@ -221,5 +230,8 @@ def _multiplied(a: _Factor, b: _Factor, needed: str, sizes: dict[str, Dim], dtyp
     labels = "".join(dict.fromkeys(max(a.labels, b.labels, key=len) + a.labels + b.labels))
     wide = FLOAT32 if dtype == FLOAT16 else dtype
     x, y = (broadcast(cast(factor.arranged(labels), wide), tuple(map(sizes.__getitem__, labels))) for factor in (a, b))
-    product = _summed(_Factor(apply(primitive_name(np.multiply, wide), x, y), labels), needed, wide)
-    return product._replace(value=cast(product.value, dtype))
+    terms = apply(primitive_name(np.multiply, wide), x, y)
+    if raising():
+        signal("multiply", ufunc_flags(np.multiply, terms, x, y), terms.shape)
+    product = _summed(_Factor(terms, labels), needed, wide)
+    return product._replace(value=checked_cast(product.value, dtype))

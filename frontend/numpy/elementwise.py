@@ -11,7 +11,7 @@ import numpy as np
 from ixir.frontend.dtypes import BOOL, FLOAT64, limits
 from ixir.frontend.graph import Value
 from ixir.frontend.numpy import creation
-from ixir.frontend.numpy.axes import blank, part
+from ixir.frontend.numpy.axes import blank, part, require
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.outputs import deliver
 from ixir.frontend.numpy.releases import since
@@ -20,6 +20,7 @@ from ixir.frontend.primitives import apply, dim_value
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.float_errors import deferred, quietly, raising
 from ixir.frontend.tracing.numbers import Number, kind_of, number
 from ixir.frontend.tracing.registry import implements
 
@@ -88,10 +89,15 @@ def _power_operator(base: Any, exponent: Any, out: Any = None) -> Any:
         if inexact and type(exponent) is int and exponent == -1:
             return call_ufunc(np.reciprocal, base, out=out)
         if isinstance(exponent, Number) and exponent.kind is float and base.dtype.char in _WITHOUT_ROOTS:
-            return deliver(_power_or_root(base, exponent), out)
+            with deferred("power"):
+                if raising():
+                    np.sqrt(base, where=exponent == 0.5)
+                    np.power(base, exponent, where=exponent != 0.5)
+                return deliver(_power_or_root(base, exponent), out)
     return call_ufunc(np.power, base, exponent, out=out)
 
 
+@quietly()
 def _power_or_root(base: Array, exponent: Number) -> Any:
     """For an exponent that may turn out to be 0.5. The root times `base ** 0` has the gradient of the power."""
     is_root, root = as_array(exponent == 0.5), np.sqrt(base)
@@ -113,7 +119,8 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         return deliver(array if array.ndim else array[()], out)
     if places == 0:
         return np.rint(array, out)
-    scale = float(np.prod(np.full(min(abs(places), 400), 10.0)))
+    with quietly():
+        scale = float(np.prod(np.full(min(abs(places), 400), 10.0)))
     up, down = (np.multiply, np.divide) if places > 0 else (np.divide, np.multiply)
     room: Any = blank(array.dims, FLOAT64 if array.dtype.kind in "iu" else array.dtype, creation.c_or_f_order(array))
     room = room if out is None else out
@@ -132,7 +139,10 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any
     if not isinstance(x, Array) and not isinstance(y, Array):
         x = as_array(x)
     y = as_array(y, np.result_type(y.dtype, 1.0)) if isinstance(y, Array) else y * 1.0
-    close = ((abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y)) | (x == y)
+    if "invalid" in raising() and since(2, 3):
+        require(np.isfinite(atol).all() & np.isfinite(rtol).all(), FloatingPointError, "rtol and atol must be finite")
+    with np.errstate(invalid="ignore"):
+        close = ((abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y)) | (x == y)
     return close | (np.isnan(x) & np.isnan(y)) if equal_nan else close
 
 

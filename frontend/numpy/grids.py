@@ -25,6 +25,7 @@ from ixir.frontend.primitives import apply, broadcast, constant, iota, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_dim, as_shape, not_bool
+from ixir.frontend.tracing.float_errors import quietly, raising
 from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.registry import implements
 
@@ -39,10 +40,15 @@ def linspace(
     count, delta = as_dim(num), last - first
     steps = length(count) - 1 if endpoint else length(count)
     positions = line(count, 0, delta.ndim + 1)
-    step, counted = delta / steps, as_array(positions, working)
+    with quietly():
+        step, counted = delta / steps, as_array(positions, working)
+    if raising():
+        np.divide(delta, steps, where=steps > 0)
     # NumPy scales in the other order where the step underflows, and does not divide by no steps.
     stride = np.where(as_array(steps > 0), step, delta)
-    points = np.where((step == 0).any(), counted / steps * delta, counted * stride) + first
+    with quietly():
+        underflows, scaled_last = (step == 0).any(), counted / steps * delta
+    points = np.where(underflows, scaled_last, counted * stride) + first
     if endpoint:
         points = np.where((positions == steps) & (steps > 0), last, points)
     if dtype is not None:

@@ -11,10 +11,11 @@ from ixir.frontend.graph import Dim, bound
 from ixir.frontend.numpy.axes import flattened, neighbours, part, require, require_shape, stretched, total_length
 from ixir.frontend.numpy.bin_rules import estimated_bins, extremes, inexact
 from ixir.frontend.numpy.grids import linspace
+from ixir.frontend.numpy.joining import concatenate
 from ixir.frontend.numpy.outputs import require_cast
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.selection import as_indices
-from ixir.frontend.numpy.sorting import searchsorted
+from ixir.frontend.numpy.sorting import argsort, searchsorted
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.primitives import apply, broadcast, cast, constant, dim_value
 from ixir.frontend.tracing import extents
@@ -22,6 +23,7 @@ from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import known
 from ixir.frontend.tracing.convert import as_array, as_dim, as_offset, not_bool
+from ixir.frontend.tracing.float_errors import quietly, raising
 from ixir.frontend.tracing.numbers import kind_of, length, number
 from ixir.frontend.tracing.registry import implements
 
@@ -72,7 +74,9 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
             raise TypeError("Automated estimation of the number of bins is not supported for weighted data")
         first, last = _outer_edges(samples, range)
         inside = samples if range is None else samples[_between(samples, first, last)]
-        bins = estimated_bins(bins, inside, first, last)
+        # The samples are finite, so NumPy's first error can only be an overflow.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            bins = estimated_bins(bins, inside, first, last)
     if as_array(bins).ndim:
         edges = as_array(bins)
         if edges.ndim != 1:
@@ -107,7 +111,10 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     count = total_length((edges.dims[0], -1))
     if not isinstance(bins, str) and as_array(bins).ndim:
         places = searchsorted(edges, samples, "right") - 1
-        inside = (places >= 0) & (samples[:, None] <= edges[-1:]).any(1)  # there may be no edge at all
+        with quietly():
+            inside = (places >= 0) & (samples[:, None] <= edges[-1:]).any(1)  # there may be no edge at all
+        if weights is not None and raising():
+            _signal_running_weights(samples, flattened(as_array(weights)), edges)
     else:
         ends = _outer_edges(samples, range)
         inside = _between(samples, *ends)
@@ -125,10 +132,19 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     return counts, edges
 
 
+def _signal_running_weights(samples: Array, weights: Array, edges: Any) -> None:
+    """Take NumPy's steps for uneven bins, only for their errors: the differences of a running sum."""
+    order = argsort(samples)
+    running = concatenate([np.zeros(1, weights.dtype), weights[order].cumsum()])
+    reached = [searchsorted(samples[order], edges[:-1]), searchsorted(samples[order], edges[-1:], "right")]
+    np.diff(running[concatenate(reached)])
+
+
 def _between(samples: Any, first: Any, last: Any) -> Any:
     return (samples >= first) & (samples <= last)
 
 
+@quietly()
 def _even_bins(samples: Any, edges: Any, inside: Any) -> Any:
     """An estimate of each sample's bin, corrected by one where rounding put it across an edge."""
     count = edges.size - 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from ixir.frontend.dtypes import native
 from ixir.frontend.graph import Shape, Value
 from ixir.frontend.numpy.outputs import as_output
 from ixir.frontend.numpy.stepwise import applied_at
+from ixir.frontend.numpy.ufunc_errors import can_signal
 from ixir.frontend.numpy.ufuncs import guard_operands, primitive_name
-from ixir.frontend.primitives import broadcast, cast, reshape
+from ixir.frontend.primitives import apply, broadcast, cast, reshape
 from ixir.frontend.primitives.elementwise import UFUNCS
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, element
+from ixir.frontend.tracing.float_errors import checked_cast, deferred, quietly, raising, signal, signal_cast
 from ixir.frontend.tracing.keys import Key, parse
 from ixir.frontend.tracing.numbers import kind_of, to_integer
 from ixir.frontend.tracing.order import Order, iteration_order
@@ -64,7 +67,12 @@ def setitem(array: Array, key: Any, new: Any) -> None:
     parsed = parse(array, key)
     if isinstance(new, Array) and not parsed.points and (new.cell, new.layout) == (array.cell, parsed.layout):
         return  # the second half of `x[a:b] += y`
-    value = _assigned(new, array, strict=not parsed.points)
+    # NumPy converts a scalar or a list first. It casts an array as it writes, and only then looks for errors.
+    is_cast_late = isinstance(new, Array | np.ndarray) and (
+        new.ndim > 0 or (parsed.gives_scalar and array.dtype.kind in "fc")
+    )
+    with quietly() if is_cast_late else nullcontext():
+        value = _assigned(new, array, strict=not parsed.points)
     if parsed.gives_scalar and value.shape:
         # Whether NumPy takes a sequence of one element, and with which error not, depends on its release.
         sample = np.zeros([min(dim, 2) if isinstance(dim, int) else 1 for dim in value.shape], value.dtype)
@@ -73,7 +81,10 @@ def setitem(array: Array, key: Any, new: Any) -> None:
     if only_mask and (not isinstance(key, tuple) or len(key) == 1) and value.ndim > 1:
         raise TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
     value = fitted(value, parsed.shape)
-    Access(array.cell, parsed.layout, parsed.picks()).write(value)
+    with deferred("cast"):
+        if is_cast_late and raising():
+            signal_cast(fitted(as_array(new).value, parsed.shape), array.native_dtype)
+        Access(array.cell, parsed.layout, parsed.picks()).write(value)
 
 
 def _assigned(new: Any, array: Array, strict: bool) -> Value:
@@ -87,7 +98,7 @@ def _assigned(new: Any, array: Array, strict: bool) -> Value:
         slot = np.empty((), dtype)
         slot[()] = new
         return as_array(slot).value
-    return cast(as_array(new).value, dtype) if isinstance(new, np.ndarray) else as_array(new, dtype).value
+    return checked_cast(as_array(new).value, dtype) if isinstance(new, np.ndarray) else as_array(new, dtype).value
 
 
 def fitted(value: Value, shape: Shape) -> Value:
@@ -111,11 +122,22 @@ def at(ufunc: np.ufunc, array: Any, key: Any, new: Any = None, /) -> None:
     operand = as_array(new)
     parsed = parse(target, key)
     loop = ufunc.resolve_dtypes((target.native_dtype, operand.native_dtype, None), casting="unsafe")
-    if loop[0] != loop[1]:
+    # A scatter does not show the steps in which an error may happen.
+    is_watched = raising() and (can_signal(ufunc, loop[0]) or loop[2] != target.native_dtype)
+    if loop[0] != loop[1] or is_watched:
         return applied_at(ufunc, target, key, new)
     name = primitive_name(ufunc, native(loop[0]))
     picks = parsed.picks()
     extents.require_broadcast(operand.dims, parsed.shape, "array is not broadcastable to correct shape")
     value = broadcast(cast(operand.value, loop[1]), parsed.shape)
     guard_operands(name, value)
-    Access(target.cell, parsed.layout, picks).write(value, name)
+    access = Access(target.cell, parsed.layout, picks)
+    access.write(value, name)
+    if raising() and _compares_nans(ufunc, target, parsed, operand):
+        signal("at", {"invalid": apply("isnan", access.read())}, parsed.shape)
+
+
+def _compares_nans(ufunc: np.ufunc, target: Array, parsed: Key, operand: Array) -> bool:
+    """Tell whether NumPy takes its fast loop for `maximum.at` or `minimum.at`, which finds a NaN invalid."""
+    is_line = target.ndim == 1 and len(parsed.shape) <= 1 and (parsed.gives_scalar or bool(parsed.points))
+    return ufunc in (np.maximum, np.minimum) and is_line and operand.dtype == target.dtype and target.dtype.char in "fd"

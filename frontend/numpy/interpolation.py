@@ -14,6 +14,7 @@ from ixir.frontend.numpy.sorting import argsort, searchsorted
 from ixir.frontend.primitives import apply
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.float_errors import quietly
 from ixir.frontend.tracing.registry import implements
 
 
@@ -41,7 +42,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         knots, heights, left, right = knots[order] % abs(period), heights[order], None, None
         knots = concatenate([knots[-1] - abs(period), knots, knots[0] + abs(period)], None)
         heights = concatenate([heights[-1], heights, heights[0]], None)
-    result = _between_knots(points, knots, heights)
+    with quietly():
+        result = _between_knots(points, knots, heights)
     result = np.where(points < knots[0], heights[0] if left is None else left, result)
     return Array.result(np.where(points > knots[-1], heights[-1] if right is None else right, result).value)
 

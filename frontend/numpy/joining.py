@@ -25,10 +25,11 @@ from ixir.frontend.numpy.axes import (
 from ixir.frontend.numpy.outputs import as_output, deliver, require_cast
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis, reshaped
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
-from ixir.frontend.primitives import broadcast, cast, dim_value, reshape
+from ixir.frontend.primitives import broadcast, dim_value, reshape
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis, not_bool
+from ixir.frontend.tracing.float_errors import checked_cast
 from ixir.frontend.tracing.order import Order, iteration_order
 from ixir.frontend.tracing.registry import implements
 
@@ -93,7 +94,7 @@ def concatenate(
     result = blank(replaced(first.dims, axis, total), kind, _joined_order(pieces))
     for piece, start in zip(pieces, starts):
         room = part(result, axis, extents.offset(dim_value(start)), piece.dims[axis])
-        room.write(broadcast(cast(piece.value, native(kind)), room.dims))
+        room.write(broadcast(checked_cast(piece.value, native(kind)), room.dims))
     return deliver(result, out, "unsafe")
 
 

@@ -20,6 +20,7 @@ from ixir.frontend.primitives import apply, broadcast, cast, dim_value, reshape
 from ixir.frontend.tracing import extents, keys
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.float_errors import checked_cast, deferred, quietly, raising, signal_cast
 from ixir.frontend.tracing.numbers import kind_of
 from ixir.frontend.tracing.registry import implements
 
@@ -78,12 +79,18 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         np.copyto(np.empty(0, target.dtype), kind(), casting)
     else:
         require_cast(as_array(src).dtype, target.dtype, casting)
-    value = fitted(as_array(src if kind else as_array(src), target.dtype).value, target.dims)
+    source, chosen = as_array(src, target.dtype if kind else None), None
+    # NumPy converts a scalar first. It casts an array as it writes, and only where it does.
+    value = fitted((cast if source.ndim else checked_cast)(source.value, target.native_dtype), target.dims)
     if where is not True:
         mask = as_mask(where)
         extents.require_broadcast(mask.dims, target.dims, "could not broadcast the where mask to the destination")
-        value = primitives.where(broadcast(mask.value, target.dims), value, target.value)
-    target.write(value)
+        chosen = broadcast(mask.value, target.dims)
+        value = primitives.where(chosen, value, target.value)
+    with deferred("cast"):
+        if source.ndim and raising():
+            signal_cast(fitted(source.value, target.dims), target.native_dtype, chosen)
+        target.write(value)
 
 
 def _masked_write(a: Any, mask: Any, values: Any) -> tuple[Array, Value, Array]:
@@ -110,7 +117,8 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
     target, chosen, new = _masked_write(arr, mask, vals)
     require(~Array.of(chosen) | (new.size > 0), ValueError, "Cannot insert from an empty array!")
     if capacity(new.dims):
-        ranks = (Array.of(chosen).cumsum() - 1) % new.size
+        with quietly():
+            ranks = (Array.of(chosen).cumsum() - 1) % new.size
         target.write(primitives.where(chosen, reshape(gather(new, 0, ranks.value), target.dims), target.value))
 
 

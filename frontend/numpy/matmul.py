@@ -15,12 +15,14 @@ from ixir.frontend.numpy.axes import require_shape
 from ixir.frontend.numpy.dispatch import original
 from ixir.frontend.numpy.indexing import fitted
 from ixir.frontend.numpy.outputs import as_output
+from ixir.frontend.numpy.reduction_errors import signal_matrix_product
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis
 from ixir.frontend.numpy.ufuncs import resolved, result_order
 from ixir.frontend.primitives import Dot, broadcast, cast, reshape
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_sequence
+from ixir.frontend.tracing.float_errors import checked_cast, deferred
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.standin import StandIn
 
@@ -32,9 +34,11 @@ def matrix_product(a: Value, b: Value, dtype: DType) -> Value:
     batch = extents.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     inner = b.shape[-2] if isinstance(b.shape[-2], int) else a.shape[-1]
     working = {FLOAT16: FLOAT32, BOOL: INT64}.get(dtype, dtype)
-    a = broadcast(cast(cast(a, dtype), working), (*batch, a.shape[-2], inner))
-    b = broadcast(cast(cast(b, dtype), working), (*batch, inner, b.shape[-1]))
-    return cast(emit(Dot(), a, b), dtype)
+    a = broadcast(cast(checked_cast(a, dtype), working), (*batch, a.shape[-2], inner))
+    b = broadcast(cast(checked_cast(b, dtype), working), (*batch, inner, b.shape[-1]))
+    product = emit(Dot(), a, b)
+    signal_matrix_product(a, b, product)
+    return checked_cast(product, dtype)
 
 
 # The core axes of the two operands: 1 for a vector, 2 for a matrix, and 0 for whichever `matmul` is given.
@@ -42,6 +46,11 @@ _RANKS = {"matmul": (0, 0), "vecdot": (1, 1), "matvec": (2, 1), "vecmat": (1, 2)
 
 
 def _call(ufunc: np.ufunc, x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Array:
+    with deferred(ufunc.__name__):
+        return _multiply(ufunc, x1, x2, out, options)
+
+
+def _multiply(ufunc: np.ufunc, x1: Any, x2: Any, out: Any, options: dict[str, Any]) -> Array:
     operands, out = [as_array(x1), as_array(x2)], out[0] if isinstance(out, tuple) and len(out) == 1 else out
     target = None if out is None else as_output(out)
     options = {name: _plain(item) for name, item in options.items()}
@@ -66,7 +75,7 @@ def _call(ufunc: np.ufunc, x1: Any, x2: Any, /, out: Any = None, **options: Any)
         require_shape(room.dims[room.ndim - len(core) :], core, message)
         if target is x1 and ranks[1] == 1:  # `a @= vector`, which must not stretch
             require_shape(room.dims, product.shape, message)
-        room.write(fitted(cast(product, room.native_dtype), room.dims))
+        room.write(fitted(checked_cast(product, room.native_dtype), room.dims))
         return target
     outer = result_order([_without_core(x, rank) for x, rank in zip((a, b), ranks)], len(batch))
     result = Array.result(product, (*outer, *range(len(batch), product.ndim)))

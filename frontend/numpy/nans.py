@@ -13,6 +13,7 @@ from ixir.frontend.numpy.outputs import deliver
 from ixir.frontend.numpy.reductions import extreme
 from ixir.frontend.numpy.statistics import mean, root, var
 from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.float_errors import quietly, raising
 from ixir.frontend.tracing.registry import implements
 
 
@@ -64,7 +65,22 @@ def _on_numbers(
         return function(array, axis, dtype, out, *args, where=where, **kwargs)
     if any(np.dtype(kind).kind not in "fc" for kind in (dtype, None if out is None else out.dtype)):
         raise TypeError("If a is inexact, then dtype and out must be inexact")
-    return function(array, axis, dtype, out, *args, where=(array == array) & where, **kwargs)
+    if raising():
+        _signal_moments(array, axis, dtype, where, kwargs.get("mean"), is_spread=function is var)
+    with quietly():
+        return function(array, axis, dtype, out, *args, where=(array == array) & where, **kwargs)
+
+
+def _signal_moments(array: Any, axis: Any, dtype: Any, where: Any, centre: Any, *, is_spread: bool) -> None:
+    """Take NumPy's steps, only for their errors. It lets a division by a count of zero pass."""
+    is_number = array == array
+    if centre is None:
+        summed = np.sum(np.where(is_number, array, 0), axis, dtype, keepdims=True, where=where)
+        with quietly():
+            centre = (summed / np.sum(is_number, axis, keepdims=True, where=where)).astype(summed.dtype)
+    if is_spread:
+        gaps = np.subtract(array, centre, out=np.zeros_like(array), where=is_number & where, casting="unsafe")
+        np.sum((gaps * gaps.conj()).real, axis, dtype)
 
 
 implements(np.nanmean)(partial(_on_numbers, mean))

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.dtypes import FLOAT16, FLOAT32, FLOAT64
+from ixir.frontend.numpy.products import as_in_dot
 from ixir.frontend.numpy.reductions import total
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis
 from ixir.frontend.numpy.singular_values import singular_values
 from ixir.frontend.numpy.statistics import averaged_axes, squared_magnitude
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes
+from ixir.frontend.tracing.float_errors import raising
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.standin import StandIn
 
@@ -36,9 +38,12 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     if len(axes) not in (1, 2) and (axis is not None or order is not None):
         raise ValueError("Improper number of dimensions to norm.")
     if order is None or (len(axes), order) in ((1, 2), (2, "fro"), (2, "f")):
-        if axis is None and array.native_dtype == FLOAT16:  # NumPy takes a dot product, which rounds once
-            return np.sqrt(total(squared_magnitude(as_array(array, FLOAT32)), keepdims=keepdims).astype(FLOAT16))
-        return _vector_norm(array, 2, axes, keepdims)
+        if axis is not None:
+            return _vector_norm(array, 2, axes, keepdims)
+        wide = as_array(array, FLOAT32) if array.native_dtype == FLOAT16 else array
+        with as_in_dot():  # NumPy takes a dot product, which rounds once
+            squares = total(squared_magnitude(wide), keepdims=keepdims)
+            return np.sqrt(squares if wide is array else squares.astype(FLOAT16))
     if len(axes) == 1:
         return _vector_norm(array, order, axes, keepdims)
     if order in (2, -2, "nuc"):
@@ -55,6 +60,8 @@ def _vector_norm(array: Array, order: Any, axes: tuple[int, ...], keepdims: bool
     if isinstance(order, str):
         raise ValueError(f"Invalid norm order {order!r} for vectors")
     if order is None or order == 2:
+        if raising() and array.dtype.kind == "c":
+            np.multiply(array.conj(), array)  # NumPy computes the imaginary part too
         return np.sqrt(total(squared_magnitude(array), axes, keepdims=keepdims))
     sizes = abs(array)
     if abs(order) == np.inf:

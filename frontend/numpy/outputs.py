@@ -8,9 +8,9 @@ import numpy as np
 
 from ixir.frontend.dtypes import DType
 from ixir.frontend.errors import refusal
-from ixir.frontend.primitives import cast
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.extents import require_equal
+from ixir.frontend.tracing.float_errors import checked_cast, deferred
 
 
 def deliver(result: Array, out: Any, casting: Any = "same_kind") -> Array:
@@ -23,7 +23,8 @@ def deliver(result: Array, out: Any, casting: Any = "same_kind") -> Array:
         raise ValueError(f"the output has {target.ndim} dimensions, and the result has {result.ndim}")
     for have, want in zip(target.dims, result.dims):
         require_equal(have, want, ValueError, "the output has a length of {}, and the result one of {}")
-    target.write(cast(result.value, target.native_dtype))
+    with deferred("cast"):
+        target.write(checked_cast(result.value, target.native_dtype))
     return target
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.dtypes import INT64
-from ixir.frontend.graph import Dim, Value
+from ixir.frontend.graph import Dim, Value, capacity, is_static
 from ixir.frontend.numpy.axes import as_ndarray, blank, gather, line, part, require, total_length
 from ixir.frontend.numpy.callbacks import for_each_line
 from ixir.frontend.numpy.creation import c_or_f_order
@@ -22,6 +22,11 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, as_offset
 from ixir.frontend.tracing.extents import Offset
+from ixir.frontend.tracing.float_errors import (
+    quietly,
+    raising,
+    refuse_if_raising,
+)
 from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.registry import implements
 
@@ -65,10 +70,16 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
             is_possible = (source.shape[axis] > 0) | (length(before) + length(after) == 0)
             require(is_possible, ValueError, f"can't extend empty axis {axis} using the mode {mode!r}")
         for side, (start, width) in enumerate([(0, before), (total_length((before, source.dims[axis])), after)]):
-            if width != 0 and mode != "empty":
+            # NumPy computes a border of no width too, which shows only in its errors.
+            is_watched = raising() and mode in ("linear_ramp", "mean", "median") and _has_elements(source)
+            if (width != 0 or is_watched) and mode != "empty":
                 new = border(mode, inner, axis, side, width, settings[axis][side])
                 part(outer, axis, _offset(start), width)[...] = new
     return result
+
+
+def _has_elements(array: Array) -> bool:
+    return is_static(array.dims) and capacity(array.dims) > 0
 
 
 def _offset(dim: Dim) -> Offset:
@@ -134,11 +145,17 @@ def _odd_border(mode: str, inner: Array, axis: int, side: int, width: Dim, setti
     period, positions = 2 * size - 2 * (mode == "reflect"), line(width, axis, inner.ndim) + size
     first, last = (_border("edge", inner, axis, end, 1, None) for end in (0, 1))
     even = _border(mode, inner, axis, 1, width, None)
-    odd = np.where(positions % period < size, even, 2 * last - even)
-    turns = positions // period
-    return np.where(turns == 0, odd, odd + turns.astype(inner.dtype) * (2 * last - 2 * first))
+    if raising() and inner.dtype.kind in "fc":
+        if (length(width) + (mode == "reflect") <= size) is not True:
+            refuse_if_raising('np.pad with reflect_type="odd" and a border that may be wider than the array')
+        np.subtract(2 * last, even, where=size > 1)  # NumPy's one step
+    with quietly():
+        odd = np.where(positions % period < size, even, 2 * last - even)
+        turns = positions // period
+        return np.where(turns == 0, odd, odd + turns.astype(inner.dtype) * (2 * last - 2 * first))
 
 
+@quietly()
 def _folded(positions: Any, dim: Dim, mode: str) -> Value:
     """Where positions beyond an axis fall on it."""
     size = length(dim)

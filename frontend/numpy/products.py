@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import reduce
 from typing import Any
 
@@ -22,6 +23,7 @@ from ixir.frontend.primitives import apply, cast, iota, reshape, transpose
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_sequence, is_integer
+from ixir.frontend.tracing.float_errors import deferred, quietly, raising
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.reshaping import is_unbroken
 
@@ -41,29 +43,41 @@ def contracted(a: Value, b: Value, a_axes: Sequence[int], b_axes: Sequence[int],
     return reshape(matrix_product(left, right, dtype), (*leading, *rows, *columns))
 
 
+def as_in_dot() -> AbstractContextManager[None]:
+    """Give the context of a call of `dot` or `inner`, which look for floating-point errors from NumPy 2.3 on."""
+    return deferred("dot") if since(2, 3) else quietly()
+
+
 def _product(a: Array, b: Array, a_axes: Sequence[int], b_axes: Sequence[int]) -> Value:
-    return contracted(a.value, b.value, a_axes, b_axes, native(np.result_type(a.dtype, b.dtype)))
+    with as_in_dot():
+        return contracted(a.value, b.value, a_axes, b_axes, native(np.result_type(a.dtype, b.dtype)))
 
 
 @implements(np.dot, method="dot")
 def dot(a: Any, b: Any, out: Any = None) -> Array:
     x, y = as_array(a), as_array(b)
-    if x.ndim and y.ndim:
-        result = Array.result(_product(x, y, [x.ndim - 1], [max(y.ndim - 2, 0)]))
-    elif np.result_type(x.dtype, y.dtype).char not in "fdFD" or x.ndim + y.ndim > 2:
+    if not (x.ndim and y.ndim) and (np.result_type(x.dtype, y.dtype).char not in "fdFD" or x.ndim + y.ndim > 2):
         return as_array(np.multiply(x, y, out))
-    else:
-        # BLAS adds the multiple to zeros in C order, and skips a factor of zero.
+    with as_in_dot():
+        result = Array.result(
+            _product(x, y, [x.ndim - 1], [max(y.ndim - 2, 0)]) if x.ndim and y.ndim else _scaled(x, y)
+        )
+        if out is not None:
+            fits = Array.result(is_unbroken(as_output(out))) & (out.dtype == result.dtype)
+            require(fits, ValueError, "output array is not acceptable (must have the right datatype and be a C-Array)")
+        delivered = deliver(result, out)
+    return delivered if result.ndim else result
+
+
+def _scaled(x: Array, y: Array) -> Value:
+    """Multiply as BLAS does, which adds the multiple to zeros in C order, and skips a factor of zero."""
+    with quietly():
         product, factor = x * y, y if x.ndim else x
         is_long = as_array(product.size > 1)
-        result = Array.result(
-            as_array(np.where(is_long, np.where((factor == 0) & np.isnan(product), 0, product + 0), product)).value
-        )
-    if out is not None:
-        fits = Array.result(is_unbroken(as_output(out))) & (out.dtype == result.dtype)
-        require(fits, ValueError, "output array is not acceptable (must have the right datatype and be a C-Array)")
-    delivered = deliver(result, out)
-    return delivered if result.ndim else result
+        result = np.where(is_long, np.where((factor == 0) & np.isnan(product), 0, product + 0), product)
+    if raising():
+        np.multiply(x, y, where=~is_long | (factor != 0))
+    return as_array(result).value
 
 
 @implements(np.inner)
@@ -74,7 +88,8 @@ def inner(a: Any, b: Any, /) -> Array:
 
 @implements(np.vdot)
 def vdot(a: Any, b: Any, /) -> Array:
-    return dot(flattened(as_array(a)).conj(), flattened(as_array(b)))
+    with quietly():
+        return dot(flattened(as_array(a)).conj(), flattened(as_array(b)))
 
 
 @implements(np.outer)

@@ -22,6 +22,7 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes
+from ixir.frontend.tracing.float_errors import quietly, raising
 from ixir.frontend.tracing.numbers import kind_of
 from ixir.frontend.tracing.registry import implements
 
@@ -58,7 +59,7 @@ class _Ranking:
         order = argsort(self._as_rows(self._array))
         rows = take_along_axis(self._as_rows(stretched(weights, self._array.dims)), order, -1)
         running = (np.where(self._rows == self._rows, rows, 0) if self._skips_nan else rows).cumsum(-1, FLOAT64)
-        shares = running / running[..., -1:]
+        shares = np.divide(running, running[..., -1:], where=(self.count > 0)[..., None] if raising() else True)
         is_sound = (shares[..., -1] == 1) | (self.count == 0)
         require(is_sound | (not since(2, 4)), ValueError, "Weights included NaN, inf or were all zero.")
         shares = shares.astype(fractions.dtype) if fractions.dtype.kind == "f" else shares
@@ -96,7 +97,13 @@ def _median(
 ) -> Array:
     ranking = _Ranking(a, axis, skips_nan)
     low, high = ranking.at((ranking.count - 1) // 2), ranking.at(ranking.count // 2)
-    middle = np.where(ranking.count % 2 == 1, low, np.mean(as_array([low, high]), 0))
+    with quietly():
+        middle = np.where(ranking.count % 2 == 1, low, np.mean(as_array([low, high]), 0))
+    if raising():
+        # NumPy takes the mean of one or two elements. Without any, only `nanmedian` lets the division pass.
+        count = np.broadcast_to(ranking.count, low.shape)
+        used = as_array([(count > 0) | skips_nan, (count > 0) & (count % 2 == 0)])
+        np.mean(np.where(count > 0, as_array([low, high]), 0), 0, where=used)
     return ranking.finished(middle, out, keepdims)
 
 
@@ -134,10 +141,14 @@ def _quantile(
     if share is None:
         return ranking.finished(ranking.at(rank), out, keepdims)
     low, high = ranking.at(rank), ranking.at(rank + 1)
+    if raising():
+        low, high = (np.where(ranking.count > 0, end, dtype.type(0))[()] for end in (low, high))
     rest, gap = 1 - share, high - low
     if weak:
         share, rest = (x.astype(np.result_type(dtype, 1.0)) for x in (share, rest))
-    result = ranking.finished(np.where(share < 0.5, low + gap * share, high - gap * rest), None, keepdims)
+    is_low, from_low, back = share < 0.5, low + gap * share, gap * rest
+    from_high = np.subtract(high, back, where=~is_low if raising() else True)
+    result = ranking.finished(np.where(is_low, from_low, from_high), None, keepdims)
     if out is not None and not (skips_nan or keepdims):  # a ufunc writes it, and so broadcasts
         result = broadcast_view(result, as_output(out).dims)
     return deliver(result, out, "unsafe")

@@ -15,6 +15,7 @@ from ixir.frontend.numpy import stepwise
 from ixir.frontend.numpy.axes import along, gather, replaced, require, require_elements, stretched
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.outputs import as_output, deliver, deliver_as_is
+from ixir.frontend.numpy.reduction_errors import signal_accumulation, signal_reduction
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufuncs import as_mask, primitive_name
 from ixir.frontend.primitives import Reduce, Scan, apply, broadcast, cast, constant, iota, reshape, transpose
@@ -24,6 +25,7 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import known
 from ixir.frontend.tracing.convert import as_array, as_axes, is_integer, not_bool
+from ixir.frontend.tracing.float_errors import checked_cast, deferred, raising
 from ixir.frontend.tracing.order import iteration_order
 from ixir.frontend.tracing.registry import implements
 
@@ -87,8 +89,9 @@ def reduce(
         message = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
         require_elements((array.dims[axis] for axis in axes), message)
     combine = _in_any_order if ufunc.__name__ in REORDERABLE else _in_order
-    value = combine(ufunc, cast(array.value, loop), axes, start, mask)
-    return deliver(_reduction_result(value, array, axes, keepdims), out, "unsafe")
+    with deferred("reduce"):
+        value = combine(ufunc, checked_cast(array.value, loop), axes, start, mask)
+        return deliver(_reduction_result(value, array, axes, keepdims), out, "unsafe")
 
 
 def _in_any_order(ufunc: np.ufunc, x: Value, axes: tuple[int, ...], start: Value | None, mask: Array | None) -> Value:
@@ -96,11 +99,15 @@ def _in_any_order(ufunc: np.ufunc, x: Value, axes: tuple[int, ...], start: Value
     # NumPy adds and multiplies float16 in float32.
     value = cast(x, FLOAT32 if x.dtype == FLOAT16 else x.dtype)
     neutral = constant(identity(name, value.dtype))
-    value = emit(Reduce(name, axes), value if mask is None else select(mask.value, value, neutral))
+    chosen = None if mask is None else mask.value
+    terms = value if chosen is None else select(chosen, value, neutral)
+    value = emit(Reduce(name, axes), terms)
     # The sum of a lone -0.0 is 0.0.
     if start is not None and not (axes and known(cast(start, value.dtype)) == known(neutral)):
         value = apply(name, cast(start, value.dtype), value)
-    return cast(value, x.dtype)
+    if raising():
+        signal_reduction(ufunc, terms, axes, start and cast(start, value.dtype), chosen, value)
+    return checked_cast(value, x.dtype)
 
 
 def _in_order(ufunc: np.ufunc, x: Value, axes: tuple[int, ...], start: Value | None, mask: Array | None) -> Value:
@@ -119,12 +126,14 @@ def _in_order(ufunc: np.ufunc, x: Value, axes: tuple[int, ...], start: Value | N
 def accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Array:
     array = as_array(array)
     axis, loop = _single_axis(array, axis), _loop_dtype(ufunc, array, dtype, out)
-    value = cast(array.value, loop)
-    if ufunc.__name__ in REORDERABLE:
-        value = emit(Scan(primitive_name(ufunc, loop), axis), value)
-    else:
-        value = stepwise.accumulated(ufunc, value, axis)
-    return deliver(Array.of(value, iteration_order(array.ndim, [(array.dims, array.steps)])), out, "unsafe")
+    with deferred("accumulate"):
+        elements = checked_cast(array.value, loop)
+        if ufunc.__name__ in REORDERABLE:
+            value = emit(Scan(primitive_name(ufunc, loop), axis), elements)
+            signal_accumulation(ufunc, elements, axis, value)
+        else:
+            value = stepwise.accumulated(ufunc, elements, axis)
+        return deliver(Array.of(value, iteration_order(array.ndim, [(array.dims, array.steps)])), out, "unsafe")
 
 
 @implements(np.ufunc.reduceat)
@@ -138,9 +147,10 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
     wide = FLOAT32 if loop == FLOAT16 else loop
     if ufunc is np.add and loop.kind in "fc":
         wide = np.result_type(loop, FLOAT64)  # as precise as NumPy's pairwise sum, where there is a wider dtype
-    elements = Array.of(cast(cast(array.value, loop), wide))
-    value = stepwise.segments_reduced(ufunc, elements, axis, starts, gather(elements, axis, starts.value))
-    return deliver(Array.of(cast(value, loop), array.order), out, "unsafe")
+    with deferred("reduceat"):
+        elements = Array.of(cast(checked_cast(array.value, loop), wide))
+        value = stepwise.segments_reduced(ufunc, elements, axis, starts, gather(elements, axis, starts.value))
+        return deliver(Array.of(checked_cast(value, loop), array.order), out, "unsafe")
 
 
 def _single_axis(array: Array, axis: Any) -> int:

@@ -21,6 +21,7 @@ from ixir.frontend.primitives.movement import filled
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.float_errors import quietly
 from ixir.frontend.tracing.numbers import number
 
 _TINY = float(np.finfo(FLOAT64).smallest_normal)
@@ -35,12 +36,16 @@ def singular_values(matrices: Array) -> Any:
     count, dtype = extents.extent(apply("minimum", dim_value(rows), dim_value(columns))), matrices.native_dtype
     if not capacity((*stack, count)):
         return blank((*stack, count), component(dtype))
-    wide: Any = as_array(matrices, np.result_type(dtype, FLOAT64))
+    return _in_double(as_array(matrices, np.result_type(dtype, FLOAT64)), count).astype(component(dtype))
+
+
+@quietly()
+def _in_double(wide: Any, count: Dim) -> Any:
     largest = np.maximum(abs(wide.real), abs(wide.imag)).max((-2, -1), initial=0)[..., None]
     scale = np.where(largest > 2.0**900, 2.0**-100, np.where(largest < 2.0**-900, 2.0**200, 1))
     is_finite = np.isfinite(largest)
     entries = _bidiagonal(np.where(is_finite[..., None], wide * scale[..., None], 0), count)
-    return np.where(is_finite, _bisected(entries, count) / scale, np.nan).astype(component(dtype))
+    return np.where(is_finite, _bisected(entries, count) / scale, np.nan)
 
 
 def _bidiagonal(matrices: Any, count: Dim) -> Array:

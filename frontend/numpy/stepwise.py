@@ -14,6 +14,7 @@ from ixir.frontend.primitives import apply, broadcast, dim_value, iota, reshape,
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.float_errors import deferred
 
 
 def reduced(ufunc: np.ufunc, rows: Array, initial: Value | None, mask: Array | None) -> Value:
@@ -69,4 +70,5 @@ def applied_at(ufunc: np.ufunc, target: Array, key: Any, *others: Any) -> None:
         slot = selected(state, 0, selected(places, 0, i).value)
         call_ufunc(ufunc, slot, *(selected(line, 0, i) for line in lines), out=slot, casting="unsafe")
 
-    target.write(reshape(looped(0, dim_value(places.dims[0]), step, flattened(target).value)[0], target.dims))
+    with deferred("at"):
+        target.write(reshape(looped(0, dim_value(places.dims[0]), step, flattened(target).value)[0], target.dims))

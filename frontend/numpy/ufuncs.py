@@ -10,16 +10,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ixir.frontend.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, limits, native
-from ixir.frontend.graph import Shape, Value
+from ixir.frontend.graph import Shape, Value, capacity
 from ixir.frontend.numpy.dispatch import original
 from ixir.frontend.numpy.outputs import as_output, require_cast
 from ixir.frontend.numpy.releases import since
+from ixir.frontend.numpy.ufunc_errors import ufunc_flags
 from ixir.frontend.primitives import apply, broadcast, cast, constant, literal, where
 from ixir.frontend.primitives.elementwise import UFUNCS
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.convert import as_array, element
+from ixir.frontend.tracing.float_errors import checked_cast, deferred, raising, signal, signal_cast
 from ixir.frontend.tracing.numbers import Number, kind_of
 from ixir.frontend.tracing.order import Order, is_contiguous, iteration_order
 from ixir.frontend.tracing.registry import FUNCTIONS, implements
@@ -99,7 +101,7 @@ def as_operand(item: Any) -> Any:
 
 
 def operand_value(operand: Any, dtype: DType, shape: Shape) -> Value:
-    value = cast(operand.value, dtype) if isinstance(operand, Array) else element(operand, dtype)
+    value = checked_cast(operand.value, dtype) if isinstance(operand, Array) else element(operand, dtype)
     return broadcast(value, shape) if value.shape else value
 
 
@@ -149,22 +151,51 @@ def call_ufunc(
             message = f"non-broadcastable output operand with shape {extents.describe(target.dims)}"
             extents.require_broadcast(shape, target.dims, message)
             shape = target.dims
-    values: Any = _widened_comparison(ufunc, operands, shape) if signature is None else None
-    if values is None:
-        inputs = [operand_value(operand, native(kind), shape) for operand, kind in zip(operands, loop)]
-        if mask is not None and ufunc is np.power:
-            inputs[1] = _select(mask, shape, inputs[1], constant(0, inputs[1].dtype))
-        values = _FORMULAS[ufunc](*inputs)
+    if raising():
+        _cast_small_operands(operands, loop, mask)
 
     results = []
-    for value, target, kind in zip([values] if isinstance(values, Value) else values, outs, loop[ufunc.nin :]):
-        value = cast(cast(value, kind), target.native_dtype) if target is not None else cast(value, kind)
-        if mask is not None:
-            value = _select(mask, shape, value, constant(0, kind) if target is None else target.value)
-        if target is not None:
-            target.write(value)
-        results.append(elementwise_result(value, shape, arrays, order) if target is None else target)
+    with deferred(ufunc.__name__):
+        compared = _widened_comparison(ufunc, operands, shape) if signature is None else None
+        for value, target in zip([compared] if compared else _computed(ufunc, operands, loop, shape, mask), outs):
+            if target is not None:
+                if raising():
+                    signal_cast(broadcast(value, shape), target.native_dtype, _mask_value(mask, shape))
+                value = cast(value, target.native_dtype)
+            if mask is not None:
+                value = _select(mask, shape, value, constant(0, value.dtype) if target is None else target.value)
+            if target is not None:
+                target.write(value)
+            results.append(elementwise_result(value, shape, arrays, order) if target is None else target)
     return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _cast_small_operands(operands: list[Any], loop: tuple[DType, ...], mask: Array | None) -> None:
+    """Raise for the casts that NumPy makes before its loop, and so before any write."""
+    for operand, kind in zip(operands, loop):
+        if isinstance(operand, Array):
+            if mask is None and operand.ndim <= 1 and capacity(operand.dims) <= np.getbufsize():
+                signal_cast(operand.value, native(kind))
+        elif kind.kind in "fc":
+            element(operand, native(kind))
+
+
+def _computed(
+    ufunc: np.ufunc, operands: list[Any], loop: tuple[DType, ...], shape: Shape, mask: Array | None
+) -> list[Value]:
+    """Run the ufunc's inner loop, and signal its errors."""
+    inputs = [operand_value(operand, native(kind), shape) for operand, kind in zip(operands, loop)]
+    if mask is not None and ufunc is np.power:
+        inputs[1] = _select(mask, shape, inputs[1], constant(0, inputs[1].dtype))
+    values = _FORMULAS[ufunc](*inputs)
+    results = [*map(cast, [values] if isinstance(values, Value) else values, loop[ufunc.nin :])]
+    if raising():
+        signal(ufunc.__name__, ufunc_flags(ufunc, results[0], *inputs), shape, _mask_value(mask, shape))
+    return results
+
+
+def _mask_value(mask: Array | None, shape: Shape) -> Value | None:
+    return None if mask is None else broadcast(mask.value, shape)
 
 
 def _outputs(ufunc: np.ufunc, positional: tuple[Any, ...], out: Any) -> list[Array | None]:

@@ -205,38 +205,38 @@ def bitcast(x: Value, dtype: DType) -> Value:
 def derivative(function: str, slot: int, cotangent: Value, result: Value, *operands: Value) -> Value | None:
     """What a result's cotangent gives to one operand, in the result's shape. None stands for zeros."""
     rule = DERIVATIVES[function][slot]
-    found = rule and rule(*map(_Formula, (cotangent, result, *operands)))
+    found = rule and rule(*map(Symbolic, (cotangent, result, *operands)))
     return found.value if found else None
 
 
-class _Formula(np.lib.mixins.NDArrayOperatorsMixin):
-    """A value that NumPy's operators, ufuncs and `where` apply to."""
+class Symbolic(np.lib.mixins.NDArrayOperatorsMixin):
+    """A value that NumPy's operators, ufuncs and `where` apply to. `&`, `|` and `~` are for bools."""
 
     def __init__(self, value: Value) -> None:
         self.value, self.dtype = value, value.dtype
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *items: Any, **options: Any) -> _Formula:
-        operands = [item.value if isinstance(item, _Formula) else item for item in items]
-        name = ufunc.__name__.replace("bitwise", "logical")
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *items: Any, **options: Any) -> Symbolic:
+        operands = [item.value if isinstance(item, Symbolic) else item for item in items]
+        name = "logical_not" if ufunc is np.invert else ufunc.__name__.replace("bitwise", "logical")
         if name == "multiply":
             # The first cotangent is 1, and often stays so.
             for one, other in (operands, operands[::-1]):
                 if isinstance(one, Value) and isinstance(other, Value) and literal(unsplat(one)) == 1:
-                    return _Formula(broadcast(other, one.shape or other.shape))
-        return _Formula(apply(name, *operands))
+                    return Symbolic(broadcast(other, one.shape or other.shape))
+        return Symbolic(apply(name, *operands))
 
-    def __array_function__(self, function: Any, types: Any, items: Any, options: Any) -> _Formula:
+    def __array_function__(self, function: Any, types: Any, items: Any, options: Any) -> Symbolic:
         assert function is np.where
-        condition, x, y = (item.value if isinstance(item, _Formula) else item for item in items)
-        return _Formula(where(condition, x, y))
+        condition, x, y = (item.value if isinstance(item, Symbolic) else item for item in items)
+        return Symbolic(where(condition, x, y))
 
-    def astype(self, dtype: DType) -> _Formula:
-        return _Formula(cast(self.value, dtype))
-
-    @property
-    def real(self) -> _Formula:
-        return _Formula(apply("real", self.value))
+    def astype(self, dtype: DType) -> Symbolic:
+        return Symbolic(cast(self.value, dtype))
 
     @property
-    def imag(self) -> _Formula:
-        return _Formula(apply("imag", self.value))
+    def real(self) -> Symbolic:
+        return Symbolic(apply("real", self.value))
+
+    @property
+    def imag(self) -> Symbolic:
+        return Symbolic(apply("imag", self.value))

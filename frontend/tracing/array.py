@@ -29,6 +29,7 @@ from ixir.frontend.tracing.standin import (
     StandIn,
     define_operators,
     dispatch,
+    operate,
 )
 from ixir.frontend.tracing.text import shown
 
@@ -260,13 +261,14 @@ def _binary(name: str, a: Any, b: Any, **out: Array) -> Any:
             return NotImplemented  # an integer scalar repeats a sequence
     if name == "pow":
         return dispatch(operator.pow, a, b, **out)
-    return dispatch((BINARY_OPERATORS | COMPARISONS)[name], a, b, **out)
+    ufunc = (BINARY_OPERATORS | COMPARISONS)[name]
+    return dispatch(ufunc, a, b, **out) if out else operate(ufunc, a, b)
 
 
 def _in_place(name: str, a: Array, b: Any) -> Any:
     return NotImplemented if a.is_scalar else _binary(name, a, b, out=a)
 
 
-define_operators(Array, _binary, lambda name, a: dispatch(UNARY_OPERATORS[name], a))
+define_operators(Array, _binary, lambda name, a: operate(UNARY_OPERATORS[name], a))
 for _name in BINARY_OPERATORS:
     setattr(Array, f"__i{_name}__", lambda self, other, *, name=_name: _in_place(name, self, other))

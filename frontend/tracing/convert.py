@@ -29,6 +29,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import concrete, current
 from ixir.frontend.tracing.extents import Offset
+from ixir.frontend.tracing.float_errors import checked_cast
 from ixir.frontend.tracing.numbers import Number, kind_of, to_integer
 from ixir.frontend.tracing.order import order_like
 from ixir.frontend.tracing.standin import StandIn
@@ -83,7 +84,7 @@ def as_array(item: Any, dtype: Any = None) -> Array:
     if isinstance(item, Array):
         if dtype is None or item.dtype == dtype:
             return item
-        array = Array.of(cast(item.value, native(dtype)), item.order)
+        array = Array.of(checked_cast(item.value, native(dtype)), item.order)
     elif isinstance(item, Number):
         array = Array.of(item.value if dtype is None else element(item, native(dtype)))
     elif is_traced(item):
@@ -129,7 +130,7 @@ def _whole_pack(items: Any) -> Value | None:
 def _stacked(items: Sequence[Any], dtype: DType | None) -> Value:
     if (pack := _whole_pack(items)) is not None:
         dtype = pack.dtype if dtype is None else dtype
-        return to_integer(pack, dtype) if dtype.kind in "iu" else cast(pack, dtype)
+        return to_integer(pack, dtype) if dtype.kind in "iu" else checked_cast(pack, dtype)
     dtype = _common_dtype(items) if dtype is None else dtype
     rows = [as_array(item, dtype).value for item in items]
     shape = rows[0].shape
@@ -154,7 +155,7 @@ def element(item: Any, dtype: DType) -> Value:
     if dtype.kind in "iu":
         return to_integer(item.value, dtype)
     # NumPy takes an int to a narrow float by way of a Python float.
-    return cast(cast(item.value, np.dtype(float)) if item.kind is int else item.value, dtype)
+    return checked_cast(cast(item.value, np.dtype(float)) if item.kind is int else item.value, dtype)
 
 
 def is_integer(item: Any) -> bool:

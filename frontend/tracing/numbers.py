@@ -21,7 +21,7 @@ from ixir.frontend.tracing.standin import (
     UNARY_OPERATORS,
     StandIn,
     define_operators,
-    dispatch,
+    operate,
 )
 from ixir.frontend.tracing.text import shown
 
@@ -163,7 +163,7 @@ def _binary(name: str, a: Any, b: Any) -> Any:
     if len(kinds) < 2:
         is_numpy = any(isinstance(item, np.generic | np.ndarray) for item in (a, b))
         if is_numpy or not all(isinstance(item, Number | numbers.Number) for item in (a, b)):
-            return dispatch(ufunc, a, b) if is_numpy else NotImplemented
+            return operate(ufunc, a, b) if is_numpy else NotImplemented
         return _in_python(name, a, b)  # with a `Fraction` or the like
     if not isinstance(b, Number) and getattr(type(b), f"__r{name}__", None) is not getattr(
         kinds[1], f"__r{name}__", None

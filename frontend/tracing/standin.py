@@ -26,6 +26,16 @@ COMPARISONS: dict[str, np.ufunc] = {
 UNARY_OPERATORS: dict[str, np.ufunc] = {
     "neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert,
 }  # fmt: skip
+# On NumPy's scalars these operators are more than their ufuncs.
+SCALAR_OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul, np.negative: operator.neg,
+    np.absolute: operator.abs,
+}  # fmt: skip
+
+
+def operate(ufunc: np.ufunc, *operands: Any) -> Any:
+    """Apply the operator that stands for a ufunc."""
+    return dispatch(SCALAR_OPERATORS.get(ufunc, ufunc), *operands)
 
 
 def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -63,6 +73,8 @@ class StandIn:
         raise NotImplementedError
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "__call__" and isinstance(args[0], np.generic) and not kwargs:  # a scalar's operator
+            return operate(ufunc, *args)
         return dispatch(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -106,12 +118,12 @@ def define_operators(cls: type, binary: Callable[[str, Any, Any], Any], unary: C
     """Give a class Python's operators, each calling `binary` or `unary` with its name, such as "add"."""
 
     def define(method: str, name: str, *, reflected: bool = False) -> None:
-        def operate(self: Any, other: Any, modulus: Any = None, /) -> Any:
+        def apply(self: Any, other: Any, modulus: Any = None, /) -> Any:
             if modulus is not None:  # only Python's own ints take one
                 return pow(self.concrete("pow()") if self.real_type is int else np.empty(0), other, modulus)
             return binary(name, other, self) if reflected else binary(name, self, other)
 
-        setattr(cls, method, operate)
+        setattr(cls, method, apply)
 
     for name in (*BINARY_OPERATORS, *COMPARISONS):
         define(f"__{name}__", name)

@@ -7,6 +7,8 @@ It may start with marks:
     ?  NumPy raises, for some dtypes          =  it needs lengths that are known while tracing
 """
 
+import ast
+import itertools
 import os
 import re
 import warnings
@@ -14,7 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from harness import BACK_ENDS, assert_like_numpy
+from harness import ALL_BACK_ENDS, BACK_ENDS, assert_like_numpy
+
+from ixir import TraceError
 
 DTYPES = [np.dtype(code).name for code in "?bhilBHILefdFD"]
 # Tracing differs most between dtypes and costs little, so all is interpreted, and unless this is set a part compiled.
@@ -103,10 +107,13 @@ def shares(cases, step=1):
     return {name: cases[place :: step * (_LATER_SAMPLE if place else 1)] for place, name in enumerate(names)}
 
 
+def parsed(text):
+    return [Line(*re.fullmatch(r"([!?~=]+ |)(.*)", line.strip()).groups()) for line in text.strip().splitlines()]
+
+
 def agree(text, dtype, *, compiled=1, run_time_lengths=False, make=arguments):
     """Every line does what it does in NumPy. `compiled` is the step of `shares`."""
-    lines = [Line(*re.fullmatch(r"([!?~=]+ |)(.*)", line.strip()).groups()) for line in text.strip().splitlines()]
-    lines = [line for line in lines if not (run_time_lengths and "=" in line.marks)]
+    lines = [line for line in parsed(text) if not (run_time_lengths and "=" in line.marks)]
     if not (compiled or COMPILES_ALL):
         lines = [line for line in lines if "!" not in line.marks]  # these errors do not depend on the dtype
     given = make(dtype)
@@ -139,6 +146,60 @@ def agree(text, dtype, *, compiled=1, run_time_lengths=False, make=arguments):
         pytest.fail("\n".join(found), pytrace=False)
 
 
+def _one_by_one(line):
+    """A line for each part of its last expression, so that the first error hides no other."""
+    *statements, last = line.code.split("; ")
+    tree = ast.parse(last, mode="eval").body
+    parts = tree.elts if isinstance(tree, ast.Tuple) else [tree]
+    return [Line(line.marks, "; ".join([*statements, ast.unparse(part)])) for part in parts]
+
+
+def spoiled(dtype, special, seed, padded=()):
+    """The usual arguments, with a special value in a few places of each array, and in any padding."""
+    given, rng = arguments(dtype), np.random.default_rng(seed)
+    for name in "vwmfstz":
+        given[name][rng.random(given[name].shape) < 0.25] = special
+    for name in padded:
+        given[name] = np.pad(given[name], (0, 1), constant_values=special if name in "vwmfstz" else 1)
+    return given
+
+
+def _error_of(function, given):
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            function(**given)
+        except FloatingPointError as error:
+            return str(error).split()[0]
+        except _ERRORS:
+            return "another error"
+    return "nothing"
+
+
+def errors_agree(text, dtype, *, kinds=("all",), seeds=(0,), run_time_lengths=False):
+    """Under `np.errstate`, each line first meets the same kind of floating-point error as in NumPy, or is refused."""
+    dtype = np.dtype(dtype)
+    largest = (np.finfo if dtype.kind in "fc" else np.iinfo)(dtype).max
+    specials = [1, 0, largest, *([np.inf, np.nan] if dtype.kind in "fc" else [])]
+    lines = [part for line in parsed(text) if "!" not in line.marks for part in _one_by_one(line)]
+    dynamic = [name for name, x in arguments(dtype).items() if run_time_lengths and np.size(x) > 1]
+    found = []
+    for line in (line for line in lines if not (run_time_lengths and "=" in line.marks)):
+        plain = program([line], arguments(dtype), dynamic)
+        functions = plain, ALL_BACK_ENDS["interpreter"](plain)
+        for kind, special, seed in itertools.product(kinds, specials, seeds):
+            given = [spoiled(dtype, special, seed, dynamic) for _ in functions]
+            with np.errstate(**{"all": "ignore", kind: "raise", "under": "ignore"}):
+                try:
+                    expected, got = map(_error_of, functions, given)
+                except TraceError:
+                    break
+            if got != expected:
+                found.append(f"{line.code}\n    with {special} ({kind}, seed {seed}): {got}, but in NumPy {expected}")
+                break
+    if found:
+        pytest.fail("\n".join(found), pytrace=False)
+
+
 def suite(text, *compiled, dtypes=DTYPES):
     """A test of the lines on every dtype, and on run-time lengths for the first of those that are compiled."""
     cases = [*((dtype, False) for dtype in dtypes), (compiled[0], True)]
@@ -147,4 +208,5 @@ def suite(text, *compiled, dtypes=DTYPES):
     def test(dtype, dynamic):
         agree(text, dtype, compiled=_RUN_TIME_SAMPLE if dynamic else int(dtype in compiled), run_time_lengths=dynamic)
 
+    test.lines = text
     return test

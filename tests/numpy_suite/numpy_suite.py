@@ -21,11 +21,12 @@ _FIRST_CALLS = 8
 
 def pytest_addoption(parser):
     parser.addoption("--every-call", action="store_true", help="repeat all calls of a line, and not only a sample")
+    parser.addoption("--raising", action="store_true", help='repeat the calls under np.errstate(all="raise")')
 
 
 def pytest_configure(config):
     os.environ["NPY_AVAILABLE_MEM"] = "500MB"  # NumPy then skips its tests of many gigabytes
-    config.pluginmanager.register(Session(config.getoption("every_call")))
+    config.pluginmanager.register(Session(config.getoption("every_call"), config.getoption("raising")))
 
 
 class ObservedModule(pytest.Module):
@@ -43,8 +44,8 @@ class ObservedModule(pytest.Module):
 
 
 class Session:
-    def __init__(self, repeats_all):
-        self._repeats_all = repeats_all
+    def __init__(self, repeats_all, is_raising):
+        self._repeats_all, self._is_raising = repeats_all, is_raising
         self._verdicts = Counter()
         self._faults = {}  # the first of each kind on each line
         self._seen = set()
@@ -63,7 +64,8 @@ class Session:
         self._is_busy = True
         try:
             for literals in (True, False):
-                self._replay(Program.of(template, args, kwargs, literals=literals), place)
+                program = Program.of(template, args, kwargs, literals=literals)
+                self._replay(program.raising() if self._is_raising else program, place)
         finally:
             self._is_busy = False
 

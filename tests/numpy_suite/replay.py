@@ -57,6 +57,10 @@ class Program(NamedTuple):
         statement = template.format(*texts, rest=", ".join(rest))
         return Program(statement if " = " in template else f"return {statement}", tuple(arguments))
 
+    def raising(self):
+        """The same program, with floating-point errors as exceptions."""
+        return self._replace(statement=f"with np.errstate(all='raise', under='ignore'): {self.statement}")
+
     @property
     def function(self):
         scope = {"__name__": __name__, "np": np}
