@@ -23,7 +23,7 @@ from ixir.frontend.faults import is_raised_by_statement, rejection
 from ixir.frontend.mirror.allowed import Policy, class_with, home, policy
 from ixir.frontend.mirror.containers import ListTwin, unwrapped
 from ixir.frontend.mirror.introspection import attributes_of, inspected, names_in
-from ixir.frontend.mirror.libraries import library_twin, original
+from ixir.frontend.mirror.libraries import library_twin
 from ixir.frontend.mirror.outside import call_outside
 from ixir.frontend.mirror.real import look_alike, specialised, tracers_in
 from ixir.frontend.provenance import Owner, frame_owner, is_library, owner
@@ -82,8 +82,6 @@ def _library_callee(function: Any) -> Any:
         return partial(_with_tracers, partial(edited, function))
     if receiver is sys.stdout or receiver is sys.stderr:
         return partial(_message, function)
-    if function is np.dtype:
-        return partial(_with_tracers, _new_dtype)
     if function is dir or function is vars:
         return names_in if function is dir else attributes_of  # the rewriter leaves calls without an argument alone
     if type(function) is not MethodType and function in TRACED:
@@ -136,11 +134,6 @@ def _with_tracers(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     if any(item.graph_type.shape or not current().can_specialise(item.value) for item in tracers):
         raise rejection(rejected) from None
     return result
-
-
-def _new_dtype(item: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """NumPy takes the `dtype` of any object but an array."""
-    return np.dtype(np.empty(0) if isinstance(item, Array) and not item.is_scalar else original(item), *args, **kwargs)
 
 
 def _with_values(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -29,6 +29,7 @@ from ixir.frontend.mirror.classes import converted
 from ixir.frontend.mirror.guards import MISSING
 from ixir.frontend.numpy.creation import scalar_type_call
 from ixir.frontend.provenance import Owner, owner
+from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import is_traced
 from ixir.frontend.tracing.registry import FUNCTIONS
 from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS, dispatch
@@ -189,6 +190,14 @@ def _new_scalar(kind: type[np.generic], /, *args: Any, **kwargs: Any) -> Any:
     return distributed(scalar_type_call, kind, *args, **kwargs) if is_array else kind(*args, **kwargs)
 
 
+def _new_dtype(dtype: Any, *args: Any, **kwargs: Any) -> Any:
+    """NumPy takes the `dtype` of any object but an array, and wants a real list of fields."""
+    if isinstance(dtype, list | tuple):
+        return dispatch(np.dtype, dtype, *args, **kwargs)
+    is_array = isinstance(dtype, Array) and not dtype.is_scalar
+    return np.dtype(np.empty(0) if is_array else original(dtype), *args, **kwargs)
+
+
 def _new_ndarray(shape: Any, dtype: Any = float, buffer: Any = None, *, order: Any = "C") -> Any:
     if buffer is not None:
         raise refusal("np.ndarray over a buffer", "Use reshape, view or as_strided on the array.")
@@ -242,6 +251,8 @@ def library_twin(item: Any, path: str) -> Any:
 def _class_twin(cls: type) -> Any:
     if cls is np.ndarray:
         return TypeTwin(cls, _new_ndarray)
+    if cls is np.dtype:
+        return TypeTwin(cls, _new_dtype)
     if _is_scalar_type(cls):
         return TypeTwin(cls, partial(_new_scalar, cls))
     if cls in REPLACED_BUILTINS or issubclass(cls, BaseException | enum.Enum):

@@ -67,10 +67,7 @@ def setitem(array: Array, key: Any, new: Any) -> None:
     parsed = parse(array, key)
     if isinstance(new, Array) and not parsed.points and (new.cell, new.layout) == (array.cell, parsed.layout):
         return  # the second half of `x[a:b] += y`
-    # NumPy converts a scalar or a list first. It casts an array as it writes, and only then looks for errors.
-    is_cast_late = isinstance(new, Array | np.ndarray) and (
-        new.ndim > 0 or (parsed.gives_scalar and array.dtype.kind in "fc")
-    )
+    is_cast_late = _is_cast_late(new, array, parsed)
     with quietly() if is_cast_late else nullcontext():
         value = _assigned(new, array, strict=not parsed.points)
     if parsed.gives_scalar and value.shape:
@@ -85,6 +82,13 @@ def setitem(array: Array, key: Any, new: Any) -> None:
         if is_cast_late and raising():
             signal_cast(fitted(as_array(new).value, parsed.shape), array.native_dtype)
         Access(array.cell, parsed.layout, parsed.picks()).write(value)
+
+
+def _is_cast_late(new: Any, array: Array, parsed: Key) -> bool:
+    """Tell whether NumPy casts as it writes, and so raises after the write. It converts most scalars first."""
+    if not isinstance(new, Array | np.ndarray | np.float32 | np.float64 | np.complex128):
+        return False
+    return new.ndim > 0 or (parsed.gives_scalar and array.dtype.kind in "fc")
 
 
 def _assigned(new: Any, array: Array, strict: bool) -> Value:

@@ -97,7 +97,7 @@ class Index(Selection):
     def evaluate(self, *operands: NDArray) -> Any:
         x, *keys = operands
         key = self.schema.numpy_key(x.shape, keys)
-        return x[key] if x.size else np.zeros(np.broadcast_arrays(*key)[0].shape, x.dtype)
+        return x[key] if x.size else np.zeros_like(sum(key), x.dtype)
 
     def gradient(self, node: Node, tape: Tape) -> None:
         x, *keys = node.operands

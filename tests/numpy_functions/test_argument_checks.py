@@ -19,6 +19,7 @@ LINES = """
     np.convolve(u, i, 2), np.correlate(u, i, k - 1), np.digitize(2**54 + u, [2**54 + 1, 2**54 - 1])
     np.quantile(keep, keep), np.quantile(u, [0, 1], method="averaged_inverted_cdf")
     np.quantile(u, h, weights=u, method="inverted_cdf"), np.percentile(u, 50, out=np.zeros(1))
+    e.reshape((1,) * 32 + e.shape).take(i[1:2], 31).shape, np.dtype([("a", "i2", k)]).itemsize
     np.rot90(m, h * 3), np.meshgrid(v, sparse=True, copy=False), np.pad(e, 0, "minimum", stat_length=0)
     np.einsum("i,i->", u * 0.5, u, out=np.zeros((), complex), optimize=True)
     ? np.einsum("i,i->", u * 0.5, u, out=np.array(0), optimize="optimal")
@@ -149,3 +150,9 @@ def test_flat_keys_that_numpy_is_giving_up_are_refused(key):
 @pytest.mark.skipif(not since(2, 4), reason="earlier releases give the array's own shape")
 def test_flat_with_an_empty_key():
     check(lambda x: x.flat[()], np.ones((2, 3)))
+
+
+def test_a_dtype_from_a_list_of_fields():
+    check(
+        lambda fields: (np.dtype(fields).itemsize, isinstance(np.dtype("f4"), np.dtype)), [("a", "i2", 3), ("b", int)]
+    )

@@ -116,6 +116,7 @@ RAISING = """
     x[i] = big
     x[i > 0] = big[1:2]
     x[1] = big[1]
+    x[1] = np.float64(1e300)
     x[:] = big[1]
     x[:] = huge
     small[:] = inf
