@@ -26,25 +26,24 @@ FUNCTIONS = {
     "maximum": max,
 }
 LOW, HIGH = limits(INT64)
-small = st.sampled_from([1, 2, 3, 4, 6, 8, 12, 24]) | st.integers(-13, 13)
-numbers = st.one_of(*[small] * 4, st.sampled_from([LOW, LOW + 1, HIGH, HIGH - 1, 2**62, 2**31, 3 * 2**60, -(2**62)]))
+SMALL = [*[2, 3, 4, 6, 8, 12, 24] * 4, *range(-13, 14)]
+HUGE = [LOW, LOW + 1, HIGH, HIGH - 1, 2**62, 2**31, 3 * 2**60, -(2**62)]
+randoms = st.randoms(use_true_random=True)
 
 
-def formulas(constants):
-    """Trees such as `("add", "i", 3)`, rich in the divisions and the digits that reshapes make."""
-
-    def rejoined(x, divisor, slip):
-        return "add", ("multiply", ("floor_divide", x, divisor), divisor ^ slip), ("remainder", x, divisor)
-
-    def extended(inner):
-        return st.one_of(
-            st.tuples(st.sampled_from(sorted(FUNCTIONS)), inner, inner),
-            st.tuples(st.sampled_from(["multiply", "floor_divide", "remainder"]), inner, constants),
-            st.builds(lambda x, scale, y: ("add", ("multiply", x, scale), y), inner, constants, inner),
-            st.builds(rejoined, inner, constants, st.sampled_from([0, 0, 0, 1])),
-        )
-
-    return st.recursive(st.sampled_from("ijp") | st.sampled_from("ij") | constants, extended, max_leaves=7)
+def formula_of(rng, numbers, depth=3):
+    """A tree such as `("add", "i", 3)`, rich in the divisions and the digits that reshapes make."""
+    if not depth or rng.random() < 0.1:
+        return rng.choice([*"iiijjp", rng.choice(numbers)])
+    x, y, number = formula_of(rng, numbers, depth - 1), formula_of(rng, numbers, depth // 2), rng.choice(numbers)
+    quotient, remainder = ("floor_divide", x, number), ("remainder", x, number)
+    return rng.choice(
+        [
+            *[quotient, remainder, ("add", ("multiply", x, number), y)] * 2,
+            ("add", ("multiply", quotient, number ^ (rng.random() < 0.2)), remainder),
+            (rng.choice(sorted(FUNCTIONS)), x, rng.choice([y, number])),
+        ]
+    )
 
 
 def built(formula, variables):
@@ -63,12 +62,11 @@ def loop(length):
     return Var(Const(length), length)
 
 
-@st.composite
-def spaces(draw):
+def space_of(rng, numbers):
     """Two loops and a parameter by name, and all their values."""
-    i, j = loop(draw(st.integers(1, 12))), loop(draw(st.integers(1, 4)))
-    p = Parameter(tuple(sorted([draw(numbers), draw(numbers)])))
-    samples = {*p.range, draw(st.integers(*p.range))}
+    i, j = loop(rng.randint(1, 9)), loop(rng.randint(1, 5))
+    p = Parameter(tuple(sorted(rng.choices(numbers, k=2))))
+    samples = {*p.range, rng.randint(*p.range)}
     return {"i": i, "j": j, "p": p}, [point for sample in samples for point in points((i, j), {p: sample})]
 
 
@@ -76,32 +74,29 @@ def by_name(variables, point):
     return {name: point[variable] for name, variable in variables.items()}
 
 
-@examples(400)
-@given(formulas(numbers), spaces())
-def test_simplifying_keeps_the_value(formula, space):
-    variables, everywhere = space
-    expr = built(formula, variables)
+@examples(1000)
+@given(randoms, st.sampled_from([SMALL, SMALL + HUGE * 3]))
+def test_simplifying_keeps_the_value_and_a_stride_is_the_step_between_neighbours(rng, numbers):
+    formula, (variables, everywhere) = formula_of(rng, numbers), space_of(rng, numbers)
+    expr, i = built(formula, variables), variables["i"]
+    step = stride(expr, i)
     for point in everywhere:
-        assert value_of(expr, point) == computed(formula, by_name(variables, point))
+        values = by_name(variables, point)
+        assert value_of(expr, point) == computed(formula, values)
+        assert step is None or computed(formula, values) == int64(
+            computed(formula, values | {"i": 0}) + step * point[i]
+        )
 
 
 @examples(150)
-@given(formulas(numbers), formulas(numbers), spaces())
-def test_substituting_is_composing(outer, inner, space):
-    variables, everywhere = space
-    hole = Parameter((LOW, HIGH))
+@given(randoms, st.sampled_from([SMALL, SMALL + HUGE * 3]))
+def test_substituting_is_composing(rng, numbers):
+    outer, inner = formula_of(rng, numbers, 2), formula_of(rng, numbers, 2)
+    (variables, everywhere), hole = space_of(rng, numbers), Parameter((LOW, HIGH))
     expr = Substitution({hole: built(inner, variables)})(built(outer, variables | {"i": hole}))
-    for values, point in ((by_name(variables, point), point) for point in everywhere):
+    for point in everywhere:
+        values = by_name(variables, point)
         assert value_of(expr, point) == computed(outer, values | {"i": computed(inner, values)})
-
-
-@examples(100)
-@given(formulas(numbers), spaces())
-def test_a_stride_is_the_step_between_neighbours(formula, space):
-    variables, everywhere = space
-    expr, i = built(formula, variables), variables["i"]
-    for point in everywhere if (step := stride(expr, i)) is not None else ():
-        assert value_of(expr, point) == int64(value_of(expr, point | {i: 0}) + step * point[i])
 
 
 @st.composite
@@ -131,9 +126,9 @@ def test_a_chain_of_reshapes_and_transposes_reads_what_numpy_reads(data, size):
 
 
 @examples(150)
-@given(formulas(small), spaces(), st.integers(1, 5), st.booleans())
-def test_reshaping_loops_keeps_the_order_of_the_values(formula, space, size, is_dense):
-    variables, ((known, *_)) = space
+@given(randoms, st.integers(1, 5), st.booleans())
+def test_reshaping_loops_keeps_the_order_of_the_values(rng, size, is_dense):
+    formula, (variables, (known, *_)) = formula_of(rng, SMALL, 2), space_of(rng, SMALL)
     i, j, p = variables.values()
     expr = built(formula, variables | ({"i": linear([(i, j.bound), (j, 1)]), "j": p} if is_dense else {}))
     strip, within, position = strip_mined(i, size)

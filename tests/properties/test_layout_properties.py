@@ -7,6 +7,7 @@ import numpy as np
 from brute_force import examples
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import as_strided
 from random_programs import laid_out
 
 from ixir.frontend.builder import building
@@ -135,6 +136,21 @@ def test_a_chain_of_views(rng, run_time):
         for _ in range(rng.randint(1, 7)):
             views.step()
             views.assert_alike()
+
+
+@examples(500)
+@given(st.randoms(use_true_random=True))
+def test_any_strides_that_stay_in_the_array(rng):
+    with building() as graph:
+        views = Views(rng, graph, run_time=False)
+    shape = tuple(rng.randint(1, 4) for _ in range(rng.randint(1, 3)))
+    strides = tuple(rng.choice([1, -1]) * rng.choice([0, 1, 1, 2, 3, 4, 6, 8]) for _ in shape)
+    (low, high), (least, most) = reach(shape, strides), reach(views.cell.shape, views.cell.strides)
+    if views.cell.is_dense and views.base.size and high - low <= most - least:
+        first = rng.randint(least - low, most - high)
+        views.layout = Layout.strided(views.cell, first, shape, strides)
+        views.array = as_strided(views.base.ravel("K")[first:], shape, [8 * stride for stride in strides])
+        views.assert_alike()
 
 
 @examples(200)
