@@ -48,7 +48,7 @@ bench: $(VENV)/installed
 	$(BIN)/python benchmarks/routines.py
 
 fuzz: $(VENV)/installed
-	IXIR_FUZZ_PROGRAMS=$(or $(PROGRAMS),10000) IXIR_FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest -q tests/test_random_programs.py
+	IXIR_FUZZ_PROGRAMS=$(or $(PROGRAMS),10000) IXIR_FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest -qs tests/test_random_programs.py
 
 # NumPy's own installed tests supply the calls, which tests/numpy_suite repeats under jit.
 NUMPY_TESTS ?= $(addprefix numpy._core.tests.test_,indexing indexerrors item_selection shape_base) \

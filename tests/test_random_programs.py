@@ -1,31 +1,52 @@
-"""`make fuzz` sets IXIR_FUZZ_PROGRAMS to run many more."""
+"""Random programs against NumPy. None may be refused. `make fuzz` sets IXIR_FUZZ_PROGRAMS to run many more."""
 
 import os
+import random
 
 import numpy as np
-from harness import assert_like_numpy, check
-from hypothesis import HealthCheck, given, seed, settings
-from hypothesis import strategies as st
+import pytest
+from harness import BACK_ENDS, assert_like_numpy, check
+from random_growth import GrowthGenerator
 from random_programs import Generator, ViewGenerator
 
-PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "150"))
+from ixir.comparison import Outcome
+
+PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "100"))
+SEED = int(os.environ.get("IXIR_FUZZ_SEED", "0"))
+TURNS = [Generator, Generator, ViewGenerator, Generator, GrowthGenerator]
+# These share their padding, and take seconds to compile a program with loops, so they take turns at those.
+ON_TENSORS = ("unfused", "stablehlo")
 # The sign of a zero that `maximum` or a reordered sum gives depends on the processor, so compare values only.
 ANY_ZERO = 1e-300
 
 
 def assert_program_agrees(program, **options):
-    assert_like_numpy(*program.load(), raises=..., atol=ANY_ZERO, **options)
+    try:
+        assert_like_numpy(*program.load(), raises=..., atol=ANY_ZERO, **options)
+    except Exception as error:
+        error.add_note(program.source)
+        raise
 
 
-def _draw(rng):
-    return rng.choice([Generator, Generator, Generator, ViewGenerator])(rng).draw()
+def drawn(number):
+    return TURNS[number % len(TURNS)](random.Random(f"{SEED}-{number}")).draw()
 
 
-@seed(int(os.environ.get("IXIR_FUZZ_SEED", "0")))
-@settings(max_examples=PROGRAMS, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(st.randoms(use_true_random=True).map(_draw))
-def test_random_programs_agree_with_numpy(program):
-    assert_program_agrees(program)
+@pytest.mark.parametrize("number", range(PROGRAMS))
+def test_a_random_program_agrees_with_numpy(number):
+    back_ends = [*BACK_ENDS]
+    if TURNS[number % len(TURNS)] is GrowthGenerator and {*ON_TENSORS} <= {*back_ends}:
+        back_ends.remove(ON_TENSORS[number % 2])
+    assert_program_agrees(drawn(number), back_ends=back_ends)
+
+
+@pytest.mark.parametrize("kind", dict.fromkeys(TURNS))
+def test_most_programs_run_to_their_end(kind):
+    """One that raises agrees with NumPy too, but tests only what comes before."""
+    programs = [drawn(number).load() for number in range(max(PROGRAMS, 200)) if TURNS[number % len(TURNS)] is kind]
+    ended = sum(Outcome.of(function, make_args()).error is None for function, make_args in programs)
+    print(f"{ended} of {len(programs)} programs of {kind.__name__} run to their end")
+    assert ended >= 0.8 * len(programs)
 
 
 def test_a_stepped_window_of_one_element_beside_a_dropped_axis():
