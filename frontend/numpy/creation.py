@@ -111,9 +111,15 @@ _register_filler(np.empty, np.empty_like, UNSET)
 
 
 @implements(np.arange, creates=True)
-def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Array:
-    if start is None and stop is None:
+def arange(*args: Any, **kwargs: Any) -> Array:
+    if not args and "stop" not in kwargs:
         raise TypeError("arange() requires stop to be specified.")
+    return _arange(*args, **kwargs)
+
+
+def _arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Array:
+    if start is None and stop is None:
+        raise TypeError("arange() needs a stop that is not None.")
     if stop is None:
         start, stop = None, start
     given = [0 if start is None else start, stop, 1 if step is None else step]
@@ -130,13 +136,9 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         return as_array(np.arange(*fixed, dtype=dtype))
     _require_addressable((count,), kind)
     if kind == common == INT64:
-        return Array.of(
-            apply(
-                "add",
-                dim_value(as_offset(first)),
-                apply("multiply", iota((count,)), dim_value(as_offset(fixed_if_possible(stride)))),
-            )
-        )
+        origin = dim_value(as_offset(first))
+        steps = apply("multiply", iota((count,)), dim_value(as_offset(fixed_if_possible(stride))))
+        return as_array(Array.of(apply("add", origin, steps)), dtype)
     # NumPy stores the first two elements, and continues by their difference.
     wide = FLOAT32 if kind == FLOAT16 else kind
     stored = [0 if count == 0 else first, 0 if count in (0, 1) else first + stride]

@@ -45,7 +45,7 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         np.empty(0, device=kwargs.get("device"))  # only to judge the device
         kwargs = {name: item for name, item in kwargs.items() if not _is_default_place(name, item)}
     if kwargs.get("out") is ... and since(2, 3):
-        return _as_ndarrays(call(function, args, kwargs | {"out": None}))
+        return _as_ndarrays(call(function, args, {name: item for name, item in kwargs.items() if name != "out"}))
     try:
         return implementation(*args, **kwargs)
     except TypeError as error:

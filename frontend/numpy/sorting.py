@@ -58,6 +58,7 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, **optio
 
 def _partitioned(sorter: Any, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Any:
     """A sorted array is partitioned at every position."""
+    np.partition([0], 0, kind=kind)  # only to judge the kind
     array, place = along(a, None if axis is None else operator.index(axis))
     cuts, size = as_array(kth), array.shape[place]
     if cuts.dtype.kind not in "iu":

@@ -237,6 +237,9 @@ def resolved(
     fixed = {} if signature is None else {"signature": signature}
     if not fixed and (not any(isinstance(x, Array) for x in operands) or ufunc.__name__.startswith("logical_")):
         kinds = [np.dtype(kind) for kind in kinds]
+    if casting == "no":  # which even a change of byte order breaks
+        kinds = [item.dtype if isinstance(item, Array) else kind for item, kind in zip(operands, kinds)]
+        targets = [None if target is None else target.dtype for target in outs]
     if casting == "equiv" and any(isinstance(kind, type) for kind in kinds):
         # `resolve_dtypes` crashes the process on a Python number with this rule, so a call must judge it.
         samples = (kind() if isinstance(kind, type) else np.empty(0, kind) for kind in kinds)

@@ -30,6 +30,7 @@ LINES = """
     ? np.take(u, i, out=np.zeros(4)), np.compress(keep, u, out=np.zeros(4))
     ? np.bincount([h, 2.5])
     ? np.pad(v, {0: 1})
+    ? np.divmod(1, 2, out=...), np.arange(k, dtype=">i8")
     ? x = m.copy(); x[0, 0] = v[:1]; x
     ? x = f.copy("F"); np.put_along_axis(x, i, z, None); x
     ? np.sort(m, descending=True), np.sort(v * np.nan ** (u % 2), descending=k > 1), np.sort(keep, descending=True)
@@ -57,6 +58,9 @@ LINES = """
     ! np.nanmean(m, dtype=int)
     ! np.nanvar(m, 1, out=i.copy())
     ! np.float32(h, k)
+    ! np.partition(v, 2, kind="quick")
+    ! np.arange(start=k)
+    ! np.add(v, v.astype(v.dtype.newbyteorder()), casting="no")
     ! v[:1][(True,) * 64]
     ! x = m.copy(); x[0, 0] = v; x
     ! v[(None,) * 64]

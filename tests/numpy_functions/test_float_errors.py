@@ -231,7 +231,7 @@ def test_a_loop_stops_at_its_error():
 
     assert_like_numpy(squares, lambda: [np.full(40, 10.0)], raises=FloatingPointError)
     assert_like_numpy(squares, lambda: [np.full(40, 10)], raises=FloatingPointError)
-    assert_like_numpy(squares, lambda: [np.full(40, 0.5)])
+    assert_like_numpy(squares, lambda: [np.full(40, -1.0)])
 
 
 def test_a_branch_that_is_not_taken_raises_nothing():
