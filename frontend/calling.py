@@ -12,7 +12,6 @@ from ixir.frontend.builder import building
 from ixir.frontend.control.lists import Plans
 from ixir.frontend.control.raising import with_previews
 from ixir.frontend.errors import cite_user_line, traced_call
-from ixir.frontend.faults import require_own
 from ixir.frontend.graph import Graph
 from ixir.frontend.mirror.guards import Guards, Source
 from ixir.frontend.mirror.inputs import Inputs, Span
@@ -20,6 +19,7 @@ from ixir.frontend.mirror.mirror import Mirror
 from ixir.frontend.mirror.settings import guarded_error_state
 from ixir.frontend.request import Experience, Request
 from ixir.frontend.tracing.context import Attempts, Trace, running
+from ixir.frontend.tracing.faults import require_own
 
 
 @contextmanager

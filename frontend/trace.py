@@ -13,7 +13,6 @@ from ixir.frontend.builder import located
 from ixir.frontend.calling import run, tracing
 from ixir.frontend.control.attempts import until_settled
 from ixir.frontend.control.lists import Plans
-from ixir.frontend.control.pruning import prune_carried
 from ixir.frontend.errors import (
     CompilerError,
     InternalError,
@@ -27,6 +26,7 @@ from ixir.frontend.mirror.guards import picker
 from ixir.frontend.mirror.inputs import Binding, Span, spans_for
 from ixir.frontend.mirror.outside import forget_calls
 from ixir.frontend.mirror.results import Results, leaf_values
+from ixir.frontend.passes.dead_code import prune_carried
 from ixir.frontend.passes.masks import select_masks
 from ixir.frontend.passes.rewrite import Rewriter
 from ixir.frontend.primitives.checks import errors_of

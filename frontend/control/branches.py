@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ixir.frontend.builder import building
 from ixir.frontend.control.attempts import Site, attempt, call_site, with_assignments
-from ixir.frontend.control.either import ABSENT, Either, distributed, eithers, narrowed, scalar_type
 from ixir.frontend.control.forms import TAG, Form, blank
 from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.options import Home, Part, Slot
@@ -26,6 +25,7 @@ from ixir.frontend.rehearsal import rehearsed
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import Reason, current
+from ixir.frontend.tracing.either import ABSENT, Either, distributed, eithers, narrowed, scalar_type
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.standin import StandIn
 

@@ -14,23 +14,23 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.control.either import distributed
 from ixir.frontend.control.listing import extend, to_list
 from ixir.frontend.control.lists import mirror
 from ixir.frontend.control.scalars import TRACED
 from ixir.frontend.errors import call_as_written, raise_pending, side_effect
-from ixir.frontend.faults import is_raised_by_statement, rejection
-from ixir.frontend.mirror.allowed import Policy, class_with, home, policy
 from ixir.frontend.mirror.containers import ListTwin, unwrapped
 from ixir.frontend.mirror.introspection import attributes_of, inspected, names_in
 from ixir.frontend.mirror.libraries import library_twin
 from ixir.frontend.mirror.outside import call_outside
-from ixir.frontend.mirror.real import look_alike, specialised, tracers_in
 from ixir.frontend.provenance import Owner, frame_owner, is_library, owner
+from ixir.frontend.tracing.allowed import Policy, class_with, home, policy
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import is_traced, stand_ins
+from ixir.frontend.tracing.either import distributed
+from ixir.frontend.tracing.faults import is_raised_by_statement, rejection
 from ixir.frontend.tracing.numbers import Number
+from ixir.frontend.tracing.real import look_alike, specialised, tracers_in
 from ixir.frontend.tracing.registry import TAKES_UNIONS
 from ixir.frontend.tracing.standin import StandIn
 from ixir.frontend.tracing.text import Text, edited, formatted, making_text, previewed

@@ -11,7 +11,6 @@ import numpy as np
 
 from ixir.frontend.builder import building, emit_all
 from ixir.frontend.control.branches import Truth, built, decided, select
-from ixir.frontend.control.either import Either, eithers, narrowed, scalar_type
 from ixir.frontend.control.elastic import loosen
 from ixir.frontend.control.forms import TAG, Form, blank
 from ixir.frontend.control.lists import Sized, lists
@@ -27,6 +26,7 @@ from ixir.frontend.primitives import Loop, While, apply, constant, literal, wher
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.either import Either, eithers, narrowed, scalar_type
 from ixir.frontend.tracing.order import dense_strides
 
 _MOST_PASSES = 8

@@ -8,9 +8,9 @@ from types import CellType
 from typing import Any, NamedTuple
 
 from ixir.frontend.control.lists import mirror
-from ixir.frontend.control.places import Assignment, Entry
 from ixir.frontend.control.snapshot import Snapshot, attributes, parts
 from ixir.frontend.mirror.effects import Effect
+from ixir.frontend.mirror.places import Assignment, Entry
 
 
 class Change(NamedTuple):

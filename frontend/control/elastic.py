@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from ixir.frontend.builder import emit
-from ixir.frontend.control.either import Either
 from ixir.frontend.control.items import Block
 from ixir.frontend.control.lists import Plan, lists
 from ixir.frontend.control.options import Scope
@@ -17,6 +16,7 @@ from ixir.frontend.errors import Restart
 from ixir.frontend.graph import Extent, bound, bounds, is_static
 from ixir.frontend.primitives import Empty, apply, dim_value
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.either import Either
 from ixir.frontend.tracing.extents import Span
 
 

@@ -10,7 +10,6 @@ from types import CellType
 from typing import Any, TypeAlias
 
 from ixir.frontend.control.branches import as_bool, branch, choose, select, truth
-from ixir.frontend.control.either import ABSENT, Either, distributed
 from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.loops import BREAK, NORMAL, Jumps, Looping
 from ixir.frontend.control.regions import Variables
@@ -18,6 +17,7 @@ from ixir.frontend.control.scalars import TRACED, keep_extreme
 from ixir.frontend.control.sequences import counted
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import is_traced
+from ixir.frontend.tracing.either import ABSENT, Either, distributed
 from ixir.frontend.tracing.numbers import kind_of
 
 # From an item of the iterable: whether it passes the filter, and a function that computes its term.

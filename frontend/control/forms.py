@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.builder import emit
-from ixir.frontend.control.either import ABSENT, UNBOUND, Either
 from ixir.frontend.control.lists import Held, lists
 from ixir.frontend.control.options import (
     RUN_TIME,
@@ -37,6 +36,7 @@ from ixir.frontend.graph import Extent, Value, bound, bounds, is_static
 from ixir.frontend.primitives import Empty, cast, constant, literal, where
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
+from ixir.frontend.tracing.either import ABSENT, UNBOUND, Either
 from ixir.frontend.tracing.extents import extent, offset
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import Number, number

@@ -12,7 +12,6 @@ from typing import Any, NoReturn
 from ixir.frontend.builder import emit
 from ixir.frontend.control import items
 from ixir.frontend.control.branches import choose, truth
-from ixir.frontend.control.either import Either, distributed
 from ixir.frontend.control.items import TAGS, Block, Column, Kind
 from ixir.frontend.control.lists import Plan, Sized, lists, mirror
 from ixir.frontend.control.loops import Jumps, Looping
@@ -29,6 +28,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_offset, is_integer
+from ixir.frontend.tracing.either import Either, distributed
 from ixir.frontend.tracing.extents import Span
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.standin import COMPARISONS, StandIn

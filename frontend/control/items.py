@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from ixir.frontend.control.either import scalar_type
 from ixir.frontend.control.options import Fixed, Nest, Scalar, contents, rebuilt
 from ixir.frontend.dtypes import INT64, DType, NDArray
 from ixir.frontend.errors import TraceError, refusal
 from ixir.frontend.graph import bounds, is_static
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.either import scalar_type
 from ixir.frontend.tracing.lens import Lens
 
 

@@ -13,7 +13,6 @@ import numpy as np
 from ixir.frontend.control import items
 from ixir.frontend.control.attempts import call_site
 from ixir.frontend.control.branches import truth
-from ixir.frontend.control.either import Either, distributed
 from ixir.frontend.control.folds import Each, run_each
 from ixir.frontend.control.growing import GrowingList
 from ixir.frontend.control.lists import Plan, lists, mirror
@@ -28,6 +27,7 @@ from ixir.frontend.graph import Extent, Value
 from ixir.frontend.mirror.guards import Source
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.either import Either, distributed
 from ixir.frontend.tracing.standin import StandIn, dispatch
 
 

@@ -15,16 +15,16 @@ from typing import Any
 from ixir.frontend.control.attempts import Site, attempt, call_site, with_assignments
 from ixir.frontend.control.branches import Truth, as_bool, branch, decided, fork, select, truth
 from ixir.frontend.control.carrying import Carrier, Header, Marks, Pass
-from ixir.frontend.control.either import ABSENT, Either
 from ixir.frontend.control.lists import lists
 from ixir.frontend.control.options import Scalar
-from ixir.frontend.control.places import Place
 from ixir.frontend.control.regions import REMEDY, Variables
 from ixir.frontend.control.sequences import Counted, counted
 from ixir.frontend.errors import refusal, user_location
 from ixir.frontend.graph import Value
+from ixir.frontend.mirror.places import Place
 from ixir.frontend.primitives import Check, apply, literal
 from ixir.frontend.tracing.context import Reason, current
+from ixir.frontend.tracing.either import ABSENT, Either
 from ixir.frontend.tracing.numbers import number
 
 # How the last statement ended: the values of the hidden variable that stands for jumps.

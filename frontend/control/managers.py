@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.errors import Location, Signal, TraceError, refusal
-from ixir.frontend.faults import require_own
 from ixir.frontend.tracing.context import Handler, current
+from ixir.frontend.tracing.faults import require_own
 from ixir.frontend.tracing.handlers import enclosing
 from ixir.frontend.tracing.registry import implements
 

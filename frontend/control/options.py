@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ixir.frontend.control.either import ABSENT, UNBOUND, Either, scalar_type
 from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.snapshot import Snapshot, attributes, is_mirrored, parts
 from ixir.frontend.control.syntax import RESULT
@@ -24,6 +23,7 @@ from ixir.frontend.mirror.libraries import Twin
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.either import ABSENT, UNBOUND, Either, scalar_type
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.order import Strides
 from ixir.frontend.tracing.reshaping import Detached, Reshaped

@@ -11,13 +11,13 @@ from collections.abc import Iterable, Sequence
 from types import CellType
 from typing import Any
 
-from ixir.frontend.control.either import Either
-from ixir.frontend.control.places import Place
 from ixir.frontend.dtypes import INT64
 from ixir.frontend.errors import internal
+from ixir.frontend.mirror.places import Place
 from ixir.frontend.primitives import constant, where
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
+from ixir.frontend.tracing.either import Either
 from ixir.frontend.tracing.layout import Layout
 
 

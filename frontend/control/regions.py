@@ -10,10 +10,8 @@ from typing import Any
 
 from ixir.frontend.builder import building
 from ixir.frontend.control.changes import Change, Watch
-from ixir.frontend.control.either import UNBOUND
 from ixir.frontend.control.lists import lists
 from ixir.frontend.control.options import Scope, spoken
-from ixir.frontend.control.places import Assignment, Place
 from ixir.frontend.control.raising import as_local_error, defer
 from ixir.frontend.control.snapshot import closure_of
 from ixir.frontend.errors import (
@@ -22,10 +20,12 @@ from ixir.frontend.errors import (
     refusal,
     side_effect,
 )
-from ixir.frontend.faults import require_own
 from ixir.frontend.graph import Graph, Value
+from ixir.frontend.mirror.places import Assignment, Place
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.either import UNBOUND
+from ixir.frontend.tracing.faults import require_own
 
 REMEDY = "There, only assign to what has a value already, write to arrays, and append to lists."
 

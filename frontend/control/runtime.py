@@ -13,7 +13,6 @@ import numpy as np
 
 from ixir.frontend.control.branches import Arm, as_bool, branch, choose, negated, truth
 from ixir.frontend.control.calls import callee, joined, modulo, replacement
-from ixir.frontend.control.either import ABSENT, UNBOUND, Either, distributed, scalar_type
 from ixir.frontend.control.folds import fold
 from ixir.frontend.control.listing import as_item, comprehension, listed
 from ixir.frontend.control.lists import Sized
@@ -26,13 +25,14 @@ from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.sequences import IN_HEADER
 from ixir.frontend.control.subscripts import assignable, lookup, stepped, stepped_view
 from ixir.frontend.control.syntax import JUMP, RESULT
-from ixir.frontend.faults import require_own
 from ixir.frontend.mirror.introspection import attribute, holder, is_same
 from ixir.frontend.mirror.libraries import original
 from ixir.frontend.primitives import apply, cast
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.either import ABSENT, UNBOUND, Either, distributed, scalar_type
+from ixir.frontend.tracing.faults import require_own
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.text import Text
 

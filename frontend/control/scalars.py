@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.control.branches import as_bool, choose, select, truth
-from ixir.frontend.control.either import distributed
 from ixir.frontend.dtypes import COMPLEX128, FLOAT64
 from ixir.frontend.graph import Value
 from ixir.frontend.mirror.classes import converted
@@ -19,6 +18,7 @@ from ixir.frontend.primitives import apply, cast, constant
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.either import distributed
 from ixir.frontend.tracing.numbers import Number, kind_of, number, to_integer
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.standin import StandIn

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.control.either import Either, distributed
 from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.shortcuts import as_index
 from ixir.frontend.dtypes import INT64
@@ -21,6 +20,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import concrete, current
 from ixir.frontend.tracing.convert import as_offset, as_sequence, is_integer
+from ixir.frontend.tracing.either import Either, distributed
 from ixir.frontend.tracing.numbers import length as length_of
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.standin import StandIn

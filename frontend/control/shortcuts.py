@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.control.either import Either, Method, distributed, replaced, scalar_type
 from ixir.frontend.control.options import alternatives
 from ixir.frontend.dtypes import INT64, DType
 from ixir.frontend.primitives import cast
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.either import Either, Method, distributed, replaced, scalar_type
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, dispatch
 

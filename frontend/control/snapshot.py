@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.control.either import Either
 from ixir.frontend.control.lists import Sized
-from ixir.frontend.control.places import Entry
 from ixir.frontend.errors import internal
+from ixir.frontend.mirror.places import Entry
 from ixir.frontend.provenance import Owner, is_library, owner
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.either import Either
 
 _ATOMS = frozenset({int, float, complex, bool, str, bytes, range, type(None)})
 _OPAQUE = (ModuleType, CodeType, np.generic, np.dtype, np.ufunc, logging.Logger, Enum)

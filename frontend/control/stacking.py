@@ -11,13 +11,13 @@ import numpy as np
 
 from ixir.frontend.control import items
 from ixir.frontend.control.branches import choose, distribute, truth
-from ixir.frontend.control.either import found_in, replaced
 from ixir.frontend.control.growing import GrowingList
 from ixir.frontend.control.items import TAGS, Block, Kind, Record
 from ixir.frontend.control.options import Scalar
 from ixir.frontend.dtypes import FLOAT64, INT64, DType
 from ixir.frontend.errors import refusal
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.either import found_in, replaced
 from ixir.frontend.tracing.numbers import length, to_integer
 from ixir.frontend.tracing.registry import FUNCTIONS
 from ixir.frontend.tracing.standin import call_traced, dispatch

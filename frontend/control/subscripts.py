@@ -8,7 +8,6 @@ from types import CellType
 from typing import Any
 
 from ixir.frontend.control.branches import select, truth
-from ixir.frontend.control.either import Either, distributed, scalar_type
 from ixir.frontend.control.lists import lists
 from ixir.frontend.control.sequences import IN_HEADER
 from ixir.frontend.control.shortcuts import as_index
@@ -19,6 +18,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_offset, is_integer
+from ixir.frontend.tracing.either import Either, distributed, scalar_type
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import Number, number
 from ixir.frontend.tracing.order import dense_strides

@@ -15,11 +15,11 @@ from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from ixir.frontend.control.places import assignment_to
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.containers import fill_dict
 from ixir.frontend.mirror.effects import changes
 from ixir.frontend.mirror.guards import MISSING, Source
+from ixir.frontend.mirror.places import assignment_to
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.standin import StandIn
 from ixir.frontend.tracing.text import Text

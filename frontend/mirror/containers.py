@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from ixir.frontend.control.places import assignment_to
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.effects import Effect, changes
 from ixir.frontend.mirror.guards import MISSING, Source, same_value
 from ixir.frontend.mirror.inputs import pack
+from ixir.frontend.mirror.places import assignment_to
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from ixir.frontend.control.places import Assignment
 from ixir.frontend.mirror.guards import MISSING, Source
+from ixir.frontend.mirror.places import Assignment
 
 
 class Effect(NamedTuple):

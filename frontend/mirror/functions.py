@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 
 from ixir.frontend.control import runtime
 from ixir.frontend.control.calls import traced_print
-from ixir.frontend.control.places import Assignment
 from ixir.frontend.control.rewriting import rewritten
 from ixir.frontend.control.syntax import RUNTIME
 from ixir.frontend.errors import Location
@@ -23,6 +22,7 @@ from ixir.frontend.mirror.effects import Effect, changes
 from ixir.frontend.mirror.guards import FUNCTION_PARTS, MISSING, Source
 from ixir.frontend.mirror.libraries import LibraryModule, library_twin
 from ixir.frontend.mirror.modules import Globals, ModuleTwin
+from ixir.frontend.mirror.places import Assignment
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.context import current
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.control.either import Either, distributed
 from ixir.frontend.control.lists import Sized, mirror
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror import untwinned
@@ -24,6 +23,7 @@ from ixir.frontend.mirror.modules import ModuleTwin
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.either import Either, distributed
 from ixir.frontend.tracing.handlers import catching
 from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.standin import StandIn

@@ -21,16 +21,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ixir.frontend.control.either import distributed
 from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import refusal
-from ixir.frontend.mirror.allowed import Policy, home, policy
 from ixir.frontend.mirror.classes import converted
 from ixir.frontend.mirror.guards import MISSING
 from ixir.frontend.numpy.creation import scalar_type_call
 from ixir.frontend.provenance import Owner, owner
+from ixir.frontend.tracing.allowed import Policy, home, policy
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import is_traced
+from ixir.frontend.tracing.either import distributed
 from ixir.frontend.tracing.registry import FUNCTIONS
 from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS, dispatch
 from ixir.frontend.tracing.text import placeholder

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ixir.frontend.control.places import assignment_to
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.effects import Effect, changes
 from ixir.frontend.mirror.guards import MISSING
+from ixir.frontend.mirror.places import assignment_to
 
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror

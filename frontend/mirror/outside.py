@@ -17,9 +17,9 @@ import numpy as np
 from ixir.frontend.errors import call_as_written, refusal, side_effect
 from ixir.frontend.mirror.guards import same_value
 from ixir.frontend.mirror.libraries import is_immutable, original
-from ixir.frontend.mirror.real import specialised
 from ixir.frontend.tracing.context import current, running
 from ixir.frontend.tracing.convert import stand_ins
+from ixir.frontend.tracing.real import specialised
 from ixir.frontend.tracing.registry import implements
 
 _REMEDY = "Call it outside the jitted function, and pass in what it gives."

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.control.either import Either
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import Location, refusal
 from ixir.frontend.graph import Value
@@ -28,6 +27,7 @@ from ixir.frontend.numpy.attributes import Flags
 from ixir.frontend.numpy.flat import Flat
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
+from ixir.frontend.tracing.either import Either
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.text import Text
 

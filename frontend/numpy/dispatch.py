@@ -12,9 +12,9 @@ import numpy as np
 
 from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import call_as_written, refusal
-from ixir.frontend.mirror.allowed import policy
 from ixir.frontend.numpy.axes import as_ndarray
 from ixir.frontend.numpy.releases import since
+from ixir.frontend.tracing.allowed import policy
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, is_traced, stand_ins

@@ -24,8 +24,8 @@ from ixir.frontend.primitives.elementwise import (
     where,
 )
 from ixir.frontend.primitives.movement import broadcast, filled, inverse, leading, move_axis, transpose
-from ixir.frontend.primitives.schema import Positions, Schema, Slice, Window
 from ixir.frontend.primitives.sources import Empty, dim_value, iota
+from ixir.frontend.schema import Positions, Schema, Slice, Window
 
 if TYPE_CHECKING:
     from ixir.frontend.transforms.batch import Batch

@@ -14,8 +14,8 @@ from ixir.frontend.intervals import Interval
 from ixir.frontend.primitives.elementwise import apply, cast, derivative, where
 from ixir.frontend.primitives.indexing import flipped, shifted
 from ixir.frontend.primitives.movement import Broadcast, broadcast, move_axis, reshape
-from ixir.frontend.primitives.schema import Schema
 from ixir.frontend.primitives.sources import constant, iota
+from ixir.frontend.schema import Schema
 
 if TYPE_CHECKING:
     from ixir.frontend.transforms.batch import Batch

@@ -10,7 +10,6 @@ from typing import Any
 
 from ixir.frontend.builder import building, current, emit_all
 from ixir.frontend.errors import refusal
-from ixir.frontend.faults import require_own
 from ixir.frontend.graph import Dim, Graph, Value, bound, is_static
 from ixir.frontend.primitives import broadcast
 from ixir.frontend.primitives.collective import Axis, Map
@@ -18,6 +17,7 @@ from ixir.frontend.primitives.movement import move_axis
 from ixir.frontend.tracing import context, extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
+from ixir.frontend.tracing.faults import require_own
 from ixir.frontend.transforms import trees
 from ixir.frontend.transforms.batch import batched
 from ixir.frontend.transforms.loans import Ledger, LentCell, Loan, call_keeping_containers

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.control.either import Either
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.either import Either
 from ixir.frontend.tracing.standin import StandIn
 
 

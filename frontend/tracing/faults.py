@@ -23,8 +23,8 @@ from ixir.frontend.errors import (
     raised_at,
     refusal,
 )
-from ixir.frontend.mirror.real import look_alike
 from ixir.frontend.provenance import Owner, frame_owner, is_mirrored
+from ixir.frontend.tracing.real import look_alike
 from ixir.frontend.tracing.registry import FUNCTIONS
 from ixir.frontend.tracing.standin import StandIn, dispatch
 
