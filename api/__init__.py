@@ -5,7 +5,6 @@ from ixir.control import cond, fori_loop, while_loop
 from ixir.devices import to_device
 from ixir.frontend.device_array import DeviceArray
 from ixir.frontend.errors import TraceError
-from ixir.frontend.mirror.outlines import Spec
 from ixir.frontend.operations import (
     PermutedDims,
     index,
@@ -21,6 +20,7 @@ from ixir.frontend.operations import (
     upsample_nearest,
     view,
 )
+from ixir.frontend.spec import Spec
 from ixir.frontend.transforms.collectives import all_gather, axis_index, pmax, pmean, pmin, ppermute, psum
 from ixir.jitted import jit
 from ixir.program import Program, trace

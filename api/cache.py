@@ -9,12 +9,13 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ixir.frontend.errors import CapacityExceeded
-from ixir.frontend.function import Function
+from ixir.frontend.function import Executable, Function
 from ixir.frontend.mirror.outlines import describe_outline, outline
 from ixir.frontend.mirror.outside import LOGS, forget_calls
-from ixir.frontend.request import Experience, Request
+from ixir.frontend.request import Request
 from ixir.frontend.trace import trace
-from ixir.frontend.traced import Executable, Traced
+from ixir.frontend.traced import Traced
+from ixir.frontend.tracing.trace_memory import TraceMemory
 
 MOST_PROGRAMS = 128
 
@@ -62,7 +63,7 @@ class Cache:
     def clear(self) -> None:
         self._entries: dict[Key, tuple[_Entry, ...]] = {}
         self._latest: _Entry | None = None  # of those called without keywords
-        self._experience = Experience()
+        self._memory = TraceMemory()
         self._hits = self._misses = 0
 
     def info(self) -> CacheInfo:
@@ -108,7 +109,7 @@ class Cache:
             if logger.isEnabledFor(logging.INFO):
                 name = getattr(self._function, "__qualname__", self._function)
                 logger.info("compiling %s: %s", name, reason or self._reason(key, request))
-            traced, objects = trace(request, self._experience)
+            traced, objects = trace(request, self._memory)
             if self._approve:
                 self._approve(traced)
             if traced.failure is not None:
@@ -133,7 +134,7 @@ class Cache:
 
     def _grow(self, entry: _Entry, site: int, needed: int) -> None:
         with _compiling:
-            capacities = self._experience.capacities
+            capacities = self._memory.capacities
             capacities += [0] * (site + 1 - len(capacities))
             capacities[site] = max(capacities[site], needed + needed // 2)
             self._remove(entry)

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ixir.frontend.dtypes import NAMES, DType
-from ixir.frontend.mirror.outlines import Spec
 from ixir.frontend.request import signature_of
+from ixir.frontend.spec import Spec
 
 _DTYPES: dict[str, DType] = {spelling: dtype for dtype, name in NAMES.items() for spelling in (name, dtype.name)}
 _TYPE = re.compile(r"([A-Za-z]\w*)\[(.*)\]")

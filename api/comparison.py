@@ -14,6 +14,7 @@ import numpy as np
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import TraceError
 from ixir.frontend.memory import overlap
+from ixir.frontend.tracing import tree
 from ixir.runners import CompilerError, DeviceError
 
 
@@ -30,18 +31,15 @@ def _parts(item: Any) -> dict[str, Any] | None:
     return None
 
 
-def _walk(item: Any, name: str, above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any, bool]]:
-    """Everything inside, with its name and whether it is a leaf. A cycle is not followed."""
-    parts = _parts(item)
-    yield name, item, parts is None
-    if parts and id(item) not in above:
-        for suffix, part in parts.items():
-            yield from _walk(part, name + suffix, (*above, id(item)))
+def _walk(item: Any, name: str) -> Iterator[tuple[str, Any, bool]]:
+    """Everything inside, with its name and whether it is a leaf."""
+    for path, part in tree.walk(item, lambda node: (_parts(node) or {}).items()):
+        yield name + "".join(path), part, _parts(part) is None
 
 
-def named_leaves(tree: Any, name: str) -> list[tuple[str, Any]]:
+def named_leaves(item: Any, name: str) -> list[tuple[str, Any]]:
     """What lies inside containers and objects, with names such as `params['w']`."""
-    return [(path, item) for path, item, is_leaf in _walk(tree, name) if is_leaf]
+    return [(path, leaf) for path, leaf, is_leaf in _walk(item, name) if is_leaf]
 
 
 def assert_same(got: Any, expected: Any, rtol: float = 0.0, atol: float | None = 0.0, name: str = "result") -> None:
@@ -137,8 +135,8 @@ class Outcome:
         yield from ((f"{name} is writeable", array.flags.writeable) for name, array in results)
 
 
-def named_arrays(tree: Any, name: str) -> list[tuple[str, NDArray]]:
-    return [(path, leaf) for path, leaf in named_leaves(tree, name) if isinstance(leaf, np.ndarray)]
+def named_arrays(item: Any, name: str) -> list[tuple[str, NDArray]]:
+    return [(path, leaf) for path, leaf in named_leaves(item, name) if isinstance(leaf, np.ndarray)]
 
 
 def _whole_buffer(array: NDArray) -> NDArray:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from ixir.frontend.control.branches import branch, truth
 from ixir.frontend.control.loops import Jumps, Looping
 from ixir.frontend.control.regions import Variables
-from ixir.frontend.control.sequences import IN_HEADER
+from ixir.frontend.control.sequences import counted_range
 from ixir.frontend.tracing.context import active
 from ixir.frontend.tracing.registry import takes_unions
 
@@ -25,8 +25,8 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, T], T], init: T) -> T:
             init = body(i, init)
         return init
     state = CellType(init)
-    loop = Looping(Variables({"the state": state}), Jumps(), [body], is_explicit=True)
-    loop.run_for(IN_HEADER[range](lo, hi), lambda i: _advance(state, partial(body, i)))
+    loop = Looping(Variables({"<state>": state}), Jumps(), [body], is_explicit=True)
+    loop.run_for(counted_range(lo, hi), lambda i: _advance(state, partial(body, i)))
     return state.cell_contents  # type: ignore[no-any-return]
 
 
@@ -38,7 +38,7 @@ def while_loop(cond: Callable[[T], Any], body: Callable[[T], T], init: T) -> T:
             init = body(init)
         return init
     state = CellType(init)
-    loop = Looping(Variables({"the state": state}), Jumps(), [cond, body], is_explicit=True)
+    loop = Looping(Variables({"<state>": state}), Jumps(), [cond, body], is_explicit=True)
     loop.run_while(lambda: cond(state.cell_contents), partial(_advance, state, body))
     return state.cell_contents  # type: ignore[no-any-return]
 
@@ -50,7 +50,7 @@ def cond(pred: Any, if_true: Callable[..., T], if_false: Callable[..., T], *oper
         return (if_true if pred else if_false)(*operands)
     result, functions = CellType(operands), (if_true, if_false)
     first, second = (partial(_advance, result, partial(_unpacking, function)) for function in functions)
-    branch(truth(pred), first, second, Variables({"the result": result}), functions)
+    branch(truth(pred), first, second, Variables({"<result>": result}), functions)
     return result.cell_contents  # type: ignore[no-any-return]
 
 

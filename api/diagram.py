@@ -16,7 +16,6 @@ from ixir.frontend.function import Function
 from ixir.frontend.graph import Extent, Node, Value
 from ixir.frontend.primitives import Check, Constant
 from ixir.frontend.primitives.indexing import Selection
-from ixir.frontend.printer import title
 
 MOST_NODES = 250
 
@@ -134,9 +133,9 @@ class _Builder:
             is_check = isinstance(node.op, Check)
             box = Box(
                 "check" if is_check else "indexing" if isinstance(node.op, Selection) else "operation",
-                title(node),
+                node.op.title,
                 node.op.error.__name__ if isinstance(node.op, Check) else " ".join(map(_type, node.results)),
-                f"{node.location}: {node.location.source}\n{node.op.describe()}".strip(),
+                f"{node.location}: {node.location.source}\n{node.op.describe(*node.operands)}".strip(),
                 self._sources(node.operands[:1] if is_check else node.operands, leaves),
             )
             self._latest[node] = box

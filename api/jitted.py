@@ -65,7 +65,7 @@ class Jitted(Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R
         if trace := active.trace:
-            result = trace.mirror(self.__wrapped__)(*args, **kwargs)
+            result = trace.hooks.twin_of(self.__wrapped__)(*args, **kwargs)
         elif self._disabled or _plain.depth:
             result = self.__wrapped__(*args, **kwargs)
         else:

@@ -15,8 +15,9 @@ from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.guards import same_value
 from ixir.frontend.mirror.outlines import outline
 from ixir.frontend.printer import encodable
-from ixir.frontend.request import Experience, Request
+from ixir.frontend.request import Request
 from ixir.frontend.traced import Traced
+from ixir.frontend.tracing.trace_memory import TraceMemory
 from ixir.jitted import Jitted
 from ixir.runners import DIALECTS, Target
 from ixir.runners.diagnostics import compiling, dump
@@ -42,7 +43,7 @@ class Program:
     """A traced function: its graph, its MLIR, its plan of kernels, and a way to compile it."""
 
     def __init__(self, request: Request) -> None:
-        self._traced, _ = tracer.trace(request, Experience())
+        self._traced, _ = tracer.trace(request, TraceMemory())
         if self._traced.failure is not None:
             raise self._traced.failure
         self._source, self._static = request.function, request.static

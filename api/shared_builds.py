@@ -12,8 +12,7 @@ import pickle
 from collections import OrderedDict
 from collections.abc import Hashable
 
-from ixir.frontend.function import Function
-from ixir.frontend.traced import Executable
+from ixir.frontend.function import Executable, Function
 from ixir.runners import Target
 
 _MOST_BUILDS = 32

@@ -19,9 +19,10 @@ from ixir.files import replacing
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.function import Function
 from ixir.frontend.memory import overlap
-from ixir.frontend.request import Experience, Request
+from ixir.frontend.request import Request
 from ixir.frontend.trace import trace
 from ixir.frontend.traced import Traced
+from ixir.frontend.tracing.trace_memory import TraceMemory
 from ixir.jitted import Jitted, disabled, jit
 from ixir.program import Program
 
@@ -45,7 +46,7 @@ def assert_matches_numpy(
     compiled = fn if isinstance(fn, Jitted) else jit(fn)
     arguments = copy_with_layout((*args, *kwargs.values()))
     request = Request(compiled, arguments, tuple(kwargs), compiled._static(len(args), list(kwargs)))
-    traced, objects = trace(request, Experience())
+    traced, objects = trace(request, TraceMemory())
     rtol = _rounding(traced.function) if rtol is None else rtol
     captured = _captured_targets(traced, objects, arguments)
     before = copy.deepcopy(captured)

@@ -13,10 +13,11 @@ from typing import Any
 
 from ixir.cache import Cache, CacheInfo
 from ixir.frontend.errors import refusal
-from ixir.frontend.request import Experience, Request
+from ixir.frontend.request import Request
 from ixir.frontend.trace import trace
 from ixir.frontend.tracing.context import active
 from ixir.frontend.tracing.registry import takes_unions
+from ixir.frontend.tracing.trace_memory import TraceMemory
 from ixir.frontend.transforms import gradients, trees
 from ixir.frontend.transforms.mapping import Mapping, scope
 from ixir.frontend.transforms.replicas import place
@@ -100,7 +101,7 @@ class Transformed(functools.partial[Any]):
         from ixir.dialect_emitters.modules import module_text
 
         request = Request(self.func.outermost, (*self.args, *args, *kwargs.values()), tuple(kwargs))
-        traced, _ = trace(request, Experience())
+        traced, _ = trace(request, TraceMemory())
         if traced.failure is not None:
             raise traced.failure
         if (found := replicas.outermost_map(traced.function)) is None:

@@ -2,35 +2,51 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from types import BuiltinFunctionType
 from typing import Any
 
 import ixir.frontend.numpy  # noqa: F401  (fills the registry)
 from ixir.frontend.builder import building
-from ixir.frontend.control.lists import Plans
+from ixir.frontend.control import runtime
+from ixir.frontend.control.listing import tail_of
 from ixir.frontend.control.raising import with_previews
+from ixir.frontend.control.rewriting import rewritten
 from ixir.frontend.errors import cite_user_line, traced_call
 from ixir.frontend.graph import Graph
+from ixir.frontend.hooks import TraceHooks
 from ixir.frontend.mirror.guards import Guards, Source
-from ixir.frontend.mirror.inputs import Inputs, Span
-from ixir.frontend.mirror.mirror import Mirror
+from ixir.frontend.mirror.inputs import Inputs
+from ixir.frontend.mirror.libraries import library_twin
+from ixir.frontend.mirror.mirror import Language, Mirror
 from ixir.frontend.mirror.settings import guarded_error_state
-from ixir.frontend.request import Experience, Request
-from ixir.frontend.tracing.context import Attempts, Trace, running
+from ixir.frontend.provenance import RUNTIME, is_library
+from ixir.frontend.request import Request
+from ixir.frontend.tracing.context import Trace, running
 from ixir.frontend.tracing.faults import require_own
+from ixir.frontend.tracing.specialisation import Specialiser
+from ixir.frontend.tracing.trace_memory import TraceMemory
+
+# What else the `builtins` module holds is mirrored when it is first used.
+_BUILTINS = {
+    name: library_twin(item, f"{name}()")
+    for name, item in vars(builtins).items()
+    if isinstance(item, type | BuiltinFunctionType) and item.__name__ == name and is_library(item.__module__)
+}
+_LANGUAGE = Language({**_BUILTINS, RUNTIME: runtime}, rewritten, tail_of)
 
 
 @contextmanager
-def tracing(
-    request: Request, experience: Experience, spans: dict[Hashable, Span], attempts: Attempts, plans: Plans
-) -> Iterator[tuple[Graph, Mirror]]:
-    guards, state = Guards(request.arguments), Trace(capacities=experience.capacities, attempts=attempts)
-    with building() as graph, running(state), guarded_error_state(guards):
-        inputs = Inputs(graph, state, guards, spans, experience.widened)
-        mirror = Mirror(guards, inputs, experience.numbers, plans, eager=request.eager)
-        state.mirror = mirror.fixed
+def tracing(request: Request, memory: TraceMemory) -> Iterator[tuple[Graph, Mirror]]:
+    guards, trace = Guards(request.arguments), Trace(memory)
+    with building() as graph, running(trace), guarded_error_state(guards):
+        mirror = trace.install(Mirror(guards, Inputs(graph, guards), _LANGUAGE, eager=request.eager))
+        # A compiled `Program` names each number that it is specialised on.
+        trace.install(Specialiser(None if request.eager else guards.require_together))
+        trace.hooks = TraceHooks(mirror)
         yield graph, mirror
 
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeAlias
 
-from ixir.frontend.graph import Graph, Node, Value
-from ixir.frontend.primitives.movement import unaliased
+from ixir.frontend.dtypes import NDArray
+from ixir.frontend.graph import Graph, Node, Value, unaliased
 from ixir.frontend.printer import Printer
 from ixir.frontend.verify import is_verifying, verify_graph, verify_writes
+
+# Runs a `Function`: writes to the inputs in place, and returns the results with their run-time lengths.
+Executable: TypeAlias = Callable[[tuple[NDArray, ...]], list[NDArray]]
 
 
 @dataclass(frozen=True)

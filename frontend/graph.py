@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from ixir.frontend.dtypes import DType
@@ -14,8 +15,7 @@ from ixir.frontend.errors import Location
 from ixir.frontend.intervals import Interval, wrapped
 
 if TYPE_CHECKING:
-    from ixir.frontend.transforms.batch import Batch
-    from ixir.frontend.transforms.tape import Tape
+    from ixir.frontend.rules import Batch, Tape
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,7 @@ class Placeholder(Value):
         self.given = given
 
 
+RunRegion: TypeAlias = Callable[["Graph", Sequence[Any]], list[Any]]
 PRIMITIVES: list[type[Primitive]] = []
 
 
@@ -111,6 +112,8 @@ class Primitive:
     is_deterministic: ClassVar[bool] = True
     # Whether it may stop the program, so that it runs even if nothing uses its results.
     can_fail: ClassVar[bool] = False
+    # Whether the result is all of the first operand's elements in another arrangement, so that it can be a view.
+    rearranges: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -120,9 +123,16 @@ class Primitive:
         """The results' types. Results whose extents name each other are given as fresh values."""
         raise NotImplementedError
 
+    def verify(self, *operands: Value) -> None:
+        """`require` of the operands and the parameters what `infer` takes on trust."""
+
     def evaluate(self, *operands: Any) -> Any:
         """The results on NumPy arrays, with every extent already an int."""
         raise NotImplementedError
+
+    def run(self, run_region: RunRegion, *operands: Any) -> Any:
+        """As `evaluate`, given a way to evaluate a region."""
+        return self.evaluate(*operands)
 
     def gradient(self, node: Node, tape: Tape) -> None:
         """Take the cotangents of the node's results from the tape, and add to those of its operands."""
@@ -161,9 +171,41 @@ class Primitive:
         """A value that the regions may use though it is none of their inputs."""
         return None
 
-    def describe(self) -> str:
-        parameters = (f"{f.name}={getattr(self, f.name)}" for f in dataclasses.fields(self))
-        return " ".join(parameters)
+    @property
+    def title(self) -> str:
+        """What the printed graph calls it."""
+        return self.name
+
+    def describe(self, *operands: Value) -> str:
+        """The parameters, as the printed graph shows them."""
+        return " ".join(f"{f.name}={getattr(self, f.name)}" for f in dataclasses.fields(self))
+
+
+class Malformed(AssertionError):
+    """A node breaks its primitive's rules. The message completes a sentence about the node."""
+
+
+def require(holds: object, problem: str) -> None:
+    if not holds:
+        raise Malformed(problem)
+
+
+def require_axes(axes: Sequence[int], ndim: int) -> None:
+    require(all(a < b for a, b in pairwise([-1, *axes, ndim])), "names axes that are not ascending and in range")
+
+
+class CheckFailed(Exception):
+    """How evaluating a node says that the program stops there."""
+
+    def __init__(self, exception: Callable[[Location], BaseException]) -> None:
+        self.exception = exception  # makes the one to raise, given the node's location
+
+
+def unaliased(x: Value) -> Value:
+    """Return the value that `x` only rearranges, all of it."""
+    while x.op and x.op.rearranges:
+        x = x.operands[0]
+    return x
 
 
 @dataclass(eq=False)

@@ -14,10 +14,7 @@ import numpy as np
 
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import relays
-from ixir.frontend.graph import Dim, Extent, Graph, Node, Value
-from ixir.frontend.primitives import Check
-from ixir.frontend.primitives.checks import CheckFailed
-from ixir.frontend.primitives.control import Control
+from ixir.frontend.graph import CheckFailed, Dim, Extent, Graph, Node, Value
 
 
 class Interpreter:
@@ -39,13 +36,9 @@ class Interpreter:
         op = node.op.map_dims(self._length)
         operands = [self.values[operand] for operand in node.operands]
         try:
-            if isinstance(op, Control):
-                results = op.run(self.run, operands[0], operands[1:])
-            else:
-                results = op.evaluate(*operands)
+            results = op.run(self.run, *operands)
         except CheckFailed as failure:
-            assert isinstance(op, Check)
-            raise op.exception(failure.args, node.location) from None
+            raise failure.exception(node.location) from None
         self._bind(node.results, results if isinstance(results, list) else [results])
 
     def _length(self, dim: Dim) -> int:

@@ -6,10 +6,6 @@ from collections.abc import Iterable, Iterator
 
 from ixir.frontend.dtypes import NAMES
 from ixir.frontend.graph import Extent, Graph, Node, Value
-from ixir.frontend.primitives import Elementwise
-from ixir.frontend.primitives.indexing import Selection
-
-_LONGEST_LIST = 32
 
 
 class Printer:
@@ -36,21 +32,8 @@ class Printer:
 
     def _statement(self, node: Node) -> str:
         results = f"{self._declare(node.results)} = " if node.results else ""
-        call = f"{title(node)}({', '.join(map(self.name, node.operands))})"
-        return " ".join(filter(None, [results + call, node.op.describe(), *_schema(node)]))
-
-
-def title(node: Node) -> str:
-    return node.op.function if isinstance(node.op, Elementwise) else node.op.name
-
-
-def _schema(node: Node) -> Iterator[str]:
-    if isinstance(node.op, Selection):
-        for name, entries in node.op.schema.attribute(node.operands[0].shape).items():
-            if len(entries) > _LONGEST_LIST:
-                yield f"{name}=[{', '.join(map(str, entries[:4]))}, ... {len(entries)} in all]"
-            elif entries:
-                yield f"{name}={entries}"
+        call = f"{node.op.title}({', '.join(map(self.name, node.operands))})"
+        return " ".join(filter(None, [results + call, node.op.describe(*node.operands)]))
 
 
 def encodable(text: str) -> str:

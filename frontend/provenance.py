@@ -15,6 +15,8 @@ import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+RUNTIME = "<ixir>"  # the builtin by which rewritten code reaches the tracer
+
 _STANDARD_LIBRARY = (
     os.path.dirname(os.path.realpath(os.__file__)),
     os.path.realpath(os.path.join(sys.base_prefix, "DLLs")),
@@ -63,6 +65,10 @@ def frame_owner(frame: FrameType) -> Owner:
 def is_mirrored(frame: FrameType) -> bool:
     """Whether a frame runs the twin of a function, over mirrored globals."""
     return type(frame.f_globals) is not dict
+
+
+def is_rewritten(code: CodeType) -> bool:
+    return RUNTIME in code.co_names
 
 
 def is_dependency(frame: FrameType, of: FrameType) -> bool:

@@ -15,7 +15,6 @@ import numpy as np
 
 from ixir.frontend import signals
 from ixir.frontend.calling import run, tracing
-from ixir.frontend.control.lists import Plans
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.function import Function
@@ -24,25 +23,18 @@ from ixir.frontend.mirror.outputs import Call
 from ixir.frontend.mirror.results import Results
 from ixir.frontend.primitives import Check
 from ixir.frontend.rehearsal import Rehearsal, Stop
-from ixir.frontend.request import Experience, Request
-from ixir.frontend.tracing.context import Attempts
+from ixir.frontend.request import Request
+from ixir.frontend.tracing.trace_memory import TraceMemory
 
 
 @signals.watched()
-def recover(
-    request: Request,
-    experience: Experience,
-    attempts: Attempts,
-    plans: Plans,
-    arguments: Sequence[Any],
-    old: dict[str, NDArray | None],
-) -> None:
+def recover(request: Request, memory: TraceMemory, arguments: Sequence[Any], old: dict[str, NDArray | None]) -> None:
     """See `Traced.recover`. It changes nothing where it lacks old contents that it would need."""
     request = replace(request, arguments=arguments)
     # It skips the arms not taken, so its lengths are numbered otherwise.
-    capacities = [max(experience.capacities, default=0)] * len(experience.capacities)
-    experience = replace(experience, capacities=capacities)
-    with tracing(request, experience, {}, attempts, plans) as (graph, mirror):
+    capacities = [max(memory.capacities, default=0)] * len(memory.capacities)
+    memory = replace(memory, capacities=capacities, spans={})
+    with tracing(request, memory) as (graph, mirror):
 
         def contents(value: Value) -> NDArray:
             binding = next(binding for binding in mirror.inputs.bindings if binding.value is value)

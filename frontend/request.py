@@ -5,22 +5,13 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ixir.frontend.errors import (
     Location,
     user_location,
 )
-
-
-@dataclass
-class Experience:
-    """What earlier traces of a function have taught."""
-
-    numbers: dict[str, Any] = field(default_factory=dict)  # captured numbers as first seen, by path
-    capacities: list[int] = field(default_factory=list)
-    widened: set[str] = field(default_factory=set)  # see `Inputs.widen`
 
 
 @dataclass(frozen=True)

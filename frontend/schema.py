@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ixir.frontend.dtypes import NDArray
-from ixir.frontend.graph import Dim, Shape, Value, bound, capacity
+from ixir.frontend.dtypes import INT64, NDArray
+from ixir.frontend.graph import Dim, Shape, Type, Value, bound, capacity, require, require_axes
 
 
 class Slice(NamedTuple):
@@ -110,6 +110,22 @@ class Schema:
             "operand_dims": list(self.operand_dims),
             "dynamic_dims": [window.axis for window in self.windows],
         }
+
+    def verify(self, source: Shape, keys: Sequence[Value]) -> None:
+        parts: list[Slice | Positions | Window] = [*self.slices, *self.lists, *self.windows]
+        named = [*self.operand_dims, *(part.axis for part in parts)]
+        require_axes(sorted(named), len(source))
+        require(len(keys) == len(self.operand_dims) + len(self.windows), "has the wrong number of keys")
+        points, starts = self.split(keys)
+        require(all(x.dtype.kind in "iu" for x in points.values()), "has an index that is no integer")
+        require(len({x.shape for x in points.values()} - {()}) <= 1, "has index arrays of several shapes")
+        require(all(x.type == Type((), INT64) for x in starts.values()), "has a start that is no int64 scalar")
+        # Nothing clamps a static position.
+        ends = [
+            (part.axis, part.start + n * part.step) for part in self.slices if part.length for n in (0, part.length - 1)
+        ]
+        ends += [(part.axis, end) for part in self.lists if part.data for end in (part.array.min(), part.array.max())]
+        require(all(0 <= end < bound(source[axis]) for axis, end in ends), "has a position outside its axis")
 
     def numpy_key(self, source: tuple[int, ...], keys: Sequence[NDArray]) -> tuple[NDArray, ...]:
         """One index array an axis, which together give the selection."""

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import Any
 
 from ixir.frontend import signals
+from ixir.frontend.bug_script import script
 from ixir.frontend.builder import located
 from ixir.frontend.calling import run, tracing
-from ixir.frontend.control.attempts import until_settled
-from ixir.frontend.control.lists import Plans
+from ixir.frontend.control.lists import lists
 from ixir.frontend.errors import (
     CompilerError,
     InternalError,
+    Restart,
     TraceError,
     refusal,
 )
@@ -23,26 +23,28 @@ from ixir.frontend.function import Function
 from ixir.frontend.graph import Graph
 from ixir.frontend.memory import overlap
 from ixir.frontend.mirror.guards import picker
-from ixir.frontend.mirror.inputs import Binding, Span, spans_for
+from ixir.frontend.mirror.inputs import Binding, spans_for
 from ixir.frontend.mirror.outside import forget_calls
 from ixir.frontend.mirror.results import Results, leaf_values
-from ixir.frontend.passes.dead_code import prune_carried
+from ixir.frontend.passes.dead_code import prune
 from ixir.frontend.passes.masks import select_masks
 from ixir.frontend.passes.rewrite import Rewriter
 from ixir.frontend.primitives.checks import errors_of
 from ixir.frontend.recovery import inputs_to_rehearse, inputs_to_undo, recover
-from ixir.frontend.reproducers import report, script
-from ixir.frontend.request import Experience, Request
+from ixir.frontend.reproducers import report
+from ixir.frontend.request import Request
 from ixir.frontend.traced import Traced
-from ixir.frontend.tracing.context import Attempts, current
+from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.handlers import Unwinding
 from ixir.frontend.tracing.order import Order
+from ixir.frontend.tracing.trace_memory import TraceMemory
 
 
 @signals.watched()
-def trace(request: Request, experience: Experience) -> tuple[Traced, list[Any]]:
+def trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
     """Trace a call, which changes nothing. Also gives the call's objects, as `Traced.bind` would."""
     try:
-        return _trace(request, experience)
+        return _trace(request, memory.for_a_new_compilation())
     except (TraceError, CompilerError, MemoryError):
         raise
     except (Exception, InternalError) as error:
@@ -55,30 +57,35 @@ def trace(request: Request, experience: Experience) -> tuple[Traced, list[Any]]:
     raise report(request.name, "tracing", cause, (), text, ".py") from cause
 
 
-def _trace(request: Request, experience: Experience) -> tuple[Traced, list[Any]]:
-    spans: dict[Hashable, Span] = {}
+def _trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
+    """The one restart loop. Starting afresh undoes all that a trace did to its twins."""
     while True:
-        traced, objects = until_settled(partial(_trace_once, request, experience, spans))
+        try:
+            traced, objects = _trace_once(request, memory)
+        except Restart:
+            continue
+        except TraceError as error:
+            if memory.carry(error.blamed):
+                continue
+            raise
         # Overlap matters only once something is written, which the first trace tells.
         needed = spans_for(traced.arrays(objects), traced.overlaps)
-        if needed.items() <= spans.items():
+        if needed.items() <= memory.spans.items():
             return traced, objects
-        spans |= needed
+        memory.spans |= needed
 
 
-def _trace_once(
-    request: Request, experience: Experience, spans: dict[Hashable, Span], attempts: Attempts, plans: Plans
-) -> tuple[Traced, list[Any]]:
-    with tracing(request, experience, spans, attempts, plans) as (graph, mirror):
+def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
+    with tracing(request, memory) as (graph, mirror):
         returned, failure = run(request, mirror)
         guards, inputs, effects, notes = mirror.guards, mirror.inputs, mirror.effects(), current().notes
-        is_stateful = current().has_effect_before_a_check
+        is_stateful, tracked = current().state(Unwinding).has_effects, lists()
         with located(request.definition):
             results = Results(mirror, [returned, *(effect.arguments for effect in effects)], request.definition)
             result = results.recipe(returned)
             replays = [*map(results.replay, effects)]
             leaves = leaf_values([returned, *(effect.arguments for effect in effects)], mirror) if request.eager else []
-        mirror.lists.audit(results.cells)
+        tracked.audit(results.cells)
         written = [binding for binding in inputs.bindings if binding.is_written]
         new_values = [binding.cell.value for binding in written if binding.cell]
 
@@ -99,14 +106,14 @@ def _trace_once(
         argument_count=guards.root,
         inputs=picker([binding.slot for binding in bindings]),
         copies=[(binding.slot, binding.home) for binding in written if binding.slot != binding.home],
-        epilogue=mirror.lists.epilogue,
+        epilogue=tracked.epilogue,
         saved=inputs_to_undo(function) or (inputs_to_rehearse(function, function.results) if is_stateful else ()),
         arrays=picker(array_slots),
         overlaps=overlaps,
         result=result,
         plain_result=None if effects or failure else results.shortcut(returned),
         effects=replays,
-        recover=partial(recover, replace(request, arguments=()), experience, attempts, plans),
+        recover=partial(recover, replace(request, arguments=()), memory),
         recoverable=errors_of(function.graph.nodes) if is_stateful else (),
         failure=failure,
         notes=notes,
@@ -122,7 +129,7 @@ def _function(
 ) -> tuple[Function, list[Binding]]:
     """The graph without what it does not need, and the inputs that remain: arguments' leaves, then captures."""
     values = dict(zip(bindings, graph.inputs))
-    graph = prune_carried(graph)
+    graph = prune(graph, carried=True)
     used = {*graph.output_uses(), *(use for node in graph.nodes for use in node.uses)}
     # A device array counts even unread: the results go where it lies.
     used.update(values[binding] for binding in bindings if binding.description.on_gpu)

@@ -8,13 +8,11 @@ from typing import Any, TypeAlias
 
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import CapacityExceeded
-from ixir.frontend.function import Function
+from ixir.frontend.function import Executable, Function
 from ixir.frontend.memory import Group
 from ixir.frontend.mirror.guards import Bind
 from ixir.frontend.mirror.outputs import Call, Recipe, Replay
 
-# Runs a `Function`: writes to the inputs in place, and returns the results with their run-time lengths.
-Executable: TypeAlias = Callable[[tuple[NDArray, ...]], list[NDArray]]
 # Picks some of a call's objects by their slots.
 Picker: TypeAlias = Callable[[list[Any]], tuple[Any, ...]]
 

@@ -8,36 +8,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 
-from ixir.frontend.dtypes import BOOL, INT64, NAMES
-from ixir.frontend.graph import Extent, Graph, Node, Shape, Type, Value, bound, capacity, counts, is_static
-from ixir.frontend.primitives import (
-    Broadcast,
-    Check,
-    Cond,
-    Elementwise,
-    Index,
-    Iota,
-    Loop,
-    Nonzero,
-    Positions,
-    Reduce,
-    Reshape,
-    Scan,
-    Schema,
-    Slice,
-    Transpose,
-    Update,
-    While,
-    Window,
+from ixir.frontend.dtypes import INT64
+from ixir.frontend.graph import (
+    Extent,
+    Graph,
+    Malformed,
+    Node,
+    Shape,
+    Type,
+    Value,
+    bound,
+    counts,
+    is_static,
+    unaliased,
 )
-from ixir.frontend.primitives.collective import Map
-from ixir.frontend.primitives.elementwise import result_dtype
-from ixir.frontend.primitives.movement import unaliased
-from ixir.frontend.printer import title
 
-_INTEGER, _FLAG = Type((), INT64), Type((), BOOL)
+_INTEGER = Type((), INT64)
 
 
 class VerificationError(AssertionError):
@@ -64,7 +51,7 @@ def verify_static(graph: Graph) -> None:
     """Check that a graph is fit for a module on tensors: it has no run-time length, and cannot stop early."""
     verify_graph(graph)
     for node in graph.walk():
-        _require(not isinstance(node.op, Check | Nonzero), node, "has no place in a static graph")
+        _require(not node.op.can_fail, node, "has no place in a static graph")
         _require(all(is_static(x.shape) for x in (*node.operands, *node.results)), node, "has a run-time length")
 
 
@@ -89,8 +76,9 @@ def _overwritten(value: Value) -> Value | None:
     if (node := value.node) is None:
         return None
     place, slots = node.results.index(value), node.op.overwritten(node.operands)
-    if isinstance(node.op, Map):
-        return dict(zip(node.op.body.inputs, node.operands)).get(_origin(node.op.body.outputs[place]))
+    if node.op.binds:  # a map, whose rows may stand at any place among its results
+        (body,) = node.op.regions.values()
+        return dict(zip(body.inputs, node.operands)).get(_origin(body.outputs[place]))
     from_end = place - len(slots)
     if slots and all(_origin(body.outputs[from_end]) is body.inputs[from_end] for body in node.op.regions.values()):
         return node.operands[slots[place]]
@@ -161,83 +149,10 @@ def _check_results(node: Node) -> None:
 
 
 def _check_operands(node: Node) -> None:
-    """Check what `infer` takes on trust."""
-    match node.op, node.operands:
-        case Elementwise("cast"), [_]:
-            pass
-        case Elementwise("bitcast", dtype), [x]:
-            _require(x.dtype.itemsize == dtype.itemsize, node, "changes the size of an element")
-        case Elementwise("where", dtype), [condition, x, y]:
-            _require(condition.dtype == BOOL and x.dtype == y.dtype == dtype, node, "mixes dtypes")
-        case Elementwise(function, dtype), [first, *rest]:
-            _require(all(x.dtype == first.dtype for x in rest), node, "mixes dtypes")
-            _require(dtype == result_dtype(function, first.dtype), node, f"cannot give {NAMES[dtype]}")
-        case Reshape(shape), [x] if is_static((*shape, *x.shape)):
-            _require(capacity(shape) == capacity(x.shape), node, "changes the number of elements")
-        case Transpose(perm), [x]:
-            _require(sorted(perm) == [*range(x.ndim)], node, "has no permutation of its axes")
-        case Broadcast(shape), [x]:
-            pairs = zip(x.shape[::-1], shape[::-1])
-            fits = all(
-                have in (1, want) or isinstance(have, Extent) or isinstance(want, Extent) for have, want in pairs
-            )
-            _require(x.ndim <= len(shape) and fits, node, "has a shape to which its operand does not stretch")
-        case Iota(shape, axis), []:
-            _check_axes(node, [axis], len(shape))
-        case Reduce(_, axes), [x]:
-            _check_axes(node, axes, x.ndim)
-        case Scan(_, axis), [x]:
-            _check_axes(node, [axis], x.ndim)
-        case (Index(schema), [x, *keys]) | (Update(schema), [x, _, *keys]):
-            _check_schema(node, schema, x.shape, keys)
-        case Nonzero(), [mask]:
-            _require(mask.dtype == BOOL, node, "needs a mask")
-        case Check(), [ok, *details]:
-            _require(
-                ok.dtype == BOOL and all(x.dtype.kind in "biu" for x in details), node, "needs a mask and integers"
-            )
-        case Loop(), [head, *carried]:
-            _check_control(node, head, _INTEGER, carried, takes=[_INTEGER])
-        case While(), [head, *carried]:
-            _check_control(node, head, _FLAG, carried, gives=[_FLAG])
-        case Cond(), [head, *carried]:
-            _check_control(node, head, _FLAG, carried)
-
-
-def _check_axes(node: Node, axes: Sequence[int], ndim: int) -> None:
-    _require(all(a < b for a, b in pairwise([-1, *axes, ndim])), node, "names axes that are not ascending and in range")
-
-
-def _check_schema(node: Node, schema: Schema, source: Shape, keys: Sequence[Value]) -> None:
-    parts: list[Slice | Positions | Window] = [*schema.slices, *schema.lists, *schema.windows]
-    named = [*schema.operand_dims, *(part.axis for part in parts)]
-    _check_axes(node, sorted(named), len(source))
-    _require(len(keys) == len(schema.operand_dims) + len(schema.windows), node, "has the wrong number of keys")
-    points, starts = schema.split(keys)
-    _require(all(x.dtype.kind in "iu" for x in points.values()), node, "has an index that is no integer")
-    _require(len({x.shape for x in points.values()} - {()}) <= 1, node, "has index arrays of several shapes")
-    _require(all(x.type == _INTEGER for x in starts.values()), node, "has a start that is no int64 scalar")
-    # Nothing clamps a static position.
-    ends = [
-        (part.axis, part.start + n * part.step) for part in schema.slices if part.length for n in (0, part.length - 1)
-    ]
-    ends += [(part.axis, end) for part in schema.lists if part.data for end in (part.array.min(), part.array.max())]
-    _require(all(0 <= end < bound(source[axis]) for axis, end in ends), node, "has a position outside its axis")
-
-
-def _check_control(
-    node: Node,
-    head: Value,
-    steering: Type,
-    carried: Sequence[Value],
-    takes: Sequence[Type] = (),
-    gives: Sequence[Type] = (),
-) -> None:
-    _require(head.type == steering, node, f"needs a scalar {NAMES[steering.dtype]} to steer it")
-    types = [value.type for value in carried]
-    for name, region in node.op.regions.items():
-        _require([x.type for x in region.inputs] == [*takes, *types], node, f"has a `{name}` that takes other types")
-        _require([x.type for x in region.outputs] == [*gives, *types], node, f"has a `{name}` that gives other types")
+    try:
+        node.op.verify(*node.operands)
+    except Malformed as problem:
+        raise _error(node, str(problem)) from None
 
 
 def _require(holds: bool, node: Node | None, problem: str) -> None:
@@ -246,4 +161,4 @@ def _require(holds: bool, node: Node | None, problem: str) -> None:
 
 
 def _error(node: Node | None, problem: str) -> VerificationError:
-    return VerificationError(f"`{title(node)}` at {node.location} {problem}" if node else f"the graph {problem}")
+    return VerificationError(f"`{node.op.title}` at {node.location} {problem}" if node else f"the graph {problem}")

@@ -7,11 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from ixir.frontend.dtypes import NDArray
-from ixir.frontend.function import Function
+from ixir.frontend.function import Executable, Function
 from ixir.frontend.graph import Node
 from ixir.frontend.interpreter import Interpreter
 from ixir.frontend.primitives.collective import Map
-from ixir.frontend.traced import Executable
 from ixir.frontend.transforms.replicas import place, without_maps
 from ixir.runners import Target
 from ixir.runners.diagnostics import compiling

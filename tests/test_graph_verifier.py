@@ -207,7 +207,7 @@ def test_a_function_and_a_static_function_verify_themselves():
     function = ix.trace(bump, np.ones(3), np.ones(3))._function
     with pytest.raises(VerificationError, match="chain of writes"):
         replace(function, written=(1,))
-    with pytest.raises(VerificationError, match="no place in a static graph"):
+    with pytest.raises(VerificationError, match="has a run-time length"):
         StaticFunction(function.graph, [])
 
 

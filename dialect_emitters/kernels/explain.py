@@ -11,7 +11,6 @@ from ixir.dialect_emitters.kernels.steps import Kernel, Move, Plan, SortRows, St
 from ixir.dialect_emitters.kernels.threads import share
 from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import NOWHERE
-from ixir.frontend.printer import title
 
 
 def explain(name: str, plan: Plan, notes: Sequence[str] = ()) -> str:
@@ -61,5 +60,5 @@ def _kernel(kernel: Kernel, number: int, names: dict[Buffer, str]) -> Iterator[s
     facts += ["threaded"] if share(kernel) and not isinstance(kernel, Move) else []
     yield f"kernel {number}: {', '.join(facts)}"
     for location in sorted({node.location for node in kernel.nodes} - {NOWHERE}):
-        operations = dict.fromkeys(title(node) for node in kernel.nodes[::-1] if node.location == location)
+        operations = dict.fromkeys(node.op.title for node in kernel.nodes[::-1] if node.location == location)
         yield f"  {location}: {location.source}  [{' '.join(operations)}]"

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from ixir.dialect_emitters.kernels.elements import FUSIBLE
 from ixir.frontend.function import Function
-from ixir.frontend.graph import Graph, Node, Value, capacity
+from ixir.frontend.graph import Graph, Node, Value, capacity, unaliased
 from ixir.frontend.primitives import Check, Dot, Elementwise, Index, Reduce, Transpose
-from ixir.frontend.primitives.movement import unaliased
 from ixir.frontend.tracing.order import Order, order_like
 
 _HEAVIEST = 64

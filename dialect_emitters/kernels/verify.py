@@ -28,7 +28,6 @@ from ixir.dialect_emitters.kernels.steps import (
 )
 from ixir.frontend.dtypes import INT64
 from ixir.frontend.primitives import Empty, Update
-from ixir.frontend.printer import title
 from ixir.frontend.verify import VerificationError, is_verifying
 
 Buffers = frozenset[Buffer]
@@ -238,5 +237,5 @@ def _named(buffer: Buffer) -> str:
 def _require(holds: bool, step: Step, problem: str) -> None:
     if not holds:
         nodes = step.nodes if isinstance(step, Kernel) else [step.node]
-        origin = f" for `{title(nodes[0])}` at {nodes[0].location}" if nodes else ""
+        origin = f" for `{nodes[0].op.title}` at {nodes[0].location}" if nodes else ""
         raise VerificationError(f"the {type(step).__name__}{origin} {problem}")

@@ -12,11 +12,11 @@ from ixir.dialect_emitters.stablehlo.routes import find_route
 from ixir.frontend.builder import emit
 from ixir.frontend.dtypes import BOOL
 from ixir.frontend.function import Function
-from ixir.frontend.graph import Graph, Node, Value, bounds, capacity, is_static
+from ixir.frontend.graph import Graph, Node, Value, bounds, capacity, is_static, unaliased
 from ixir.frontend.passes.rewrite import Rewriter
 from ixir.frontend.passes.static import Purifier, StaticFunction, make_static
 from ixir.frontend.primitives import Check, Elementwise, Index, Schema, Update, apply, cast
-from ixir.frontend.primitives.movement import leading, moves, unaliased
+from ixir.frontend.primitives.movement import leading, moves
 
 
 def prepare(function: Function, replicas: int = 1) -> StaticFunction:

@@ -19,9 +19,8 @@ from ixir.dialect_emitters.stablehlo.primitives import sliced
 from ixir.dialect_emitters.stablehlo.strides import Walk, reach, strided
 from ixir.frontend.builder import building
 from ixir.frontend.dtypes import INT64
-from ixir.frontend.graph import Graph, Type, Value, bound, capacity
-from ixir.frontend.passes.rewrite import prune
-from ixir.frontend.primitives.movement import unaliased
+from ixir.frontend.graph import Graph, Type, Value, bound, capacity, unaliased
+from ixir.frontend.passes.dead_code import prune
 
 _MOST_STEPS = 48
 # No array on a route is more than so many times the source and the selection together.

@@ -4,30 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
-from ixir.frontend.control.lists import Plans, lists
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.errors import Restart, TraceError, withdraw
 from ixir.frontend.provenance import user_frames
-from ixir.frontend.tracing.context import Attempts, Reason, current
+from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.trace_memory import Reason, Site
 
 T = TypeVar("T")
-Site: TypeAlias = tuple[Hashable, ...]
-
-
-def until_settled(run: Callable[[Attempts, Plans], T]) -> T:
-    attempts, plans = Attempts(), Plans()
-    while True:
-        try:
-            return run(attempts, plans)
-        except Restart:
-            continue
-        except TraceError as error:
-            if not plans.adopt(error.blamed):
-                raise
-            # Some of them gave up only for these lists.
-            attempts.given_up.clear()
 
 
 def call_site() -> Site:
@@ -44,7 +29,7 @@ def attempt(site: Site, can_give_up: Callable[[], bool]) -> Iterator[None]:
         if error.is_final or not can_give_up():
             raise
         withdraw(error)
-        current().attempts.given_up[site] = _reason(error)
+        current().memory.unrolled[site] = _reason(error)
         raise Restart from None
 
 
@@ -60,7 +45,7 @@ def with_assignments(variables: Variables, site: Hashable, is_optional: Callable
             assignments, error.assignments = error.assignments, None
             if not assignments:
                 raise
-            if site not in lists().plans.by_key and is_optional():
+            if site not in current().memory.carried and is_optional():
                 error.blamed += (site,)
                 raise
             withdraw(error)

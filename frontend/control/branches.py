@@ -8,7 +8,7 @@ from types import CellType
 from typing import Any, NamedTuple, TypeAlias
 
 from ixir.frontend.builder import building
-from ixir.frontend.control.attempts import Site, attempt, call_site, with_assignments
+from ixir.frontend.control.attempts import attempt, call_site, with_assignments
 from ixir.frontend.control.forms import TAG, Form, blank
 from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.options import Home, Part, Slot
@@ -24,10 +24,12 @@ from ixir.frontend.primitives import apply, cast, constant, literal, reshape, wh
 from ixir.frontend.rehearsal import rehearsed
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.context import Reason, current
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.either import ABSENT, Either, distributed, eithers, narrowed, scalar_type
 from ixir.frontend.tracing.numbers import length, number
+from ixir.frontend.tracing.specialisation import can_specialise, specialise
 from ixir.frontend.tracing.standin import StandIn
+from ixir.frontend.tracing.trace_memory import Reason, Site
 
 Arm: TypeAlias = Callable[[], object]
 Truth: TypeAlias = bool | Value
@@ -58,9 +60,8 @@ def truth(item: Any) -> Truth:
 
 def decided(condition: Value) -> Truth:
     """A condition as a bool, if the program is fixed on all that it depends on."""
-    trace = current()
-    if (known := literal(condition)) is None and trace.can_specialise(condition, freely=True):
-        known = trace.specialise(condition)
+    if (known := literal(condition)) is None and can_specialise(condition, freely=True):
+        known = specialise(condition)
     return condition if known is None else bool(known)
 
 
@@ -73,8 +74,8 @@ def branch(condition: Truth, if_true: Arm, if_false: Arm, variables: Variables, 
     condition = rehearsed(condition)
     if isinstance(condition, Value):
         trace, site = current(), call_site()
-        is_optional = partial(trace.can_specialise, condition)
-        reason = trace.attempts.reason(site) or (_RECURSIVE if _is_recursive(site) else None)
+        is_optional = partial(can_specialise, condition)
+        reason = trace.memory.reason_to_unroll(site) or (_RECURSIVE if _is_recursive(site) else None)
         if not (reason and is_optional()):
             test, arms = condition, (if_true, if_false)
 
@@ -88,7 +89,7 @@ def branch(condition: Truth, if_true: Arm, if_false: Arm, variables: Variables, 
                 return merge_unshared(variables.live.values())
             reason = _RAGGED
         trace.note(user_location(), f"the program is specialised on the branch, because {reason.text}")
-        condition = bool(trace.specialise(condition))
+        condition = bool(specialise(condition))
     (if_true if condition else if_false)()
 
 
@@ -118,7 +119,7 @@ def choose(condition: Truth, if_true: Arm, if_false: Arm, reaches: Sequence[Any]
     def assigning(arm: Arm) -> Arm:
         return lambda: setattr(result, "cell_contents", arm())
 
-    arms, variables = (assigning(if_true), assigning(if_false)), Variables({"the result": result})
+    arms, variables = (assigning(if_true), assigning(if_false)), Variables({"<result>": result})
     if reaches is None:
         branch(condition, *arms, variables, (if_true, if_false))
     else:
@@ -177,7 +178,7 @@ def _join(
 
 def built(form: Form, variables: Variables, slots: Mapping[Slot, Value]) -> tuple[dict[str, Any], dict[Home, Any]]:
     if any(role == TAG for _, role in slots if isinstance(role, str)):
-        current().distribute = current().distribute or distribute
+        current().has_unions = True
     return form.build(list(variables.live), slots)
 
 

@@ -15,25 +15,27 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.control.listing import extend, to_list
-from ixir.frontend.control.lists import mirror
-from ixir.frontend.control.scalars import TRACED
 from ixir.frontend.errors import call_as_written, raise_pending, side_effect
 from ixir.frontend.mirror.containers import ListTwin, unwrapped
-from ixir.frontend.mirror.introspection import attributes_of, inspected, names_in
+from ixir.frontend.mirror.introspection import inspected
 from ixir.frontend.mirror.libraries import library_twin
+from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.mirror.outside import call_outside
 from ixir.frontend.provenance import Owner, frame_owner, is_library, owner
+from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.allowed import Policy, class_with, home, policy
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.builtin_table import Use, overrides, version_of
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import is_traced, stand_ins
 from ixir.frontend.tracing.either import distributed
 from ixir.frontend.tracing.faults import is_raised_by_statement, rejection
 from ixir.frontend.tracing.numbers import Number
-from ixir.frontend.tracing.real import look_alike, specialised, tracers_in
+from ixir.frontend.tracing.real import look_alike, specialised
 from ixir.frontend.tracing.registry import TAKES_UNIONS
+from ixir.frontend.tracing.specialisation import can_specialise
 from ixir.frontend.tracing.standin import StandIn
-from ixir.frontend.tracing.text import Text, edited, formatted, making_text, previewed
+from ixir.frontend.tracing.text import Text, edited, formatted, making_text, placeholder_count, previewed
 
 _PLAIN_CALLABLES = (type, FunctionType, MethodType, BuiltinFunctionType, MethodDescriptorType, WrapperDescriptorType)
 _CONVERSION = re.compile(r"%(\([^)]*\))?[#0\- +]*\d*(?:\.\d+)?[diouxXeEfFgG%]")
@@ -42,15 +44,15 @@ _CONVERSION = re.compile(r"%(\([^)]*\))?[#0\- +]*\d*(?:\.\d+)?[diouxXeEfFgG%]")
 def callee(function: Any) -> Any:
     kind = type(function)
     if kind is MethodType and _is_untraced(function.__func__):
-        return MethodType(current().mirror(function.__func__), function.__self__)
+        return MethodType(current().hooks.twin_of(function.__func__), function.__self__)
     if kind is partial and function.args and function.args[0] is np.ndarray.tolist:
         return partial(to_list, function.args[1])
     if kind is _lru_cache_wrapper and current().regions:
         return function.__wrapped__  # a cache would let a value out of its region
     if isinstance(kind, EnumType) and _is_untraced(call := vars(kind).get("__call__")):
-        return MethodType(current().mirror(call), function)
+        return MethodType(current().hooks.twin_of(call), function)
     if _is_untraced(function):
-        return current().mirror(function)
+        return current().hooks.twin_of(function)
     if isinstance(function, type) and issubclass(function, BaseException):
         return partial(_new_exception, function)
     if not isinstance(function, _PLAIN_CALLABLES):
@@ -70,7 +72,7 @@ def _library_callee(function: Any) -> Any:
     receiver = getattr(function, "__self__", None)
     whose = owner(function.__globals__.get("__name__") if type(function) is FunctionType else home(function))
     if whose is Owner.IXIR:
-        is_split = type(function) is FunctionType and current().distribute and function not in TAKES_UNIONS
+        is_split = type(function) is FunctionType and current().has_unions and function not in TAKES_UNIONS
         return partial(distributed, function) if is_split else function
     if isinstance(function, type) and issubclass(function, np.generic):
         return library_twin(function, "type")  # `x.dtype.type` is NumPy's own class, and not its twin
@@ -82,10 +84,8 @@ def _library_callee(function: Any) -> Any:
         return partial(_with_tracers, partial(edited, function))
     if receiver is sys.stdout or receiver is sys.stderr:
         return partial(_message, function)
-    if function is dir or function is vars:
-        return names_in if function is dir else attributes_of  # the rewriter leaves calls without an argument alone
-    if type(function) is not MethodType and function in TRACED:
-        return partial(_with_tracers, TRACED[function])
+    if type(function) is not MethodType and (version := version_of(function)) is not function:
+        return partial(_with_tracers, version)
     match policy(function):
         case Policy.GENERIC:
             return partial(_with_tracers, function)
@@ -120,7 +120,10 @@ def _with_tracers(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
         given = (*args, *kwargs.values())
         owners = [frame_owner(frame) for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
         is_ours = bool(owners) and owners[-1] is Owner.IXIR and is_raised_by_statement(error)
-        tracers, has_twin = tracers_in(given), any(isinstance(item, ListTwin) for item in given)
+        tracers, has_twin = (
+            [*tree.find(given, StandIn, tree.collections)],
+            any(isinstance(item, ListTwin) for item in given),
+        )
         if is_ours or Owner.USER in owners or not (tracers or has_twin or any(isinstance(x, Iterator) for x in given)):
             raise
         rejected = error
@@ -131,7 +134,7 @@ def _with_tracers(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     except LookupError:
         raise rejection(rejected) from None
     result = function(*positional, **keywords)  # a `TypeError` here is the one that Python gives
-    if any(item.graph_type.shape or not current().can_specialise(item.value) for item in tracers):
+    if any(item.graph_type.shape or not can_specialise(item.value) for item in tracers):
         raise rejection(rejected) from None
     return result
 
@@ -158,6 +161,11 @@ def _log(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return function(*map(previewed, args), **kwargs)
 
 
+class _Prints:
+    count = 0
+
+
+@overrides(print, Use.NAME)
 def traced_print(*args: Any, **kwargs: Any) -> None:
     """`print`, once for each time that Python would run it, however often the trace starts again."""
     trace, stream = current(), kwargs.get("file") or sys.stdout
@@ -165,9 +173,10 @@ def traced_print(*args: Any, **kwargs: Any) -> None:
         return _print_to_twin(stream, *args, **kwargs)
     if trace.regions:
         raise side_effect("it calls print()", "in a loop or a branch that depends on data", "Print the results.")
-    trace.printed += 1
-    if trace.printed > trace.attempts.printed:
-        trace.attempts.printed = trace.printed
+    prints = trace.state(_Prints)
+    prints.count += 1
+    if prints.count > trace.memory.printed:
+        trace.memory.printed = prints.count
         with making_text():
             builtins.print(*args, **kwargs)
 
@@ -188,11 +197,10 @@ def _print_to_twin(stream: Any, /, *args: Any, **kwargs: Any) -> None:
 
 def _new_exception(kind: type[BaseException], /, *args: Any, **kwargs: Any) -> BaseException:
     """Its constructor runs untraced, and may format what it gets. Such a message is a `Text` like any other."""
-    trace = current()
-    before = trace.placeholders
+    before = placeholder_count()
     with making_text():
         error = kind(*(str(item) if isinstance(item, Text) else item for item in args), **kwargs)
-    if trace.placeholders > before:
+    if placeholder_count() > before:
         error.args = tuple(Text(item) if type(item) is str else item for item in error.args)
         vars(error).update({name: Text(item) for name, item in vars(error).items() if type(item) is str})
     return error
@@ -211,7 +219,7 @@ def modulo(left: Any, right: Any) -> Any:
 def _has_digits(item: StandIn) -> bool:
     """Whether `str` of a tracer gives its value."""
     if isinstance(item, Number):
-        return current().can_specialise(item.value)
+        return can_specialise(item.value)
     return isinstance(item, Text) or (isinstance(item, Array) and item.value.is_constant)
 
 

@@ -13,17 +13,19 @@ from ixir.frontend.builder import building, emit_all
 from ixir.frontend.control.branches import Truth, built, decided, select
 from ixir.frontend.control.elastic import loosen
 from ixir.frontend.control.forms import TAG, Form, blank
-from ixir.frontend.control.lists import Sized, lists
-from ixir.frontend.control.options import Fixed, Home, Nest, Option, Part, Path, Slot, View, contents, rebuilt, spoken
+from ixir.frontend.control.lists import Sized
+from ixir.frontend.control.options import Fixed, Home, Nest, Option, Part, Path, Slot, View, contents, spoken
 from ixir.frontend.control.regions import Body, Region, Variables
 from ixir.frontend.control.wiring import Arms
 from ixir.frontend.dtypes import BOOL, INT64
 from ixir.frontend.errors import internal, refusal
 from ixir.frontend.graph import Value
 from ixir.frontend.interpreter import Interpreter, ancestry
-from ixir.frontend.passes.rewrite import prune
+from ixir.frontend.passes.dead_code import prune
 from ixir.frontend.primitives import Loop, While, apply, constant, literal, where
+from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.budget import Budget
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.either import Either, eithers, narrowed, scalar_type
@@ -54,11 +56,16 @@ class Marks:
 
     def __init__(self) -> None:
         trace = current()
-        self._operations, self.reserved, self._notes = trace.operations, trace.reserved, len(trace.notes)
+        self._operations, self.reserved, self._notes = trace.state(Budget).operations, trace.reserved, len(trace.notes)
 
     def rewind(self) -> None:
         trace = current()
-        trace.operations, trace.reserved, trace.notes[self._notes :] = self._operations, self.reserved, []
+        trace.state(Budget).operations, trace.reserved = self._operations, self.reserved
+        del trace.notes[self._notes :]
+
+
+class _LastWrites(dict[Hashable, list[Cell]]):
+    """By site, what each loop wrote when it was last traced: a good guess for the next time."""
 
 
 class Header(NamedTuple):
@@ -86,7 +93,7 @@ class Carrier:
         self._site, self._header, self._step, self._variables = site, header, step, variables
         self._region = Region(variables, reaches, _WHERE)
         self._entry = variables.read()
-        self._cells = [cell for cell in current().hints.get(site, ()) if self._region.scope.is_outer(cell)]
+        self._cells = [cell for cell in current().state(_LastWrites).get(site, ()) if self._region.scope.is_outer(cell)]
         self._copied: dict[Path, Array] = {}
         self._restart()
 
@@ -102,7 +109,7 @@ class Carrier:
             return item
         held = contents(item) or {}
         nest = Nest.of(item, held)
-        return rebuilt(type(item), {key: self._entered((*path, nest, key), part) for key, part in held.items()})
+        return tree.build(type(item), {key: self._entered((*path, nest, key), part) for key, part in held.items()})
 
     @property
     def changes_shape(self) -> bool:
@@ -119,7 +126,7 @@ class Carrier:
             # A cell that an earlier run of this loop wrote is a guess, and one that this run wrote stays.
             cells = list(dict.fromkeys([*self._cells, *written])) if count else written
             is_settled = set(cells) == set(self._cells) and size == self._form.size
-            trace.hints[self._site] = self._cells = cells
+            trace.state(_LastWrites)[self._site] = self._cells = cells
             if self._revise_copies(last, is_first=not count):
                 self._restart()
             elif self._share_tags(last, is_settled):
@@ -129,7 +136,7 @@ class Carrier:
         remedy, key = "Keep it in an array of one shape, or change only its first axis.", (self._site, name)
         # Unrolled, a length that a branch decides would have one more alternative after each iteration.
         is_branching = any(part.either is not None for part in last.end if part.path == (name,))
-        raise refusal(construct, remedy, blamed=[key], is_final=is_branching and key not in lists().plans.by_key)
+        raise refusal(construct, remedy, blamed=[key], is_final=is_branching and key not in current().memory.carried)
 
     def _trace(self) -> Pass:
         form, variables, trips = self._form, self._variables, self._header.trips
@@ -155,7 +162,7 @@ class Carrier:
         if either is None:
             go = self._step(current_pass.counter)
             for name in variables.live:
-                if plan := lists().plans.by_key.get((self._site, name)):
+                if plan := current().memory.carried.get((self._site, name)):
                     loosen(variables, name, plan, self._region.scope)
             current_pass.end += (end := self._form.describe(variables.read()))
             return {**self._form.flatten(end), _GO: _value(go)}

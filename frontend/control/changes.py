@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from types import CellType
 from typing import Any, NamedTuple
 
-from ixir.frontend.control.lists import mirror
 from ixir.frontend.control.snapshot import Snapshot, attributes, parts
 from ixir.frontend.mirror.effects import Effect
+from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.mirror.places import Assignment, Entry
 
 

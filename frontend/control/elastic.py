@@ -7,7 +7,7 @@ from typing import Any
 
 from ixir.frontend.builder import emit
 from ixir.frontend.control.items import Block
-from ixir.frontend.control.lists import Plan, lists
+from ixir.frontend.control.lists import lists
 from ixir.frontend.control.options import Scope
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.rooms import require_room, reserved
@@ -18,9 +18,10 @@ from ixir.frontend.primitives import Empty, apply, dim_value
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.either import Either
 from ixir.frontend.tracing.extents import Span
+from ixir.frontend.tracing.trace_memory import ListPlan
 
 
-def loosen(variables: Variables, name: str, plan: Plan, scope: Scope) -> None:
+def loosen(variables: Variables, name: str, plan: ListPlan, scope: Scope) -> None:
     """Give the array that an iteration leaves in a variable a form that the next one's will fit too."""
     others = variables.read()
     item = others.pop(name)
@@ -40,7 +41,7 @@ def loosen(variables: Variables, name: str, plan: Plan, scope: Scope) -> None:
         variables.write({name: loosened(item)})
 
 
-def _in_a_room(array: Array, plan: Plan) -> Array:
+def _in_a_room(array: Array, plan: ListPlan) -> Array:
     """A copy at the start of a buffer, as for `x = np.append(x, item)`."""
     count, row = dim_value(array.dims[0]), Block(bounds(array.dims[1:]), array.dtype)
     if row not in plan.kinds:

@@ -13,9 +13,10 @@ from ixir.frontend.control.branches import as_bool, branch, choose, select, trut
 from ixir.frontend.control.lists import Sized
 from ixir.frontend.control.loops import BREAK, NORMAL, Jumps, Looping
 from ixir.frontend.control.regions import Variables
-from ixir.frontend.control.scalars import TRACED, keep_extreme
+from ixir.frontend.control.scalars import keep_extreme
 from ixir.frontend.control.sequences import counted
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.builtin_table import overrides, version_of
 from ixir.frontend.tracing.convert import is_traced
 from ixir.frontend.tracing.either import ABSENT, Either, distributed
 from ixir.frontend.tracing.numbers import kind_of
@@ -35,11 +36,11 @@ def fold(function: Any, iterable: Any, each: Each, *rest: Any) -> Any:
         return _extreme(function, iterable, each)
     if function is sum and counted(iterable):
         return _sum(iterable, each, *rest)
-    return TRACED.get(function, function)((term() for passes, term in map(each, iterable) if passes), *rest)
+    return version_of(function)((term() for passes, term in map(each, iterable) if passes), *rest)
 
 
 def run_each(iterable: Any, each: Each, step: Callable[[Any], None], signal: CellType, **cells: CellType) -> None:
-    variables = Variables({"the jump": signal, **cells})
+    variables = Variables({"<jump>": signal, **cells})
 
     def body(item: Any) -> None:
         passes, term = each(item)
@@ -123,4 +124,5 @@ def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
     return function(*args)
 
 
-TRACED.update({function: partial(_call, function) for function in (sum, min, max, any, all)})
+for _function in (sum, min, max, any, all):
+    overrides(_function)(partial(_call, _function))

@@ -27,13 +27,13 @@ from ixir.frontend.control.options import (
     Scope,
     Slot,
     View,
-    rebuilt,
     spoken,
 )
 from ixir.frontend.dtypes import INT64, native
 from ixir.frontend.errors import internal, refusal
 from ixir.frontend.graph import Extent, Value, bound, bounds, is_static
 from ixir.frontend.primitives import Empty, cast, constant, literal, where
+from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.either import ABSENT, UNBOUND, Either
@@ -183,7 +183,7 @@ class _Maker:
                 value = self._slots[path, dtype]
                 return number(value) if is_python else Array.result(value)
             case Nest(kind, keys):
-                made = rebuilt(kind, {key: self.place((*path, option, key)) for key in keys})
+                made = tree.build(kind, {key: self.place((*path, option, key)) for key in keys})
                 self.lists += [(path, made)] * (kind is list)
                 return made
         if option not in self._views:

@@ -13,7 +13,7 @@ from ixir.frontend.builder import emit
 from ixir.frontend.control import items
 from ixir.frontend.control.branches import choose, truth
 from ixir.frontend.control.items import TAGS, Block, Column, Kind
-from ixir.frontend.control.lists import Plan, Sized, lists, mirror
+from ixir.frontend.control.lists import Sized, lists
 from ixir.frontend.control.loops import Jumps, Looping
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.rooms import held_columns, require_room, reserved
@@ -21,8 +21,10 @@ from ixir.frontend.control.shortcuts import as_index
 from ixir.frontend.dtypes import INT64
 from ixir.frontend.errors import Restart, refusal
 from ixir.frontend.graph import Dim, Type, Value
-from ixir.frontend.mirror.assembled import Assembled
+from ixir.frontend.mirror.mirror import mirror
+from ixir.frontend.mirror.results import Assembled
 from ixir.frontend.primitives import Empty, apply, constant, dim_value
+from ixir.frontend.primitives.indexing import from_end
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
@@ -33,17 +35,18 @@ from ixir.frontend.tracing.extents import Span
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.standin import COMPARISONS, StandIn
 from ixir.frontend.tracing.text import placeholder
+from ixir.frontend.tracing.trace_memory import ListPlan
 
 
 class GrowingList(Sized, Assembled):
     """A list or a deque. Its attributes never change, and a region carries its arrays as it does any others."""
 
-    def __init__(self, kind: type, plan: Plan, ends: tuple[Array, Array], columns: list[Array]) -> None:
+    def __init__(self, kind: type, plan: ListPlan, ends: tuple[Array, Array], columns: list[Array]) -> None:
         self._kind, self._plan = kind, plan
         (self._first, self._end), self._columns = ends, tuple(columns)
 
     @staticmethod
-    def empty(kind: type, plan: Plan) -> GrowingList:
+    def empty(kind: type, plan: ListPlan) -> GrowingList:
         rows = reserved(plan).rows
         first, end = (Array.of(constant(0, INT64)) for _ in range(2))
         columns = [Array.of(emit(Empty((rows, *column.shape), column.dtype))) for column in held_columns(plan)]
@@ -87,7 +90,7 @@ class GrowingList(Sized, Assembled):
             raise TypeError(f"list indices must be integers or slices, not {position.__class__.__name__}")
         index, count = dim_value(as_offset(position)), dim_value(self.dim)
         check(apply("in_range", index, count), IndexError, message)
-        return apply("add", self._first.value, extents.from_end(index, count))
+        return apply("add", self._first.value, from_end(index, count))
 
     def _store(self, row: Value, item: Any, is_new: bool) -> None:
         kind = items.kind_of(item, mirror().classes.originals, is_new=is_new)
@@ -118,7 +121,7 @@ class GrowingList(Sized, Assembled):
                 found.append(array)
             else:
                 found.append(number(value) if leaf.is_python else Array.result(value))
-        item = items.put_together(kind, iter(found), current().mirror)
+        item = items.put_together(kind, iter(found), current().hooks.twin_of)
         if isinstance(item, list | dict):
             lists().hold_container(item)
         return item
@@ -131,7 +134,7 @@ class GrowingList(Sized, Assembled):
 
     def extend(self, others: Any, /) -> None:
         source = others.copy() if isinstance(others, GrowingList) else others
-        Looping(Variables({"the list": CellType(self)}), Jumps(), []).run_for(source, self.append)
+        Looping(Variables({"<list>": CellType(self)}), Jumps(), []).run_for(source, self.append)
 
     def pop(self, position: Any = -1, /) -> Any:
         is_first = type(position) is int and position == 0

@@ -6,10 +6,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from ixir.frontend.control.options import Fixed, Nest, Scalar, contents, rebuilt
+from ixir.frontend.control.options import Fixed, Nest, Scalar, contents
 from ixir.frontend.dtypes import INT64, DType, NDArray
 from ixir.frontend.errors import TraceError, refusal
 from ixir.frontend.graph import bounds, is_static
+from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.either import scalar_type
 from ixir.frontend.tracing.lens import Lens
@@ -91,7 +92,7 @@ def put_together(kind: Kind, given: Iterator[Any], class_of: Callable[[type], ty
         parts: dict[Hashable, Any] = {
             key: put_together(inner, given, class_of) for key, inner in zip(kind.nest.keys, kind.fields)
         }
-        return rebuilt(class_of(kind.nest.kind), parts)
+        return tree.build(class_of(kind.nest.kind), parts)
     return kind.item if isinstance(kind, Fixed) else next(given)
 
 

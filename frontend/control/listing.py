@@ -15,24 +15,26 @@ from ixir.frontend.control.attempts import call_site
 from ixir.frontend.control.branches import truth
 from ixir.frontend.control.folds import Each, run_each
 from ixir.frontend.control.growing import GrowingList
-from ixir.frontend.control.lists import Plan, lists, mirror
+from ixir.frontend.control.lists import lists
 from ixir.frontend.control.loops import NORMAL
 from ixir.frontend.control.rooms import held_columns, reserved
-from ixir.frontend.control.scalars import TRACED
 from ixir.frontend.control.sequences import Counted, counted
-from ixir.frontend.control.stacking import distribute_lists
 from ixir.frontend.dtypes import INT64, DType
 from ixir.frontend.errors import side_effect
 from ixir.frontend.graph import Extent, Value
 from ixir.frontend.mirror.guards import Source
+from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.builtin_table import overrides
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.either import Either, distributed
+from ixir.frontend.tracing.specialisation import can_specialise, specialise
 from ixir.frontend.tracing.standin import StandIn, dispatch
+from ixir.frontend.tracing.trace_memory import ListPlan
 
 
-def _growing(kind: type, plan: Plan) -> GrowingList:
-    current().distribute = distribute_lists
+def _growing(kind: type, plan: ListPlan) -> GrowingList:
+    current().has_unions = True
     return GrowingList.empty(kind, plan)
 
 
@@ -41,7 +43,7 @@ def listed(made: Any) -> Any:
     if not (type(made) is list or (type(made) is deque and made.maxlen is None)):
         return made
     key = call_site()
-    if (plan := lists().plans.by_key.get(key)) is None:
+    if (plan := current().memory.carried.get(key)) is None:
         lists().note_plain(made, key)
         return made
     return _growing(type(made), plan).__iadd__(made)
@@ -64,20 +66,21 @@ def _constructed(kind: type, *args: Any, **kwargs: Any) -> Any:
     return listed(kind(*args, **kwargs))
 
 
-TRACED.update({kind: partial(_constructed, kind) for kind in (list, deque)})
+for _kind in (list, deque):
+    overrides(_kind)(partial(_constructed, _kind))
 
 
 def comprehension(iterable: Any, each: Each) -> Any:
     """`[term for item in iterable if passes]`."""
-    key, trace = call_site(), current()
-    if (plan := lists().plans.by_key.get(key)) is not None:
+    key = call_site()
+    if (plan := current().memory.carried.get(key)) is not None:
         run_each(iterable, each, (found := _growing(list, plan)).append, CellType(NORMAL), found=CellType(found))
         return found
 
     def now(item: Any) -> Any:
-        if isinstance(item, Value) and not trace.can_specialise(item):
+        if isinstance(item, Value) and not can_specialise(item):
             raise side_effect("it is a list comprehension", "that depends on data", "Write it as a loop.", [key])
-        return trace.specialise(item) if isinstance(item, Value) else item
+        return specialise(item) if isinstance(item, Value) else item
 
     if sequence := counted(iterable):
         now(sequence.length)
@@ -88,7 +91,7 @@ def comprehension(iterable: Any, each: Each) -> Any:
 
 def extend(plain: list[Any], others: Any, /) -> None:
     """`plain.extend(others)`."""
-    if isinstance(others, StandIn) and (sequence := counted(others)) and not current().can_specialise(sequence.length):
+    if isinstance(others, StandIn) and (sequence := counted(others)) and not can_specialise(sequence.length):
         raise lists().needs_growth(plain)
     plain.extend(others)
 
@@ -100,8 +103,10 @@ def to_list(array: Array, /) -> Any:
     return listed(dispatch(np.ndarray.tolist, array))
 
 
-def tail_of(source: Source, plan: Plan) -> GrowingList:
+def tail_of(source: Source) -> GrowingList | None:
     """Takes what is appended to a caller's list. It fills buffers that each call makes, and that outlast a failure."""
+    if (plan := current().memory.carried.get(source.path)) is None:
+        return None
     host, held = mirror(), held_columns(plan)
     place = source._replace(role="captured")
 
@@ -117,5 +122,5 @@ def tail_of(source: Source, plan: Plan) -> GrowingList:
     lists().epilogue.append(lambda objects: objects[target].extend(make([objects[k][: objects[count]] for k in slots])))
     tail = GrowingList(list, plan, (first, end), list(columns))
     tail.outlive()
-    current().distribute = distribute_lists
+    current().has_unions = True
     return tail

@@ -8,45 +8,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ixir.frontend.errors import Location, TraceError, refusal, side_effect, user_location
 from ixir.frontend.graph import Dim, Value
+from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.standin import StandIn
-
-if TYPE_CHECKING:
-    from ixir.frontend.control.items import Kind
-    from ixir.frontend.mirror.mirror import Mirror
-    from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.trace_memory import ListPlan
 
 _COPY = "Append a copy, as in `found.append(x.copy())`, or convert the list with np.array."
-
-
-@dataclass(eq=False, slots=True)
-class Plan:
-    """What the growing lists of one statement hold."""
-
-    kinds: list[Kind] = field(default_factory=list)
-
-
-@dataclass
-class Plans:
-    """What outlives a trace that starts again.
-
-    A list's key is the statement that makes it, or the caller's path. A loop or a branch is a key if it must carry
-    what it assigns, and with a variable's name, if that array changes its length.
-    """
-
-    by_key: dict[Hashable, Plan] = field(default_factory=dict)
-
-    def adopt(self, blamed: Iterable[Hashable]) -> bool:
-        """Let the lists grow that a refusal blames. False if that changes nothing."""
-        new = {key: Plan() for key in blamed if key not in self.by_key}
-        self.by_key |= new
-        return bool(new)
 
 
 class Sized(StandIn):
@@ -76,7 +48,7 @@ class Held(NamedTuple):
     """An array that Python's list would share with a variable, while a growing list has a copy."""
 
     value: Value
-    plan: Plan
+    plan: ListPlan
     is_read: bool  # whether it was read from the list, and not put into it
     location: Location
 
@@ -84,17 +56,16 @@ class Held(NamedTuple):
 class Lists:
     """One trace's record of its lists."""
 
-    def __init__(self, plans: Plans) -> None:
-        self.plans = plans
+    def __init__(self) -> None:
         self.trips: list[int] = []  # the most iterations of each `for` that is being traced
-        self.rooms: dict[Plan, Room] = {}
+        self.rooms: dict[ListPlan, Room] = {}
         # What each call ends with, given its objects, even if it fails.
         self.epilogue: list[Callable[[list[Any]], None]] = []
         self.held: dict[Cell, Held] = {}
         self.newest: Any = None  # the last list or dict that was written out as an item
-        self.outliving: list[Plan] = []  # one for each list of arrays that the caller gets
+        self.outliving: list[ListPlan] = []  # one for each list of arrays that the caller gets
         self._keys: dict[int, tuple[list[Hashable], Any]] = {}  # by the id of each plain list, which is kept alive
-        self._shared: set[Plan] = set()  # those with an array that the caller or another item has too
+        self._shared: set[ListPlan] = set()  # those with an array that the caller or another item has too
         self._read: list[tuple[Any, Any, Location]] = []
 
     def note_plain(self, items: Any, *keys: Hashable) -> None:
@@ -113,7 +84,7 @@ class Lists:
         work = f"it changes the list on line {user_location().line}"
         return side_effect(work, "that depends on data", "Make the list in the function.", self.keys_of(items))
 
-    def hold(self, array: Array, plan: Plan, *, is_read: bool) -> None:
+    def hold(self, array: Array, plan: ListPlan, *, is_read: bool) -> None:
         cell = array.cell
         if cell in self.held or cell.external or not array.writeable:
             self._shared |= {plan, self.held[cell].plan} if cell in self.held else {plan}
@@ -146,11 +117,5 @@ def _identities(item: list[Any] | dict[Any, Any]) -> list[int]:
     return [*map(id, (*item, *item.values()) if isinstance(item, dict) else item)]
 
 
-def mirror() -> Mirror:
-    host = current().host
-    assert host is not None
-    return host
-
-
 def lists() -> Lists:
-    return mirror().lists
+    return current().state(Lists)

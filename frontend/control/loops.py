@@ -12,7 +12,7 @@ from operator import length_hint
 from types import CellType
 from typing import Any
 
-from ixir.frontend.control.attempts import Site, attempt, call_site, with_assignments
+from ixir.frontend.control.attempts import attempt, call_site, with_assignments
 from ixir.frontend.control.branches import Truth, as_bool, branch, decided, fork, select, truth
 from ixir.frontend.control.carrying import Carrier, Header, Marks, Pass
 from ixir.frontend.control.lists import lists
@@ -23,9 +23,12 @@ from ixir.frontend.errors import refusal, user_location
 from ixir.frontend.graph import Value
 from ixir.frontend.mirror.places import Place
 from ixir.frontend.primitives import Check, apply, literal
-from ixir.frontend.tracing.context import Reason, current
+from ixir.frontend.tracing.budget import Budget, Unrolling
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.either import ABSENT, Either
 from ixir.frontend.tracing.numbers import number
+from ixir.frontend.tracing.specialisation import can_specialise, specialise
+from ixir.frontend.tracing.trace_memory import Reason, Site
 
 # How the last statement ended: the values of the hidden variable that stands for jumps.
 NORMAL, CONTINUE, BREAK, RETURN = range(4)
@@ -96,8 +99,8 @@ class Looping:
     def _count(self, sequence: Counted, iterable: Any, body: Callable[[Any], object]) -> None:
         trips, site = sequence.length, call_site()
         count: int | None = literal(trips)
-        is_optional = partial(self._trace.can_specialise, trips)
-        reason = self._trace.attempts.reason(site)
+        is_optional = partial(can_specialise, trips)
+        reason = self._trace.memory.reason_to_unroll(site)
         if count is not None and count <= (0 if self.is_explicit else self._longest_short()):
             reason = _IS_SHORT
         if not (reason and is_optional()):
@@ -122,14 +125,14 @@ class Looping:
             if isinstance(goes_on, bool):
                 return goes_on and truth(test())
             result = CellType(False)
-            both = Variables({**self.variables.live, "the condition": result}, self.variables.dead)
+            both = Variables({**self.variables.live, "<condition>": result}, self.variables.dead)
             branch(goes_on, lambda: setattr(result, "cell_contents", as_bool(truth(test()))), _skip, both, self.reaches)
             return truth(result.cell_contents)
 
         def is_optional() -> bool:
-            return isinstance(go, bool) or self._trace.can_specialise(go)
+            return isinstance(go, bool) or can_specialise(go)
 
-        forced = self._trace.attempts.reason(site)
+        forced = self._trace.memory.reason_to_unroll(site)
         reason = forced or self._keep(site, Header(None, go), step, is_optional, 0 if go is True else math.inf)
         if not reason:
             return
@@ -141,7 +144,7 @@ class Looping:
                     remedy = f"It could not stay a loop because {reason.text}. {REMEDY}"
                     raise refusal(construct, remedy, self._location, blamed=reason.blamed)
                 if forced and isinstance(go, Value):
-                    go = bool(self._trace.specialise(go))
+                    go = bool(specialise(go))
                 if go is False:
                     return
                 if isinstance(go, Value) or count == most:
@@ -194,23 +197,23 @@ class Looping:
         return reason
 
     def _longest_short(self) -> int:
-        copies = math.prod(length for _, reason, length in self._trace.unrolling if reason == _IS_SHORT)
+        copies = math.prod(length for _, reason, length in self._trace.state(Budget).unrolling if reason == _IS_SHORT)
         return max(min(SHORT, _MOST_SHORT_COPIES // copies), 1)
 
     @contextmanager
     def _unrolling(self, reason: Reason, length: int) -> Iterator[None]:
         self._trace.note(self._location, f"the loop is unrolled, because {reason.text}")
-        self._trace.unrolling.append((self._location, reason, length))
+        self._trace.state(Budget).unrolling.append(Unrolling(self._location, reason, length))
         try:
             yield
         finally:
-            self._trace.unrolling.pop()
+            self._trace.state(Budget).unrolling.pop()
 
     def _unroll(self, iterable: Iterable[Any], body: Callable[[Any], object], reason: Reason) -> None:
         items = iter(iterable)
         goes_on: Truth = True
         sequence = counted(iterable)
-        length = int(self._trace.specialise(sequence.length) or 0) if sequence else length_hint(items, 1)
+        length = int(specialise(sequence.length) or 0) if sequence else length_hint(items, 1)
         with self._unrolling(reason, length):
             for item in items:
                 branch(
@@ -227,10 +230,10 @@ class Looping:
                     break
 
     def _decide_now(self, goes_on: Value) -> bool:
-        if not self._trace.can_specialise(goes_on):
+        if not can_specialise(goes_on):
             construct = "a loop over an iterator that ends early, depending on data"
             raise refusal(construct, "Walk a list, a range or an array.", self._location)
-        return bool(self._trace.specialise(goes_on))
+        return bool(specialise(goes_on))
 
 
 def _skip() -> None:

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.errors import Location, Signal, TraceError, refusal
-from ixir.frontend.tracing.context import Handler, current
+from ixir.frontend.mirror.libraries import TypeTwin
+from ixir.frontend.tracing.builtin_table import Use, overrides
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.faults import require_own
-from ixir.frontend.tracing.handlers import enclosing
-from ixir.frontend.tracing.registry import implements
+from ixir.frontend.tracing.handlers import Handler, enclosing, handlers
 
 _FROM_GENERATOR: Any = type(contextlib.contextmanager(iter)(()))
 
@@ -38,12 +39,12 @@ class Managed:
     def __enter__(self) -> Any:
         entered = self._enter()
         self._handler = Handler(sys._getframe(1))
-        current().handlers.append(self._handler)
+        handlers().append(self._handler)
         return entered
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
         trace, location = current(), Location.of(sys._getframe(1))
-        trace.handlers.remove(self._handler)
+        handlers().remove(self._handler)
         if error is not None:
             try:
                 require_own(error)
@@ -72,10 +73,12 @@ class Managed:
         return True, isinstance(method, FunctionType) and _reads_arguments(method.__code__)
 
 
-@implements(np.errstate)
 def managed(manager: Any) -> Any:
     is_manager = all(hasattr(type(manager), name) for name in ("__enter__", "__exit__"))
     return Managed(manager) if is_manager and not isinstance(manager, Managed) else manager
+
+
+overrides(np.errstate, Use.NAME)(TypeTwin(np.errstate, lambda **modes: Managed(np.errstate(**modes))))
 
 
 def _has_except(code: CodeType) -> bool:

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ixir.frontend.control.lists import Sized
-from ixir.frontend.control.snapshot import Snapshot, attributes, is_mirrored, parts
-from ixir.frontend.control.syntax import RESULT
+from ixir.frontend.control.snapshot import Snapshot, attributes, has_origin, parts
 from ixir.frontend.dtypes import DType
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import Extent, Shape, Value, bound, bounds
 from ixir.frontend.mirror.libraries import Twin
+from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.context import current
@@ -42,9 +42,8 @@ class Scope:
         self.snapshot, self._first_cell = snapshot, current().cells
 
     def is_outer(self, cell: Cell) -> bool:
-        host = current().host
         # The caller's arrays get their cells at the first use, which may be inside the region.
-        return cell.serial < self._first_cell or bool(host and any(b.cell is cell for b in host.inputs.bindings))
+        return cell.serial < self._first_cell or any(b.cell is cell for b in mirror().inputs.bindings)
 
 
 @dataclass(frozen=True)
@@ -118,8 +117,8 @@ class Part(NamedTuple):
 
 
 def spoken(variable: Hashable) -> str:
-    """A variable as a message names it."""
-    return "the result" if variable in (RESULT, "the result") else f"`{variable}`"
+    """Name a variable in a message. The tracer's own, such as `<result>`, are in angle brackets."""
+    return f"the {name[1:-1]}" if (name := str(variable)).startswith("<") else f"`{name}`"
 
 
 def contents(item: Any) -> dict[Hashable, Any] | None:
@@ -127,16 +126,6 @@ def contents(item: Any) -> dict[Hashable, Any] | None:
     if isinstance(item, tuple) or type(item) is list:
         return dict(enumerate(item))
     return item if type(item) is dict else attributes(item)
-
-
-def rebuilt(kind: Any, items: Mapping[Hashable, Any]) -> Any:
-    if issubclass(kind, tuple):
-        return tuple.__new__(kind, items.values())
-    if kind in (list, dict):
-        return kind(items.values() if kind is list else items)
-    instance = object.__new__(kind)
-    vars(instance).update(items)
-    return instance
 
 
 def alternatives(item: Any) -> Sequence[Any]:
@@ -207,7 +196,7 @@ class Describer:
 
     def _is_lasting(self, item: Any) -> bool:
         """Whether the item holds nothing that belongs to the region."""
-        if item is UNBOUND or self._scope.snapshot.holds(item) or is_mirrored(item):
+        if item is UNBOUND or self._scope.snapshot.holds(item) or has_origin(item):
             return True
         if isinstance(item, FunctionType | slice):
             held = [*(getattr(item, "__closure__", None) or ()), *parts(item)[isinstance(item, FunctionType) :]]

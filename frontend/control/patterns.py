@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ixir.frontend.control.syntax import expression, loads, statements, stores
-from ixir.frontend.mirror.introspection import BUILTINS
-from ixir.frontend.mirror.libraries import original
+from ixir.frontend.tracing.builtin_table import Use, version_of
+from ixir.frontend.tracing.real import original
 
 # A positional pattern for one of these matches the whole subject.
 _SELF_MATCHING = (bool, bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
@@ -74,13 +74,13 @@ def _test(pattern: ast.pattern, subject: ast.expr) -> ast.expr:
 
 
 def is_instance(item: Any, cls: Any) -> Any:
-    return BUILTINS["isinstance"](item, cls)
+    return version_of(isinstance, Use.NAME)(item, cls)
 
 
 def is_sequence(item: Any, count: int, has_star: bool) -> Any:
     if not is_instance(item, Sequence) or is_instance(item, (str, bytes, bytearray)):
         return False
-    return BUILTINS["len"](item) >= count if has_star else BUILTINS["len"](item) == count
+    return version_of(len, Use.NAME)(item) >= count if has_star else version_of(len, Use.NAME)(item) == count
 
 
 def is_mapping(item: Any, keys: tuple[Any, ...]) -> bool:
@@ -100,4 +100,4 @@ def field(item: Any, cls: Any, key: int | str) -> tuple[Any, ...]:
         if key >= len(names or ()):
             raise TypeError(f"{cls.__name__}() accepts {len(names or ())} positional sub-patterns")
         key = str((names or ())[key])
-    return (BUILTINS["getattr"](item, key),) if BUILTINS["hasattr"](item, key) else ()
+    return (version_of(getattr, Use.NAME)(item, key),) if version_of(hasattr, Use.NAME)(item, key) else ()

@@ -22,6 +22,7 @@ from ixir.frontend.errors import (
 )
 from ixir.frontend.graph import Graph, Value
 from ixir.frontend.mirror.places import Assignment, Place
+from ixir.frontend.tracing.budget import spend
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.either import UNBOUND
@@ -105,7 +106,7 @@ class Region:
         for cell, value in carried.items():
             trace.record_write(cell)  # the regions around this one must see the value from outside
             cell.reset(value)
-        trace.spend()
+        spend(trace)
         trace.regions.append(site)
         with building(inputs, region=True) as graph, trace.journal() as journal:
             body = Body(graph, touched=journal)

@@ -22,18 +22,18 @@ from ixir.frontend.control.owners import merge_unshared
 from ixir.frontend.control.patterns import field, is_instance, is_mapping, is_sequence, other_entries
 from ixir.frontend.control.raising import UNBOUND_MESSAGE, as_local_error
 from ixir.frontend.control.regions import Variables
-from ixir.frontend.control.sequences import IN_HEADER
 from ixir.frontend.control.subscripts import assignable, lookup, stepped, stepped_view
 from ixir.frontend.control.syntax import JUMP, RESULT
 from ixir.frontend.mirror.introspection import attribute, holder, is_same
-from ixir.frontend.mirror.libraries import original
 from ixir.frontend.primitives import apply, cast
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.builtin_table import Use, version_of
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.either import ABSENT, UNBOUND, Either, distributed, scalar_type
 from ixir.frontend.tracing.faults import require_own
 from ixir.frontend.tracing.numbers import Number
+from ixir.frontend.tracing.real import original
 from ixir.frontend.tracing.text import Text
 
 # The rest of what it calls.
@@ -197,4 +197,4 @@ def contains(item: Any, container: Any) -> Any:
 
 def in_header(function: Any) -> Any:
     real = original(function)
-    return IN_HEADER.get(real, function) if type(real) is type else callee(function)
+    return counted if type(real) is type and (counted := version_of(real, Use.HEADER)) is not real else callee(function)

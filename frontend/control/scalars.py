@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.control.branches import as_bool, choose, select, truth
+from ixir.frontend.control.branches import as_bool, select, truth
 from ixir.frontend.dtypes import COMPLEX128, FLOAT64
 from ixir.frontend.graph import Value
 from ixir.frontend.mirror.classes import converted
 from ixir.frontend.primitives import apply, cast, constant
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.builtin_table import overrides, version_of
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.either import distributed
 from ixir.frontend.tracing.numbers import Number, kind_of, number, to_integer
-from ixir.frontend.tracing.registry import implements
+from ixir.frontend.tracing.specialisation import can_specialise
 from ixir.frontend.tracing.standin import StandIn
 
 # Each function of `math`, with the elementwise function that computes it.
@@ -34,8 +34,6 @@ _MATH = {
 _TOTAL = frozenset({"cbrt", "tanh", "arctan", "arcsinh", "arctan2", "hypot", "copysign", "absolute"})
 _OVERFLOWING = frozenset({"exp", "exp2", "expm1", "sinh", "cosh", "power"})
 
-TRACED: dict[Any, Callable[..., Any]] = {}
-
 
 def _stands_for(original: Callable[..., Any], *arities: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Use the function where the arguments are real scalars and one is traced. Python does the rest."""
@@ -46,10 +44,10 @@ def _stands_for(original: Callable[..., Any], *arities: int) -> Callable[[Callab
                 args = (converted(args[0], f"__{original.__name__}__"),)
             fits = not kwargs and len(args) in arities and all(map(_is_real, args))
             traced = [item for item in args if isinstance(item, StandIn)] if fits else []
-            is_open = not all(current().can_specialise(item.value, freely=True) for item in traced)
+            is_open = not all(can_specialise(item.value, freely=True) for item in traced)
             return function(*args) if is_open else original(*args, **kwargs)
 
-        TRACED[original] = partial(distributed, call)
+        overrides(original)(partial(distributed, call))
         return function
 
     return register
@@ -122,13 +120,7 @@ def _any_complex(of_reals: Callable[..., Any], *args: Any, **kwargs: Any) -> Any
     return of_reals(*args, **kwargs)
 
 
-@implements(pow)
-def _signed_power(base: Any, exponent: Number) -> Any:
-    """An int to the power of an int, which is a float where the exponent is negative."""
-    whole = number(apply("maximum", exponent.value, 0))
-    return choose(truth(exponent < 0), lambda: (base * 1.0) ** exponent, lambda: base**whole, ())
-
-
+@overrides(pow)
 def _power(base: Any, exp: Any, mod: Any = None) -> Any:
     return (
         base**exp
@@ -142,10 +134,17 @@ def keep_extreme(beats: Callable[[Any, Any], Any], best: Any, item: Any) -> Any:
     return select(truth(beats(item, best)), item, best)
 
 
-TRACED[complex] = partial(_any_complex, TRACED[complex])
-TRACED[pow] = _power
-TRACED[bool] = lambda item=False, /: as_bool(truth(item))
-TRACED[operator.index] = lambda item, /: TRACED[int](item) if _is_integer(item) else operator.index(item)
+overrides(complex)(partial(_any_complex, version_of(complex)))
+
+
+@overrides(bool)
+def _bool(item: Any = False, /) -> Any:
+    return as_bool(truth(item))
+
+
+@overrides(operator.index)
+def _index(item: Any, /) -> Any:
+    return version_of(int)(item) if _is_integer(item) else operator.index(item)
 
 
 def _is_integer(item: Any) -> bool:

@@ -17,12 +17,13 @@ from ixir.frontend.dtypes import INT64
 from ixir.frontend.graph import Value
 from ixir.frontend.primitives import apply, constant, dim_value, literal, where
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.builtin_table import Use, overrides
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import concrete, current
 from ixir.frontend.tracing.convert import as_offset, as_sequence, is_integer
 from ixir.frontend.tracing.either import Either, distributed
 from ixir.frontend.tracing.numbers import length as length_of
 from ixir.frontend.tracing.numbers import number
+from ixir.frontend.tracing.specialisation import can_specialise, concrete, specialise
 from ixir.frontend.tracing.standin import StandIn
 
 _LONGEST = 2**62
@@ -58,8 +59,8 @@ def _integer(item: Any) -> Value:
     """An integer as a graph value: a constant if the program is fixed on it already."""
     if isinstance(item, Either):
         item = distributed(lambda one: number(_integer(one)), as_index(item))
-    value, trace = dim_value(as_offset(item)), current()
-    return constant(trace.specialise(value)) if trace.can_specialise(value, freely=True) else value
+    value = dim_value(as_offset(item))
+    return constant(specialise(value)) if can_specialise(value, freely=True) else value
 
 
 def _range(first: Any, stop: Any = None, step: Any = 1, /) -> Counted:
@@ -88,11 +89,13 @@ def _range(first: Any, stop: Any = None, step: Any = 1, /) -> Counted:
     return Counted(length, at)
 
 
-def _lazy_range(*bounds: Any) -> Any:
+@overrides(range, Use.HEADER)
+def counted_range(*bounds: Any) -> Any:
     is_traced = any(isinstance(bound, StandIn) for bound in bounds)
     return _range(*bounds) if is_traced and len(bounds) <= 3 else range(*bounds)
 
 
+@overrides(enumerate, Use.HEADER)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
     if (inner := counted(iterable)) is None:
         return enumerate(iterable, start)
@@ -105,6 +108,7 @@ def _all_counted(iterables: tuple[Any, ...]) -> list[Counted]:
     return parts if len(parts) == len(iterables) else []
 
 
+@overrides(zip, Use.HEADER)
 def _zip(*iterables: Any, strict: bool = False) -> Any:
     parts = _all_counted(iterables)
     if not parts or (strict and len({part.length for part in parts}) > 1):
@@ -114,6 +118,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     return Counted(length, lambda position: tuple(part.at(position) for part in parts), walked)
 
 
+@overrides(reversed, Use.HEADER)
 def _reversed(iterable: Any, /) -> Any:
     if (inner := counted(iterable)) is None:
         return reversed(iterable)
@@ -126,12 +131,14 @@ def _reversed(iterable: Any, /) -> Any:
     return Counted(inner.length, at, inner.lists)
 
 
+@overrides(itertools.product, Use.HEADER)
 def _product(*iterables: Any, repeat: int = 1) -> Any:
     # `product` reads its arguments first, so only ranges, which cannot change, may be read as it goes.
     parts = _all_counted(iterables * repeat) if all(isinstance(item, range) for item in iterables) else []
     return _grid(parts) if parts else itertools.product(*iterables, repeat=repeat)
 
 
+@overrides(np.ndindex, Use.HEADER)
 def _ndindex(*shape: Any) -> Any:
     dims = as_sequence(shape[0]) if len(shape) == 1 else shape
     if not dims or not all(is_integer(dim) and operator.index(dim) >= 0 for dim in dims):
@@ -150,14 +157,3 @@ def _grid(parts: list[Counted]) -> Counted:
         return tuple(items[::-1])
 
     return Counted(constant(reduce(operator.mul, lengths), INT64), at)
-
-
-# What stands for these functions where a `for` calls them in its header.
-IN_HEADER: dict[Any, Callable[..., Any]] = {
-    range: _lazy_range,
-    enumerate: _enumerate,
-    zip: _zip,
-    reversed: _reversed,
-    itertools.product: _product,
-    np.ndindex: _ndindex,
-}

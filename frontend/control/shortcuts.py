@@ -12,8 +12,9 @@ import numpy as np
 from ixir.frontend.control.options import alternatives
 from ixir.frontend.dtypes import INT64, DType
 from ixir.frontend.primitives import cast
+from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.either import Either, Method, distributed, replaced, scalar_type
+from ixir.frontend.tracing.either import Either, Method, distributed, scalar_type
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, dispatch
 
@@ -55,7 +56,7 @@ def simplified(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
             new = [_read(new[0])]
         if new and isinstance(new[0], Either) and isinstance(array, Array) and array.dtype.kind in "fc":
             new = [_promoted(new[0], array.native_dtype)]
-        return (array, replaced(key, as_index), *new)
+        return (array, tree.replaced(key, Either, as_index), *new)
     if len(args) <= function.nin if isinstance(function, np.ufunc) else function in _READING and len(args) <= 2:
         args = tuple(_read(item) if isinstance(item, Either) else item for item in args)
     if len(args) == 2 and not kwargs and function in _PROMOTING:

@@ -13,26 +13,24 @@ import numpy as np
 
 from ixir.frontend.control.lists import Sized
 from ixir.frontend.errors import internal
+from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.mirror.places import Entry
 from ixir.frontend.provenance import Owner, is_library, owner
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.either import Either
 
 _ATOMS = frozenset({int, float, complex, bool, str, bytes, range, type(None)})
 _OPAQUE = (ModuleType, CodeType, np.generic, np.dtype, np.ufunc, logging.Logger, Enum)
 
 
-def is_mirrored(item: Any) -> bool:
+def has_origin(item: Any) -> bool:
     """Whether the item is the twin of one of the caller's objects."""
-    host = current().host
-    return host is not None and host.origin(item) is not None
+    return mirror().origin(item) is not None
 
 
 def attributes(item: Any) -> dict[Any, Any] | None:
     """Those of an instance of one of the user's classes, or of a growing list."""
-    host = current().host
-    return vars(item) if isinstance(item, Sized) or (host and type(item) in host.classes.originals) else None
+    return vars(item) if isinstance(item, Sized) or type(item) in mirror().classes.originals else None
 
 
 def parts(item: Any) -> list[Any]:
@@ -44,7 +42,7 @@ def parts(item: Any) -> list[Any]:
         return [item.cell_contents]
     if isinstance(item, Array):
         return [item.layout, item.writeable, item.cell]
-    if isinstance(item, _OPAQUE) or is_mirrored(item):
+    if isinstance(item, _OPAQUE) or has_origin(item):
         return []
     if isinstance(item, FunctionType):
         return [item.__closure__, item.__defaults__, item.__kwdefaults__, *vars(item).values()]
@@ -88,12 +86,12 @@ class Snapshot:
                 pending += [(name, part) for part in held if type(part) not in _ATOMS]
 
     def holds(self, item: Any) -> bool:
-        return id(item) in self.states or is_mirrored(item)
+        return id(item) in self.states or has_origin(item)
 
 
 def closure_of(function: Any) -> list[tuple[str, Any]]:
     """What a body can reach apart from globals, by name."""
-    if not isinstance(function, FunctionType) or is_mirrored(function):
+    if not isinstance(function, FunctionType) or has_origin(function):
         return [("an object", function)]
     cells: tuple[CellType, ...] = function.__closure__ or ()
     return [*zip(function.__code__.co_freevars, cells), ("a default argument", function.__defaults__)]

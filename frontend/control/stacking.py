@@ -16,10 +16,10 @@ from ixir.frontend.control.items import TAGS, Block, Kind, Record
 from ixir.frontend.control.options import Scalar
 from ixir.frontend.dtypes import FLOAT64, INT64, DType
 from ixir.frontend.errors import refusal
+from ixir.frontend.numpy.dispatch import call
+from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.either import found_in, replaced
 from ixir.frontend.tracing.numbers import length, to_integer
-from ixir.frontend.tracing.registry import FUNCTIONS
 from ixir.frontend.tracing.standin import call_traced, dispatch
 
 _TELLING = (np.block, np.histogramdd, np.dstack)  # these tell a list from an array, or take it item by item
@@ -33,12 +33,12 @@ def distribute_lists(function: Callable[..., Any], args: tuple[Any, ...], kwargs
 
 
 def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    found = next(found_in((args, kwargs), GrowingList), None)
+    found = next(tree.find((args, kwargs), GrowingList, tree.plain_containers), None)
     if found is None:
-        return FUNCTIONS[dispatch](function, args, kwargs)
+        return call(function, args, kwargs)
 
     def given(new: Any) -> Any:
-        positional, keywords = replaced((args, kwargs), lambda one: new if one is found else one, GrowingList)
+        positional, keywords = tree.replaced((args, kwargs), GrowingList, lambda one: new if one is found else one)
         return dispatch(function, *positional, **keywords)
 
     if not found.kinds or (isinstance(found.dim, int) and not found.dim):
@@ -60,7 +60,7 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     full = partial(_promoted, found, arrays, sorted({array.dtype for array in arrays}, key=str), (), filled)
     # An empty list is float64 of one axis, except as an index.
     is_key = function in (operator.getitem, operator.setitem) and any(
-        one is found for one in found_in(args[1], GrowingList)
+        one is found for one in tree.find(args[1], GrowingList, tree.plain_containers)
     )
     dtypes = {array.dtype for array in arrays}
     if arrays[0].ndim == 1 and function not in _JOINS and dtypes == {INT64 if is_key else FLOAT64}:

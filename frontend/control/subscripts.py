@@ -9,10 +9,11 @@ from typing import Any
 
 from ixir.frontend.control.branches import select, truth
 from ixir.frontend.control.lists import lists
-from ixir.frontend.control.sequences import IN_HEADER
+from ixir.frontend.control.sequences import counted_range
 from ixir.frontend.control.shortcuts import as_index
 from ixir.frontend.graph import bound
 from ixir.frontend.primitives import apply, dim_value, iota
+from ixir.frontend.primitives.indexing import from_end
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
@@ -23,6 +24,7 @@ from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import Number, number
 from ixir.frontend.tracing.order import dense_strides
 from ixir.frontend.tracing.reshaping import Detached
+from ixir.frontend.tracing.specialisation import can_specialise
 from ixir.frontend.tracing.standin import StandIn
 
 _MOST_BUFFERS, _MOST_CHOICES = 4, 32
@@ -30,11 +32,7 @@ _MOST_BUFFERS, _MOST_CHOICES = 4, 32
 
 def _is_open(item: Any, *, freely: bool = False) -> bool:
     """Whether the item is an integer that the program cannot be specialised on, or with `freely`, is not yet."""
-    return (
-        isinstance(item, Array | Number)
-        and is_integer(item)
-        and not current().can_specialise(item.value, freely=freely)
-    )
+    return isinstance(item, Array | Number) and is_integer(item) and not can_specialise(item.value, freely=freely)
 
 
 def lookup(container: Any, key: Any) -> Any:
@@ -56,7 +54,7 @@ def lookup(container: Any, key: Any) -> Any:
         return container[key]
     position, length = dim_value(as_offset(key)), dim_value(len(items))
     check(apply("in_range", position, length), IndexError, "list index out of range")
-    position = number(extents.from_end(position, length))
+    position = number(from_end(position, length))
     if kind and is_table:
         found = as_array(items, kind[0])[position]
         return number(found.value) if kind[1] else found
@@ -149,12 +147,12 @@ def _positions(part: slice, array: Array, axis: int) -> Array:
     def clamped(end: Any, default: Any) -> Any:
         if end is None:
             return default
-        position = extents.from_end(dim_value(as_offset(end)), dim_value(array.dims[axis]))
+        position = from_end(dim_value(as_offset(end)), dim_value(array.dims[axis]))
         return number(
             apply("minimum", apply("maximum", position, dim_value(as_offset(low))), dim_value(as_offset(high)))
         )
 
     start = clamped(part.start, select(rises, low, high))
-    count = IN_HEADER[range](start, clamped(part.stop, select(rises, high, low)), step).length
+    count = counted_range(start, clamped(part.stop, select(rises, high, low)), step).length
     steps = iota((extents.extent(count, bound(array.dims[axis])),))
     return Array.of(apply("add", dim_value(as_offset(start)), apply("multiply", steps, step.value)))

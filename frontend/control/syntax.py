@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Container, Iterable
-from types import CodeType
 from typing import Any
 
-RUNTIME = "<ixir>"  # the builtin by which rewritten code reaches `runtime`
+from ixir.frontend.provenance import RUNTIME
+
 JUMP, RESULT, TEST = "<jump>", "<result>", "<test>"
 BODY, OTHER_BODY = "<body>", "<other>"  # nested functions
 # By what a template calls them.
@@ -24,10 +24,6 @@ KNOWN_BUILTINS = frozenset(
     """all any dict dir enumerate eval exec list locals max min reversed set sorted sum super tuple vars
     zip""".split()  # noqa: SIM905
 )
-
-
-def is_rewritten(code: CodeType) -> bool:
-    return RUNTIME in code.co_names
 
 
 class Builtin(ast.Name):

@@ -9,11 +9,12 @@ from ixir.frontend.control.forms import blank
 from ixir.frontend.control.options import Slot
 from ixir.frontend.control.regions import Body
 from ixir.frontend.errors import internal
-from ixir.frontend.graph import Graph, Node, Value
-from ixir.frontend.passes.rewrite import Rewriter, prune
+from ixir.frontend.graph import Graph, Node, Value, unaliased
+from ixir.frontend.passes.dead_code import prune
+from ixir.frontend.passes.rewrite import Rewriter
 from ixir.frontend.primitives import Check, Cond, Constant, Elementwise, Transpose, apply, reshape, transpose, where
 from ixir.frontend.primitives.elementwise import CHEAP_UFUNCS
-from ixir.frontend.primitives.movement import inverse, unaliased
+from ixir.frontend.primitives.movement import inverse
 
 # Computing these on the path not taken costs little, and cannot put a NaN into a gradient.
 _HARMLESS = (CHEAP_UFUNCS - {"multiply"}) | {"cast", "where", "in_range"}

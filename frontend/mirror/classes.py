@@ -18,9 +18,10 @@ from typing import TYPE_CHECKING, Any
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.containers import fill_dict
 from ixir.frontend.mirror.effects import changes
-from ixir.frontend.mirror.guards import MISSING, Source
+from ixir.frontend.mirror.guards import Source
 from ixir.frontend.mirror.places import assignment_to
 from ixir.frontend.provenance import is_library
+from ixir.frontend.tracing.real import MISSING
 from ixir.frontend.tracing.standin import StandIn
 from ixir.frontend.tracing.text import Text
 

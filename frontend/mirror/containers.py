@@ -16,11 +16,12 @@ import numpy as np
 
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.effects import Effect, changes
-from ixir.frontend.mirror.guards import MISSING, Source, same_value
+from ixir.frontend.mirror.guards import Source, same_value
 from ixir.frontend.mirror.inputs import pack
 from ixir.frontend.mirror.places import assignment_to
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.real import MISSING
 from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS
 
 if TYPE_CHECKING:
@@ -151,7 +152,7 @@ class AppendedTwin(ListTwin):
 
 
 def mirror_list(mirror: Mirror, source: Source) -> Any:
-    if (tail := mirror.tail_of(source)) is not None:
+    if (tail := mirror.language.appended_to(source)) is not None:
         return mirror.remember(source, AppendedTwin(path=source.path, tail=tail))
     twin = mirror.remember(source, ListTwin(load=lambda: _elements(mirror, source)))
     mirror.watch(lambda: twin.changes(source))

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from ixir.frontend.mirror.guards import MISSING, Source
+from ixir.frontend.mirror.guards import Source
 from ixir.frontend.mirror.places import Assignment
+from ixir.frontend.tracing.real import MISSING
 
 
 class Effect(NamedTuple):

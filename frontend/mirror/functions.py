@@ -10,35 +10,25 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ixir.frontend.control import runtime
-from ixir.frontend.control.calls import traced_print
-from ixir.frontend.control.rewriting import rewritten
-from ixir.frontend.control.syntax import RUNTIME
 from ixir.frontend.errors import Location
 from ixir.frontend.mirror.effects import Effect, changes
-from ixir.frontend.mirror.guards import FUNCTION_PARTS, MISSING, Source
-from ixir.frontend.mirror.libraries import LibraryModule, library_twin
+from ixir.frontend.mirror.guards import FUNCTION_PARTS, Source
+from ixir.frontend.mirror.libraries import LibraryModule
 from ixir.frontend.mirror.modules import Globals, ModuleTwin
 from ixir.frontend.mirror.places import Assignment
 from ixir.frontend.provenance import is_library
+from ixir.frontend.tracing.builtin_table import Use, overrides
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.real import MISSING
 
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror
 
 
 _IMPORT_NAME, _JUMP_BACKWARD = dis.opmap["IMPORT_NAME"], dis.opmap["JUMP_BACKWARD"]
-# What else the `builtins` module holds is mirrored when it is first used.
-_BUILTINS = {
-    name: library_twin(item, f"{name}()")
-    for name, item in vars(builtins).items()
-    if isinstance(item, type | BuiltinFunctionType)
-    and getattr(item, "__name__", None) == name
-    and is_library(item.__module__)
-}
 
 
 def _closure_cell(position: int, function: Any) -> Any:
@@ -52,6 +42,16 @@ def _contents(cell: CellType) -> Any:
         return MISSING
 
 
+@overrides(builtins.__import__, Use.NAME)
+def _import(name: str, namespace: Any = None, _: Any = None, names: Any = (), level: int = 0) -> Any:
+    module = __import__(name, getattr(namespace, "real", namespace), None, names, level)
+    # C code imports through the calling frame's builtins too, and must get the real module.
+    frame = sys._getframe(1)
+    by_statement = frame.f_code.co_code[frame.f_lasti] == _IMPORT_NAME
+    return current().hooks.twin_of(module) if by_statement and isinstance(module, ModuleType) else module
+
+
+@overrides(builtins.__build_class__, Use.NAME)
 def _build_class(body: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     """A class's body looks its globals up without asking `Globals.__missing__`, so load them first."""
     for name in body.__code__.co_names:
@@ -68,10 +68,9 @@ def _evaluates_text(code: CodeType) -> bool:
 
 class Functions:
     def __init__(self, mirror: Mirror) -> None:
-        self._mirror = current().host = mirror
+        self._mirror = mirror
         self._globals: dict[int, Globals] = {}
-        own = {"__import__": self._import, "__build_class__": _build_class, "print": traced_print, RUNTIME: runtime}
-        self._builtins = _BUILTINS | own
+        self._builtins = dict(mirror.language.builtins)
 
     def is_twin(self, item: Any) -> bool:
         """Whether a function already runs over mirrored globals, as one defined during the trace does."""
@@ -102,7 +101,7 @@ class Functions:
             self._cell(mirror.guards.reach(own, partial(_closure_cell, i), f"{code.co_qualname}.{name}"))
             for i, name in enumerate(code.co_freevars)
         ]
-        runs = rewritten(code, namespace) or code
+        runs = mirror.language.rewritten(code, namespace) or code
         if (runs is code or code.co_flags & inspect.CO_GENERATOR) and _JUMP_BACKWARD in code.co_code[::2]:
             reason = "it is a generator" if runs is not code else "its source cannot be had"
             text = f"the loops of {code.co_name} are unrolled, because {reason}"
@@ -150,10 +149,3 @@ class Functions:
         if id(real) not in self._globals:
             self._globals[id(real)] = Globals(self._mirror, real, self._builtins)
         return self._globals[id(real)]
-
-    def _import(self, name: str, namespace: Any = None, _: Any = None, names: Any = (), level: int = 0) -> Any:
-        module = __import__(name, getattr(namespace, "real", namespace), None, names, level)
-        # C code imports through the calling frame's builtins too, and must get the real module.
-        frame = sys._getframe(1)
-        by_statement = frame.f_code.co_code[frame.f_lasti] == _IMPORT_NAME
-        return self._mirror.fixed(module) if by_statement and isinstance(module, ModuleType) else module

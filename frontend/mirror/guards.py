@@ -14,6 +14,7 @@ import numpy as np
 
 from ixir.frontend.memory import Group, overlap_groups
 from ixir.frontend.mirror.outlines import FLAGS, outline
+from ixir.frontend.tracing.real import MISSING
 
 Fetch: TypeAlias = Callable[[Any], Any]
 Condition: TypeAlias = Callable[[Any], Any]
@@ -23,7 +24,6 @@ Bind: TypeAlias = Callable[[Sequence[Any]], list[Any] | str]
 
 _FEW = 4
 FUNCTION_PARTS = ("__defaults__", "__kwdefaults__", "__dict__")
-MISSING: Any = type("Missing", (), {"__repr__": lambda self: "<missing>"})()
 
 
 def same_value(a: Any, b: Any) -> bool:

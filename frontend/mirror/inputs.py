@@ -17,15 +17,16 @@ from ixir.frontend.function import Input
 from ixir.frontend.graph import Graph, Value
 from ixir.frontend.memory import Group, address, owner, view_at
 from ixir.frontend.mirror.guards import Guards, Source
-from ixir.frontend.mirror.outlines import Spec
+from ixir.frontend.spec import Spec
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
-from ixir.frontend.tracing.context import Sample, Trace
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import PackedNumber
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import DTYPES, Number
 from ixir.frontend.tracing.order import in_units, is_nested
 from ixir.frontend.tracing.reinterpret import view_as
+from ixir.frontend.tracing.specialisation import Example, Specialiser
 
 # Captured arrays up to this many bytes may be specialised on, at the price of a comparison on each call.
 _LARGEST_PINNED = 1 << 16
@@ -87,10 +88,9 @@ def _native_copy(array: NDArray) -> NDArray:
 
 @internal
 class Inputs:
-    def __init__(
-        self, graph: Graph, trace: Trace, guards: Guards, spans: dict[Hashable, Span], widened: set[str]
-    ) -> None:
-        self._graph, self._trace, self._guards, self._spans, self._widened = graph, trace, guards, spans, widened
+    def __init__(self, graph: Graph, guards: Guards) -> None:
+        self._graph, self._guards = graph, guards
+        self._spans, self._widened = current().memory.spans, current().memory.widened
         self._span_cells: dict[Span, Cell] = {}
         self.bindings: list[Binding] = []
         self.arrays: list[tuple[Source, Cell]] = []  # each real array, and the input that holds its memory
@@ -200,7 +200,7 @@ class Inputs:
             if source.role == "argument":
                 self.pinned[source.path] = seen
 
-        self._trace.samples[value] = Sample(np.asarray(seen, value.dtype), pin, passed)
+        current().state(Specialiser).examples[value] = Example(np.asarray(seen, value.dtype), pin, passed)
 
 
 def _tangled_span(real: NDArray) -> Span | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import builtins
 import operator
 import typing
 from types import ModuleType, NoneType, UnionType
@@ -11,21 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.control.lists import Sized, mirror
+from ixir.frontend.control.lists import Sized
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror import untwinned
 from ixir.frontend.mirror.classes import converted, rebuild
 from ixir.frontend.mirror.containers import ListTwin, SetTwin
 from ixir.frontend.mirror.foreign import foreign_attribute
-from ixir.frontend.mirror.guards import MISSING
-from ixir.frontend.mirror.libraries import REPLACED_BUILTINS, Forbidden, Twin, TypeTwin, library_twin, original
+from ixir.frontend.mirror.libraries import Forbidden, Twin, TypeTwin, library_twin
+from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.mirror.modules import ModuleTwin
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.builtin_table import Use, overrides
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.either import Either, distributed
 from ixir.frontend.tracing.handlers import catching
 from ixir.frontend.tracing.numbers import length
+from ixir.frontend.tracing.real import MISSING, original
 from ixir.frontend.tracing.standin import StandIn
 
 # What a class's twin has of its own, in place of the real class's.
@@ -33,13 +34,7 @@ _STRUCTURE = ("__base__", "__bases__", "__mro__")
 
 
 def real_class(item: Any) -> Any:
-    """The class that an object has without `jit`."""
-    if isinstance(item, StandIn):
-        return (isinstance(item, Array) and item.foreign) or item.real_type
-    if (source := mirror().origin(item)) is not None:
-        return type(mirror().real(source))
-    kind = type(_real(item))
-    return mirror().classes.originals.get(kind, kind)
+    return mirror().real_class(item)
 
 
 def _real(item: Any) -> Any:
@@ -96,6 +91,7 @@ def _derives(kind: Any, cls: Any) -> bool:
     return answer
 
 
+@overrides(isinstance, Use.NAME)
 def _isinstance(item: Any, classes: Any, /) -> Any:
     if isinstance(item, Either):
         return distributed(_isinstance, item, classes)
@@ -127,6 +123,7 @@ def _exemplar(item: Any) -> Any:
     return _real(item) if source is None else mirror().real(source)
 
 
+@overrides(issubclass, Use.NAME)
 def _issubclass(cls: Any, classes: Any, /) -> bool:
     def is_below(base: Any) -> bool:
         if _has_own_check(base, "__subclasscheck__"):
@@ -159,7 +156,7 @@ def _defines(cls: type, name: str) -> bool:
 def holder(item: Any) -> Any:
     """What rewritten code asks for an attribute of the item."""
     if type(item) is ModuleType:
-        return current().mirror(item)
+        return current().hooks.twin_of(item)
     if isinstance(item, StandIn | ListTwin | SetTwin) or (isinstance(item, type) and _real(item) is not item):
         return _Attributes(item)
     return untwinned.holder(item)
@@ -255,6 +252,7 @@ def attribute(item: Any, name: str) -> Any:
     return getattr(item, name) if hasattr(item, name) or not _defines(kind, name) else getattr(kind, name)
 
 
+@overrides(getattr, Use.NAME)
 def _getattr(item: Any, name: str, default: Any = MISSING, /) -> Any:
     if not isinstance(name, str):
         name = name.concrete("an attribute's name") if isinstance(name, StandIn) else getattr(item, name)
@@ -269,6 +267,7 @@ def _getattr(item: Any, name: str, default: Any = MISSING, /) -> Any:
         return default
 
 
+@overrides(hasattr, Use.NAME)
 def _hasattr(item: Any, name: str, /) -> Any:
     if isinstance(item, Either):
         return distributed(_hasattr, item, name)
@@ -279,20 +278,24 @@ def _hasattr(item: Any, name: str, /) -> Any:
     return _getattr(item, name, absent := object()) is not absent
 
 
+@overrides(setattr, Use.NAME)
 def _setattr(item: Any, name: str, new: Any, /) -> None:
     setattr(holder(item), name.concrete("an attribute's name") if isinstance(name, StandIn) else name, new)
 
 
+@overrides(delattr, Use.NAME)
 def _delattr(item: Any, name: str, /) -> None:
     delattr(holder(item), name)
 
 
+@overrides(callable, Use.NAME)
 def _callable(item: Any, /) -> Any:
     if isinstance(item, Either):
         return distributed(_callable, item)
     return _defines(real_class(item), "__call__") if _is_posing(item) else callable(item)
 
 
+@overrides(len, Use.NAME)
 def _len(item: Any, /) -> Any:
     if isinstance(item, Either):
         return distributed(_len, item)
@@ -303,6 +306,7 @@ def _len(item: Any, /) -> Any:
     return item.shape[0] if isinstance(item, Array) and item.ndim else len(item)
 
 
+@overrides(id, Use.NAME)
 def _id(item: Any, /) -> int:
     if (source := mirror().origin(item) or mirror().alias_of(item)) is None:
         return id(_real(item) if isinstance(item, type) else original(item))
@@ -310,8 +314,9 @@ def _id(item: Any, /) -> int:
     return id(mirror().real(source))
 
 
-def names_in(item: Any, /) -> list[str]:
-    """`dir(item)`."""
+@overrides(dir)
+def _dir(item: Any, /) -> list[str]:
+    """The rewriter leaves a function alone if it calls this or `vars` without an argument."""
     classes = mirror().classes
     if isinstance(item, StandIn | ListTwin | SetTwin):
         return dir(real_class(item))
@@ -324,23 +329,11 @@ def names_in(item: Any, /) -> list[str]:
     return dir(item)
 
 
-def attributes_of(item: Any, /) -> Any:
-    """`vars(item)`."""
+@overrides(vars)
+def _vars(item: Any, /) -> Any:
     if (found := _getattr(item, "__dict__", None)) is None:
         raise TypeError("vars() argument must have __dict__ attribute")
     return found
 
 
-BUILTINS: dict[str, Any] = {
-    "callable": _callable,
-    "delattr": _delattr,
-    "getattr": _getattr,
-    "hasattr": _hasattr,
-    "id": _id,
-    "isinstance": _isinstance,
-    "issubclass": _issubclass,
-    "len": _len,
-    "setattr": _setattr,
-    "type": TypeTwin(type, _type),
-}
-REPLACED_BUILTINS.update({getattr(builtins, name): twin for name, twin in BUILTINS.items()})
+overrides(type, Use.NAME)(TypeTwin(type, _type))

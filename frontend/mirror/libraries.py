@@ -8,10 +8,7 @@ import dataclasses
 import enum
 import functools
 import logging
-import numbers
 import operator
-import pathlib
-import re
 import sys
 import types
 import typing
@@ -24,21 +21,19 @@ import numpy as np
 from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.classes import converted
-from ixir.frontend.mirror.guards import MISSING
+from ixir.frontend.mirror.outside import call_outside
 from ixir.frontend.numpy.creation import scalar_type_call
 from ixir.frontend.provenance import Owner, owner
 from ixir.frontend.tracing.allowed import Policy, home, policy
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.builtin_table import Use, version_of
 from ixir.frontend.tracing.convert import is_traced
 from ixir.frontend.tracing.either import distributed
+from ixir.frontend.tracing.real import Proxy, is_immutable, original
 from ixir.frontend.tracing.registry import FUNCTIONS
 from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS, dispatch
 from ixir.frontend.tracing.text import placeholder
 
-_IMMUTABLE = (
-    str, bytes, bool, range, frozenset, numbers.Number, enum.Enum, pathlib.PurePath, re.Pattern, np.dtype,
-    np.generic, types.NoneType, types.EllipsisType, types.NotImplementedType,
-)  # fmt: skip
 _STATELESS = (
     logging.Logger, dataclasses.Field, np.finfo, np.iinfo, type(np.s_), operator.itemgetter,
     operator.attrgetter, types.GenericAlias, types.UnionType, type(np._NoValue),
@@ -46,10 +41,6 @@ _STATELESS = (
 )  # fmt: skip
 _OVERRIDES = ("__array_function__", "__array_ufunc__", "__array_wrap__")
 _OUTSIDE = "Its result would be frozen into the program. Use it outside the jitted function, and pass in what it gives."
-
-
-def is_immutable(item: Any) -> bool:
-    return item is MISSING or isinstance(item, _IMMUTABLE)
 
 
 def is_sentinel(item: Any) -> bool:
@@ -88,11 +79,8 @@ for _name in (
     setattr(Forbidden, f"__{_name}__", Forbidden._refuse)
 
 
-class Twin:
+class Twin(Proxy):
     """A library object that behaves differently in a trace, and is otherwise its original."""
-
-    def __init__(self, original: Any) -> None:
-        vars(self)["__ixir_original__"] = original
 
     def __setattr__(self, name: str, new: Any) -> None:
         raise refusal(f"an assignment to `{name}` of {self!r}", "Do it outside the jitted function.")
@@ -123,10 +111,6 @@ class Twin:
         if name.startswith("__") or type(found) in (tuple, list):
             return found
         return library_twin(found, f"{getattr(real, '__name__', real)}.{name}")
-
-
-def original(item: Any) -> Any:
-    return vars(item)["__ixir_original__"] if isinstance(item, Twin) else item
 
 
 class _NumPyFunction(Twin):
@@ -212,7 +196,7 @@ class _Outside(Twin):
     """A function that every call runs again."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return FUNCTIONS[original](self.__ixir_original__, *args, **kwargs)
+        return call_outside(self.__ixir_original__, *args, **kwargs)
 
 
 def library_twin(item: Any, path: str) -> Any:
@@ -244,7 +228,7 @@ def library_twin(item: Any, path: str) -> Any:
         return Forbidden(path)
     if allowed is Policy.REPEATED:
         return _Outside(item)
-    return _NumPyFunction(item) if whose is Owner.NUMPY else REPLACED_BUILTINS.get(item, item)
+    return _NumPyFunction(item) if whose is Owner.NUMPY else version_of(item, Use.NAME)
 
 
 @lru_cache(maxsize=1024)
@@ -255,10 +239,8 @@ def _class_twin(cls: type) -> Any:
         return TypeTwin(cls, _new_dtype)
     if _is_scalar_type(cls):
         return TypeTwin(cls, partial(_new_scalar, cls))
-    if cls in REPLACED_BUILTINS or issubclass(cls, BaseException | enum.Enum):
-        return REPLACED_BUILTINS.get(cls, cls)
-    if cls is np.errstate:
-        return TypeTwin(cls, lambda **modes: FUNCTIONS[np.errstate](np.errstate(**modes)))
+    if (version := version_of(cls, Use.NAME)) is not cls or issubclass(cls, BaseException | enum.Enum):
+        return version
     allowed = policy(cls)
     if allowed is Policy.REPEATED or owner(home(cls)) is Owner.USER:
         return TypeTwin(cls, _Outside(cls))
@@ -283,7 +265,3 @@ class LibraryModule(Twin):
         if name.startswith("__") or found is sys.stdout or found is sys.stderr:
             return found
         return vars(self).setdefault(name, self._reach(name))
-
-
-# By the real builtin, the twin that traced code sees.
-REPLACED_BUILTINS: dict[Any, Any] = {}

@@ -16,13 +16,11 @@ import types
 from collections import deque
 from collections.abc import Callable, Iterable
 from operator import attrgetter
-from typing import Any
+from types import CodeType
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ixir.frontend.control.growing import GrowingList
-from ixir.frontend.control.listing import tail_of
-from ixir.frontend.control.lists import Lists, Plans
 from ixir.frontend.device_array import DeviceArray
 from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import refusal
@@ -41,31 +39,42 @@ from ixir.frontend.mirror.foreign import imported, is_foreign_array, marked
 from ixir.frontend.mirror.functions import Functions
 from ixir.frontend.mirror.guards import Fetch, Guards, Source, same_value
 from ixir.frontend.mirror.inputs import Inputs
-from ixir.frontend.mirror.libraries import Forbidden, Twin, is_immutable, library_twin
+from ixir.frontend.mirror.libraries import Forbidden, Twin, library_twin
 from ixir.frontend.mirror.modules import LoadedModules, ModuleTwin
-from ixir.frontend.mirror.outlines import Spec
+from ixir.frontend.mirror.outside import OutsideCalls
 from ixir.frontend.mirror.settings import guard_decimal_context
 from ixir.frontend.mirror.wrappers import Memoised, wrapper_twin
 from ixir.frontend.provenance import Owner, is_library, owner
+from ixir.frontend.spec import Spec
+from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.real import is_immutable, original
 from ixir.frontend.tracing.standin import StandIn
 
 
+class Language(NamedTuple):
+    """How twins run Python, which the folders that stage it decide."""
+
+    builtins: dict[str, Any]  # the namespace of a twin function
+    rewritten: Callable[[CodeType, dict[str, Any]], CodeType | None]  # its code, from the real code and globals
+    appended_to: Callable[[Source], Any]  # what takes a caller's list's new items, if their number depends on data
+
+
 class Mirror:
-    def __init__(self, guards: Guards, inputs: Inputs, history: dict[str, Any], plans: Plans, *, eager: bool) -> None:
-        self.guards, self.inputs = guards, inputs
+    def __init__(self, guards: Guards, inputs: Inputs, language: Language, *, eager: bool) -> None:
+        self.guards, self.inputs, self.language = guards, inputs, language
         # Whether every leaf of the arguments becomes an input, used or not.
         self.eager = eager
         self.functions, self.classes = Functions(self), Classes(self)
-        self.lists = Lists(plans)
         self.root = Source(guards.root, "", "captured")
         self.repeats_an_array = False
         self.argument_types: list[str] = []  # each leaf, as a compiled `Program` must find it again
-        self._history = history
+        self._history = current().memory.numbers
         self._twins: dict[int, tuple[Any, Source]] = {}  # by the real object's id
         self._origins: dict[int, Source] = {}  # by the twin's id
         self._aliases: dict[int, tuple[Any, Source]] = {}  # the twins of immutable objects, likewise
         self.posing_classes = (ModuleTwin, LoadedModules, Memoised, SetTwin)
-        self.outside_calls = 0
+        current().install(OutsideCalls(self))
         self._watchers: list[Callable[[], Iterable[Effect]]] = []
 
     def real(self, source: Source) -> Any:
@@ -118,10 +127,14 @@ class Mirror:
             self.repeats_an_array |= isinstance(twin, StandIn) and source.role == "argument"
         return twin
 
-    def tail_of(self, source: Source) -> GrowingList | None:
-        """What takes the items that are appended to a list, if their number depends on data."""
-        plan = self.lists.plans.by_key.get(source.path)
-        return None if plan is None else tail_of(source, plan)
+    def real_class(self, item: Any) -> Any:
+        """Return the class that an object has without `jit`."""
+        if isinstance(item, StandIn):
+            return (isinstance(item, Array) and item.foreign) or item.real_type
+        if (source := self.origin(item)) is not None:
+            return type(self.real(source))
+        kind = type(self.classes.originals.get(item, item) if isinstance(item, type) else original(item))
+        return self.classes.originals.get(kind, kind)
 
     def watch(self, changes: Callable[[], Iterable[Effect]]) -> None:
         self._watchers.append(changes)
@@ -247,3 +260,8 @@ def _leaf_type(item: Any, role: str) -> str | None:
     if role == "argument" and (type(item) in (int, float, complex) or isinstance(item, np.generic)):
         return type(item).__name__
     return repr(item) if is_immutable(item) else None
+
+
+def mirror() -> Mirror:
+    """Return the running trace's."""
+    return current().state(Mirror)

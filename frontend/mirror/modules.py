@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.effects import Effect, changes
-from ixir.frontend.mirror.guards import MISSING
 from ixir.frontend.mirror.places import assignment_to
+from ixir.frontend.tracing.real import MISSING
 
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror

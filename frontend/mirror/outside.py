@@ -8,19 +8,22 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from threading import get_ident
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ixir.frontend.errors import call_as_written, refusal, side_effect
 from ixir.frontend.mirror.guards import same_value
-from ixir.frontend.mirror.libraries import is_immutable, original
 from ixir.frontend.tracing.context import current, running
 from ixir.frontend.tracing.convert import stand_ins
-from ixir.frontend.tracing.real import specialised
-from ixir.frontend.tracing.registry import implements
+from ixir.frontend.tracing.real import is_immutable, original, specialised
+from ixir.frontend.tracing.specialisation import can_specialise
+
+if TYPE_CHECKING:
+    from ixir.frontend.mirror.mirror import Mirror
 
 _REMEDY = "Call it outside the jitted function, and pass in what it gives."
 
@@ -67,13 +70,20 @@ def _outcome(position: int, function: Callable[..., Any], arguments: Any, _: Any
     return outcome
 
 
-@implements(original)
+@dataclass
+class OutsideCalls:
+    """Those of one trace."""
+
+    mirror: Mirror
+    count: int = 0
+
+
 def call_outside(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function on arguments that are fixed for this program, now and on each later call."""
     trace, name = current(), call_as_written() or getattr(function, "__name__", type(function).__name__)
-    mirror = trace.host
-    assert mirror is not None
-    if not all(trace.can_specialise(item.value) for item in stand_ins((args, kwargs))):
+    calls = trace.state(OutsideCalls)
+    mirror = calls.mirror
+    if not all(can_specialise(item.value) for item in stand_ins((args, kwargs))):
         raise refusal(f"`{name}` on traced data, since it is native code of another package", _REMEDY)
     if trace.regions:
         raise side_effect(f"it calls `{name}`, which is not known to be pure", "in a loop or a branch", _REMEDY)
@@ -83,9 +93,9 @@ def call_outside(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
             return real
         raise refusal(f"`{name}` on a {item.__class__.__name__}, since it is native code of another package", _REMEDY)
 
-    fetch = partial(_outcome, mirror.outside_calls, function, specialised((args, kwargs), "an argument", plain))
-    source = mirror.guards.reach(mirror.root, fetch, f"{name}() number {mirror.outside_calls + 1}")
-    mirror.outside_calls += 1
+    fetch = partial(_outcome, calls.count, function, specialised((args, kwargs), "an argument", plain))
+    source = mirror.guards.reach(mirror.root, fetch, f"{name}() number {calls.count + 1}")
+    calls.count += 1
     match mirror.real(source):
         case _TouchesArguments():
             raise refusal(f"`{name}`, which changes an argument or returns a view of one", _REMEDY)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import CellType
 from typing import Any, NamedTuple, TypeAlias
 
-from ixir.frontend.mirror.guards import MISSING
+from ixir.frontend.tracing.real import MISSING
 
 
 @dataclass(eq=False, slots=True)

@@ -15,21 +15,36 @@ import numpy as np
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import Location, refusal
 from ixir.frontend.graph import Value
-from ixir.frontend.mirror.assembled import Assembled
 from ixir.frontend.mirror.classes import rebuild
 from ixir.frontend.mirror.containers import stored_items
 from ixir.frontend.mirror.effects import Effect
-from ixir.frontend.mirror.libraries import Forbidden, is_immutable, library_twin, original
+from ixir.frontend.mirror.libraries import Forbidden, library_twin
 from ixir.frontend.mirror.mirror import Mirror
 from ixir.frontend.mirror.outputs import Call, Outputs, Recipe, Replay
 from ixir.frontend.mirror.placement import Placement
 from ixir.frontend.numpy.attributes import Flags
 from ixir.frontend.numpy.flat import Flat
+from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.either import Either
 from ixir.frontend.tracing.numbers import Number
+from ixir.frontend.tracing.real import is_immutable, original
 from ixir.frontend.tracing.text import Text
+
+
+class Assembled:
+    """A traced object that says itself how to make the real one."""
+
+    __slots__ = ()
+
+    def parts(self) -> list[Any]:
+        """What the real object is made from. The same objects on each call, once the function has returned."""
+        raise NotImplementedError
+
+    def assembler(self) -> Callable[[list[Any]], Any]:
+        """Makes the real object from the real parts. It must keep nothing of the trace alive."""
+        raise NotImplementedError
 
 
 def _parts(item: Any, mirror: Mirror) -> list[Any]:
@@ -37,10 +52,8 @@ def _parts(item: Any, mirror: Mirror) -> list[Any]:
         return item.parts()
     if isinstance(item, Either):
         return list(item.alternatives)
-    if isinstance(item, slice):
-        return [item.start, item.stop, item.step]
-    if isinstance(item, tuple | list | set | deque):
-        return list(item)
+    if not isinstance(item, dict | frozenset) and (children := tree.collections(item)) is not None:
+        return [child for _, child in children]
     attributes = vars(item).values() if type(item) in mirror.classes.originals else ()
     return [*attributes, *chain.from_iterable(stored_items(item) if isinstance(item, dict) else ())]
 
@@ -149,8 +162,8 @@ def _constructor(item: Any, cls: type | None) -> Callable[[list[Any]], Any] | No
     if isinstance(item, Assembled):
         return item.assembler()
     kind: Any = cls or type(item)
-    if isinstance(item, tuple):
-        return tuple if kind is tuple else lambda parts: tuple.__new__(kind, parts)
+    if isinstance(item, tuple) or kind is slice:
+        return tuple if kind is tuple else lambda parts: tree.build(kind, dict(enumerate(parts)))
     if cls is not None:
         names, is_own = list(vars(item)), vars(item) is item
         return lambda parts: rebuild(kind, dict(zip(names, parts)), _paired(parts[len(names) :]), is_own_dict=is_own)
@@ -159,8 +172,6 @@ def _constructor(item: Any, cls: type | None) -> Callable[[list[Any]], Any] | No
         return lambda parts: kind(*factory, _paired(parts))
     if kind is deque:
         return partial(deque, maxlen=item.maxlen)
-    if kind is slice:
-        return lambda parts: slice(*parts)
     return kind if kind in (list, set) else None
 
 

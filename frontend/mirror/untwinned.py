@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from ixir.frontend.errors import refusal
+from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.context import current
 
@@ -25,10 +26,10 @@ def holder(item: Any) -> Any:
 
 def _is_shared(item: Any) -> bool:
     """Whether the item is of an enum that is older than the call."""
-    host, family = current().host, item if isinstance(item, type) else type(item)
-    if host is None or not isinstance(family, enum.EnumType):
+    family = item if isinstance(item, type) else type(item)
+    if not isinstance(family, enum.EnumType):
         return False
-    return any(seen is family or type(seen) is family for seen in host.guards.objects)
+    return any(seen is family or type(seen) is family for seen in mirror().guards.objects)
 
 
 def _may_change(item: Any, name: str) -> bool:
@@ -44,14 +45,14 @@ class _Attributes:
         object.__setattr__(self, "item", item)
 
     def __getattribute__(self, name: str) -> Any:
-        item, host = object.__getattribute__(self, "item"), current().host
+        item, host = object.__getattribute__(self, "item"), mirror()
         if isinstance(item, Path) and hasattr(Path, name) and not hasattr(PurePath, name):
             raise refusal(f"Path.{name}, which uses the file system", "Do that outside the jitted function.")
         found = None if isinstance(item, type) else inspect.getattr_static(item, name, None)
         getter = found.func if isinstance(found, cached_property) else getattr(found, "fget", None)
         if getter and not is_library(getter.__module__):
-            return current().mirror(getter)(item)
-        if host is None or not (_may_change(item, name) and _is_shared(item)):
+            return current().hooks.twin_of(getter)(item)
+        if not (_may_change(item, name) and _is_shared(item)):
             return getattr(item, name)
         path = getattr(item, "__name__", None) or f"{type(item).__name__}.{item.name}"
         return host.reach(host.guards.constant(item, path), attrgetter(name), f"{path}.{name}")

@@ -17,10 +17,10 @@ import numpy as np
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.classes import rebuild
 from ixir.frontend.mirror.guards import Source
-from ixir.frontend.mirror.introspection import real_class
-from ixir.frontend.mirror.libraries import is_immutable, library_twin, original
+from ixir.frontend.mirror.libraries import library_twin
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.context import running
+from ixir.frontend.tracing.real import is_immutable, original
 from ixir.frontend.tracing.standin import StandIn
 
 if TYPE_CHECKING:
@@ -147,7 +147,7 @@ class Memoised:
 
 def _registered(mirror: Mirror, source: Source, item: Any) -> Any:
     """What a `singledispatch` function has for the class that an item has without `jit`."""
-    kind = real_class(item)
+    kind = mirror.real_class(item)
     return mirror.reach(source, methodcaller("dispatch", kind), f"{source.path}.dispatch({kind.__name__})")
 
 

@@ -21,6 +21,7 @@ from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_axes
 from ixir.frontend.tracing.numbers import Number, length, number, to_integer
+from ixir.frontend.tracing.real import original
 from ixir.frontend.tracing.registry import SETTERS, implements
 from ixir.frontend.tracing.reinterpret import swapped_bytes, view_as, view_of_part
 from ixir.frontend.tracing.reshaping import can_view, is_unbroken, view_or_copy
@@ -36,7 +37,7 @@ implements(attribute="device")(lambda a: "cpu")
 @implements(attribute="__array_namespace__")
 def array_namespace(a: Array) -> Callable[..., Any]:
     """Give the method that finds `numpy`, as the trace sees that module."""
-    return lambda *, api_version=None: current().mirror(np.empty(0).__array_namespace__(api_version=api_version))
+    return lambda *, api_version=None: current().hooks.twin_of(np.empty(0).__array_namespace__(api_version=api_version))
 
 
 @implements(np.size)
@@ -144,7 +145,7 @@ def tolist(a: Array) -> Any:
 
 @implements(method="view")
 def view(a: Array, dtype: Any = None, type: Any = None) -> Array:
-    given = [getattr(item, "__ixir_original__", item) for item in (dtype, type)]
+    given = [original(item) for item in (dtype, type)]
     wanted = [item for item in given if item is not None and item is not np.ndarray]
     if any(inspect.isclass(item) and issubclass(item, np.ndarray) for item in wanted):
         raise refusal("a view as a subclass of ndarray", "Make the view outside the jitted function.")

@@ -11,6 +11,7 @@ import numpy as np
 from ixir.frontend.numpy.axes import blank, require_elements
 from ixir.frontend.numpy.shapes import moveaxis
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_axis
 from ixir.frontend.tracing.registry import implements
 
@@ -20,17 +21,12 @@ def for_each_line(lines: Array, visit: Callable[[tuple[Any, ...]], object], *rea
 
     `reached` holds the Python objects that the code may change, in which case the loop unrolls.
     """
-    # Control flow is built on this package.
-    from ixir.frontend.control.loops import Jumps, Looping
-    from ixir.frontend.control.regions import Variables
-    from ixir.frontend.control.sequences import IN_HEADER
-
     outer = lines.shape[:-1]
 
     def body(count: Any) -> None:
         visit(tuple(count // math.prod(outer[axis + 1 :]) % size for axis, size in enumerate(outer)))
 
-    Looping(Variables(), Jumps(), [visit, *reached]).run_for(IN_HEADER[range](skipped, math.prod(outer)), body)
+    current().hooks.counted_loop(skipped, math.prod(outer), body, [visit, *reached])
 
 
 @implements(np.apply_along_axis)

@@ -18,7 +18,6 @@ from ixir.frontend.numpy.outputs import require_cast
 from ixir.frontend.primitives import Empty, apply, broadcast, cast, dim_value, iota, literal, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_dim, as_offset, as_shape, element, not_bool
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.float_errors import checked_cast, quietly
@@ -26,6 +25,7 @@ from ixir.frontend.tracing.numbers import kind_of, number
 from ixir.frontend.tracing.order import Order, is_contiguous
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.reshaping import is_unbroken, view_or_copy
+from ixir.frontend.tracing.specialisation import can_specialise
 from ixir.frontend.tracing.standin import StandIn
 
 
@@ -163,7 +163,7 @@ def _whole_count(start: Offset, stop: Offset, step: int) -> Dim:
 
 def fixed_if_possible(item: Any) -> Any:
     """For a number that decides a shape, which is better specialised on than left to run time."""
-    return item.concrete("a bound") if isinstance(item, StandIn) and current().can_specialise(item.value) else item
+    return item.concrete("a bound") if isinstance(item, StandIn) and can_specialise(item.value) else item
 
 
 def _fractional_count(distance: Any, step: Any) -> Dim:

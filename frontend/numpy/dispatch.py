@@ -10,16 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import NAMES
+from ixir.frontend.dtypes import NAMES, NDArray
 from ixir.frontend.errors import call_as_written, refusal
 from ixir.frontend.numpy.axes import as_ndarray
 from ixir.frontend.numpy.releases import since
+from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.allowed import policy
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, is_traced, stand_ins
-from ixir.frontend.tracing.registry import CREATORS, FUNCTIONS, METHODS, implements
-from ixir.frontend.tracing.standin import SCALAR_OPERATORS, StandIn, dispatch
+from ixir.frontend.tracing.real import original
+from ixir.frontend.tracing.registry import CREATORS, FUNCTIONS, METHODS
+from ixir.frontend.tracing.specialisation import specialise
+from ixir.frontend.tracing.standin import SCALAR_OPERATORS, StandIn
 
 # What NumPy has as the default of an argument for which None means something.
 UNSET: Any = vars(np)["_NoValue"]
@@ -33,7 +36,6 @@ class Raveled:
         self.base = base
 
 
-@implements(dispatch)
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if current().has_foreign_arrays and (kind := _foreign_class(args)):
         return _call_on_foreign(kind, function, args, kwargs)
@@ -67,11 +69,6 @@ def _call_on_foreign(kind: type, function: Any, args: tuple[Any, ...], kwargs: d
     if is_kept and isinstance(result, Array) and not result.is_scalar:
         result.foreign = kind
     return result
-
-
-def original(item: Any) -> Any:
-    """The real type or function, where the trace sees a twin of it."""
-    return getattr(item, "__ixir_original__", item)
 
 
 def _unraveled(item: Any) -> Any:
@@ -140,9 +137,8 @@ def _name(function: Any) -> str:
 
 def _folded(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Let NumPy compute on values that are fixed for this program, such as `np.hanning(8)`."""
-    trace = current()
     fixed = all(
-        item.value.is_constant or (not item.graph_type.shape and trace.specialise(item.value) is not None)
+        item.value.is_constant or (not item.graph_type.shape and specialise(item.value) is not None)
         for item in stand_ins((args, kwargs))
     )
     if not fixed or policy(function) is None:
@@ -155,26 +151,20 @@ def _folded(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
             if isinstance(contents, np.ndarray):
                 copies.append((contents, contents.tobytes()))
             return contents
-        if isinstance(item, slice):
-            return slice(lower(item.start), lower(item.stop), lower(item.step))
-        if isinstance(item, list | tuple):
-            return (list if isinstance(item, list) else tuple)(map(lower, item))
         return original(item)
 
-    result = function(*map(lower, args), **{name: lower(item) for name, item in kwargs.items()})
+    positional, keywords = tree.mapped(lower, (args, kwargs))
+    result = function(*positional, **keywords)
     if any(contents.tobytes() != before for contents, before in copies):
         raise refusal(f"{_name(function)}, which writes in place", "Assign with indexing instead.")
-    return _lifted(result, [contents for contents, _ in copies], function)
+    return tree.replaced(result, np.ndarray, partial(_lifted, [x for x, _ in copies], function), tree.sequences)
 
 
-def _lifted(result: Any, arguments: list[Any], function: Any) -> Any:
-    if isinstance(result, np.ndarray) and np.dtype(result.dtype.type) in NAMES:
-        if any(np.may_share_memory(result, argument) for argument in arguments):
-            raise refusal(f"{_name(function)}, which returns a view", "Make the view with indexing instead.")
-        array = as_array(result)
-        array.writeable = result.flags.writeable
-        return array
-    if isinstance(result, list | tuple) and any(isinstance(part, np.ndarray | list | tuple) for part in result):
-        parts = [_lifted(part, arguments, function) for part in result]
-        return result._make(parts) if hasattr(result, "_make") else type(result)(parts)
-    return result
+def _lifted(arguments: list[Any], function: Any, result: NDArray) -> Any:
+    if np.dtype(result.dtype.type) not in NAMES:
+        return result
+    if any(np.may_share_memory(result, argument) for argument in arguments):
+        raise refusal(f"{_name(function)}, which returns a view", "Make the view with indexing instead.")
+    array = as_array(result)
+    array.writeable = result.flags.writeable
+    return array

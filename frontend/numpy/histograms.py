@@ -21,11 +21,11 @@ from ixir.frontend.primitives import apply, broadcast, cast, constant, dim_value
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.context import known
 from ixir.frontend.tracing.convert import as_array, as_dim, as_offset, not_bool
 from ixir.frontend.tracing.float_errors import quietly, raising
 from ixir.frontend.tracing.numbers import kind_of, length, number
 from ixir.frontend.tracing.registry import implements
+from ixir.frontend.tracing.specialisation import known
 
 # A bound on the values below this is worth its room, since it spares a second compilation.
 _FEW_BINS = 1 << 16

@@ -10,10 +10,10 @@ from numpy.lib.stride_tricks import as_strided
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import bounds, is_static
-from ixir.frontend.numpy.dispatch import original
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
 from ixir.frontend.tracing.numbers import Number
+from ixir.frontend.tracing.real import original
 from ixir.frontend.tracing.registry import implements
 
 

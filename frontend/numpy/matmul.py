@@ -12,7 +12,6 @@ from ixir.frontend.builder import emit
 from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, native
 from ixir.frontend.graph import Value
 from ixir.frontend.numpy.axes import require_shape
-from ixir.frontend.numpy.dispatch import original
 from ixir.frontend.numpy.indexing import fitted
 from ixir.frontend.numpy.outputs import as_output
 from ixir.frontend.numpy.reduction_errors import signal_matrix_product
@@ -23,6 +22,7 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_sequence
 from ixir.frontend.tracing.float_errors import checked_cast, deferred
+from ixir.frontend.tracing.real import original
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.standin import StandIn
 

@@ -23,11 +23,11 @@ from ixir.frontend.primitives import where as select
 from ixir.frontend.primitives.reduction import REORDERABLE, identity
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.context import known
 from ixir.frontend.tracing.convert import as_array, as_axes, is_integer, not_bool
 from ixir.frontend.tracing.float_errors import checked_cast, deferred, raising
 from ixir.frontend.tracing.order import iteration_order
 from ixir.frontend.tracing.registry import implements
+from ixir.frontend.tracing.specialisation import known
 
 
 def reduced_axes(array: Array, axis: Any) -> tuple[int, ...]:

@@ -14,6 +14,7 @@ from ixir.frontend.numpy.outputs import as_output, deliver, deliver_as_is, requi
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufuncs import as_operand, operand_value, promoted
 from ixir.frontend.primitives import apply, broadcast, cast, dim_value
+from ixir.frontend.primitives.indexing import from_end
 from ixir.frontend.tracing import extents, keys
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis
@@ -92,7 +93,7 @@ def put_flat(target: Array, positions: Value, new: Any) -> None:
         return
     flat = cast(used.value, INT64)
     keys.check_bounds(flat, size, 0)
-    key = unravelled(extents.from_end(flat, dim_value(size)), target.dims)
+    key = unravelled(from_end(flat, dim_value(size)), target.dims)
     target[tuple(map(Array.of, key))] = Array.of(cycled(values, used.dims))
 
 

@@ -15,13 +15,13 @@ from ixir.frontend.primitives import apply, constant, dim_value, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_axes, as_axis, as_dim, as_offset, as_sequence, as_shape, not_bool
 from ixir.frontend.tracing.lens import Lens
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.order import dense_strides
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.reshaping import can_view, is_unbroken, view_or_copy
+from ixir.frontend.tracing.specialisation import specialise
 
 
 @implements(np.transpose, np.permute_dims, attribute="T")
@@ -81,7 +81,7 @@ def _new_shape(array: Array, lengths: list[Any]) -> Shape:
     own = {count: dim for dim in array.dims for count in counts([dim])}
     offsets = [as_offset(length) for length in lengths]
     for place, offset in enumerate(offsets):
-        if isinstance(offset, Value) and offset not in own and (fixed := current().specialise(offset)) is not None:
+        if isinstance(offset, Value) and offset not in own and (fixed := specialise(offset)) is not None:
             offsets[place] = int(fixed)
     unknown = [place for place, offset in enumerate(offsets) if isinstance(offset, int) and offset < 0]
     if len(unknown) > 1:

@@ -11,7 +11,6 @@ import numpy as np
 
 from ixir.frontend.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, limits, native
 from ixir.frontend.graph import Shape, Value, capacity
-from ixir.frontend.numpy.dispatch import original
 from ixir.frontend.numpy.outputs import as_output, require_cast
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufunc_errors import ufunc_flags
@@ -24,6 +23,7 @@ from ixir.frontend.tracing.convert import as_array, element
 from ixir.frontend.tracing.float_errors import checked_cast, deferred, raising, signal, signal_cast
 from ixir.frontend.tracing.numbers import Number, kind_of
 from ixir.frontend.tracing.order import Order, is_contiguous, iteration_order
+from ixir.frontend.tracing.real import original
 from ixir.frontend.tracing.registry import FUNCTIONS, implements
 from ixir.frontend.tracing.standin import COMPARISONS
 

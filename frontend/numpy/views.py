@@ -117,8 +117,7 @@ def as_strided(
         raise ValueError("mismatch in length of strides and shape")
     layout = _along_own_axes(array, dims, steps) or _within_cell(array, dims, steps)
     if layout is None:
-        if host := current().host:
-            host.inputs.widen(array.cell.root)
+        current().hooks.widen_input(array.cell.root)
         raise refusal("an as_strided view that may reach memory outside its base", "Use sliding_window_view.")
     return array.viewed(layout, writeable=bool(writeable))
 

@@ -1,23 +1,40 @@
-"""Dropping what loops and branches carry and nothing needs, such as the tag of a type that no one asks for."""
+"""Dead-code elimination."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ixir.frontend.errors import internal
 from ixir.frontend.graph import Graph, Node, Value, counts
-from ixir.frontend.passes.rewrite import prune
 from ixir.frontend.primitives.control import Control
+from ixir.frontend.verify import verified
 
 
-def prune_carried(graph: Graph) -> Graph:
-    """As `prune`, in place, and for each carried value by itself."""
-    live = set(prune(graph).output_uses())
+@internal
+def prune(graph: Graph, *, carried: bool = False) -> Graph:
+    """Drop, in place, the nodes that neither an output nor a check needs.
+
+    With `carried`, also drop each value that a loop or a branch carries for nothing, such as the tag of a type that no
+    one asks for. That renumbers results, so it is only for a graph whose tracing has ended.
+    """
+    return verified(_prune(graph, carried))
+
+
+def _prune(graph: Graph, carried: bool) -> Graph:
+    live = set(graph.output_uses())
+    kept = []
     for node in reversed(graph.nodes):
-        if isinstance(node.op, Control):
+        if not node.can_fail and live.isdisjoint(node.results):
+            continue
+        if carried and isinstance(node.op, Control):
             _keep_only(node, _needed_slots(node, live)[0])
-        if node.can_fail or not live.isdisjoint(node.results):
-            live.update(node.uses)
-    return prune(graph)
+        for region in node.op.regions.values():
+            _prune(region, carried)
+            vars(node).pop("implicit_uses", None)
+        live.update(node.uses)
+        kept.append(node)
+    graph.nodes = kept[::-1]
+    return graph
 
 
 def _keep_only(node: Node, slots: set[int]) -> None:
@@ -29,9 +46,7 @@ def _keep_only(node: Node, slots: set[int]) -> None:
 
     for region in node.op.regions.values():
         region.inputs, region.outputs = narrowed(region.inputs), narrowed(region.outputs)
-        prune_carried(region)
     node.operands, node.results = tuple(narrowed([*node.operands])), tuple(narrowed([*node.results]))
-    vars(node).pop("implicit_uses", None)
 
 
 def _needed_slots(node: Node, live: set[Value]) -> tuple[set[int], set[Value]]:

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 from ixir.frontend.builder import emit
 from ixir.frontend.graph import Graph, Node, Shape, Value, capacity, counts, is_static
-from ixir.frontend.passes.rewrite import Rewriter, prune
+from ixir.frontend.passes.dead_code import prune
+from ixir.frontend.passes.rewrite import Rewriter
 from ixir.frontend.primitives import (
     Broadcast,
     Elementwise,

@@ -1,4 +1,4 @@
-"""Copying a graph node by node, which every pass builds on, and dropping dead nodes."""
+"""Copying a graph node by node, which every pass builds on."""
 
 from __future__ import annotations
 
@@ -59,23 +59,3 @@ class Rewriter:
         if regions := op.regions:
             op = replace(op, **{name: self.graph(region, region=True) for name, region in regions.items()})
         return emit_all(op, *operands)
-
-
-@internal
-def prune(graph: Graph) -> Graph:
-    """Drop, in place, the nodes that neither an output nor a check needs."""
-    return verified(_prune(graph))
-
-
-def _prune(graph: Graph) -> Graph:
-    live = set(graph.output_uses())
-    kept = []
-    for node in reversed(graph.nodes):
-        if node.can_fail or not live.isdisjoint(node.results):
-            for region in node.op.regions.values():
-                _prune(region)
-                vars(node).pop("implicit_uses", None)
-            live.update(node.uses)
-            kept.append(node)
-    graph.nodes = kept[::-1]
-    return graph

@@ -11,8 +11,8 @@ from ixir.frontend.dtypes import INT32, INT64
 from ixir.frontend.errors import Location
 from ixir.frontend.function import Function
 from ixir.frontend.graph import Graph, Node, Value, capacity, counts
+from ixir.frontend.passes.dead_code import prune
 from ixir.frontend.passes.padding import Padder
-from ixir.frontend.passes.rewrite import prune
 from ixir.frontend.passes.sums import block_sums
 from ixir.frontend.primitives import (
     Check,
@@ -28,7 +28,8 @@ from ixir.frontend.primitives import (
     reshape,
     where,
 )
-from ixir.frontend.primitives.collective import AllGather, AllReduce, Axis, agreed
+from ixir.frontend.primitives.collective import AllGather, AllReduce, agreed
+from ixir.frontend.rules import MappedAxis
 from ixir.frontend.verify import is_verifying, verify_static
 
 
@@ -65,7 +66,7 @@ def make_inquiry(function: Function, status: int, replicas: int = 1) -> StaticFu
     with purifier.running() as graph:
         passed, *details = purifier.details
         if replicas > 1:
-            gather = AllGather((Axis(None, replicas),), groups=(tuple(range(replicas)),))
+            gather = AllGather((MappedAxis(None, replicas),), groups=(tuple(range(replicas)),))
             details = [_at_first_false(emit(gather, passed), emit(gather, detail)) for detail in details]
         graph.outputs = [*details, purifier.status]
     return purifier.finished(graph)

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ixir.frontend.builder import emit_all
-from ixir.frontend.dtypes import NDArray
+from ixir.frontend.dtypes import BOOL, NDArray
 from ixir.frontend.errors import Location, Signal
-from ixir.frontend.graph import Graph, Node, Primitive, Type, Value
+from ixir.frontend.graph import (
+    CheckFailed,
+    Graph,
+    Node,
+    Primitive,
+    Type,
+    Value,
+    require,
+)
 from ixir.frontend.primitives.elementwise import where
 from ixir.frontend.primitives.movement import leading
-
-if TYPE_CHECKING:
-    from ixir.frontend.transforms.batch import Batch
-    from ixir.frontend.transforms.tape import Tape
-
-
-class CheckFailed(Exception):
-    """How evaluating a `Check` says that it failed. It carries the details."""
+from ixir.frontend.rules import Batch, Tape
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,15 @@ class Check(Primitive):
         assert all(detail.shape in ((), operands[0].shape) for detail in operands[1:])
         return []
 
+    def verify(self, *operands: Value) -> None:
+        ok, *details = operands
+        require(ok.dtype == BOOL and all(x.dtype.kind in "biu" for x in details), "needs a mask and integers")
+
     def evaluate(self, *operands: NDArray) -> list[Any]:
         ok, *details = operands
         if not ok.all():
             first = np.unravel_index(np.argmin(ok), ok.shape)
-            raise CheckFailed(*(int(np.broadcast_to(detail, ok.shape)[first]) for detail in details))
+            raise CheckFailed(partial(self.exception, [int(np.broadcast_to(x, ok.shape)[first]) for x in details]))
         return []
 
     def gradient(self, node: Node, tape: Tape) -> None:
@@ -65,7 +71,7 @@ class Check(Primitive):
             return self.error(*details)
         return self.error(location.cite(self.message.format(*details)))
 
-    def describe(self) -> str:
+    def describe(self, *operands: Value) -> str:
         return f"{self.error.__name__}({self.message!r})"
 
 

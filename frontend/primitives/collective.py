@@ -4,40 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import INT32, INT64
-from ixir.frontend.graph import Dim, Graph, Node, Primitive, Type, Value, bound
+from ixir.frontend.dtypes import INT32
+from ixir.frontend.graph import Graph, Node, Primitive, Type, Value, bound
 from ixir.frontend.intervals import Interval
 from ixir.frontend.primitives.elementwise import apply, cast, where
 from ixir.frontend.primitives.indexing import Index, Positions, Schema
 from ixir.frontend.primitives.movement import filled, leading, swap_leading
 from ixir.frontend.primitives.reduction import Reduce
 from ixir.frontend.primitives.sources import Source, constant
-
-if TYPE_CHECKING:
-    from ixir.frontend.transforms.batch import Batch
-    from ixir.frontend.transforms.tape import Tape
+from ixir.frontend.rules import Batch, MappedAxis, Tape
 
 Groups: TypeAlias = tuple[tuple[int, ...], ...]
-
-
-@dataclass(eq=False)
-class Axis:
-    """The examples of one call of `vmap` or `pmap`. `index`, an int64 input, is the example's position."""
-
-    name: object
-    size: Dim
-    index: Value = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.index = Value((), INT64, interval=(0, max(bound(self.size) - 1, 0)))
-
-    def __repr__(self) -> str:
-        return repr(self.name)
 
 
 @dataclass(frozen=True)
@@ -48,7 +30,7 @@ class Collective(Primitive):
     each holds the replicas that meet, in the order of the axis.
     """
 
-    axes: tuple[Axis, ...]
+    axes: tuple[MappedAxis, ...]
     groups: Groups = field(default=(), kw_only=True)
 
     def on(self, x: Value) -> Value:
@@ -57,7 +39,7 @@ class Collective(Primitive):
     def infer(self, *operands: Value) -> Type:
         return operands[0].type
 
-    def agrees_on(self, axis: Axis) -> bool:
+    def agrees_on(self, axis: MappedAxis) -> bool:
         """Whether every example of the axis gets the same result."""
         return axis in self.axes
 
@@ -119,7 +101,7 @@ class Permute(Collective):
         x = operands[0]
         return None if self.pairs else filled(0, *x.type)
 
-    def agrees_on(self, axis: Axis) -> bool:
+    def agrees_on(self, axis: MappedAxis) -> bool:
         return False
 
     def gradient(self, node: Node, tape: Tape) -> None:
@@ -160,7 +142,7 @@ class Map(Primitive):
     """
 
     name = "map"
-    axis: Axis
+    axis: MappedAxis
     rows: int
     body: Graph
 
@@ -181,7 +163,7 @@ class Map(Primitive):
     def batch(self, node: Node, batch: Batch) -> Sequence[Value]:
         return batch.regions.map(node, self)
 
-    def describe(self) -> str:
+    def describe(self, *operands: Value) -> str:
         return f"axis={self.axis}"
 
 

@@ -6,18 +6,15 @@ yields the types that it receives, so a back end can keep each carried value in 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
-from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Graph, Node, Primitive, Type, Value
+from ixir.frontend.dtypes import BOOL, INT64, NAMES
+from ixir.frontend.graph import Graph, Node, Primitive, RunRegion, Type, Value, require
+from ixir.frontend.rules import Batch, Tape
 
-if TYPE_CHECKING:
-    from ixir.frontend.transforms.batch import Batch
-    from ixir.frontend.transforms.tape import Tape
-
-RunRegion: TypeAlias = Callable[[Graph, Sequence[Any]], list[Any]]
+_INTEGER, _FLAG = Type((), INT64), Type((), BOOL)
 
 
 @dataclass(frozen=True)
@@ -28,15 +25,20 @@ class Control(Primitive):
     def overwritten(self, operands: Sequence[Value]) -> range:
         return range(1, len(operands))
 
-    def run(self, run_region: RunRegion, head: Any, carried: list[Any]) -> list[Any]:
-        """Evaluate, given a way to evaluate a region."""
-        raise NotImplementedError
+    def _verify(
+        self, operands: Sequence[Value], head: Type, takes: Sequence[Type] = (), gives: Sequence[Type] = ()
+    ) -> None:
+        require(operands[0].type == head, f"needs a scalar {NAMES[head.dtype]} to steer it")
+        types = [value.type for value in operands[1:]]
+        for name, region in self.regions.items():
+            require([x.type for x in region.inputs] == [*takes, *types], f"has a `{name}` that takes other types")
+            require([x.type for x in region.outputs] == [*gives, *types], f"has a `{name}` that gives other types")
 
     @property
     def regions(self) -> dict[str, Graph]:
         return {name: region for name, region in vars(self).items() if isinstance(region, Graph)}
 
-    def describe(self) -> str:
+    def describe(self, *operands: Value) -> str:
         return ""
 
 
@@ -47,7 +49,11 @@ class Loop(Control):
     name = "loop"
     body: Graph
 
-    def run(self, run_region: RunRegion, head: Any, carried: list[Any]) -> list[Any]:
+    def verify(self, *operands: Value) -> None:
+        self._verify(operands, _INTEGER, takes=[_INTEGER])
+
+    def run(self, run_region: RunRegion, *operands: Any) -> list[Any]:
+        head, *carried = operands
         for i in range(int(head)):
             carried = run_region(self.body, [i, *carried])
         return carried
@@ -67,19 +73,17 @@ class While(Control):
     body: Graph
     computes: str = ""  # where the loop is ixir's and not the user's
 
-    def run(self, run_region: RunRegion, head: Any, carried: list[Any]) -> list[Any]:
+    def verify(self, *operands: Value) -> None:
+        self._verify(operands, _FLAG, gives=[_FLAG])
+
+    def run(self, run_region: RunRegion, *operands: Any) -> list[Any]:
+        head, *carried = operands
         while head:
             head, *carried = run_region(self.body, carried)
         return carried
 
     def gradient(self, node: Node, tape: Tape) -> None:
-        if self.computes:
-            raise refusal(f"the gradient of {self.computes}", "Compute them outside the gradient.", node.location)
-        raise refusal(
-            "the gradient of a loop whose trip count is not known on entry",
-            "Loop over a range without `break`, and skip the iterations that are not needed with `if`.",
-            node.location,
-        )
+        tape.regions.while_loop(node, self)
 
     def batch(self, node: Node, batch: Batch) -> Sequence[Value]:
         return batch.regions.while_loop(node, self)
@@ -93,7 +97,11 @@ class Cond(Control):
     if_true: Graph
     if_false: Graph
 
-    def run(self, run_region: RunRegion, head: Any, carried: list[Any]) -> list[Any]:
+    def verify(self, *operands: Value) -> None:
+        self._verify(operands, _FLAG)
+
+    def run(self, run_region: RunRegion, *operands: Any) -> list[Any]:
+        head, *carried = operands
         return run_region(self.if_true if head else self.if_false, carried)
 
     def gradient(self, node: Node, tape: Tape) -> None:

@@ -5,23 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ixir.frontend import intervals
 from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL, INT32, DType, NDArray, component, limits
+from ixir.frontend.dtypes import BOOL, INT32, NAMES, DType, NDArray, component, limits
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Node, Primitive, Type, Value
+from ixir.frontend.graph import Node, Primitive, Type, Value, require
 from ixir.frontend.intervals import Interval
 from ixir.frontend.primitives.derivatives import DERIVATIVES, SELECTING, TAME
 from ixir.frontend.primitives.movement import Broadcast, broadcast
 from ixir.frontend.primitives.sources import Constant, constant, literal
-
-if TYPE_CHECKING:
-    from ixir.frontend.transforms.batch import Batch
-    from ixir.frontend.transforms.tape import Tape
+from ixir.frontend.rules import Batch, Tape
 
 # These mean what NumPy's ufunc of the same name means, on operands of one dtype.
 CHEAP_UFUNCS = frozenset(
@@ -82,6 +79,16 @@ class Elementwise(Primitive):
         shapes = {operand.shape for operand in operands if operand.shape}
         assert len(shapes) <= 1, f"{self.function} needs operands of one shape"
         return Type(shapes.pop() if shapes else (), self.dtype)
+
+    def verify(self, *operands: Value) -> None:
+        first, *rest = operands
+        if self.function == "bitcast":
+            require(first.dtype.itemsize == self.dtype.itemsize, "changes the size of an element")
+        elif self.function == "where":
+            require(first.dtype == BOOL and all(x.dtype == self.dtype for x in rest), "mixes dtypes")
+        elif self.function != "cast":
+            require(all(x.dtype == first.dtype for x in rest), "mixes dtypes")
+            require(self.dtype == result_dtype(self.function, first.dtype), f"cannot give {NAMES[self.dtype]}")
 
     def evaluate(self, *operands: NDArray) -> Any:
         if self.function == "cast":
@@ -151,7 +158,11 @@ class Elementwise(Primitive):
         neutral = {"subtract": 0, "floor_divide": 1}.get(self.function)
         return operands[0] if operands[1].interval == (neutral, neutral) else None
 
-    def describe(self) -> str:
+    @property
+    def title(self) -> str:
+        return self.function
+
+    def describe(self, *operands: Value) -> str:
         return ""
 
 

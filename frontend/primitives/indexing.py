@@ -4,14 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import INT64, NDArray
+from ixir.frontend.dtypes import BOOL, INT64, NDArray
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Dim, Extent, Node, Primitive, Shape, Type, Value, bound, capacity, is_static
+from ixir.frontend.graph import (
+    Dim,
+    Extent,
+    Node,
+    Primitive,
+    Shape,
+    Type,
+    Value,
+    bound,
+    capacity,
+    is_static,
+    require,
+)
 from ixir.frontend.intervals import Interval
 from ixir.frontend.primitives.elementwise import (
     Elementwise,
@@ -25,13 +37,13 @@ from ixir.frontend.primitives.elementwise import (
 )
 from ixir.frontend.primitives.movement import broadcast, filled, inverse, leading, move_axis, transpose
 from ixir.frontend.primitives.sources import Empty, dim_value, iota
+from ixir.frontend.rules import Batch, Tape
 from ixir.frontend.schema import Positions, Schema, Slice, Window
 
-if TYPE_CHECKING:
-    from ixir.frontend.transforms.batch import Batch
-    from ixir.frontend.transforms.tape import Tape
-
 __all__ = ["Index", "Nonzero", "Positions", "Schema", "Selection", "Slice", "Update", "Window", "flipped", "shifted"]
+
+
+_LONGEST_PRINTED = 32
 
 
 class _Batched(NamedTuple):
@@ -80,8 +92,15 @@ class Selection(Primitive):
         schema, keys = schema.keyed(points, {window: batch[start] for window, start in starts.items()})
         return _Batched(schema, keys, [*first, *(axis for axis in axes if axis not in first)])
 
-    def describe(self) -> str:
-        return ""
+    def describe(self, *operands: Value) -> str:
+        lists = self.schema.attribute(operands[0].shape)
+        return " ".join(f"{name}={_shortened(entries)}" for name, entries in lists.items() if entries)
+
+
+def _shortened(entries: list[int]) -> str:
+    if len(entries) <= _LONGEST_PRINTED:
+        return str(entries)
+    return f"[{', '.join(map(str, entries[:4]))}, ... {len(entries)} in all]"
 
 
 @dataclass(frozen=True)
@@ -93,6 +112,9 @@ class Index(Selection):
     def infer(self, *operands: Value) -> Type:
         x, *keys = operands
         return Type(self.schema.shape(x.shape, keys), x.dtype)
+
+    def verify(self, *operands: Value) -> None:
+        self.schema.verify(operands[0].shape, operands[1:])
 
     def evaluate(self, *operands: NDArray) -> Any:
         x, *keys = operands
@@ -137,6 +159,9 @@ class Update(Selection):
         assert new.shape == self.schema.shape(x.shape, keys)
         assert new.dtype == x.dtype or self.mode != "set"
         return x.type
+
+    def verify(self, *operands: Value) -> None:
+        self.schema.verify(operands[0].shape, operands[2:])
 
     def evaluate(self, *operands: NDArray) -> NDArray:
         x, new, *keys = operands
@@ -242,8 +267,8 @@ class Update(Selection):
     def overwritten(self, operands: Sequence[Value]) -> range:
         return range(1)
 
-    def describe(self) -> str:
-        return self.mode
+    def describe(self, *operands: Value) -> str:
+        return f"{self.mode} {super().describe(*operands)}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -259,6 +284,9 @@ class Nonzero(Primitive):
         found = (Extent(count, most),)
         return [count, *(Value(found, INT64, interval=(0, max(bound(dim) - 1, 0))) for dim in mask.shape)]
 
+    def verify(self, *operands: Value) -> None:
+        require(operands[0].dtype == BOOL, "needs a mask")
+
     def evaluate(self, *operands: NDArray) -> list[Any]:
         return [np.count_nonzero(operands[0]), *np.nonzero(operands[0])]
 
@@ -267,6 +295,11 @@ class Nonzero(Primitive):
 
     def batch(self, node: Node, batch: Batch) -> Sequence[Value]:
         raise AssertionError("the counts would differ between the examples, so the graph is padded first")
+
+
+def from_end(index: Value, n: Value) -> Value:
+    """A negative index counted from the end of an axis of length `n`."""
+    return where(apply("less", index, 0), apply("add", index, n), index)
 
 
 def _taken(x: Value, axis: int, positions: Value) -> Value:

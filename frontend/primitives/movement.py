@@ -4,19 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ixir.frontend.builder import emit
 from ixir.frontend.dtypes import DType, NDArray
-from ixir.frontend.graph import Extent, Node, Primitive, Shape, Type, Value, bounds, capacity
+from ixir.frontend.graph import (
+    Extent,
+    Node,
+    Primitive,
+    Shape,
+    Type,
+    Value,
+    bounds,
+    capacity,
+    is_static,
+    require,
+)
 from ixir.frontend.intervals import Interval
 from ixir.frontend.primitives.sources import Shaped, constant
-
-if TYPE_CHECKING:
-    from ixir.frontend.transforms.batch import Batch
-    from ixir.frontend.transforms.tape import Tape
+from ixir.frontend.rules import Batch, Tape
 
 
 @dataclass(frozen=True)
@@ -30,9 +37,15 @@ class Reshape(Shaped, Movement):
     """The same elements in C order."""
 
     name = "reshape"
+    rearranges = True
 
     def infer(self, *operands: Value) -> Type:
         return Type(self.shape, operands[0].dtype)
+
+    def verify(self, *operands: Value) -> None:
+        (x,) = operands
+        is_same_size = not is_static((*self.shape, *x.shape)) or capacity(self.shape) == capacity(x.shape)
+        require(is_same_size, "changes the number of elements")
 
     def evaluate(self, *operands: NDArray) -> NDArray:
         return operands[0].reshape(bounds(self.shape))
@@ -53,11 +66,15 @@ class Reshape(Shaped, Movement):
 @dataclass(frozen=True)
 class Transpose(Movement):
     name = "transpose"
+    rearranges = True
     perm: tuple[int, ...]
 
     def infer(self, *operands: Value) -> Type:
         (x,) = operands
         return Type(tuple(x.shape[axis] for axis in self.perm), x.dtype)
+
+    def verify(self, *operands: Value) -> None:
+        require(sorted(self.perm) == [*range(operands[0].ndim)], "has no permutation of its axes")
 
     def evaluate(self, *operands: NDArray) -> NDArray:
         return operands[0].transpose(self.perm)
@@ -86,6 +103,13 @@ class Broadcast(Shaped, Movement):
     def infer(self, *operands: Value) -> Type:
         return Type(self.shape, operands[0].dtype)
 
+    def verify(self, *operands: Value) -> None:
+        (x,) = operands
+        fits = all(
+            have in (1, want) or not is_static((have, want)) for have, want in zip(x.shape[::-1], self.shape[::-1])
+        )
+        require(x.ndim <= len(self.shape) and fits, "has a shape to which its operand does not stretch")
+
     def evaluate(self, *operands: NDArray) -> NDArray:
         return np.broadcast_to(operands[0], bounds(self.shape))
 
@@ -112,13 +136,6 @@ def transpose(x: Value, perm: Iterable[int]) -> Value:
 
 def broadcast(x: Value, shape: Shape) -> Value:
     return emit(Broadcast(shape), x)
-
-
-def unaliased(x: Value) -> Value:
-    """The value that `x` only rearranges, all of it."""
-    while isinstance(x.op, Reshape | Transpose):
-        x = x.operands[0]
-    return x
 
 
 def filled(number: complex, shape: Shape, dtype: DType) -> Value:

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ixir.frontend.builder import emit
 from ixir.frontend.dtypes import FLOAT16, FLOAT32, INT64, DType, NDArray, limits
-from ixir.frontend.graph import Node, Primitive, Type, Value, bound, capacity, is_static
+from ixir.frontend.graph import Node, Primitive, Type, Value, bound, capacity, is_static, require_axes
 from ixir.frontend.intervals import Interval
 from ixir.frontend.primitives.elementwise import apply, cast, derivative, where
 from ixir.frontend.primitives.indexing import flipped, shifted
 from ixir.frontend.primitives.movement import Broadcast, broadcast, move_axis, reshape
 from ixir.frontend.primitives.sources import constant, iota
+from ixir.frontend.rules import Batch, Tape
 from ixir.frontend.schema import Schema
-
-if TYPE_CHECKING:
-    from ixir.frontend.transforms.batch import Batch
-    from ixir.frontend.transforms.tape import Tape
 
 # The functions that `Reduce` and `Scan` combine with.
 REORDERABLE = frozenset(
@@ -55,6 +52,9 @@ class Reduce(Primitive):
     def infer(self, *operands: Value) -> Type:
         (x,) = operands
         return Type(tuple(dim for axis, dim in enumerate(x.shape) if axis not in self.axes), x.dtype)
+
+    def verify(self, *operands: Value) -> None:
+        require_axes(self.axes, operands[0].ndim)
 
     def evaluate(self, *operands: NDArray) -> Any:
         (x,) = operands
@@ -114,6 +114,9 @@ class Scan(Primitive):
 
     def infer(self, *operands: Value) -> Type:
         return operands[0].type
+
+    def verify(self, *operands: Value) -> None:
+        require_axes([self.axis], operands[0].ndim)
 
     def evaluate(self, *operands: NDArray) -> Any:
         return getattr(np, self.function).accumulate(operands[0], self.axis, operands[0].dtype)

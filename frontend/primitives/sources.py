@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from ixir.frontend.builder import emit
 from ixir.frontend.dtypes import INT64, DType, NDArray, native
-from ixir.frontend.graph import Dim, Extent, Node, Primitive, Shape, Type, Value, bound, bounds
+from ixir.frontend.graph import (
+    Dim,
+    Extent,
+    Node,
+    Primitive,
+    Shape,
+    Type,
+    Value,
+    bound,
+    bounds,
+    require_axes,
+)
 from ixir.frontend.intervals import Interval
-
-if TYPE_CHECKING:
-    from ixir.frontend.transforms.batch import Batch
-    from ixir.frontend.transforms.tape import Tape
+from ixir.frontend.rules import Batch, Tape
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class Shaped(Primitive):
     def map_dims(self, convert: Callable[[Dim], Dim]) -> Self:
         return replace(self, shape=tuple(map(convert, self.shape)))
 
-    def describe(self) -> str:
+    def describe(self, *operands: Value) -> str:
         return ""
 
 
@@ -65,7 +73,7 @@ class Constant(Source):
         array = self.array
         return (int(array.min()), int(array.max())) if array.size and array.dtype.kind in "biu" else None
 
-    def describe(self) -> str:
+    def describe(self, *operands: Value) -> str:
         return " ".join(np.array2string(self.array, threshold=16, separator=", ").split())
 
 
@@ -79,6 +87,9 @@ class Iota(Shaped, Source):
     def infer(self, *operands: Value) -> Type:
         return Type(self.shape, INT64)
 
+    def verify(self, *operands: Value) -> None:
+        require_axes([self.axis], len(self.shape))
+
     def evaluate(self, *operands: NDArray) -> NDArray:
         shape = bounds(self.shape)
         return np.broadcast_to(np.indices(shape, np.int64, sparse=True)[self.axis], shape)
@@ -86,7 +97,7 @@ class Iota(Shaped, Source):
     def interval(self, *operands: Value) -> Interval:
         return 0, max(bound(self.shape[self.axis]) - 1, 0)
 
-    def describe(self) -> str:
+    def describe(self, *operands: Value) -> str:
         return f"axis={self.axis}"
 
 

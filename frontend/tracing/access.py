@@ -23,9 +23,10 @@ from ixir.frontend.primitives import (
     reshape,
     transpose,
 )
+from ixir.frontend.primitives.indexing import from_end
 from ixir.frontend.primitives.movement import inverse
 from ixir.frontend.tracing.cell import Cell
-from ixir.frontend.tracing.extents import Offset, from_end
+from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.layout import Axis, Layout
 from ixir.frontend.tracing.order import is_nested
 

@@ -17,11 +17,12 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access
 from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import active, concrete
+from ixir.frontend.tracing.context import active
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.order import Order, Strides, dense_strides, order_like
 from ixir.frontend.tracing.registry import ATTRIBUTES, METHODS, SETTERS
+from ixir.frontend.tracing.specialisation import concrete
 from ixir.frontend.tracing.standin import (
     BINARY_OPERATORS,
     COMPARISONS,

@@ -9,6 +9,7 @@ from ixir.frontend.dtypes import DType
 from ixir.frontend.errors import internal
 from ixir.frontend.graph import Shape, Value, bound, is_static
 from ixir.frontend.tracing import extents
+from ixir.frontend.tracing.budget import spend
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.order import Order, Strides, is_contiguous, order_like
@@ -30,7 +31,7 @@ class Cell:
 
     def __init__(self, value: Value, strides: Strides, *, external: bool = False) -> None:
         self.trace = current()
-        self.trace.spend()
+        spend(self.trace)
         self.serial = self.trace.cells  # cells in the order of their making
         self.reads = 0
         self.trace.cells += 1
@@ -55,7 +56,7 @@ class Cell:
 
     @value.setter
     def value(self, new: Value) -> None:
-        current(self.trace).spend()
+        spend(current(self.trace))
         self.trace.record_write(self)
         self._value = new
 

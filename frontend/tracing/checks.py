@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from ixir.frontend.builder import emit_all
 from ixir.frontend.errors import Signal, refusal, user_location
-from ixir.frontend.graph import Value, capacity, is_static
+from ixir.frontend.graph import CheckFailed, Value, capacity, is_static
 from ixir.frontend.primitives import Check
-from ixir.frontend.primitives.checks import CheckFailed
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.handlers import catcher
+from ixir.frontend.tracing.handlers import Unwinding, catcher
+from ixir.frontend.tracing.specialisation import specialise
 
 
 def check(ok: Value, error: type[BaseException], message: str, *details: Value, is_limit: bool = False) -> None:
     """Raise `error` unless all of `ok` is true. The details, which are integers, fill the message's fields."""
     if ok.interval == (1, 1) or not capacity(ok.shape):
         return
-    op, trace = Check(error, message, is_limit), current()
+    op = Check(error, message, is_limit)
     handler = None if issubclass(error, Signal) else catcher(error)
     if handler or all(value.is_constant for value in (ok, *details)):
-        contents = [trace.specialise(value) for value in (ok, *details)]
+        contents = [specialise(value) for value in (ok, *details)]
         if all(array is not None for array in contents):
             try:
                 op.evaluate(*(array for array in contents if array is not None))
             except CheckFailed as failure:
-                raise op.exception(failure.args, user_location()) from None
+                raise failure.exception(user_location()) from None
             return
         raise refusal(
             f"a `try` around an operation that may raise {error.__name__} at run time",
@@ -37,10 +37,10 @@ def check(ok: Value, error: type[BaseException], message: str, *details: Value, 
 
 
 def emit_check(op: Check, ok: Value, *details: Value) -> None:
-    trace = current()
-    if not issubclass(op.error, Signal):
-        trace.has_effect_before_a_check = trace.has_effect_before_a_check or bool(trace.host and trace.host.effects())
+    unwinding = current().state(Unwinding)
+    if not (unwinding.has_effects or issubclass(op.error, Signal)):
+        unwinding.has_effects = current().hooks.has_effects()
     if not op.is_limit:
-        for handler in trace.handlers:
+        for handler in unwinding.handlers:
             handler.seen = handler.seen or op.error
     emit_all(op, ok, *details)

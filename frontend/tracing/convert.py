@@ -24,14 +24,14 @@ from ixir.frontend.primitives import (
     constant,
     reshape,
 )
-from ixir.frontend.tracing import extents
+from ixir.frontend.tracing import extents, tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import concrete, current
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.float_errors import checked_cast
 from ixir.frontend.tracing.numbers import Number, kind_of, to_integer
 from ixir.frontend.tracing.order import order_like
+from ixir.frontend.tracing.specialisation import concrete, specialise
 from ixir.frontend.tracing.standin import StandIn
 
 
@@ -58,18 +58,11 @@ class PackedNumber(Number):
 
 
 def stand_ins(item: Any) -> Iterator[StandIn]:
-    """The stand-ins in nested lists, tuples, dicts and slices."""
-    if isinstance(item, StandIn):
-        yield item
-    elif isinstance(item, list | tuple | dict | slice):
-        parts = (item.start, item.stop, item.step) if isinstance(item, slice) else item
-        for part in parts.values() if isinstance(parts, dict) else parts:
-            if type(part) not in (int, float):
-                yield from stand_ins(part)
+    return tree.find(item, StandIn)
 
 
 def is_traced(item: Any) -> bool:
-    return next(stand_ins(item), None) is not None
+    return tree.holds(item, StandIn)
 
 
 def plain(item: Any) -> Any:
@@ -184,7 +177,7 @@ def as_offset(item: Any) -> Offset:
 def as_dim(item: Any) -> Dim:
     """A length that the user asks for. It is static wherever the program can be specialised on it."""
     count = as_offset(item)
-    if isinstance(count, Value) and (contents := current().specialise(count)) is not None:
+    if isinstance(count, Value) and (contents := specialise(count)) is not None:
         count = int(contents)
     if isinstance(count, Value):
         check(apply("greater_equal", count, 0), ValueError, "negative dimensions are not allowed")

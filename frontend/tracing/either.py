@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,13 @@ from ixir.frontend.dtypes import DType
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import Type, Value
 from ixir.frontend.primitives import apply, where
+from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.context import active, concrete, current
+from ixir.frontend.tracing.context import active, current
 from ixir.frontend.tracing.numbers import DTYPES, Number
+from ixir.frontend.tracing.specialisation import can_specialise, concrete
 from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, StandIn, dispatch
 from ixir.frontend.tracing.text import placeholder
-
-S = TypeVar("S", bound=StandIn)
 
 # A variable that has no value.
 UNBOUND: Any = type("Unbound", (), {})()
@@ -41,8 +41,8 @@ def scalar_type(item: Any) -> tuple[DType, bool] | None:
 
 def distributed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function on each alternative of its arguments, under the branch that selects it."""
-    distribute = current().distribute
-    return distribute(function, args, kwargs) if distribute else function(*args, **kwargs)
+    trace = current()
+    return trace.hooks.split_unions(function, args, kwargs) if trace.has_unions else function(*args, **kwargs)
 
 
 class Either(StandIn):
@@ -134,7 +134,7 @@ class Either(StandIn):
         return hash(self.selected("a dictionary key"))
 
     def _text(self, make: Callable[[Any], str]) -> str:
-        if active.trace and active.trace.can_specialise(self.tag):
+        if active.trace and can_specialise(self.tag):
             return make(self.selected("a string"))
         return placeholder("<ixir traced value of one of several types>")
 
@@ -152,36 +152,15 @@ def _real_type(item: Any) -> type:
     return item.real_type if isinstance(item, StandIn) else type(item)
 
 
-def found_in(item: Any, kind: type[S]) -> Iterator[S]:
-    """The stand-ins of one class in nested tuples, lists, dicts and slices."""
-    if isinstance(item, kind):
-        yield item
-    elif (own := type(item)) in (tuple, list, dict, slice):
-        for part in (item.start, item.stop, item.step) if own is slice else item.values() if own is dict else item:
-            yield from found_in(part, kind)
-
-
 def eithers(item: Any) -> Iterator[Either]:
-    return found_in(item, Either)
-
-
-def replaced(item: Any, convert: Callable[[Any], Any], kind: type[StandIn] = Either) -> Any:
-    if isinstance(item, kind):
-        return convert(item)
-    if not any(True for _ in found_in(item, kind)):
-        return item
-    if isinstance(item, dict):
-        return {key: replaced(part, convert, kind) for key, part in item.items()}
-    if isinstance(item, slice):
-        return slice(*replaced((item.start, item.stop, item.step), convert, kind))
-    return type(item)(replaced(part, convert, kind) for part in item)
+    return tree.find(item, Either, tree.plain_containers)
 
 
 def narrowed(item: Any, either: Either, position: int) -> Any:
     """The item, given that the tag of `either` has this value."""
     count = len(either.alternatives)
-    return replaced(
-        item, lambda e: e.alternatives[position] if e.tag is either.tag and len(e.alternatives) == count else e
+    return tree.replaced(
+        item, Either, lambda e: e.alternatives[position] if e.tag is either.tag and len(e.alternatives) == count else e
     )
 
 

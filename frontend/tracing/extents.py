@@ -12,8 +12,10 @@ from ixir.frontend.dtypes import INT64
 from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.graph import Dim, Extent, Shape, Value, bound, counts
 from ixir.frontend.primitives import Elementwise, apply, constant, dim_value, literal, where
+from ixir.frontend.primitives.indexing import from_end
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import concrete, current
+from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.specialisation import concrete
 
 Offset: TypeAlias = int | Value
 
@@ -73,10 +75,10 @@ def reserve(count: Value) -> Dim:
 def next_capacity() -> tuple[int, int]:
     """The next place in the program that needs room, and how much it has."""
     trace = current()
-    if trace.reserved == len(trace.capacities):
-        trace.capacities.append(_FIRST_CAPACITY)
+    if trace.reserved == len(trace.memory.capacities):
+        trace.memory.capacities.append(_FIRST_CAPACITY)
     trace.reserved += 1
-    return trace.reserved - 1, trace.capacities[trace.reserved - 1]
+    return trace.reserved - 1, trace.memory.capacities[trace.reserved - 1]
 
 
 def _is_length(count: Value) -> bool:
@@ -196,11 +198,6 @@ def _clamped(position: Offset, n: Value, low: Value, high: Value) -> Value:
     if isinstance(position, int):
         position = constant(max(min(position, 1 << 62), -(1 << 62)), INT64)
     return apply("minimum", apply("maximum", from_end(position, n), low), high)
-
-
-def from_end(index: Value, n: Value) -> Value:
-    """A negative index counted from the end of an axis of length `n`."""
-    return where(apply("less", index, 0), apply("add", index, n), index)
 
 
 def difference(a: Value, b: Value) -> int | None:

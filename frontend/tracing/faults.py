@@ -12,7 +12,6 @@ from types import FrameType
 from typing import Any
 
 from ixir.frontend import signals
-from ixir.frontend.control.syntax import is_rewritten
 from ixir.frontend.errors import (
     INTERNAL_CODE,
     RELAY_CODE,
@@ -23,10 +22,10 @@ from ixir.frontend.errors import (
     raised_at,
     refusal,
 )
-from ixir.frontend.provenance import Owner, frame_owner, is_mirrored
+from ixir.frontend.provenance import Owner, frame_owner, is_mirrored, is_rewritten
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.real import look_alike
-from ixir.frontend.tracing.registry import FUNCTIONS
-from ixir.frontend.tracing.standin import StandIn, dispatch
+from ixir.frontend.tracing.standin import StandIn
 
 _NEVER_BUGS = (MemoryError, RecursionError, ImportError, FloatingPointError, Warning)
 
@@ -71,7 +70,7 @@ def _is_bug(error: Exception, frames: list[FrameType]) -> bool:
     is_meant = inner is called[0] and is_raised_by_statement(error)
     if is_meant and type(error) is not RuntimeError:
         return is_internal or isinstance(error, AssertionError | NotImplementedError)
-    call = next((frame for frame in called[::-1] if frame.f_code is FUNCTIONS[dispatch].__code__), None)
+    call = next((frame for frame in called[::-1] if frame.f_code is current().hooks.call_numpy.__code__), None)
     if (
         call
         and (is_valid := _numpy_accepts(*(call.f_locals[name] for name in call.f_code.co_varnames[:3]))) is not None

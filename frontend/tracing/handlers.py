@@ -5,25 +5,47 @@ from __future__ import annotations
 import dis
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
 from ixir.frontend.errors import Location, traced_frames, user_location
 from ixir.frontend.provenance import Owner, frame_owner
-from ixir.frontend.tracing.context import Handler, current
+from ixir.frontend.tracing.context import current
+
+
+@dataclass(eq=False)
+class Handler:
+    """Something that acts on exceptions, and that no frame's bytecode shows as a `try`."""
+
+    frame: FrameType | None = None  # that of a `with`
+    catches: type[BaseException] | None = None  # for a call, such as `hasattr`
+    seen: type[BaseException] | None = None  # the first that compiled code may raise inside
+
+
+@dataclass
+class Unwinding:
+    """What an exception at run time would have to pass through."""
+
+    handlers: list[Handler] = field(default_factory=list)
+    # Whether a Python object has changed by the time of some check, so that a failure must leave it so.
+    has_effects: bool = False
+
+
+def handlers() -> list[Handler]:
+    return current().state(Unwinding).handlers
 
 
 def catcher(error: type[BaseException]) -> Location | None:
     """Where something would catch an exception of this class, or clean up after it, if it were raised now."""
-    handlers = current().handlers
-    if any(handler.catches and issubclass(error, handler.catches) for handler in handlers):
+    if any(handler.catches and issubclass(error, handler.catches) for handler in handlers()):
         return user_location()
     for frame in traced_frames():
         if (whose := frame_owner(frame)) is Owner.USER:
             tries, withs = enclosing(frame)
             # A `with` that is among the handlers judges for itself when it ends.
-            if tries or withs > sum(handler.frame is frame for handler in handlers) or _ends_iteration(frame, error):
+            if tries or withs > sum(handler.frame is frame for handler in handlers()) or _ends_iteration(frame, error):
                 return Location.of(frame)
         elif whose is Owner.STANDARD_LIBRARY and issubclass(error, _excepted(frame)):
             return user_location()
@@ -33,11 +55,11 @@ def catcher(error: type[BaseException]) -> Location | None:
 @contextmanager
 def catching(error: type[BaseException]) -> Iterator[None]:
     """Say that ixir or native code catches this on the user's behalf."""
-    current().handlers.append(handler := Handler(catches=error))
+    handlers().append(handler := Handler(catches=error))
     try:
         yield
     finally:
-        current().handlers.remove(handler)
+        handlers().remove(handler)
 
 
 def enclosing(frame: FrameType) -> tuple[int, int]:

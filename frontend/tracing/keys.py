@@ -12,15 +12,16 @@ from ixir.frontend.builder import emit_all
 from ixir.frontend.dtypes import INT32, INT64, NDArray
 from ixir.frontend.graph import Dim, Shape, Value, bound, capacity, is_static
 from ixir.frontend.primitives import Constant, Nonzero, apply, broadcast, cast, constant, dim_value, reshape
+from ixir.frontend.primitives.indexing import from_end
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Picks
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import known
 from ixir.frontend.tracing.convert import as_array, as_offset, is_integer, is_traced, plain
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import kind_of
+from ixir.frontend.tracing.specialisation import known
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis %d with size {}"
 _VALID = "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays"
@@ -191,7 +192,7 @@ def position(item: Any, dim: Dim, axis: int) -> Offset:
             raise IndexError("cannot fit 'int' into an index-sized integer")
         index = constant(index, INT64)
     check_bounds(index, dim, axis)
-    return extents.offset(extents.from_end(index, dim_value(dim)))
+    return extents.offset(from_end(index, dim_value(dim)))
 
 
 def check_bounds(index: Value, dim: Dim, axis: int) -> None:

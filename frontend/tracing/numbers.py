@@ -12,9 +12,10 @@ from ixir.frontend import intervals
 from ixir.frontend.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType, limits
 from ixir.frontend.graph import Dim, Extent, Type, Value
 from ixir.frontend.primitives import apply, cast, constant, literal, where
+from ixir.frontend.tracing.budget import spend
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import active, concrete, current
-from ixir.frontend.tracing.registry import FUNCTIONS
+from ixir.frontend.tracing.context import active, current
+from ixir.frontend.tracing.specialisation import can_specialise, concrete, specialise
 from ixir.frontend.tracing.standin import (
     BINARY_OPERATORS,
     COMPARISONS,
@@ -62,7 +63,7 @@ class Number(StandIn):
         return hash(self.concrete("a dictionary key"))
 
     def __format__(self, spec: str) -> str:
-        contents = self._trace.specialise(self.value) if active.trace is self._trace else None
+        contents = specialise(self.value) if active.trace is self._trace else None
         return shown(self) if contents is None else format(contents.item(), spec)
 
     def __repr__(self) -> str:
@@ -169,17 +170,23 @@ def _binary(name: str, a: Any, b: Any) -> Any:
         kinds[1], f"__r{name}__", None
     ):
         return _in_python(name, a, b)  # a subclass with an operator of its own
-    current().spend()
+    spend(current())
     if all(
         isinstance(item, Number) or kind is not int or -(2**63) <= item < 2**63 for item, kind in zip((a, b), kinds)
     ):
         x, y = (item.value if isinstance(item, Number) else constant(item, DTYPES[k]) for item, k in zip((a, b), kinds))
         if (result := _at_run_time(name, ufunc.__name__, x, y)) is not None:
             return number(result)
-    is_open = isinstance(b, Number) and not current().can_specialise(b.value)
+    is_open = isinstance(b, Number) and not can_specialise(b.value)
     if name == "pow" and is_open and {*kinds} <= {int, bool}:
-        return FUNCTIONS[pow](a, b)
+        return _signed_power(a, b)
     return _in_python(name, a, b)
+
+
+def _signed_power(base: Any, exponent: Number) -> Any:
+    """An int to the power of an int, which is a float where the exponent is negative."""
+    whole = number(apply("maximum", exponent.value, 0))
+    return current().hooks.choose(exponent < 0, lambda: (base * 1.0) ** exponent, lambda: base**whole)
 
 
 def _in_python(name: str, a: Any, b: Any) -> Any:

@@ -2,53 +2,62 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict, defaultdict, deque
+import enum
+import numbers
+import pathlib
+import re
+import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ixir.frontend.graph import bounds, capacity
-from ixir.frontend.mirror.libraries import is_immutable, original
+from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.numbers import Number
+from ixir.frontend.tracing.specialisation import can_specialise
 from ixir.frontend.tracing.standin import StandIn
 
 _LARGEST_LOOK_ALIKE = 1 << 24  # elements
+_IMMUTABLE = (
+    str, bytes, bool, range, frozenset, numbers.Number, enum.Enum, pathlib.PurePath, re.Pattern, np.dtype,
+    np.generic, types.NoneType, types.EllipsisType, types.NotImplementedType,
+)  # fmt: skip
+# In place of an attribute, an entry or a variable that is not there.
+MISSING: Any = type("Missing", (), {"__repr__": lambda self: "<missing>"})()
 
 
-def _mapped(item: Any, leaf: Callable[[Any], Any]) -> Any:
-    """A copy of nested containers of Python's own, with each leaf converted."""
-    kind = item.__class__
-    if kind is slice:
-        return slice(*(_mapped(part, leaf) for part in (item.start, item.stop, item.step)))
-    if kind in (list, tuple, set, frozenset, deque):
-        return kind(_mapped(part, leaf) for part in item)
-    if kind in (dict, OrderedDict, defaultdict):
-        return {_mapped(key, leaf): _mapped(part, leaf) for key, part in item.items()}
-    return leaf(item)
+class Proxy:
+    """Stands for a library's object in traced code."""
+
+    def __init__(self, original: Any) -> None:
+        vars(self)["__ixir_original__"] = original
+
+
+def original(item: Any) -> Any:
+    return vars(item)["__ixir_original__"] if isinstance(item, Proxy) else item
+
+
+def is_immutable(item: Any) -> bool:
+    return item is MISSING or isinstance(item, _IMMUTABLE)
 
 
 def specialised(item: Any, use: str, other: Callable[[Any], Any] = original) -> Any:
-    """The item with each tracer's value in its place, which the program then depends on. `other` takes the rest."""
-    return _mapped(item, lambda leaf: leaf.concrete(use) if isinstance(leaf, StandIn) else other(leaf))
-
-
-def tracers_in(item: Any) -> list[StandIn]:
-    found: list[StandIn] = []
-    _mapped(item, lambda leaf: found.append(leaf) if isinstance(leaf, StandIn) else None)
-    return found
+    """Copy containers with each tracer's value in its place, on which the program then depends. `other` takes the rest."""
+    return tree.mapped(
+        lambda leaf: leaf.concrete(use) if isinstance(leaf, StandIn) else other(leaf), item, tree.collections
+    )
 
 
 def look_alike(item: Any) -> Any:
-    """An object that is like this one in all that tracing knows. LookupError if there is none."""
-    return _mapped(item, _look_alike)
+    """Return an object that is like this one in all that tracing knows. LookupError if there is none."""
+    return tree.mapped(_look_alike, item, tree.collections)
 
 
 def _look_alike(item: Any) -> Any:
     if isinstance(item, Array | Number) and capacity(item.graph_type.shape) <= _LARGEST_LOOK_ALIKE:
-        if current().can_specialise(item.value):
+        if can_specialise(item.value):
             like = item.concrete("a look-alike")
         elif isinstance(item, Number) or item.is_scalar:
             like = item.real_type(0)
@@ -57,8 +66,6 @@ def _look_alike(item: Any) -> Any:
         if isinstance(item, Array) and not item.is_scalar:
             like.flags.writeable = item.writeable
         return like
-    if isinstance(item, tuple):
-        return tuple(map(look_alike, item))
     if is_immutable(item) or isinstance(original(item), type):
         return original(item)
     raise LookupError("a library might run the user's code on it")

@@ -11,8 +11,7 @@ import numpy as np
 
 from ixir.frontend.dtypes import NDArray
 from ixir.frontend.graph import Type, Value
-from ixir.frontend.tracing.context import active
-from ixir.frontend.tracing.registry import FUNCTIONS
+from ixir.frontend.tracing.context import current
 
 BINARY_OPERATORS: dict[str, np.ufunc] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
@@ -40,14 +39,15 @@ def operate(ufunc: np.ufunc, *operands: Any) -> Any:
 
 def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Call a NumPy function as the trace sees it."""
-    if (trace := active.trace) and trace.distribute:  # some value's type or identity depends on data
-        return trace.distribute(partial(call_traced, function), args, kwargs)
-    return FUNCTIONS[dispatch](function, args, kwargs)
+    trace = current()
+    if trace.has_unions:
+        return trace.hooks.split_unions(partial(call_traced, function), args, kwargs)
+    return trace.hooks.call_numpy(function, args, kwargs)
 
 
 def call_traced(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """As `dispatch`, on arguments that hold no `Either`."""
-    return FUNCTIONS[dispatch](function, args, kwargs)
+    return current().hooks.call_numpy(function, args, kwargs)
 
 
 class StandIn:

@@ -25,6 +25,15 @@ _EDITS = frozenset(
 _ENDS_A_STATEMENT = ("POP_TOP", "RESUME", "STORE_", "POP_JUMP", "JUMP", "RETURN_", "RAISE_", "FOR_ITER")
 
 
+class _Formatting:
+    is_open = False  # whether a `Text` or a message takes the placeholders that are made now
+    placeholders = 0
+
+
+def placeholder_count() -> int:
+    return current().state(_Formatting).placeholders
+
+
 def _refuse(*_: Any) -> NoReturn:
     remedy = "It can only be printed, logged or raised. Return the value, and format it outside."
     raise refusal("this use of a string made from a traced value", remedy)
@@ -87,9 +96,9 @@ for _name in (*COMPARISONS, "hash", "len", "iter", "getitem", "contains", "mod",
 def placeholder(shown: str) -> str:
     """What `str` or `format` gives for a value that is not known. Refused unless a `Text` or a message takes it."""
     if trace := active.trace:
-        if not (trace.is_making_text or _is_in_a_plain_message()):
+        if not (trace.state(_Formatting).is_open or _is_in_a_plain_message()):
             _refuse()
-        trace.placeholders += 1
+        trace.state(_Formatting).placeholders += 1
     return shown
 
 
@@ -99,20 +108,20 @@ def previewed(item: Any) -> Any:
 
 @contextmanager
 def making_text() -> Iterator[None]:
-    trace = current()
-    outer, trace.is_making_text = trace.is_making_text, True
+    state = current().state(_Formatting)
+    outer, state.is_open = state.is_open, True
     try:
         yield
     finally:
-        trace.is_making_text = outer
+        state.is_open = outer
 
 
 def formatted(make: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function that makes a string, such as `repr`. It gives a `Text` if that holds a placeholder."""
-    before = current().placeholders
+    before = placeholder_count()
     with making_text():
         made = make(*args, **kwargs)
-    return made if current().placeholders == before else Text(previewed(made))
+    return made if placeholder_count() == before else Text(previewed(made))
 
 
 def edited(method: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from ixir.frontend.builder import emit
 from ixir.frontend.errors import TraceError, internal, refusal
 from ixir.frontend.graph import Graph, Node, Shape, Value, counts
+from ixir.frontend.passes.dead_code import prune
 from ixir.frontend.passes.masks import select_masks
-from ixir.frontend.passes.rewrite import Rewriter, prune
+from ixir.frontend.passes.rewrite import Rewriter
 from ixir.frontend.primitives import Empty, Nonzero, broadcast, iota, reshape
-from ixir.frontend.primitives.collective import Axis, Collective
+from ixir.frontend.primitives.collective import Collective
+from ixir.frontend.rules import MappedAxis
 from ixir.frontend.transforms.dependence import Varying
 from ixir.frontend.transforms.ragged import padded
 from ixir.frontend.transforms.region_batching import RegionBatching
 
 
 @internal
-def batched(body: Graph, axis: Axis, stacks: Sequence[Value]) -> list[tuple[Value, bool]]:
+def batched(body: Graph, axis: MappedAxis, stacks: Sequence[Value]) -> list[tuple[Value, bool]]:
     """Emit `body` for each row of the stacks. Gives each output, and whether it has the examples' axis."""
     varying = Varying(axis, prune(body).nodes, body.inputs)
     if any(count in varying for output in body.outputs for count in counts(output.shape)):
@@ -30,7 +32,7 @@ def batched(body: Graph, axis: Axis, stacks: Sequence[Value]) -> list[tuple[Valu
         if any(_is_ragged(node, varying) for node in body.walk()):
             body = simplify(body)
             varying = Varying(axis, body.nodes, body.inputs)
-    return list(zip(Batch(axis, varying).inline(body, stacks), map(varying.__contains__, body.outputs)))
+    return list(zip(Batcher(axis, varying).inline(body, stacks), map(varying.__contains__, body.outputs)))
 
 
 def _is_ragged(node: Node, varying: Varying) -> bool:
@@ -39,7 +41,7 @@ def _is_ragged(node: Node, varying: Varying) -> bool:
     return any(count in varying for count in counts(node.op.dims()))
 
 
-def require_equal_lengths(graph: Graph, varying: Varying, axis: Axis) -> None:
+def require_equal_lengths(graph: Graph, varying: Varying, axis: MappedAxis) -> None:
     for node in graph.walk():
         meets = isinstance(node.op, Collective) and axis in node.op.axes
         if meets and any(count in varying for count in counts(node.operands[0].shape)):
@@ -47,7 +49,7 @@ def require_equal_lengths(graph: Graph, varying: Varying, axis: Axis) -> None:
             raise refusal(construct, "Reduce it first, or use a fixed length and a mask.", node.location)
 
 
-def out_of_step(node: Node, axis: Axis) -> TraceError:
+def out_of_step(node: Node, axis: MappedAxis) -> TraceError:
     """The refusal of a collective that some examples of an axis would skip."""
     return refusal(
         f"a collective inside a loop or a branch whose course differs along the axis {axis}",
@@ -56,10 +58,10 @@ def out_of_step(node: Node, axis: Axis) -> TraceError:
     )
 
 
-class Batch(Rewriter):
-    """What a batching rule works with. `batch[x]` is stacked only where `varies(x)`."""
+class Batcher(Rewriter):
+    """Copies a graph through each primitive's `batch` rule, to which it is the `Batch`."""
 
-    def __init__(self, axis: Axis, varying: Varying) -> None:
+    def __init__(self, axis: MappedAxis, varying: Varying) -> None:
         super().__init__()
         self.axis, self.size, self.varying = axis, axis.size, varying
         self.values[axis.index] = iota((axis.size,))

@@ -11,7 +11,8 @@ import numpy as np
 from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64
 from ixir.frontend.graph import Value
 from ixir.frontend.primitives import apply, cast, constant, dim_value
-from ixir.frontend.primitives.collective import AllGather, AllReduce, Axis, Permute
+from ixir.frontend.primitives.collective import AllGather, AllReduce, Permute
+from ixir.frontend.rules import MappedAxis
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.numbers import kind_of, length
@@ -77,7 +78,7 @@ def ppermute(x: Any, name: Hashable, pairs: Iterable[tuple[int, int]]) -> Any:
     return _each(Permute((axis,), routes).on, x)
 
 
-def _axis(name: Hashable) -> Axis:
+def _axis(name: Hashable) -> MappedAxis:
     """The innermost axis of that name."""
     if isinstance(name, tuple):
         raise TypeError(f"this collective takes one axis name, not the tuple {name!r}")
@@ -91,7 +92,7 @@ def _axis(name: Hashable) -> Axis:
     raise NameError(f"the axis name {name!r} is unbound. {around}")
 
 
-def _axes(name: Hashable) -> tuple[Axis, ...]:
+def _axes(name: Hashable) -> tuple[MappedAxis, ...]:
     axes = tuple(map(_axis, name if isinstance(name, tuple) else (name,)))
     if not axes or len(set(axes)) < len(axes):
         raise ValueError(f"a tuple of axis names needs at least one, and none twice, not {name!r}")
@@ -109,11 +110,11 @@ def _each(function: Callable[[Value], Value], tree: Any) -> Any:
     return trees.mapped(convert, tree)
 
 
-def _sum(value: Value, axes: tuple[Axis, ...]) -> Value:
+def _sum(value: Value, axes: tuple[MappedAxis, ...]) -> Value:
     return AllReduce(axes, "add").on(cast(value, {BOOL: INT64, FLOAT16: FLOAT32}.get(value.dtype, value.dtype)))
 
 
-def _extreme(function: str, tree: Any, axes: tuple[Axis, ...]) -> Any:
+def _extreme(function: str, tree: Any, axes: tuple[MappedAxis, ...]) -> Any:
     def extreme(value: Value) -> Value:
         if value.dtype.kind == "c":
             raise TypeError(f"the {function} over a named axis needs real values, not {value.dtype}")

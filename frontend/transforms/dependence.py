@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 from ixir.frontend.graph import Node, Value
 from ixir.frontend.primitives import Elementwise, While
-from ixir.frontend.primitives.collective import Axis, Collective, Map
+from ixir.frontend.primitives.collective import Collective, Map
 from ixir.frontend.primitives.control import Control
+from ixir.frontend.rules import MappedAxis
 
 
 class Dependence:
@@ -63,7 +64,7 @@ class Active(Dependence):
 class Varying(Dependence):
     """The values that may differ between the examples of an axis."""
 
-    def __init__(self, axis: Axis, nodes: Iterable[Node], seeds: Iterable[Value]) -> None:
+    def __init__(self, axis: MappedAxis, nodes: Iterable[Node], seeds: Iterable[Value]) -> None:
         self._axis = axis
         super().__init__(nodes, [axis.index, *seeds])
 

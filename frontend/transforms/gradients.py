@@ -13,7 +13,7 @@ import numpy as np
 from ixir.frontend.builder import building, current
 from ixir.frontend.errors import user_location
 from ixir.frontend.graph import Graph, Node, Value
-from ixir.frontend.passes.rewrite import prune
+from ixir.frontend.passes.dead_code import prune
 from ixir.frontend.primitives import Reshape, broadcast, cast, constant
 from ixir.frontend.tracing import context, extents
 from ixir.frontend.tracing.array import Array
@@ -68,7 +68,7 @@ def record(function: Callable[..., Any], /, *args: Any) -> tuple[Any, Recording,
         forward.finish()
         with building(region=True):
             # What has no gradient must be refused now, before anything is written.
-            backward(forward.nodes, forward.seeds, outputs, fresh(outputs))
+            backward(forward.nodes, forward.seeds, outputs, fresh(outputs), extents.reserve)
         graph = Graph(forward.seeds, forward.nodes, outputs)
         reached = graph.free_values()
         # A copy, since the trace will prune its own nodes in place.
@@ -140,7 +140,7 @@ class _Forward:
         self.nodes = self._graph.nodes[self._start :]
 
     def gradients(self, outputs: Sequence[Value], cotangents: Sequence[Value]) -> Any:
-        return self.like_arguments(backward(self.nodes, self.seeds, outputs, cotangents))
+        return self.like_arguments(backward(self.nodes, self.seeds, outputs, cotangents, extents.reserve))
 
     def __exit__(self, *error: object) -> None:
         ties = [Node(Reshape(loan.value.shape), (loan.given,), user_location(), (loan.value,)) for loan in self.loans]

@@ -12,8 +12,9 @@ from ixir.frontend.builder import building, current, emit_all
 from ixir.frontend.errors import refusal
 from ixir.frontend.graph import Dim, Graph, Value, bound, is_static
 from ixir.frontend.primitives import broadcast
-from ixir.frontend.primitives.collective import Axis, Map
+from ixir.frontend.primitives.collective import Map
 from ixir.frontend.primitives.movement import move_axis
+from ixir.frontend.rules import MappedAxis
 from ixir.frontend.tracing import context, extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.cell import Cell
@@ -25,7 +26,7 @@ from ixir.frontend.transforms.repayment import repay
 
 
 class _Scope(threading.local):
-    axes: tuple[Axis, ...] = ()  # outermost first
+    axes: tuple[MappedAxis, ...] = ()  # outermost first
     on_replicas = False
 
 
@@ -33,7 +34,7 @@ scope = _Scope()
 
 
 @contextmanager
-def _inside(axis: Axis, on_replicas: bool) -> Iterator[None]:
+def _inside(axis: MappedAxis, on_replicas: bool) -> Iterator[None]:
     outer = scope.axes, scope.on_replicas
     scope.axes, scope.on_replicas = (*scope.axes, axis), scope.on_replicas or on_replicas
     try:
@@ -63,7 +64,7 @@ class Mapping:
         on_replicas = self.name == "pmap" and (scope.on_replicas or self.processes is not None)
         if on_replicas:
             size = extents.static(size, 'a pmap on "xla" over a length')
-        axis = Axis(self.axis_name, bound(size) * self.processes() if self.processes else size)
+        axis = MappedAxis(self.axis_name, bound(size) * self.processes() if self.processes else size)
 
         ledger, failure, result = Ledger([*loans.values()], self.name), None, None
         with building([loan.value for loan in loans.values()], region=True) as body:
@@ -142,7 +143,7 @@ def _per_leaf(axes: Any, tree: Any, mismatch: str) -> list[int | None]:
     return [axis for axis, part in trees.paired(axes, tree, mismatch) for _ in trees.leaves(part)]
 
 
-def _replicated(body: Graph, axis: Axis, rows: int, stacks: Sequence[Value]) -> list[tuple[Value, bool]]:
+def _replicated(body: Graph, axis: MappedAxis, rows: int, stacks: Sequence[Value]) -> list[tuple[Value, bool]]:
     if not all(is_static(value.shape) for value in (*body.inputs, *body.outputs)):
         raise refusal(
             'an argument or a result of run-time length in a pmap on "xla"',

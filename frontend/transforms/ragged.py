@@ -8,11 +8,12 @@ from dataclasses import replace
 from ixir.frontend.builder import building, emit, emit_all
 from ixir.frontend.dtypes import INT64
 from ixir.frontend.graph import Extent, Graph, Node, Shape, Value, bound, bounds, is_static
+from ixir.frontend.passes.dead_code import prune
 from ixir.frontend.passes.padding import Padder
-from ixir.frontend.passes.rewrite import Rewriter, prune
+from ixir.frontend.passes.rewrite import Rewriter
 from ixir.frontend.primitives import Check, Empty, Index, Schema, Slice, Update, Window, constant
+from ixir.frontend.primitives.indexing import from_end
 from ixir.frontend.primitives.movement import filled
-from ixir.frontend.tracing.extents import from_end
 
 
 def padded(body: Graph) -> Graph:

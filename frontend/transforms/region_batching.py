@@ -11,18 +11,18 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ixir.frontend.builder import building, emit, emit_all
-from ixir.frontend.graph import Graph, Node, Value
+from ixir.frontend.graph import Graph, Node, Value, unaliased
 from ixir.frontend.primitives import Cond, Loop, Reduce, While, apply, where
 from ixir.frontend.primitives.collective import Map
-from ixir.frontend.primitives.movement import leading, moves, swap_leading, unaliased
+from ixir.frontend.primitives.movement import leading, moves, swap_leading
 from ixir.frontend.transforms.region_gradients import fresh
 
 if TYPE_CHECKING:
-    from ixir.frontend.transforms.batch import Batch
+    from ixir.frontend.transforms.batch import Batcher
 
 
 class RegionBatching:
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batcher) -> None:
         self._batch = batch
 
     def loop(self, node: Node, op: Loop) -> Sequence[Value]:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ixir.frontend.builder import building, emit, emit_all
-from ixir.frontend.graph import Graph, Node, Value, bound, capacity, is_static
-from ixir.frontend.passes.rewrite import Rewriter, prune
-from ixir.frontend.primitives import Check, Cond, Empty, Index, Loop, Schema, Update, apply
+from ixir.frontend.errors import refusal
+from ixir.frontend.graph import Dim, Graph, Node, Value, bound, capacity, is_static, unaliased
+from ixir.frontend.passes.dead_code import prune
+from ixir.frontend.passes.rewrite import Rewriter
+from ixir.frontend.primitives import Check, Cond, Empty, Index, Loop, Schema, Update, While, apply
 from ixir.frontend.primitives.collective import Map, row
-from ixir.frontend.primitives.movement import filled, unaliased
-from ixir.frontend.tracing.extents import reserve
+from ixir.frontend.primitives.movement import filled
 
 if TYPE_CHECKING:
-    from ixir.frontend.transforms.tape import Tape
+    from ixir.frontend.transforms.tape import ReversePass
 
 
 class Replay(Rewriter):
@@ -32,7 +33,7 @@ class RegionGradients:
     to the cotangents of some inputs and the new sums.
     """
 
-    def __init__(self, tape: Tape) -> None:
+    def __init__(self, tape: ReversePass) -> None:
         self._tape = tape
 
     def cond(self, node: Node, op: Cond) -> None:
@@ -56,7 +57,7 @@ class RegionGradients:
         unchanged = {old: initial for old, new, initial in ends if old is new}
         saved, recomputed = _residuals(body, step)
         saved = [value for value in saved if value not in unchanged]
-        stacks = _recorded(node, body, saved) if saved else []
+        stacks = _recorded(node, body, saved, self._tape.reserve) if saved else []
         carried = self._take([node.results[slot] for slot in slots], closed)
         with building(fresh([body.inputs[0], *carried]), region=True) as reverse:
             replay = Replay()
@@ -66,6 +67,15 @@ class RegionGradients:
             replay.nodes(recomputed)
             reverse.outputs = replay.inline(step, reverse.inputs[1:])
         self._give([*(node.operands[slot] for slot in slots), *closed], emit_all(Loop(reverse), trips, *carried))
+
+    def while_loop(self, node: Node, op: While) -> None:
+        if op.computes:
+            raise refusal(f"the gradient of {op.computes}", "Compute them outside the gradient.", node.location)
+        raise refusal(
+            "the gradient of a loop whose trip count is not known on entry",
+            "Loop over a range without `break`, and skip the iterations that are not needed with `if`.",
+            node.location,
+        )
 
     def map(self, node: Node, op: Map) -> None:
         results, operands, closed = self._wanted(node.results), self._wanted(node.operands), self._closed_over(node)
@@ -128,7 +138,7 @@ def _residuals(body: Graph, step: Graph) -> tuple[list[Value], list[Node]]:
     return [*saved, *(value for value in body.inputs[1:] if value in needed)], recomputed[::-1]
 
 
-def _recorded(node: Node, body: Graph, saved: Sequence[Value]) -> Sequence[Value]:
+def _recorded(node: Node, body: Graph, saved: Sequence[Value], reserve: Callable[[Value], Dim]) -> Sequence[Value]:
     """A stack for each of the body's `saved` values, with a row for each iteration."""
     rows = max(bound(reserve(apply("maximum", node.operands[0], 0))), 1)
     stacks = [emit(Empty((rows, *value.shape), value.dtype)) for value in saved]

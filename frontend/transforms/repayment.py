@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ixir.frontend.builder import building, current, emit, located
-from ixir.frontend.graph import Graph, Node, Value, is_static
+from ixir.frontend.graph import Graph, Node, Value, is_static, unaliased
 from ixir.frontend.primitives import Index, Update, iota, reshape
-from ixir.frontend.primitives.movement import moved_back, moves, unaliased
+from ixir.frontend.primitives.movement import moved_back, moves
 from ixir.frontend.tracing import context
 from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array

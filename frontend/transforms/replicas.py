@@ -17,10 +17,12 @@ from ixir.frontend.builder import building, emit
 from ixir.frontend.dtypes import INT64
 from ixir.frontend.function import Function, Input
 from ixir.frontend.graph import Graph, Node, Value, bound
+from ixir.frontend.passes.dead_code import prune
 from ixir.frontend.passes.masks import select_masks
-from ixir.frontend.passes.rewrite import Rewriter, prune
+from ixir.frontend.passes.rewrite import Rewriter
 from ixir.frontend.primitives import apply, broadcast, cast
-from ixir.frontend.primitives.collective import AllGather, Axis, Collective, Groups, Map, ReplicaId, collectives, row
+from ixir.frontend.primitives.collective import AllGather, Collective, Groups, Map, ReplicaId, collectives, row
+from ixir.frontend.rules import MappedAxis
 from ixir.frontend.tracing.order import dense_strides
 from ixir.frontend.transforms.batch import batched, out_of_step, require_equal_lengths
 from ixir.frontend.transforms.dependence import Varying
@@ -68,12 +70,12 @@ class _Batcher(Rewriter):
 class _Flattener(_Batcher):
     """A map inside a loop or a branch stays on its replica, since the others may take another course."""
 
-    def __init__(self, outermost: Axis) -> None:
+    def __init__(self, outermost: MappedAxis) -> None:
         super().__init__()
-        self.inner: dict[Axis, set[Axis]] = defaultdict(set, {outermost: set()})
-        self._around: Axis | None = outermost
+        self.inner: dict[MappedAxis, set[MappedAxis]] = defaultdict(set, {outermost: set()})
+        self._around: MappedAxis | None = outermost
 
-    def width(self, axis: Axis) -> int:
+    def width(self, axis: MappedAxis) -> int:
         """How many replicas one example of an axis needs."""
         return math.lcm(*(bound(inner.size) * self.width(inner) for inner in self.inner[axis]))
 
@@ -92,7 +94,7 @@ class _Flattener(_Batcher):
         return results
 
 
-def _require_in_step(graph: Graph, axis: Axis, seeds: Sequence[Value]) -> None:
+def _require_in_step(graph: Graph, axis: MappedAxis, seeds: Sequence[Value]) -> None:
     varying = Varying(axis, graph.nodes, seeds)
     require_equal_lengths(graph, varying, axis)
     for node in graph.walk():
@@ -101,7 +103,7 @@ def _require_in_step(graph: Graph, axis: Axis, seeds: Sequence[Value]) -> None:
 
 
 class _Numbering(Rewriter):
-    def __init__(self, strides: dict[Axis, int], replicas: int) -> None:
+    def __init__(self, strides: dict[MappedAxis, int], replicas: int) -> None:
         super().__init__()
         self._strides, self.replicas = strides, replicas
 
@@ -110,7 +112,7 @@ class _Numbering(Rewriter):
             return [emit(replace(node.op, groups=self._groups(node.op.axes)), operands[0])]
         return super().rewrite(node, operands)
 
-    def _groups(self, axes: Sequence[Axis]) -> Groups:
+    def _groups(self, axes: Sequence[MappedAxis]) -> Groups:
         """The replicas that differ only on these axes."""
         groups = defaultdict(list)
         for replica in range(self.replicas):

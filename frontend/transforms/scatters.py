@@ -27,9 +27,9 @@ from ixir.frontend.primitives import (
     transpose,
     where,
 )
+from ixir.frontend.primitives.indexing import from_end
 from ixir.frontend.primitives.movement import filled, inverse, leading, moved_back
 from ixir.frontend.primitives.reduction import total
-from ixir.frontend.tracing.extents import from_end
 
 
 class Scatter(NamedTuple):

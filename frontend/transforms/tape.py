@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ixir.frontend.builder import emit, located
 from ixir.frontend.errors import internal
-from ixir.frontend.graph import Node, Shape, Value
+from ixir.frontend.graph import Dim, Node, Shape, Value
 from ixir.frontend.primitives import Elementwise, Schema, Update, apply, dim_value, iota, reshape, where
 from ixir.frontend.primitives.movement import filled, move_axis, moves
 from ixir.frontend.primitives.reduction import total
@@ -18,23 +18,25 @@ from ixir.frontend.transforms.scatters import Scatter, accumulated
 
 @internal
 def backward(
-    nodes: Sequence[Node], inputs: Sequence[Value], outputs: Sequence[Value], cotangents: Sequence[Value]
+    nodes: Sequence[Node],
+    inputs: Sequence[Value],
+    outputs: Sequence[Value],
+    cotangents: Sequence[Value],
+    reserve: Callable[[Value], Dim],
 ) -> list[Value]:
-    """Emit the cotangents of `inputs`, given those of `outputs`."""
-    tape = Tape(nodes, Active(nodes, inputs))
+    """Emit the cotangents of `inputs`, given those of `outputs`. `reserve` gives a bound to a loop's trip count."""
+    tape = ReversePass(nodes, Active(nodes, inputs), reserve)
     for output, cotangent in zip(outputs, cotangents):
         tape.add(output, cotangent)
     tape.run()
     return [tape.take(value) for value in inputs]
 
 
-class Tape:
-    """A cotangent is *masked* where its zeros may stand for elements that were not used.
+class ReversePass:
+    """The `Tape` of some nodes. Each value's cotangent is a dense sum and a list of scatters, joined when it is taken."""
 
-    Such a zero stays zero when it meets the infinite or NaN derivative of an element that was left out.
-    """
-
-    def __init__(self, nodes: Sequence[Node], active: Active) -> None:
+    def __init__(self, nodes: Sequence[Node], active: Active, reserve: Callable[[Value], Dim]) -> None:
+        self.reserve = reserve
         self._nodes, self._active = dict.fromkeys(nodes), active
         self._dense: dict[Value, Value] = {}
         self._scatters: dict[Value, list[Scatter]] = defaultdict(list)
@@ -45,9 +47,9 @@ class Tape:
     def __contains__(self, node: Node | None) -> bool:
         return node in self._nodes
 
-    def inner(self, nodes: Sequence[Node]) -> Tape:
+    def inner(self, nodes: Sequence[Node]) -> ReversePass:
         """A tape for a region of one of this tape's nodes."""
-        return Tape(nodes, self._active)
+        return ReversePass(nodes, self._active, self.reserve)
 
     def run(self) -> None:
         for node in reversed(self._nodes):

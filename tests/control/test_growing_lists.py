@@ -246,7 +246,7 @@ def test_a_for_loop_gives_its_list_room_at_once():
 
 
 def test_a_loop_too_long_to_unroll_stays_a_loop(monkeypatch):
-    monkeypatch.setattr("ixir.frontend.tracing.context.BUDGET", 500)
+    monkeypatch.setattr("ixir.frontend.tracing.budget.MOST_OPERATIONS", 500)
 
     def decay(x):
         norms = []

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from random_programs import PLAIN_LAYOUTS, Generator, RandomProgram
 
-from ixir.frontend.tracing import context
+from ixir.frontend.tracing import budget
 
 EXAMPLES = int(os.environ.get("IXIR_TEST_EXAMPLES", "0"))
 
@@ -151,7 +151,7 @@ def test_writes_through_views_stay_in_place(seed):
 def agrees(program, back_ends):
     try:
         # A smaller budget turns away the few programs whose combinations of types take seconds to trace.
-        with mock.patch.object(context, "BUDGET", 1000):
+        with mock.patch.object(budget, "MOST_OPERATIONS", 1000):
             assert_like_numpy(*program.load(), raises=..., back_ends=back_ends)
     except Exception as error:
         assume("so many combinations" not in str(error))

@@ -12,7 +12,7 @@ import pytest
 from harness import check
 
 import ixir as ix
-from ixir.frontend.tracing import context
+from ixir.frontend.tracing import budget
 
 X = np.arange(1.0, 11.0)
 CALLS = 0
@@ -295,7 +295,7 @@ def test_python_work_that_depends_on_data_is_refused_before_any_write(function, 
 
 
 def test_unrolling_past_the_budget_names_the_loop_and_the_reason(monkeypatch):
-    monkeypatch.setattr(context, "BUDGET", 500)
+    monkeypatch.setattr(budget, "MOST_OPERATIONS", 500)
 
     def f(x):
         log = {}

@@ -5,6 +5,7 @@ import pytest
 from harness import assert_like_numpy
 
 import ixir as ix
+from ixir.frontend.tracing.context import active
 
 VIEWS = {
     "slice": lambda x: x[1:3, 1:],
@@ -13,8 +14,8 @@ VIEWS = {
 }
 
 
-def is_traced(x):
-    return "traced" in repr(x)
+def is_traced():
+    return active.trace is not None
 
 
 def body(row, picks):
@@ -35,7 +36,7 @@ def arguments(last):
 def test_under_vmap(view, last, raises):
     def function(x, picks):
         rows = view(x)
-        if is_traced(x):
+        if is_traced():
             return ix.vmap(body, (0, None))(rows, picks)
         return body(rows.T, picks) * 0 + rows.sum(1)  # the examples advance together
 
@@ -52,7 +53,7 @@ def test_under_grad_with_two_slices_of_one_array(last, raises):
 
     def function(x, picks):
         return (
-            ix.value_and_grad(both, (0, 1))(x[0], x[2, 1:], picks)[0] if is_traced(x) else both(x[0], x[2, 1:], picks)
+            ix.value_and_grad(both, (0, 1))(x[0], x[2, 1:], picks)[0] if is_traced() else both(x[0], x[2, 1:], picks)
         ) * 1
 
     assert_like_numpy(function, arguments(last), raises=raises)

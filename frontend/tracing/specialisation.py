@@ -1,0 +1,121 @@
+"""Giving Python a traced value at once, by making the program depend on the inputs behind it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ixir.frontend.dtypes import NDArray
+from ixir.frontend.errors import refusal
+from ixir.frontend.graph import Node, Value, capacity
+from ixir.frontend.interpreter import Interpreter, ancestry, scalar_function
+from ixir.frontend.tracing.context import current
+
+_LARGEST_REMEMBERED = 1 << 16  # elements
+# Limits on guards that evaluate a value again on each call.
+_MANY_OUTCOMES = 1 << 30
+_LONGEST_GUARD = 64  # nodes
+_MOST_OUTCOMES = 16  # guards in a trace
+
+
+class Example(NamedTuple):
+    """What an input holds in the call that is traced."""
+
+    array: NDArray
+    guard: Callable[[], None]  # requires later calls to bring the same
+    source: Any  # where a later call has the array that the program gets
+
+
+class Specialiser:
+    """Evaluates values on the examples. Whatever it has given out, a guard keeps true."""
+
+    def __init__(self, guard_outcome: Callable[[Sequence[Any], Callable[..., bool]], None] | None = None) -> None:
+        """`guard_outcome(sources, holds)` requires a condition of several inputs on later calls."""
+        self.examples: dict[Value, Example] = {}
+        self._guard_outcome = guard_outcome
+        self._outcomes = 0
+        # The values that depend on array data, and then those that depend on any input without a guard.
+        self._blocked: tuple[set[Value], set[Value]] = set(), set()
+        self._interpreter = Interpreter()
+
+    def specialise(self, value: Value) -> NDArray | None:
+        known = self._interpreter.values
+        if not self.can_specialise(value, False):
+            return None
+        nodes, inputs = ancestry(value, known)
+        if inputs and self._depend_on_outcome(value, nodes, inputs):
+            return known[value]
+        for source in inputs:
+            self._blocked[True].clear()
+            known[source] = self.examples[source].array
+            self.examples[source].guard()
+        self._interpreter.run_nodes(nodes)
+        contents = known[value]
+        for result in (result for node in nodes for result in node.results):
+            if capacity(result.shape) > _LARGEST_REMEMBERED:
+                del known[result]
+        return contents
+
+    def _depend_on_outcome(self, value: Value, nodes: list[Node], inputs: list[Value]) -> bool:
+        """Where many numbers give one value, as every `k` does one `len(x[k : k + 4])`, guard only that value."""
+        low, high = value.interval or (0, _MANY_OUTCOMES)
+        is_simple = 0 < len(nodes) <= _LONGEST_GUARD and not any(node.can_fail or node.op.regions for node in nodes)
+        is_scalar = not any(item.shape for item in (*inputs, *(result for node in nodes for result in node.results)))
+        is_few = high - low < _MANY_OUTCOMES and self._outcomes < _MOST_OUTCOMES
+        if not (is_simple and is_scalar and is_few and self._guard_outcome):
+            return False
+        known, examples = self._interpreter.values, [self.examples[source] for source in inputs]
+        fixed = {use: known[use] for node in nodes for use in node.uses if use in known}
+        outcome = scalar_function(value, nodes, inputs, fixed)
+        seen = outcome(*(example.array for example in examples))
+        known[value] = np.asarray(seen, value.dtype)
+        self._guard_outcome([example.source for example in examples], lambda *now: outcome(*now) == seen)
+        self._outcomes += 1
+        self._blocked[True].clear()
+        return True
+
+    def can_specialise(self, value: Value, freely: bool) -> bool:
+        known, blocked, pending = self._interpreter.values, self._blocked[freely], [value]
+        users: dict[Value, Value | None] = {value: None}
+        for item in pending:
+            if item.is_constant or item in known:
+                continue
+            if item in blocked or (item.node is None and (freely or item not in self.examples)):
+                # Remembering the way here keeps a long chain from being walked for each of its links.
+                user: Value | None = item
+                while user is not None:
+                    blocked.add(user)
+                    user = users[user]
+                return False
+            unseen = [use for use in (item.node.uses if item.node else ()) if use not in users]
+            users.update(dict.fromkeys(unseen, item))
+            pending += unseen
+        return True
+
+
+def specialise(value: Value) -> NDArray | None:
+    """Return a value's contents, and guard the inputs behind it. None if it depends on array data."""
+    return current().state(Specialiser).specialise(value)
+
+
+def can_specialise(value: Value, *, freely: bool = False) -> bool:
+    """Say whether `specialise` would succeed; with `freely`, without another guard."""
+    return current().state(Specialiser).can_specialise(value, freely)
+
+
+def known(value: Value) -> NDArray | None:
+    """Return a value's contents if it depends on no input at all."""
+    return specialise(value) if value.is_constant else None
+
+
+def concrete(value: Value, use: str) -> NDArray:
+    """Return a value's contents, for a `use` such as "a shape" that cannot wait until run time."""
+    if (contents := specialise(value)) is None:
+        raise refusal(
+            f"{use} that depends on an array's data",
+            "Python needs this value while tracing. Compute it outside the jitted function and pass it "
+            "in, or keep it in arrays, as np.where does.",
+        )
+    return contents

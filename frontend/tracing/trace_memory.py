@@ -1,0 +1,58 @@
+"""What one trace of a function tells the next."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+# A running statement: for each of the user's frames, innermost first, its code and its instruction.
+Site: TypeAlias = tuple[Hashable, ...]
+
+_MOST_CALLERS = 4
+
+
+class Reason(NamedTuple):
+    """Why a loop or a branch does not stay in the graph."""
+
+    text: str
+    blamed: tuple[Hashable, ...] = ()  # as in `TraceError`
+
+
+@dataclass(eq=False, slots=True)
+class ListPlan:
+    """The kinds of item that the dynamic lists of one statement hold."""
+
+    kinds: list[Any] = field(default_factory=list)
+
+
+@dataclass
+class TraceMemory:
+    """Whoever raises `Restart` first adds a fact here, and facts are finite, so restarting ends."""
+
+    # These last as long as the function's cache.
+    numbers: dict[str, Any] = field(default_factory=dict)  # captured numbers as first seen, by path
+    capacities: list[int] = field(default_factory=list)  # of each length with no static bound, in the order of tracing
+    widened: set[str] = field(default_factory=set)  # the paths of the arrays that enter with all of their base
+    # These last for one compilation.
+    spans: dict[Hashable, Any] = field(default_factory=dict)  # the memory under each array that overlaps another
+    unrolled: dict[Site, Reason] = field(default_factory=dict)  # the loops and branches that are left to Python
+    # What the program carries at run time. A list's key is the statement that makes it, or the caller's path. A loop
+    # or a branch is a key if it must carry what it assigns, and with a variable's name if that array changes length.
+    carried: dict[Hashable, ListPlan] = field(default_factory=dict)
+    printed: int = 0  # calls of print(), which a restart does not repeat
+
+    def for_a_new_compilation(self) -> TraceMemory:
+        return TraceMemory(self.numbers, self.capacities, self.widened)
+
+    def reason_to_unroll(self, site: Site) -> Reason | None:
+        """A statement that has been left to Python for several callers is for all."""
+        same = [reason for known, reason in self.unrolled.items() if known[0] == site[0]]
+        return self.unrolled.get(site) or (same[0] if len(same) >= _MOST_CALLERS else None)
+
+    def carry(self, blamed: Iterable[Hashable]) -> bool:
+        """Carry what a refusal blames, and give each statement another chance. False if that changes nothing."""
+        if new := {key: ListPlan() for key in blamed if key not in self.carried}:
+            self.carried |= new
+            self.unrolled.clear()
+        return bool(new)
