@@ -3,9 +3,10 @@
 from ixir import testing as testing
 from ixir.control import cond, fori_loop, while_loop
 from ixir.devices import to_device
-from ixir.frontend.device_array import DeviceArray
 from ixir.frontend.errors import TraceError
-from ixir.frontend.operations import (
+from ixir.frontend.memory.device_array import DeviceArray
+from ixir.frontend.memory.spec import Spec
+from ixir.frontend.numpy.extensions import (
     PermutedDims,
     index,
     index_select,
@@ -20,7 +21,6 @@ from ixir.frontend.operations import (
     upsample_nearest,
     view,
 )
-from ixir.frontend.spec import Spec
 from ixir.frontend.transforms.collectives import all_gather, axis_index, pmax, pmean, pmin, ppermute, psum
 from ixir.jitted import jit
 from ixir.program import Program, trace

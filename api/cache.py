@@ -8,13 +8,13 @@ import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from ixir.frontend.capture.driver import trace
+from ixir.frontend.capture.request import Request
+from ixir.frontend.capture.traced import Traced
 from ixir.frontend.errors import CapacityExceeded
-from ixir.frontend.function import Executable, Function
-from ixir.frontend.mirror.outlines import describe_outline, outline
-from ixir.frontend.mirror.outside import LOGS, forget_calls
-from ixir.frontend.request import Request
-from ixir.frontend.trace import trace
-from ixir.frontend.traced import Traced
+from ixir.frontend.ir.function import Executable, Function
+from ixir.frontend.mirror.outside_calls import LOGS, forget_calls
+from ixir.frontend.mirror.signatures import describe_outline, outline
 from ixir.frontend.tracing.trace_memory import TraceMemory
 
 MOST_PROGRAMS = 128

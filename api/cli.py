@@ -19,9 +19,9 @@ import ixir as ix
 from ixir.cli_arguments import Call, UsageError, parse_call
 from ixir.comparison import named_leaves
 from ixir.files import replacing
+from ixir.frontend.capture.request import signature_of
 from ixir.frontend.errors import Cited, CompilerError, raised_at
 from ixir.frontend.provenance import entry_point
-from ixir.frontend.request import signature_of
 from ixir.jitted import Jitted
 from ixir.runners import DEVICES, DIALECTS, Target
 

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ixir.frontend.dtypes import NAMES, DType
-from ixir.frontend.request import signature_of
-from ixir.frontend.spec import Spec
+from ixir.frontend.capture.request import signature_of
+from ixir.frontend.ir.dtypes import NAMES, DType
+from ixir.frontend.memory.spec import Spec
 
 _DTYPES: dict[str, DType] = {spelling: dtype for dtype, name in NAMES.items() for spelling in (name, dtype.name)}
 _TYPE = re.compile(r"([A-Za-z]\w*)\[(.*)\]")

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import TraceError
-from ixir.frontend.memory import overlap
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.memory.host import overlap
 from ixir.frontend.tracing import tree
 from ixir.runners import CompilerError, DeviceError
 

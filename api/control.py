@@ -8,9 +8,9 @@ from types import CellType
 from typing import Any, TypeVar
 
 from ixir.frontend.control.branches import branch, truth
+from ixir.frontend.control.iterables import counted_range
 from ixir.frontend.control.loops import Jumps, Looping
 from ixir.frontend.control.regions import Variables
-from ixir.frontend.control.sequences import counted_range
 from ixir.frontend.tracing.context import active
 from ixir.frontend.tracing.registry import takes_unions
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from ixir.comparison import named_arrays
-from ixir.frontend.dtypes import NDArray
-from ixir.frontend.memory import address
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.memory.host import address
 
 T = TypeVar("T")
 _ALIGNMENT = 64

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 import ixir as ix
-from ixir.frontend.dtypes import NDArray
+from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.provenance import count_as_users
 from ixir.testing import assert_matches_numpy
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.device_array import DeviceArray
-from ixir.frontend.dtypes import native
+from ixir.frontend.ir.dtypes import native
+from ixir.frontend.memory.device_array import DeviceArray
 
 
 def to_device(array: Any, device: str = "cuda") -> DeviceArray:

@@ -11,11 +11,11 @@ from typing import Literal
 
 from ixir.dialect_emitters.kernels.explain import is_shown
 from ixir.dialect_emitters.kernels.steps import Kernel, Plan, Step, bodies
-from ixir.frontend.dtypes import NAMES
-from ixir.frontend.function import Function
-from ixir.frontend.graph import Extent, Node, Value
-from ixir.frontend.primitives import Check, Constant
-from ixir.frontend.primitives.indexing import Selection
+from ixir.frontend.ir.dtypes import NAMES
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Extent, Node, Value
+from ixir.frontend.ir.primitives import Check, Constant
+from ixir.frontend.ir.primitives.indexing import Selection
 
 MOST_NODES = 250
 

@@ -14,7 +14,7 @@ from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from ixir.cache import Cache, CacheInfo
-from ixir.frontend.request import signature_of
+from ixir.frontend.capture.request import signature_of
 from ixir.frontend.tracing.context import active
 from ixir.runners import Target
 from ixir.shared_builds import shared_build

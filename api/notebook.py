@@ -7,7 +7,7 @@ from html import escape
 
 from ixir.diagram import diagram
 from ixir.dialect_emitters.kernels.steps import Plan
-from ixir.frontend.function import Function
+from ixir.frontend.ir.function import Function
 from ixir.picture import svg
 
 _MOST_LINES, _LONGEST_LINE = 1500, 600

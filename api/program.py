@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from ixir.cache import Cache
 from ixir.files import replacing
-from ixir.frontend import trace as tracer
+from ixir.frontend.capture import driver as tracer
+from ixir.frontend.capture.request import Request
+from ixir.frontend.capture.traced import Traced
 from ixir.frontend.errors import refusal
+from ixir.frontend.ir.printer import encodable
 from ixir.frontend.mirror.guards import same_value
-from ixir.frontend.mirror.outlines import outline
-from ixir.frontend.printer import encodable
-from ixir.frontend.request import Request
-from ixir.frontend.traced import Traced
+from ixir.frontend.mirror.signatures import outline
 from ixir.frontend.tracing.trace_memory import TraceMemory
 from ixir.jitted import Jitted
 from ixir.runners import DIALECTS, Target

@@ -12,7 +12,7 @@ import pickle
 from collections import OrderedDict
 from collections.abc import Hashable
 
-from ixir.frontend.function import Executable, Function
+from ixir.frontend.ir.function import Executable, Function
 from ixir.runners import Target
 
 _MOST_BUILDS = 32

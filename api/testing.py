@@ -16,12 +16,12 @@ import numpy as np
 from ixir.comparison import Outcome, assert_same, named_leaves
 from ixir.copying import copy_with_layout
 from ixir.files import replacing
-from ixir.frontend.dtypes import NDArray
-from ixir.frontend.function import Function
-from ixir.frontend.memory import overlap
-from ixir.frontend.request import Request
-from ixir.frontend.trace import trace
-from ixir.frontend.traced import Traced
+from ixir.frontend.capture.driver import trace
+from ixir.frontend.capture.request import Request
+from ixir.frontend.capture.traced import Traced
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.function import Function
+from ixir.frontend.memory.host import overlap
 from ixir.frontend.tracing.trace_memory import TraceMemory
 from ixir.jitted import Jitted, disabled, jit
 from ixir.program import Program

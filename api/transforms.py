@@ -12,15 +12,17 @@ from types import CodeType, MethodType
 from typing import Any
 
 from ixir.cache import Cache, CacheInfo
+from ixir.frontend.capture.driver import trace
+from ixir.frontend.capture.request import Request
 from ixir.frontend.errors import refusal
-from ixir.frontend.request import Request
-from ixir.frontend.trace import trace
+from ixir.frontend.ir.batching.replicas import place
 from ixir.frontend.tracing.context import active
 from ixir.frontend.tracing.registry import takes_unions
 from ixir.frontend.tracing.trace_memory import TraceMemory
-from ixir.frontend.transforms import gradients, trees
-from ixir.frontend.transforms.mapping import Mapping, scope
-from ixir.frontend.transforms.replicas import place
+from ixir.frontend.transforms import pytrees
+from ixir.frontend.transforms.grad import Gradient, record
+from ixir.frontend.transforms.grad import vjp as traced_vjp
+from ixir.frontend.transforms.vmap import Mapping, scope
 from ixir.jitted import Jitted, WrappedAnnotations
 from ixir.runners import Target, replicas
 from ixir.runners.diagnostics import compiling
@@ -145,7 +147,7 @@ def _transformed(name: str, fn: Function, apply: Function, options: Hashable, de
 
 def _gradient(name: str, fn: Function, argnums: int | Sequence[int], has_aux: bool) -> Transformed:
     numbers = tuple(map(operator.index, argnums)) if isinstance(argnums, Sequence) else operator.index(argnums)
-    gradient = gradients.Gradient(numbers, bool(has_aux), with_value=name == "value_and_grad")
+    gradient = Gradient(numbers, bool(has_aux), with_value=name == "value_and_grad")
     return _transformed(name, fn, gradient, gradient)
 
 
@@ -165,9 +167,9 @@ def value_and_grad(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool
 @takes_unions
 def vjp(fn: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """`fn(*args)`, and a pullback that takes a cotangent like that result and gives one gradient an argument."""
-    recorder = _transformed("vjp", fn, gradients.record, None)
+    recorder = _transformed("vjp", fn, record, None)
     if active.trace:
-        return gradients.vjp(fn, *args)
+        return traced_vjp(fn, *args)
     result, recording, *residuals = recorder(*args)
     return result, functools.partial(_shared(_Transform(recording, recorder.func.target, recording)), *residuals)
 
@@ -182,7 +184,7 @@ def _mapped(
 
     if isinstance(axis_name, tuple) or not isinstance(axis_name, Hashable):
         raise TypeError(f"an axis name must be hashable and not a tuple, such as a string, not {axis_name!r}")
-    ins, outs = trees.outline(in_axes, checked), trees.outline(out_axes, checked)
+    ins, outs = pytrees.outline(in_axes, checked), pytrees.outline(out_axes, checked)
     return _transformed(name, fn, Mapping(name, ins, outs, axis_name), (repr(ins), repr(outs), axis_name), device)
 
 

@@ -15,9 +15,9 @@ import numpy as np
 
 from ixir.dialect_emitters import headroom
 from ixir.frontend import signals
-from ixir.frontend.dtypes import DType, NDArray, component
 from ixir.frontend.errors import NOWHERE, Location
-from ixir.frontend.printer import encodable
+from ixir.frontend.ir.dtypes import DType, NDArray, component
+from ixir.frontend.ir.printer import encodable
 
 # The bindings cannot be imported a second time, so the first must not be cut short.
 headroom.require(256 << 20, "load MLIR")

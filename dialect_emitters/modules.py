@@ -7,8 +7,8 @@ from ixir.dialect_emitters.kernels.arena import pack
 from ixir.dialect_emitters.kernels.planner import plan
 from ixir.dialect_emitters.kernels.schedule import schedule
 from ixir.dialect_emitters.linalg import fused, tensors
-from ixir.frontend.function import Function
-from ixir.frontend.passes.static import make_static
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.passes.checkify import make_static
 
 
 def module_text(function: Function, dialect: str, *, fuse: bool, locations: bool) -> str:

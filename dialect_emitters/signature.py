@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ixir.frontend.function import Function
-from ixir.frontend.graph import Extent, Value, bounds
-from ixir.frontend.passes.static import StaticFunction
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Extent, Value, bounds
+from ixir.frontend.ir.passes.checkify import StaticFunction
 
 VERSION = 1
 

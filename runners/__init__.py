@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ixir.frontend import signals
 from ixir.frontend.errors import CompilerError, refusal
-from ixir.frontend.function import Executable, Function
+from ixir.frontend.ir.function import Executable, Function
 from ixir.runners.diagnostics import DeviceError, compiling
 from ixir.runners.stack import with_room
 from ixir.runners.threads import get_num_threads

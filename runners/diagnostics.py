@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from ixir.frontend import signals
 from ixir.frontend.errors import CompilerError, TraceError
-from ixir.frontend.function import Function
+from ixir.frontend.ir.function import Function
 from ixir.frontend.reproducers import file_name, report
 from ixir.runners.stack import with_room
 

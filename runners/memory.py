@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from ixir.frontend.dtypes import DType, NDArray
-from ixir.frontend.graph import capacity
-from ixir.frontend.memory import address
-from ixir.frontend.primitives.movement import inverse
+from ixir.frontend.ir.dtypes import DType, NDArray
+from ixir.frontend.ir.graph import capacity
+from ixir.frontend.ir.primitives.movement import inverse
+from ixir.frontend.memory.host import address
 
 SMALLEST_POOLED = 128 * 1024
 MOST_IDLE_BYTES = 1 << 30

@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ixir.frontend.dtypes import NDArray
-from ixir.frontend.function import Function
-from ixir.frontend.graph import Extent, bounds
-from ixir.frontend.passes.static import StaticFunction, make_inquiry, make_static
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Extent, bounds
+from ixir.frontend.ir.passes.checkify import StaticFunction, make_inquiry, make_static
 from ixir.runners.memory import allocator
 from ixir.runners.stack import with_room
 

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ixir.frontend.dtypes import NDArray
-from ixir.frontend.function import Executable, Function
-from ixir.frontend.graph import Node
-from ixir.frontend.interpreter import Interpreter
-from ixir.frontend.primitives.collective import Map
-from ixir.frontend.transforms.replicas import place, without_maps
+from ixir.frontend.ir.batching.replicas import place, without_maps
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.function import Executable, Function
+from ixir.frontend.ir.graph import Node
+from ixir.frontend.ir.interpreter import Interpreter
+from ixir.frontend.ir.primitives.collective import Map
 from ixir.runners import Target
 from ixir.runners.diagnostics import compiling
 

@@ -8,9 +8,9 @@ import numpy as np
 import ixir as ix
 from ixir.cache import Cache
 from ixir.comparison import Outcome, assert_same
-from ixir.frontend.graph import bounds
-from ixir.frontend.interpreter import Interpreter
-from ixir.frontend.passes.static import make_static
+from ixir.frontend.ir.graph import bounds
+from ixir.frontend.ir.interpreter import Interpreter
+from ixir.frontend.ir.passes.checkify import make_static
 from ixir.runners import Target
 from ixir.runners.memory import allocator
 

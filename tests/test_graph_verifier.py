@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import ixir as ix
-from ixir.frontend.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from ixir.frontend.errors import NOWHERE
-from ixir.frontend.graph import Extent, Graph, Node, Value
-from ixir.frontend.passes import masks, sums
-from ixir.frontend.passes.static import StaticFunction
-from ixir.frontend.primitives import (
+from ixir.frontend.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64
+from ixir.frontend.ir.graph import Extent, Graph, Node, Value
+from ixir.frontend.ir.passes import masks, sums
+from ixir.frontend.ir.passes.checkify import StaticFunction
+from ixir.frontend.ir.primitives import (
     Broadcast,
     Check,
     Cond,
@@ -33,7 +33,7 @@ from ixir.frontend.primitives import (
     While,
     Window,
 )
-from ixir.frontend.verify import VerificationError, verify_graph, verify_writes
+from ixir.frontend.ir.verify import VerificationError, verify_graph, verify_writes
 
 NEGATIVE = Elementwise("negative", FLOAT64)
 
@@ -231,5 +231,5 @@ def test_nothing_is_verified_unless_asked_for(monkeypatch):
 
 
 def test_a_subprocess_of_the_tests_verifies():
-    script = "from ixir.frontend.verify import is_verifying; print(is_verifying())"
+    script = "from ixir.frontend.ir.verify import is_verifying; print(is_verifying())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True\n"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ixir.dialect_emitters.arithmetic import casts, complexes, floats, integers
 from ixir.dialect_emitters.arithmetic.term import Machine, Term
-from ixir.frontend.dtypes import FLOAT16, FLOAT32, DType
 from ixir.frontend.errors import NOWHERE, refusal
+from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, DType
 
 __all__ = ["Machine", "Term", "compute"]
 

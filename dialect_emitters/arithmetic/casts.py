@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ixir.dialect_emitters.arithmetic.floats import isnan
 from ixir.dialect_emitters.arithmetic.term import Term
-from ixir.frontend.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, DType, component, limits
+from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, DType, component, limits
 
 
 def cast(x: Term, dtype: DType) -> Term:

@@ -15,7 +15,7 @@ from ixir.dialect_emitters.arithmetic import libm
 from ixir.dialect_emitters.arithmetic.casts import cast
 from ixir.dialect_emitters.arithmetic.floats import copysign, hypot, isfinite, isinf, isnan
 from ixir.dialect_emitters.arithmetic.term import Rules, Term
-from ixir.frontend.dtypes import COMPLEX128, FLOAT64
+from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT64
 
 # Beyond these, squares leave the range of float64.
 _HUGE, _TINY = 2.0**500, 2.0**-500

@@ -8,7 +8,7 @@ from functools import reduce
 
 from ixir.dialect_emitters.arithmetic import complex_library, floats, libm
 from ixir.dialect_emitters.arithmetic.term import Rules, Term
-from ixir.frontend.dtypes import INT32
+from ixir.frontend.ir.dtypes import INT32
 
 # NumPy multiplies out a whole power below this.
 _LARGEST_PRODUCT = 100

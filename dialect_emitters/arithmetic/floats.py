@@ -7,7 +7,7 @@ from functools import partial
 
 from ixir.dialect_emitters.arithmetic import libm
 from ixir.dialect_emitters.arithmetic.term import COMPARISONS, LIBRARY, Rules, Term, instructions
-from ixir.frontend.dtypes import FLOAT32, FLOAT64
+from ixir.frontend.ir.dtypes import FLOAT32, FLOAT64
 
 # These only move bits, so float16 needs no widening for them.
 ON_BITS = frozenset({"negative", "absolute", "copysign", "signbit", "conjugate", "real"})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 
 from ixir.dialect_emitters.arithmetic.term import COMPARISONS, Rules, Term, instructions
-from ixir.frontend.dtypes import BOOL
+from ixir.frontend.ir.dtypes import BOOL
 
 
 def _is_positive(x: Term) -> bool:

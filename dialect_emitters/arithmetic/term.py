@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from ixir.frontend.dtypes import BOOL, DType, component
+from ixir.frontend.ir.dtypes import BOOL, DType, component
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 # What C's math library computes on float32 and float64, under NumPy's names.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ixir.dialect_emitters.arithmetic import Term, compute
-from ixir.frontend.primitives.elementwise import result_dtype
+from ixir.frontend.ir.primitives.elementwise import result_dtype
 
 
 def updated(mode: str, old: Term, new: Term) -> Term:

@@ -14,8 +14,8 @@ from ixir.dialect_emitters.gpu.thread import Thread
 from ixir.dialect_emitters.kernels.expr import Buffer, Var
 from ixir.dialect_emitters.kernels.steps import Kernel
 from ixir.dialect_emitters.linalg.scalars import constant
-from ixir.frontend.dtypes import BOOL
-from ixir.frontend.primitives.reduction import identity
+from ixir.frontend.ir.dtypes import BOOL
+from ixir.frontend.ir.primitives.reduction import identity
 
 
 def emit_body(thread: Thread, launch: Launch, numbers: Sequence[Term], status: Buffer | None) -> None:

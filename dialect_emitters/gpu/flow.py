@@ -10,8 +10,8 @@ from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Repeat, RepeatWhile, Step
 from ixir.dialect_emitters.linalg.scalars import constant, term
 from ixir.dialect_emitters.linalg.structured import if_else, while_loop
-from ixir.frontend.dtypes import BOOL, INT64
 from ixir.frontend.errors import NOWHERE
+from ixir.frontend.ir.dtypes import BOOL, INT64
 
 Body = Callable[[Term, list[Term]], Sequence[Term] | None]
 

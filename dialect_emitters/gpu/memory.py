@@ -12,7 +12,7 @@ from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.linalg.scalars import term, to_index
 from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import Handle, ir
-from ixir.frontend.dtypes import BOOL, FLOAT32, DType, component
+from ixir.frontend.ir.dtypes import BOOL, FLOAT32, DType, component
 
 BYTE = np.dtype(np.uint8)
 HOST, GLOBAL, SHARED = 0, 1, 3  # NVVM's address spaces

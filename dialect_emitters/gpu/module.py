@@ -18,9 +18,9 @@ from ixir.dialect_emitters.kernels.planner import plan
 from ixir.dialect_emitters.kernels.steps import Kernel
 from ixir.dialect_emitters.linalg.scalars import constant, term
 from ixir.dialect_emitters.mlir import Handle, Module, ir
-from ixir.frontend.dtypes import BOOL, INT64
 from ixir.frontend.errors import refusal
-from ixir.frontend.function import Function
+from ixir.frontend.ir.dtypes import BOOL, INT64
+from ixir.frontend.ir.function import Function
 
 KERNELS = "kernels"
 MOST_ARGUMENTS = 4096 // 8  # every driver takes 4 KiB of them

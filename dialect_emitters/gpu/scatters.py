@@ -9,8 +9,8 @@ from ixir.dialect_emitters.gpu.reductions import SHORT, dense_offset, write_of
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, quotient, terms_of
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Load
 from ixir.dialect_emitters.kernels.steps import Store
-from ixir.frontend.dtypes import INT32, INT64
-from ixir.frontend.primitives.reduction import REORDERABLE
+from ixir.frontend.ir.dtypes import INT32, INT64
+from ixir.frontend.ir.primitives.reduction import REORDERABLE
 
 
 def scatter(store: Store) -> list[Spread]:

@@ -49,10 +49,10 @@ from ixir.dialect_emitters.kernels.steps import (
     bodies,
 )
 from ixir.dialect_emitters.kernels.verify import verified
-from ixir.frontend.dtypes import INT64
 from ixir.frontend.errors import NOWHERE, refusal
-from ixir.frontend.graph import Node
-from ixir.frontend.primitives.reduction import REORDERABLE, identity
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import Node
+from ixir.frontend.ir.primitives.reduction import REORDERABLE, identity
 
 SCAN_TILE = 8 * BLOCK
 SORT_SPAN = 10  # 2 ** 10 records of four int64 keys take 32 KiB of shared memory

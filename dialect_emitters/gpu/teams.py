@@ -10,7 +10,7 @@ from ixir.dialect_emitters.gpu.launches import WARP
 from ixir.dialect_emitters.gpu.thread import Thread, combined, split
 from ixir.dialect_emitters.linalg.scalars import constant, term
 from ixir.dialect_emitters.mlir import ir
-from ixir.frontend.dtypes import BOOL, INT32, INT64
+from ixir.frontend.ir.dtypes import BOOL, INT32, INT64
 
 _DISTANCES = [1 << bit for bit in range(WARP.bit_length() - 1)]
 

@@ -17,8 +17,8 @@ from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Fold, Load, Var, wa
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.linalg.structured import Evaluator, if_else
 from ixir.dialect_emitters.mlir import Operation, ir
-from ixir.frontend.dtypes import INT64, UINT64, DType
-from ixir.frontend.primitives.reduction import identity
+from ixir.frontend.ir.dtypes import INT64, UINT64, DType
+from ixir.frontend.ir.primitives.reduction import identity
 
 Visit = Callable[[list[Term]], Sequence[Term] | None]
 

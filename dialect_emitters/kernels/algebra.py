@@ -21,8 +21,8 @@ from ixir.dialect_emitters.kernels.expr import (
     Var,
     Watch,
 )
-from ixir.frontend.dtypes import INT64, DType
-from ixir.frontend.primitives.elementwise import result_dtype
+from ixir.frontend.ir.dtypes import INT64, DType
+from ixir.frontend.ir.primitives.elementwise import result_dtype
 
 Terms: TypeAlias = dict[Expr, int]
 

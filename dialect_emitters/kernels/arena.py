@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.steps import Move, Plan, Step, bodies, buffers_of, walk_steps
 from ixir.dialect_emitters.kernels.verify import verify_arena
-from ixir.frontend.verify import is_verifying
+from ixir.frontend.ir.verify import is_verifying
 
 ALIGNMENT = 64
 _WORD = 8

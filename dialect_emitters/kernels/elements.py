@@ -18,10 +18,10 @@ from ixir.dialect_emitters.kernels.algebra import (
     unravel,
 )
 from ixir.dialect_emitters.kernels.expr import Const, Element, Expr, Fold, Var
-from ixir.frontend.dtypes import INT64, NDArray
 from ixir.frontend.errors import NOWHERE
-from ixir.frontend.graph import Dim, Extent, Node, Shape, Type, Value, bound, capacity
-from ixir.frontend.primitives import (
+from ixir.frontend.ir.dtypes import INT64, NDArray
+from ixir.frontend.ir.graph import Dim, Extent, Node, Shape, Type, Value, bound, capacity
+from ixir.frontend.ir.primitives import (
     Broadcast,
     Constant,
     Dot,
@@ -35,7 +35,7 @@ from ixir.frontend.primitives import (
     Schema,
     Transpose,
 )
-from ixir.frontend.primitives.movement import inverse, reshape_groups
+from ixir.frontend.ir.primitives.movement import inverse, reshape_groups
 
 # The operations that have such an expression. The others need loops of their own.
 FUSIBLE = (Elementwise, Index, Reshape, Transpose, Broadcast, Reduce, Dot, Iota, Empty)

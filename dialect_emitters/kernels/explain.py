@@ -9,8 +9,8 @@ from ixir.dialect_emitters.kernels.expr import Buffer, Row, find
 from ixir.dialect_emitters.kernels.products import Product
 from ixir.dialect_emitters.kernels.steps import Kernel, Move, Plan, SortRows, Step, Verify, bodies
 from ixir.dialect_emitters.kernels.threads import share
-from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import NOWHERE
+from ixir.frontend.ir.dtypes import NAMES
 
 
 def explain(name: str, plan: Plan, notes: Sequence[str] = ()) -> str:

@@ -10,10 +10,10 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ixir.frontend import intervals
-from ixir.frontend.dtypes import INT64, DType, NDArray
-from ixir.frontend.graph import Value
-from ixir.frontend.intervals import Interval
+from ixir.frontend.ir import intervals
+from ixir.frontend.ir.dtypes import INT64, DType, NDArray
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.intervals import Interval
 
 _serials = itertools.count()
 _interned: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()

@@ -11,11 +11,11 @@ from ixir.dialect_emitters.kernels.elements import FUSIBLE, at, define, open_loo
 from ixir.dialect_emitters.kernels.expr import Element, Expr, Row, RowItem, Var, find
 from ixir.dialect_emitters.kernels.policy import Use
 from ixir.dialect_emitters.kernels.survey import Moment, Survey, check_groups
-from ixir.frontend.function import Function
-from ixir.frontend.graph import Graph, Node, Value, counts
-from ixir.frontend.primitives import Check, Nonzero, Scan, Sort, Update
-from ixir.frontend.primitives.control import Control
-from ixir.frontend.tracing.order import Order
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Graph, Node, Value, counts
+from ixir.frontend.ir.primitives import Check, Nonzero, Scan, Sort, Update
+from ixir.frontend.ir.primitives.control import Control
+from ixir.frontend.ir.strides import Order
 
 
 @dataclass(eq=False)

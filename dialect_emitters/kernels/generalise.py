@@ -12,7 +12,7 @@ from ixir.dialect_emitters.kernels.likeness import form
 from ixir.dialect_emitters.kernels.products import Product
 from ixir.dialect_emitters.kernels.steps import Kernel, Move, Plan, Step, Store, bodies
 from ixir.dialect_emitters.kernels.verify import verified
-from ixir.frontend.dtypes import DType
+from ixir.frontend.ir.dtypes import DType
 
 _MANY_KERNELS = 24  # in a plan with fewer, compiling each costs little
 _MANY_VARIANTS = 4

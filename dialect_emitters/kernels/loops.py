@@ -18,8 +18,8 @@ from ixir.dialect_emitters.kernels.algebra import (
     terms_of,
 )
 from ixir.dialect_emitters.kernels.expr import Apply, Const, Expr, Load, Nest, Sum, Var, find, walk
-from ixir.frontend.primitives.elementwise import COSTLY_UFUNCS
-from ixir.frontend.tracing.order import Strides, dense_strides
+from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
+from ixir.frontend.ir.strides import Strides, dense_strides
 
 Loops = tuple[Var, ...]
 

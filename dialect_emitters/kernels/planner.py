@@ -30,12 +30,12 @@ from ixir.dialect_emitters.kernels.steps import (
     Verify,
 )
 from ixir.dialect_emitters.kernels.verify import verified
-from ixir.frontend.dtypes import BOOL, INT64
 from ixir.frontend.errors import refusal
-from ixir.frontend.function import Function
-from ixir.frontend.graph import Graph, Node, Value, bounds, capacity, counts
-from ixir.frontend.primitives import Check, Cond, Constant, Empty, Loop, Nonzero, Scan, Sort, Update, While
-from ixir.frontend.tracing.order import Order, dense_strides, is_nested, reach
+from ixir.frontend.ir.dtypes import BOOL, INT64
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity, counts
+from ixir.frontend.ir.primitives import Check, Cond, Constant, Empty, Loop, Nonzero, Scan, Sort, Update, While
+from ixir.frontend.ir.strides import Order, dense_strides, is_nested, reach
 
 _SMALL = 64  # an empty array this small is zeroed, so that no register is ever undefined
 

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 from ixir.dialect_emitters.kernels.elements import visits
 from ixir.dialect_emitters.kernels.expr import Element
 from ixir.dialect_emitters.kernels.survey import Moment, Survey, is_gather
-from ixir.frontend.graph import Node, bound, capacity
-from ixir.frontend.primitives import Dot, Elementwise, Reduce
-from ixir.frontend.primitives.elementwise import COSTLY_UFUNCS
+from ixir.frontend.ir.graph import Node, bound, capacity
+from ixir.frontend.ir.primitives import Dot, Elementwise, Reduce
+from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
 
 DEEPEST = 64  # operations between a kernel's root and its loads
 MOST_COPIES = 16  # places in which one operation may be inlined

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 from ixir.dialect_emitters.kernels.algebra import Substitution, linear, ravel, stride
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Fold, Load, Var
 from ixir.dialect_emitters.kernels.steps import Accumulate, Kernel, Store
-from ixir.frontend.dtypes import FLOAT16
-from ixir.frontend.primitives import Dot
+from ixir.frontend.ir.dtypes import FLOAT16
+from ixir.frontend.ir.primitives import Dot
 
 _FEWEST_MULTIPLICATIONS = 512  # in one matrix; a call of BLAS costs more than fewer do
 _FEWEST_IN_ALL = 4096  # nor is BLAS worth compiling for fewer

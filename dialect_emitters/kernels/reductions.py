@@ -21,8 +21,8 @@ from ixir.dialect_emitters.kernels.loops import (
     work,
 )
 from ixir.dialect_emitters.kernels.steps import Accumulate, Store
-from ixir.frontend import intervals
-from ixir.frontend.dtypes import COMPLEX128, FLOAT64, INT32, DType, limits
+from ixir.frontend.ir import intervals
+from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT64, INT32, DType, limits
 
 _WIDEST_STEP = 4  # between neighbouring columns, in elements
 

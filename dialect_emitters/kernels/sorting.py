@@ -10,7 +10,7 @@ from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, lin
 from ixir.dialect_emitters.kernels.elements import fold
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Var
 from ixir.dialect_emitters.kernels.steps import Branch, Compress, SortRows, Step, Store
-from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType, limits
+from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType, limits
 
 GRAIN = 64  # rows are padded to a multiple of this, or to a smaller power of two, for sorting networks
 _FEW_FLOATS = 256  # below this, sorting positions costs less than compiling the repair of zeros' signs

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 from ixir.dialect_emitters.kernels.algebra import Substitution, linear
 from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Load, Var, Watch, find
-from ixir.frontend.graph import Node
+from ixir.frontend.ir.graph import Node
 
 
 class Place(NamedTuple):

@@ -6,10 +6,10 @@ import math
 from typing import NamedTuple
 
 from ixir.dialect_emitters.kernels.elements import FUSIBLE
-from ixir.frontend.function import Function
-from ixir.frontend.graph import Graph, Node, Value, capacity, unaliased
-from ixir.frontend.primitives import Check, Dot, Elementwise, Index, Reduce, Transpose
-from ixir.frontend.tracing.order import Order, order_like
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Graph, Node, Value, capacity, unaliased
+from ixir.frontend.ir.primitives import Check, Dot, Elementwise, Index, Reduce, Transpose
+from ixir.frontend.ir.strides import Order, order_like
 
 _HEAVIEST = 64
 

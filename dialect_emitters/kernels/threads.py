@@ -18,7 +18,7 @@ from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, 
 from ixir.dialect_emitters.kernels.loops import CACHE_LINE, Loops, operations, strip_mined, work
 from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Kernel, Store
 from ixir.dialect_emitters.kernels.verify import verified_kernel
-from ixir.frontend.dtypes import INT64
+from ixir.frontend.ir.dtypes import INT64
 
 _ENOUGH_ITERATIONS = 64
 _GROUP_BITS = 10

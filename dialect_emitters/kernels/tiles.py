@@ -11,8 +11,8 @@ from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, s
 from ixir.dialect_emitters.kernels.expr import Expr, Fold, Load, Nest, Row, RowItem, Tile, Var, find
 from ixir.dialect_emitters.kernels.loops import CACHE_LINE, Loops, offsets_in, replaced, strides_of, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
-from ixir.frontend import intervals
-from ixir.frontend.dtypes import INT32, INT64, limits
+from ixir.frontend.ir import intervals
+from ixir.frontend.ir.dtypes import INT32, INT64, limits
 
 _MOST_STAGED = 4  # tiles of one kernel
 _LEAST_TILED_FOLD = 64

@@ -26,9 +26,9 @@ from ixir.dialect_emitters.kernels.steps import (
     buffers_of,
     walk_steps,
 )
-from ixir.frontend.dtypes import INT64
-from ixir.frontend.primitives import Empty, Update
-from ixir.frontend.verify import VerificationError, is_verifying
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.primitives import Empty, Update
+from ixir.frontend.ir.verify import VerificationError, is_verifying
 
 Buffers = frozenset[Buffer]
 K = TypeVar("K", bound=Kernel)

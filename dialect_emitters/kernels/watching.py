@@ -16,7 +16,7 @@ from ixir.dialect_emitters.kernels.expr import Const, Expr, Fold, Load, Nest, Wa
 from ixir.dialect_emitters.kernels.loops import Loops
 from ixir.dialect_emitters.kernels.products import as_product
 from ixir.dialect_emitters.kernels.steps import Step, Store, Verify
-from ixir.frontend.dtypes import BOOL
+from ixir.frontend.ir.dtypes import BOOL
 
 _DEEPEST = 5  # loops, whose every order is tried
 

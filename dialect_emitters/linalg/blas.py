@@ -18,7 +18,7 @@ from ixir.dialect_emitters.kernels.products import Matrix, Product
 from ixir.dialect_emitters.linalg.nests import NestEmitter
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.mlir import Handle, ir
-from ixir.frontend.dtypes import DType
+from ixir.frontend.ir.dtypes import DType
 
 _SHARED_MATRICES, _SHARED_VECTOR = 1 << 19, 1 << 17  # multiplications below which threads cost more than they save
 _SIDE = 512  # each tile packs its operands again, so only larger ones are halved to give more threads work

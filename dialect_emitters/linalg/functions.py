@@ -18,7 +18,7 @@ from ixir.dialect_emitters.linalg.networks import MergeSort
 from ixir.dialect_emitters.linalg.scalars import from_index, to_index
 from ixir.dialect_emitters.linalg.structured import for_loop
 from ixir.dialect_emitters.mlir import DYNAMIC, Handle, Operation, ir
-from ixir.frontend.dtypes import INT32, INT64
+from ixir.frontend.ir.dtypes import INT32, INT64
 
 # On a function that is only an `scf.forall` over a kernel, which a runner hands to its threads.
 PARALLEL = "ixir.parallel"

@@ -40,9 +40,9 @@ from ixir.dialect_emitters.linalg.scalars import constant, term, to_index
 from ixir.dialect_emitters.linalg.storage import Storage
 from ixir.dialect_emitters.linalg.structured import for_loop, if_else, while_loop
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
-from ixir.frontend.dtypes import INT32, INT64
 from ixir.frontend.errors import NOWHERE
-from ixir.frontend.primitives.indexing import Selection
+from ixir.frontend.ir.dtypes import INT32, INT64
+from ixir.frontend.ir.primitives.indexing import Selection
 
 # `@main` tells this function how much work a long loop is about to do. The runner may stop the program there.
 PROGRESS = "ixir_progress"

@@ -9,7 +9,7 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.linalg.scalars import constant, term, to_index
 from ixir.dialect_emitters.linalg.structured import for_loop, generic, loop_position
 from ixir.dialect_emitters.mlir import Handle, ir
-from ixir.frontend.dtypes import INT64
+from ixir.frontend.ir.dtypes import INT64
 
 # Whether the element at the first coordinates must come before that at the second. Both are lists of `index`.
 Precedes = Callable[[list[Handle], list[Handle]], Term]

@@ -40,8 +40,8 @@ from ixir.dialect_emitters.linalg.structured import (
     loop_position,
 )
 from ixir.dialect_emitters.mlir import DYNAMIC, Handle, ir
-from ixir.frontend.dtypes import BOOL, INT32, INT64, DType
-from ixir.frontend.primitives.reduction import identity
+from ixir.frontend.ir.dtypes import BOOL, INT32, INT64, DType
+from ixir.frontend.ir.primitives.reduction import identity
 
 _BYTE = np.dtype(np.uint8)
 _MOST_UNROLLED = 8  # trips of a loop around others. Unrolling a longer one only makes compilation slow

@@ -12,7 +12,7 @@ from ixir.dialect_emitters.linalg.nests import load, store
 from ixir.dialect_emitters.linalg.scalars import constant, term, to_index
 from ixir.dialect_emitters.linalg.structured import for_loop, if_else
 from ixir.dialect_emitters.mlir import Handle, ir
-from ixir.frontend.dtypes import BOOL, INT64, limits
+from ixir.frontend.ir.dtypes import BOOL, INT64, limits
 
 SHARED_SORT = 1 << 12  # records below which threads cost more than they save
 

@@ -11,7 +11,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.arithmetic.term import COMPARISONS, LIBRARY
 from ixir.dialect_emitters.mlir import Handle, ir
-from ixir.frontend.dtypes import INT64, DType
+from ixir.frontend.ir.dtypes import INT64, DType
 
 # For floats, signed and unsigned integers.
 _ARITH = {

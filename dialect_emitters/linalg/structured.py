@@ -16,8 +16,8 @@ from ixir.dialect_emitters.kernels.algebra import division
 from ixir.dialect_emitters.kernels.expr import Apply, Const, Expr, Load, Sum
 from ixir.dialect_emitters.linalg.scalars import constant, from_index, to_index
 from ixir.dialect_emitters.mlir import Handle, Operation, ir
-from ixir.frontend import intervals
-from ixir.frontend.dtypes import INT32, INT64, UINT64, limits
+from ixir.frontend.ir import intervals
+from ixir.frontend.ir.dtypes import INT32, INT64, UINT64, limits
 
 # On a `linalg.generic` whose output would only crowd the caches.
 STREAMING = "ixir.streaming"

@@ -25,13 +25,13 @@ from ixir.dialect_emitters.linalg.structured import (
 )
 from ixir.dialect_emitters.mlir import DYNAMIC, Handle, Module, Operation, ir
 from ixir.dialect_emitters.signature import signature
-from ixir.frontend.dtypes import INT64
-from ixir.frontend.function import Function
-from ixir.frontend.graph import Graph, Node, Value, bounds, capacity
-from ixir.frontend.passes.static import StaticFunction
-from ixir.frontend.primitives import Cond, Constant, Loop, Reshape, Scan, Sort, Transpose, Update, While
-from ixir.frontend.primitives.indexing import Selection
-from ixir.frontend.primitives.reduction import identity
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity
+from ixir.frontend.ir.passes.checkify import StaticFunction
+from ixir.frontend.ir.primitives import Cond, Constant, Loop, Reshape, Scan, Sort, Transpose, Update, While
+from ixir.frontend.ir.primitives.indexing import Selection
+from ixir.frontend.ir.primitives.reduction import identity
 
 
 def emit(function: Function, static: StaticFunction) -> Module:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.stablehlo.emitter import emit
 from ixir.dialect_emitters.stablehlo.preparation import prepare
-from ixir.frontend.function import Function
-from ixir.frontend.passes.static import StaticFunction
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.passes.checkify import StaticFunction
 
 __all__ = ["emit", "module_text", "prepare"]
 

@@ -7,10 +7,10 @@ from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from ixir.dialect_emitters.stablehlo.primitives import Concatenate, Margin, Pad, Traced
-from ixir.frontend.builder import emit
-from ixir.frontend.graph import Node, Value, bounds, capacity
-from ixir.frontend.primitives import Empty, Schema, Update
-from ixir.frontend.primitives.elementwise import unsplat
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.graph import Node, Value, bounds, capacity
+from ixir.frontend.ir.primitives import Empty, Schema, Update
+from ixir.frontend.ir.primitives.elementwise import unsplat
 
 
 class _Piece(NamedTuple):

@@ -8,7 +8,7 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.stablehlo import ops
 from ixir.dialect_emitters.stablehlo.machine import shape_of
 from ixir.dialect_emitters.stablehlo.primitives import Margin
-from ixir.frontend.dtypes import BOOL
+from ixir.frontend.ir.dtypes import BOOL
 
 
 class Run(NamedTuple):

@@ -10,8 +10,8 @@ from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.arithmetic.floats import isnan
 from ixir.dialect_emitters.stablehlo import ops
 from ixir.dialect_emitters.stablehlo.machine import dense, operation, shape_of
-from ixir.frontend.dtypes import INT32
-from ixir.frontend.primitives.collective import Groups
+from ixir.frontend.ir.dtypes import INT32
+from ixir.frontend.ir.primitives.collective import Groups
 
 
 def replica_id() -> Term:

@@ -14,13 +14,13 @@ from ixir.dialect_emitters.stablehlo import collectives, folds, ops
 from ixir.dialect_emitters.stablehlo.indexing import Access, marked, marked_with_all
 from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, tensor, tensor_type
 from ixir.dialect_emitters.stablehlo.primitives import Concatenate, Label, Pad
-from ixir.frontend import primitives as p
-from ixir.frontend.dtypes import INT32
 from ixir.frontend.errors import refusal
-from ixir.frontend.function import Function
-from ixir.frontend.graph import Graph, Node, Value, bounds, capacity
-from ixir.frontend.passes.static import StaticFunction
-from ixir.frontend.primitives.collective import AllGather, AllReduce, Permute, ReplicaId
+from ixir.frontend.ir import primitives as p
+from ixir.frontend.ir.dtypes import INT32
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity
+from ixir.frontend.ir.passes.checkify import StaticFunction
+from ixir.frontend.ir.primitives.collective import AllGather, AllReduce, Permute, ReplicaId
 
 
 def emit(function: Function, static: StaticFunction) -> Module:

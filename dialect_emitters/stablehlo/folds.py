@@ -14,8 +14,8 @@ from ixir.dialect_emitters.arithmetic.floats import isnan
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.stablehlo import ops
 from ixir.dialect_emitters.stablehlo.machine import constant, dense, operation, shape_of
-from ixir.frontend.dtypes import DType
-from ixir.frontend.primitives.reduction import REORDERABLE, identity
+from ixir.frontend.ir.dtypes import DType
+from ixir.frontend.ir.primitives.reduction import REORDERABLE, identity
 
 
 def combiner(function: str, dtype: DType) -> Callable[[Term, Term], Term]:

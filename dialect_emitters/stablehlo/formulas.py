@@ -11,13 +11,13 @@ import numpy as np
 from ixir.dialect_emitters.kernels import algebra
 from ixir.dialect_emitters.kernels.algebra import ZERO, linear, plus, scaled
 from ixir.dialect_emitters.kernels.expr import Apply, Const, Element, Expr, Sum, Var
-from ixir.frontend import primitives as p
-from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL, INT64
-from ixir.frontend.graph import Dim, Extent, Shape, Value, bound, bounds, is_static
-from ixir.frontend.intervals import Interval
-from ixir.frontend.primitives import Elementwise, Positions, Schema
-from ixir.frontend.primitives.movement import reshape_groups
+from ixir.frontend.ir import primitives as p
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import BOOL, INT64
+from ixir.frontend.ir.graph import Dim, Extent, Shape, Value, bound, bounds, is_static
+from ixir.frontend.ir.intervals import Interval
+from ixir.frontend.ir.primitives import Elementwise, Positions, Schema
+from ixir.frontend.ir.primitives.movement import reshape_groups
 
 _DEEPEST = 48
 

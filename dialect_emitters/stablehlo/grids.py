@@ -6,10 +6,10 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from ixir.dialect_emitters.stablehlo.primitives import Concatenate, Margin, padded, sliced
-from ixir.frontend.builder import emit
-from ixir.frontend.graph import Value, bound, capacity
-from ixir.frontend.passes.labels import unlabelled
-from ixir.frontend.primitives import Index, Schema, Window, broadcast, reshape, transpose
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.graph import Value, bound, capacity
+from ixir.frontend.ir.passes.labels import unlabelled
+from ixir.frontend.ir.primitives import Index, Schema, Window, broadcast, reshape, transpose
 
 Name: TypeAlias = Hashable
 

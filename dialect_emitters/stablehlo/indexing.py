@@ -11,9 +11,9 @@ from ixir.dialect_emitters.stablehlo.boxes import Box, Run
 from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, shape_of
 from ixir.dialect_emitters.stablehlo.points import Points
 from ixir.dialect_emitters.stablehlo.primitives import Traced
-from ixir.frontend.dtypes import INT64
-from ixir.frontend.graph import Value, bound, bounds, capacity
-from ixir.frontend.primitives import Schema
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import Value, bound, bounds, capacity
+from ixir.frontend.ir.primitives import Schema
 
 
 def marked(result: Term, traced: Traced) -> Term:

@@ -12,7 +12,7 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.term import COMPARISONS
 from ixir.dialect_emitters.mlir import Handle, ir
 from ixir.dialect_emitters.stablehlo.library import FORMULAS
-from ixir.frontend.dtypes import BOOL, DType, NDArray
+from ixir.frontend.ir.dtypes import BOOL, DType, NDArray
 
 Sizes: TypeAlias = Sequence[int]
 

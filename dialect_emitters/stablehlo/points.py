@@ -12,8 +12,8 @@ from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.stablehlo import folds, ops
 from ixir.dialect_emitters.stablehlo.machine import broadcast, operation, shape_of
-from ixir.frontend.dtypes import COMPLEX128, FLOAT64, INT64
-from ixir.frontend.primitives.reduction import REORDERABLE
+from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT64, INT64
+from ixir.frontend.ir.primitives.reduction import REORDERABLE
 
 # Any order of these updates gives the same result, but for the rounding of floats.
 _UNORDERED = REORDERABLE | {"subtract"}

@@ -9,14 +9,14 @@ from ixir.dialect_emitters.stablehlo.formulas import Formulas, NeedsGather
 from ixir.dialect_emitters.stablehlo.primitives import Label, Traced
 from ixir.dialect_emitters.stablehlo.returns import Return
 from ixir.dialect_emitters.stablehlo.routes import find_route
-from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL
-from ixir.frontend.function import Function
-from ixir.frontend.graph import Graph, Node, Value, bounds, capacity, is_static, unaliased
-from ixir.frontend.passes.rewrite import Rewriter
-from ixir.frontend.passes.static import Purifier, StaticFunction, make_static
-from ixir.frontend.primitives import Check, Elementwise, Index, Schema, Update, apply, cast
-from ixir.frontend.primitives.movement import leading, moves
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import BOOL
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity, is_static, unaliased
+from ixir.frontend.ir.passes.checkify import Purifier, StaticFunction, make_static
+from ixir.frontend.ir.passes.rewrite import Rewriter
+from ixir.frontend.ir.primitives import Check, Elementwise, Index, Schema, Update, apply, cast
+from ixir.frontend.ir.primitives.movement import leading, moves
 
 
 def prepare(function: Function, replicas: int = 1) -> StaticFunction:

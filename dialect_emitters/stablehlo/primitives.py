@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, TypeAlias
 
-from ixir.frontend.builder import emit
-from ixir.frontend.graph import Primitive, Shape, Type, Value, bound, bounds
-from ixir.frontend.passes.labels import unlabelled
-from ixir.frontend.primitives import Index, Schema, Slice
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.graph import Primitive, Shape, Type, Value, bound, bounds
+from ixir.frontend.ir.passes.labels import unlabelled
+from ixir.frontend.ir.primitives import Index, Schema, Slice
 
 Traced: TypeAlias = tuple[Schema, Shape]  # an access as the user wrote it, and the shape of its source
 

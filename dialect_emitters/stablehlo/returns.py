@@ -7,13 +7,24 @@ from itertools import accumulate
 import numpy as np
 
 from ixir.dialect_emitters.stablehlo.primitives import Concatenate, Margin, Pad, padded, sliced
-from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL
-from ixir.frontend.graph import Graph, Node, Value, bound, capacity
-from ixir.frontend.passes.rewrite import Rewriter
-from ixir.frontend.primitives import Broadcast, Index, Reduce, Update, apply, bitcast, broadcast, iota, reshape, where
-from ixir.frontend.primitives.indexing import flipped
-from ixir.frontend.primitives.movement import filled, moved_back
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import BOOL
+from ixir.frontend.ir.graph import Graph, Node, Value, bound, capacity
+from ixir.frontend.ir.passes.rewrite import Rewriter
+from ixir.frontend.ir.primitives import (
+    Broadcast,
+    Index,
+    Reduce,
+    Update,
+    apply,
+    bitcast,
+    broadcast,
+    iota,
+    reshape,
+    where,
+)
+from ixir.frontend.ir.primitives.indexing import flipped
+from ixir.frontend.ir.primitives.movement import filled, moved_back
 
 
 class Return:

@@ -17,10 +17,10 @@ from ixir.dialect_emitters.stablehlo.formulas import Addresses, NeedsGather, coo
 from ixir.dialect_emitters.stablehlo.grids import Grid, Name
 from ixir.dialect_emitters.stablehlo.primitives import sliced
 from ixir.dialect_emitters.stablehlo.strides import Walk, reach, strided
-from ixir.frontend.builder import building
-from ixir.frontend.dtypes import INT64
-from ixir.frontend.graph import Graph, Type, Value, bound, capacity, unaliased
-from ixir.frontend.passes.dead_code import prune
+from ixir.frontend.ir.builder import building
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import Graph, Type, Value, bound, capacity, unaliased
+from ixir.frontend.ir.passes.dead_code import prune
 
 _MOST_STEPS = 48
 # No array on a route is more than so many times the source and the selection together.

@@ -7,29 +7,29 @@ from functools import partial
 from types import CellType
 from typing import Any, NamedTuple, TypeAlias
 
-from ixir.frontend.builder import building
-from ixir.frontend.control.attempts import attempt, call_site, with_assignments
-from ixir.frontend.control.forms import TAG, Form, blank
-from ixir.frontend.control.lists import Sized
-from ixir.frontend.control.options import Home, Part, Slot
-from ixir.frontend.control.owners import merge_unshared
+from ixir.frontend.control.concrete_replay import rehearsed
+from ixir.frontend.control.cond import Arms
+from ixir.frontend.control.list_tracking import Sized
 from ixir.frontend.control.regions import Body, Region, Variables
-from ixir.frontend.control.shortcuts import simplified
-from ixir.frontend.control.wiring import Arms
-from ixir.frontend.dtypes import BOOL
+from ixir.frontend.control.restart import attempt, call_site, with_assignments
+from ixir.frontend.control.state_spec import TAG, Form, blank
+from ixir.frontend.control.state_variants import Home, Part, Slot
+from ixir.frontend.control.union_merge import merge_unshared
+from ixir.frontend.control.union_promotion import simplified
 from ixir.frontend.errors import relays, user_location
-from ixir.frontend.graph import Value, capacity, is_static
+from ixir.frontend.ir.builder import building
+from ixir.frontend.ir.dtypes import BOOL
+from ixir.frontend.ir.graph import Value, capacity, is_static
+from ixir.frontend.ir.primitives import apply, cast, constant, literal, reshape, where
 from ixir.frontend.mirror.classes import converted
-from ixir.frontend.primitives import apply, cast, constant, literal, reshape, where
-from ixir.frontend.rehearsal import rehearsed
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.either import ABSENT, Either, distributed, eithers, narrowed, scalar_type
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.specialisation import can_specialise, specialise
-from ixir.frontend.tracing.standin import StandIn
 from ixir.frontend.tracing.trace_memory import Reason, Site
+from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.union import ABSENT, Either, distributed, eithers, narrowed, scalar_type
 
 Arm: TypeAlias = Callable[[], object]
 Truth: TypeAlias = bool | Value

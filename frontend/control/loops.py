@@ -12,23 +12,23 @@ from operator import length_hint
 from types import CellType
 from typing import Any
 
-from ixir.frontend.control.attempts import attempt, call_site, with_assignments
 from ixir.frontend.control.branches import Truth, as_bool, branch, decided, fork, select, truth
-from ixir.frontend.control.carrying import Carrier, Header, Marks, Pass
-from ixir.frontend.control.lists import lists
-from ixir.frontend.control.options import Scalar
+from ixir.frontend.control.iterables import Counted, counted
+from ixir.frontend.control.list_tracking import lists
+from ixir.frontend.control.loop_fixpoint import Carrier, Header, Marks, Pass
 from ixir.frontend.control.regions import REMEDY, Variables
-from ixir.frontend.control.sequences import Counted, counted
+from ixir.frontend.control.restart import attempt, call_site, with_assignments
+from ixir.frontend.control.state_variants import Scalar
 from ixir.frontend.errors import refusal, user_location
-from ixir.frontend.graph import Value
-from ixir.frontend.mirror.places import Place
-from ixir.frontend.primitives import Check, apply, literal
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.primitives import Check, apply, literal
+from ixir.frontend.mirror.assignments import Place
 from ixir.frontend.tracing.budget import Budget, Unrolling
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.either import ABSENT, Either
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.specialisation import can_specialise, specialise
 from ixir.frontend.tracing.trace_memory import Reason, Site
+from ixir.frontend.tracing.union import ABSENT, Either
 
 # How the last statement ended: the values of the hidden variable that stands for jumps.
 NORMAL, CONTINUE, BREAK, RETURN = range(4)

@@ -8,25 +8,25 @@ from dataclasses import dataclass, field
 from types import CellType
 from typing import Any
 
-from ixir.frontend.builder import building
-from ixir.frontend.control.changes import Change, Watch
-from ixir.frontend.control.lists import lists
-from ixir.frontend.control.options import Scope, spoken
-from ixir.frontend.control.raising import as_local_error, defer
-from ixir.frontend.control.snapshot import closure_of
+from ixir.frontend.control.deferred_errors import as_local_error, defer
+from ixir.frontend.control.list_tracking import lists
+from ixir.frontend.control.reachability import closure_of
+from ixir.frontend.control.side_effects import Change, Watch
+from ixir.frontend.control.state_variants import Scope, spoken
 from ixir.frontend.errors import (
     TraceError,
     raise_pending,
     refusal,
     side_effect,
 )
-from ixir.frontend.graph import Graph, Value
-from ixir.frontend.mirror.places import Assignment, Place
+from ixir.frontend.ir.builder import building
+from ixir.frontend.ir.graph import Graph, Value
+from ixir.frontend.mirror.assignments import Assignment, Place
 from ixir.frontend.tracing.budget import spend
-from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.either import UNBOUND
-from ixir.frontend.tracing.faults import require_own
+from ixir.frontend.tracing.internal_errors import require_own
+from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.union import UNBOUND
 
 REMEDY = "There, only assign to what has a value already, write to arrays, and append to lists."
 

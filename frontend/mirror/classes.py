@@ -16,14 +16,14 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from ixir.frontend.errors import refusal
+from ixir.frontend.mirror.assignments import assignment_to
 from ixir.frontend.mirror.containers import fill_dict
 from ixir.frontend.mirror.effects import changes
 from ixir.frontend.mirror.guards import Source
-from ixir.frontend.mirror.places import assignment_to
 from ixir.frontend.provenance import is_library
-from ixir.frontend.tracing.real import MISSING
-from ixir.frontend.tracing.standin import StandIn
+from ixir.frontend.tracing.real_objects import MISSING
 from ixir.frontend.tracing.text import Text
+from ixir.frontend.tracing.tracer import StandIn
 
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror

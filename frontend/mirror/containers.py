@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from ixir.frontend.errors import refusal
+from ixir.frontend.mirror.assignments import assignment_to
 from ixir.frontend.mirror.effects import Effect, changes
 from ixir.frontend.mirror.guards import Source, same_value
 from ixir.frontend.mirror.inputs import pack
-from ixir.frontend.mirror.places import assignment_to
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.real import MISSING
-from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS
+from ixir.frontend.tracing.real_objects import MISSING
+from ixir.frontend.tracing.tracer import BINARY_OPERATORS, COMPARISONS
 
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+from ixir.frontend.mirror.assignments import Assignment
 from ixir.frontend.mirror.guards import Source
-from ixir.frontend.mirror.places import Assignment
-from ixir.frontend.tracing.real import MISSING
+from ixir.frontend.tracing.real_objects import MISSING
 
 
 class Effect(NamedTuple):

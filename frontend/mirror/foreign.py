@@ -9,13 +9,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ixir.frontend import dlpack
-from ixir.frontend.device_array import DeviceArray, Storage
-from ixir.frontend.dtypes import NAMES, NDArray, component
 from ixir.frontend.errors import refusal
+from ixir.frontend.ir.dtypes import NAMES, NDArray, component
+from ixir.frontend.ir.strides import is_nested
+from ixir.frontend.memory import dlpack
+from ixir.frontend.memory.device_array import DeviceArray, Storage
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.order import is_nested
 
 
 def is_foreign_array(item: Any) -> bool:

@@ -14,15 +14,15 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ixir.frontend.errors import Location
+from ixir.frontend.mirror.assignments import Assignment
 from ixir.frontend.mirror.effects import Effect, changes
 from ixir.frontend.mirror.guards import FUNCTION_PARTS, Source
 from ixir.frontend.mirror.libraries import LibraryModule
 from ixir.frontend.mirror.modules import Globals, ModuleTwin
-from ixir.frontend.mirror.places import Assignment
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.builtin_table import Use, overrides
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.real import MISSING
+from ixir.frontend.tracing.real_objects import MISSING
 
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror

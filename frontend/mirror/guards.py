@@ -12,9 +12,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from ixir.frontend.memory import Group, overlap_groups
-from ixir.frontend.mirror.outlines import FLAGS, outline
-from ixir.frontend.tracing.real import MISSING
+from ixir.frontend.memory.host import Group, overlap_groups
+from ixir.frontend.mirror.signatures import FLAGS, outline
+from ixir.frontend.tracing.real_objects import MISSING
 
 Fetch: TypeAlias = Callable[[Any], Any]
 Condition: TypeAlias = Callable[[Any], Any]

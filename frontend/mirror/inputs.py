@@ -10,23 +10,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ixir.frontend.device_array import DeviceArray
-from ixir.frontend.dtypes import DType, NDArray, native
 from ixir.frontend.errors import Restart, internal, refusal
-from ixir.frontend.function import Input
-from ixir.frontend.graph import Graph, Value
-from ixir.frontend.memory import Group, address, owner, view_at
+from ixir.frontend.ir.dtypes import DType, NDArray, native
+from ixir.frontend.ir.function import Input
+from ixir.frontend.ir.graph import Graph, Value
+from ixir.frontend.ir.strides import in_units, is_nested
+from ixir.frontend.memory.device_array import DeviceArray
+from ixir.frontend.memory.host import Group, address, owner, view_at
+from ixir.frontend.memory.spec import Spec
 from ixir.frontend.mirror.guards import Guards, Source
-from ixir.frontend.spec import Spec
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import PackedNumber
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import DTYPES, Number
-from ixir.frontend.tracing.order import in_units, is_nested
 from ixir.frontend.tracing.reinterpret import view_as
 from ixir.frontend.tracing.specialisation import Example, Specialiser
+from ixir.frontend.tracing.storage import Cell
 
 # Captured arrays up to this many bytes may be specialised on, at the price of a comparison on each call.
 _LARGEST_PINNED = 1 << 16

@@ -18,21 +18,21 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import refusal
+from ixir.frontend.ir.dtypes import NAMES
 from ixir.frontend.mirror.classes import converted
-from ixir.frontend.mirror.outside import call_outside
+from ixir.frontend.mirror.outside_calls import call_outside
 from ixir.frontend.numpy.creation import scalar_type_call
 from ixir.frontend.provenance import Owner, owner
-from ixir.frontend.tracing.allowed import Policy, home, policy
+from ixir.frontend.tracing.allowed_calls import Policy, home, policy
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import Use, version_of
 from ixir.frontend.tracing.convert import is_traced
-from ixir.frontend.tracing.either import distributed
-from ixir.frontend.tracing.real import Proxy, is_immutable, original
+from ixir.frontend.tracing.real_objects import Proxy, is_immutable, original
 from ixir.frontend.tracing.registry import FUNCTIONS
-from ixir.frontend.tracing.standin import BINARY_OPERATORS, COMPARISONS, dispatch
 from ixir.frontend.tracing.text import placeholder
+from ixir.frontend.tracing.tracer import BINARY_OPERATORS, COMPARISONS, dispatch
+from ixir.frontend.tracing.union import distributed
 
 _STATELESS = (
     logging.Logger, dataclasses.Field, np.finfo, np.iinfo, type(np.s_), operator.itemgetter,

@@ -21,9 +21,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ixir.frontend.device_array import DeviceArray
-from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import refusal
+from ixir.frontend.ir.dtypes import NAMES
+from ixir.frontend.memory.device_array import DeviceArray
+from ixir.frontend.memory.spec import Spec
 from ixir.frontend.mirror.classes import Classes
 from ixir.frontend.mirror.containers import (
     SetTwin,
@@ -41,15 +42,14 @@ from ixir.frontend.mirror.guards import Fetch, Guards, Source, same_value
 from ixir.frontend.mirror.inputs import Inputs
 from ixir.frontend.mirror.libraries import Forbidden, Twin, library_twin
 from ixir.frontend.mirror.modules import LoadedModules, ModuleTwin
-from ixir.frontend.mirror.outside import OutsideCalls
+from ixir.frontend.mirror.outside_calls import OutsideCalls
 from ixir.frontend.mirror.settings import guard_decimal_context
 from ixir.frontend.mirror.wrappers import Memoised, wrapper_twin
 from ixir.frontend.provenance import Owner, is_library, owner
-from ixir.frontend.spec import Spec
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.real import is_immutable, original
-from ixir.frontend.tracing.standin import StandIn
+from ixir.frontend.tracing.real_objects import is_immutable, original
+from ixir.frontend.tracing.tracer import StandIn
 
 
 class Language(NamedTuple):

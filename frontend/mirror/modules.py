@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ixir.frontend.errors import refusal
+from ixir.frontend.mirror.assignments import assignment_to
 from ixir.frontend.mirror.effects import Effect, changes
-from ixir.frontend.mirror.places import assignment_to
-from ixir.frontend.tracing.real import MISSING
+from ixir.frontend.tracing.real_objects import MISSING
 
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror

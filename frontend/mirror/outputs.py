@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ixir.frontend.dtypes import NDArray
-from ixir.frontend.graph import Extent, Value
-from ixir.frontend.primitives.movement import inverse
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.graph import Extent, Value
+from ixir.frontend.ir.primitives.movement import inverse
+from ixir.frontend.ir.strides import Order
 from ixir.frontend.tracing.extents import Offset
-from ixir.frontend.tracing.order import Order
 
 
 class Call:

@@ -20,8 +20,8 @@ from ixir.frontend.mirror.guards import Source
 from ixir.frontend.mirror.libraries import library_twin
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.context import running
-from ixir.frontend.tracing.real import is_immutable, original
-from ixir.frontend.tracing.standin import StandIn
+from ixir.frontend.tracing.real_objects import is_immutable, original
+from ixir.frontend.tracing.tracer import StandIn
 
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror

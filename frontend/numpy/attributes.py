@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import COMPLEX128, FLOAT64, INT64, native
 from ixir.frontend.errors import refusal
+from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT64, INT64, native
+from ixir.frontend.ir.primitives import apply, broadcast, cast, constant
 from ixir.frontend.numpy.axes import as_ndarray, flattened, require
 from ixir.frontend.numpy.creation import c_or_f_order
 from ixir.frontend.numpy.shapes import reshape, swapaxes, transpose
-from ixir.frontend.primitives import apply, broadcast, cast, constant
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_axes
 from ixir.frontend.tracing.numbers import Number, length, number, to_integer
-from ixir.frontend.tracing.real import original
+from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.registry import SETTERS, implements
 from ixir.frontend.tracing.reinterpret import swapped_bytes, view_as, view_of_part
 from ixir.frontend.tracing.reshaping import can_view, is_unbroken, view_or_copy

@@ -6,17 +6,17 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
-from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import DType, native
-from ixir.frontend.graph import Dim, Extent, Shape, Value
-from ixir.frontend.primitives import Empty, apply, broadcast, dim_value, iota, reshape
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import DType, native
+from ixir.frontend.ir.graph import Dim, Extent, Shape, Value
+from ixir.frontend.ir.primitives import Empty, apply, broadcast, dim_value, iota, reshape
+from ixir.frontend.ir.strides import Order
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.convert import as_array, as_axis, not_bool
 from ixir.frontend.tracing.extents import Offset, Span
-from ixir.frontend.tracing.order import Order
 
 
 def as_ndarray(item: Any, dtype: Any = None) -> Array:

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ixir.frontend.dtypes import FLOAT64, INT64, DType, native
-from ixir.frontend.graph import bound
+from ixir.frontend.ir.dtypes import FLOAT64, INT64, DType, native
+from ixir.frontend.ir.graph import bound
+from ixir.frontend.ir.primitives.reduction import identity
 from ixir.frontend.numpy.axes import line, require
 from ixir.frontend.numpy.differences import diff
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.sorting import searchsorted, sort
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
-from ixir.frontend.primitives.reduction import identity
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
 from ixir.frontend.tracing.float_errors import quietly

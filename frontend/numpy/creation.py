@@ -8,25 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, native
-from ixir.frontend.graph import Dim, Shape, capacity
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, native
+from ixir.frontend.ir.graph import Dim, Shape, capacity
+from ixir.frontend.ir.primitives import Empty, apply, broadcast, cast, dim_value, iota, literal, where
+from ixir.frontend.ir.strides import Order, is_contiguous
 from ixir.frontend.numpy.axes import blank, require, require_shape
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.indexing import fitted
 from ixir.frontend.numpy.outputs import require_cast
-from ixir.frontend.primitives import Empty, apply, broadcast, cast, dim_value, iota, literal, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_dim, as_offset, as_shape, element, not_bool
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.float_errors import checked_cast, quietly
 from ixir.frontend.tracing.numbers import kind_of, number
-from ixir.frontend.tracing.order import Order, is_contiguous
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.reshaping import is_unbroken, view_or_copy
 from ixir.frontend.tracing.specialisation import can_specialise
-from ixir.frontend.tracing.standin import StandIn
+from ixir.frontend.tracing.tracer import StandIn
 
 
 def memory_order(order: str | None, ndim: int, like: Array | None = None) -> Order:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, native
-from ixir.frontend.graph import bound
+from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, native
+from ixir.frontend.ir.graph import bound
+from ixir.frontend.ir.primitives import apply, dim_value
 from ixir.frontend.numpy.axes import (
     blank,
     flattened,
@@ -29,7 +30,6 @@ from ixir.frontend.numpy.outputs import deliver
 from ixir.frontend.numpy.reductions import accumulate, total
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.numpy.views import flip, windows
-from ixir.frontend.primitives import apply, dim_value
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes, as_axis
@@ -39,7 +39,7 @@ from ixir.frontend.tracing.float_errors import (
 )
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.registry import implements
-from ixir.frontend.tracing.standin import StandIn
+from ixir.frontend.tracing.tracer import StandIn
 
 
 @implements(np.diff)

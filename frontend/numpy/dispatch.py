@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import NAMES, NDArray
 from ixir.frontend.errors import call_as_written, refusal
+from ixir.frontend.ir.dtypes import NAMES, NDArray
 from ixir.frontend.numpy.axes import as_ndarray
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.tracing import tree
-from ixir.frontend.tracing.allowed import policy
+from ixir.frontend.tracing.allowed_calls import policy
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, is_traced, stand_ins
-from ixir.frontend.tracing.real import original
+from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.registry import CREATORS, FUNCTIONS, METHODS
 from ixir.frontend.tracing.specialisation import specialise
-from ixir.frontend.tracing.standin import SCALAR_OPERATORS, StandIn
+from ixir.frontend.tracing.tracer import SCALAR_OPERATORS, StandIn
 
 # What NumPy has as the default of an argument for which None means something.
 UNSET: Any = vars(np)["_NoValue"]

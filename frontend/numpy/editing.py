@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import BOOL, INT64
+from ixir.frontend.ir.dtypes import BOOL, INT64
+from ixir.frontend.ir.primitives import apply, broadcast, constant, dim_value
 from ixir.frontend.numpy.axes import (
     along,
     as_ndarray,
@@ -25,8 +26,7 @@ from ixir.frontend.numpy.joining import concatenate
 from ixir.frontend.numpy.repeating import passed
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis
 from ixir.frontend.numpy.splitting import array_split
-from ixir.frontend.primitives import apply, broadcast, constant, dim_value
-from ixir.frontend.tracing import extents, keys
+from ixir.frontend.tracing import extents, index_parsing
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis, as_offset
 from ixir.frontend.tracing.extents import Span
@@ -90,7 +90,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
         message = f"boolean array argument obj to delete must be one dimensional and match axis {axis}"
         require_shape(key.dims, (dim,), message)
     if key.dtype.kind in "iu" and all(size == 1 for size in key.dims):
-        return _without(array, axis, Span(keys.position(flattened(key)[0], dim, axis), 1, 1))
+        return _without(array, axis, Span(index_parsing.position(flattened(key)[0], dim, axis), 1, 1))
     keep = Array.of(broadcast(constant(True), (dim,)))
     keep[obj,] = False
     return as_array(array[(*[slice(None)] * axis, keep)])

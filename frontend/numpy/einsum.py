@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ixir.frontend.dtypes import FLOAT16, FLOAT32, DType, native
-from ixir.frontend.graph import Dim, Value, bound, capacity
+from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, DType, native
+from ixir.frontend.ir.graph import Dim, Value, bound, capacity
+from ixir.frontend.ir.primitives import apply, broadcast, cast, reshape, transpose
 from ixir.frontend.numpy.axes import as_ndarray
 from ixir.frontend.numpy.creation import asarray
 from ixir.frontend.numpy.outputs import as_output, deliver, require_cast
@@ -22,7 +23,6 @@ from ixir.frontend.numpy.reductions import total
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufunc_errors import ufunc_flags
 from ixir.frontend.numpy.ufuncs import primitive_name, result_order
-from ixir.frontend.primitives import apply, broadcast, cast, reshape, transpose
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import plain

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import BOOL, FLOAT64, limits
-from ixir.frontend.graph import Value
+from ixir.frontend.ir.dtypes import BOOL, FLOAT64, limits
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.primitives import apply, dim_value
 from ixir.frontend.numpy import creation
 from ixir.frontend.numpy.axes import blank, part, require
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.outputs import deliver
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufuncs import as_operand, call_ufunc, formula, primitive_name
-from ixir.frontend.primitives import apply, dim_value
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array

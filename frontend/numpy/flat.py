@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import is_static
+from ixir.frontend.ir.graph import is_static
 from ixir.frontend.numpy.axes import cycled, flattened, line
 from ixir.frontend.numpy.dispatch import Raveled
 from ixir.frontend.numpy.releases import since
@@ -15,8 +15,8 @@ from ixir.frontend.numpy.selection import put_flat
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.convert import as_array
 from ixir.frontend.tracing.registry import SETTERS, implements
-from ixir.frontend.tracing.standin import COMPARISONS, dispatch
 from ixir.frontend.tracing.text import placeholder
+from ixir.frontend.tracing.tracer import COMPARISONS, dispatch
 
 
 @implements(attribute="flat")

@@ -8,12 +8,12 @@ from functools import partial, wraps
 
 import numpy as np
 
-from ixir.frontend.builder import building, emit, emit_all
-from ixir.frontend.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
-from ixir.frontend.graph import Value
+from ixir.frontend.ir.builder import building, emit, emit_all
+from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.primitives import Reduce, While, apply, bitcast, broadcast, cast, constant, where
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufuncs import formula
-from ixir.frontend.primitives import Reduce, While, apply, bitcast, broadcast, cast, constant, where
 
 add, subtract, multiply, divide, less, equal = (
     partial(apply, name) for name in ("add", "subtract", "multiply", "divide", "less", "equal")

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import BOOL, INT64
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Shape, capacity
+from ixir.frontend.ir.dtypes import BOOL, INT64
+from ixir.frontend.ir.graph import Shape, capacity
+from ixir.frontend.ir.primitives import apply, broadcast, constant, iota, where
 from ixir.frontend.numpy.axes import as_ndarray, line, replaced, require
 from ixir.frontend.numpy.creation import arange, array
 from ixir.frontend.numpy.joining import concatenate
@@ -21,7 +22,6 @@ from ixir.frontend.numpy.selection import as_indices, brought_in_range, unravell
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis, reshaped
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.numpy.views import broadcast_arrays
-from ixir.frontend.primitives import apply, broadcast, constant, iota, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_dim, as_shape, not_bool

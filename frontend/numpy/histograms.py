@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import FLOAT64, INT64
-from ixir.frontend.graph import Dim, bound
+from ixir.frontend.ir.dtypes import FLOAT64, INT64
+from ixir.frontend.ir.graph import Dim, bound
+from ixir.frontend.ir.primitives import apply, broadcast, cast, constant, dim_value
 from ixir.frontend.numpy.axes import flattened, neighbours, part, require, require_shape, stretched, total_length
 from ixir.frontend.numpy.bin_rules import estimated_bins, extremes, inexact
 from ixir.frontend.numpy.grids import linspace
@@ -17,7 +18,6 @@ from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.selection import as_indices
 from ixir.frontend.numpy.sorting import argsort, searchsorted
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
-from ixir.frontend.primitives import apply, broadcast, cast, constant, dim_value
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array

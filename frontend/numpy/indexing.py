@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import native
-from ixir.frontend.graph import Shape, Value
+from ixir.frontend.ir.dtypes import native
+from ixir.frontend.ir.graph import Shape, Value
+from ixir.frontend.ir.primitives import apply, broadcast, cast, reshape
+from ixir.frontend.ir.primitives.elementwise import UFUNCS
+from ixir.frontend.ir.strides import Order, iteration_order
 from ixir.frontend.numpy.outputs import as_output
 from ixir.frontend.numpy.stepwise import applied_at
 from ixir.frontend.numpy.ufunc_errors import can_signal
 from ixir.frontend.numpy.ufuncs import guard_operands, primitive_name
-from ixir.frontend.primitives import apply, broadcast, cast, reshape
-from ixir.frontend.primitives.elementwise import UFUNCS
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, element
 from ixir.frontend.tracing.float_errors import checked_cast, deferred, quietly, raising, signal, signal_cast
-from ixir.frontend.tracing.keys import Key, parse
+from ixir.frontend.tracing.index_parsing import Key, parse
 from ixir.frontend.tracing.numbers import kind_of, to_integer
-from ixir.frontend.tracing.order import Order, iteration_order
 from ixir.frontend.tracing.registry import implements
 
 # The others run as a loop, which has a gradient where a scatter with repeats has none.

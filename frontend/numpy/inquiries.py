@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import bounds, is_static
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.graph import bounds, is_static
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
 from ixir.frontend.tracing.numbers import Number
-from ixir.frontend.tracing.real import original
+from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.registry import implements
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import FLOAT64
+from ixir.frontend.ir.dtypes import FLOAT64
+from ixir.frontend.ir.primitives import apply
 from ixir.frontend.numpy.axes import gather, require, require_elements, require_shape
 from ixir.frontend.numpy.joining import concatenate
 from ixir.frontend.numpy.outputs import require_cast
 from ixir.frontend.numpy.sorting import argsort, searchsorted
-from ixir.frontend.primitives import apply
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
 from ixir.frontend.tracing.float_errors import quietly

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import native
-from ixir.frontend.graph import Dim
+from ixir.frontend.ir.dtypes import native
+from ixir.frontend.ir.graph import Dim
+from ixir.frontend.ir.primitives import broadcast, dim_value, reshape
+from ixir.frontend.ir.strides import Order, iteration_order
 from ixir.frontend.numpy.axes import (
     as_ndarray,
     blank,
@@ -25,12 +27,10 @@ from ixir.frontend.numpy.axes import (
 from ixir.frontend.numpy.outputs import as_output, deliver, require_cast
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis, reshaped
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
-from ixir.frontend.primitives import broadcast, dim_value, reshape
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis, not_bool
 from ixir.frontend.tracing.float_errors import checked_cast
-from ixir.frontend.tracing.order import Order, iteration_order
 from ixir.frontend.tracing.registry import implements
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ixir.frontend.builder import building, emit_all
-from ixir.frontend.dtypes import BOOL, INT64
-from ixir.frontend.graph import Value, capacity
-from ixir.frontend.primitives import Loop, apply, constant, dim_value
+from ixir.frontend.ir.builder import building, emit_all
+from ixir.frontend.ir.dtypes import BOOL, INT64
+from ixir.frontend.ir.graph import Value, capacity
+from ixir.frontend.ir.primitives import Loop, apply, constant, dim_value
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.float_errors import (

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend import primitives
-from ixir.frontend.dtypes import BOOL
-from ixir.frontend.graph import Value, capacity
+from ixir.frontend.ir import primitives
+from ixir.frontend.ir.dtypes import BOOL
+from ixir.frontend.ir.graph import Value, capacity
+from ixir.frontend.ir.primitives import apply, broadcast, cast, dim_value, reshape
 from ixir.frontend.numpy.axes import along, as_ndarray, cycled, flattened, gather, require, stretched
 from ixir.frontend.numpy.creation import full_like
 from ixir.frontend.numpy.indexing import fitted
@@ -16,8 +17,7 @@ from ixir.frontend.numpy.outputs import as_output, require_cast
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.selection import deliver_taken, take
 from ixir.frontend.numpy.ufuncs import as_mask, as_operand, elementwise_result, operand_value, promoted
-from ixir.frontend.primitives import apply, broadcast, cast, dim_value, reshape
-from ixir.frontend.tracing import extents, keys
+from ixir.frontend.tracing import extents, index_parsing
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
 from ixir.frontend.tracing.float_errors import checked_cast, deferred, quietly, raising, signal_cast
@@ -127,7 +127,7 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     array = as_array(a)
     if not array.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero() instead.")
-    return tuple(map(Array.of, keys.nonzero(cast(array.value, BOOL))))
+    return tuple(map(Array.of, index_parsing.nonzero(cast(array.value, BOOL))))
 
 
 @implements(np.flatnonzero)

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, native
-from ixir.frontend.graph import Value
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, native
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.primitives import Dot, broadcast, cast, reshape
 from ixir.frontend.numpy.axes import require_shape
 from ixir.frontend.numpy.indexing import fitted
 from ixir.frontend.numpy.outputs import as_output
 from ixir.frontend.numpy.reduction_errors import signal_matrix_product
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis
 from ixir.frontend.numpy.ufuncs import resolved, result_order
-from ixir.frontend.primitives import Dot, broadcast, cast, reshape
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_sequence
 from ixir.frontend.tracing.float_errors import checked_cast, deferred
-from ixir.frontend.tracing.real import original
+from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.registry import implements
-from ixir.frontend.tracing.standin import StandIn
+from ixir.frontend.tracing.tracer import StandIn
 
 
 def matrix_product(a: Value, b: Value, dtype: DType) -> Value:

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Shape, Value
+from ixir.frontend.ir.graph import Shape, Value
+from ixir.frontend.ir.primitives import apply, broadcast, constant, dim_value, iota, where
 from ixir.frontend.numpy.axes import as_ndarray, cycled, flattened, line, part, require_shape, total_length
 from ixir.frontend.numpy.creation import arange, fixed_if_possible, memory_order
 from ixir.frontend.numpy.masks import nonzero
 from ixir.frontend.numpy.reductions import total
 from ixir.frontend.numpy.selection import put_flat
-from ixir.frontend.primitives import apply, broadcast, constant, dim_value, iota, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, as_offset, as_shape, is_integer, not_bool

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import FLOAT16, FLOAT32, FLOAT64
+from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, FLOAT64
 from ixir.frontend.numpy.products import as_in_dot
 from ixir.frontend.numpy.reductions import total
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis
@@ -16,7 +16,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes
 from ixir.frontend.tracing.float_errors import raising
 from ixir.frontend.tracing.registry import implements
-from ixir.frontend.tracing.standin import StandIn
+from ixir.frontend.tracing.tracer import StandIn
 
 
 def _inexact(x: Any) -> Array:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import DType
 from ixir.frontend.errors import refusal
+from ixir.frontend.ir.dtypes import DType
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.extents import require_equal
 from ixir.frontend.tracing.float_errors import checked_cast, deferred

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import INT64
-from ixir.frontend.graph import Dim, Value, capacity, is_static
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import Dim, Value, capacity, is_static
+from ixir.frontend.ir.primitives import apply, dim_value
 from ixir.frontend.numpy.axes import as_ndarray, blank, gather, line, part, require, total_length
 from ixir.frontend.numpy.callbacks import for_each_line
 from ixir.frontend.numpy.creation import c_or_f_order
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.shapes import moveaxis
 from ixir.frontend.numpy.views import flip
-from ixir.frontend.primitives import apply, dim_value
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, as_offset

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import DType, native
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Value
+from ixir.frontend.ir.dtypes import DType, native
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.primitives import apply, cast, iota, reshape, transpose
 from ixir.frontend.numpy.axes import as_ndarray, flattened, require
 from ixir.frontend.numpy.joining import stack
 from ixir.frontend.numpy.matmul import matmul, matrix_product
 from ixir.frontend.numpy.outputs import as_output, deliver
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis, reshaped
-from ixir.frontend.primitives import apply, cast, iota, reshape, transpose
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_sequence, is_integer

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import FLOAT64, INT64, DType
-from ixir.frontend.graph import capacity
+from ixir.frontend.ir.dtypes import FLOAT64, INT64, DType
+from ixir.frontend.ir.graph import capacity
+from ixir.frontend.ir.primitives import reshape
 from ixir.frontend.numpy.axes import blank, line, require, stretched
 from ixir.frontend.numpy.outputs import as_output, deliver
 from ixir.frontend.numpy.releases import since
@@ -17,7 +18,6 @@ from ixir.frontend.numpy.shapes import broadcast_view, reshaped
 from ixir.frontend.numpy.sorting import argsort, sort
 from ixir.frontend.numpy.statistics import spread_weights
 from ixir.frontend.numpy.ufuncs import as_operand
-from ixir.frontend.primitives import reshape
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array

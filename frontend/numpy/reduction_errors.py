@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.builder import building, emit, emit_all
-from ixir.frontend.dtypes import BOOL
-from ixir.frontend.graph import Value, capacity
+from ixir.frontend.ir.builder import building, emit, emit_all
+from ixir.frontend.ir.dtypes import BOOL
+from ixir.frontend.ir.graph import Value, capacity
+from ixir.frontend.ir.primitives import Cond, Reduce, Scan, apply, broadcast, constant, iota, reshape, transpose, where
+from ixir.frontend.ir.primitives.elementwise import Symbolic
+from ixir.frontend.ir.primitives.indexing import shifted
+from ixir.frontend.ir.primitives.reduction import identity
 from ixir.frontend.numpy.ufunc_errors import ufunc_flags
-from ixir.frontend.primitives import Cond, Reduce, Scan, apply, broadcast, constant, iota, reshape, transpose, where
-from ixir.frontend.primitives.elementwise import Symbolic
-from ixir.frontend.primitives.indexing import shifted
-from ixir.frontend.primitives.reduction import identity
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.float_errors import anywhere, collected, raising, signal
 

@@ -8,9 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, native
-from ixir.frontend.graph import Value, bound
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, native
+from ixir.frontend.ir.graph import Value, bound
+from ixir.frontend.ir.primitives import Reduce, Scan, apply, broadcast, cast, constant, iota, reshape, transpose
+from ixir.frontend.ir.primitives import where as select
+from ixir.frontend.ir.primitives.reduction import REORDERABLE, identity
+from ixir.frontend.ir.strides import iteration_order
 from ixir.frontend.numpy import stepwise
 from ixir.frontend.numpy.axes import along, gather, replaced, require, require_elements, stretched
 from ixir.frontend.numpy.dispatch import UNSET
@@ -18,14 +22,10 @@ from ixir.frontend.numpy.outputs import as_output, deliver, deliver_as_is
 from ixir.frontend.numpy.reduction_errors import signal_accumulation, signal_reduction
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufuncs import as_mask, primitive_name
-from ixir.frontend.primitives import Reduce, Scan, apply, broadcast, cast, constant, iota, reshape, transpose
-from ixir.frontend.primitives import where as select
-from ixir.frontend.primitives.reduction import REORDERABLE, identity
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes, is_integer, not_bool
 from ixir.frontend.tracing.float_errors import checked_cast, deferred, raising
-from ixir.frontend.tracing.order import iteration_order
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.specialisation import known
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import INT64, UINT64
-from ixir.frontend.graph import Dim, Shape, Value, capacity
+from ixir.frontend.ir.dtypes import INT64, UINT64
+from ixir.frontend.ir.graph import Dim, Shape, Value, capacity
+from ixir.frontend.ir.primitives import apply, broadcast, cast, constant, dim_value, iota, reshape, where
 from ixir.frontend.numpy.axes import (
     along,
     as_ndarray,
@@ -21,7 +22,6 @@ from ixir.frontend.numpy.axes import (
     total_length,
 )
 from ixir.frontend.numpy.selection import as_indices
-from ixir.frontend.primitives import apply, broadcast, cast, constant, dim_value, iota, reshape, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, as_offset, as_shape, is_integer, not_bool

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import BOOL
+from ixir.frontend.ir.dtypes import BOOL
 from ixir.frontend.numpy.ufunc_errors import scalar_flags
 from ixir.frontend.numpy.ufuncs import as_operand, call_ufunc, operand_value
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.float_errors import raising, signal
 from ixir.frontend.tracing.numbers import kind_of
 from ixir.frontend.tracing.registry import implements
-from ixir.frontend.tracing.standin import SCALAR_OPERATORS
+from ixir.frontend.tracing.tracer import SCALAR_OPERATORS
 
 
 def _operate(ufunc: np.ufunc, *items: Any) -> Any:

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend import primitives
-from ixir.frontend.dtypes import INT64
-from ixir.frontend.graph import Dim, Value
+from ixir.frontend.ir import primitives
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import Dim, Value
+from ixir.frontend.ir.primitives import apply, broadcast, cast, dim_value
+from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.numpy.axes import along, cycled, flattened, gather, line, part, require, require_elements
 from ixir.frontend.numpy.outputs import as_output, deliver, deliver_as_is, require_cast
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufuncs import as_operand, operand_value, promoted
-from ixir.frontend.primitives import apply, broadcast, cast, dim_value
-from ixir.frontend.primitives.indexing import from_end
-from ixir.frontend.tracing import extents, keys
+from ixir.frontend.tracing import extents, index_parsing
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis
 from ixir.frontend.tracing.numbers import length
@@ -55,7 +55,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
         # NumPy checks the positions once for each row, so not at all without rows.
         positions = cast(positions, INT64)
         checked = (extents.extent(dim_value(rows), 1), *positions.shape)
-        keys.check_bounds(broadcast(positions, checked), array.dims[axis], axis)
+        index_parsing.check_bounds(broadcast(positions, checked), array.dims[axis], axis)
         value = gather(array, axis, positions)
     return deliver_taken(array.copied(value) if value.shape else Array.result(value), out)
 
@@ -92,7 +92,7 @@ def put_flat(target: Array, positions: Value, new: Any) -> None:
         target.viewed(layout)[used] = Array.of(cycled(values, used.dims))
         return
     flat = cast(used.value, INT64)
-    keys.check_bounds(flat, size, 0)
+    index_parsing.check_bounds(flat, size, 0)
     key = unravelled(from_end(flat, dim_value(size)), target.dims)
     target[tuple(map(Array.of, key))] = Array.of(cycled(values, used.dims))
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import INT64, limits
-from ixir.frontend.graph import capacity
+from ixir.frontend.ir.dtypes import INT64, limits
+from ixir.frontend.ir.graph import capacity
+from ixir.frontend.ir.primitives import apply, dim_value, iota, reshape
 from ixir.frontend.numpy.axes import along, as_ndarray, blank, flattened, gather, line, neighbours, require
 from ixir.frontend.numpy.joining import concatenate
 from ixir.frontend.numpy.masks import flatnonzero
@@ -15,7 +16,6 @@ from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.selection import take
 from ixir.frontend.numpy.shapes import moveaxis, reshaped
 from ixir.frontend.numpy.sorting import argsort, lexsort, searchsorted, sort
-from ixir.frontend.primitives import apply, dim_value, iota, reshape
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis

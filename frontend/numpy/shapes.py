@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend import primitives
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Dim, Shape, Value, counts
+from ixir.frontend.ir import primitives
+from ixir.frontend.ir.graph import Dim, Shape, Value, counts
+from ixir.frontend.ir.primitives import apply, constant, dim_value, where
+from ixir.frontend.ir.strides import dense_strides
 from ixir.frontend.numpy.creation import copy_mode, memory_order
-from ixir.frontend.primitives import apply, constant, dim_value, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.convert import as_array, as_axes, as_axis, as_dim, as_offset, as_sequence, as_shape, not_bool
 from ixir.frontend.tracing.lens import Lens
 from ixir.frontend.tracing.numbers import number
-from ixir.frontend.tracing.order import dense_strides
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.reshaping import can_view, is_unbroken, view_or_copy
 from ixir.frontend.tracing.specialisation import specialise

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.builder import building, emit_all
-from ixir.frontend.dtypes import FLOAT16, FLOAT64, INT64, component
-from ixir.frontend.graph import Dim, Value, capacity
+from ixir.frontend.ir.builder import building, emit_all
+from ixir.frontend.ir.dtypes import FLOAT16, FLOAT64, INT64, component
+from ixir.frontend.ir.graph import Dim, Value, capacity
+from ixir.frontend.ir.primitives import While, apply, bitcast, broadcast, constant, dim_value, where
+from ixir.frontend.ir.primitives.movement import filled
 from ixir.frontend.numpy.axes import blank, line, require, selected
 from ixir.frontend.numpy.looping import looped
 from ixir.frontend.numpy.statistics import squared_magnitude
-from ixir.frontend.primitives import While, apply, bitcast, broadcast, constant, dim_value, where
-from ixir.frontend.primitives.movement import filled
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL, INT64, native
-from ixir.frontend.graph import Value, bound
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import BOOL, INT64, native
+from ixir.frontend.ir.graph import Value, bound
+from ixir.frontend.ir.primitives import Sort, apply, broadcast, cast, constant, dim_value, reshape, transpose, where
+from ixir.frontend.ir.primitives.movement import inverse
 from ixir.frontend.numpy.axes import along, gather, require, require_shape
 from ixir.frontend.numpy.selection import take, take_along_axis
 from ixir.frontend.numpy.ufuncs import primitive_name
-from ixir.frontend.primitives import Sort, apply, broadcast, cast, constant, dim_value, reshape, transpose, where
-from ixir.frontend.primitives.movement import inverse
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis
 from ixir.frontend.tracing.registry import implements

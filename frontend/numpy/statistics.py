@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import FLOAT16, FLOAT32, FLOAT64
+from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, FLOAT64
+from ixir.frontend.ir.primitives import broadcast, dim_value
 from ixir.frontend.numpy.axes import require, require_shape
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.joining import at_least, concatenate
 from ixir.frontend.numpy.reductions import reduced_axes, total
 from ixir.frontend.numpy.ufuncs import as_mask
-from ixir.frontend.primitives import broadcast, dim_value
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes

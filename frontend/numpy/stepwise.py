@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.graph import Value
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.primitives import apply, broadcast, dim_value, iota, reshape, where
 from ixir.frontend.numpy.axes import flattened, selected
 from ixir.frontend.numpy.looping import looped
 from ixir.frontend.numpy.ufuncs import call_ufunc
-from ixir.frontend.primitives import apply, broadcast, dim_value, iota, reshape, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array

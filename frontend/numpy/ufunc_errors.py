@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend import intervals
-from ixir.frontend.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, DType, limits
-from ixir.frontend.graph import Value
-from ixir.frontend.primitives import apply, cast, constant
-from ixir.frontend.primitives.elementwise import Symbolic
+from ixir.frontend.ir import intervals
+from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, DType, limits
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.primitives import apply, cast, constant
+from ixir.frontend.ir.primitives.elementwise import Symbolic
 from ixir.frontend.tracing.float_errors import Flags, Kind, add_flag
 
 # These give no NaN or infinity that they were not given, or NumPy clears their flags.

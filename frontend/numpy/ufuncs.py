@@ -9,23 +9,23 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ixir.frontend.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, limits, native
-from ixir.frontend.graph import Shape, Value, capacity
+from ixir.frontend.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, limits, native
+from ixir.frontend.ir.graph import Shape, Value, capacity
+from ixir.frontend.ir.primitives import apply, broadcast, cast, constant, literal, where
+from ixir.frontend.ir.primitives.elementwise import UFUNCS
+from ixir.frontend.ir.strides import Order, is_contiguous, iteration_order
 from ixir.frontend.numpy.outputs import as_output, require_cast
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufunc_errors import ufunc_flags
-from ixir.frontend.primitives import apply, broadcast, cast, constant, literal, where
-from ixir.frontend.primitives.elementwise import UFUNCS
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.convert import as_array, element
 from ixir.frontend.tracing.float_errors import checked_cast, deferred, raising, signal, signal_cast
 from ixir.frontend.tracing.numbers import Number, kind_of
-from ixir.frontend.tracing.order import Order, is_contiguous, iteration_order
-from ixir.frontend.tracing.real import original
+from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.registry import FUNCTIONS, implements
-from ixir.frontend.tracing.standin import COMPARISONS
+from ixir.frontend.tracing.tracer import COMPARISONS
 
 Formula = Callable[..., Value | Sequence[Value]]
 SomeFormula = TypeVar("SomeFormula", bound=Formula)

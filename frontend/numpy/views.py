@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.lib import stride_tricks
 
-from ixir.frontend.dtypes import INT64
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Dim, Shape, bound, capacity, is_static
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import Dim, Shape, bound, capacity, is_static
+from ixir.frontend.ir.primitives import apply, dim_value
+from ixir.frontend.ir.strides import Strides, dense_strides, is_contiguous
 from ixir.frontend.numpy.axes import as_ndarray, part, require, total_length
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.shapes import broadcast_view, moveaxis, swapaxes
-from ixir.frontend.primitives import apply, dim_value
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_axes, as_axis, as_sequence, as_shape, is_integer
 from ixir.frontend.tracing.layout import Axis, Layout
 from ixir.frontend.tracing.numbers import length, number
-from ixir.frontend.tracing.order import Strides, dense_strides, is_contiguous
 from ixir.frontend.tracing.registry import implements
-from ixir.frontend.tracing.standin import StandIn
+from ixir.frontend.tracing.tracer import StandIn
 
 
 @implements(np.flip)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import INT64, NDArray
-from ixir.frontend.graph import Dim, Shape, Value, bound, bounds, capacity, is_static
-from ixir.frontend.primitives import (
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import INT64, NDArray
+from ixir.frontend.ir.graph import Dim, Shape, Value, bound, bounds, capacity, is_static
+from ixir.frontend.ir.primitives import (
     Index,
     Positions,
     Schema,
@@ -23,12 +23,12 @@ from ixir.frontend.primitives import (
     reshape,
     transpose,
 )
-from ixir.frontend.primitives.indexing import from_end
-from ixir.frontend.primitives.movement import inverse
-from ixir.frontend.tracing.cell import Cell
+from ixir.frontend.ir.primitives.indexing import from_end
+from ixir.frontend.ir.primitives.movement import inverse
+from ixir.frontend.ir.strides import is_nested
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.layout import Axis, Layout
-from ixir.frontend.tracing.order import is_nested
+from ixir.frontend.tracing.storage import Cell
 
 # Where an axis of the selection belongs in the result: a sort key.
 Rank: TypeAlias = tuple[int, int]

@@ -9,21 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import DType, native
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Shape, Type, Value, capacity, is_static
-from ixir.frontend.primitives import apply
+from ixir.frontend.ir.dtypes import DType, native
+from ixir.frontend.ir.graph import Shape, Type, Value, capacity, is_static
+from ixir.frontend.ir.primitives import apply
+from ixir.frontend.ir.strides import Order, Strides, dense_strides, order_like
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access
-from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import active
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import length
-from ixir.frontend.tracing.order import Order, Strides, dense_strides, order_like
 from ixir.frontend.tracing.registry import ATTRIBUTES, METHODS, SETTERS
 from ixir.frontend.tracing.specialisation import concrete
-from ixir.frontend.tracing.standin import (
+from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.text import shown
+from ixir.frontend.tracing.tracer import (
     BINARY_OPERATORS,
     COMPARISONS,
     UNARY_OPERATORS,
@@ -32,7 +33,6 @@ from ixir.frontend.tracing.standin import (
     dispatch,
     operate,
 )
-from ixir.frontend.tracing.text import shown
 
 
 class Array(StandIn):

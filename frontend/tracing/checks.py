@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ixir.frontend.builder import emit_all
 from ixir.frontend.errors import Signal, refusal, user_location
-from ixir.frontend.graph import CheckFailed, Value, capacity, is_static
-from ixir.frontend.primitives import Check
+from ixir.frontend.ir.builder import emit_all
+from ixir.frontend.ir.graph import CheckFailed, Value, capacity, is_static
+from ixir.frontend.ir.primitives import Check
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.handlers import Unwinding, catcher
 from ixir.frontend.tracing.specialisation import specialise

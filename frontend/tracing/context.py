@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ixir.frontend.errors import Location, refusal
-from ixir.frontend.graph import Value
+from ixir.frontend.ir.graph import Value
 from ixir.frontend.tracing.trace_memory import TraceMemory
 
 if TYPE_CHECKING:
-    from ixir.frontend.tracing.cell import Cell
+    from ixir.frontend.tracing.storage import Cell
 
 T = TypeVar("T")
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import INT64, DType, native
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Dim, Shape, Value
-from ixir.frontend.primitives import (
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import INT64, DType, native
+from ixir.frontend.ir.graph import Dim, Shape, Value
+from ixir.frontend.ir.primitives import (
     Empty,
     Index,
     Schema,
@@ -24,15 +24,15 @@ from ixir.frontend.primitives import (
     constant,
     reshape,
 )
+from ixir.frontend.ir.strides import order_like
 from ixir.frontend.tracing import extents, tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.float_errors import checked_cast
 from ixir.frontend.tracing.numbers import Number, kind_of, to_integer
-from ixir.frontend.tracing.order import order_like
 from ixir.frontend.tracing.specialisation import concrete, specialise
-from ixir.frontend.tracing.standin import StandIn
+from ixir.frontend.tracing.tracer import StandIn
 
 
 class PackedNumber(Number):

@@ -8,11 +8,11 @@ from functools import reduce
 from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
-from ixir.frontend.dtypes import INT64
 from ixir.frontend.errors import CapacityExceeded
-from ixir.frontend.graph import Dim, Extent, Shape, Value, bound, counts
-from ixir.frontend.primitives import Elementwise, apply, constant, dim_value, literal, where
-from ixir.frontend.primitives.indexing import from_end
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import Dim, Extent, Shape, Value, bound, counts
+from ixir.frontend.ir.primitives import Elementwise, apply, constant, dim_value, literal, where
+from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.specialisation import concrete

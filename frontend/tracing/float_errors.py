@@ -17,11 +17,11 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import FLOAT64, INT32, INT64, UINT64, DType, component, limits
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Shape, Value, capacity
-from ixir.frontend.primitives import Reduce, apply, broadcast, cast
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import FLOAT64, INT32, INT64, UINT64, DType, component, limits
+from ixir.frontend.ir.graph import Shape, Value, capacity
+from ixir.frontend.ir.primitives import Reduce, apply, broadcast, cast
 from ixir.frontend.tracing.checks import check
 
 Kind: TypeAlias = Literal["divide", "over", "invalid"]

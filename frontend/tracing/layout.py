@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ixir.frontend.errors import internal
-from ixir.frontend.graph import Dim, Shape, bound, capacity, is_static
-from ixir.frontend.primitives.movement import reshape_groups
-from ixir.frontend.tracing.cell import Cell
+from ixir.frontend.ir.graph import Dim, Shape, bound, capacity, is_static
+from ixir.frontend.ir.primitives.movement import reshape_groups
+from ixir.frontend.ir.strides import Strides, dense_strides, reach
 from ixir.frontend.tracing.extents import Offset, Span, advance, product
-from ixir.frontend.tracing.order import Strides, dense_strides, reach
+from ixir.frontend.tracing.storage import Cell
 
 
 class Frame(NamedTuple):

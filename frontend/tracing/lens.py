@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Value
-from ixir.frontend.primitives import broadcast, constant
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.primitives import broadcast, constant
+from ixir.frontend.ir.strides import Strides, is_nested
 from ixir.frontend.tracing.access import Access
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.layout import Layout
-from ixir.frontend.tracing.order import Strides, is_nested
+from ixir.frontend.tracing.storage import Cell
 
 
 class Lens(Cell):

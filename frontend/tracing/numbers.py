@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend import intervals
-from ixir.frontend.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType, limits
-from ixir.frontend.graph import Dim, Extent, Type, Value
-from ixir.frontend.primitives import apply, cast, constant, literal, where
+from ixir.frontend.ir import intervals
+from ixir.frontend.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType, limits
+from ixir.frontend.ir.graph import Dim, Extent, Type, Value
+from ixir.frontend.ir.primitives import apply, cast, constant, literal, where
 from ixir.frontend.tracing.budget import spend
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import active, current
 from ixir.frontend.tracing.specialisation import can_specialise, concrete, specialise
-from ixir.frontend.tracing.standin import (
+from ixir.frontend.tracing.text import shown
+from ixir.frontend.tracing.tracer import (
     BINARY_OPERATORS,
     COMPARISONS,
     UNARY_OPERATORS,
@@ -24,7 +25,6 @@ from ixir.frontend.tracing.standin import (
     define_operators,
     operate,
 )
-from ixir.frontend.tracing.text import shown
 
 DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 _TYPES = {dtype: kind for kind, dtype in DTYPES.items()}

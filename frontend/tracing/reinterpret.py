@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from ixir.frontend.builder import emit
-from ixir.frontend.dtypes import BOOL, DType, component, native
-from ixir.frontend.graph import Value
-from ixir.frontend.primitives import (
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import BOOL, DType, component, native
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.primitives import (
     Index,
     Reduce,
     Schema,
@@ -25,10 +25,10 @@ from ixir.frontend.primitives import (
     reshape,
     where,
 )
+from ixir.frontend.ir.strides import in_units
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.lens import Lens
-from ixir.frontend.tracing.order import in_units
 
 
 def view_as(array: Array, dtype: DType) -> Array:

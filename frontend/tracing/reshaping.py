@@ -5,14 +5,14 @@ from __future__ import annotations
 from functools import partial, reduce
 
 from ixir.frontend.errors import TraceError, refusal
-from ixir.frontend.graph import Shape, Value, is_static
-from ixir.frontend.primitives import apply, constant, dim_value, literal, reshape, where
+from ixir.frontend.ir.graph import Shape, Value, is_static
+from ixir.frontend.ir.primitives import apply, constant, dim_value, literal, reshape, where
+from ixir.frontend.ir.strides import Strides, dense_strides, is_contiguous
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.cell import Cell
 from ixir.frontend.tracing.extents import Offset, advance, offset, product, tails
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.lens import Lens
-from ixir.frontend.tracing.order import Strides, dense_strides, is_contiguous
+from ixir.frontend.tracing.storage import Cell
 
 _CHOSEN_RESHAPE = "a reshape to run-time lengths, of an array that a loop or a branch has chosen"
 _both, _either = partial(apply, "logical_and"), partial(apply, "logical_or")

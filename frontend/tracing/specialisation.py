@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ixir.frontend.dtypes import NDArray
 from ixir.frontend.errors import refusal
-from ixir.frontend.graph import Node, Value, capacity
-from ixir.frontend.interpreter import Interpreter, ancestry, scalar_function
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.graph import Node, Value, capacity
+from ixir.frontend.ir.interpreter import Interpreter, ancestry, scalar_function
 from ixir.frontend.tracing.context import current
 
 _LARGEST_REMEMBERED = 1 << 16  # elements

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from ixir.frontend.dtypes import NAMES
 from ixir.frontend.errors import refusal, traced_frames
-from ixir.frontend.graph import Type, Value
+from ixir.frontend.ir.dtypes import NAMES
+from ixir.frontend.ir.graph import Type, Value
 from ixir.frontend.provenance import is_mirrored
 from ixir.frontend.tracing.context import active, current
-from ixir.frontend.tracing.standin import COMPARISONS, StandIn
+from ixir.frontend.tracing.tracer import COMPARISONS, StandIn
 
 # The methods of `str` that give a string, which is then no more known than their own.
 _EDITS = frozenset(

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64
-from ixir.frontend.graph import Value
-from ixir.frontend.primitives import apply, cast, constant, dim_value
-from ixir.frontend.primitives.collective import AllGather, AllReduce, Permute
-from ixir.frontend.rules import MappedAxis
+from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.primitives import apply, cast, constant, dim_value
+from ixir.frontend.ir.primitives.collective import AllGather, AllReduce, Permute
+from ixir.frontend.ir.rules import MappedAxis
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.numbers import kind_of, length
-from ixir.frontend.transforms import trees
-from ixir.frontend.transforms.mapping import scope
+from ixir.frontend.transforms import pytrees
+from ixir.frontend.transforms.vmap import scope
 
 
 def axis_index(name: Hashable) -> Any:
@@ -37,7 +37,7 @@ def psum(x: Any, name: Hashable) -> Any:
             return leaf * length(extents.size(axis.size for axis in axes))
         return _each(lambda value: cast(_sum(value, axes), INT64 if value.dtype == BOOL else value.dtype), leaf)
 
-    return trees.mapped(summed, x)
+    return pytrees.mapped(summed, x)
 
 
 def pmean(x: Any, name: Hashable) -> Any:
@@ -103,11 +103,11 @@ def _each(function: Callable[[Value], Value], tree: Any) -> Any:
     def convert(leaf: Any) -> Array | None:
         if leaf is None:
             return None
-        result = Array.of(function(trees.leaf_array(leaf).value))
+        result = Array.of(function(pytrees.leaf_array(leaf).value))
         result.is_scalar = not result.ndim and bool(kind_of(leaf) or not isinstance(leaf, Array) or leaf.is_scalar)
         return result
 
-    return trees.mapped(convert, tree)
+    return pytrees.mapped(convert, tree)
 
 
 def _sum(value: Value, axes: tuple[MappedAxis, ...]) -> Value:

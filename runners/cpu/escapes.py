@@ -15,7 +15,7 @@ from ixir.dialect_emitters.kernels.costs import STRETCH
 from ixir.dialect_emitters.linalg.fused import PROGRESS
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
-from ixir.frontend.dtypes import BOOL, INT32, INT64
+from ixir.frontend.ir.dtypes import BOOL, INT32, INT64
 from ixir.runners.cpu.engine import append, bundled
 
 _LONGEST_RUN = 32  # of linalg operations

@@ -13,7 +13,7 @@ from ixir.dialect_emitters.kernels.loops import CACHE_LINE
 from ixir.dialect_emitters.linalg.scalars import ScalarMachine, term
 from ixir.dialect_emitters.linalg.structured import annotate, if_else
 from ixir.dialect_emitters.mlir import DYNAMIC, Handle, ir
-from ixir.frontend.dtypes import DType
+from ixir.frontend.ir.dtypes import DType
 
 
 def vector_type(width: int, element: Any) -> Any:

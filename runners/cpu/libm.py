@@ -10,7 +10,7 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.libm import MARK
 from ixir.dialect_emitters.linalg.scalars import term
 from ixir.dialect_emitters.mlir import Module, ir
-from ixir.frontend.dtypes import FLOAT32, FLOAT64
+from ixir.frontend.ir.dtypes import FLOAT32, FLOAT64
 from ixir.runners.cpu.lanes import as_term, lane_by_lane, rarely
 
 _FUNCTIONS = {f"math.{name}": name for name in ("exp", "exp2", "expm1", "log", "log1p", "sin", "cos")}

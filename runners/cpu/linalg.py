@@ -16,10 +16,10 @@ from ixir.dialect_emitters.kernels.planner import plan
 from ixir.dialect_emitters.kernels.schedule import schedule
 from ixir.dialect_emitters.linalg import fused, tensors
 from ixir.dialect_emitters.mlir import Module
-from ixir.frontend.dtypes import NDArray
-from ixir.frontend.function import Executable, Function
-from ixir.frontend.graph import Extent, Graph, bounds, capacity
-from ixir.frontend.passes.static import StaticFunction
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.function import Executable, Function
+from ixir.frontend.ir.graph import Extent, Graph, bounds, capacity
+from ixir.frontend.ir.passes.checkify import StaticFunction
 from ixir.runners import pipeline
 from ixir.runners.cpu.buffers import BUFFERIZE
 from ixir.runners.cpu.native import compile_main

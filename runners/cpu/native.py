@@ -12,7 +12,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.linalg.blas import ROUTINES
 from ixir.dialect_emitters.linalg.functions import PARALLEL
 from ixir.dialect_emitters.mlir import Module
-from ixir.frontend.dtypes import NDArray
+from ixir.frontend.ir.dtypes import NDArray
 from ixir.runners import pipeline
 from ixir.runners.cpu import blas, escapes
 from ixir.runners.cpu.engine import NativeCode, append

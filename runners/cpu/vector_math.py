@@ -15,7 +15,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.floats import copysign, isfinite
 from ixir.dialect_emitters.mlir import Module, Operation, ir
-from ixir.frontend.dtypes import FLOAT32, FLOAT64, INT32, DType
+from ixir.frontend.ir.dtypes import FLOAT32, FLOAT64, INT32, DType
 from ixir.runners.cpu.lanes import as_term, lane_by_lane, rarely
 
 # ln 2 in two parts. The first is short enough that its product with any exponent is exact.

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ixir.dialect_emitters.mlir import Module
-from ixir.frontend.device_array import OPEN_GPUS, DeviceArray, Storage
-from ixir.frontend.dtypes import NAMES, DType, NDArray
-from ixir.frontend.memory import address
+from ixir.frontend.ir.dtypes import NAMES, DType, NDArray
+from ixir.frontend.memory.device_array import OPEN_GPUS, DeviceArray, Storage
+from ixir.frontend.memory.host import address
 from ixir.runners.cuda.driver import Constant, Driver, DriverError, Result
 from ixir.runners.diagnostics import DeviceError
 

@@ -13,13 +13,13 @@ from ixir.dialect_emitters.gpu.schedule import schedule
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.planner import plan
 from ixir.dialect_emitters.kernels.steps import Place
-from ixir.frontend.device_array import DeviceArray
-from ixir.frontend.dtypes import INT64, NDArray
 from ixir.frontend.errors import refusal
-from ixir.frontend.function import Function
-from ixir.frontend.graph import Extent, bounds
-from ixir.frontend.memory import address, overlap
-from ixir.frontend.primitives import Check
+from ixir.frontend.ir.dtypes import INT64, NDArray
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Extent, bounds
+from ixir.frontend.ir.primitives import Check
+from ixir.frontend.memory.device_array import DeviceArray
+from ixir.frontend.memory.host import address, overlap
 from ixir.runners.cuda.device import Block, Device
 from ixir.runners.cuda.driver import DriverError
 from ixir.runners.cuda.host import HostCode

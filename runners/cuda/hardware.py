@@ -6,7 +6,7 @@ import sys
 from ctypes import CDLL, c_void_p, cast
 
 from ixir.dialect_emitters.mlir import Module
-from ixir.frontend.function import Executable, Function
+from ixir.frontend.ir.function import Executable, Function
 from ixir.runners.cuda import ptx
 from ixir.runners.cuda.device import Device, no_driver
 from ixir.runners.cuda.driver import Driver

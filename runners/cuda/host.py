@@ -15,7 +15,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.gpu.memory import HOST, Memory, memory_type
 from ixir.dialect_emitters.linalg.scalars import constant, from_index, term
 from ixir.dialect_emitters.mlir import Handle, Module, ir
-from ixir.frontend.dtypes import INT32, INT64
+from ixir.frontend.ir.dtypes import INT32, INT64
 from ixir.runners import pipeline
 from ixir.runners.cpu.engine import NativeCode, append
 from ixir.runners.cuda.device import Device, Kernels

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from ixir.frontend.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
+from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 
 _DTYPES = {"half": FLOAT16, "float": FLOAT32, "double": FLOAT64}
 _TOKEN = re.compile(

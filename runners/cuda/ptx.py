@@ -10,7 +10,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.gpu.schedule import schedule
 from ixir.dialect_emitters.kernels.planner import plan
 from ixir.dialect_emitters.mlir import Module
-from ixir.frontend.function import Function
+from ixir.frontend.ir.function import Function
 from ixir.runners import diagnostics
 from ixir.runners.cuda.literals import in_hexadecimal
 from ixir.runners.cuda.lowering import lower

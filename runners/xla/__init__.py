@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 
 from ixir.dialect_emitters.stablehlo import artifact, module_text, prepare
-from ixir.frontend.function import Executable, Function
-from ixir.frontend.passes.static import StaticFunction
+from ixir.frontend.ir.function import Executable, Function
+from ixir.frontend.ir.passes.checkify import StaticFunction
 from ixir.runners import diagnostics
 from ixir.runners.pure import PureExecutable, Run
 from ixir.runners.xla import client

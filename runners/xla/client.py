@@ -10,7 +10,7 @@ import numpy as np
 
 from ixir.dialect_emitters import headroom
 from ixir.frontend import signals
-from ixir.frontend.dtypes import NDArray
+from ixir.frontend.ir.dtypes import NDArray
 from ixir.runners.diagnostics import DeviceError
 
 # XLA's threads need most of this, and it ends the process if they cannot start.

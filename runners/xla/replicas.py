@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ixir.dialect_emitters.stablehlo import artifact, prepare
-from ixir.frontend.dtypes import NDArray
-from ixir.frontend.function import Function
-from ixir.frontend.passes.static import StaticFunction, make_inquiry
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.passes.checkify import StaticFunction, make_inquiry
 from ixir.runners.diagnostics import DeviceError
 from ixir.runners.pure import packed
 from ixir.runners.xla import client

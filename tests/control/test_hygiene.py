@@ -13,13 +13,13 @@ import pytest
 import test_python_control_flow as cases
 from harness import check
 
-from ixir.frontend.control import expressions, patterns, rewriting, statements, syntax
+from ixir.frontend.rewriting import expressions, patterns, statements, templates, twin_code
 
 
 def words_of_the_rewriter():
     """Each identifier in its templates and other strings, and its hidden variables without their brackets."""
     words = {"__ixir__", "_ixir_result", "_ixir_jump", "_ixir_item", "_ixir_body", "outer", "np"}
-    for module in (expressions, patterns, rewriting, statements, syntax):
+    for module in (expressions, patterns, statements, templates, twin_code):
         tree = ast.parse(Path(module.__file__).read_text())
         prose = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
         for node in ast.walk(tree):

@@ -9,8 +9,8 @@ import pytest
 from gpu_support import DEVICE, jit, own_simulator, whole
 
 import ixir as ix
-from ixir.frontend import dlpack
-from ixir.frontend.memory import address
+from ixir.frontend.memory import dlpack
+from ixir.frontend.memory.host import address
 
 
 def there(array):

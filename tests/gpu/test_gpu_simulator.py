@@ -8,7 +8,7 @@ from gpu_support import own_simulator, whole
 
 from ixir.dialect_emitters.gpu import launches, scatters, schedule, teams, thread, tiles
 from ixir.dialect_emitters.linalg.scalars import constant
-from ixir.frontend.memory import address
+from ixir.frontend.memory.host import address
 from ixir.runners.cuda.driver import DriverError
 from ixir.runners.cuda.simulator.driver import SimulatedDriver
 

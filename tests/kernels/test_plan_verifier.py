@@ -12,11 +12,11 @@ from ixir.dialect_emitters.kernels.algebra import ZERO, apply, plus
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Element, Fold, Load, Var
 from ixir.dialect_emitters.kernels.steps import Branch, Move, Place, Plan, Repeat, RepeatWhile, Store, walk_steps
 from ixir.dialect_emitters.kernels.verify import verify_arena, verify_kernel, verify_plan
-from ixir.frontend.dtypes import BOOL, FLOAT64, INT64
 from ixir.frontend.errors import NOWHERE
-from ixir.frontend.graph import Node, Value
-from ixir.frontend.primitives import Empty
-from ixir.frontend.verify import VerificationError
+from ixir.frontend.ir.dtypes import BOOL, FLOAT64, INT64
+from ixir.frontend.ir.graph import Node, Value
+from ixir.frontend.ir.primitives import Empty
+from ixir.frontend.ir.verify import VerificationError
 
 SIZE = 8
 BYTES = SIZE * INT64.itemsize

@@ -9,8 +9,8 @@ import numpy as np
 from hypothesis import HealthCheck, settings
 
 from ixir.dialect_emitters.kernels.expr import Apply, Const, Fold, Load, Sum
-from ixir.frontend.primitives import Elementwise
-from ixir.frontend.primitives.reduction import identity
+from ixir.frontend.ir.primitives import Elementwise
+from ixir.frontend.ir.primitives.reduction import identity
 
 _EXAMPLES = int(os.environ.get("IXIR_TEST_EXAMPLES", "0"))
 

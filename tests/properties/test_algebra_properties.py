@@ -12,9 +12,9 @@ from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, r
 from ixir.dialect_emitters.kernels.elements import selected
 from ixir.dialect_emitters.kernels.expr import Const, Element, Parameter, Var, find
 from ixir.dialect_emitters.kernels.loops import merged, replaced, strip_mined, undivided
-from ixir.frontend.dtypes import INT64, limits
-from ixir.frontend.graph import Extent, Value
-from ixir.frontend.primitives import Positions, Schema
+from ixir.frontend.ir.dtypes import INT64, limits
+from ixir.frontend.ir.graph import Extent, Value
+from ixir.frontend.ir.primitives import Positions, Schema
 
 FUNCTIONS = {
     "add": operator.add,

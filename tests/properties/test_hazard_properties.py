@@ -10,7 +10,7 @@ from ixir.dialect_emitters.kernels.expr import Buffer, Const, Fold, Load, Var
 from ixir.dialect_emitters.kernels.hazards import without_hazards
 from ixir.dialect_emitters.kernels.steps import Move, Store
 from ixir.dialect_emitters.kernels.verify import verify_kernel
-from ixir.frontend.dtypes import INT64
+from ixir.frontend.ir.dtypes import INT64
 
 SIZE = 80
 

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from ixir.frontend import intervals
-from ixir.frontend.builder import building, emit, emit_all
-from ixir.frontend.dtypes import BOOL, INT64, limits
-from ixir.frontend.graph import PRIMITIVES, Extent, Primitive, Value
-from ixir.frontend.interpreter import Interpreter
-from ixir.frontend.primitives import (
+from ixir.frontend.ir import intervals
+from ixir.frontend.ir.builder import building, emit, emit_all
+from ixir.frontend.ir.dtypes import BOOL, INT64, limits
+from ixir.frontend.ir.graph import PRIMITIVES, Extent, Primitive, Value
+from ixir.frontend.ir.interpreter import Interpreter
+from ixir.frontend.ir.primitives import (
     Broadcast,
     Constant,
     Elementwise,
@@ -28,9 +28,9 @@ from ixir.frontend.primitives import (
     Transpose,
     constant,
 )
-from ixir.frontend.primitives.collective import ReplicaId
-from ixir.frontend.primitives.elementwise import UFUNCS, result_dtype
-from ixir.frontend.primitives.reduction import REORDERABLE
+from ixir.frontend.ir.primitives.collective import ReplicaId
+from ixir.frontend.ir.primitives.elementwise import UFUNCS, result_dtype
+from ixir.frontend.ir.primitives.reduction import REORDERABLE
 
 DTYPES = [np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")]
 dtypes = st.sampled_from(DTYPES)

@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import as_strided
 from random_programs import laid_out
 
-from ixir.frontend.builder import building
-from ixir.frontend.dtypes import INT64
-from ixir.frontend.graph import Extent, Value, bounds
-from ixir.frontend.interpreter import Interpreter
-from ixir.frontend.memory import address
-from ixir.frontend.tracing import cell as cells
+from ixir.frontend.ir.builder import building
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import Extent, Value, bounds
+from ixir.frontend.ir.interpreter import Interpreter
+from ixir.frontend.ir.strides import is_nested, reach
+from ixir.frontend.memory.host import address
+from ixir.frontend.tracing import storage as cells
 from ixir.frontend.tracing.extents import resolve_slice
 from ixir.frontend.tracing.layout import Layout
-from ixir.frontend.tracing.order import is_nested, reach
 
 
 class Views:

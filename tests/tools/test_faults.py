@@ -8,9 +8,9 @@ import pytest
 from harness import check
 
 import ixir as ix
-from ixir.frontend import trace
-from ixir.frontend.control import wiring
-from ixir.frontend.primitives import Elementwise, Reduce
+from ixir.frontend.capture import driver
+from ixir.frontend.control import cond
+from ixir.frontend.ir.primitives import Elementwise, Reduce
 from ixir.frontend.tracing.registry import FUNCTIONS
 
 X = np.arange(6.0).reshape(2, 3)
@@ -46,8 +46,8 @@ def forgiving(x):
         (Elementwise, "infer", ix.jit(scaled)),
         (FUNCTIONS, np.roll, ix.jit(scaled)),
         (FUNCTIONS, np.roll, ix.jit(forgiving)),
-        (wiring, "prune", ix.jit(scaled)),
-        (trace, "select_masks", ix.jit(scaled)),
+        (cond, "prune", ix.jit(scaled)),
+        (driver, "select_masks", ix.jit(scaled)),
         (Reduce, "gradient", ix.grad(scaled)),
         (Reduce, "batch", ix.vmap(scaled)),
     ],

@@ -9,9 +9,9 @@ from transform_cases import CASES, arguments
 from transform_oracles import assert_close, finite_differences, floats, interpreted, looped, weighted
 
 import ixir as ix
-from ixir.frontend.graph import PRIMITIVES, Primitive
-from ixir.frontend.primitives.derivatives import DERIVATIVES
-from ixir.frontend.primitives.elementwise import UFUNCS
+from ixir.frontend.ir.graph import PRIMITIVES, Primitive
+from ixir.frontend.ir.primitives.derivatives import DERIVATIVES
+from ixir.frontend.ir.primitives.elementwise import UFUNCS
 
 # test_pmap.py and test_replicas.py have these.
 ACROSS_EXAMPLES = {"all_reduce", "all_gather", "permute", "replica_id", "map"}

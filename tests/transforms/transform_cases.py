@@ -6,7 +6,7 @@
 import numpy as np
 
 import ixir as ix
-from ixir.frontend.primitives.elementwise import UFUNCS
+from ixir.frontend.ir.primitives.elementwise import UFUNCS
 
 
 def real(*shape):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.linalg.blas import Routine
 from ixir.dialect_emitters.mlir import ir
-from ixir.frontend.dtypes import DType, component
+from ixir.frontend.ir.dtypes import DType, component
 from ixir.runners.cpu.blas import gemm, gemv, tiles
 from ixir.runners.cpu.blas.pointers import INTEGER, POINTER, Lines, function
 from ixir.runners.cpu.engine import NativeCode, append

@@ -14,7 +14,7 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.kernels.loops import CACHE_LINE
 from ixir.dialect_emitters.linalg.blas import Routine
 from ixir.dialect_emitters.linalg.scalars import constant
-from ixir.frontend.dtypes import INT64, component
+from ixir.frontend.ir.dtypes import INT64, component
 from ixir.runners.cpu.blas.pointers import Lines, Pointer, rearranged, span, times_i, when
 from ixir.runners.cpu.blas.tiles import ROWS, STRIP, Panel
 

@@ -15,7 +15,7 @@ from ixir.dialect_emitters.kernels.loops import CACHE_LINE
 from ixir.dialect_emitters.linalg.scalars import constant, term
 from ixir.dialect_emitters.linalg.structured import annotate
 from ixir.dialect_emitters.mlir import Handle, Operation, ir
-from ixir.frontend.dtypes import INT32, INT64, DType
+from ixir.frontend.ir.dtypes import INT32, INT64, DType
 from ixir.runners.cpu.lanes import as_term, shuffle, splat, vector_type, width_of
 
 POINTER, INTEGER = "!llvm.ptr", "i64"

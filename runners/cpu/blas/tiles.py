@@ -9,7 +9,7 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.kernels.loops import CACHE_LINE
 from ixir.dialect_emitters.linalg.scalars import constant
 from ixir.dialect_emitters.linalg.structured import if_else
-from ixir.frontend.dtypes import DType
+from ixir.frontend.ir.dtypes import DType
 from ixir.runners.cpu import processor
 from ixir.runners.cpu.blas.pointers import INTEGER, POINTER, Lines, Pointer, accumulate, function, span, when, zeros
 from ixir.runners.cpu.lanes import as_term

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 
 from ixir.dialect_emitters import mlir, stablehlo
-from ixir.frontend.function import Executable, Function
-from ixir.frontend.passes.static import StaticFunction
+from ixir.frontend.ir.function import Executable, Function
+from ixir.frontend.ir.passes.checkify import StaticFunction
 from ixir.runners import pipeline
 from ixir.runners.cpu.linalg import compile_tensors
 from ixir.runners.cpu.stablehlo.lowering import TO_LINALG

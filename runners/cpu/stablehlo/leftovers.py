@@ -10,7 +10,7 @@ from ixir.dialect_emitters.linalg.merge_sort import sorted_positions
 from ixir.dialect_emitters.linalg.scalars import constant, from_index, term
 from ixir.dialect_emitters.linalg.structured import if_else, while_loop
 from ixir.dialect_emitters.mlir import Handle, Operation, ir
-from ixir.frontend.dtypes import BOOL, INT32, INT64
+from ixir.frontend.ir.dtypes import BOOL, INT32, INT64
 from ixir.runners.cpu.stablehlo.rewriting import Rule, apply_region, extract, inline, insert, nest, wrap
 
 

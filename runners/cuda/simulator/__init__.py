@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ixir.dialect_emitters.mlir import Module
-from ixir.frontend.function import Executable, Function
+from ixir.frontend.ir.function import Executable, Function
 from ixir.runners.cuda.device import Device
 from ixir.runners.cuda.executable import GpuExecutable
 from ixir.runners.cuda.simulator.driver import SimulatedDriver

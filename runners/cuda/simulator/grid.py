@@ -19,7 +19,7 @@ from ixir.dialect_emitters.gpu.memory import HOST, Memory, memory_type
 from ixir.dialect_emitters.linalg.scalars import constant, term
 from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import ir
-from ixir.frontend.dtypes import INT64
+from ixir.frontend.ir.dtypes import INT64
 from ixir.runners import pipeline
 from ixir.runners.cpu.engine import NativeCode, append
 from ixir.runners.cuda.host import TO_LLVM

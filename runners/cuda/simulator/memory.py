@@ -7,8 +7,8 @@ from itertools import count
 
 import numpy as np
 
-from ixir.frontend.dtypes import NDArray
-from ixir.frontend.memory import address
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.memory.host import address
 
 _RANGES = count(1 << 60, 1 << 48)  # one for each device, beyond what any processor maps
 _ALIGNMENT = 256

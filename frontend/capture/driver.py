@@ -1,0 +1,143 @@
+"""Tracing one call of a function."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+from ixir.frontend import signals
+from ixir.frontend.capture.bug_script import script
+from ixir.frontend.capture.calling import run, tracing
+from ixir.frontend.capture.recovery import inputs_to_rehearse, inputs_to_undo, recover
+from ixir.frontend.capture.request import Request
+from ixir.frontend.capture.traced import Traced
+from ixir.frontend.control.list_tracking import lists
+from ixir.frontend.errors import (
+    CompilerError,
+    InternalError,
+    Restart,
+    TraceError,
+    refusal,
+)
+from ixir.frontend.ir.builder import located
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Graph
+from ixir.frontend.ir.passes.dead_code import prune
+from ixir.frontend.ir.passes.masks import select_masks
+from ixir.frontend.ir.passes.rewrite import Rewriter
+from ixir.frontend.ir.primitives.checks import errors_of
+from ixir.frontend.ir.strides import Order
+from ixir.frontend.memory.host import overlap
+from ixir.frontend.mirror.guards import picker
+from ixir.frontend.mirror.inputs import Binding, spans_for
+from ixir.frontend.mirror.outside_calls import forget_calls
+from ixir.frontend.mirror.reconstruct import Results, leaf_values
+from ixir.frontend.reproducers import report
+from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.handlers import Unwinding
+from ixir.frontend.tracing.trace_memory import TraceMemory
+
+
+@signals.watched()
+def trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
+    """Trace a call, which changes nothing. Also gives the call's objects, as `Traced.bind` would."""
+    try:
+        return _trace(request, memory.for_a_new_compilation())
+    except (TraceError, CompilerError, MemoryError):
+        raise
+    except (Exception, InternalError) as error:
+        # The function's own exceptions are in `Traced.failure`.
+        cause = error.__cause__ if isinstance(error, InternalError) and error.__cause__ else error
+    finally:
+        if not request.is_called:
+            forget_calls()
+    text = script(request.function, *request.split(request.arguments))
+    raise report(request.name, "tracing", cause, (), text, ".py") from cause
+
+
+def _trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
+    """The one restart loop. Starting afresh undoes all that a trace did to its twins."""
+    while True:
+        try:
+            traced, objects = _trace_once(request, memory)
+        except Restart:
+            continue
+        except TraceError as error:
+            if memory.carry(error.blamed):
+                continue
+            raise
+        # Overlap matters only once something is written, which the first trace tells.
+        needed = spans_for(traced.arrays(objects), traced.overlaps)
+        if needed.items() <= memory.spans.items():
+            return traced, objects
+        memory.spans |= needed
+
+
+def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
+    with tracing(request, memory) as (graph, mirror):
+        returned, failure = run(request, mirror)
+        guards, inputs, effects, notes = mirror.guards, mirror.inputs, mirror.effects(), current().notes
+        is_stateful, tracked = current().state(Unwinding).has_effects, lists()
+        with located(request.definition):
+            results = Results(mirror, [returned, *(effect.arguments for effect in effects)], request.definition)
+            result = results.recipe(returned)
+            replays = [*map(results.replay, effects)]
+            leaves = leaf_values([returned, *(effect.arguments for effect in effects)], mirror) if request.eager else []
+        tracked.audit(results.cells)
+        written = [binding for binding in inputs.bindings if binding.is_written]
+        new_values = [binding.cell.value for binding in written if binding.cell]
+
+    # A caller of the module's text cannot be handed a view, so there every result is a value of its own.
+    copy = Rewriter().graph(replace(graph, outputs=[*leaves, *new_values])) if request.eager else None
+    exported = copy and _function(request, copy, inputs.bindings, written, [tuple(range(x.ndim)) for x in leaves])[0]
+    graph.outputs = [*results.outputs.values, *new_values]
+    function, bindings = _function(request, graph, inputs.bindings, written, results.outputs.orders)
+    array_slots = [source.slot for source, _ in inputs.arrays]
+    arrays, written_cells = [guards.objects[slot] for slot in array_slots], {binding.cell for binding in written}
+    written_arrays = [i for i, (_, cell) in enumerate(inputs.arrays) if cell in written_cells]
+    overlaps = guards.require_overlaps(array_slots, written_arrays)
+    any_overlap = (overlap(*pair) for pair in combinations(arrays, 2))
+    traced = Traced(
+        function=function,
+        exported=exported or function,
+        bind=guards.compile(),
+        argument_count=guards.root,
+        inputs=picker([binding.slot for binding in bindings]),
+        copies=[(binding.slot, binding.home) for binding in written if binding.slot != binding.home],
+        epilogue=tracked.epilogue,
+        saved=inputs_to_undo(function) or (inputs_to_rehearse(function, function.results) if is_stateful else ()),
+        arrays=picker(array_slots),
+        overlaps=overlaps,
+        result=result,
+        plain_result=None if effects or failure else results.shortcut(returned),
+        effects=replays,
+        recover=partial(recover, replace(request, arguments=()), memory),
+        recoverable=errors_of(function.graph.nodes) if is_stateful else (),
+        failure=failure,
+        notes=notes,
+        argument_types=mirror.argument_types,
+        pinned=inputs.pinned,
+        arguments_overlap=request.eager and (mirror.repeats_an_array or any(any_overlap)),
+    )
+    return traced, guards.objects
+
+
+def _function(
+    request: Request, graph: Graph, bindings: list[Binding], written: list[Binding], orders: list[Order]
+) -> tuple[Function, list[Binding]]:
+    """The graph without what it does not need, and the inputs that remain: arguments' leaves, then captures."""
+    values = dict(zip(bindings, graph.inputs))
+    graph = prune(graph, carried=True)
+    used = {*graph.output_uses(), *(use for node in graph.nodes for use in node.uses)}
+    # A device array counts even unread: the results go where it lies.
+    used.update(values[binding] for binding in bindings if binding.description.on_gpu)
+    kept = [b for b in bindings if values[b] in used or (request.eager and b.description.kind != "captured")]
+    kept.sort(key=lambda binding: binding.description.kind == "captured")
+    graph.inputs = [values[binding] for binding in kept]
+    if graph.free_values():
+        construct = "a value that has escaped the vmap, pmap, loop or branch that made it"
+        raise refusal(construct, "Return it from there instead.", request.definition)
+    inputs = tuple(binding.description for binding in kept)
+    return Function(request.name, select_masks(graph), inputs, tuple(map(kept.index, written)), tuple(orders)), kept

@@ -1,0 +1,78 @@
+"""What a failure at run time needs, so that the caller finds things as NumPy would have left them.
+
+The program has made the array writes that came before a failed check. Changes to Python objects are
+replayed only from a whole run's outputs, so those before a failure are found by tracing again up to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ixir.frontend import signals
+from ixir.frontend.capture.calling import run, tracing
+from ixir.frontend.capture.request import Request
+from ixir.frontend.control.concrete_replay import Rehearsal, Stop
+from ixir.frontend.errors import CapacityExceeded
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.primitives import Check
+from ixir.frontend.mirror.outputs import Call
+from ixir.frontend.mirror.reconstruct import Results
+from ixir.frontend.tracing.trace_memory import TraceMemory
+
+
+@signals.watched()
+def recover(request: Request, memory: TraceMemory, arguments: Sequence[Any], old: dict[str, NDArray | None]) -> None:
+    """See `Traced.recover`. It changes nothing where it lacks old contents that it would need."""
+    request = replace(request, arguments=arguments)
+    # It skips the arms not taken, so its lengths are numbered otherwise.
+    capacities = [max(memory.capacities, default=0)] * len(memory.capacities)
+    memory = replace(memory, capacities=capacities, spans={})
+    with tracing(request, memory) as (graph, mirror):
+
+        def contents(value: Value) -> NDArray:
+            binding = next(binding for binding in mirror.inputs.bindings if binding.value is value)
+            array = old.get(binding.description.name, mirror.guards.objects[binding.slot])
+            if array is None:
+                raise LookupError
+            return np.asarray(array)
+
+        graph.nodes = rehearsal = Rehearsal(contents)
+        with suppress(Stop):
+            if run(request, mirror)[1] is None:
+                return
+        effects = mirror.effects()
+        results = Results(mirror, [effect.arguments for effect in effects], request.definition)
+        replays = [*map(results.replay, effects)]
+        with suppress(LookupError):
+            outputs = results.outputs
+            call = Call(outputs.laid_out(rehearsal.evaluate(outputs.values)), mirror.guards.objects)
+            for replay in replays:
+                replay(call)
+
+
+def inputs_to_undo(function: Function) -> tuple[int, ...]:
+    """The inputs to restore if a length outgrows its capacity, so that the run can be repeated."""
+    writers, has_written = {node for node, _ in function.visible_writes}, False
+    for node in function.graph.walk():
+        has_written |= node in writers
+        if has_written and isinstance(node.op, Check) and node.op.error is CapacityExceeded:
+            return function.written
+    return ()
+
+
+def inputs_to_rehearse(function: Function, stored: Iterable[Value]) -> tuple[int, ...]:
+    """The written inputs that the checks read, or that values do which effects may store before the last check."""
+    nodes = function.graph.nodes
+    last = max((place for place, node in enumerate(nodes) if node.can_fail), default=-1)
+    needed = {value for value in stored if value.node} if last >= 0 else set()
+    for node in reversed(nodes[: last + 1]):
+        if node.can_fail or not needed.isdisjoint(node.results):
+            needed.update(node.uses)
+    return tuple(position for position in function.written if function.graph.inputs[position] in needed)

@@ -1,0 +1,75 @@
+"""A finished trace, and how a later call uses it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from ixir.frontend.errors import CapacityExceeded
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.function import Executable, Function
+from ixir.frontend.memory.host import Group
+from ixir.frontend.mirror.guards import Bind
+from ixir.frontend.mirror.outputs import Call, Recipe, Replay
+
+# Picks some of a call's objects by their slots.
+Picker: TypeAlias = Callable[[list[Any]], tuple[Any, ...]]
+
+
+@dataclass(eq=False, slots=True)
+class Traced:
+    """A function's graph, with all that ties it to the Python objects of a call."""
+
+    function: Function
+    exported: Function  # the same, with the value of each returned array as a result, even that of a view
+    bind: Bind
+    argument_count: int
+    inputs: Picker
+    copies: list[tuple[int, int]]  # written inputs that are copies, with the slots of the real arrays
+    epilogue: list[Callable[[list[Any]], None]]  # what ends each call, given its objects, even after a failure
+    saved: tuple[int, ...]  # written inputs whose old contents a failure needs
+    arrays: Picker
+    overlaps: tuple[Group, ...]
+    result: Recipe
+    # Where the call only returns one output or None, the same as `result`, straight from the outputs.
+    plain_result: Callable[[list[NDArray]], Any] | None
+    effects: list[Replay]
+    # After a failed check, makes the changes to Python objects that came before it. It gets the
+    # arguments, and by name the old contents of each written input, or None where they are gone.
+    recover: Callable[[Sequence[Any], dict[str, NDArray | None]], None]
+    recoverable: Container[type]  # the checks' exceptions that need it
+    # An exception that tracing met. The graph holds what came before it.
+    failure: BaseException | None
+    notes: list[str]
+    argument_types: list[str]
+    pinned: dict[str, Any]
+    arguments_overlap: bool
+
+    def call(self, executable: Executable, objects: list[Any]) -> Any:
+        inputs = self.inputs(objects)
+        saved = {position: inputs[position].copy() for position in self.saved} if self.saved else {}
+        try:
+            outputs = executable(inputs)
+        except CapacityExceeded:
+            for position, before in saved.items():
+                inputs[position][...] = before
+            raise
+        except BaseException as error:
+            if type(error) in self.recoverable:
+                old = {self.function.inputs[position].name: saved.get(position) for position in self.function.written}
+                self.recover(objects[: self.argument_count], old)
+            raise
+        finally:
+            for copy, home in self.copies:
+                objects[home][...] = objects[copy]
+            for finish in self.epilogue:
+                finish(objects)
+        if self.plain_result is not None:
+            return self.plain_result(outputs)
+        call = Call(outputs, objects)
+        for replay in self.effects:
+            replay(call)
+        if self.failure is not None:
+            raise self.failure
+        return self.result(call)

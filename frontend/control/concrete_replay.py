@@ -1,0 +1,57 @@
+"""Tracing a call again with its data at hand, as far as the check that has failed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from ixir.frontend.errors import Signal
+from ixir.frontend.ir import builder
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.graph import Node, Placeholder, Value
+from ixir.frontend.ir.interpreter import Interpreter, ancestry
+from ixir.frontend.ir.primitives.checks import errors_of
+
+
+class Stop(Signal):
+    """Ends a trace at the check that failed."""
+
+
+class Rehearsal(list[Node]):
+    """A graph's list of nodes that evaluates each check as it is traced, and stops at the first that fails."""
+
+    def __init__(self, contents: Callable[[Value], NDArray]) -> None:
+        self._contents = contents
+        self._interpreter = Interpreter()
+
+    def append(self, node: Node) -> None:
+        super().append(node)
+        if node.can_fail:
+            self.evaluate(node.uses)
+            try:
+                self._interpreter.run_nodes([node])
+            except BaseException as error:
+                if type(error) not in errors_of([node]):
+                    raise
+                raise Stop from None
+
+    def evaluate(self, values: Iterable[Value]) -> list[NDArray]:
+        known, found = self._interpreter.values, []
+        for value in values:
+            nodes, inputs = ancestry(value, known)
+            for source in inputs:
+                # A placeholder is an argument of `grad`.
+                known[source] = (
+                    self.evaluate([source.given])[0] if isinstance(source, Placeholder) else self._contents(source)
+                )
+            self._interpreter.run_nodes(nodes)
+            found.append(known[value])
+        return found
+
+
+def rehearsed(condition: bool | Value) -> bool | Value:
+    """A branch's condition, decided if this is a rehearsal, so that it can stop inside the arm."""
+    if isinstance(condition, Value) and isinstance(nodes := builder.current().graph.nodes, Rehearsal):
+        with suppress(LookupError):
+            return bool(nodes.evaluate([condition])[0])
+    return condition

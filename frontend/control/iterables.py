@@ -1,0 +1,159 @@
+"""What a `for` can walk by position: ranges and arrays, and `enumerate`, `zip` and the like over them."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ixir.frontend.control.list_tracking import Sized
+from ixir.frontend.control.union_promotion import as_index
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.primitives import apply, constant, dim_value, literal, where
+from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.builtin_table import Use, overrides
+from ixir.frontend.tracing.checks import check
+from ixir.frontend.tracing.convert import as_offset, as_sequence, is_integer
+from ixir.frontend.tracing.numbers import length as length_of
+from ixir.frontend.tracing.numbers import number
+from ixir.frontend.tracing.specialisation import can_specialise, concrete, specialise
+from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.union import Either, distributed
+
+_LONGEST = 2**62
+
+
+@dataclass(frozen=True)
+class Counted:
+    """A sequence of `length` items. `at` takes a position as a Python int, traced or not."""
+
+    length: Value
+    at: Callable[[Any], Any]
+    lists: tuple[Sized, ...] = ()  # those that it walks, whose lengths must not change meanwhile
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.at, range(int(concrete(self.length, "a loop's length"))))
+
+
+def counted(item: Any) -> Counted | None:
+    if isinstance(item, Counted):
+        return item
+    if isinstance(item, range):
+        fits = all(abs(bound) < _LONGEST for bound in (item.start, item.stop, item.step))
+        return _range(item.start, item.stop, item.step) if fits else None
+    arrays = item.alternatives if isinstance(item, Either) else [item]
+    if (growing := tuple(one for one in arrays if isinstance(one, Sized))) and len(growing) == len(arrays):
+        return Counted(_integer(distributed(lambda one: length_of(one.dim), item)), item.__getitem__, growing)
+    if all(isinstance(array, Array) and array.ndim for array in arrays):
+        return Counted(_integer(distributed(lambda array: array.shape[0], item)), item.__getitem__)
+    return None
+
+
+def _integer(item: Any) -> Value:
+    """An integer as a graph value: a constant if the program is fixed on it already."""
+    if isinstance(item, Either):
+        item = distributed(lambda one: number(_integer(one)), as_index(item))
+    value = dim_value(as_offset(item))
+    return constant(specialise(value)) if can_specialise(value, freely=True) else value
+
+
+def _range(first: Any, stop: Any = None, step: Any = 1, /) -> Counted:
+    start, end, stride = map(_integer, (0, first, step) if stop is None else (first, stop, step))
+    check(apply("not_equal", stride, 0), ValueError, "range() arg 3 must not be zero")
+    rises = apply("greater", stride, 0)
+    near, far = where(rises, start, end), where(rises, end, start)
+    distance = apply("maximum", _integer(number(far) - number(near)), 0)
+    length = distance
+    if literal(stride) not in (1, -1):
+        size = apply("maximum", apply("absolute", stride), 1)
+        length = apply("add", apply("floor_divide", apply("subtract", distance, 1), size), 1)
+    assert near.interval and far.interval and rises.interval
+    low, high = near.interval[0] + (rises.interval == (0, 0)), far.interval[1] - (rises.interval == (1, 1))
+
+    def at(position: Any) -> Any:
+        steps = dim_value(as_offset(position))
+        value = apply("add", start, apply("multiply", steps, stride))
+        assert value.interval
+        # The position is below the length, which interval arithmetic alone cannot use.
+        least, most = max(low, value.interval[0]), min(high, value.interval[1])
+        if isinstance(position, StandIn) and value not in (start, steps) and not value.is_constant and least <= most:
+            value.interval = least, most
+        return number(value)
+
+    return Counted(length, at)
+
+
+@overrides(range, Use.HEADER)
+def counted_range(*bounds: Any) -> Any:
+    is_traced = any(isinstance(bound, StandIn) for bound in bounds)
+    return _range(*bounds) if is_traced and len(bounds) <= 3 else range(*bounds)
+
+
+@overrides(enumerate, Use.HEADER)
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    if (inner := counted(iterable)) is None:
+        return enumerate(iterable, start)
+    first = number(_integer(start))
+    return Counted(inner.length, lambda position: (first + position, inner.at(position)), inner.lists)
+
+
+def _all_counted(iterables: tuple[Any, ...]) -> list[Counted]:
+    parts = [part for part in map(counted, iterables) if part]
+    return parts if len(parts) == len(iterables) else []
+
+
+@overrides(zip, Use.HEADER)
+def _zip(*iterables: Any, strict: bool = False) -> Any:
+    parts = _all_counted(iterables)
+    if not parts or (strict and len({part.length for part in parts}) > 1):
+        return zip(*iterables, strict=strict)
+    length = reduce(lambda a, b: apply("minimum", a, b), (part.length for part in parts))
+    walked = tuple(one for part in parts for one in part.lists)
+    return Counted(length, lambda position: tuple(part.at(position) for part in parts), walked)
+
+
+@overrides(reversed, Use.HEADER)
+def _reversed(iterable: Any, /) -> Any:
+    if (inner := counted(iterable)) is None:
+        return reversed(iterable)
+    last = number(inner.length) - 1
+
+    def at(position: Any) -> Any:
+        mirrored = last - position
+        return inner.at(number(apply("maximum", mirrored.value, 0)) if isinstance(mirrored, StandIn) else mirrored)
+
+    return Counted(inner.length, at, inner.lists)
+
+
+@overrides(itertools.product, Use.HEADER)
+def _product(*iterables: Any, repeat: int = 1) -> Any:
+    # `product` reads its arguments first, so only ranges, which cannot change, may be read as it goes.
+    parts = _all_counted(iterables * repeat) if all(isinstance(item, range) for item in iterables) else []
+    return _grid(parts) if parts else itertools.product(*iterables, repeat=repeat)
+
+
+@overrides(np.ndindex, Use.HEADER)
+def _ndindex(*shape: Any) -> Any:
+    dims = as_sequence(shape[0]) if len(shape) == 1 else shape
+    if not dims or not all(is_integer(dim) and operator.index(dim) >= 0 for dim in dims):
+        return np.ndindex(*shape)
+    return _grid([_range(dim) for dim in map(operator.index, dims)])
+
+
+def _grid(parts: list[Counted]) -> Counted:
+    lengths: list[int] = [literal(part.length) for part in parts]
+
+    def at(position: Any) -> tuple[Any, ...]:
+        items = []
+        for part, length in zip(parts[::-1], lengths[::-1]):
+            position, own = divmod(position, length)
+            items.append(part.at(own))
+        return tuple(items[::-1])
+
+    return Counted(constant(reduce(operator.mul, lengths), INT64), at)

@@ -1,0 +1,87 @@
+"""Appending nodes to the graph that this thread is building."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from ixir.frontend.errors import Location, internal, refusal, user_location
+from ixir.frontend.ir.graph import Graph, Node, Primitive, Type, Value
+
+
+class Builder:
+    """One graph under construction. Equal operations on equal operands are emitted once."""
+
+    def __init__(self, graph: Graph, parent: Builder | None) -> None:
+        self.graph = graph
+        self.parent = parent
+        self._emitted: dict[tuple[Primitive, tuple[Value, ...]], Node] = {}
+
+    def append(self, op: Primitive, operands: tuple[Value, ...]) -> Node:
+        scope: Builder | None = self
+        while scope is not None:
+            if node := scope._emitted.get((op, operands)):
+                return node
+            scope = scope.parent
+        node = Node(op, operands, _state.location or user_location())
+        inferred = op.infer(*operands)
+        if isinstance(inferred, Type):
+            node.results = (Value(*inferred, interval=op.interval(*operands)),)
+        else:
+            node.results = tuple(Value(*item) if isinstance(item, Type) else item for item in inferred)
+        for result in node.results:
+            result.node = node
+        node.is_constant = op.is_deterministic and not op.regions and all(use.is_constant for use in node.uses)
+        self.graph.nodes.append(node)
+        self._emitted[op, operands] = node
+        return node
+
+
+class _State(threading.local):
+    builder: Builder | None = None
+    location: Location | None = None
+
+
+_state = _State()
+
+
+def current() -> Builder:
+    if _state.builder is None:
+        raise refusal(
+            "a traced value that has escaped its trace",
+            "Return the value from the jitted function, and use what the call returns.",
+        )
+    return _state.builder
+
+
+@contextmanager
+def building(inputs: Iterable[Value] = (), *, region: bool = False) -> Iterator[Graph]:
+    """Collect emitted nodes in a new graph. A region may use the values of the graph around it."""
+    outer = _state.builder
+    _state.builder = Builder(Graph(list(inputs)), outer if region else None)
+    try:
+        yield _state.builder.graph
+    finally:
+        _state.builder = outer
+
+
+@contextmanager
+def located(location: Location) -> Iterator[None]:
+    """Give emitted nodes this location, where a pass and not the user's code emits them."""
+    outer, _state.location = _state.location, location
+    try:
+        yield
+    finally:
+        _state.location = outer
+
+
+@internal
+def emit_all(op: Primitive, *operands: Value) -> tuple[Value, ...]:
+    folded = op.fold(*operands)
+    return (folded,) if folded is not None else current().append(op, operands).results
+
+
+def emit(op: Primitive, *operands: Value) -> Value:
+    (result,) = emit_all(op, *operands)
+    return result

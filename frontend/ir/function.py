@@ -1,0 +1,69 @@
+"""A graph with its calling convention: what tracing hands to a back end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.graph import Graph, Node, Value, unaliased
+from ixir.frontend.ir.printer import Printer
+from ixir.frontend.ir.verify import is_verifying, verify_graph, verify_writes
+
+# Runs a `Function`: writes to the inputs in place, and returns the results with their run-time lengths.
+Executable: TypeAlias = Callable[[tuple[NDArray, ...]], list[NDArray]]
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str  # how the user's code reaches it: "x", "params['w']", "self.table"
+    kind: Literal["array", "scalar", "captured"]
+    strides: tuple[int, ...]  # in elements
+    on_gpu: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """The graph's outputs are the results, and then the new value of each written input.
+
+    Each such value comes from its input through a chain of updates, reshapes, transposes, loops and
+    branches. When a check fails, the updates of that chain that stand before it have happened.
+    """
+
+    name: str
+    graph: Graph
+    inputs: tuple[Input, ...]
+    written: tuple[int, ...]  # positions among the inputs
+    orders: tuple[tuple[int, ...], ...]  # each result's axes in memory, slowest first
+
+    def __post_init__(self) -> None:
+        if is_verifying():
+            verify_graph(self.graph)
+            verify_writes([self.graph.inputs[position] for position in self.written], self.new_values)
+
+    @property
+    def results(self) -> list[Value]:
+        return self.graph.outputs[: len(self.orders)]
+
+    @property
+    def new_values(self) -> list[Value]:
+        return self.graph.outputs[len(self.orders) :]
+
+    @cached_property
+    def visible_writes(self) -> set[tuple[Node, int]]:
+        """The links of those chains: each node, with the operand that stands for the caller's memory."""
+        found = set()
+        pending = list(self.new_values)
+        while pending:
+            value = unaliased(pending.pop())
+            if (node := value.node) and (slots := node.op.overwritten(node.operands)):
+                place = node.results.index(value)
+                found.add((node, slots[place]))
+                pending.append(node.operands[slots[place]])
+                pending += [region.outputs[place - len(slots)] for region in node.op.regions.values()]
+        return found
+
+    def __str__(self) -> str:
+        return "\n".join(Printer().lines(self.name, self.graph))

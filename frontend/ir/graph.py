@@ -1,0 +1,266 @@
+"""The pure graph that tracing produces and every back end reads."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
+
+from ixir.frontend.errors import Location
+from ixir.frontend.ir.dtypes import DType
+from ixir.frontend.ir.intervals import Interval, wrapped
+
+if TYPE_CHECKING:
+    from ixir.frontend.ir.rules import Batch, Tape
+
+
+@dataclass(frozen=True)
+class Extent:
+    """An axis length known at run time: an int64 scalar between 0 and a static bound."""
+
+    count: Value
+    bound: int
+
+
+Dim: TypeAlias = int | Extent
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+def bound(dim: Dim) -> int:
+    return dim.bound if isinstance(dim, Extent) else dim
+
+
+def bounds(shape: Iterable[Dim]) -> tuple[int, ...]:
+    return tuple(map(bound, shape))
+
+
+def capacity(shape: Iterable[Dim]) -> int:
+    """The most elements that an array of this shape can have."""
+    return math.prod(map(bound, shape))
+
+
+def is_static(shape: Iterable[Dim]) -> bool:
+    return not any(isinstance(dim, Extent) for dim in shape)
+
+
+def counts(shape: Iterable[Dim]) -> list[Value]:
+    return [dim.count for dim in shape if isinstance(dim, Extent)]
+
+
+class Type(NamedTuple):
+    shape: Shape
+    dtype: DType
+
+
+class Value:
+    """An immutable array: a node's result, or an input of a graph where `node` is None."""
+
+    __slots__ = ("dtype", "interval", "node", "shape")
+
+    def __init__(self, shape: Shape, dtype: DType, node: Node | None = None, interval: Interval | None = None) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self.node = node
+        self.interval = wrapped(interval, dtype)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def type(self) -> Type:
+        return Type(self.shape, self.dtype)
+
+    @property
+    def op(self) -> Primitive | None:
+        return self.node.op if self.node else None
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        return self.node.operands if self.node else ()
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the value depends on no input."""
+        return self.node is not None and self.node.is_constant
+
+
+class Placeholder(Value):
+    """An input that stands for `given` while a transform traces, so that nothing can see through it."""
+
+    __slots__ = ("given",)
+
+    def __init__(self, shape: Shape, given: Value) -> None:
+        super().__init__(shape, given.dtype, interval=given.interval)
+        self.given = given
+
+
+RunRegion: TypeAlias = Callable[["Graph", Sequence[Any]], list[Any]]
+PRIMITIVES: list[type[Primitive]] = []
+
+
+@dataclass(frozen=True)
+class Primitive:
+    """An operation. Its fields are its static parameters, and its methods are its rules."""
+
+    name: ClassVar[str]
+    # Whether the operands alone decide the results.
+    is_deterministic: ClassVar[bool] = True
+    # Whether it may stop the program, so that it runs even if nothing uses its results.
+    can_fail: ClassVar[bool] = False
+    # Whether the result is all of the first operand's elements in another arrangement, so that it can be a view.
+    rearranges: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            PRIMITIVES.append(cls)
+
+    def infer(self, *operands: Value) -> Type | list[Type] | list[Value]:
+        """The results' types. Results whose extents name each other are given as fresh values."""
+        raise NotImplementedError
+
+    def verify(self, *operands: Value) -> None:
+        """`require` of the operands and the parameters what `infer` takes on trust."""
+
+    def evaluate(self, *operands: Any) -> Any:
+        """The results on NumPy arrays, with every extent already an int."""
+        raise NotImplementedError
+
+    def run(self, run_region: RunRegion, *operands: Any) -> Any:
+        """As `evaluate`, given a way to evaluate a region."""
+        return self.evaluate(*operands)
+
+    def gradient(self, node: Node, tape: Tape) -> None:
+        """Take the cotangents of the node's results from the tape, and add to those of its operands."""
+        raise NotImplementedError
+
+    def batch(self, node: Node, batch: Batch) -> Value | Sequence[Value]:
+        """The results of all the examples, stacked on a new first axis."""
+        raise NotImplementedError
+
+    def fold(self, *operands: Value) -> Value | None:
+        """A simpler value that equals the result."""
+        return None
+
+    def interval(self, *operands: Value) -> Interval | None:
+        """Bounds on an integer result."""
+        return None
+
+    def map_dims(self, convert: Callable[[Dim], Dim]) -> Self:
+        """The same operation with each extent among its parameters converted."""
+        return self
+
+    def dims(self) -> Shape:
+        """The extents among the parameters."""
+        return ()
+
+    def overwritten(self, operands: Sequence[Value]) -> range:
+        """The operands that become the results, in order, so that a back end may work in place."""
+        return range(0)
+
+    @property
+    def regions(self) -> dict[str, Graph]:
+        return {}
+
+    @property
+    def binds(self) -> Value | None:
+        """A value that the regions may use though it is none of their inputs."""
+        return None
+
+    @property
+    def title(self) -> str:
+        """What the printed graph calls it."""
+        return self.name
+
+    def describe(self, *operands: Value) -> str:
+        """The parameters, as the printed graph shows them."""
+        return " ".join(f"{f.name}={getattr(self, f.name)}" for f in dataclasses.fields(self))
+
+
+class Malformed(AssertionError):
+    """A node breaks its primitive's rules. The message completes a sentence about the node."""
+
+
+def require(holds: object, problem: str) -> None:
+    if not holds:
+        raise Malformed(problem)
+
+
+def require_axes(axes: Sequence[int], ndim: int) -> None:
+    require(all(a < b for a, b in pairwise([-1, *axes, ndim])), "names axes that are not ascending and in range")
+
+
+class CheckFailed(Exception):
+    """How evaluating a node says that the program stops there."""
+
+    def __init__(self, exception: Callable[[Location], BaseException]) -> None:
+        self.exception = exception  # makes the one to raise, given the node's location
+
+
+def unaliased(x: Value) -> Value:
+    """Return the value that `x` only rearranges, all of it."""
+    while x.op and x.op.rearranges:
+        x = x.operands[0]
+    return x
+
+
+@dataclass(eq=False)
+class Node:
+    op: Primitive
+    operands: tuple[Value, ...]
+    location: Location
+    results: tuple[Value, ...] = ()
+    is_constant: bool = False
+
+    @property
+    def result(self) -> Value:
+        (only,) = self.results
+        return only
+
+    @cached_property
+    def implicit_uses(self) -> list[Value]:
+        """What the node needs beside its operands: counts of extents, and what its regions close over."""
+        uses = counts(self.op.dims())
+        for operand in self.operands:
+            uses += counts(operand.shape)
+        for region in self.op.regions.values():
+            uses += [value for value in region.free_values() if value is not self.op.binds]
+        return uses
+
+    @property
+    def uses(self) -> list[Value]:
+        return [*self.operands, *self.implicit_uses]
+
+    @cached_property
+    def can_fail(self) -> bool:
+        """Whether the node is, or holds, a check."""
+        inner = (node for region in self.op.regions.values() for node in region.nodes)
+        return self.op.can_fail or any(node.can_fail for node in inner)
+
+
+@dataclass(eq=False)
+class Graph:
+    """Nodes in program order. As a node's region, it may use any value defined before that node."""
+
+    inputs: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+
+    def output_uses(self) -> list[Value]:
+        return [use for output in self.outputs for use in (output, *counts(output.shape))]
+
+    def free_values(self) -> list[Value]:
+        defined = {*self.inputs, *(result for node in self.nodes for result in node.results)}
+        used = [*(use for node in self.nodes for use in node.uses), *self.output_uses()]
+        return [value for value in dict.fromkeys(used) if value not in defined]
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, those in regions too, in program order."""
+        for node in self.nodes:
+            yield node
+            for region in node.op.regions.values():
+                yield from region.walk()

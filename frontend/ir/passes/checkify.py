@@ -1,0 +1,157 @@
+"""Making a function static and pure, as a module on tensors must be: padded shapes, and a status for checks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from ixir.frontend.errors import Location
+from ixir.frontend.ir.builder import building, emit, emit_all
+from ixir.frontend.ir.dtypes import INT32, INT64
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Graph, Node, Value, capacity, counts
+from ixir.frontend.ir.passes.dead_code import prune
+from ixir.frontend.ir.passes.padding import Padder
+from ixir.frontend.ir.passes.sums import block_sums
+from ixir.frontend.ir.primitives import (
+    Check,
+    Index,
+    Loop,
+    Reduce,
+    Schema,
+    Update,
+    While,
+    apply,
+    constant,
+    iota,
+    reshape,
+    where,
+)
+from ixir.frontend.ir.primitives.collective import AllGather, AllReduce, agreed
+from ixir.frontend.ir.rules import MappedAxis
+from ixir.frontend.ir.verify import is_verifying, verify_static
+
+
+@dataclass(frozen=True)
+class StaticFunction:
+    """A graph without extents, `Check` or `Nonzero`.
+
+    Its outputs are each result followed by its counts, then the written inputs' new values, then the
+    status: 0, or `n` where check `n - 1` was the first to fail.
+    """
+
+    graph: Graph
+    checks: list[tuple[Check, Location]]
+
+    def __post_init__(self) -> None:
+        if is_verifying():
+            verify_static(self.graph)
+
+
+def make_static(function: Function, replicas: int = 1, kind: type[Purifier] | None = None) -> StaticFunction:
+    """Where several replicas run the function, they all give the same status. A dialect may bring its own purifier."""
+    purifier = (kind or Purifier)(function)
+    with purifier.running() as graph:
+        if replicas > 1 and purifier.checks:
+            purifier.status = emit(AllReduce((), "maximum", groups=(tuple(range(replicas)),)), purifier.status)
+        results = [value for result in function.results for value in (result, *counts(result.shape))]
+        graph.outputs = [*(purifier[value] for value in (*results, *function.new_values)), purifier.status]
+    return purifier.finished(graph)
+
+
+def make_inquiry(function: Function, status: int, replicas: int = 1) -> StaticFunction:
+    """For inputs that gave this status, a graph that gives only that check's details, and then the status."""
+    purifier = Purifier(function, [node for node in function.graph.walk() if isinstance(node.op, Check)][status - 1])
+    with purifier.running() as graph:
+        passed, *details = purifier.details
+        if replicas > 1:
+            gather = AllGather((MappedAxis(None, replicas),), groups=(tuple(range(replicas)),))
+            details = [_at_first_false(emit(gather, passed), emit(gather, detail)) for detail in details]
+        graph.outputs = [*details, purifier.status]
+    return purifier.finished(graph)
+
+
+class Purifier(Padder):
+    """Turns checks into a status, which later writes to the inputs obey."""
+
+    status: Value
+    details: list[Value]  # for the check in question, whether it has passed, and its details if not
+
+    def __init__(self, function: Function, in_question: Node | None = None) -> None:
+        super().__init__()
+        self.checks: list[tuple[Check, Location]] = []
+        self._function, self._in_question = function, in_question
+
+    @contextmanager
+    def running(self) -> Iterator[Graph]:
+        """Emit the whole function, and leave the outputs to the caller."""
+        with building(map(self.fresh, self._function.graph.inputs)) as graph:
+            wanted = self._in_question.operands if self._in_question else ()
+            self.status, self.details = constant(0, INT32), [constant(1, detail.dtype) for detail in wanted]
+            self.nodes(self._function.graph.nodes)
+            yield graph
+
+    def finished(self, graph: Graph) -> StaticFunction:
+        return StaticFunction(prune(block_sums(prune(graph))), self.checks)
+
+    def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
+        if isinstance(node.op, Check):
+            self._check(node, node.op, operands[1:])
+            return []
+        if isinstance(node.op, Update) and (node, 0) in self._function.visible_writes:
+            return [self.update(node, self._is_running())]
+        return self._control(node, *operands) if node.op.regions else super().rewrite(node, operands)
+
+    def _is_running(self) -> Value:
+        return apply("equal", self.status, 0)
+
+    def _check(self, node: Node, op: Check, details: list[Value]) -> None:
+        ok = self.filled(node.operands[0], range(node.operands[0].ndim), True)
+        passed = emit(Reduce("logical_and", tuple(range(ok.ndim))), ok)
+        if node is self._in_question:
+            found = [passed, *(_at_first_false(ok, detail) for detail in details)]
+            self.details = [where(self._is_running(), new, old) for new, old in zip(found, self.details)]
+        self.checks.append((op, node.location))
+        self.status = where(self._is_running(), where(passed, 0, constant(len(self.checks), INT32)), self.status)
+
+    def _control(self, node: Node, head: Value, *carried: Value) -> Sequence[Value]:
+        """Carry the status through regions that can fail, and let no loop start or go on after a failure."""
+        if self.status.interval != (0, 0):
+            self.status = agreed(node, self.status)
+        if isinstance(node.op, Loop | While):
+            head = where(self._is_running(), head, 0)
+        report = [self.status, *self.details] if node.can_fail else []
+        regions = {name: self._region(node, region, head, report) for name, region in node.op.regions.items()}
+        if isinstance(node.op, Loop) and report:
+            first = apply("greater", head, 0), constant(0, INT64)
+            _, *results = emit_all(While(regions["body"]), *first, *carried, *report)
+        else:
+            results = [*emit_all(replace(node.op, **regions), head, *carried, *report)]
+        if report:
+            self.status, *self.details = results[len(carried) :]
+        return results
+
+    def _region(self, node: Node, region: Graph, head: Value, report: list[Value]) -> Graph:
+        if not report:
+            return self.graph(region, region=True)
+        self.status, *self.details = own = [Value((), value.dtype) for value in report]
+        with building([*map(self.fresh, region.inputs), *own], region=True) as copy:
+            self.nodes(region.nodes)
+            outputs = [self[output] for output in region.outputs]
+            if isinstance(node.op, Loop):
+                following = apply("add", copy.inputs[0], 1)
+                outputs = [apply("less", following, head), following, *outputs]
+            if isinstance(node.op, Loop | While):
+                self.status = agreed(node, self.status)
+                outputs[0] = apply("logical_and", outputs[0], self._is_running())
+            copy.outputs = [*outputs, self.status, *self.details]
+        return copy
+
+
+def _at_first_false(ok: Value, detail: Value) -> Value:
+    if not detail.shape:
+        return detail
+    line = (capacity(ok.shape),)
+    first = emit(Reduce("minimum", (0,)), where(reshape(ok, line), line[0] - 1, iota(line)))
+    return emit(Index(Schema(operand_dims=(0,), in_bounds=True)), reshape(detail, line), first)

@@ -1,0 +1,81 @@
+"""Which values follow from some given ones, through loops and branches too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ixir.frontend.ir.graph import Node, Value
+from ixir.frontend.ir.primitives import Elementwise, While
+from ixir.frontend.ir.primitives.collective import Collective, Map
+from ixir.frontend.ir.primitives.control import Control
+from ixir.frontend.ir.rules import MappedAxis
+
+
+class Dependence:
+    def __init__(self, nodes: Iterable[Node], seeds: Iterable[Value]) -> None:
+        self.values = set(seeds)
+        self._visit(nodes)
+
+    def __contains__(self, value: Value) -> bool:
+        return value in self.values
+
+    def follows(self, node: Node, result: Value) -> bool:
+        raise NotImplementedError
+
+    def steers(self, node: Node) -> bool:
+        """Whether all that a loop or a branch changes is dependent, because its course is."""
+        return False
+
+    def _visit(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            if isinstance(node.op, Control):
+                self._control(node)
+            elif isinstance(node.op, Map):
+                body = node.op.body
+                self.values.update([inner for inner, outer in zip(body.inputs, node.operands) if outer in self])
+                self._visit(body.nodes)
+                self.values.update([outer for outer, inner in zip(node.results, body.outputs) if inner in self])
+            else:
+                self.values.update([result for result in node.results if self.follows(node, result)])
+
+    def _control(self, node: Node) -> None:
+        """A carried value is dependent everywhere or nowhere."""
+        regions, known = node.op.regions.values(), -1
+        while known != len(self.values):
+            known, steered = len(self.values), self.steers(node)
+            for slot in range(-len(node.results), 0):
+                ends = [(region.inputs[slot], region.outputs[slot]) for region in regions]
+                if node.operands[slot] in self or any(new in self or (steered and new is not old) for old, new in ends):
+                    self.values.update([node.results[slot], *(old for old, _ in ends)])
+            for region in regions:
+                self._visit(region.nodes)
+
+
+class Active(Dependence):
+    """The floats that change smoothly with the seeds, and the integers that hold the bits of such."""
+
+    def follows(self, node: Node, result: Value) -> bool:
+        sources = [operand for operand in node.operands if operand in self]
+        if isinstance(node.op, Elementwise) and node.op.function == "bitcast":
+            return bool(sources)
+        return any(is_smooth(source) == is_smooth(result) for source in sources) and result.dtype.kind != "b"
+
+
+class Varying(Dependence):
+    """The values that may differ between the examples of an axis."""
+
+    def __init__(self, axis: MappedAxis, nodes: Iterable[Node], seeds: Iterable[Value]) -> None:
+        self._axis = axis
+        super().__init__(nodes, [axis.index, *seeds])
+
+    def follows(self, node: Node, result: Value) -> bool:
+        if isinstance(node.op, Collective) and node.op.agrees_on(self._axis):
+            return False
+        return not self.values.isdisjoint(node.uses)
+
+    def steers(self, node: Node) -> bool:
+        return node.operands[0] in self or (isinstance(node.op, While) and node.op.body.outputs[0] in self)
+
+
+def is_smooth(value: Value) -> bool:
+    return value.dtype.kind in "fc"

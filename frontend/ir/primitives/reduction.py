@@ -1,0 +1,226 @@
+"""Operations that combine or compare the elements along an axis."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, INT64, DType, NDArray, limits
+from ixir.frontend.ir.graph import Node, Primitive, Type, Value, bound, capacity, is_static, require_axes
+from ixir.frontend.ir.intervals import Interval
+from ixir.frontend.ir.primitives.elementwise import apply, cast, derivative, where
+from ixir.frontend.ir.primitives.indexing import flipped, shifted
+from ixir.frontend.ir.primitives.movement import Broadcast, broadcast, move_axis, reshape
+from ixir.frontend.ir.primitives.sources import constant, iota
+from ixir.frontend.ir.rules import Batch, Tape
+from ixir.frontend.ir.schema import Schema
+
+# The functions that `Reduce` and `Scan` combine with.
+REORDERABLE = frozenset(
+    """add multiply minimum maximum fmin fmax logical_and logical_or logical_xor bitwise_and bitwise_or
+    bitwise_xor""".split()  # noqa: SIM905
+)
+
+
+def identity(function: str, dtype: DType) -> Any:
+    """The value that a reduction starts from, as a NumPy scalar."""
+    match function:
+        case "add" | "logical_or" | "logical_xor" | "bitwise_or" | "bitwise_xor":
+            return dtype.type(0)
+        case "multiply" | "logical_and":
+            return dtype.type(1)
+        case "bitwise_and":
+            return np.invert(dtype.type(0))
+        case "fmin" | "fmax" if dtype.kind in "fc":
+            return dtype.type(np.nan)
+    infinity = complex(np.inf, np.inf) if dtype.kind == "c" else np.inf
+    low, high = limits(dtype) if dtype.kind in "biu" else (-infinity, infinity)
+    return dtype.type({"minimum": high, "fmin": high, "maximum": low, "fmax": low}[function])
+
+
+@dataclass(frozen=True)
+class Reduce(Primitive):
+    """Combine along ascending `axes`, which go away, in any order. No elements give the identity."""
+
+    name = "reduce"
+    function: str
+    axes: tuple[int, ...]
+
+    def infer(self, *operands: Value) -> Type:
+        (x,) = operands
+        return Type(tuple(dim for axis, dim in enumerate(x.shape) if axis not in self.axes), x.dtype)
+
+    def verify(self, *operands: Value) -> None:
+        require_axes(self.axes, operands[0].ndim)
+
+    def evaluate(self, *operands: NDArray) -> Any:
+        (x,) = operands
+        initial = identity(self.function, x.dtype)
+        return getattr(np, self.function).reduce(x, self.axes, x.dtype, initial=initial)
+
+    def gradient(self, node: Node, tape: Tape) -> None:
+        (x,), cotangent = node.operands, tape.take(node.result)
+        if self.function == "add":
+            tape.add(x, self._restored(cotangent, x))
+        elif self.function == "multiply":
+            spread = self._restored(cotangent, x)
+            tape.add(x, tape.unpolluted(apply("multiply", spread, self._product_of_others(x)), spread))
+        else:
+            # Equal extremes share the cotangent evenly.
+            won = apply("equal", x, self._restored(node.result, x))
+            won = won if self.function in ("fmin", "fmax") else apply("logical_or", won, apply("isnan", x))
+            share = apply("divide", cotangent, total(cast(won, x.dtype), self.axes))
+            tape.add(x, where(won, self._restored(share, x), 0), masked=True)
+
+    def _restored(self, reduced: Value, x: Value) -> Value:
+        kept = tuple(1 if axis in self.axes else dim for axis, dim in enumerate(x.shape))
+        return broadcast(reshape(reduced, kept) if reduced.shape else reduced, x.shape)
+
+    def _product_of_others(self, x: Value) -> Value:
+        """From running products, since a division would fail at zeros."""
+        *rest, axis = self.axes
+        before, after = (shifted(emit(Scan("multiply", axis), y), axis, 1, 1) for y in (x, flipped(x, axis)))
+        along = apply("multiply", before, flipped(after, axis))
+        if not rest:
+            return along
+        lines = Reduce("multiply", (axis,))
+        across = Reduce("multiply", tuple(rest))._product_of_others(emit(lines, x))
+        return apply("multiply", along, lines._restored(across, x))
+
+    def batch(self, node: Node, batch: Batch) -> Value:
+        return emit(replace(self, axes=tuple(axis + 1 for axis in self.axes)), batch[node.operands[0]])
+
+    def fold(self, *operands: Value) -> Value | None:
+        return None if self.axes else operands[0]
+
+    def interval(self, *operands: Value) -> Interval | None:
+        (x,) = operands
+        if self.function != "add" or x.interval is None:
+            return None
+        most = capacity(x.shape[axis] for axis in self.axes)
+        return min(x.interval[0], 0) * most, max(x.interval[1], 0) * most
+
+
+@dataclass(frozen=True)
+class Scan(Primitive):
+    """Running results of a binary function along an axis, in order."""
+
+    name = "scan"
+    function: str
+    axis: int
+
+    def infer(self, *operands: Value) -> Type:
+        return operands[0].type
+
+    def verify(self, *operands: Value) -> None:
+        require_axes([self.axis], operands[0].ndim)
+
+    def evaluate(self, *operands: NDArray) -> Any:
+        return getattr(np, self.function).accumulate(operands[0], self.axis, operands[0].dtype)
+
+    def gradient(self, node: Node, tape: Tape) -> None:
+        (x,), y, axis = node.operands, node.result, self.axis
+        carried = tape.take(y)
+        if self.function == "add":
+            return tape.add(x, flipped(emit(self, flipped(carried, axis)), axis))
+        one, previous = constant(1, x.dtype), shifted(y, axis, 1, 1)
+        by_previous, by_own = (
+            broadcast(derivative(self.function, slot, one, y, previous, x) or constant(0, x.dtype), x.shape)
+            for slot in (0, 1)
+        )
+        # Solve `carried[i] += factor[i] * carried[i + 1]` by doubling the distance.
+        factor, distance = shifted(by_previous, axis, -1, 0), 1
+        while distance < bound(x.shape[axis]):
+            later = shifted(carried, axis, -distance, 0)
+            carried = apply("add", carried, tape.unpolluted(apply("multiply", factor, later), later))
+            factor, distance = apply("multiply", factor, shifted(factor, axis, -distance, 0)), 2 * distance
+        by_own = where(apply("equal", iota(x.shape, axis), 0), one, by_own)
+        tape.add(x, tape.unpolluted(apply("multiply", carried, by_own), carried), masked=True)
+
+    def batch(self, node: Node, batch: Batch) -> Value:
+        return emit(replace(self, axis=self.axis + 1), batch[node.operands[0]])
+
+
+@dataclass(frozen=True)
+class Sort(Primitive):
+    """A stable sort along the last axis, with NaN last. It gives the elements, or their positions."""
+
+    name = "sort"
+    positions: bool
+
+    def infer(self, *operands: Value) -> Type:
+        (x,) = operands
+        return Type(x.shape, INT64 if self.positions else x.dtype)
+
+    def evaluate(self, *operands: NDArray) -> NDArray:
+        (x,) = operands
+        return np.argsort(x, kind="stable") if self.positions else np.sort(x, kind="stable")
+
+    def gradient(self, node: Node, tape: Tape) -> None:
+        (x,) = node.operands
+        keys = [*(iota(x.shape, axis) for axis in range(x.ndim - 1)), emit(Sort(positions=True), x)]
+        schema = Schema(operand_dims=tuple(range(x.ndim)), in_bounds=True, distinct=True)
+        tape.add_at(x, schema, keys, tape.take(node.result))
+
+    def batch(self, node: Node, batch: Batch) -> Value:
+        return emit(self, batch[node.operands[0]])
+
+    def interval(self, *operands: Value) -> Interval | None:
+        (x,) = operands
+        return (0, max(bound(x.shape[-1]) - 1, 0)) if self.positions else x.interval
+
+
+@dataclass(frozen=True)
+class Dot(Primitive):
+    """The matrix product of `[..., m, k]` and `[..., k, n]`, whose leading axes are equal."""
+
+    name = "dot"
+
+    def infer(self, *operands: Value) -> Type:
+        a, b = operands
+        assert a.shape[:-2] == b.shape[:-2] and a.shape[-1] == b.shape[-2] and a.dtype == b.dtype
+        return Type((*a.shape[:-1], b.shape[-1]), a.dtype)
+
+    def evaluate(self, *operands: NDArray) -> Any:
+        return np.matmul(*operands)
+
+    def gradient(self, node: Node, tape: Tape) -> None:
+        (a, b), cotangent = node.operands, tape.take(node.result)
+        if tape.wants(a):
+            tape.add(a, emit(self, cotangent, _transposed(b)))
+        if tape.wants(b) and b.node in tape and _is_one_matrix(b) and is_static(a.shape):
+            # One product over the rows of the whole stack, and not one for each matrix and then their sum.
+            tape.add(b.operands[0], emit(self, _transposed(_rows(a)), _rows(cotangent)))
+        elif tape.wants(b):
+            tape.add(b, emit(self, _transposed(a), cotangent))
+
+    def batch(self, node: Node, batch: Batch) -> Value:
+        a, b = map(batch.stacked, node.operands)
+        if is_static((*a.shape, *b.shape)):
+            # A matrix that the examples share takes part in one large product.
+            if _is_one_matrix(b):
+                return reshape(emit(self, _rows(a), b.operands[0]), (*a.shape[:-1], b.shape[-1]))
+            if _is_one_matrix(a):
+                product = emit(self, _rows(_transposed(b)), _transposed(a.operands[0]))
+                return _transposed(reshape(product, (*b.shape[:-2], b.shape[-1], a.shape[-2])))
+        return emit(self, a, b)
+
+
+def _transposed(x: Value) -> Value:
+    return move_axis(x, x.ndim - 1, x.ndim - 2)
+
+
+def _rows(x: Value) -> Value:
+    return reshape(x, (capacity(x.shape[:-1]), x.shape[-1]))
+
+
+def _is_one_matrix(x: Value) -> bool:
+    return isinstance(x.op, Broadcast) and x.operands[0].shape == x.shape[-2:] and is_static(x.shape)
+
+
+def total(x: Value, axes: tuple[int, ...]) -> Value:
+    """A sum that keeps the dtype, though float16 adds in float32."""
+    return cast(emit(Reduce("add", axes), cast(x, FLOAT32 if axes and x.dtype == FLOAT16 else x.dtype)), x.dtype)

@@ -1,0 +1,179 @@
+"""Recipes that build real Python objects from a program's outputs: results, and what effects store."""
+
+from __future__ import annotations
+
+import types
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection
+from functools import partial
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from ixir.frontend.errors import Location, refusal
+from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.graph import Value
+from ixir.frontend.mirror.classes import rebuild
+from ixir.frontend.mirror.containers import stored_items
+from ixir.frontend.mirror.effects import Effect
+from ixir.frontend.mirror.libraries import Forbidden, library_twin
+from ixir.frontend.mirror.mirror import Mirror
+from ixir.frontend.mirror.output_aliasing import Placement
+from ixir.frontend.mirror.outputs import Call, Outputs, Recipe, Replay
+from ixir.frontend.numpy.attributes import Flags
+from ixir.frontend.numpy.flat import Flat
+from ixir.frontend.tracing import tree
+from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.numbers import Number
+from ixir.frontend.tracing.real_objects import is_immutable, original
+from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.text import Text
+from ixir.frontend.tracing.union import Either
+
+
+class Assembled:
+    """A traced object that says itself how to make the real one."""
+
+    __slots__ = ()
+
+    def parts(self) -> list[Any]:
+        """What the real object is made from. The same objects on each call, once the function has returned."""
+        raise NotImplementedError
+
+    def assembler(self) -> Callable[[list[Any]], Any]:
+        """Makes the real object from the real parts. It must keep nothing of the trace alive."""
+        raise NotImplementedError
+
+
+def _parts(item: Any, mirror: Mirror) -> list[Any]:
+    if isinstance(item, Assembled):
+        return item.parts()
+    if isinstance(item, Either):
+        return list(item.alternatives)
+    if not isinstance(item, dict | frozenset) and (children := tree.collections(item)) is not None:
+        return [child for _, child in children]
+    attributes = vars(item).values() if type(item) in mirror.classes.originals else ()
+    return [*attributes, *chain.from_iterable(stored_items(item) if isinstance(item, dict) else ())]
+
+
+def leaf_values(item: Any, mirror: Mirror, around: tuple[int, ...] = ()) -> list[Value]:
+    """The traced values in a result, in order. One whose type depends on data gives its tag and each alternative."""
+    if isinstance(item, Array | Number):
+        return [item.value]
+    parts = [] if id(item) in around else _parts(item, mirror)
+    tag = [item.tag] if isinstance(item, Either) else []
+    return [*tag, *(value for part in parts for value in leaf_values(part, mirror, (*around, id(item))))]
+
+
+class Results:
+    def __init__(self, mirror: Mirror, roots: list[Any], location: Location) -> None:
+        """`roots` are all the objects that recipes will be asked for."""
+        self._mirror, self._location = mirror, location
+        self.outputs = Outputs()
+        self._arrays = Placement(self.outputs, mirror.inputs.bindings)
+        self._recipes: dict[int, Recipe] = {}
+        self._occurrences: Counter[int] = Counter()
+        self._count(roots, set())
+
+    @property
+    def cells(self) -> Collection[Cell]:
+        """The memory that the results hold."""
+        return self._arrays.views.keys()
+
+    def _parts(self, item: Any) -> list[Any]:
+        return _parts(item, self._mirror) if self._mirror.origin(item) is None else []
+
+    def _count(self, item: Any, around: set[int]) -> None:
+        if id(item) in around:
+            raise refusal("a result that contains itself", "Return a tree of containers.", self._location)
+        self._occurrences[id(item)] += 1
+        if self._occurrences[id(item)] > 1:
+            return
+        if isinstance(item, Array):
+            self._arrays.views.update(item.cell.lineage())
+        for part in self._parts(item):
+            self._count(part, around | {id(item)})
+
+    def shortcut(self, item: Any) -> Callable[[list[NDArray]], Any] | None:
+        """What an item's recipe does, where it needs no more than one of the outputs as it is."""
+        if item is None:
+            return lambda outputs: None
+        position = self._arrays.plain.get(id(item))
+        return None if position is None else itemgetter(position)
+
+    def replay(self, effect: Effect) -> Replay:
+        slot, apply, arguments = effect.target.slot, effect.apply, [*map(self.recipe, effect.arguments)]
+        return lambda call: apply(call.objects[slot], *[argument(call) for argument in arguments])
+
+    def recipe(self, item: Any) -> Recipe:
+        key = id(item)
+        if self._occurrences[key] < 2 or is_immutable(item):
+            return self._new_recipe(item)
+        if key not in self._recipes:
+            build = self._new_recipe(item)
+
+            def once(call: Call) -> Any:
+                if key not in call.built:
+                    call.built[key] = build(call)
+                return call.built[key]
+
+            self._recipes[key] = once
+        return self._recipes[key]
+
+    def _new_recipe(self, item: Any) -> Recipe:
+        if isinstance(item, Either):
+            tag, options = self.outputs.integer(item.tag), [*map(self.recipe, item.alternatives)]
+            return lambda call: options[tag(call)](call)
+        if source := self._mirror.origin(item):
+            slot = source.slot
+            return lambda call: call.objects[slot]
+        if isinstance(item, Number):
+            position = self.outputs.add(item.value)
+            return lambda call: call.outputs[position].item()
+        if isinstance(item, Array):
+            return self._arrays.recipe(item)
+        if isinstance(item, np.ndarray):
+            return lambda call: item.copy("K")
+        if isinstance(item, Text):
+            raise refusal(
+                "a string made from a traced value",
+                "Return the value, and format it outside.",
+                self._location,
+            )
+        originals = self._mirror.classes.originals
+        if make := _constructor(item, originals.get(type(item))):
+            parts = [self.recipe(part) for part in self._parts(item)]
+            return lambda call: make([part(call) for part in parts])
+        real = originals.get(item, item) if isinstance(item, type) else original(item)
+        is_traced = isinstance(item, Forbidden | Flags | Flat | types.FunctionType)
+        if is_traced or (real is item and library_twin(real, "") is not real):
+            raise refusal(
+                f"a {type(item).__name__} that outlives the call",
+                "Return or store only arrays, numbers, strings, containers and instances of your own classes.",
+                self._location,
+            )
+        return lambda call: real
+
+
+def _constructor(item: Any, cls: type | None) -> Callable[[list[Any]], Any] | None:
+    """How to make a container or an instance of `cls` again from its parts."""
+    if isinstance(item, Assembled):
+        return item.assembler()
+    kind: Any = cls or type(item)
+    if isinstance(item, tuple) or kind is slice:
+        return tuple if kind is tuple else lambda parts: tree.build(kind, dict(enumerate(parts)))
+    if cls is not None:
+        names, is_own = list(vars(item)), vars(item) is item
+        return lambda parts: rebuild(kind, dict(zip(names, parts)), _paired(parts[len(names) :]), is_own_dict=is_own)
+    if isinstance(item, dict):
+        factory = [original(item.default_factory)] if isinstance(item, defaultdict) else []
+        return lambda parts: kind(*factory, _paired(parts))
+    if kind is deque:
+        return partial(deque, maxlen=item.maxlen)
+    return kind if kind in (list, set) else None
+
+
+def _paired(parts: list[Any]) -> dict[Any, Any]:
+    return dict(zip(parts[::2], parts[1::2]))

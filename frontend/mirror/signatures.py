@@ -1,0 +1,43 @@
+"""What every program depends on of an object, whatever it does with it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from ixir.frontend.memory.device_array import DeviceArray
+from ixir.frontend.memory.spec import Spec
+
+_ON_GPU, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
+FLAGS = _ALIGNED | _WRITEABLE
+
+
+def outline(item: Any) -> Hashable:
+    """An array's dtype, shape, strides and flags, and anything else's type."""
+    kind: Any = type(item)
+    if kind is np.ndarray or kind is np.memmap:
+        return item.dtype, item.shape, item.strides, item.flags.num & FLAGS
+    if kind is DeviceArray:
+        return item.dtype, item.shape, item.strides, _ON_GPU | _ALIGNED | _WRITEABLE * item.flags.writeable
+    if kind is Spec:
+        return item.dtype, item.shape, item.strides, FLAGS
+    return kind if kind is not int or -(2**63) <= item < 2**63 else (int, item)
+
+
+def describe_outline(this: Any, other: Any) -> str:
+    """An outline in words, with as much detail as tells it from another."""
+    if not isinstance(this, tuple):
+        return str(getattr(this, "__name__", this))
+    if this[0] is int:
+        return str(this[1])
+    dtype, shape, strides, flags = this
+    text = f"{dtype}{list(shape)}"
+    if not isinstance(other, tuple) or other[:2] != this[:2]:
+        return text
+    if (flags ^ other[3]) & _ON_GPU:
+        return f"{text} on the {'GPU' if flags & _ON_GPU else 'host'}"
+    if strides != other[2]:
+        return f"{text} with strides {strides}"
+    return f"{text}, {'writeable' if flags & _WRITEABLE else 'read-only'}{'' if flags & _ALIGNED else ', unaligned'}"

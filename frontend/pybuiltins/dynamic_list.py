@@ -1,0 +1,237 @@
+"""A list whose length depends on data: its items lie in rows of buffers, between two run-time positions."""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from types import CellType
+from typing import Any, NoReturn
+
+from ixir.frontend.control import list_items
+from ixir.frontend.control.branches import choose, truth
+from ixir.frontend.control.list_capacity import held_columns, require_room, reserved
+from ixir.frontend.control.list_items import TAGS, Block, Column, Kind
+from ixir.frontend.control.list_tracking import Sized, lists
+from ixir.frontend.control.loops import Jumps, Looping
+from ixir.frontend.control.regions import Variables
+from ixir.frontend.control.union_promotion import as_index
+from ixir.frontend.errors import Restart, refusal
+from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import Dim, Type, Value
+from ixir.frontend.ir.primitives import Empty, apply, constant, dim_value
+from ixir.frontend.ir.primitives.indexing import from_end
+from ixir.frontend.mirror.mirror import mirror
+from ixir.frontend.mirror.reconstruct import Assembled
+from ixir.frontend.tracing import extents
+from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.checks import check
+from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.convert import as_offset, is_integer
+from ixir.frontend.tracing.extents import Span
+from ixir.frontend.tracing.numbers import length, number
+from ixir.frontend.tracing.text import placeholder
+from ixir.frontend.tracing.trace_memory import ListPlan
+from ixir.frontend.tracing.tracer import COMPARISONS, StandIn
+from ixir.frontend.tracing.union import Either, distributed
+
+
+class GrowingList(Sized, Assembled):
+    """A list or a deque. Its attributes never change, and a region carries its arrays as it does any others."""
+
+    def __init__(self, kind: type, plan: ListPlan, ends: tuple[Array, Array], columns: list[Array]) -> None:
+        self._kind, self._plan = kind, plan
+        (self._first, self._end), self._columns = ends, tuple(columns)
+
+    @staticmethod
+    def empty(kind: type, plan: ListPlan) -> GrowingList:
+        rows = reserved(plan).rows
+        first, end = (Array.of(constant(0, INT64)) for _ in range(2))
+        columns = [Array.of(emit(Empty((rows, *column.shape), column.dtype))) for column in held_columns(plan)]
+        return GrowingList(kind, plan, (first, end), columns)
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return self._plan.kinds
+
+    @property
+    def real_type(self) -> type:
+        return self._kind
+
+    @property
+    def family(self) -> Hashable:
+        return self._kind, self._plan
+
+    @property
+    def _room(self) -> int:
+        return reserved(self._plan).rows
+
+    @property
+    def dim(self) -> Dim:
+        return extents.extent(apply("subtract", self._end.value, self._first.value), self._room)
+
+    def rows(self, column: Column) -> Array:
+        """A view of the items' part of a column."""
+        array = self._columns[held_columns(self._plan).index(column)]
+        return array.viewed(array.layout.sliced(0, Span(extents.offset(self._clamped(self._first.value)), 1, self.dim)))
+
+    def _clamped(self, row: Value) -> Value:
+        return apply("maximum", apply("minimum", row, self._room - 1), 0)
+
+    def _place(self, column: Column, row: Value) -> Array:
+        array = self._columns[held_columns(self._plan).index(column)]
+        return array.viewed(array.layout.selected(0, extents.offset(self._clamped(row))))
+
+    def _row(self, position: Any, message: str) -> Value:
+        position = as_index(position) if isinstance(position, Either) else position
+        if not is_integer(position):
+            raise TypeError(f"list indices must be integers or slices, not {position.__class__.__name__}")
+        index, count = dim_value(as_offset(position)), dim_value(self.dim)
+        check(apply("in_range", index, count), IndexError, message)
+        return apply("add", self._first.value, from_end(index, count))
+
+    def _store(self, row: Value, item: Any, is_new: bool) -> None:
+        kind = list_items.kind_of(item, mirror().classes.originals, is_new=is_new)
+        if kind not in self.kinds:
+            self.kinds.append(kind)
+            raise Restart
+        if TAGS in held_columns(self._plan):
+            self._place(TAGS, row).write(constant(self.kinds.index(kind), INT64))
+        for column, leaf in zip(list_items.columns(kind), list_items.taken_apart(kind, item)):
+            if isinstance(leaf, Array) and not leaf.is_scalar:
+                lists().hold(leaf, self._plan, is_read=False)
+            self._place(column, row).write(leaf.value if isinstance(leaf, StandIn) else constant(leaf, column.dtype))
+
+    def _load(self, row: Value, tag: int = 0) -> Any:
+        if not self.kinds:
+            raise IndexError("list index out of range")  # nothing is ever put in
+        if tag < len(self.kinds) - 1:
+            is_here = truth(number(self._place(TAGS, row).value) == tag)
+            return choose(is_here, partial(self._load_as, row, tag), partial(self._load, row, tag + 1), [self])
+        return self._load_as(row, tag)
+
+    def _load_as(self, row: Value, tag: int) -> Any:
+        kind, found = self.kinds[tag], []
+        for leaf, column in zip(list_items.leaves(kind), list_items.columns(kind)):
+            value = self._place(column, row).value
+            if isinstance(leaf, Block):
+                lists().hold(array := Array.of(value), self._plan, is_read=True)
+                found.append(array)
+            else:
+                found.append(number(value) if leaf.is_python else Array.result(value))
+        item = list_items.put_together(kind, iter(found), current().hooks.twin_of)
+        if isinstance(item, list | dict):
+            lists().hold_container(item)
+        return item
+
+    def append(self, item: Any, /) -> None:
+        row = self._end.value
+        require_room(self._plan, end := apply("add", row, 1))
+        distributed(self._store, row, item, item is lists().newest)
+        self._end.write(end)
+
+    def extend(self, others: Any, /) -> None:
+        source = others.copy() if isinstance(others, GrowingList) else others
+        Looping(Variables({"<list>": CellType(self)}), Jumps(), []).run_for(source, self.append)
+
+    def pop(self, position: Any = -1, /) -> Any:
+        is_first = type(position) is int and position == 0
+        if not (is_first or (type(position) is int and position == -1)):
+            self._refuse("pop() from the middle")
+        item = self._load(self._row(position, f"pop from empty {self._kind.__name__}"))
+        end = self._first if is_first else self._end
+        end.write(apply("add", end.value, 1 if is_first else -1))
+        return item
+
+    def clear(self) -> None:
+        for end in (self._first, self._end):
+            end.write(constant(0, INT64))
+
+    def reverse(self) -> None:
+        for rows in map(self.rows, held_columns(self._plan)):
+            rows.write(rows[::-1].value)
+
+    def copy(self, kind: type | None = None, part: slice = slice(None)) -> GrowingList:
+        new = GrowingList.empty(kind or self._kind, self._plan)
+        for column, target in zip(held_columns(self._plan), new._columns):
+            rows = self.rows(column)[part]
+            target.viewed(target.layout.sliced(0, Span(0, 1, rows.dims[0]))).write(rows.value)
+        new._end.write(dim_value(rows.dims[0]))
+        return new
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice) and self._kind is list:
+            return self.copy(part=key)
+        return self._load(self._row(key, f"{self._kind.__name__} index out of range"))
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        if isinstance(key, slice):
+            self._refuse("an assignment to a slice")
+        distributed(self._store, self._row(key, "list assignment index out of range"), item, False)
+
+    def __iadd__(self, others: Any) -> GrowingList:
+        self.extend(others)
+        return self
+
+    def __add__(self, others: Any) -> Any:
+        is_alike = others.real_type is self._kind if isinstance(others, StandIn) else isinstance(others, self._kind)
+        return self.copy().__iadd__(others) if is_alike else NotImplemented
+
+    def __radd__(self, others: Any) -> Any:
+        if type(others) is list:
+            raise lists().needs_growth(others)  # this may be `+=`
+        self._refuse()
+
+    def __len__(self) -> int:
+        return operator.index(length(self.dim))
+
+    def __bool__(self) -> bool:
+        return len(self) > 0
+
+    def __iter__(self) -> Iterator[Any]:
+        position = 0
+        while position < len(self):
+            yield self[position]
+            position += 1
+
+    def __repr__(self) -> str:
+        return placeholder(f"<ixir traced {self._kind.__name__}>")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self._kind, name):
+            raise AttributeError(f"{self._kind.__name__!r} object has no attribute {name!r}")
+        return partial(self.pop, 0) if name == "popleft" else self._refuse(f"{name}()")
+
+    def _refuse(self, use: str = "this use") -> NoReturn:
+        raise refusal(f"{use} of a list whose length depends on data", "Convert it with np.array first.")
+
+    @property
+    def value(self) -> Value:
+        self._refuse()
+
+    @property
+    def graph_type(self) -> Type:
+        self._refuse()
+
+    def concrete(self, use: str) -> Any:
+        self._refuse()
+
+    def parts(self) -> list[Any]:
+        if "_parts" not in vars(self):
+            self.outlive()
+            self._parts = [Array.of(self.rows(column).value) for column in held_columns(self._plan)]
+        return self._parts
+
+    def outlive(self) -> None:
+        if any(isinstance(leaf, Block) for kind in self.kinds for leaf in list_items.leaves(kind)):
+            lists().outliving.append(self._plan)
+
+    def assembler(self) -> Callable[[list[Any]], Any]:
+        kind, make = self._kind, partial(list_items.real_items, self.kinds, held_columns(self._plan))
+        return make if kind is list else lambda parts: deque(make(parts))
+
+
+for _name in (*COMPARISONS, "mul", "rmul", "imul", "delitem", "contains", "reduce_ex"):
+    setattr(GrowingList, f"__{_name}__", lambda self, *_: self._refuse())

@@ -1,0 +1,158 @@
+"""Subscripts that Python or a layout would need at once: a position in a list, and the step of a slice."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from types import CellType
+from typing import Any
+
+from ixir.frontend.control.branches import select, truth
+from ixir.frontend.control.iterables import counted_range
+from ixir.frontend.control.list_tracking import lists
+from ixir.frontend.control.union_promotion import as_index
+from ixir.frontend.ir.graph import bound
+from ixir.frontend.ir.primitives import apply, dim_value, iota
+from ixir.frontend.ir.primitives.indexing import from_end
+from ixir.frontend.ir.strides import dense_strides
+from ixir.frontend.tracing import extents
+from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.checks import check
+from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.convert import as_array, as_offset, is_integer
+from ixir.frontend.tracing.layout import Layout
+from ixir.frontend.tracing.numbers import Number, number
+from ixir.frontend.tracing.reshaping import Detached
+from ixir.frontend.tracing.specialisation import can_specialise
+from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.union import Either, distributed, scalar_type
+
+_MOST_BUFFERS, _MOST_CHOICES = 4, 32
+
+
+def _is_open(item: Any, *, freely: bool = False) -> bool:
+    """Whether the item is an integer that the program cannot be specialised on, or with `freely`, is not yet."""
+    return isinstance(item, Array | Number) and is_integer(item) and not can_specialise(item.value, freely=freely)
+
+
+def lookup(container: Any, key: Any) -> Any:
+    """`container[key]`. A list of numbers of one type serves as a table, and a short one of anything as a choice."""
+    if isinstance(key, Either) and isinstance(container, dict):
+        return distributed(lambda holder, one: holder.cell_contents[one], CellType(container), key)
+    if not (isinstance(key, StandIn) and (type(container) is tuple or container.__class__ is list)):
+        return container[key]
+    key = as_index(key) if isinstance(key, Either) else key
+    items = list(container) if _is_open(key, freely=True) else []
+    if not container and is_integer(key):
+        raise IndexError(f"{container.__class__.__name__} index out of range")
+    kind, *others = {*map(scalar_type, items)} or [None]
+    is_table = kind is not None and not others
+    are_buffers = len(items) <= _MOST_BUFFERS and all(isinstance(item, Array) for item in items)
+    # A loop that picks by its counter is better unrolled.
+    is_choice = are_buffers or (len(items) <= _MOST_CHOICES and (isinstance(key, Array) or not current().regions))
+    if not (is_table or (items and is_choice and _is_open(key))):
+        return container[key]
+    position, length = dim_value(as_offset(key)), dim_value(len(items))
+    check(apply("in_range", position, length), IndexError, "list index out of range")
+    position = number(from_end(position, length))
+    if kind and is_table:
+        found = as_array(items, kind[0])[position]
+        return number(found.value) if kind[1] else found
+    return reduce(lambda rest, k: select(truth(position == k), items[k], rest), range(1, len(items)), items[0])
+
+
+class _Assignable:
+    """A list or a dict as the target of an assignment whose key may be traced."""
+
+    def __init__(self, container: Any) -> None:
+        self._container = container
+
+    def __getitem__(self, key: Any) -> Any:
+        return lookup(self._container, key)
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        container = self._container
+        if type(container) is list and _is_open(as_index(key) if isinstance(key, Either) else key):
+            raise lists().needs_growth(container)
+        if isinstance(key, Either) and isinstance(container, dict):
+            distributed(_store, CellType(container), key, new)
+        else:
+            container[key] = new
+
+
+def _store(holder: CellType, key: Any, new: Any) -> None:
+    """The dict comes in a cell, since `distributed` would copy one that holds an `Either`."""
+    holder.cell_contents[key] = new
+
+
+def assignable(container: Any) -> Any:
+    return _Assignable(container) if type(container) in (list, dict) else container
+
+
+class Stepped:
+    """An array on which a slice with a run-time step is a list of positions, since no layout describes it."""
+
+    def __init__(self, array: Any, read: Callable[[Any, Any], Any]) -> None:
+        self._array, self._read = array, read
+
+    def __getitem__(self, key: Any) -> Any:
+        return distributed(self._read, self._array, key)
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        distributed(lambda array, key, new: array.__setitem__(_listed(array, key), new), self._array, key, new)
+
+
+def stepped(container: Any) -> Any:
+    """The target of an assignment, which `+=` reads first."""
+    is_array = isinstance(container, Array | Either)
+    return Stepped(container, lambda array, key: array[_listed(array, key)]) if is_array else container
+
+
+def stepped_view(container: Any) -> Any:
+    return Stepped(container, _as_view) if isinstance(container, Array | Either) else container
+
+
+def _as_view(array: Any, key: Any) -> Any:
+    """A copy that stands for the view until either is written."""
+    if (listed := _listed(array, key)) is key:
+        return array[key]
+    copy = array[listed]
+    cell = Detached(copy.value, dense_strides(copy.dims, copy.order), array.cell.root, "a slice with a run-time step")
+    cell.dtype = copy.dtype
+    return Array(cell, Layout.whole(cell), writeable=array.writeable)
+
+
+def _listed(array: Any, key: Any) -> Any:
+    if not isinstance(array, Array):
+        return key
+    items = list(key) if isinstance(key, tuple) else [key]
+    axes = [axis for axis, part in enumerate(items) if isinstance(part, slice) and _is_open(part.step)]
+    singles = [axis for axis, part in enumerate(items) if not isinstance(part, slice)]
+    advanced = sorted(axes + singles)
+    # NumPy moves the axis of an index array that a slice separates from an integer.
+    if len(axes) != 1 or advanced[-1] - advanced[0] >= len(advanced) or len(items) > array.ndim:
+        return key
+    if not all(is_integer(items[axis]) and not isinstance(items[axis], bool) for axis in singles):
+        return key
+    items[axes[0]] = _positions(items[axes[0]], array, axes[0])
+    return tuple(items)
+
+
+def _positions(part: slice, array: Array, axis: int) -> Array:
+    length, step = array.shape[axis], number(dim_value(as_offset(part.step)))
+    check(apply("not_equal", step.value, 0), ValueError, "slice step cannot be zero")
+    rises = truth(step > 0)
+    low, high = select(rises, 0, -1), select(rises, length, length - 1)
+
+    def clamped(end: Any, default: Any) -> Any:
+        if end is None:
+            return default
+        position = from_end(dim_value(as_offset(end)), dim_value(array.dims[axis]))
+        return number(
+            apply("minimum", apply("maximum", position, dim_value(as_offset(low))), dim_value(as_offset(high)))
+        )
+
+    start = clamped(part.start, select(rises, low, high))
+    count = counted_range(start, clamped(part.stop, select(rises, high, low)), step).length
+    steps = iota((extents.extent(count, bound(array.dims[axis])),))
+    return Array.of(apply("add", dim_value(as_offset(start)), apply("multiply", steps, step.value)))

@@ -1,0 +1,215 @@
+"""Rewriting the expressions that Python would decide by itself: `and`, `or`, `not`, `if`, `is` and calls."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Collection
+from typing import Any
+
+from ixir.frontend.rewriting.liveness import own_nodes
+from ixir.frontend.rewriting.templates import builtin_name, expression, loads
+
+_TESTS = {ast.Is: "ix.same(A, B)", ast.In: "ix.contains(A, B)"}
+_FOLDS = ("sum", "any", "all", "min", "max")
+_NEGATED_TESTS = {ast.IsNot: ast.Is, ast.NotIn: ast.In}
+
+
+def _can_wait(*nodes: ast.expr) -> bool:
+    """Whether the expressions mean the same inside a lambda."""
+    return not any(isinstance(n, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await) for n in own_nodes(nodes))
+
+
+def _is_simple(item: ast.expr, loop: ast.comprehension) -> bool:
+    return _can_wait(item, *loop.ifs, loop.iter) and not (loop.is_async or isinstance(item, ast.Starred))
+
+
+def _as_item(node: ast.expr) -> ast.expr:
+    return expression("ix.as_item(A)", node, A=node) if isinstance(node, ast.List | ast.Dict) else node
+
+
+def _as_list(node: ast.expr) -> ast.expr:
+    """An assignment's value, in which each list that is written out may have to grow."""
+    match node:
+        case ast.Tuple(parts):
+            node.elts = [*map(_as_list, parts)]
+        case ast.Dict(_, parts):
+            node.values = [*map(_as_list, parts)]
+        case ast.List(parts):
+            node.elts = [*map(_as_list, parts)]
+            return expression("ix.listed(A)", node, A=node)
+        case ast.BinOp(ast.List(), ast.Mult()) | ast.BinOp(_, ast.Add(), ast.List()) | ast.Subscript(_, ast.Slice()):
+            return expression("ix.listed(A)", node, A=node)
+    return node
+
+
+def _has_computed_step(node: ast.Subscript) -> bool:
+    parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    steps = (part.step for part in parts if isinstance(part, ast.Slice) and part.step)
+    return any(isinstance(inner, ast.Name) for inner in own_nodes(steps))
+
+
+class Expressions(ast.NodeTransformer):
+    def __init__(self, unsure: Collection[str], receiver: str | None, define: Callable[[Any], Any]) -> None:
+        """`unsure` names may be unbound on some paths. `receiver` is a method's `self`. `define` rewrites a `def`."""
+        self._unsure, self._receiver, self._define = unsure, receiver, define
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
+        return self._define(node)
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> Any:
+        # A lambda cannot see a class's own variables, so only the methods are rewritten.
+        node.body = [self._define(item) if isinstance(item, ast.FunctionDef) else item for item in node.body]
+        return node
+
+    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> Any:
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        self.generic_visit(node)
+        if node.attr.startswith("__") and node.attr.endswith("__") and isinstance(node.ctx, ast.Load):
+            return expression(f"ix.attribute(A, {node.attr!r})", node, A=node.value)
+        node.value = expression("ix.holder(A)", node.value, A=node.value)
+        return node
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        if node.id in self._unsure and isinstance(node.ctx, ast.Load):
+            return expression(f"ix.bound(A, {node.id!r})", node, A=node)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        is_stepped = _has_computed_step(node) and not isinstance(node.ctx, ast.Del)
+        is_computed = not isinstance(node.slice, ast.Slice | ast.Tuple | ast.Constant)
+        is_lookup = is_computed and isinstance(node.ctx, ast.Load)
+        self.generic_visit(node)
+        if is_stepped:
+            node.value = expression(
+                "ix.stepped_view(A)" if isinstance(node.ctx, ast.Load) else "ix.stepped(A)", node, A=node.value
+            )
+        elif is_computed and isinstance(node.ctx, ast.Store):
+            node.value = expression("ix.assignable(A)", node, A=node.value)
+        return expression("ix.lookup(A, K)", node, A=node.value, K=node.slice) if is_lookup else node
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        self.generic_visit(node)
+        node.value = _as_list(node.value)
+        return node
+
+    def visit_ListComp(self, node: ast.ListComp) -> Any:
+        loop, *others = node.generators
+        # A closure in it would share one variable with the later items.
+        is_lazy = any(isinstance(inner, ast.Lambda | ast.GeneratorExp) for inner in own_nodes([node.elt, *loop.ifs]))
+        if others or is_lazy or not _is_simple(node.elt, loop):
+            return self.generic_visit(node)
+        is_empty = isinstance(node.elt, ast.List) and not node.elt.elts
+        each = self._each((_as_list if is_empty else _as_item)(node.elt), loop)
+        return expression("ix.comprehension(I, E)", node, I=self.header(loop.iter), E=each)
+
+    def visit_withitem(self, node: ast.withitem) -> Any:
+        self.generic_visit(node)
+        node.context_expr = expression("ix.managed(A)", node.context_expr, A=node.context_expr)
+        return node
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> Any:
+        return expression("ix.joined(P)", node, P=[*map(self._piece, node.values)])
+
+    def _piece(self, node: ast.expr) -> ast.expr:
+        if not isinstance(node, ast.FormattedValue):
+            return node
+        spec = self.visit(node.format_spec) if node.format_spec else expression("''", node)
+        return expression(f"ix.replacement(V, {node.conversion}, S)", node, V=self.visit(node.value), S=spec)
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Add) and isinstance(node.left, ast.List):
+            node.left = _as_list(node.left)
+        return expression("ix.modulo(A, B)", node, A=node.left, B=node.right) if isinstance(node.op, ast.Mod) else node
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        match builtin_name(node.func), node:
+            case "super", ast.Call(function, [], []) if self._receiver:
+                return expression("F(__class__, R)", node, F=function, R=loads([self._receiver], node))
+            case name, ast.Call(function, [ast.GeneratorExp(item, [loop]), *rest], []) if name in _FOLDS and _is_simple(
+                item, loop
+            ):
+                return self._fold(function, item, loop, rest)
+            case "list", ast.Call(function, [ast.Call() as walked], []):
+                return expression("ix.callee(F)(A)", node, F=self.visit(function), A=self.header(walked))
+        if getattr(node.func, "attr", None) == "append":
+            node.args = [*map(_as_item, node.args)]
+        self.generic_visit(node)
+        node.func = expression("ix.callee(F)", node.func, F=node.func)
+        return node
+
+    def _fold(self, function: ast.expr, item: ast.expr, loop: ast.comprehension, rest: list[ast.expr]) -> ast.expr:
+        """`sum(f(x) for x in xs if g(x))`."""
+        parts = {"F": function, "E": self._each(item, loop), "I": self.header(loop.iter), "R": [*map(self.visit, rest)]}
+        return expression("ix.fold(F, I, E, R)", function, **parts)
+
+    def _each(self, item: ast.expr, loop: ast.comprehension) -> ast.expr:
+        """A `folds.Each`. A comprehension of one item unpacks the target."""
+        test = self.condition(ast.copy_location(ast.BoolOp(ast.And(), loop.ifs), item)) if loop.ifs else None
+        template = "lambda item: [(T, lambda: A) for X in [item]][0]"
+        return expression(template, item, X=loop.target, A=self.visit(item), T=test or expression("True", item))
+
+    def header(self, node: ast.expr) -> ast.expr:
+        """What a `for` walks. There, `range` and its kin can leave their length to run time."""
+        if not isinstance(node, ast.Call) or builtin_name(node.func) == "super":
+            result: ast.expr = self.visit(node)
+            return result
+        is_wrapper = builtin_name(node.func) in ("enumerate", "zip", "reversed")
+        node.args = [self.header(item) if is_wrapper else self.visit(item) for item in node.args]
+        node.keywords = [*map(self.visit, node.keywords)]
+        node.func = expression("ix.in_header(F)", node.func, F=self.visit(node.func))
+        return node
+
+    def condition(self, node: ast.expr) -> ast.expr:
+        """An expression of which only the truth matters."""
+        if isinstance(node, ast.BoolOp) and _can_wait(*node.values[1:]):
+            return self._chain(node, [expression("ix.as_truth(A)", x, A=self.condition(x)) for x in node.values])
+        result: ast.expr = self.visit(node)
+        return result
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+        if not _can_wait(*node.values[1:]):
+            return self.generic_visit(node)
+        return self._chain(node, [*map(self.visit, node.values)])
+
+    def _chain(self, node: ast.BoolOp, values: list[ast.expr]) -> ast.expr:
+        name = "both" if isinstance(node.op, ast.And) else "either"
+        *others, result = values
+        for value in reversed(others):
+            result = expression(f"ix.{name}(A, lambda: B)", value, A=value, B=result)
+        return result
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not):
+            return expression("ix.negation(A)", node, A=self.condition(node.operand))
+        return self.generic_visit(node)
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        if not _can_wait(node.body, node.orelse):
+            return self.generic_visit(node)
+        parts = {"T": self.condition(node.test), "A": self.visit(node.body), "B": self.visit(node.orelse)}
+        return expression("ix.conditional(T, lambda: A, lambda: B)", node, **parts)
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        can_wait = _can_wait(*node.comparators)
+        self.generic_visit(node)
+        if len(node.ops) == 1:
+            return _comparison(node.left, node.ops[0], node.comparators[0], node)
+        if not can_wait:
+            return node
+        a, b = expression("a", node), expression("b", node)
+        links = [
+            expression("(lambda a, b: C, lambda: B)", node, C=_comparison(a, op, b, node), B=operand)
+            for op, operand in zip(node.ops, node.comparators)
+        ]
+        return expression("ix.chained(A, L)", node, A=node.left, L=links)
+
+
+def _comparison(a: ast.expr, op: ast.cmpop, b: ast.expr, at: ast.Compare) -> ast.expr:
+    if type(op) in _NEGATED_TESTS:
+        return expression("ix.negation(A)", at, A=_comparison(a, _NEGATED_TESTS[type(op)](), b, at))
+    if type(op) in _TESTS:
+        return expression(_TESTS[type(op)], at, A=a, B=b)
+    return ast.copy_location(ast.Compare(a, [op], [b]), at)

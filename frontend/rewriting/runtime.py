@@ -1,0 +1,200 @@
+"""What rewritten code calls."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import reduce
+from types import CellType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from ixir.frontend.control.branches import Arm, as_bool, branch, choose, negated, truth
+from ixir.frontend.control.context_managers import managed
+from ixir.frontend.control.deferred_errors import UNBOUND_MESSAGE, as_local_error
+from ixir.frontend.control.list_tracking import Sized
+from ixir.frontend.control.loops import NORMAL, Jumps, Looping
+from ixir.frontend.control.regions import Variables
+from ixir.frontend.control.union_merge import merge_unshared
+from ixir.frontend.ir.primitives import apply, cast
+from ixir.frontend.pybuiltins.introspection import attribute, holder, is_same
+from ixir.frontend.pybuiltins.library_calls import callee, joined, modulo, replacement
+from ixir.frontend.pybuiltins.list_creation import as_item, comprehension, listed
+from ixir.frontend.pybuiltins.reducers import fold
+from ixir.frontend.pybuiltins.subscripts import assignable, lookup, stepped, stepped_view
+from ixir.frontend.rewriting.patterns import field, is_instance, is_mapping, is_sequence, other_entries
+from ixir.frontend.rewriting.templates import JUMP, RESULT
+from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.builtin_table import Use, version_of
+from ixir.frontend.tracing.checks import check
+from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.internal_errors import require_own
+from ixir.frontend.tracing.numbers import Number
+from ixir.frontend.tracing.real_objects import original
+from ixir.frontend.tracing.text import Text
+from ixir.frontend.tracing.union import ABSENT, UNBOUND, Either, distributed, scalar_type
+
+# The rest of what it calls.
+__all__ = [
+    "ABSENT",
+    "as_item",
+    "assignable",
+    "attribute",
+    "comprehension",
+    "field",
+    "fold",
+    "holder",
+    "is_instance",
+    "is_mapping",
+    "is_sequence",
+    "joined",
+    "listed",
+    "lookup",
+    "managed",
+    "modulo",
+    "other_entries",
+    "replacement",
+    "stepped",
+    "stepped_view",
+]  # fmt: skip
+
+
+@contextmanager
+def _statement() -> Iterator[None]:
+    try:
+        yield
+    except NameError as error:
+        raise as_local_error(error) from None
+
+
+def variables(live: Any, dead: Any, unread: Any) -> Variables:
+    """Each argument is a lambda that names some variables, and so holds their cells."""
+
+    def cells(function: FunctionType) -> dict[str, CellType]:
+        return dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+
+    # An array that several variables share is kept under the first, which had better be one that a loop reads.
+    last = (*unread.__code__.co_freevars, RESULT)
+    return Variables(dict(sorted(cells(live).items(), key=lambda item: item[0] in last)), cells(dead), last)
+
+
+def _jumps(assigned: Variables) -> Jumps:
+    return Jumps(assigned.live.get(JUMP), assigned.live.get(RESULT))
+
+
+@_statement()
+def if_(test: Any, body: Arm, orelse: Arm, assigned: Variables) -> None:
+    branch(truth(test), body, orelse, assigned)
+
+
+@_statement()
+def unless_jumped(body: Arm, assigned: Variables) -> None:
+    jumps = _jumps(assigned)
+
+    def resume() -> None:
+        jumps.clear()
+        body()
+
+    branch(truth(jumps.now == NORMAL), resume, lambda: None, assigned, [body])
+
+
+@_statement()
+def for_(iterable: Any, body: Callable[[Any], None], assigned: Variables) -> Any:
+    Looping(assigned, jumps := _jumps(assigned), [body]).run_for(iterable, body)
+    merge_unshared(assigned.live.values())
+    return jumps.leave_loop()
+
+
+@_statement()
+def while_(test: Arm, body: Arm, assigned: Variables) -> Any:
+    Looping(assigned, jumps := _jumps(assigned), [test, body]).run_while(test, body)
+    merge_unshared(assigned.live.values())
+    return jumps.leave_loop()
+
+
+def bound(item: Any, name: str) -> Any:
+    """A variable's value, with a check where some paths leave it unbound."""
+    if not isinstance(item, Either) or not any(one is UNBOUND for one in item.alternatives):
+        return item
+    missing = next(position for position, one in enumerate(item.alternatives) if one is UNBOUND)
+    check(apply("not_equal", item.tag, missing), UnboundLocalError, UNBOUND_MESSAGE.format(name))
+    rest = [one for one in item.alternatives if one is not UNBOUND]
+    tag = apply("subtract", item.tag, cast(apply("greater", item.tag, missing), item.tag.dtype))
+    return Either(tag, rest) if len(rest) > 1 else rest[0]
+
+
+def handling() -> None:
+    """Starts each `except`, which must see only the function's own exceptions."""
+    if (error := sys.exception()) is not None:
+        require_own(error)
+
+
+def failed_assertion(*message: Any) -> Any:
+    return callee(AssertionError)(*message)
+
+
+def as_truth(item: Any) -> Any:
+    return as_bool(truth(item))
+
+
+def negation(item: Any) -> Any:
+    return as_bool(negated(truth(item)))
+
+
+def conditional(test: Any, if_true: Arm, if_false: Arm) -> Any:
+    return choose(truth(test), if_true, if_false)
+
+
+def both(first: Any, second: Arm) -> Any:
+    return choose(truth(first), second, lambda: first)
+
+
+def either(first: Any, second: Arm) -> Any:
+    return choose(truth(first), lambda: first, second)
+
+
+def chained(left: Any, *links: tuple[Callable[[Any, Any], Any], Arm]) -> Any:
+    """`a < b < c`."""
+    (compare, operand), *rest = links
+    result = compare(left, right := operand())
+    return both(result, lambda: chained(right, *rest)) if rest else result
+
+
+def same(a: Any, b: Any) -> Any:
+    """`a is b`."""
+    return distributed(_same, a, b) if isinstance(a, Either) or isinstance(b, Either) else _same(a, b)
+
+
+def _same(a: Any, b: Any) -> Any:
+    if a is b:
+        return True
+    if scalar_type(a) == scalar_type(b) and (kind := scalar_type(a)) and kind[0] == np.bool_:
+        return as_truth(a == b)  # each bool is one object
+    if isinstance(a, Array) and isinstance(b, Array):
+        for array in (a, b):
+            current().record_write(array.cell)  # so that no loop passes it by value
+    return is_same(a, b)
+
+
+def contains(item: Any, container: Any) -> Any:
+    """`item in container`."""
+    if isinstance(container, Sized):
+        return fold(any, container, lambda one: (True, lambda: one == item))
+    if isinstance(container, set | frozenset) and isinstance(item, Array) and not item.is_scalar:
+        hash(item)
+    if isinstance(container, Array) and not container.is_scalar:
+        return as_truth(np.any(container == item))
+    if isinstance(item, Text):
+        item.concrete("a search")
+    if isinstance(item, Number | Array | Either) and isinstance(container, tuple | list | set | frozenset | range):
+        if isinstance(container, range) and container.step == 1:
+            return as_truth((container.start <= item) & (item < container.stop) & (item // 1 == item))
+        return reduce(lambda found, one: either(found, lambda: one is item or as_truth(one == item)), container, False)
+    return item in container
+
+
+def in_header(function: Any) -> Any:
+    real = original(function)
+    return counted if type(real) is type and (counted := version_of(real, Use.HEADER)) is not real else callee(function)

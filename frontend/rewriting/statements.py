@@ -1,0 +1,261 @@
+"""Rewriting a function's loops and branches into calls of `runtime`, with their bodies as nested functions.
+
+`break`, `continue` and `return` cannot leave a nested function's caller, so each sets a hidden variable, and
+the statements after one that may jump run under a branch on it.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ixir.frontend.control.loops import BREAK, CONTINUE, NORMAL, RETURN
+from ixir.frontend.rewriting.expressions import Expressions
+from ixir.frontend.rewriting.liveness import (
+    SCOPES,
+    Liveness,
+    Names,
+    assigned,
+    blocks_of,
+    declared,
+    own_nodes,
+    parameters,
+)
+from ixir.frontend.rewriting.patterns import as_branches
+from ixir.frontend.rewriting.templates import (
+    JUMP,
+    RESULT,
+    TEST,
+    builtin_name,
+    expression,
+    loads,
+    placed,
+    statements,
+    stores,
+)
+
+_CONTROL = (ast.If, ast.For, ast.While)
+
+
+def reads_own_frame(node: ast.AST) -> bool:
+    calls = (inner for inner in own_nodes(ast.iter_child_nodes(node)) if isinstance(inner, ast.Call))
+    readers = ((builtin_name(call.func), call.args) for call in calls)
+    return any(name in ("locals", "eval", "exec") or (name in ("vars", "dir") and not args) for name, args in readers)
+
+
+def rewrite_function(node: Any, unsure: Names = frozenset()) -> Any:
+    """Rewrite a `def` or a lambda in place. `unsure` are the outer names that may be unbound on some paths."""
+    if reads_own_frame(node):
+        return node
+    if isinstance(node, ast.Lambda):
+        node.body = Expressions(unsure, None, rewrite_function).visit(node.body)
+    else:
+        _Function(node, unsure).rewrite()
+    return node
+
+
+def _jumps(nodes: Iterable[ast.AST], *, in_loop: bool = False) -> set[type]:
+    """The kinds of jump that may leave the nodes."""
+    found: set[type] = set()
+    for node in nodes:
+        if isinstance(node, ast.Return) or (isinstance(node, ast.Break | ast.Continue) and not in_loop):
+            found.add(type(node))
+        elif isinstance(node, ast.For | ast.While):
+            found |= _jumps(node.body, in_loop=True) | _jumps(node.orelse, in_loop=in_loop)
+        elif not isinstance(node, (*SCOPES, ast.expr)):
+            found |= _jumps(ast.iter_child_nodes(node), in_loop=in_loop)
+    return found
+
+
+def _always_jumps(block: Sequence[ast.stmt]) -> bool:
+    last = block[-1] if block else None
+    if isinstance(last, ast.If):
+        return _always_jumps(last.body) and _always_jumps(last.orelse)
+    return isinstance(last, ast.Return | ast.Break | ast.Continue) or _ends_by_return(last)
+
+
+def _ends_by_return(node: ast.stmt | None) -> bool:
+    match node:
+        case ast.While(ast.Constant(True), body):
+            return _jumps(body) - {ast.Continue} == {ast.Return}
+    return False
+
+
+def _spelled_out(test: ast.expr) -> list[ast.stmt]:
+    """Statements that leave a test's truth in a hidden variable, so that a `:=` in it needs no lambda."""
+    if not isinstance(test, ast.BoolOp):
+        return statements("test = not not T", test, T=test)
+    goes_on = "test" if isinstance(test.op, ast.And) else "not test"
+    *others, block = map(_spelled_out, test.values)
+    for first in reversed(others):
+        block = statements(f"A\nif {goes_on}:\n B", test, A=first, B=block)
+    return block
+
+
+def _assigns_in_short_circuit(test: ast.expr) -> bool:
+    return isinstance(test, ast.BoolOp) and bool(assigned(test.values[1:]))
+
+
+def _normalise(block: list[ast.stmt]) -> None:
+    """Spell out `assert`, and move what follows `if c: return` into its `else`, which saves a branch."""
+    for position, node in enumerate(block):
+        if isinstance(node, ast.While) and _assigns_in_short_circuit(node.test):
+            template = "while True:\n T\n if not test: break\n B\nif not test:\n pass\n E"
+            parts = {"T": _spelled_out(node.test), "B": node.body, "E": node.orelse}
+            block[position : position + 1] = statements(template, node, **parts)
+            node = block[position]
+        elif isinstance(node, ast.If) and _assigns_in_short_circuit(node.test):
+            block[position:position] = _spelled_out(node.test)
+            node.test, node = expression("test", node), block[position]
+        elif isinstance(node, ast.Assert):
+            template = "if __debug__ and not T:\n raise ix.failed_assertion(M)"
+            (block[position],) = statements(template, node, T=node.test, M=[node.msg] if node.msg else [])
+        elif isinstance(node, ast.If) and (_always_jumps(node.body) or _always_jumps(node.orelse)):
+            (node.orelse if _always_jumps(node.body) else node.body).extend(block[position + 1 :])
+            del block[position + 1 :]
+        for inner in blocks_of(node):
+            _normalise(inner)
+
+
+def _spell_out_matches(block: list[ast.stmt]) -> None:
+    block[:] = [new for node in block for new in (as_branches(node) if isinstance(node, ast.Match) else [node])]
+    for inner in (inner for node in block for inner in blocks_of(node)):
+        _spell_out_matches(inner)
+
+
+class _Function:
+    def __init__(self, node: ast.FunctionDef, unsure: Names) -> None:
+        self._node = node
+        _spell_out_matches(node.body)
+        nodes = list(own_nodes(node.body))
+        for handler in (inner for inner in nodes if isinstance(inner, ast.ExceptHandler)):
+            handler.body[:0] = statements("ix.handling()", handler)
+        self._globals, self._nonlocals = declared(node.body, ast.Global), declared(node.body, ast.Nonlocal)
+        control = [inner for inner in nodes if isinstance(inner, _CONTROL)]
+        # A `finally` runs while a jump is under way, and a generator cannot yield from a nested function.
+        cleanup = list(own_nodes(s for inner in nodes for s in getattr(inner, "finalbody", ())))
+        self._is_rewritable = not (
+            any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in nodes)
+            or any(isinstance(inner, ast.For | ast.While | ast.Return | ast.Break | ast.Continue) for inner in cleanup)
+        )
+        self._returns_early = ast.Return in _jumps(s for s in node.body if not isinstance(s, ast.Return))
+        # What follows an early `return` becomes a body too.
+        self._shared = (assigned(node.body if self._returns_early else control) | {TEST}) - self._globals
+        names = parameters(node.args)
+        self._unsure = (unsure | self._shared) - {*names}
+        receiver = names[0] if node.args.posonlyargs or node.args.args else None
+        self._expressions = Expressions(self._unsure, receiver, lambda inner: rewrite_function(inner, self._unsure))
+
+    def rewrite(self) -> None:
+        node = self._node
+        if not self._is_rewritable:
+            node.body = [*map(self._expressions.visit, node.body)]
+            return
+        if self._returns_early:
+            node.body += statements("return None", node.body[-1])
+        _normalise(node.body)
+        self._live = Liveness(node.body)
+        # An assignment that never runs makes each variable this function's own.
+        unreached = placed(ast.Assign(stores([*sorted(self._shared), JUMP], node), expression("0", node)), node)
+        template = f"D\nif False:\n U\njump, result = {NORMAL}, ix.ABSENT"
+        prologue = statements(template, node, D=self._declarations(self._nonlocals, node), U=[unreached])
+        epilogue = statements("return result", node.body[-1]) if self._returns_early else []
+        node.body = [*prologue, *self._block(node.body), *epilogue]
+
+    def _declarations(self, nonlocals: Iterable[str], at: ast.AST) -> list[ast.stmt]:
+        declarations = ast.Global(sorted(self._globals)), ast.Nonlocal(sorted(nonlocals))
+        return [placed(declaration, at) for declaration in declarations if declaration.names]
+
+    def _block(self, block: Sequence[ast.stmt]) -> list[ast.stmt]:
+        rewritten: list[ast.stmt] = []
+        for position, node in enumerate(block):
+            rest = block[position + 1 :] if _jumps([node]) else []
+            rewritten += self._statement(node)
+            if rest:
+                if not _always_jumps([node]):
+                    rewritten += self._unless_jumped(rest, self._live.after[rest[-1]], node)
+                break
+        return rewritten
+
+    def _unless_jumped(self, block: Sequence[ast.stmt], live: Names, at: ast.stmt) -> list[ast.stmt]:
+        variables = self._variables(block, live | self._live.at_jumps[at], block[0], jumps=True)
+        return statements("F\nix.unless_jumped(body, V)", block[0], F=self._define("body()", block, at), V=variables)
+
+    def _define(self, header: str, block: Sequence[ast.stmt], at: ast.AST) -> list[ast.stmt]:
+        declarations = self._declarations((assigned(block) - self._globals) | {JUMP, RESULT}, at)
+        return statements(f"def {header}:\n D\n B", at, D=declarations, B=self._block(block))
+
+    def _variables(
+        self, nodes: Sequence[ast.AST], live: Names, at: ast.AST, *, jumps: bool = False, read: Names | None = None
+    ) -> ast.expr:
+        """A call that finds the variables that the nodes assign."""
+        names, kinds = assigned(nodes) - self._globals, _jumps(nodes)
+        hidden = {JUMP} if kinds or jumps or JUMP in names else set()
+        names -= hidden
+        if ast.Return in kinds:
+            hidden.add(RESULT)
+        groups = (names & live) | hidden, names - live, (names & live) - (live if read is None else read)
+        holes = {hole: loads(sorted(group), at) for hole, group in zip("LDU", groups)}
+        return expression("ix.variables(lambda: [L], lambda: [D], lambda: [U])", at, **holes)
+
+    def _statement(self, node: ast.stmt) -> list[ast.stmt]:
+        visit = self._expressions.visit
+        match node:
+            case ast.If(test, body, orelse):
+                return self._two_ways(self._expressions.condition(test), body, orelse, node)
+            case ast.For() | ast.While():
+                return self._loop(node)
+            case ast.Break() | ast.Continue():
+                return statements(f"jump = {BREAK if isinstance(node, ast.Break) else CONTINUE}", node)
+            case ast.Return(value) if self._returns_early:
+                template = f"result = {'V' if value else None}\njump = {RETURN}"
+                return statements(template, node, V=value and visit(value))
+            case ast.Global() | ast.Nonlocal() | ast.AnnAssign(value=None):
+                return statements("pass", node)
+            case ast.AnnAssign(target, _, ast.expr() as value):
+                return [visit(*statements("T = V", node, T=target, V=value))]
+            case ast.AugAssign(ast.Name(name)) if name in self._unsure:
+                (store,), (load,) = stores([name], node), loads([name], node)
+                return [*statements("T = V", node, T=store, V=visit(load)), visit(node)]
+        return [self._compound(node)]
+
+    def _compound(self, node: ast.stmt) -> ast.stmt:
+        """A `try` or a `with`, or a statement without blocks."""
+        blocks, rewritten = blocks_of(node), []
+        # The `else` of a `try` runs only if its body did not jump.
+        skippable = getattr(node, "orelse", None) if blocks and _jumps(blocks[0]) else None
+        for block in blocks:
+            live = self._live.after[block[-1]]
+            rewritten.append(self._unless_jumped(block, live, node) if block is skippable else self._block(block))
+            block.clear()
+        result: ast.stmt = self._expressions.visit(node)
+        for block, new in zip(blocks, rewritten):
+            block += new
+        return result
+
+    def _two_ways(self, test: ast.expr, body: list[ast.stmt], orelse: list[ast.stmt], at: ast.stmt) -> list[ast.stmt]:
+        arms = [*body, *orelse]
+        live = self._live.after[at] | (self._live.at_jumps[at] if _jumps(arms) else set())
+        variables = self._variables(arms, live, at)
+        functions = [*self._define("body()", body, at), *self._define("other()", orelse, at)]
+        return statements("F\nix.if_(T, body, other, V)", at, F=functions, T=test, V=variables)
+
+    def _loop(self, node: ast.For | ast.While) -> list[ast.stmt]:
+        header = node.target if isinstance(node, ast.For) else node.test
+        variables = self._variables([header, *node.body], self._live.at_head[node], node, read=self._live.in_body[node])
+        if isinstance(node, ast.For):
+            functions = self._define("body(item)", [*statements("T = item", node, T=node.target), *node.body], node)
+            call = expression("ix.for_(A, body, V)", node, A=self._expressions.header(node.iter), V=variables)
+        else:
+            declarations = self._declarations((assigned([node.test]) - self._globals) | {JUMP}, node)
+            test = self._expressions.condition(node.test)
+            functions = statements("def other():\n D\n return T", node, D=declarations, T=test)
+            functions += self._define("body()", node.body, node)
+            call = expression("ix.while_(other, body, V)", node, V=variables)
+        if not node.orelse:
+            return [*functions, *statements(f"C\njump = {RETURN}" if _ends_by_return(node) else "C", node, C=call)]
+        # The loop runs before the arms of its `else` take the names of its functions.
+        resumed = statements(f"jump = {NORMAL}", node) if ast.Return in _jumps(node.body) else []
+        ended = self._two_ways(expression("ended", node), [*resumed, *node.orelse], [], node)
+        return [*functions, *statements("ended = C", node, C=call), *ended]

@@ -1,0 +1,98 @@
+"""Storage: what the views of one array share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from ixir.frontend.errors import internal
+from ixir.frontend.ir.dtypes import DType
+from ixir.frontend.ir.graph import Shape, Value, bound, is_static
+from ixir.frontend.ir.strides import Order, Strides, is_contiguous, order_like
+from ixir.frontend.tracing import extents
+from ixir.frontend.tracing.budget import spend
+from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.extents import Offset
+
+if TYPE_CHECKING:
+    from ixir.frontend.tracing.array import Array
+
+
+@internal
+class Cell:
+    """The current graph value of some memory. A write rebinds it, so the graph stays pure."""
+
+    # For a lens, which has no memory of its own: the array that it shows.
+    parent: Array | None = None
+    # For a lens with one element for each of its parent's: those, from the lens's new ones and their old selves.
+    merge: Callable[[Value, Value], Value] | None = None
+    # Where only the run knows whether the memory is read-only: true if it is.
+    frozen: Value | None = None
+
+    def __init__(self, value: Value, strides: Strides, *, external: bool = False) -> None:
+        self.trace = current()
+        spend(self.trace)
+        self.serial = self.trace.cells  # cells in the order of their making
+        self.reads = 0
+        self.trace.cells += 1
+        self._value = value
+        self.shape: Shape = value.shape
+        self.true_shape = self.shape  # smaller where a loop or a branch has padded run-time lengths
+        # These leave room for each run-time length's bound.
+        self.strides = strides
+        self.unit = value.dtype.itemsize  # the bytes in one of them
+        # The dtype that the user sees, which may be byte-swapped.
+        self.dtype: DType = value.dtype
+        # Whether the caller owns the memory. Then even a write of every element is an update.
+        self.external = external
+        # Whether the strides are only a by-product of NumPy's advanced indexing, not worth returning.
+        self.gathered = False
+
+    @property
+    def value(self) -> Value:
+        current(self.trace)
+        self.reads += 1
+        return self._value
+
+    @value.setter
+    def value(self, new: Value) -> None:
+        spend(current(self.trace))
+        self.trace.record_write(self)
+        self._value = new
+
+    def reset(self, value: Value) -> None:
+        """Rebind the cell without a write, on entering or leaving a region."""
+        self._value = value
+
+    @property
+    def order(self) -> Order:
+        return order_like(self.shape, self.strides)
+
+    @property
+    def is_dense(self) -> bool:
+        return is_static(self.shape) and is_contiguous(self.shape, self.strides, self.order)
+
+    @property
+    def byte_strides(self) -> tuple[Offset, ...]:
+        """The strides that NumPy's array has."""
+        if is_static(self.true_shape):
+            return tuple(stride * self.unit for stride in self.strides)
+        order = self.order
+        tails = dict(zip(order[::-1], extents.tails(tuple(self.true_shape[axis] for axis in order), self.unit)))
+        return tuple(tails[axis] for axis in range(len(order)))
+
+    @property
+    def has_true_strides(self) -> bool:
+        """Whether `strides` are NumPy's in every run, so that they can say what aliases."""
+        axes = zip(self.shape, self.strides, self.byte_strides)
+        return all(bound(dim) <= 1 or stride * self.unit == true for dim, stride, true in axes)
+
+    def lineage(self) -> Iterator[Cell]:
+        """This cell, and those whose memory it shows."""
+        yield self
+        if self.parent is not None:
+            yield from self.parent.cell.lineage()
+
+    @property
+    def root(self) -> Cell:
+        return self if self.parent is None else self.parent.cell.root

@@ -1,0 +1,192 @@
+"""An object whose type or identity depends on the path that the program takes at run time."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ixir.frontend.errors import refusal
+from ixir.frontend.ir.dtypes import DType
+from ixir.frontend.ir.graph import Type, Value
+from ixir.frontend.ir.primitives import apply, where
+from ixir.frontend.tracing import tree
+from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.context import active, current
+from ixir.frontend.tracing.numbers import DTYPES, Number
+from ixir.frontend.tracing.specialisation import can_specialise, concrete
+from ixir.frontend.tracing.text import placeholder
+from ixir.frontend.tracing.tracer import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, StandIn, dispatch
+
+# A variable that has no value.
+UNBOUND: Any = type("Unbound", (), {})()
+# What a variable holds on a path where nothing can read it.
+ABSENT: Any = type("Absent", (), {})()
+
+
+def scalar_type(item: Any) -> tuple[DType, bool] | None:
+    """A scalar's dtype, and whether it is a Python number. None for any other object."""
+    if isinstance(item, Array):
+        return (item.native_dtype, False) if item.is_scalar else None
+    if isinstance(item, np.number | np.bool_):
+        return item.dtype, False
+    kind = item.kind if isinstance(item, Number) else type(item)
+    if kind is int and type(item) is int and not -(2**63) <= item < 2**63:
+        return None
+    return (DTYPES[kind], True) if kind in DTYPES else None
+
+
+def distributed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function on each alternative of its arguments, under the branch that selects it."""
+    trace = current()
+    return trace.hooks.split_unions(function, args, kwargs) if trace.has_unions else function(*args, **kwargs)
+
+
+class Either(StandIn):
+    """`alternatives[tag]`. Whatever is done to it is done to each alternative, so it is exact.
+
+    A scalar among the alternatives also holds the value of each narrower one, converted. So `total`, once 0
+    and then a float, meets a float without a branch.
+    """
+
+    __slots__ = ("alternatives", "tag")
+
+    def __init__(self, tag: Value, alternatives: Sequence[Any]) -> None:
+        object.__setattr__(self, "tag", tag)
+        object.__setattr__(self, "alternatives", tuple(alternatives))
+
+    tag: Value
+    alternatives: tuple[Any, ...]
+
+    def selects(self, position: int) -> Value:
+        return apply("equal", self.tag, position)
+
+    def widened(self, dtype: DType) -> Array | None:
+        """The value as a NumPy scalar of a dtype that all alternatives promote to, if that needs no branch."""
+        types = [*map(scalar_type, self.alternatives)]
+        if not all(types) or (dtype.kind not in "fc" and dtype != np.int64):
+            return None
+        held = (item for item, found in zip(self.alternatives, types) if found and found[0] == dtype)
+        return next((Array.result(item.value) for item in held if isinstance(item, StandIn)), None)
+
+    def merged(self) -> Array:
+        """One array or NumPy scalar with the selected values, for a use that needs no more than them."""
+        samples = [
+            item.dtype if isinstance(item, Array | np.generic) else item.kind() if isinstance(item, Number) else item
+            for item in self.alternatives
+            if isinstance(item, Array) or scalar_type(item)
+        ]
+        shapes = {item.dims if isinstance(item, Array) else () for item in self.alternatives}
+        if len(samples) < len(self.alternatives) or len(shapes) > 1:
+            raise refusal("a value whose shape or kind depends on data", "Give it one shape and dtype on every path.")
+        dtype = np.result_type(*samples)
+        *rest, value = (dispatch(np.asarray, item, dtype).value for item in self.alternatives)
+        for position, other in enumerate(rest):
+            value = where(self.selects(position), other, value)
+        first = self.alternatives[0]
+        return Array.result(value, first.order if isinstance(first, Array) else None)
+
+    @property
+    def value(self) -> Value:
+        return self.merged().value
+
+    @property
+    def graph_type(self) -> Type:
+        return self.value.type
+
+    @property
+    def real_type(self) -> type:
+        types = {*map(_real_type, self.alternatives)}
+        return types.pop() if len(types) == 1 else _real_type(self.selected("a type"))
+
+    def selected(self, use: str) -> Any:
+        """The alternative itself; see `context.concrete`."""
+        return self.alternatives[int(concrete(self.tag, use))]
+
+    def concrete(self, use: str) -> Any:
+        item = self.selected(use)
+        return item.concrete(use) if isinstance(item, StandIn) else item
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if any(callable(getattr(kind, name, None)) for kind in map(_real_type, self.alternatives)):
+            return lambda *args, **kwargs: distributed(Method(name), self, *args, **kwargs)
+        return distributed(getattr, self, name)
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        distributed(setattr, self, name, new)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return distributed(operator.call, self, *args, **kwargs)
+
+    def __len__(self) -> int:
+        return operator.index(distributed(len, self))
+
+    def __iter__(self) -> Any:
+        items = distributed(tuple, self)
+        return iter(items.selected("a sequence's length") if isinstance(items, Either) else items)
+
+    def __hash__(self) -> int:
+        return hash(self.selected("a dictionary key"))
+
+    def _text(self, make: Callable[[Any], str]) -> str:
+        if active.trace and can_specialise(self.tag):
+            return make(self.selected("a string"))
+        return placeholder("<ixir traced value of one of several types>")
+
+    def __repr__(self) -> str:
+        return self._text(repr)
+
+    def __format__(self, spec: str) -> str:
+        return self._text(lambda item: format(item, spec))
+
+    def __str__(self) -> str:
+        return self._text(str)
+
+
+def _real_type(item: Any) -> type:
+    return item.real_type if isinstance(item, StandIn) else type(item)
+
+
+def eithers(item: Any) -> Iterator[Either]:
+    return tree.find(item, Either, tree.plain_containers)
+
+
+def narrowed(item: Any, either: Either, position: int) -> Any:
+    """The item, given that the tag of `either` has this value."""
+    count = len(either.alternatives)
+    return tree.replaced(
+        item, Either, lambda e: e.alternatives[position] if e.tag is either.tag and len(e.alternatives) == count else e
+    )
+
+
+@dataclass(frozen=True)
+class Method:
+    """Calls a method of its first argument."""
+
+    name: str
+
+    def __call__(self, item: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(item, self.name)(*args, **kwargs)
+
+
+def _forward(name: str, function: Callable[..., Any]) -> None:
+    setattr(Either, f"__{name}__", lambda *args: distributed(function, *args))
+
+
+def _forward_binary(name: str, function: Callable[[Any, Any], Any]) -> None:
+    _forward(name, function)
+    setattr(Either, f"__r{name}__", lambda self, other: distributed(function, other, self))
+
+
+for _name in (*BINARY_OPERATORS, "matmul"):
+    _forward_binary(_name, getattr(operator, f"__{_name}__"))
+    _forward(f"i{_name}", getattr(operator, f"__i{_name}__"))
+for _name in (*COMPARISONS, *UNARY_OPERATORS, "getitem", "setitem"):
+    _forward(_name, getattr(operator, f"__{_name}__"))
+_forward_binary("divmod", divmod)
+_forward("round", round)

@@ -1,0 +1,211 @@
+"""`grad`, `value_and_grad` and `vjp`, as they act inside a trace."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ixir.frontend.errors import user_location
+from ixir.frontend.ir.autodiff.regions import Replay, fresh
+from ixir.frontend.ir.autodiff.reverse import backward
+from ixir.frontend.ir.builder import building, current
+from ixir.frontend.ir.graph import Graph, Node, Value
+from ixir.frontend.ir.passes.dead_code import prune
+from ixir.frontend.ir.passes.dependence import is_smooth
+from ixir.frontend.ir.primitives import Reshape, broadcast, cast, constant
+from ixir.frontend.tracing import context, extents
+from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.numbers import Number, kind_of
+from ixir.frontend.transforms import pytrees
+from ixir.frontend.transforms.functionalise import Ledger, Loan, call_keeping_containers
+from ixir.frontend.transforms.pytrees import is_numeric
+from ixir.frontend.transforms.write_back import repay
+
+
+@dataclass(frozen=True)
+class Gradient:
+    argnums: int | tuple[int, ...]
+    has_aux: bool
+    with_value: bool
+
+    def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        numbers = self.argnums if isinstance(self.argnums, tuple) else (self.argnums,)
+        if missing := [number for number in numbers if not -len(args) <= number < len(args)]:
+            raise TypeError(f"argnums names argument {missing[0]}, but the call has {len(args)} positional arguments")
+        with _Forward(args, sorted({number % len(args) for number in numbers})) as forward:
+            result = forward.call(function, kwargs)
+            if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+                raise TypeError("with has_aux=True, the function must return a pair: (scalar, aux)")
+            output = _scalar(result[0] if self.has_aux else result)
+            forward.finish()
+            found = forward.gradients([output], [constant(1, output.dtype)])
+        by_number = dict(zip(forward.numbers, found))
+        gradients = tuple(by_number[number % len(args)] for number in numbers)
+        gradient = gradients if isinstance(self.argnums, tuple) else gradients[0]
+        if self.with_value:
+            return forward.released(result), gradient
+        return (gradient, forward.released(result[1])) if self.has_aux else gradient
+
+
+def vjp(function: Callable[..., Any], /, *args: Any) -> tuple[Any, Callable[[Any], Any]]:
+    with _Forward(args, range(len(args))) as forward:
+        result = forward.call(function, {})
+        shape, outputs = _outputs(result)
+        forward.finish()
+    return forward.released(result), lambda given: forward.gradients(outputs, _cotangents(shape, outputs, given))
+
+
+def record(function: Callable[..., Any], /, *args: Any) -> tuple[Any, Recording, Any, list[Array]]:
+    """`vjp` for a pullback that outlives the trace: the result, the recording, and copies of all that it reads."""
+    with _Forward(args, range(len(args))) as forward:
+        result = forward.call(function, {})
+        shape, outputs = _outputs(result)
+        forward.finish()
+        with building(region=True):
+            # What has no gradient must be refused now, before anything is written.
+            backward(forward.nodes, forward.seeds, outputs, fresh(outputs), extents.reserve)
+        graph = Graph(forward.seeds, forward.nodes, outputs)
+        reached = graph.free_values()
+        # A copy, since the trace will prune its own nodes in place.
+        graph = prune(Replay().graph(replace(graph, inputs=[*forward.seeds, *reached])))
+    entry = forward.like_arguments([loan.given for loan in forward.loans])
+    return forward.released(result), Recording(graph, shape), entry, [*map(Array.of, reached)]
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """A forward pass, which the pullback runs again as far as it needs."""
+
+    graph: Graph
+    shape: Any
+
+    def __call__(self, arguments: Any, reached: Sequence[Array], given: Any, /) -> Any:
+        def again(*args: Any) -> Any:
+            values = [pytrees.leaf_array(x).value for x in (*pytrees.leaves(args), *reached) if x is not None]
+            outputs = [*map(Array.of, Replay().inline(self.graph, values))]
+            return pytrees.outline(self.shape, lambda place: None if place is None else outputs[place])
+
+        return vjp(again, *arguments)[1](given)
+
+
+class _Forward:
+    """A call whose nodes are emitted where it stands, on new inputs that are tied to the arguments at the end.
+
+    Until then nothing can fold a seed away, merge it with an equal value or specialise on it.
+    """
+
+    def __init__(self, args: Sequence[Any], numbers: Sequence[int]) -> None:
+        self.numbers, self._args = numbers, list(args)
+        self.loans: list[Loan] = []
+        for number in numbers:
+            self._args[number] = pytrees.mapped(partial(self._lend, number), args[number])
+        self._lent = tuple(self._args[number] for number in numbers)
+        self.seeds: list[Value] = [loan.value for loan in self.loans]
+        self._graph = current().graph
+        self._start = len(self._graph.nodes)
+        self.nodes: list[Node] = []
+
+    def _lend(self, number: int, leaf: Any) -> Any:
+        if leaf is None:
+            return None
+        if not is_numeric(leaf) or pytrees.leaf_array(leaf).dtype.kind not in "fc":
+            raise TypeError(
+                f"a gradient needs float or complex arguments, and argument {number} holds {_described(leaf)}. "
+                "Convert it, or leave it out of the arguments that are differentiated"
+            )
+        self.loans.append(loan := Loan(leaf))
+        kind = kind_of(leaf)
+        if kind:
+            loan.stand_in.is_scalar = True
+        return Number(kind, loan.value) if kind else loan.stand_in
+
+    def __enter__(self) -> _Forward:
+        return self
+
+    def call(self, function: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+        ledger = Ledger(self.loans, "a gradient")
+        with context.current().journal() as written:
+            try:
+                return call_keeping_containers(function, self._args, kwargs, self._lent, "a gradient")
+            finally:
+                ledger.audit(written)
+
+    def finish(self) -> None:
+        """End the tape, once the result's values have been read."""
+        self.nodes = self._graph.nodes[self._start :]
+
+    def gradients(self, outputs: Sequence[Value], cotangents: Sequence[Value]) -> Any:
+        return self.like_arguments(backward(self.nodes, self.seeds, outputs, cotangents, extents.reserve))
+
+    def __exit__(self, *error: object) -> None:
+        ties = [Node(Reshape(loan.value.shape), (loan.given,), user_location(), (loan.value,)) for loan in self.loans]
+        for tie in ties:
+            tie.result.node = tie
+        self._graph.nodes[self._start : self._start] = ties
+        repay({loan: loan.cell.value for loan in self.loans if loan.is_written}, self._start)
+
+    def like_arguments(self, values: Sequence[Value]) -> Any:
+        arrays = (
+            Array.result(value) if loan.stand_in.is_scalar else Array.of(value)
+            for loan, value in zip(self.loans, values)
+        )
+        return pytrees.mapped(lambda leaf: None if leaf is None else next(arrays), self._lent)
+
+    def released(self, result: Any) -> Any:
+        """A result in which each lent array is its owner again."""
+        loans = {loan.cell: loan for loan in self.loans}
+        if not any(isinstance(leaf, Array) and leaf.cell in loans for leaf in pytrees.leaves(result)):
+            return result
+        return pytrees.mapped(
+            lambda x: loans[x.cell].owned(x) if isinstance(x, Array) and x.cell in loans else x, result
+        )
+
+
+def _described(item: Any) -> str:
+    if not is_numeric(item):
+        return f"a {item.__class__.__name__}"
+    dtype = pytrees.leaf_array(item).dtype
+    return f"{'an integer' if dtype.kind in 'iu' else 'a'} value of dtype {dtype}"
+
+
+def _scalar(result: Any) -> Value:
+    needed = "grad needs a function whose result is a real scalar, and it"
+    if not is_numeric(result):
+        hint = " Pass has_aux=True to return (scalar, aux)." if isinstance(result, tuple) else ""
+        raise TypeError(f"{needed} is {_described(result)}.{hint}")
+    value = pytrees.leaf_array(result).value
+    if value.shape:
+        raise TypeError(f"{needed} has the shape {extents.describe(value.shape)}. Sum it, or use ix.vjp")
+    if value.dtype.kind != "f":
+        raise TypeError(f"{needed} is {_described(result)}, not a float")
+    return value
+
+
+def _outputs(result: Any) -> tuple[Any, list[Value]]:
+    """The result's outline, which holds each float's place among the values that follow."""
+    values = [pytrees.leaf_array(leaf).value if is_numeric(leaf) else None for leaf in pytrees.leaves(result)]
+    places, remaining = itertools.count(), iter(values)
+    shape = pytrees.outline(result, lambda _: next(places) if (x := next(remaining)) and is_smooth(x) else None)
+    return shape, [value for value in values if value and is_smooth(value)]
+
+
+def _cotangents(shape: Any, outputs: Sequence[Value], given: Any) -> list[Value]:
+    parts = dict(pytrees.paired(shape, given, "the cotangent must have the result's structure, which has"))
+    cotangents = []
+    for place, output in enumerate(outputs):
+        part = pytrees.leaf_array(parts[place]).value
+        if not np.can_cast(part.dtype, output.dtype, "same_kind"):
+            raise TypeError(f"a result of dtype {output.dtype} cannot take a cotangent of dtype {part.dtype}")
+        wanted, found = map(extents.describe, (output.shape, part.shape))
+        message = f"a result of shape {wanted} cannot take a cotangent of shape {found}"
+        if part.ndim != output.ndim:
+            raise ValueError(message)
+        for have, want in zip(part.shape, output.shape):
+            extents.require_equal(have, want, ValueError, message)
+        cotangents.append(broadcast(cast(part, output.dtype), output.shape))
+    return cotangents
