@@ -14,7 +14,7 @@ from ixir.frontend.capture.traced import Traced
 from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.mirror.outside_calls import LOGS, forget_calls
-from ixir.frontend.mirror.signatures import describe_outline, outline
+from ixir.frontend.mirror.signatures import describe_signature, signature
 from ixir.frontend.tracing.trace_memory import TraceMemory
 
 MOST_PROGRAMS = 128
@@ -77,7 +77,7 @@ class Cache:
                 entry.used = self._hits = self._hits + 1
             else:
                 arguments = (*args, *kwargs.values())
-                key = (*map(outline, arguments), *kwargs)
+                key = (*map(signature, arguments), *kwargs)
                 entry, objects = self._find(key, arguments) or self._compile(key, arguments, tuple(kwargs), reason)
             try:
                 return entry.traced.call(entry.executable, objects)
@@ -149,5 +149,5 @@ class Cache:
             return f"{changed} has changed" if " " in changed else f"`{changed}` has changed"
         for name, now, before in zip(request.names, key, latest.key if len(latest.key) == len(key) else ()):
             if now != before:
-                return f"`{name}` is {describe_outline(now, before)}, and was {describe_outline(before, now)}"
+                return f"`{name}` is {describe_signature(now, before)}, and was {describe_signature(before, now)}"
         return "the arguments are passed in a new way"

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from ixir.frontend.control.branches import branch, truth
 from ixir.frontend.control.iterables import counted_range
-from ixir.frontend.control.loops import Jumps, Looping
+from ixir.frontend.control.loops import Jumps, LoopStatement
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.tracing.context import active
 from ixir.frontend.tracing.registry import takes_unions
@@ -25,7 +25,7 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, T], T], init: T) -> T:
             init = body(i, init)
         return init
     state = CellType(init)
-    loop = Looping(Variables({"<state>": state}), Jumps(), [body], is_explicit=True)
+    loop = LoopStatement(Variables({"<state>": state}), Jumps(), [body], is_explicit=True)
     loop.run_for(counted_range(lo, hi), lambda i: _advance(state, partial(body, i)))
     return state.cell_contents  # type: ignore[no-any-return]
 
@@ -38,7 +38,7 @@ def while_loop(cond: Callable[[T], Any], body: Callable[[T], T], init: T) -> T:
             init = body(init)
         return init
     state = CellType(init)
-    loop = Looping(Variables({"<state>": state}), Jumps(), [cond, body], is_explicit=True)
+    loop = LoopStatement(Variables({"<state>": state}), Jumps(), [cond, body], is_explicit=True)
     loop.run_while(lambda: cond(state.cell_contents), partial(_advance, state, body))
     return state.cell_contents  # type: ignore[no-any-return]
 

@@ -16,7 +16,7 @@ from ixir.frontend.capture.traced import Traced
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.printer import encodable
 from ixir.frontend.mirror.guards import same_value
-from ixir.frontend.mirror.signatures import outline
+from ixir.frontend.mirror.signatures import signature
 from ixir.frontend.tracing.trace_memory import TraceMemory
 from ixir.jitted import Jitted
 from ixir.runners import DIALECTS, Target
@@ -47,7 +47,7 @@ class Program:
         if self._traced.failure is not None:
             raise self._traced.failure
         self._source, self._static = request.function, request.static
-        self._key = (*map(outline, request.arguments), *request.keywords)
+        self._key = (*map(signature, request.arguments), *request.keywords)
         self._function = self._traced.function
 
     def __str__(self) -> str:
@@ -125,6 +125,8 @@ class Program:
         expected, given = self._traced.argument_types, other.argument_types
         if expected != given:
             raise ArgumentMismatch(f"the program was traced for ({', '.join(expected)}), not ({', '.join(given)})")
-        for path, value in self._traced.pinned.items():
-            if not same_value(other.pinned.get(path), value):
-                raise ArgumentMismatch(f"the program was traced for {path}={value!r}, not {other.pinned.get(path)!r}")
+        for path, value in self._traced.specialised_on.items():
+            if not same_value(other.specialised_on.get(path), value):
+                raise ArgumentMismatch(
+                    f"the program was traced for {path}={value!r}, not {other.specialised_on.get(path)!r}"
+                )

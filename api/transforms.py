@@ -184,7 +184,7 @@ def _mapped(
 
     if isinstance(axis_name, tuple) or not isinstance(axis_name, Hashable):
         raise TypeError(f"an axis name must be hashable and not a tuple, such as a string, not {axis_name!r}")
-    ins, outs = pytrees.outline(in_axes, checked), pytrees.outline(out_axes, checked)
+    ins, outs = pytrees.structure(in_axes, checked), pytrees.structure(out_axes, checked)
     return _transformed(name, fn, Mapping(name, ins, outs, axis_name), (repr(ins), repr(outs), axis_name), device)
 
 

@@ -164,7 +164,7 @@ def refusal(
 
 def side_effect(work: str, where: str, remedy: str, blamed: Iterable[Hashable] = ()) -> TraceError:
     """The refusal of what Python would do a number of times that depends on data."""
-    error = refusal(f"Python work {where}: {work}", remedy, blamed=blamed)
+    error = refusal(f"a side effect {where}: {work}", remedy, blamed=blamed)
     error.side_effect = work
     return error
 

@@ -10,7 +10,7 @@ from typing import Any
 from ixir.frontend import signals
 from ixir.frontend.capture.bug_script import script
 from ixir.frontend.capture.calling import run, tracing
-from ixir.frontend.capture.recovery import inputs_to_rehearse, inputs_to_undo, recover
+from ixir.frontend.capture.recovery import inputs_to_replay, inputs_to_undo, recover
 from ixir.frontend.capture.request import Request
 from ixir.frontend.capture.traced import Traced
 from ixir.frontend.control.list_tracking import lists
@@ -85,9 +85,9 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
             result = results.recipe(returned)
             replays = [*map(results.replay, effects)]
             leaves = leaf_values([returned, *(effect.arguments for effect in effects)], mirror) if request.eager else []
-        tracked.audit(results.cells)
+        tracked.audit(results.storages)
         written = [binding for binding in inputs.bindings if binding.is_written]
-        new_values = [binding.cell.value for binding in written if binding.cell]
+        new_values = [binding.storage.value for binding in written if binding.storage]
 
     # A caller of the module's text cannot be handed a view, so there every result is a value of its own.
     copy = Rewriter().graph(replace(graph, outputs=[*leaves, *new_values])) if request.eager else None
@@ -95,8 +95,8 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
     graph.outputs = [*results.outputs.values, *new_values]
     function, bindings = _function(request, graph, inputs.bindings, written, results.outputs.orders)
     array_slots = [source.slot for source, _ in inputs.arrays]
-    arrays, written_cells = [guards.objects[slot] for slot in array_slots], {binding.cell for binding in written}
-    written_arrays = [i for i, (_, cell) in enumerate(inputs.arrays) if cell in written_cells]
+    arrays, written_storages = [guards.objects[slot] for slot in array_slots], {binding.storage for binding in written}
+    written_arrays = [i for i, (_, storage) in enumerate(inputs.arrays) if storage in written_storages]
     overlaps = guards.require_overlaps(array_slots, written_arrays)
     any_overlap = (overlap(*pair) for pair in combinations(arrays, 2))
     traced = Traced(
@@ -107,7 +107,7 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
         inputs=picker([binding.slot for binding in bindings]),
         copies=[(binding.slot, binding.home) for binding in written if binding.slot != binding.home],
         epilogue=tracked.epilogue,
-        saved=inputs_to_undo(function) or (inputs_to_rehearse(function, function.results) if is_stateful else ()),
+        saved=inputs_to_undo(function) or (inputs_to_replay(function, function.results) if is_stateful else ()),
         arrays=picker(array_slots),
         overlaps=overlaps,
         result=result,
@@ -118,7 +118,7 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
         failure=failure,
         notes=notes,
         argument_types=mirror.argument_types,
-        pinned=inputs.pinned,
+        specialised_on=inputs.specialised_on,
         arguments_overlap=request.eager and (mirror.repeats_an_array or any(any_overlap)),
     )
     return traced, guards.objects

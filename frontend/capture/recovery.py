@@ -16,13 +16,13 @@ import numpy as np
 from ixir.frontend import signals
 from ixir.frontend.capture.calling import run, tracing
 from ixir.frontend.capture.request import Request
-from ixir.frontend.control.concrete_replay import Rehearsal, Stop
+from ixir.frontend.control.concrete_replay import ConcreteReplay, Stop
 from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives import Check
-from ixir.frontend.mirror.outputs import Call
+from ixir.frontend.mirror.outputs import CallOutputs
 from ixir.frontend.mirror.reconstruct import Results
 from ixir.frontend.tracing.trace_memory import TraceMemory
 
@@ -43,7 +43,7 @@ def recover(request: Request, memory: TraceMemory, arguments: Sequence[Any], old
                 raise LookupError
             return np.asarray(array)
 
-        graph.nodes = rehearsal = Rehearsal(contents)
+        graph.nodes = concrete = ConcreteReplay(contents)
         with suppress(Stop):
             if run(request, mirror)[1] is None:
                 return
@@ -52,7 +52,7 @@ def recover(request: Request, memory: TraceMemory, arguments: Sequence[Any], old
         replays = [*map(results.replay, effects)]
         with suppress(LookupError):
             outputs = results.outputs
-            call = Call(outputs.laid_out(rehearsal.evaluate(outputs.values)), mirror.guards.objects)
+            call = CallOutputs(outputs.laid_out(concrete.evaluate(outputs.values)), mirror.guards.objects)
             for replay in replays:
                 replay(call)
 
@@ -67,7 +67,7 @@ def inputs_to_undo(function: Function) -> tuple[int, ...]:
     return ()
 
 
-def inputs_to_rehearse(function: Function, stored: Iterable[Value]) -> tuple[int, ...]:
+def inputs_to_replay(function: Function, stored: Iterable[Value]) -> tuple[int, ...]:
     """The written inputs that the checks read, or that values do which effects may store before the last check."""
     nodes = function.graph.nodes
     last = max((place for place, node in enumerate(nodes) if node.can_fail), default=-1)

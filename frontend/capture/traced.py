@@ -11,7 +11,7 @@ from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.memory.host import Group
 from ixir.frontend.mirror.guards import Bind
-from ixir.frontend.mirror.outputs import Call, Recipe, Replay
+from ixir.frontend.mirror.outputs import CallOutputs, EffectReplay, Recipe
 
 # Picks some of a call's objects by their slots.
 Picker: TypeAlias = Callable[[list[Any]], tuple[Any, ...]]
@@ -34,7 +34,7 @@ class Traced:
     result: Recipe
     # Where the call only returns one output or None, the same as `result`, straight from the outputs.
     plain_result: Callable[[list[NDArray]], Any] | None
-    effects: list[Replay]
+    effects: list[EffectReplay]
     # After a failed check, makes the changes to Python objects that came before it. It gets the
     # arguments, and by name the old contents of each written input, or None where they are gone.
     recover: Callable[[Sequence[Any], dict[str, NDArray | None]], None]
@@ -43,7 +43,7 @@ class Traced:
     failure: BaseException | None
     notes: list[str]
     argument_types: list[str]
-    pinned: dict[str, Any]
+    specialised_on: dict[str, Any]
     arguments_overlap: bool
 
     def call(self, executable: Executable, objects: list[Any]) -> Any:
@@ -67,7 +67,7 @@ class Traced:
                 finish(objects)
         if self.plain_result is not None:
             return self.plain_result(outputs)
-        call = Call(outputs, objects)
+        call = CallOutputs(outputs, objects)
         for replay in self.effects:
             replay(call)
         if self.failure is not None:

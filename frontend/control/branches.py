@@ -7,13 +7,13 @@ from functools import partial
 from types import CellType
 from typing import Any, NamedTuple, TypeAlias
 
-from ixir.frontend.control.concrete_replay import rehearsed
+from ixir.frontend.control.concrete_replay import decided_in_replay
 from ixir.frontend.control.cond import Arms
-from ixir.frontend.control.list_tracking import Sized
+from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.control.regions import Body, Region, Variables
 from ixir.frontend.control.restart import attempt, call_site, with_assignments
-from ixir.frontend.control.state_spec import TAG, Form, blank
-from ixir.frontend.control.state_variants import Home, Part, Slot
+from ixir.frontend.control.state_spec import TAG, StateSpec, blank
+from ixir.frontend.control.state_variants import CarriedBuffer, Slot, StatePart
 from ixir.frontend.control.union_merge import merge_unshared
 from ixir.frontend.control.union_promotion import simplified
 from ixir.frontend.errors import relays, user_location
@@ -28,8 +28,8 @@ from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.specialisation import can_specialise, specialise
 from ixir.frontend.tracing.trace_memory import Reason, Site
-from ixir.frontend.tracing.tracer import StandIn
-from ixir.frontend.tracing.union import ABSENT, Either, distributed, eithers, narrowed, scalar_type
+from ixir.frontend.tracing.tracer import Tracer
+from ixir.frontend.tracing.union import ABSENT, TaggedUnion, narrowed, per_alternative, scalar_type, unions_in
 
 Arm: TypeAlias = Callable[[], object]
 Truth: TypeAlias = bool | Value
@@ -41,12 +41,12 @@ _RAGGED = Reason("its arms leave objects of different kinds or shapes")
 
 def truth(item: Any) -> Truth:
     """`bool(item)`, left to run time where it is traced."""
-    if isinstance(item, Either):
-        return truth(distributed(lambda one: as_bool(truth(one)), item))
+    if isinstance(item, TaggedUnion):
+        return truth(per_alternative(lambda one: as_bool(truth(one)), item))
     item = converted(item, "__bool__")
-    if not isinstance(item, StandIn):
+    if not isinstance(item, Tracer):
         return bool(item)
-    if isinstance(item, Sized):
+    if isinstance(item, DynamicSequence):
         return truth(length(item.dim) > 0)
     value = item.value
     if value.shape:
@@ -71,7 +71,7 @@ def as_bool(condition: Truth) -> Any:
 
 def branch(condition: Truth, if_true: Arm, if_false: Arm, variables: Variables, reaches: Sequence[Any] = ()) -> None:
     """The user's `if`. It stays in the graph if it can, and otherwise the program is specialised on it."""
-    condition = rehearsed(condition)
+    condition = decided_in_replay(condition)
     if isinstance(condition, Value):
         trace, site = current(), call_site()
         is_optional = partial(can_specialise, condition)
@@ -130,14 +130,14 @@ def choose(condition: Truth, if_true: Arm, if_false: Arm, reaches: Sequence[Any]
 def select(condition: Truth, x: Any, y: Any) -> Any:
     """`x if condition else y`."""
     if isinstance(condition, Value) and (kind := scalar_type(x)) and kind == scalar_type(y):
-        value = where(condition, *(item.value if isinstance(item, StandIn) else constant(item) for item in (x, y)))
+        value = where(condition, *(item.value if isinstance(item, Tracer) else constant(item) for item in (x, y)))
         return number(value) if kind[1] else Array.result(value)
     return choose(condition, lambda: x, lambda: y, (x, y))
 
 
 class _Outcome(NamedTuple):
     body: Body
-    parts: list[Part]
+    parts: list[StatePart]
 
 
 @relays
@@ -152,52 +152,54 @@ def _join(
     speculate: bool = False,
 ) -> bool:
     """Emit a branch. False, with nothing changed, if it is optional and Python would decide it better."""
-    form, outcomes = Form(region.scope), []
+    spec, outcomes = StateSpec(region.scope), []
     for arm in arms:
-        parts: list[Part] = []
+        parts: list[StatePart] = []
         with region.body(site, (), {}) as body:
             arm()
-            parts = form.describe(variables.read())
+            parts = spec.describe(variables.read())
         outcomes.append(_Outcome(body, parts))
-    if form.is_ragged and is_optional():
+    if spec.is_ragged and is_optional():
         return False
 
     wires: list[dict[Any, Value]] = []
     for body, parts in outcomes:
         with building(region=True) as tail:
-            wires.append({**form.flatten(parts)})
+            wires.append({**spec.flatten(parts)})
         body.graph.nodes += tail.nodes
     joined = Arms(condition, [body for body, _ in outcomes], wires, speculate=speculate).emit()
     failures = [body.failure for body, _ in outcomes if body.failure]
     if len(failures) == len(outcomes):
         raise failures[0]  # nothing after the branch can run, and the checks inside it come first
-    slots = {slot: joined.get(slot) or blank(like) for slot, like in form.inputs().items()}
-    variables.finish(built(form, variables, slots)[0])
+    slots = {slot: joined.get(slot) or blank(like) for slot, like in spec.inputs().items()}
+    variables.finish(built(spec, variables, slots)[0])
     return True
 
 
-def built(form: Form, variables: Variables, slots: Mapping[Slot, Value]) -> tuple[dict[str, Any], dict[Home, Any]]:
+def built(
+    spec: StateSpec, variables: Variables, slots: Mapping[Slot, Value]
+) -> tuple[dict[str, Any], dict[CarriedBuffer, Any]]:
     if any(role == TAG for _, role in slots if isinstance(role, str)):
         current().has_unions = True
-    return form.build(list(variables.live), slots)
+    return spec.build(list(variables.live), slots)
 
 
-def distribute(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if next(eithers((args, kwargs)), None) is None:
+def split_unions(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if next(unions_in((args, kwargs)), None) is None:
         return function(*args, **kwargs)
     args = simplified(function, args, kwargs)
-    either = next(eithers((args, kwargs)), None)
-    if either is None:
+    union = next(unions_in((args, kwargs)), None)
+    if union is None:
         return function(*args, **kwargs)
-    return _from_position(0, either, function, (args, kwargs))
+    return _from_position(0, union, function, (args, kwargs))
 
 
-def _from_position(position: int, either: Either, function: Callable[..., Any], given: tuple[Any, Any]) -> Any:
-    here = partial(distribute, function, *narrowed(given, either, position))
-    if position == len(either.alternatives) - 1:
+def _from_position(position: int, union: TaggedUnion, function: Callable[..., Any], given: tuple[Any, Any]) -> Any:
+    here = partial(split_unions, function, *narrowed(given, union, position))
+    if position == len(union.alternatives) - 1:
         return here()
-    rest = partial(_from_position, position + 1, either, function, given)
-    return choose(decided(either.selects(position)), here, rest, given)
+    rest = partial(_from_position, position + 1, union, function, given)
+    return choose(decided(union.selects(position)), here, rest, given)
 
 
 def negated(condition: Truth) -> Truth:

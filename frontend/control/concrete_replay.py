@@ -17,7 +17,7 @@ class Stop(Signal):
     """Ends a trace at the check that failed."""
 
 
-class Rehearsal(list[Node]):
+class ConcreteReplay(list[Node]):
     """A graph's list of nodes that evaluates each check as it is traced, and stops at the first that fails."""
 
     def __init__(self, contents: Callable[[Value], NDArray]) -> None:
@@ -49,9 +49,9 @@ class Rehearsal(list[Node]):
         return found
 
 
-def rehearsed(condition: bool | Value) -> bool | Value:
+def decided_in_replay(condition: bool | Value) -> bool | Value:
     """A branch's condition, decided if this is a rehearsal, so that it can stop inside the arm."""
-    if isinstance(condition, Value) and isinstance(nodes := builder.current().graph.nodes, Rehearsal):
+    if isinstance(condition, Value) and isinstance(nodes := builder.current_builder().graph.nodes, ConcreteReplay):
         with suppress(LookupError):
             return bool(nodes.evaluate([condition])[0])
     return condition

@@ -28,7 +28,7 @@ class Arms:
     ) -> None:
         """`slots` are what each arm leaves. With `speculate`, any scalar arithmetic may run on both paths."""
         self._condition, self._bodies, self._speculate = condition, bodies, speculate
-        self._cells = list(dict.fromkeys(cell for body in bodies for cell in body.written))
+        self._storages = list(dict.fromkeys(storage for body in bodies for storage in body.written))
         self._slots = [dict(own) for own in slots]
         for body, own in zip(bodies, self._slots):
             body.graph.outputs = [*own.values(), *body.written.values()]
@@ -36,7 +36,7 @@ class Arms:
 
     def emit(self) -> dict[Slot, Value]:
         """Emit the branch and rebind the cells that it writes. Gives the slots' values after it."""
-        if not self._cells and all(self._is_trivial(body.graph) for body in self._bodies):
+        if not self._storages and all(self._is_trivial(body.graph) for body in self._bodies):
             self._inline()
         inner = {result for body in self._bodies for node in body.graph.nodes for result in node.results}
         joined: dict[Slot, Value] = {}
@@ -48,7 +48,7 @@ class Arms:
                 carried.setdefault(pair, []).append(slot)
             else:
                 joined[slot] = given[0] if given[0] is given[-1] else where(self._condition, *given)
-        if carried or self._cells or any(body.graph.nodes for body in self._bodies):
+        if carried or self._storages or any(body.graph.nodes for body in self._bodies):
             for slots, result in zip(carried.values(), self._cond(list(carried))):
                 joined.update(dict.fromkeys(slots, result))
         return joined
@@ -72,7 +72,7 @@ class Arms:
 
     def _cond(self, pairs: Sequence[tuple[Value | None, ...]]) -> Sequence[Value]:
         likes = [next(value for value in pair if value is not None) for pair in pairs]
-        operands = [*map(blank, likes), *(cell.value for cell in self._cells)]
+        operands = [*map(blank, likes), *(storage.value for storage in self._storages)]
         regions = [self._region(body, [pair[k] for pair in pairs], operands) for k, body in enumerate(self._bodies)]
         results = emit_all(Cond(*regions), self._condition, *operands)
         for result, pair in zip(results, pairs):
@@ -80,8 +80,8 @@ class Arms:
                 # A slot that one arm leaves alone holds 0 on that path.
                 ends = [end for interval in intervals for end in interval] + [0] * (None in pair)
                 result.interval = min(ends), max(ends)
-        for cell, result in zip(self._cells, results[len(pairs) :]):
-            cell.value = result
+        for storage, result in zip(self._storages, results[len(pairs) :]):
+            storage.value = result
         return results
 
     def _region(self, body: Body, values: Sequence[Value | None], operands: Sequence[Value]) -> Graph:
@@ -89,16 +89,18 @@ class Arms:
         inputs = [Value(*operand.type) for operand in operands]
         rewriter, free = Rewriter(), body.graph.free_values()
         with building(inputs, region=True) as graph:
-            own = dict(zip(self._cells, inputs[len(values) :]))
+            own = dict(zip(self._storages, inputs[len(values) :]))
             # Two cells may hold one value. The caller's array comes last, so that its chain of writes is whole.
-            for cell in sorted(own, key=lambda cell: (cell.external, cell in body.written)):
-                if cell.shape or cell.external:
-                    root = _unmoved(cell.value, own[cell])
-                    same = (value for value in free if unaliased(value) is unaliased(cell.value))
+            for storage in sorted(own, key=lambda storage: (storage.external, storage in body.written)):
+                if storage.shape or storage.external:
+                    root = _unmoved(storage.value, own[storage])
+                    same = (value for value in free if unaliased(value) is unaliased(storage.value))
                     rewriter.values.update({value: _moved(value, root) for value in same})
             rewriter.nodes(body.graph.nodes)
             graph.outputs = [given if value is None else rewriter[value] for value, given in zip(values, inputs)]
-            graph.outputs += [rewriter[body.written[cell]] if cell in body.written else own[cell] for cell in own]
+            graph.outputs += [
+                rewriter[body.written[storage]] if storage in body.written else own[storage] for storage in own
+            ]
         return prune(graph)
 
 

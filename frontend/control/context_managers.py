@@ -55,9 +55,9 @@ class Managed:
             return self._exit(kind, error, traceback)
         cleans_up, looks = self._behaviour()
         with trace.journal() as written:
-            first = trace.cells
+            first = trace.storages
             outcome = self._exit(kind, error, traceback)
-        writes = any(cell.serial < first or cell.external for cell in written)
+        writes = any(storage.serial < first or storage.external for storage in written)
         if looks or (cleans_up and (outcome or writes)):
             construct = f"a `with` that acts on exceptions, around code that may raise {failure.__name__} at run time"
             raise refusal(construct, "Move the `with` outside the jitted function, or that code out of it.", location)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.control.list_tracking import Sized
+from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.control.union_promotion import as_index
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Value
@@ -23,8 +23,8 @@ from ixir.frontend.tracing.convert import as_offset, as_sequence, is_integer
 from ixir.frontend.tracing.numbers import length as length_of
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.specialisation import can_specialise, concrete, specialise
-from ixir.frontend.tracing.tracer import StandIn
-from ixir.frontend.tracing.union import Either, distributed
+from ixir.frontend.tracing.tracer import Tracer
+from ixir.frontend.tracing.union import TaggedUnion, per_alternative
 
 _LONGEST = 2**62
 
@@ -35,7 +35,7 @@ class Counted:
 
     length: Value
     at: Callable[[Any], Any]
-    lists: tuple[Sized, ...] = ()  # those that it walks, whose lengths must not change meanwhile
+    lists: tuple[DynamicSequence, ...] = ()  # those that it walks, whose lengths must not change meanwhile
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.at, range(int(concrete(self.length, "a loop's length"))))
@@ -47,18 +47,18 @@ def counted(item: Any) -> Counted | None:
     if isinstance(item, range):
         fits = all(abs(bound) < _LONGEST for bound in (item.start, item.stop, item.step))
         return _range(item.start, item.stop, item.step) if fits else None
-    arrays = item.alternatives if isinstance(item, Either) else [item]
-    if (growing := tuple(one for one in arrays if isinstance(one, Sized))) and len(growing) == len(arrays):
-        return Counted(_integer(distributed(lambda one: length_of(one.dim), item)), item.__getitem__, growing)
+    arrays = item.alternatives if isinstance(item, TaggedUnion) else [item]
+    if (growing := tuple(one for one in arrays if isinstance(one, DynamicSequence))) and len(growing) == len(arrays):
+        return Counted(_integer(per_alternative(lambda one: length_of(one.dim), item)), item.__getitem__, growing)
     if all(isinstance(array, Array) and array.ndim for array in arrays):
-        return Counted(_integer(distributed(lambda array: array.shape[0], item)), item.__getitem__)
+        return Counted(_integer(per_alternative(lambda array: array.shape[0], item)), item.__getitem__)
     return None
 
 
 def _integer(item: Any) -> Value:
     """An integer as a graph value: a constant if the program is fixed on it already."""
-    if isinstance(item, Either):
-        item = distributed(lambda one: number(_integer(one)), as_index(item))
+    if isinstance(item, TaggedUnion):
+        item = per_alternative(lambda one: number(_integer(one)), as_index(item))
     value = dim_value(as_offset(item))
     return constant(specialise(value)) if can_specialise(value, freely=True) else value
 
@@ -82,7 +82,7 @@ def _range(first: Any, stop: Any = None, step: Any = 1, /) -> Counted:
         assert value.interval
         # The position is below the length, which interval arithmetic alone cannot use.
         least, most = max(low, value.interval[0]), min(high, value.interval[1])
-        if isinstance(position, StandIn) and value not in (start, steps) and not value.is_constant and least <= most:
+        if isinstance(position, Tracer) and value not in (start, steps) and not value.is_constant and least <= most:
             value.interval = least, most
         return number(value)
 
@@ -91,7 +91,7 @@ def _range(first: Any, stop: Any = None, step: Any = 1, /) -> Counted:
 
 @overrides(range, Use.HEADER)
 def counted_range(*bounds: Any) -> Any:
-    is_traced = any(isinstance(bound, StandIn) for bound in bounds)
+    is_traced = any(isinstance(bound, Tracer) for bound in bounds)
     return _range(*bounds) if is_traced and len(bounds) <= 3 else range(*bounds)
 
 
@@ -126,7 +126,7 @@ def _reversed(iterable: Any, /) -> Any:
 
     def at(position: Any) -> Any:
         mirrored = last - position
-        return inner.at(number(apply("maximum", mirrored.value, 0)) if isinstance(mirrored, StandIn) else mirrored)
+        return inner.at(number(apply("maximum", mirrored.value, 0)) if isinstance(mirrored, Tracer) else mirrored)
 
     return Counted(inner.length, at, inner.lists)
 

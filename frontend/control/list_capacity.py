@@ -6,7 +6,7 @@ import math
 
 from ixir.frontend.control import list_items
 from ixir.frontend.control.list_items import TAGS, Column
-from ixir.frontend.control.list_tracking import Room, lists
+from ixir.frontend.control.list_tracking import Capacity, lists
 from ixir.frontend.errors import CapacityExceeded, Restart
 from ixir.frontend.ir.graph import Value, capacity
 from ixir.frontend.ir.primitives import apply, constant
@@ -34,16 +34,16 @@ def _weight(plan: ListPlan) -> int:
     return max(_elements(plan) // _ROW, 1)
 
 
-def reserved(plan: ListPlan) -> Room:
+def reserved(plan: ListPlan) -> Capacity:
     """The lists of one statement share a capacity, which `jit` grows."""
-    rooms = lists().rooms
-    if plan not in rooms:
+    capacities = lists().capacities
+    if plan not in capacities:
         site, room = extents.next_capacity()
-        rooms[plan] = Room(site, max(room // _weight(plan), _GROWTH))
-    return rooms[plan]
+        capacities[plan] = Capacity(site, max(room // _weight(plan), _GROWTH))
+    return capacities[plan]
 
 
-def require_room(plan: ListPlan, end: Value) -> None:
+def require_capacity(plan: ListPlan, end: Value) -> None:
     """Check that so many items fit. Where tracing can tell that more room is needed, it starts again with it."""
     (site, room), weight = reserved(plan), _weight(plan)
     wish, iterations = _GROWTH * room * weight, math.prod(lists().trips)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from ixir.frontend.control.state_variants import Fixed, Nest, Scalar, contents
+from ixir.frontend.control.state_variants import ContainerVariant, FixedObject, ScalarVariant, contents
 from ixir.frontend.errors import TraceError, refusal
 from ixir.frontend.ir.dtypes import INT64, DType, NDArray
 from ixir.frontend.ir.graph import bounds, is_static
@@ -26,11 +26,11 @@ class Block:
 
 @dataclass(frozen=True)
 class Record:
-    nest: Nest
+    nest: ContainerVariant
     fields: tuple[Kind, ...]
 
 
-Kind: TypeAlias = Scalar | Block | Record | Fixed
+Kind: TypeAlias = ScalarVariant | Block | Record | FixedObject
 
 
 class Column(NamedTuple):
@@ -54,24 +54,24 @@ def unfit(what: str) -> TraceError:
 def kind_of(item: Any, originals: dict[type, type], *, is_new: bool = False) -> Kind:
     """A list or a dict can be kept by value only if it `is_new`, so that it has no other name."""
     if scalar := scalar_type(item):
-        return Scalar(*scalar)
+        return ScalarVariant(*scalar)
     if isinstance(item, Array):
-        if not is_static(item.dims) or isinstance(item.cell, Lens) or not item.dtype.isnative:
+        if not is_static(item.dims) or isinstance(item.storage, Lens) or not item.dtype.isnative:
             raise unfit("an array of run-time length, or a reinterpreting view,")
         return Block(bounds(item.dims), item.dtype)
     if item is None or type(item) in (str, bytes, int):
-        return Fixed(repr(item), item)
+        return FixedObject(repr(item), item)
     held = contents(item) if is_new or isinstance(item, tuple) else None
     if held is None:
         raise unfit(f"a {item.__class__.__name__}")
     fields = tuple(kind_of(part, originals) for part in held.values())
-    return Record(Nest(originals.get(type(item), type(item)), tuple(held)), fields)
+    return Record(ContainerVariant(originals.get(type(item), type(item)), tuple(held)), fields)
 
 
-def leaves(kind: Kind) -> list[Scalar | Block]:
+def leaves(kind: Kind) -> list[ScalarVariant | Block]:
     if isinstance(kind, Record):
         return [leaf for part in kind.fields for leaf in leaves(part)]
-    return [] if isinstance(kind, Fixed) else [kind]
+    return [] if isinstance(kind, FixedObject) else [kind]
 
 
 def columns(kind: Kind) -> list[Column]:
@@ -83,7 +83,7 @@ def taken_apart(kind: Kind, item: Any) -> list[Any]:
     if isinstance(kind, Record):
         parts = (contents(item) or {}).values()
         return [leaf for inner, part in zip(kind.fields, parts) for leaf in taken_apart(inner, part)]
-    return [] if isinstance(kind, Fixed) else [item]
+    return [] if isinstance(kind, FixedObject) else [item]
 
 
 def put_together(kind: Kind, given: Iterator[Any], class_of: Callable[[type], type] = lambda real: real) -> Any:
@@ -93,7 +93,7 @@ def put_together(kind: Kind, given: Iterator[Any], class_of: Callable[[type], ty
             key: put_together(inner, given, class_of) for key, inner in zip(kind.nest.keys, kind.fields)
         }
         return tree.build(class_of(kind.nest.kind), parts)
-    return kind.item if isinstance(kind, Fixed) else next(given)
+    return kind.item if isinstance(kind, FixedObject) else next(given)
 
 
 def real_items(kinds: Sequence[Kind], held: Sequence[Column], arrays: Sequence[NDArray]) -> list[Any]:
@@ -102,7 +102,7 @@ def real_items(kinds: Sequence[Kind], held: Sequence[Column], arrays: Sequence[N
 
     def of_kind(kind: Kind, rows: Any) -> Iterator[Any]:
         found = [_real_leaves(leaf, table[column][rows]) for leaf, column in zip(leaves(kind), columns(kind))]
-        if isinstance(kind, Scalar | Block):
+        if isinstance(kind, ScalarVariant | Block):
             return iter(found[0])
         rests = zip(*found) if found else [()] * len(table[TAGS][rows])
         return (put_together(kind, iter(rest)) for rest in rests)
@@ -113,7 +113,7 @@ def real_items(kinds: Sequence[Kind], held: Sequence[Column], arrays: Sequence[N
     return [next(sources[tag]) for tag in table[TAGS].tolist()]
 
 
-def _real_leaves(leaf: Scalar | Block, rows: NDArray) -> list[Any]:
+def _real_leaves(leaf: ScalarVariant | Block, rows: NDArray) -> list[Any]:
     if isinstance(leaf, Block):
         return [rows[k, ...].copy() for k in range(len(rows))]
     return rows.tolist() if leaf.is_python else list(rows)

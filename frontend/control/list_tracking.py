@@ -1,7 +1,7 @@
 """Which lists must grow at run time, and making sure that nothing can tell them from Python's.
 
 A list starts as Python's own. If a loop or a branch that changes it can neither stay nor be left to Python, the
-trace starts again, and the statement that made the list now makes a `GrowingList`.
+trace starts again, and the statement that made the list now makes a `DynamicList`.
 """
 
 from __future__ import annotations
@@ -14,14 +14,14 @@ from ixir.frontend.errors import Location, TraceError, refusal, side_effect, use
 from ixir.frontend.ir.graph import Dim, Value
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.tracing.trace_memory import ListPlan
-from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.tracer import Tracer
 
 _COPY = "Append a copy, as in `found.append(x.copy())`, or convert the list with np.array."
 
 
-class Sized(StandIn):
+class DynamicSequence(Tracer):
     """A sequence whose length is known at run time."""
 
     __slots__ = ()
@@ -39,7 +39,7 @@ class Sized(StandIn):
         raise NotImplementedError
 
 
-class Room(NamedTuple):
+class Capacity(NamedTuple):
     site: int  # among the trace's capacities
     rows: int
 
@@ -53,15 +53,15 @@ class Held(NamedTuple):
     location: Location
 
 
-class Lists:
+class ListTracker:
     """One trace's record of its lists."""
 
     def __init__(self) -> None:
         self.trips: list[int] = []  # the most iterations of each `for` that is being traced
-        self.rooms: dict[ListPlan, Room] = {}
+        self.capacities: dict[ListPlan, Capacity] = {}
         # What each call ends with, given its objects, even if it fails.
         self.epilogue: list[Callable[[list[Any]], None]] = []
-        self.held: dict[Cell, Held] = {}
+        self.held: dict[Storage, Held] = {}
         self.newest: Any = None  # the last list or dict that was written out as an item
         self.outliving: list[ListPlan] = []  # one for each list of arrays that the caller gets
         self._keys: dict[int, tuple[list[Hashable], Any]] = {}  # by the id of each plain list, which is kept alive
@@ -85,26 +85,26 @@ class Lists:
         return side_effect(work, "that depends on data", "Make the list in the function.", self.keys_of(items))
 
     def hold(self, array: Array, plan: ListPlan, *, is_read: bool) -> None:
-        cell = array.cell
-        if cell in self.held or cell.external or not array.writeable:
-            self._shared |= {plan, self.held[cell].plan} if cell in self.held else {plan}
-        current().record_write(cell)  # so that no loop passes it by value
-        self.held.setdefault(cell, Held(cell.value, plan, is_read, user_location()))
+        storage = array.storage
+        if storage in self.held or storage.external or not array.writeable:
+            self._shared |= {plan, self.held[storage].plan} if storage in self.held else {plan}
+        current().record_write(storage)  # so that no loop passes it by value
+        self.held.setdefault(storage, Held(storage.value, plan, is_read, user_location()))
 
     def hold_container(self, item: list[Any] | dict[Any, Any]) -> None:
         self._read.append((item, _identities(item), user_location()))
 
-    def audit(self, returned: Collection[Cell]) -> None:
+    def audit(self, returned: Collection[Storage]) -> None:
         """Refuse a finished trace in which a copy did not do for the object itself."""
-        for cell, held in self.held.items():
-            if cell.value is not held.value:
+        for storage, held in self.held.items():
+            if storage.value is not held.value:
                 construct = "a write to an array that is also in a list whose length depends on data"
                 raise refusal(construct, _COPY, held.location)
         for item, before, location in self._read:
             if _identities(item) != before:
                 construct = "a change to an item of a list whose length depends on data"
                 raise refusal(construct, "Replace the whole item.", location)
-        arrays = [held for cell, held in self.held.items() if cell in returned]
+        arrays = [held for storage, held in self.held.items() if storage in returned]
         holders = Counter([*self.outliving, *(held.plan for held in arrays)])
         for plan in (*self.outliving, *(held.plan for held in arrays if held.is_read)):
             if plan in self._shared or holders[plan] > 1:
@@ -117,5 +117,5 @@ def _identities(item: list[Any] | dict[Any, Any]) -> list[int]:
     return [*map(id, (*item, *item.values()) if isinstance(item, dict) else item)]
 
 
-def lists() -> Lists:
-    return current().state(Lists)
+def lists() -> ListTracker:
+    return current().state(ListTracker)

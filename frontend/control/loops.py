@@ -15,10 +15,10 @@ from typing import Any
 from ixir.frontend.control.branches import Truth, as_bool, branch, decided, fork, select, truth
 from ixir.frontend.control.iterables import Counted, counted
 from ixir.frontend.control.list_tracking import lists
-from ixir.frontend.control.loop_fixpoint import Carrier, Header, Marks, Pass
+from ixir.frontend.control.loop_fixpoint import BodyTrace, Header, LoopFixpoint, TraceMark
 from ixir.frontend.control.regions import REMEDY, Variables
 from ixir.frontend.control.restart import attempt, call_site, with_assignments
-from ixir.frontend.control.state_variants import Scalar
+from ixir.frontend.control.state_variants import ScalarVariant
 from ixir.frontend.errors import refusal, user_location
 from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives import Check, apply, literal
@@ -28,7 +28,7 @@ from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.specialisation import can_specialise, specialise
 from ixir.frontend.tracing.trace_memory import Reason, Site
-from ixir.frontend.tracing.union import ABSENT, Either
+from ixir.frontend.tracing.union import ABSENT, TaggedUnion
 
 # How the last statement ended: the values of the hidden variable that stands for jumps.
 NORMAL, CONTINUE, BREAK, RETURN = range(4)
@@ -67,7 +67,7 @@ class Jumps:
 
 
 @dataclass
-class Looping:
+class LoopStatement:
     """One run of a loop statement."""
 
     variables: Variables
@@ -80,7 +80,7 @@ class Looping:
 
     def run_for(self, iterable: Any, body: Callable[[Any], object]) -> None:
         sequence = counted(iterable)
-        if sequence is None and isinstance(iterable, Either):
+        if sequence is None and isinstance(iterable, TaggedUnion):
             return self._each_alternative(iterable, body)
         if sequence is None:
             return self._unroll(iterable, body, Reason(f"it walks a {iterable.__class__.__name__}"))
@@ -90,11 +90,11 @@ class Looping:
             construct = "a `for` that changes the length of the list that it walks, which depends on data"
             raise refusal(construct, "Use `while position < len(items)`.", self._location)
 
-    def _each_alternative(self, either: Either, body: Callable[[Any], object], position: int = 0) -> None:
-        here = partial(self.run_for, either.alternatives[position], body)
-        rest = partial(self._each_alternative, either, body, position + 1)
-        is_here = position == len(either.alternatives) - 1 or decided(either.selects(position))
-        fork(is_here, here, rest, self.variables, [*self.reaches, either])
+    def _each_alternative(self, union: TaggedUnion, body: Callable[[Any], object], position: int = 0) -> None:
+        here = partial(self.run_for, union.alternatives[position], body)
+        rest = partial(self._each_alternative, union, body, position + 1)
+        is_here = position == len(union.alternatives) - 1 or decided(union.selects(position))
+        fork(is_here, here, rest, self.variables, [*self.reaches, union])
 
     def _count(self, sequence: Counted, iterable: Any, body: Callable[[Any], object]) -> None:
         trips, site = sequence.length, call_site()
@@ -169,19 +169,19 @@ class Looping:
     ) -> Reason | None:
         """Emit the loop, or say why it is better unrolled. `count` is its length, or 0 to leave that open."""
         trace = self._trace
-        marks = Marks()
+        marks = TraceMark()
 
-        def settle() -> tuple[Carrier, Pass]:
+        def converge() -> tuple[LoopFixpoint, BodyTrace]:
             marks.rewind()
-            carrier = Carrier(site, header, step, self.variables, [*self.reaches, *walked])
-            return carrier, carrier.settle()
+            fixpoint = LoopFixpoint(site, header, step, self.variables, [*self.reaches, *walked])
+            return fixpoint, fixpoint.converge()
 
         with attempt(site, is_optional):
-            carrier, last = with_assignments(self.variables, site, is_optional, settle)
+            fixpoint, last = with_assignments(self.variables, site, is_optional, converge)
             reason = None
             if last.body.failure and is_optional():
                 reason = Reason(f"its body raises {type(last.body.failure).__name__}")
-            elif count <= _MOST_RESHAPINGS and (trace.reserved > marks.reserved or carrier.changes_shape):
+            elif count <= _MOST_RESHAPINGS and (trace.reserved > marks.reserved or fixpoint.changes_shape):
                 reason = Reason("the shapes in it change from one iteration to the next")
             elif count <= _MOST_IN_PYTHON and _is_plain(last):
                 reason = _IS_PLAIN
@@ -190,7 +190,7 @@ class Looping:
                     construct = f"a loop that assigns `{self.variables.callers[0]}` and may raise an exception"
                     remedy = "Its assignments would be lost. Use a local variable, and assign that after the loop."
                     raise refusal(construct, remedy, self._location)
-                carrier.emit(last)
+                fixpoint.emit(last)
                 trace.note(self._location, "the loop stays a loop")
         if reason:
             marks.rewind()
@@ -240,20 +240,20 @@ def _skip() -> None:
     pass
 
 
-def _can_raise(last: Pass) -> bool:
+def _can_raise(last: BodyTrace) -> bool:
     """Whether the body has a check that stands for an exception of NumPy's or Python's."""
     return any(isinstance(node.op, Check) and not node.op.is_limit for node in last.body.graph.walk())
 
 
-def _is_plain(last: Pass) -> bool:
+def _is_plain(last: BodyTrace) -> bool:
     """Whether Python can run the loop by itself, with its own unbounded integers."""
     graph, inputs = last.body.graph, {*last.inputs.values(), last.counter}
     given = [*last.initial.values(), *(value for value in graph.free_values() if value not in inputs)]
     given += [value for value in last.final.values() if value.node is None and value not in inputs]
-    options = [case.option for part in last.end for case in part.cases]
+    variants = [case.variant for part in last.end for case in part.cases]
     return (
-        not last.cells
+        not last.storages
         and all(value.is_constant and not value.shape for value in given)
         and not any(result.shape for node in graph.walk() for result in node.results)
-        and all(option.is_python for option in options if isinstance(option, Scalar))
+        and all(variant.is_python for variant in variants if isinstance(variant, ScalarVariant))
     )

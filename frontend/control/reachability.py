@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.control.list_tracking import Sized
+from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.errors import internal
 from ixir.frontend.mirror.assignments import Entry
 from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.provenance import Owner, is_library, owner
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.union import Either
+from ixir.frontend.tracing.union import TaggedUnion
 
 _ATOMS = frozenset({int, float, complex, bool, str, bytes, range, type(None)})
 _OPAQUE = (ModuleType, CodeType, np.generic, np.dtype, np.ufunc, logging.Logger, Enum)
@@ -30,18 +30,18 @@ def has_origin(item: Any) -> bool:
 
 def attributes(item: Any) -> dict[Any, Any] | None:
     """Those of an instance of one of the user's classes, or of a growing list."""
-    return vars(item) if isinstance(item, Sized) or type(item) in mirror().classes.originals else None
+    return vars(item) if isinstance(item, DynamicSequence) or type(item) in mirror().classes.originals else None
 
 
 def parts(item: Any) -> list[Any]:
     """The objects that an item holds. What a twin of the caller's holds is the mirror's to watch."""
     kind = type(item)
-    if isinstance(item, Either):
+    if isinstance(item, TaggedUnion):
         return list(item.alternatives)
     if isinstance(item, Entry):
         return [item.cell_contents]
     if isinstance(item, Array):
-        return [item.layout, item.writeable, item.cell]
+        return [item.layout, item.writeable, item.storage]
     if isinstance(item, _OPAQUE) or has_origin(item):
         return []
     if isinstance(item, FunctionType):

@@ -11,7 +11,7 @@ from typing import Any
 from ixir.frontend.control.deferred_errors import as_local_error, defer
 from ixir.frontend.control.list_tracking import lists
 from ixir.frontend.control.reachability import closure_of
-from ixir.frontend.control.side_effects import Change, Watch
+from ixir.frontend.control.side_effects import Change, SideEffectWatch
 from ixir.frontend.control.state_variants import Scope, spoken
 from ixir.frontend.errors import (
     TraceError,
@@ -25,7 +25,7 @@ from ixir.frontend.mirror.assignments import Assignment, Place
 from ixir.frontend.tracing.budget import spend
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.internal_errors import require_own
-from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.tracing.union import UNBOUND
 
 REMEDY = "There, only assign to what has a value already, write to arrays, and append to lists."
@@ -78,8 +78,8 @@ class Body:
     """One trace of a region."""
 
     graph: Graph
-    written: dict[Cell, Value] = field(default_factory=dict)  # the outer cells' last values
-    touched: Collection[Cell] = ()
+    written: dict[Storage, Value] = field(default_factory=dict)  # the outer cells' last values
+    touched: Collection[Storage] = ()
     failure: BaseException | None = None  # what the body raises whenever it runs to its end
 
 
@@ -88,16 +88,16 @@ class Region:
 
     def __init__(self, variables: Variables, reaches: Iterable[Any], what: str, *, watched: bool = True) -> None:
         """`reaches` are the body's functions and objects. `what` ends a refusal: "in a loop"."""
-        self._cells = [*variables.live.values(), *variables.dead.values()]
-        self._before = [*map(cell_contents, self._cells)]
+        self._places = [*variables.live.values(), *variables.dead.values()]
+        self._before = [*map(cell_contents, self._places)]
         roots = [*variables.live.items(), *(root for item in reaches for root in closure_of(item))]
-        skipped = {*map(id, self._cells)}
-        self._watch = Watch(roots, skipped, effects=watched)
+        skipped = {*map(id, self._places)}
+        self._watch = SideEffectWatch(roots, skipped, effects=watched)
         self.scope = Scope(self._watch.snapshot)
         self._what = what
 
     @contextmanager
-    def body(self, site: Hashable, inputs: Iterable[Value], carried: Mapping[Cell, Value]) -> Iterator[Body]:
+    def body(self, site: Hashable, inputs: Iterable[Value], carried: Mapping[Storage, Value]) -> Iterator[Body]:
         """Trace into a new region, in which the `carried` cells hold these values. An exception becomes a check."""
         trace, snapshot = current(), self.scope.snapshot
         if snapshot.iterator:
@@ -125,7 +125,7 @@ class Region:
                 body.written = {cell: cell.value for cell, first in outer.items() if cell.value is not first}
                 for cell, value in (outer | outside).items():
                     cell.reset(value)
-                for variable, item in zip(self._cells, self._before):
+                for variable, item in zip(self._places, self._before):
                     fill(variable, item)
         if changes := list(self._watch.changes()):
             raise self._for_changes(changes)

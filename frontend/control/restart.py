@@ -34,7 +34,7 @@ def attempt(site: Site, can_give_up: Callable[[], bool]) -> Iterator[None]:
 
 
 def with_assignments(variables: Variables, site: Hashable, is_optional: Callable[[], bool], run: Callable[[], T]) -> T:
-    """Trace a statement. If all its Python work is to assign attributes and the like, trace it again, carrying them.
+    """Trace a statement. If its only side effect is to assign attributes and the like, trace it again, carrying them.
 
     One that Python can run by itself does so only once that has failed, since what it leaves is then still known.
     """
@@ -55,7 +55,7 @@ def with_assignments(variables: Variables, site: Hashable, is_optional: Callable
 
 def _reason(error: TraceError) -> Reason:
     if error.side_effect:
-        return Reason(f"it does Python work: {error.side_effect}", error.blamed)
+        return Reason(f"it has a side effect: {error.side_effect}", error.blamed)
     # In a loop, the counter counts as data.
     construct = error.construct.replace("an array's data", "a value that is known only at run time")
     return Reason(f"line {error.location.line} has {construct}", error.blamed)

@@ -1,4 +1,4 @@
-"""Seeing whether a body did Python work: whether it changed any object that existed before it ran."""
+"""Seeing whether a body had a side effect: whether it changed any object that existed before it ran."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Change(NamedTuple):
     assignments: dict[str, Assignment] | None  # by name, if those are all that was done to it
 
 
-class Watch:
+class SideEffectWatch:
     """The state before a body. The `snapshot` has all that the body or an effect can reach."""
 
     def __init__(self, roots: list[tuple[str, Any]], skipped: set[int], *, effects: bool) -> None:
@@ -48,13 +48,13 @@ class Watch:
         is_callers = Snapshot(self._stored).holds(item)
         if isinstance(item, CellType):
             return {name: Assignment(item, held[0], is_callers)} if held and parts(item) else None
-        storage = item if isinstance(item, dict) else None if isinstance(item, tuple) else attributes(item)
-        old = held if storage is item else held[1:]
-        if storage is None or not _same(old[: len(old) // 2], list(storage)):
+        mapping = item if isinstance(item, dict) else None if isinstance(item, tuple) else attributes(item)
+        old = held if mapping is item else held[1:]
+        if mapping is None or not _same(old[: len(old) // 2], list(mapping)):
             return None
         return {
-            f"{name}[{key!r}]" if storage is item else f"{name}.{key}": Assignment(Entry(storage, key), was, is_callers)
-            for (key, new), was in zip(dict.items(storage), old[len(storage) :])
+            f"{name}[{key!r}]" if mapping is item else f"{name}.{key}": Assignment(Entry(mapping, key), was, is_callers)
+            for (key, new), was in zip(dict.items(mapping), old[len(mapping) :])
             if new is not was
         }
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ixir.frontend.control.list_tracking import Sized
+from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.control.reachability import Snapshot, attributes, has_origin, parts
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import DType
@@ -25,9 +25,9 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.reshaping import Detached, Reshaped
-from ixir.frontend.tracing.storage import Cell
-from ixir.frontend.tracing.tracer import StandIn
-from ixir.frontend.tracing.union import ABSENT, UNBOUND, Either, scalar_type
+from ixir.frontend.tracing.storage import Storage
+from ixir.frontend.tracing.tracer import Tracer
+from ixir.frontend.tracing.union import ABSENT, UNBOUND, TaggedUnion, scalar_type
 
 Path: TypeAlias = tuple[Hashable, ...]  # a variable's name, and the way into its containers
 Slot: TypeAlias = tuple[Path, Hashable]
@@ -39,15 +39,15 @@ class Scope:
     """Tells what is older than a region from what the region makes."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot, self._first_cell = snapshot, current().cells
+        self.snapshot, self._first_storage = snapshot, current().storages
 
-    def is_outer(self, cell: Cell) -> bool:
+    def is_outer(self, storage: Storage) -> bool:
         # The caller's arrays get their cells at the first use, which may be inside the region.
-        return cell.serial < self._first_cell or any(b.cell is cell for b in mirror().inputs.bindings)
+        return storage.serial < self._first_storage or any(b.storage is storage for b in mirror().inputs.bindings)
 
 
 @dataclass(frozen=True)
-class Fixed:
+class FixedObject:
     """One object."""
 
     key: Hashable
@@ -55,13 +55,13 @@ class Fixed:
 
 
 @dataclass(frozen=True)
-class Scalar:
+class ScalarVariant:
     dtype: DType
     is_python: bool
 
 
 @dataclass(frozen=True)
-class Home:
+class CarriedBuffer:
     """Room for a cell that the region makes. Run-time lengths are padded to their bounds."""
 
     path: Path
@@ -70,7 +70,7 @@ class Home:
     dtype: DType
     strides: Strides
     ragged: tuple[int, ...] = ()  # the axes whose run-time lengths NumPy's strides depend on
-    original: Cell | None = None  # the older memory that it may be a reshape of
+    original: Storage | None = None  # the older memory that it may be a reshape of
 
     @property
     def slot(self) -> Slot:
@@ -78,8 +78,8 @@ class Home:
 
 
 @dataclass(frozen=True)
-class View:
-    memory: Cell | Home
+class ViewVariant:
+    memory: Storage | CarriedBuffer
     layout: Layout  # with `RUN_TIME` for each start and length that a slot holds
     writeable: bool
     first: Path  # where the same object was first seen
@@ -87,7 +87,7 @@ class View:
 
 
 @dataclass(frozen=True)
-class Nest:
+class ContainerVariant:
     """A tuple, or a list, dict or instance that the region makes."""
 
     kind: type
@@ -95,24 +95,24 @@ class Nest:
     family: Hashable = None  # growing lists share their slots only with their own
 
     @staticmethod
-    def of(item: Any, keys: Iterable[Hashable]) -> Nest:
-        return Nest(type(item), tuple(keys), item.family if isinstance(item, Sized) else None)
+    def of(item: Any, keys: Iterable[Hashable]) -> ContainerVariant:
+        return ContainerVariant(type(item), tuple(keys), item.family if isinstance(item, DynamicSequence) else None)
 
 
-Option: TypeAlias = Fixed | Scalar | View | Nest
+Variant: TypeAlias = FixedObject | ScalarVariant | ViewVariant | ContainerVariant
 
 
 class Case(NamedTuple):
-    option: Option
+    variant: Variant
     item: Any
-    children: list[Part]
+    children: list[StatePart]
 
 
-class Part(NamedTuple):
+class StatePart(NamedTuple):
     """What one place holds on one path."""
 
     path: Path
-    either: Either | None
+    union: TaggedUnion | None
     cases: list[Case]
 
 
@@ -129,21 +129,21 @@ def contents(item: Any) -> dict[Hashable, Any] | None:
 
 
 def alternatives(item: Any) -> Sequence[Any]:
-    return item.alternatives if isinstance(item, Either) else [item]
+    return item.alternatives if isinstance(item, TaggedUnion) else [item]
 
 
 class Describer:
     def __init__(
         self,
         scope: Scope,
-        known: Mapping[Path, Sequence[Option]],
-        admit: Callable[[Path, Option], None],
+        known: Mapping[Path, Sequence[Variant]],
+        admit: Callable[[Path, Variant], None],
         variables: Mapping[str, Any],
     ) -> None:
         self._scope, self._known, self._admit = scope, known, admit
-        self._homes: dict[Cell, Home] = {}
+        self._buffers: dict[Storage, CarriedBuffer] = {}
         self._firsts: dict[int, Path] = {}
-        self._references: Counter[Cell] = Counter()
+        self._references: Counter[Storage] = Counter()
         for name, item in variables.items():
             self._count(name, item)
         self.parts = [self._part((name,), item) for name, item in variables.items()]
@@ -155,7 +155,7 @@ class Describer:
     def _count(self, name: str, item: Any) -> None:
         for one in alternatives(item):
             if isinstance(one, Array):
-                self._references.update(one.cell.lineage())
+                self._references.update(one.storage.lineage())
             elif (held := self._contents(one)) is not None:
                 if not isinstance(one, tuple) and self._firsts.setdefault(id(one), place := (name,)) is not place:
                     raise refusal(
@@ -164,35 +164,37 @@ class Describer:
                 for child in held.values():
                     self._count(name, child)
 
-    def _part(self, path: Path, item: Any) -> Part:
+    def _part(self, path: Path, item: Any) -> StatePart:
         if item is ABSENT:
-            return Part(path, None, [])
+            return StatePart(path, None, [])
         items = alternatives(item)
         for one in items:
-            if isinstance(one, Array) and self._references[one.cell] > 1:
+            if isinstance(one, Array) and self._references[one.storage] > 1:
                 self._memory(path, one)  # cells that other places need get a home of their own
-        return Part(path, item if isinstance(item, Either) else None, [self._case(path, one) for one in items])
+        return StatePart(
+            path, item if isinstance(item, TaggedUnion) else None, [self._case(path, one) for one in items]
+        )
 
     def _case(self, path: Path, item: Any) -> Case:
         children = []
         if kind := scalar_type(item):
-            option: Option = Scalar(*kind)
+            variant: Variant = ScalarVariant(*kind)
         elif (held := self._contents(item)) is not None:
-            option = Nest.of(item, held)
-            children = [self._part((*path, option, key), child) for key, child in held.items()]
+            variant = ContainerVariant.of(item, held)
+            children = [self._part((*path, variant, key), child) for key, child in held.items()]
         elif isinstance(item, Array) and not self._scope.snapshot.holds(item):
-            option = self._view(path, item)
+            variant = self._view(path, item)
         elif isinstance(item, str | bytes | int | range | np.dtype | Twin):
-            option = Fixed((type(item).__name__, item), item)
+            variant = FixedObject((type(item).__name__, item), item)
         elif self._is_lasting(item):
-            option = Fixed(id(item), item)
+            variant = FixedObject(id(item), item)
         else:
             raise refusal(
                 f"{spoken(path[0])}, a {type(item).__name__} that is made in a loop or a branch and used after it",
                 "Keep only numbers, arrays and containers of them.",
             )
-        self._admit(path, option)
-        return Case(option, item, children)
+        self._admit(path, variant)
+        return Case(variant, item, children)
 
     def _is_lasting(self, item: Any) -> bool:
         """Whether the item holds nothing that belongs to the region."""
@@ -201,37 +203,37 @@ class Describer:
         if isinstance(item, FunctionType | slice):
             held = [*(getattr(item, "__closure__", None) or ()), *parts(item)[isinstance(item, FunctionType) :]]
             return all(map(self._is_lasting, held))
-        return not isinstance(item, StandIn | set | list | dict | Iterator) and (
+        return not isinstance(item, Tracer | set | list | dict | Iterator) and (
             isinstance(item, type) or not parts(item)
         )
 
-    def _memory(self, path: Path, array: Array) -> Cell | Home:
-        cell = array.cell
-        if array.is_scalar or self._scope.is_outer(cell):
-            return cell
-        root = cell.root
+    def _memory(self, path: Path, array: Array) -> Storage | CarriedBuffer:
+        storage = array.storage
+        if array.is_scalar or self._scope.is_outer(storage):
+            return storage
+        root = storage.root
         original = root if self._scope.is_outer(root) else None
-        is_shown = original is None and self._references[root] > self._references[cell]
-        if root is not cell and (is_shown or not isinstance(cell, Reshaped | Detached)):
+        is_shown = original is None and self._references[root] > self._references[storage]
+        if root is not storage and (is_shown or not isinstance(storage, Reshaped | Detached)):
             construct = (
                 f"{spoken(path[0])}, a view with other elements or run-time strides that is made in a loop or a branch"
             )
             raise refusal(construct, "Keep a copy of it.")
-        if cell not in self._homes:
-            taken = sum(home.path == path and self._references[c] > 1 for c, home in self._homes.items())
-            ragged = tuple(axis for axis in cell.order[1:] if isinstance(cell.true_shape[axis], Extent))
-            home = Home(path, taken, bounds(cell.shape), cell.dtype, cell.strides, ragged, original)
-            earlier = (view.memory for view in self._views(path) if isinstance(view.memory, Home))
+        if storage not in self._buffers:
+            taken = sum(buffer.path == path and self._references[c] > 1 for c, buffer in self._buffers.items())
+            ragged = tuple(axis for axis in storage.order[1:] if isinstance(storage.true_shape[axis], Extent))
+            buffer = CarriedBuffer(path, taken, bounds(storage.shape), storage.dtype, storage.strides, ragged, original)
+            earlier = (view.memory for view in self._views(path) if isinstance(view.memory, CarriedBuffer))
             fitting = (
-                old for old in earlier if replace(old, shape=home.shape) == home and _fits(cell.shape, old.shape)
+                old for old in earlier if replace(old, shape=buffer.shape) == buffer and _fits(storage.shape, old.shape)
             )
-            self._homes[cell] = next(fitting, home)
-        return self._homes[cell]
+            self._buffers[storage] = next(fitting, buffer)
+        return self._buffers[storage]
 
-    def _view(self, path: Path, array: Array) -> View:
+    def _view(self, path: Path, array: Array) -> ViewVariant:
         memory, layout = self._memory(path, array), array.layout
         frame = layout.frame
-        if isinstance(memory, Home):
+        if isinstance(memory, CarriedBuffer):
             frame = frame._replace(shape=bounds(frame.shape) if frame.over_memory else memory.shape)
         starts = (RUN_TIME if isinstance(start, Value) else start for start in layout.starts)
         axes = (
@@ -239,19 +241,19 @@ class Describer:
             for axis in layout.axes
         )
         first = self._firsts.setdefault(id(array), path)
-        view = View(memory, Layout(frame, tuple(starts), tuple(axes)), array.writeable, first, array.foreign)
+        view = ViewVariant(memory, Layout(frame, tuple(starts), tuple(axes)), array.writeable, first, array.foreign)
         # A bound that shrinks on each iteration, as in `x = x[x > 0][1:]`, would never settle.
         alike = (old for old in self._views(path) if _unbounded(old) == _unbounded(view))
         return next((old for old in alike if _fits(layout.shape, bounds(old.layout.shape))), view)
 
-    def _views(self, path: Path) -> Iterator[View]:
-        return (option for option in self._known.get(path, ()) if isinstance(option, View))
+    def _views(self, path: Path) -> Iterator[ViewVariant]:
+        return (variant for variant in self._known.get(path, ()) if isinstance(variant, ViewVariant))
 
 
 def _fits(shape: Shape, room: Shape) -> bool:
     return all(dim.bound <= bound(most) if isinstance(dim, Extent) else dim == most for dim, most in zip(shape, room))
 
 
-def _unbounded(view: View) -> View:
+def _unbounded(view: ViewVariant) -> ViewVariant:
     axes = (axis._replace(length=RUN_TIME) if isinstance(axis.length, Extent) else axis for axis in view.layout.axes)
     return replace(view, layout=view.layout.with_axes(axes))

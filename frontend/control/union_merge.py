@@ -1,4 +1,4 @@
-"""Merging the arrays of an `Either` that nothing else can reach, since nothing can then tell them apart.
+"""Merging the arrays of an `TaggedUnion` that nothing else can reach, since nothing can then tell them apart.
 
 Without this, each `if c: x = f(x)` would add an alternative to `x`. As in NumPy's reuse of temporaries, reference
 counts say who can reach an array. A stray reference only keeps an alternative.
@@ -17,8 +17,8 @@ from ixir.frontend.ir.primitives import constant, where
 from ixir.frontend.mirror.assignments import Place
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.layout import Layout
-from ixir.frontend.tracing.storage import Cell
-from ixir.frontend.tracing.union import Either
+from ixir.frontend.tracing.storage import Storage
+from ixir.frontend.tracing.union import TaggedUnion
 
 
 def _references(variable: Place) -> int:
@@ -26,7 +26,7 @@ def _references(variable: Place) -> int:
 
 
 def _array_references(items: Sequence[Any], position: int) -> tuple[int, int]:
-    return sys.getrefcount(items[position]), sys.getrefcount(items[position].cell)
+    return sys.getrefcount(items[position]), sys.getrefcount(items[position].storage)
 
 
 _UNSHARED = _references(CellType(object()))
@@ -37,33 +37,33 @@ _UNSHARED_ARRAY = _array_references([Array(object(), object())], 0)  # type: ign
 def merge_unshared(variables: Iterable[Place]) -> None:
     for variable in variables:
         try:
-            if isinstance(variable.cell_contents, Either) and _references(variable) == _UNSHARED:
+            if isinstance(variable.cell_contents, TaggedUnion) and _references(variable) == _UNSHARED:
                 variable.cell_contents = _merged(variable.cell_contents)
         except ValueError:  # it is unbound
             continue
 
 
-def _merged(either: Either) -> Any:
-    items = either.alternatives
+def _merged(union: TaggedUnion) -> Any:
+    items = union.alternatives
     own = [k for k in range(len(items)) if _is_whole(items[k]) and _array_references(items, k) == _UNSHARED_ARRAY]
     alike = [k for k in own if _kind(items[k]) == _kind(items[own[0]])]
     if len(alike) < 2:
-        return either
+        return union
     value = items[alike[0]].value
     for position in alike[1:]:
-        value = where(either.selects(position), items[position].value, value)
+        value = where(union.selects(position), items[position].value, value)
     others = [position for position in range(len(items)) if position not in alike]
     tag = constant(len(others), INT64)
     for new, old in enumerate(others):
-        tag = where(either.selects(old), new, tag)
+        tag = where(union.selects(old), new, tag)
     array = items[alike[0]].copied(value, items[alike[0]].order)
-    return Either(tag, [*(items[position] for position in others), array]) if others else array
+    return TaggedUnion(tag, [*(items[position] for position in others), array]) if others else array
 
 
 def _is_whole(item: Any) -> bool:
-    if not isinstance(item, Array) or type(item.cell) is not Cell or item.cell.external:
+    if not isinstance(item, Array) or type(item.storage) is not Storage or item.storage.external:
         return False
-    return not item.is_scalar and item.writeable and item.cell.is_dense and item.layout == Layout.whole(item.cell)
+    return not item.is_scalar and item.writeable and item.storage.is_dense and item.layout == Layout.whole(item.storage)
 
 
 def _kind(array: Array) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""Calls that give the same on each alternative of an `Either` as on one merged value, and so need no branch."""
+"""Calls that give the same on each alternative of an `TaggedUnion` as on one merged value, and so need no branch."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.tracer import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, dispatch
-from ixir.frontend.tracing.union import Either, Method, distributed, scalar_type
+from ixir.frontend.tracing.union import Method, TaggedUnion, per_alternative, scalar_type
 
 
 def _operators(*names: str) -> set[Any]:
@@ -43,7 +43,7 @@ _CONVERTING = {
 
 
 def simplified(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-    """The arguments, with as few `Either`s as the function allows."""
+    """The arguments, with as few `TaggedUnion`s as the function allows."""
     function = function.args[0] if isinstance(function, partial) and function.args else function
     if function in (np.array, np.asarray) and args and type(args[0]) in (list, tuple):
         return (_of_one_dtype(args[0], args[1] if len(args) > 1 else kwargs.get("dtype")), *args[1:])
@@ -52,18 +52,18 @@ def simplified(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     args = _with_lists_converted(function, args)
     if function in (operator.getitem, operator.setitem):
         array, key, *new = args
-        if new and isinstance(new[0], Either):
+        if new and isinstance(new[0], TaggedUnion):
             new = [_read(new[0])]
-        if new and isinstance(new[0], Either) and isinstance(array, Array) and array.dtype.kind in "fc":
+        if new and isinstance(new[0], TaggedUnion) and isinstance(array, Array) and array.dtype.kind in "fc":
             new = [_promoted(new[0], array.native_dtype)]
-        return (array, tree.replaced(key, Either, as_index), *new)
+        return (array, tree.replaced(key, TaggedUnion, as_index), *new)
     if len(args) <= function.nin if isinstance(function, np.ufunc) else function in _READING and len(args) <= 2:
-        args = tuple(_read(item) if isinstance(item, Either) else item for item in args)
+        args = tuple(_read(item) if isinstance(item, TaggedUnion) else item for item in args)
     if len(args) == 2 and not kwargs and function in _PROMOTING:
         a, b = args
-        if isinstance(a, Either) and isinstance(b, Array | np.generic):
+        if isinstance(a, TaggedUnion) and isinstance(b, Array | np.generic):
             return _promoted(a, b.dtype), b
-        if isinstance(b, Either) and isinstance(a, Array | np.generic):
+        if isinstance(b, TaggedUnion) and isinstance(a, Array | np.generic):
             return a, _promoted(b, a.dtype)
     return args
 
@@ -86,43 +86,43 @@ def _has_axes(item: Any) -> bool:
 
 def _converted(item: Any, dtype: Any = None) -> Any:
     scalars = _of_one_dtype(item, dtype) if type(item) is list else item
-    return item if scalars is item else distributed(partial(dispatch, np.asarray), scalars)
+    return item if scalars is item else per_alternative(partial(dispatch, np.asarray), scalars)
 
 
-def _read(either: Either) -> Any:
+def _read(union: TaggedUnion) -> Any:
     """Arrays that differ only in their memory, as a copy of the selected one."""
-    if not all(isinstance(item, Array) and item.ndim for item in either.alternatives):
-        return either
-    return either.merged() if len({(x.dims, x.dtype, x.order) for x in either.alternatives}) == 1 else either
+    if not all(isinstance(item, Array) and item.ndim for item in union.alternatives):
+        return union
+    return union.merged() if len({(x.dims, x.dtype, x.order) for x in union.alternatives}) == 1 else union
 
 
 def _of_one_dtype(items: Any, dtype: Any) -> Any:
     """Scalars, all converted to the dtype of their array: one choice of it, and not one for each scalar."""
-    if sum(isinstance(item, Either) for item in items) < 2:
+    if sum(isinstance(item, TaggedUnion) for item in items) < 2:
         return items
     if not all(scalar_type(one) for item in items for one in alternatives(item)):
         return items
     if dtype is None:
-        dtypes = (distributed(lambda one: dispatch(np.asarray, one).dtype, item) for item in items)
-        dtype = reduce(partial(distributed, np.promote_types), dtypes)
+        dtypes = (per_alternative(lambda one: dispatch(np.asarray, one).dtype, item) for item in items)
+        dtype = reduce(partial(per_alternative, np.promote_types), dtypes)
 
     def converted(dtype: Any) -> Any:
-        return tuple(distributed(lambda one: dispatch(np.asarray, one, dtype)[()], item) for item in items)
+        return tuple(per_alternative(lambda one: dispatch(np.asarray, one, dtype)[()], item) for item in items)
 
-    return distributed(converted, dtype)
+    return per_alternative(converted, dtype)
 
 
-def _promoted(either: Either, other: DType) -> Any:
-    kinds = [scalar_type(item) for item in either.alternatives]
+def _promoted(union: TaggedUnion, other: DType) -> Any:
+    kinds = [scalar_type(item) for item in union.alternatives]
     results = {np.result_type(kind[0].type(0).item() if kind[1] else kind[0], other) for kind in kinds if kind}
-    widened = either.widened(results.pop()) if len(results) == 1 else None
-    return either if widened is None else widened
+    widened = union.widened(results.pop()) if len(results) == 1 else None
+    return union if widened is None else widened
 
 
-def as_index(either: Either) -> Any:
+def as_index(union: TaggedUnion) -> Any:
     """An integer of several types as a Python int."""
-    kinds = [scalar_type(item) for item in either.alternatives]
+    kinds = [scalar_type(item) for item in union.alternatives]
     if not all(kind and kind[0].kind in "iu" and kind[0] != np.uint64 for kind in kinds):
-        return either
-    widened = either.widened(INT64)
-    return number(cast((either if widened is None else widened).value, INT64))
+        return union
+    widened = union.widened(INT64)
+    return number(cast((union if widened is None else widened).value, INT64))

@@ -46,7 +46,7 @@ class _State(threading.local):
 _state = _State()
 
 
-def current() -> Builder:
+def current_builder() -> Builder:
     if _state.builder is None:
         raise refusal(
             "a traced value that has escaped its trace",
@@ -79,7 +79,7 @@ def located(location: Location) -> Iterator[None]:
 @internal
 def emit_all(op: Primitive, *operands: Value) -> tuple[Value, ...]:
     folded = op.fold(*operands)
-    return (folded,) if folded is not None else current().append(op, operands).results
+    return (folded,) if folded is not None else current_builder().append(op, operands).results
 
 
 def emit(op: Primitive, *operands: Value) -> Value:

@@ -34,7 +34,7 @@ OPEN_GPUS: WeakSet[Gpu] = WeakSet()
 
 
 @dataclass(eq=False)
-class Storage:
+class Allocation:
     """The memory that some arrays share. It is there for as long as the `owner` lives."""
 
     owner: Any
@@ -51,23 +51,23 @@ class DeviceArray:
 
     def __init__(
         self,
-        storage: Storage,
+        allocation: Allocation,
         address: int,
         shape: Sequence[int],
         strides: Sequence[int],
         dtype: DType,
         writeable: bool,
     ) -> None:
-        self._storage, self.address = storage, address
+        self._storage, self.address = allocation, address
         self.shape, self.strides, self.dtype = tuple(shape), tuple(strides), dtype
         self.flags = SimpleNamespace(writeable=writeable)
         self.flags.forc = self._ghost().flags.forc
 
     @staticmethod
-    def like(layout: NDArray, storage: Storage, address: int | None = None) -> DeviceArray:
+    def like(layout: NDArray, allocation: Allocation, address: int | None = None) -> DeviceArray:
         """An array with the layout of one that is never read, and by default with its address."""
         first = layout.__array_interface__["data"][0] if address is None else address
-        return DeviceArray(storage, first, layout.shape, layout.strides, layout.dtype, layout.flags.writeable)
+        return DeviceArray(allocation, first, layout.shape, layout.strides, layout.dtype, layout.flags.writeable)
 
     @property
     def ndim(self) -> int:
@@ -102,14 +102,14 @@ class DeviceArray:
 
     def gpu(self) -> Gpu | None:
         """The open device that has this memory, with the owner's work on it waited for."""
-        storage = self._storage
-        if storage.gpu is None:
-            storage.gpu = next((gpu for gpu in list(OPEN_GPUS) if not self.size or gpu.owns(self.address)), None)
-        if storage.gpu and storage.stream:
-            with storage.gpu.current():
-                storage.gpu.wait_for(storage.stream)
-            storage.stream = None
-        return storage.gpu
+        allocation = self._storage
+        if allocation.gpu is None:
+            allocation.gpu = next((gpu for gpu in list(OPEN_GPUS) if not self.size or gpu.owns(self.address)), None)
+        if allocation.gpu and allocation.stream:
+            with allocation.gpu.current():
+                allocation.gpu.wait_for(allocation.stream)
+            allocation.stream = None
+        return allocation.gpu
 
     def _home(self) -> Gpu:
         if gpu := self.gpu():
@@ -120,7 +120,7 @@ class DeviceArray:
         """A NumPy array at the device's addresses, for layout arithmetic. Reading it would crash."""
         interface = {"version": 3, "shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
         interface["data"] = (self.address or self.dtype.itemsize, not self.flags.writeable)
-        return np.asarray(SimpleNamespace(storage=self._storage, __array_interface__=interface))
+        return np.asarray(SimpleNamespace(allocation=self._storage, __array_interface__=interface))
 
     def overlaps(self, other: DeviceArray, test: Callable[[NDArray, NDArray], bool]) -> bool:
         return test(self._ghost(), other._ghost())
@@ -155,8 +155,8 @@ class DeviceArray:
         with gpu.current():
             block = gpu.allocate(size)
             gpu.duplicate(block.address, low, size)
-        storage = Storage(block, gpu, on_export=block.share)
-        return DeviceArray(storage, block.address + self.address - low, self.shape, self.strides, self.dtype, True)
+        allocation = Allocation(block, gpu, on_export=block.share)
+        return DeviceArray(allocation, block.address + self.address - low, self.shape, self.strides, self.dtype, True)
 
     def __setitem__(self, key: Any, old: DeviceArray) -> None:
         """Only `array[...] = old`, which puts back a `copy()`."""

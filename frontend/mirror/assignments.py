@@ -14,16 +14,16 @@ from ixir.frontend.tracing.real_objects import MISSING
 class Entry:
     """One of a dict's entries, which reads and writes as a closure's cell does."""
 
-    storage: dict[Any, Any]
+    mapping: dict[Any, Any]
     key: Hashable
 
     @property
     def cell_contents(self) -> Any:
-        return dict.__getitem__(self.storage, self.key)
+        return dict.__getitem__(self.mapping, self.key)
 
     @cell_contents.setter
     def cell_contents(self, new: Any) -> None:
-        dict.__setitem__(self.storage, self.key, new)
+        dict.__setitem__(self.mapping, self.key, new)
 
 
 Place: TypeAlias = CellType | Entry
@@ -35,11 +35,11 @@ class Assignment(NamedTuple):
     is_callers: bool = False  # whether the place outlives the call
 
 
-def assignment_to(storage: dict[Any, Any], original: Callable[[Any], Any]) -> Callable[[Any], Assignment | None]:
+def assignment_to(mapping: dict[Any, Any], original: Callable[[Any], Any]) -> Callable[[Any], Assignment | None]:
     """For the twin of a caller's object. `original` gives what a key held on entry."""
 
     def find(key: Any) -> Assignment | None:
         old = original(key)
-        return None if old is MISSING else Assignment(Entry(storage, key), old, is_callers=True)
+        return None if old is MISSING else Assignment(Entry(mapping, key), old, is_callers=True)
 
     return find

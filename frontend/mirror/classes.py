@@ -23,7 +23,7 @@ from ixir.frontend.mirror.guards import Source
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.real_objects import MISSING
 from ixir.frontend.tracing.text import Text
-from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.tracer import Tracer
 
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror
@@ -132,7 +132,7 @@ class _Conversion(_Member):
             result = method(*args, **kwargs)
             if isinstance(result, Text):
                 return str(result)
-            return result.concrete(f"a result of {self._name}") if isinstance(result, StandIn) else result
+            return result.concrete(f"a result of {self._name}") if isinstance(result, Tracer) else result
 
         return real
 

@@ -180,13 +180,13 @@ def _refill(queue: deque[Any], items: list[Any]) -> None:
     queue.extend(items)
 
 
-def _storage(mapping: dict[Any, Any]) -> Any:
+def _base_class(mapping: dict[Any, Any]) -> Any:
     """The class whose methods reach a dict's own entries, past any that the user overrides."""
     return OrderedDict if isinstance(mapping, OrderedDict) else dict
 
 
 def stored_items(mapping: dict[Any, Any]) -> list[tuple[Any, Any]]:
-    return list(_storage(mapping).items(mapping))
+    return list(_base_class(mapping).items(mapping))
 
 
 def mirror_keys(mirror: Mirror, source: Source, walk: Callable[[Any], Iterable[Any]] = iter) -> list[Any]:
@@ -215,12 +215,12 @@ def mirror_dict(mirror: Mirror, source: Source) -> Any:
 
 
 def fill_dict(mirror: Mirror, source: Source, twin: dict[Any, Any]) -> None:
-    storage = _storage(twin)
-    keys, real_keys = mirror_keys(mirror, source, storage.keys), list(storage.keys(mirror.real(source)))
-    values = mirror.guards.reach(source, lambda real: list(storage.values(real)), source.path)
+    mapping = _base_class(twin)
+    keys, real_keys = mirror_keys(mirror, source, mapping.keys), list(mapping.keys(mirror.real(source)))
+    values = mirror.guards.reach(source, lambda real: list(mapping.values(real)), source.path)
     for position, (key, real_key) in enumerate(zip(keys, real_keys)):
         shown = repr(real_key) if _is_own_twin(real_key) else f"key {position}"
-        storage.__setitem__(twin, key, mirror.reach(values, operator.itemgetter(position), f"{source.path}[{shown}]"))
+        mapping.__setitem__(twin, key, mirror.reach(values, operator.itemgetter(position), f"{source.path}[{shown}]"))
     before = dict(stored_items(twin))
 
     def changed() -> Iterator[Effect]:
@@ -228,10 +228,10 @@ def fill_dict(mirror: Mirror, source: Source, twin: dict[Any, Any]) -> None:
         # An entry that has moved is taken out and put back.
         pairs = zip(filter(now.__contains__, before), now)
         in_place = {key for key, _ in takewhile(lambda pair: pair[0] is pair[1], pairs)}
-        yield from (Effect(source, storage.__delitem__, (key,)) for key in before if key not in in_place)
+        yield from (Effect(source, mapping.__delitem__, (key,)) for key in before if key not in in_place)
         kept = {key: before[key] for key in in_place}
         assignment = assignment_to(twin, lambda key: kept.get(key, MISSING))
-        yield from changes(source, kept, now, storage.__setitem__, storage.__delitem__, assignment=assignment)
+        yield from changes(source, kept, now, mapping.__setitem__, mapping.__delitem__, assignment=assignment)
 
     mirror.watch(changed)
 

@@ -13,7 +13,7 @@ from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import NAMES, NDArray, component
 from ixir.frontend.ir.strides import is_nested
 from ixir.frontend.memory import dlpack
-from ixir.frontend.memory.device_array import DeviceArray, Storage
+from ixir.frontend.memory.device_array import Allocation, DeviceArray
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 
@@ -79,7 +79,7 @@ def imported(item: Any) -> NDArray | DeviceArray:
         if item.__dlpack_device__()[0] not in (dlpack.CUDA, dlpack.CUDA_MANAGED):
             return np.from_dlpack(item)
         ghost = dlpack.ghost(item)
-        return _checked(DeviceArray.like(ghost, Storage(ghost.base)))
+        return _checked(DeviceArray.like(ghost, Allocation(ghost.base)))
     except (AttributeError, BufferError, KeyError, RuntimeError, TypeError, ValueError) as error:
         problem = f"a {type(item).__name__} whose memory it cannot use ({error})"
         raise refusal(problem, "Pass a NumPy array, or a plain array on the GPU.") from None
@@ -97,7 +97,7 @@ def _from_interface(item: Any) -> DeviceArray:
         raise ValueError("its address is 0")
     described = {"version": 3, "shape": shape, "strides": interface.get("strides"), "typestr": dtype.str}
     ghost = np.asarray(SimpleNamespace(__array_interface__={**described, "data": (dtype.itemsize, is_read_only)}))
-    return _checked(DeviceArray.like(ghost, Storage(item, stream=stream), address or 0))
+    return _checked(DeviceArray.like(ghost, Allocation(item, stream=stream), address or 0))
 
 
 def _checked(array: DeviceArray) -> DeviceArray:

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, cast
 import numpy as np
 
 from ixir.frontend.memory.host import Group, overlap_groups
-from ixir.frontend.mirror.signatures import FLAGS, outline
+from ixir.frontend.mirror.signatures import FLAGS, signature
 from ixir.frontend.tracing.real_objects import MISSING
 
 Fetch: TypeAlias = Callable[[Any], Any]
@@ -66,15 +66,15 @@ class Guards:
     def __init__(self, arguments: Sequence[Any]) -> None:
         self.objects: list[Any] = [*arguments, MISSING]  # as the trace saw them; the last is any global's parent
         self.root = len(arguments)
-        self._names: dict[str, Any] = {"ndarray": np.ndarray, "outline": outline, f"o{self.root}": MISSING}
+        self._names: dict[str, Any] = {"ndarray": np.ndarray, "signature": signature, f"o{self.root}": MISSING}
         self._lines = [
             f"if len(arguments) != {self.root}: return 'the number of arguments'",
             f"[{', '.join(f'o{slot}' for slot in range(self.root))}] = arguments",
         ]
-        self._outlined: dict[int, int | None] = {}  # by slot, the line that tests it
+        self._signed: dict[int, int | None] = {}  # by slot, the line that tests it
         self._distinct: list[int] = []
         for slot in range(self.root):
-            self.require_outline(Source(slot, "an argument", "argument"))
+            self.require_signature(Source(slot, "an argument", "argument"))
 
     def _name(self, item: Any) -> str:
         name = f"c{len(self._names)}"
@@ -107,7 +107,7 @@ class Guards:
         self.objects.append(item)
         self._names[f"o{slot}"] = item
         if not isinstance(item, np.ndarray):
-            self._outlined[slot] = None
+            self._signed[slot] = None
         return Source(slot, path, "captured")
 
     def require(self, source: Source, holds: Condition) -> None:
@@ -121,7 +121,7 @@ class Guards:
         self._test(f"{self._name(holds)}({', '.join(f'o{source.slot}' for source in sources)})", sources[0].path)
 
     def require_identical(self, source: Source) -> None:
-        if self._outlined.get(source.slot) == len(self._lines) - 1:
+        if self._signed.get(source.slot) == len(self._lines) - 1:
             self._lines.pop()  # identity implies the outline
         self._test(f"o{source.slot} is {self._name(self.objects[source.slot])}", source.path)
 
@@ -136,18 +136,18 @@ class Guards:
         empty = [f"not {item}.{name}" for name in FUNCTION_PARTS if not getattr(seen, name)]
         self._test(" and ".join([*same, *empty]), source.path)
 
-    def require_outline(self, source: Source) -> None:
-        if source.slot in self._outlined:
+    def require_signature(self, source: Source) -> None:
+        if source.slot in self._signed:
             return
-        item, seen = f"o{source.slot}", outline(self.objects[source.slot])
-        test = f"outline({item}) == {self._name(seen)}"
+        item, seen = f"o{source.slot}", signature(self.objects[source.slot])
+        test = f"signature({item}) == {self._name(seen)}"
         if isinstance(seen, tuple) and seen[0] is not int:
             dtype, shape, strides, flags = seen
             same = f"{item}.dtype is {self._name(dtype)} and {item}.shape == {shape} and {item}.strides == {strides}"
             test = f"type({item}) is ndarray and {same} and {item}.flags.num & {FLAGS} == {flags} or {test}"
         elif isinstance(seen, type) and seen is not int:
             test = f"type({item}) is {self._name(seen)}"
-        self._outlined[source.slot] = len(self._lines)
+        self._signed[source.slot] = len(self._lines)
         self._test(test, source.path)
 
     def require_distinct(self, source: Source) -> None:

@@ -32,7 +32,7 @@ from ixir.frontend.tracing.real_objects import Proxy, is_immutable, original
 from ixir.frontend.tracing.registry import FUNCTIONS
 from ixir.frontend.tracing.text import placeholder
 from ixir.frontend.tracing.tracer import BINARY_OPERATORS, COMPARISONS, dispatch
-from ixir.frontend.tracing.union import distributed
+from ixir.frontend.tracing.union import per_alternative
 
 _STATELESS = (
     logging.Logger, dataclasses.Field, np.finfo, np.iinfo, type(np.s_), operator.itemgetter,
@@ -171,7 +171,7 @@ def _new_scalar(kind: type[np.generic], /, *args: Any, **kwargs: Any) -> Any:
     if np.dtype(kind) not in NAMES:  # such as np.timedelta64, which needs the number itself
         return dispatch(kind, *args, **kwargs) if is_traced(args) else kind(*args, **kwargs)
     is_array = is_traced(args) or any(map(np.ndim, args))
-    return distributed(scalar_type_call, kind, *args, **kwargs) if is_array else kind(*args, **kwargs)
+    return per_alternative(scalar_type_call, kind, *args, **kwargs) if is_array else kind(*args, **kwargs)
 
 
 def _new_dtype(dtype: Any, *args: Any, **kwargs: Any) -> Any:

@@ -49,7 +49,7 @@ from ixir.frontend.provenance import Owner, is_library, owner
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.real_objects import is_immutable, original
-from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.tracer import Tracer
 
 
 class Language(NamedTuple):
@@ -96,7 +96,7 @@ class Mirror:
         """Whether an object belongs to this trace already, as all that the traced code makes does."""
         if isinstance(item, functools.partial):
             return any(map(self.is_twin, (item.func, *item.args, *item.keywords.values())))
-        known = id(item) in self._origins or isinstance(item, Twin | StandIn)
+        known = id(item) in self._origins or isinstance(item, Twin | Tracer)
         return known or self.functions.is_twin(item) or self.classes.is_twin(item)
 
     def origin(self, twin: Any) -> Source | None:
@@ -124,12 +124,12 @@ class Mirror:
         twin, first = self._twins.get(id(self.real(source)), (None, source))
         if first is not source:
             self.guards.require_same(source, first)
-            self.repeats_an_array |= isinstance(twin, StandIn) and source.role == "argument"
+            self.repeats_an_array |= isinstance(twin, Tracer) and source.role == "argument"
         return twin
 
     def real_class(self, item: Any) -> Any:
         """Return the class that an object has without `jit`."""
-        if isinstance(item, StandIn):
+        if isinstance(item, Tracer):
             return (isinstance(item, Array) and item.foreign) or item.real_type
         if (source := self.origin(item)) is not None:
             return type(self.real(source))
@@ -149,7 +149,7 @@ class Mirror:
             self.argument_types.append(f"{source.path}: {described}")
         if (twin := self.recall(source)) is not None:
             return twin
-        if isinstance(real, StandIn):
+        if isinstance(real, Tracer):
             raise refusal(f"`{source.path}`, a traced value that has escaped its trace", "Return it instead.")
         if type(real) in (int, float, complex) or (isinstance(real, np.generic) and real.dtype in NAMES):
             return self._aliased(source, self._number(source))
@@ -170,7 +170,7 @@ class Mirror:
                 # An instance of the user's subclass of `float` or `str` may have attributes.
                 self.guards.require_equal(self.guards.reach(source, _attributes, source.path), _attributes(real))
             return real
-        self.guards.require_outline(source)
+        self.guards.require_signature(source)
         return self._composite(source, real)
 
     def varies(self, source: Source, numbers: Any) -> bool:
@@ -192,7 +192,7 @@ class Mirror:
         real = self.real(source)
         if type(real) in (np.ndarray, np.memmap, DeviceArray) and np.dtype(real.dtype.type) in NAMES:
             return self.remember(source, self.inputs.array(source))
-        self.guards.require_outline(source)
+        self.guards.require_signature(source)
         kind = f"an array of dtype {real.dtype}" if type(real) is np.ndarray else f"a {type(real).__name__}"
         remedy = "Pass a plain ndarray of bool, integers, float16 to float64, complex64 or complex128."
         if source.role == "argument":

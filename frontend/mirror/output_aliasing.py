@@ -12,41 +12,41 @@ from ixir.frontend.ir.primitives import literal, reshape, transpose
 from ixir.frontend.ir.strides import is_nested
 from ixir.frontend.memory.host import view_at
 from ixir.frontend.mirror.inputs import Binding
-from ixir.frontend.mirror.outputs import Call, Outputs, Recipe
+from ixir.frontend.mirror.outputs import CallOutputs, Outputs, Recipe
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.extents import size
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.lens import Lens
 from ixir.frontend.tracing.reshaping import Detached
-from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.storage import Storage
 
 # Gives a place in memory: an array, and the bytes from its first element.
-Placed: TypeAlias = Callable[[Call], tuple[NDArray, int]]
+Placed: TypeAlias = Callable[[CallOutputs], tuple[NDArray, int]]
 
 
-class Placement:
+class OutputAliasing:
     def __init__(self, outputs: Outputs, bindings: Iterable[Binding]) -> None:
-        self._outputs, self._bindings = outputs, {binding.cell: binding for binding in bindings}
-        self._memories: dict[Cell, Placed] = {}
-        self.views: Counter[Cell] = Counter()  # the results that show each cell, all counted before any recipe
+        self._outputs, self._bindings = outputs, {binding.storage: binding for binding in bindings}
+        self._memories: dict[Storage, Placed] = {}
+        self.views: Counter[Storage] = Counter()  # the results that show each cell, all counted before any recipe
         self.plain: dict[int, int] = {}  # by id, the arrays that are an output as it is
 
     def recipe(self, array: Array) -> Recipe:
-        cell, dtype, writeable = array.cell, array.dtype, array.writeable
+        storage, dtype, writeable = array.storage, array.dtype, array.writeable
         if array.is_scalar:
             position = self._outputs.add(array.value)
             return lambda call: call.outputs[position][()]
-        is_shared = any(held in self._bindings or self.views[held] > 1 for held in cell.lineage())
-        if is_shared or cell.frozen is not None or not is_nested(array.dims, array.steps):
+        is_shared = any(held in self._bindings or self.views[held] > 1 for held in storage.lineage())
+        if is_shared or storage.frozen is not None or not is_nested(array.dims, array.steps):
             return self._view(array)
         # Nothing else can see this memory, so compute only the view's own elements.
-        position = self._outputs.add(array.value, None if cell.gathered else array.order)
+        position = self._outputs.add(array.value, None if storage.gathered else array.order)
         room = capacity(array.dims)
         if is_static(array.dims) and dtype.isnative and writeable:
             self.plain[id(array)] = position
             return lambda call: call.outputs[position]
 
-        def finish(call: Call) -> NDArray:
+        def finish(call: CallOutputs) -> NDArray:
             output = call.outputs[position]
             result = output.astype(dtype, copy=2 * output.size < room or not output.flags.forc)
             result.flags.writeable = writeable
@@ -57,9 +57,9 @@ class Placement:
     def _view(self, array: Array) -> Recipe:
         place, dtype, writeable = self._place(array), array.dtype, array.writeable
         dims, strides = ([*map(self._outputs.integer, numbers)] for numbers in (array.dims, array.byte_strides))
-        is_frozen = self._outputs.integer(array.cell.frozen or 0)
+        is_frozen = self._outputs.integer(array.storage.frozen or 0)
 
-        def build(call: Call) -> NDArray:
+        def build(call: CallOutputs) -> NDArray:
             (base, first), shape = place(call), [dim(call) for dim in dims]
             steps = [stride(call) for stride in strides]
             return view_at(base, first if all(shape) else 0, shape, steps, dtype, writeable and not is_frozen(call))
@@ -68,40 +68,46 @@ class Placement:
 
     def _place(self, array: Array, offset: int = 0) -> Placed:
         """Where an array's first element lies, or the byte `offset` further on."""
-        cell = array.cell
-        if cell not in self._memories:
-            self._memories[cell] = self._memory(cell)
-        memory, first = self._memories[cell], self._outputs.integer(array.layout.in_bytes(cell)[0])
+        storage = array.storage
+        if storage not in self._memories:
+            self._memories[storage] = self._memory(storage)
+        memory, first = self._memories[storage], self._outputs.integer(array.layout.in_bytes(storage)[0])
 
-        def place(call: Call) -> tuple[NDArray, int]:
+        def place(call: CallOutputs) -> tuple[NDArray, int]:
             base, start = memory(call)
             return base, start + first(call) + offset
 
         return place
 
-    def _memory(self, cell: Cell) -> Placed:
-        if binding := self._bindings.get(cell):
+    def _memory(self, storage: Storage) -> Placed:
+        if binding := self._bindings.get(storage):
             home = binding.home
             return lambda call: (call.objects[home], 0)
-        if isinstance(cell, Detached) and (cell.root in self._bindings or self.views[cell.root] > self.views[cell]):
-            raise cell.refusal("returning")
-        if not isinstance(cell, Lens):
-            return self._own_memory(cell)
-        seen = self._place(cell.parent, cell.offset)
-        if literal(cell.is_view):
+        if isinstance(storage, Detached) and (
+            storage.root in self._bindings or self.views[storage.root] > self.views[storage]
+        ):
+            raise storage.refusal("returning")
+        if not isinstance(storage, Lens):
+            return self._own_memory(storage)
+        seen = self._place(storage.parent, storage.offset)
+        if literal(storage.is_view):
             return seen
-        is_view, copy = self._outputs.integer(cell.is_view), self._own_memory(cell)
+        is_view, copy = self._outputs.integer(storage.is_view), self._own_memory(storage)
         return lambda call: (seen if is_view(call) else copy)(call)
 
-    def _own_memory(self, cell: Cell) -> Placed:
+    def _own_memory(self, storage: Storage) -> Placed:
         """An output with the cell's elements in their order, and no room between them."""
-        value, order, dtype = Array(cell, Layout.whole(cell).cropped(cell.true_shape)).value, cell.order, cell.dtype
+        value, order, dtype = (
+            Array(storage, Layout.whole(storage).cropped(storage.true_shape)).value,
+            storage.order,
+            storage.dtype,
+        )
         if is_static(value.shape[axis] for axis in order[1:]):
             position = self._outputs.add(value, order)
         else:
             position = self._outputs.add(reshape(transpose(value, order), (size(value.shape),)))
 
-        def memory(call: Call) -> tuple[NDArray, int]:
+        def memory(call: CallOutputs) -> tuple[NDArray, int]:
             if call.outputs[position].dtype != dtype:
                 call.outputs[position] = call.outputs[position].byteswap(inplace=True).view(dtype)
             return call.outputs[position], 0

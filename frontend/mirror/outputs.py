@@ -14,7 +14,7 @@ from ixir.frontend.ir.strides import Order
 from ixir.frontend.tracing.extents import Offset
 
 
-class Call:
+class CallOutputs:
     """What one call has to build from."""
 
     __slots__ = ("built", "objects", "outputs")
@@ -25,8 +25,8 @@ class Call:
         self.built: dict[int, Any] = {}  # an object that occurs twice is built once
 
 
-Recipe: TypeAlias = Callable[[Call], Any]
-Replay: TypeAlias = Callable[[Call], None]
+Recipe: TypeAlias = Callable[[CallOutputs], Any]
+EffectReplay: TypeAlias = Callable[[CallOutputs], None]
 
 
 class Outputs:

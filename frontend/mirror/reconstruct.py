@@ -20,17 +20,17 @@ from ixir.frontend.mirror.containers import stored_items
 from ixir.frontend.mirror.effects import Effect
 from ixir.frontend.mirror.libraries import Forbidden, library_twin
 from ixir.frontend.mirror.mirror import Mirror
-from ixir.frontend.mirror.output_aliasing import Placement
-from ixir.frontend.mirror.outputs import Call, Outputs, Recipe, Replay
+from ixir.frontend.mirror.output_aliasing import OutputAliasing
+from ixir.frontend.mirror.outputs import CallOutputs, EffectReplay, Outputs, Recipe
 from ixir.frontend.numpy.attributes import Flags
 from ixir.frontend.numpy.flat import Flat
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.real_objects import is_immutable, original
-from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.tracing.text import Text
-from ixir.frontend.tracing.union import Either
+from ixir.frontend.tracing.union import TaggedUnion
 
 
 class Assembled:
@@ -50,7 +50,7 @@ class Assembled:
 def _parts(item: Any, mirror: Mirror) -> list[Any]:
     if isinstance(item, Assembled):
         return item.parts()
-    if isinstance(item, Either):
+    if isinstance(item, TaggedUnion):
         return list(item.alternatives)
     if not isinstance(item, dict | frozenset) and (children := tree.collections(item)) is not None:
         return [child for _, child in children]
@@ -63,7 +63,7 @@ def leaf_values(item: Any, mirror: Mirror, around: tuple[int, ...] = ()) -> list
     if isinstance(item, Array | Number):
         return [item.value]
     parts = [] if id(item) in around else _parts(item, mirror)
-    tag = [item.tag] if isinstance(item, Either) else []
+    tag = [item.tag] if isinstance(item, TaggedUnion) else []
     return [*tag, *(value for part in parts for value in leaf_values(part, mirror, (*around, id(item))))]
 
 
@@ -72,13 +72,13 @@ class Results:
         """`roots` are all the objects that recipes will be asked for."""
         self._mirror, self._location = mirror, location
         self.outputs = Outputs()
-        self._arrays = Placement(self.outputs, mirror.inputs.bindings)
+        self._arrays = OutputAliasing(self.outputs, mirror.inputs.bindings)
         self._recipes: dict[int, Recipe] = {}
         self._occurrences: Counter[int] = Counter()
         self._count(roots, set())
 
     @property
-    def cells(self) -> Collection[Cell]:
+    def storages(self) -> Collection[Storage]:
         """The memory that the results hold."""
         return self._arrays.views.keys()
 
@@ -92,7 +92,7 @@ class Results:
         if self._occurrences[id(item)] > 1:
             return
         if isinstance(item, Array):
-            self._arrays.views.update(item.cell.lineage())
+            self._arrays.views.update(item.storage.lineage())
         for part in self._parts(item):
             self._count(part, around | {id(item)})
 
@@ -103,7 +103,7 @@ class Results:
         position = self._arrays.plain.get(id(item))
         return None if position is None else itemgetter(position)
 
-    def replay(self, effect: Effect) -> Replay:
+    def replay(self, effect: Effect) -> EffectReplay:
         slot, apply, arguments = effect.target.slot, effect.apply, [*map(self.recipe, effect.arguments)]
         return lambda call: apply(call.objects[slot], *[argument(call) for argument in arguments])
 
@@ -114,7 +114,7 @@ class Results:
         if key not in self._recipes:
             build = self._new_recipe(item)
 
-            def once(call: Call) -> Any:
+            def once(call: CallOutputs) -> Any:
                 if key not in call.built:
                     call.built[key] = build(call)
                 return call.built[key]
@@ -123,7 +123,7 @@ class Results:
         return self._recipes[key]
 
     def _new_recipe(self, item: Any) -> Recipe:
-        if isinstance(item, Either):
+        if isinstance(item, TaggedUnion):
             tag, options = self.outputs.integer(item.tag), [*map(self.recipe, item.alternatives)]
             return lambda call: options[tag(call)](call)
         if source := self._mirror.origin(item):

@@ -14,7 +14,7 @@ _ON_GPU, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
 FLAGS = _ALIGNED | _WRITEABLE
 
 
-def outline(item: Any) -> Hashable:
+def signature(item: Any) -> Hashable:
     """An array's dtype, shape, strides and flags, and anything else's type."""
     kind: Any = type(item)
     if kind is np.ndarray or kind is np.memmap:
@@ -26,7 +26,7 @@ def outline(item: Any) -> Hashable:
     return kind if kind is not int or -(2**63) <= item < 2**63 else (int, item)
 
 
-def describe_outline(this: Any, other: Any) -> str:
+def describe_signature(this: Any, other: Any) -> str:
     """An outline in words, with as much detail as tells it from another."""
     if not isinstance(this, tuple):
         return str(getattr(this, "__name__", this))

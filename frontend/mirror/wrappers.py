@@ -21,7 +21,7 @@ from ixir.frontend.mirror.libraries import library_twin
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.context import running
 from ixir.frontend.tracing.real_objects import is_immutable, original
-from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.tracer import Tracer
 
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror
@@ -127,7 +127,7 @@ class Memoised:
     def _recipe(self, item: Any, sources: list[Source]) -> Callable[[Sequence[Any]], Any]:
         """How to make the real key from the objects of `sources`, to which this adds."""
         mirror = self._mirror
-        if isinstance(item, StandIn):
+        if isinstance(item, Tracer):
             item = item.concrete("an argument of a cached function")
         if (source := mirror.origin(item)) is not None:
             sources.append(source)

@@ -86,11 +86,11 @@ class Flags:
         array = self._array
         if array.is_scalar or not array.writeable:
             return False
-        return array.cell.frozen is None or number(apply("logical_not", array.cell.frozen))
+        return array.storage.frozen is None or number(apply("logical_not", array.storage.frozen))
 
     @writeable.setter
     def writeable(self, allowed: bool) -> None:
-        if allowed != self.writeable and (allowed or self._array.cell.external):
+        if allowed != self.writeable and (allowed or self._array.storage.external):
             raise refusal("this change to ndarray.flags.writeable", "Set the flag outside the jitted function.")
         self._array.writeable = bool(allowed)
 
@@ -109,13 +109,13 @@ class Flags:
 
 
 def _set_shape(a: Array, shape: Any) -> None:
-    if a.cell.external:
+    if a.storage.external:
         raise refusal("an assignment to the shape of the caller's array", "Use x = x.reshape(shape).")
     dims = reshape(a, shape, copy=True).dims
     message = "Incompatible shape for in-place modification. Use `.reshape()` to make a copy."
     check(can_view(a, dims), AttributeError, message)
     view = view_or_copy(a, dims, constant(True))
-    a.cell, a.layout = view.cell, view.layout
+    a.storage, a.layout = view.storage, view.layout
 
 
 @implements(method="fill")

@@ -16,7 +16,7 @@ from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.convert import as_array, as_axis, not_bool
-from ixir.frontend.tracing.extents import Offset, Span
+from ixir.frontend.tracing.extents import Offset, ResolvedSlice
 
 
 def as_ndarray(item: Any, dtype: Any = None) -> Array:
@@ -27,7 +27,7 @@ def as_ndarray(item: Any, dtype: Any = None) -> Array:
 
 def blank(shape: Shape, dtype: DType, order: Order | None = None) -> Array:
     array = Array.of(emit(Empty(shape, native(dtype))), order)
-    array.cell.dtype = dtype
+    array.storage.dtype = dtype
     return array
 
 
@@ -48,7 +48,9 @@ def line(dim: Dim, axis: int = 0, ndim: int = 1) -> Array:
 
 def part(array: Array, axis: int, start: Offset, length: Dim, step: int = 1) -> Array:
     """The view of a slice that lies inside the axis."""
-    return array.viewed(array.layout.sliced(axis, Span(start, step, length) if length != 0 else Span(0, 1, 0)))
+    return array.viewed(
+        array.layout.sliced(axis, ResolvedSlice(start, step, length) if length != 0 else ResolvedSlice(0, 1, 0))
+    )
 
 
 def selected(array: Array, axis: int, position: Offset) -> Array:
@@ -64,7 +66,7 @@ def neighbours(array: Array, axis: int) -> tuple[Array, Array]:
 
 def gather(array: Array, axis: int, positions: Value, *, distinct: bool = False) -> Value:
     """`np.take` of positions that are in range. A negative one counts from the end."""
-    return Access(array.cell, array.layout, Picks({axis: positions}, positions.shape, axis, distinct)).read()
+    return Access(array.storage, array.layout, Picks({axis: positions}, positions.shape, axis, distinct)).read()
 
 
 def flattened(array: Array) -> Array:

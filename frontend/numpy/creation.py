@@ -26,7 +26,7 @@ from ixir.frontend.tracing.numbers import kind_of, number
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.reshaping import is_unbroken, view_or_copy
 from ixir.frontend.tracing.specialisation import can_specialise
-from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.tracer import Tracer
 
 
 def memory_order(order: str | None, ndim: int, like: Array | None = None) -> Order:
@@ -73,7 +73,7 @@ def _filled(shape: Shape, fill: Any, dtype: Any, order: Order) -> Array:
     else:
         value = fitted(checked_cast(as_array(fill, kind if fill is None else None).value, kind), shape)
     array = Array.of(value, order)
-    array.cell.dtype = np.dtype(dtype)
+    array.storage.dtype = np.dtype(dtype)
     return array
 
 
@@ -91,7 +91,7 @@ def full_like(
     like = as_array(a)
     dims = like.dims if shape is None else as_shape(not_bool(shape))
     array = _filled(dims, fill_value, like.dtype if dtype is None else dtype, memory_order(order, len(dims), like))
-    array.cell.gathered = like.cell.gathered and order == "K"
+    array.storage.gathered = like.storage.gathered and order == "K"
     return array
 
 
@@ -125,14 +125,14 @@ def _arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = 
     given = [0 if start is None else start, stop, 1 if step is None else step]
     common = np.result_type(INT64, *(as_array(item).dtype for item in given))
     kind = native(common if dtype is None else dtype)
-    if common == INT64 and not isinstance(fixed_if_possible(given[2]), StandIn):
+    if common == INT64 and not isinstance(fixed_if_possible(given[2]), Tracer):
         count = _whole_count(as_offset(given[0]), as_offset(given[1]), operator.index(given[2]))
         first, stride = given[0], given[2]
     else:
         first, stop, stride = map(fixed_if_possible, given)
         count = _fractional_count(stop - first, stride) if common.kind != "c" else 0
     if "c" in (common.kind, kind.kind) or kind == BOOL:
-        fixed = (x.concrete("a bound of np.arange") if isinstance(x, StandIn) else x for x in given)
+        fixed = (x.concrete("a bound of np.arange") if isinstance(x, Tracer) else x for x in given)
         return as_array(np.arange(*fixed, dtype=dtype))
     _require_addressable((count,), kind)
     if kind == common == INT64:
@@ -163,7 +163,7 @@ def _whole_count(start: Offset, stop: Offset, step: int) -> Dim:
 
 def fixed_if_possible(item: Any) -> Any:
     """For a number that decides a shape, which is better specialised on than left to run time."""
-    return item.concrete("a bound") if isinstance(item, StandIn) and can_specialise(item.value) else item
+    return item.concrete("a bound") if isinstance(item, Tracer) and can_specialise(item.value) else item
 
 
 def _fractional_count(distance: Any, step: Any) -> Dim:
@@ -263,8 +263,8 @@ def astype(
     if not copy and a.dtype == np.dtype(dtype) and (has_order(a, order) or order.upper() != "A"):
         return _in_order(a, order)
     result = Array.of(checked_cast(a.value, kind), memory_order(order, a.ndim, a))
-    result.is_scalar, result.cell.dtype = a.is_scalar, np.dtype(dtype)
-    result.cell.gathered = a.cell.gathered and order == "K"
+    result.is_scalar, result.storage.dtype = a.is_scalar, np.dtype(dtype)
+    result.storage.gathered = a.storage.gathered and order == "K"
     return result
 
 

@@ -39,7 +39,7 @@ from ixir.frontend.tracing.float_errors import (
 )
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.registry import implements
-from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.tracer import Tracer
 
 
 @implements(np.diff)
@@ -173,7 +173,7 @@ def _convolved(a: Array, v: Array, mode: Any, mirrored: Any) -> Array:
     """A part of the full convolution. Where it cannot be centred, it lies to the left unless `mirrored`."""
     if a.ndim != 1 or v.ndim != 1:
         raise ValueError("the arguments must be 1-D arrays")
-    mode = mode.concrete("a mode") if isinstance(mode, StandIn) else mode
+    mode = mode.concrete("a mode") if isinstance(mode, Tracer) else mode
     # NumPy judges the mode, which has several spellings, and the length of its result tells which it is.
     mode = {2: "valid", 3: "same", 4: "full"}[np.correlate(np.ones(3), np.ones(2), mode).size]
     require_elements((*a.dims, *v.dims), "the arguments cannot be empty")

@@ -18,11 +18,11 @@ from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.allowed_calls import policy
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.convert import as_array, is_traced, stand_ins
+from ixir.frontend.tracing.convert import as_array, is_traced, tracers_in
 from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.registry import CREATORS, FUNCTIONS, METHODS
 from ixir.frontend.tracing.specialisation import specialise
-from ixir.frontend.tracing.tracer import SCALAR_OPERATORS, StandIn
+from ixir.frontend.tracing.tracer import SCALAR_OPERATORS, Tracer
 
 # What NumPy has as the default of an argument for which None means something.
 UNSET: Any = vars(np)["_NoValue"]
@@ -139,14 +139,14 @@ def _folded(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     """Let NumPy compute on values that are fixed for this program, such as `np.hanning(8)`."""
     fixed = all(
         item.value.is_constant or (not item.graph_type.shape and specialise(item.value) is not None)
-        for item in stand_ins((args, kwargs))
+        for item in tracers_in((args, kwargs))
     )
     if not fixed or policy(function) is None:
         raise refusal(_name(function), "Call it outside the jitted function; docs/numpy.md lists what compiles.")
     copies: list[tuple[Any, Any]] = []
 
     def lower(item: Any) -> Any:
-        if isinstance(item, StandIn):
+        if isinstance(item, Tracer):
             contents = item.concrete("an argument")
             if isinstance(contents, np.ndarray):
                 copies.append((contents, contents.tobytes()))

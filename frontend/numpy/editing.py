@@ -29,7 +29,7 @@ from ixir.frontend.numpy.splitting import array_split
 from ixir.frontend.tracing import extents, index_parsing
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis, as_offset
-from ixir.frontend.tracing.extents import Span
+from ixir.frontend.tracing.extents import ResolvedSlice
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.registry import implements
 
@@ -90,13 +90,13 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
         message = f"boolean array argument obj to delete must be one dimensional and match axis {axis}"
         require_shape(key.dims, (dim,), message)
     if key.dtype.kind in "iu" and all(size == 1 for size in key.dims):
-        return _without(array, axis, Span(index_parsing.position(flattened(key)[0], dim, axis), 1, 1))
+        return _without(array, axis, ResolvedSlice(index_parsing.position(flattened(key)[0], dim, axis), 1, 1))
     keep = Array.of(broadcast(constant(True), (dim,)))
     keep[obj,] = False
     return as_array(array[(*[slice(None)] * axis, keep)])
 
 
-def _without(array: Array, axis: int, gone: Span) -> Array:
+def _without(array: Array, axis: int, gone: ResolvedSlice) -> Array:
     """Each position moves on by the number of those that are gone before it."""
     count, start = length(gone.length), number(dim_value(gone.start))
     rest = line(extents.extent(apply("subtract", dim_value(array.dims[axis]), dim_value(gone.length))))

@@ -46,7 +46,7 @@ class Flat(Raveled):
         base.require_writeable()
         count = extents.size(base.dims)
         values = as_array(new.copy() if isinstance(new, Flat) else new, base.dtype)
-        layout = base.layout.reshaped(base.cell, (count,))
+        layout = base.layout.reshaped(base.storage, (count,))
         if isinstance(key, slice) and layout and is_static(values.dims):
             view = base.viewed(layout)[key]
             if 0 not in values.dims:

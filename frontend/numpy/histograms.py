@@ -60,7 +60,7 @@ def _tally(bins: Array, weights: Array | None, count: Dim) -> Array:
     """The sum of the weights in each bin. The bins are known to be in range."""
     each = constant(1, INT64) if weights is None else weights.value
     sums = Array.of(broadcast(constant(0, each.dtype), (count,)))
-    Access(sums.cell, sums.layout, Picks({0: cast(bins.value, INT64)}, bins.dims)).write(each, "add")
+    Access(sums.storage, sums.layout, Picks({0: cast(bins.value, INT64)}, bins.dims)).write(each, "add")
     return sums
 
 

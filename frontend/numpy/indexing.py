@@ -37,11 +37,11 @@ def getitem(array: Array, key: Any) -> Array:
         view = array.viewed(parsed.layout)
         view.is_scalar = False
         return view
-    value = Access(array.cell, parsed.layout, parsed.picks()).read()
+    value = Access(array.storage, parsed.layout, parsed.picks()).read()
     if parsed.gives_scalar:
         return Array.result(value)
     result = array.copied(value, _gathered_order(parsed))
-    result.cell.gathered = True
+    result.storage.gathered = True
     return result
 
 
@@ -65,7 +65,7 @@ def setitem(array: Array, key: Any, new: Any) -> None:
         raise TypeError(f"'numpy.{array.real_type.__name__}' object does not support item assignment")
     array.require_writeable()
     parsed = parse(array, key)
-    if isinstance(new, Array) and not parsed.points and (new.cell, new.layout) == (array.cell, parsed.layout):
+    if isinstance(new, Array) and not parsed.points and (new.storage, new.layout) == (array.storage, parsed.layout):
         return  # the second half of `x[a:b] += y`
     is_cast_late = _is_cast_late(new, array, parsed)
     with quietly() if is_cast_late else nullcontext():
@@ -81,7 +81,7 @@ def setitem(array: Array, key: Any, new: Any) -> None:
     with deferred("cast"):
         if is_cast_late and raising():
             signal_cast(fitted(as_array(new).value, parsed.shape), array.native_dtype)
-        Access(array.cell, parsed.layout, parsed.picks()).write(value)
+        Access(array.storage, parsed.layout, parsed.picks()).write(value)
 
 
 def _is_cast_late(new: Any, array: Array, parsed: Key) -> bool:
@@ -135,7 +135,7 @@ def at(ufunc: np.ufunc, array: Any, key: Any, new: Any = None, /) -> None:
     extents.require_broadcast(operand.dims, parsed.shape, "array is not broadcastable to correct shape")
     value = broadcast(cast(operand.value, loop[1]), parsed.shape)
     guard_operands(name, value)
-    access = Access(target.cell, parsed.layout, picks)
+    access = Access(target.storage, parsed.layout, picks)
     access.write(value, name)
     if raising() and _compares_nans(ufunc, target, parsed, operand):
         signal("at", {"invalid": apply("isnan", access.read())}, parsed.shape)

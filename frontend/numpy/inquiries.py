@@ -40,14 +40,14 @@ implements(np.isfortran)(lambda a: as_array(a).flags.fnc)
 @implements(np.shares_memory)
 def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> Any:
     x, y = as_array(a), as_array(b)
-    first, second = x.cell.root, y.cell.root
+    first, second = x.storage.root, y.storage.root
     if x.is_scalar or y.is_scalar or (first is not second and not (first.external and second.external)):
         return False
-    if x.cell is y.cell and {*x.layout.axes} == {*y.layout.axes} and x.layout.starts == y.layout.starts:
+    if x.storage is y.storage and {*x.layout.axes} == {*y.layout.axes} and x.layout.starts == y.layout.starts:
         return x.size > 0
     p, q = x.layout.first(), y.layout.first()
-    is_fixed = is_static(x.dims + y.dims) and x.cell.has_true_strides
-    if not (x.cell is y.cell and is_fixed and isinstance(p, int) and isinstance(q, int)):
+    is_fixed = is_static(x.dims + y.dims) and x.storage.has_true_strides
+    if not (x.storage is y.storage and is_fixed and isinstance(p, int) and isinstance(q, int)):
         raise refusal("np.shares_memory of these arrays", "Ask outside the jitted function.")
     return np.shares_memory(_addresses(x, p - min(p, q)), _addresses(y, q - min(p, q)))
 

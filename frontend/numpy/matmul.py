@@ -24,7 +24,7 @@ from ixir.frontend.tracing.convert import as_array, as_sequence
 from ixir.frontend.tracing.float_errors import checked_cast, deferred
 from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.registry import implements
-from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.tracer import Tracer
 
 
 def matrix_product(a: Value, b: Value, dtype: DType) -> Value:
@@ -87,7 +87,7 @@ def _multiply(ufunc: np.ufunc, x1: Any, x2: Any, out: Any, options: dict[str, An
 def _plain(item: Any) -> Any:
     if isinstance(item, list | tuple):
         return (list if isinstance(item, list) else tuple)(map(_plain, item))
-    return item.concrete("an axis") if isinstance(item, StandIn) else original(item)
+    return item.concrete("an axis") if isinstance(item, Tracer) else original(item)
 
 
 def _core_axes(ranks: list[int], options: dict[str, Any]) -> list[Sequence[int]]:

@@ -16,7 +16,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes
 from ixir.frontend.tracing.float_errors import raising
 from ixir.frontend.tracing.registry import implements
-from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.tracer import Tracer
 
 
 def _inexact(x: Any) -> Array:
@@ -25,7 +25,7 @@ def _inexact(x: Any) -> Array:
 
 
 def _as_order(order: Any) -> Any:
-    return order.concrete("the order of a norm") if isinstance(order, StandIn) else order
+    return order.concrete("the order of a norm") if isinstance(order, Tracer) else order
 
 
 @implements(np.linalg.norm)

@@ -73,7 +73,7 @@ class _Ranking:
         inside = np.maximum(np.minimum(rank.astype(INT64), self.count - 1), 0)
         lines = (line(dim, axis, len(self.shape)) for axis, dim in enumerate(self.shape))
         points = {axis: index.value for axis, index in enumerate((*lines, inside))}
-        return Array.result(Access(self._rows.cell, self._rows.layout, Picks(points, shape)).read())
+        return Array.result(Access(self._rows.storage, self._rows.layout, Picks(points, shape)).read())
 
     def finished(self, result: Any, out: Any, keepdims: bool, *, is_weighted: bool = False) -> Array:
         if self._array.dtype.kind in "fc" and not self._skips_nan:

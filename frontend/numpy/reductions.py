@@ -44,7 +44,7 @@ def _reduction_result(value: Value, array: Array, axes: tuple[int, ...], keepdim
     else:
         order = tuple(axis - sum(gone < axis for gone in axes) for axis in order if axis not in axes)
     result = Array.result(value, order)
-    result.cell.gathered = array.cell.gathered
+    result.storage.gathered = array.storage.gathered
     return result
 
 

@@ -88,7 +88,7 @@ def put_flat(target: Array, positions: Value, new: Any) -> None:
         return
     used = part(Array.of(positions), 0, 0, count)
     size = extents.size(target.dims)
-    if layout := target.layout.reshaped(target.cell, (size,)):
+    if layout := target.layout.reshaped(target.storage, (size,)):
         target.viewed(layout)[used] = Array.of(cycled(values, used.dims))
         return
     flat = cast(used.value, INT64)

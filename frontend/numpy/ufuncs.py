@@ -119,7 +119,7 @@ def result_order(arrays: Sequence[Array], ndim: int, order: str = "K") -> Order:
 
 def elementwise_result(value: Value, shape: Shape, arrays: Sequence[Array], order: str = "K") -> Array:
     result = Array.result(broadcast(value, shape), result_order(arrays, len(shape), order))
-    result.cell.gathered = order == "K" and any(array.cell.gathered for array in arrays)
+    result.storage.gathered = order == "K" and any(array.storage.gathered for array in arrays)
     return result
 
 

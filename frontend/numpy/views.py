@@ -20,10 +20,10 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_axes, as_axis, as_sequence, as_shape, is_integer
-from ixir.frontend.tracing.layout import Axis, Layout
+from ixir.frontend.tracing.layout import Layout, ViewAxis
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.registry import implements
-from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.tracer import Tracer
 
 
 @implements(np.flip)
@@ -56,7 +56,7 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Array:
         raise ValueError(f"axes={tuple(plane)} must be two axes of an array of ndim={array.ndim}")
     first, second = as_axes(plane, array.ndim)
     rest = (as_array(k, INT64) if since(2, 5) and not is_integer(k) else k) % 4
-    rest = rest.concrete("a number of turns") if isinstance(rest, StandIn) else rest
+    rest = rest.concrete("a number of turns") if isinstance(rest, Tracer) else rest
     turns = next((turns for turns in range(3) if rest == turns), 3)
     flipped = flip(array, [(), (second,), (first, second), (first,)][turns])
     return swapaxes(flipped, first, second) if turns % 2 else flipped
@@ -81,8 +81,8 @@ def windows(array: Array, axis: int, width: Dim) -> Array:
     """Each run of `width` elements along an axis, on a new last axis. The axis is at least that long."""
     axes = list(array.layout.axes)
     count = extents.extent(apply("subtract", dim_value(array.dims[axis]), apply("subtract", dim_value(width), 1)))
-    axes[axis] = Axis(count, axes[axis].steps)
-    return array.viewed(array.layout.with_axes([*axes, Axis(width, axes[axis].steps)]))
+    axes[axis] = ViewAxis(count, axes[axis].steps)
+    return array.viewed(array.layout.with_axes([*axes, ViewAxis(width, axes[axis].steps)]))
 
 
 @implements(stride_tricks.sliding_window_view)
@@ -110,14 +110,14 @@ def as_strided(
         return array.viewed(array.layout, writeable=bool(writeable))
     dims = array.dims if shape is None else as_shape(shape)
     if strides is not None:
-        steps = _in_elements(strides, array.cell.unit)
+        steps = _in_elements(strides, array.storage.unit)
     else:
         steps = dense_strides(dims) if array.flags.c_contiguous else array.steps
     if len(steps) != len(dims):
         raise ValueError("mismatch in length of strides and shape")
-    layout = _along_own_axes(array, dims, steps) or _within_cell(array, dims, steps)
+    layout = _along_own_axes(array, dims, steps) or _within_storage(array, dims, steps)
     if layout is None:
-        current().hooks.widen_input(array.cell.root)
+        current().hooks.widen_input(array.storage.root)
         raise refusal("an as_strided view that may reach memory outside its base", "Use sliding_window_view.")
     return array.viewed(layout, writeable=bool(writeable))
 
@@ -131,7 +131,7 @@ def _in_elements(strides: Any, itemsize: int) -> Strides:
 
 def _along_own_axes(array: Array, shape: Shape, strides: Strides) -> Layout | None:
     """The view in which each axis walks along one of the array's, and all stay inside them."""
-    if not (is_static(array.dims) and capacity(array.dims) and array.cell.has_true_strides):
+    if not (is_static(array.dims) and capacity(array.dims) and array.storage.has_true_strides):
         return None
     room = [bound(dim) - 1 for dim in array.dims]
     widest_first = sorted((a for a in range(array.ndim) if array.steps[a]), key=lambda a: -abs(array.steps[a]))
@@ -144,24 +144,24 @@ def _along_own_axes(array: Array, shape: Shape, strides: Strides) -> Layout | No
             times, rest = divmod(stride, array.steps[own])
             if not rest and 0 < times * (bound(dim) - 1) <= room[own]:
                 room[own] -= times * (bound(dim) - 1)
-                axes.append(Axis(dim, tuple(times * step for step in array.layout.axes[own].steps)))
+                axes.append(ViewAxis(dim, tuple(times * step for step in array.layout.axes[own].steps)))
                 break
         else:
             return None
     return array.layout.with_axes(axes)
 
 
-def _within_cell(array: Array, shape: Shape, strides: Strides) -> Layout | None:
-    cell, first = array.cell, array.layout.first()
+def _within_storage(array: Array, shape: Shape, strides: Strides) -> Layout | None:
+    storage, first = array.storage, array.layout.first()
     if not capacity(shape):
-        return Layout.strided(cell, 0, shape, strides)
-    if not (cell.has_true_strides and is_contiguous(cell.shape, cell.strides, cell.order)):
+        return Layout.strided(storage, 0, shape, strides)
+    if not (storage.has_true_strides and is_contiguous(storage.shape, storage.strides, storage.order)):
         return None
     lowest = highest = number(dim_value(first))
     for dim, stride in zip(shape, strides):
         lowest, highest = lowest + min(stride, 0) * (length(dim) - 1), highest + max(stride, 0) * (length(dim) - 1)
-    inside = (lowest >= 0) & (highest < length(extents.size(cell.shape))) | (length(extents.size(shape)) == 0)
+    inside = (lowest >= 0) & (highest < length(extents.size(storage.shape))) | (length(extents.size(shape)) == 0)
     if inside is False:
         return None
     require(inside, ValueError, "the as_strided view leaves the array that was passed in; pass its whole base")
-    return Layout.strided(cell, first, shape, strides)
+    return Layout.strided(storage, first, shape, strides)

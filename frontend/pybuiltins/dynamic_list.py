@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 
 from ixir.frontend.control import list_items
 from ixir.frontend.control.branches import choose, truth
-from ixir.frontend.control.list_capacity import held_columns, require_room, reserved
+from ixir.frontend.control.list_capacity import held_columns, require_capacity, reserved
 from ixir.frontend.control.list_items import TAGS, Block, Column, Kind
-from ixir.frontend.control.list_tracking import Sized, lists
-from ixir.frontend.control.loops import Jumps, Looping
+from ixir.frontend.control.list_tracking import DynamicSequence, lists
+from ixir.frontend.control.loops import Jumps, LoopStatement
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.union_promotion import as_index
 from ixir.frontend.errors import Restart, refusal
@@ -30,15 +30,15 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_offset, is_integer
-from ixir.frontend.tracing.extents import Span
+from ixir.frontend.tracing.extents import ResolvedSlice
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.text import placeholder
 from ixir.frontend.tracing.trace_memory import ListPlan
-from ixir.frontend.tracing.tracer import COMPARISONS, StandIn
-from ixir.frontend.tracing.union import Either, distributed
+from ixir.frontend.tracing.tracer import COMPARISONS, Tracer
+from ixir.frontend.tracing.union import TaggedUnion, per_alternative
 
 
-class GrowingList(Sized, Assembled):
+class DynamicList(DynamicSequence, Assembled):
     """A list or a deque. Its attributes never change, and a region carries its arrays as it does any others."""
 
     def __init__(self, kind: type, plan: ListPlan, ends: tuple[Array, Array], columns: list[Array]) -> None:
@@ -46,11 +46,11 @@ class GrowingList(Sized, Assembled):
         (self._first, self._end), self._columns = ends, tuple(columns)
 
     @staticmethod
-    def empty(kind: type, plan: ListPlan) -> GrowingList:
+    def empty(kind: type, plan: ListPlan) -> DynamicList:
         rows = reserved(plan).rows
         first, end = (Array.of(constant(0, INT64)) for _ in range(2))
         columns = [Array.of(emit(Empty((rows, *column.shape), column.dtype))) for column in held_columns(plan)]
-        return GrowingList(kind, plan, (first, end), columns)
+        return DynamicList(kind, plan, (first, end), columns)
 
     @property
     def kinds(self) -> list[Kind]:
@@ -75,7 +75,9 @@ class GrowingList(Sized, Assembled):
     def rows(self, column: Column) -> Array:
         """A view of the items' part of a column."""
         array = self._columns[held_columns(self._plan).index(column)]
-        return array.viewed(array.layout.sliced(0, Span(extents.offset(self._clamped(self._first.value)), 1, self.dim)))
+        return array.viewed(
+            array.layout.sliced(0, ResolvedSlice(extents.offset(self._clamped(self._first.value)), 1, self.dim))
+        )
 
     def _clamped(self, row: Value) -> Value:
         return apply("maximum", apply("minimum", row, self._room - 1), 0)
@@ -85,7 +87,7 @@ class GrowingList(Sized, Assembled):
         return array.viewed(array.layout.selected(0, extents.offset(self._clamped(row))))
 
     def _row(self, position: Any, message: str) -> Value:
-        position = as_index(position) if isinstance(position, Either) else position
+        position = as_index(position) if isinstance(position, TaggedUnion) else position
         if not is_integer(position):
             raise TypeError(f"list indices must be integers or slices, not {position.__class__.__name__}")
         index, count = dim_value(as_offset(position)), dim_value(self.dim)
@@ -102,7 +104,7 @@ class GrowingList(Sized, Assembled):
         for column, leaf in zip(list_items.columns(kind), list_items.taken_apart(kind, item)):
             if isinstance(leaf, Array) and not leaf.is_scalar:
                 lists().hold(leaf, self._plan, is_read=False)
-            self._place(column, row).write(leaf.value if isinstance(leaf, StandIn) else constant(leaf, column.dtype))
+            self._place(column, row).write(leaf.value if isinstance(leaf, Tracer) else constant(leaf, column.dtype))
 
     def _load(self, row: Value, tag: int = 0) -> Any:
         if not self.kinds:
@@ -128,13 +130,13 @@ class GrowingList(Sized, Assembled):
 
     def append(self, item: Any, /) -> None:
         row = self._end.value
-        require_room(self._plan, end := apply("add", row, 1))
-        distributed(self._store, row, item, item is lists().newest)
+        require_capacity(self._plan, end := apply("add", row, 1))
+        per_alternative(self._store, row, item, item is lists().newest)
         self._end.write(end)
 
     def extend(self, others: Any, /) -> None:
-        source = others.copy() if isinstance(others, GrowingList) else others
-        Looping(Variables({"<list>": CellType(self)}), Jumps(), []).run_for(source, self.append)
+        source = others.copy() if isinstance(others, DynamicList) else others
+        LoopStatement(Variables({"<list>": CellType(self)}), Jumps(), []).run_for(source, self.append)
 
     def pop(self, position: Any = -1, /) -> Any:
         is_first = type(position) is int and position == 0
@@ -153,11 +155,11 @@ class GrowingList(Sized, Assembled):
         for rows in map(self.rows, held_columns(self._plan)):
             rows.write(rows[::-1].value)
 
-    def copy(self, kind: type | None = None, part: slice = slice(None)) -> GrowingList:
-        new = GrowingList.empty(kind or self._kind, self._plan)
+    def copy(self, kind: type | None = None, part: slice = slice(None)) -> DynamicList:
+        new = DynamicList.empty(kind or self._kind, self._plan)
         for column, target in zip(held_columns(self._plan), new._columns):
             rows = self.rows(column)[part]
-            target.viewed(target.layout.sliced(0, Span(0, 1, rows.dims[0]))).write(rows.value)
+            target.viewed(target.layout.sliced(0, ResolvedSlice(0, 1, rows.dims[0]))).write(rows.value)
         new._end.write(dim_value(rows.dims[0]))
         return new
 
@@ -169,14 +171,14 @@ class GrowingList(Sized, Assembled):
     def __setitem__(self, key: Any, item: Any) -> None:
         if isinstance(key, slice):
             self._refuse("an assignment to a slice")
-        distributed(self._store, self._row(key, "list assignment index out of range"), item, False)
+        per_alternative(self._store, self._row(key, "list assignment index out of range"), item, False)
 
-    def __iadd__(self, others: Any) -> GrowingList:
+    def __iadd__(self, others: Any) -> DynamicList:
         self.extend(others)
         return self
 
     def __add__(self, others: Any) -> Any:
-        is_alike = others.real_type is self._kind if isinstance(others, StandIn) else isinstance(others, self._kind)
+        is_alike = others.real_type is self._kind if isinstance(others, Tracer) else isinstance(others, self._kind)
         return self.copy().__iadd__(others) if is_alike else NotImplemented
 
     def __radd__(self, others: Any) -> Any:
@@ -234,4 +236,4 @@ class GrowingList(Sized, Assembled):
 
 
 for _name in (*COMPARISONS, "mul", "rmul", "imul", "delitem", "contains", "reduce_ex"):
-    setattr(GrowingList, f"__{_name}__", lambda self, *_: self._refuse())
+    setattr(DynamicList, f"__{_name}__", lambda self, *_: self._refuse())

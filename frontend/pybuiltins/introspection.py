@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.control.list_tracking import Sized
+from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror import singletons
 from ixir.frontend.mirror.classes import converted, rebuild
@@ -26,8 +26,8 @@ from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.handlers import catching
 from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.real_objects import MISSING, original
-from ixir.frontend.tracing.tracer import StandIn
-from ixir.frontend.tracing.union import Either, distributed
+from ixir.frontend.tracing.tracer import Tracer
+from ixir.frontend.tracing.union import TaggedUnion, per_alternative
 
 # What a class's twin has of its own, in place of the real class's.
 _STRUCTURE = ("__base__", "__bases__", "__mro__")
@@ -48,7 +48,7 @@ def _real(item: Any) -> Any:
 
 def _is_posing(item: Any) -> bool:
     """Whether an object's own class is one of ixir's."""
-    return isinstance(item, StandIn | ListTwin | Twin | Forbidden) or type(item) in mirror().posing_classes
+    return isinstance(item, Tracer | ListTwin | Twin | Forbidden) or type(item) in mirror().posing_classes
 
 
 def _seen(cls: type) -> Any:
@@ -93,8 +93,8 @@ def _derives(kind: Any, cls: Any) -> bool:
 
 @overrides(isinstance, Use.NAME)
 def _isinstance(item: Any, classes: Any, /) -> Any:
-    if isinstance(item, Either):
-        return distributed(_isinstance, item, classes)
+    if isinstance(item, TaggedUnion):
+        return per_alternative(_isinstance, item, classes)
     return any(_is_one(item, cls) for cls in _flat(classes))
 
 
@@ -113,7 +113,7 @@ def _is_one(item: Any, cls: Any) -> bool:
 
 def _exemplar(item: Any) -> Any:
     """An object of the real class that has the item's attributes, whatever their values."""
-    if isinstance(item, StandIn | ListTwin | SetTwin):
+    if isinstance(item, Tracer | ListTwin | SetTwin):
         kind = real_class(item)
         return np.empty(0) if kind is np.ndarray else kind.__new__(kind)
     classes = mirror().classes
@@ -139,7 +139,7 @@ def is_same(a: Any, b: Any) -> bool:
     first, second = map(mirror().alias_of, (a, b))
     if first is None and second is None:
         return original(a) is original(b)
-    if any(source is None and isinstance(item, StandIn) for source, item in ((first, a), (second, b))):
+    if any(source is None and isinstance(item, Tracer) for source, item in ((first, a), (second, b))):
         return False
     guards = mirror().guards
     sources = [source or guards.constant(item, "an object") for source, item in ((first, a), (second, b))]
@@ -157,7 +157,7 @@ def holder(item: Any) -> Any:
     """What rewritten code asks for an attribute of the item."""
     if type(item) is ModuleType:
         return current().hooks.twin_of(item)
-    if isinstance(item, StandIn | ListTwin | SetTwin) or (isinstance(item, type) and _real(item) is not item):
+    if isinstance(item, Tracer | ListTwin | SetTwin) or (isinstance(item, type) and _real(item) is not item):
         return _Attributes(item)
     return singletons.holder(item)
 
@@ -170,8 +170,8 @@ class _Attributes:
 
     def __getattribute__(self, name: str) -> Any:
         item = object.__getattribute__(self, "item")
-        if isinstance(item, Either):
-            return distributed(_getattr, item, name) if name.startswith("__") else item.__getattr__(name)
+        if isinstance(item, TaggedUnion):
+            return per_alternative(_getattr, item, name) if name.startswith("__") else item.__getattr__(name)
         if isinstance(item, type):
             return _class_attribute(item, name)
         if isinstance(item, Array) and item.foreign:
@@ -185,10 +185,10 @@ class _Attributes:
 
     def __setattr__(self, name: str, new: Any) -> None:
         item = object.__getattribute__(self, "item")
-        if not isinstance(item, Either | type) and not _defines(kind := real_class(item), name):
+        if not isinstance(item, TaggedUnion | type) and not _defines(kind := real_class(item), name):
             raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}", name=name)
-        if isinstance(item, Either):
-            distributed(_setattr, item, name, new)
+        if isinstance(item, TaggedUnion):
+            per_alternative(_setattr, item, name, new)
         else:
             setattr(item, name, new)
 
@@ -220,7 +220,7 @@ def _behind(item: Any) -> Any:
     """The real function, module or class, if the item is a twin that has none of its special attributes."""
     if isinstance(item, Twin):
         return original(item)
-    source = mirror().origin(item) if _is_posing(item) and not isinstance(item, StandIn | ListTwin | SetTwin) else None
+    source = mirror().origin(item) if _is_posing(item) and not isinstance(item, Tracer | ListTwin | SetTwin) else None
     return MISSING if source is None else mirror().real(source)
 
 
@@ -235,7 +235,7 @@ def attribute(item: Any, name: str) -> Any:
         return class_of(item)
     if name == "dtype" and isinstance(item, TypeTwin):  # the twin has one for NumPy's sake
         return original(item).dtype
-    if not name.startswith("__") or isinstance(item, Either):
+    if not name.startswith("__") or isinstance(item, TaggedUnion):
         return getattr(holder(item), name)
     if (real := _behind(item)) is not MISSING:
         found = getattr(real, name)
@@ -255,11 +255,11 @@ def attribute(item: Any, name: str) -> Any:
 @overrides(getattr, Use.NAME)
 def _getattr(item: Any, name: str, default: Any = MISSING, /) -> Any:
     if not isinstance(name, str):
-        name = name.concrete("an attribute's name") if isinstance(name, StandIn) else getattr(item, name)
+        name = name.concrete("an attribute's name") if isinstance(name, Tracer) else getattr(item, name)
     if default is MISSING:
         return attribute(item, name)
-    if isinstance(item, Either):
-        return distributed(_getattr, item, name, default)
+    if isinstance(item, TaggedUnion):
+        return per_alternative(_getattr, item, name, default)
     try:
         with catching(AttributeError):
             return attribute(item, name)
@@ -269,9 +269,9 @@ def _getattr(item: Any, name: str, default: Any = MISSING, /) -> Any:
 
 @overrides(hasattr, Use.NAME)
 def _hasattr(item: Any, name: str, /) -> Any:
-    if isinstance(item, Either):
-        return distributed(_hasattr, item, name)
-    if isinstance(item, StandIn | ListTwin) and isinstance(name, str) and name != "mT":
+    if isinstance(item, TaggedUnion):
+        return per_alternative(_hasattr, item, name)
+    if isinstance(item, Tracer | ListTwin) and isinstance(name, str) and name != "mT":
         return _defines(real_class(item), name)
     if isinstance(item, Forbidden) and (source := mirror().origin(item)) is not None:
         return mirror().reach(source, lambda real: hasattr(real, name), f"{source.path}.{name}")
@@ -280,7 +280,7 @@ def _hasattr(item: Any, name: str, /) -> Any:
 
 @overrides(setattr, Use.NAME)
 def _setattr(item: Any, name: str, new: Any, /) -> None:
-    setattr(holder(item), name.concrete("an attribute's name") if isinstance(name, StandIn) else name, new)
+    setattr(holder(item), name.concrete("an attribute's name") if isinstance(name, Tracer) else name, new)
 
 
 @overrides(delattr, Use.NAME)
@@ -290,19 +290,19 @@ def _delattr(item: Any, name: str, /) -> None:
 
 @overrides(callable, Use.NAME)
 def _callable(item: Any, /) -> Any:
-    if isinstance(item, Either):
-        return distributed(_callable, item)
+    if isinstance(item, TaggedUnion):
+        return per_alternative(_callable, item)
     return _defines(real_class(item), "__call__") if _is_posing(item) else callable(item)
 
 
 @overrides(len, Use.NAME)
 def _len(item: Any, /) -> Any:
-    if isinstance(item, Either):
-        return distributed(_len, item)
-    if isinstance(item, Sized):
+    if isinstance(item, TaggedUnion):
+        return per_alternative(_len, item)
+    if isinstance(item, DynamicSequence):
         return length(item.dim)
     if (own := converted(item, "__len__")) is not item:
-        return own if isinstance(own, StandIn) else operator.index(own)
+        return own if isinstance(own, Tracer) else operator.index(own)
     return item.shape[0] if isinstance(item, Array) and item.ndim else len(item)
 
 
@@ -318,7 +318,7 @@ def _id(item: Any, /) -> int:
 def _dir(item: Any, /) -> list[str]:
     """The rewriter leaves a function alone if it calls this or `vars` without an argument."""
     classes = mirror().classes
-    if isinstance(item, StandIn | ListTwin | SetTwin):
+    if isinstance(item, Tracer | ListTwin | SetTwin):
         return dir(real_class(item))
     if isinstance(item, type):
         return dir(_real(item))

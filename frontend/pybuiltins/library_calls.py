@@ -27,15 +27,15 @@ from ixir.frontend.tracing.allowed_calls import Policy, class_with, home, policy
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import Use, overrides, version_of
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.convert import is_traced, stand_ins
+from ixir.frontend.tracing.convert import is_traced, tracers_in
 from ixir.frontend.tracing.internal_errors import is_raised_by_statement, rejection
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.real_objects import look_alike, specialised
 from ixir.frontend.tracing.registry import TAKES_UNIONS
 from ixir.frontend.tracing.specialisation import can_specialise
 from ixir.frontend.tracing.text import Text, edited, formatted, making_text, placeholder_count, previewed
-from ixir.frontend.tracing.tracer import StandIn
-from ixir.frontend.tracing.union import distributed
+from ixir.frontend.tracing.tracer import Tracer
+from ixir.frontend.tracing.union import per_alternative
 
 _PLAIN_CALLABLES = (type, FunctionType, MethodType, BuiltinFunctionType, MethodDescriptorType, WrapperDescriptorType)
 _CONVERSION = re.compile(r"%(\([^)]*\))?[#0\- +]*\d*(?:\.\d+)?[diouxXeEfFgG%]")
@@ -73,7 +73,7 @@ def _library_callee(function: Any) -> Any:
     whose = owner(function.__globals__.get("__name__") if type(function) is FunctionType else home(function))
     if whose is Owner.IXIR:
         is_split = type(function) is FunctionType and current().has_unions and function not in TAKES_UNIONS
-        return partial(distributed, function) if is_split else function
+        return partial(per_alternative, function) if is_split else function
     if isinstance(function, type) and issubclass(function, np.generic):
         return library_twin(function, "type")  # `x.dtype.type` is NumPy's own class, and not its twin
     if (whose is Owner.USER and not isinstance(function, BuiltinFunctionType)) or _wraps_traced_code(function):
@@ -121,7 +121,7 @@ def _with_tracers(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
         owners = [frame_owner(frame) for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
         is_ours = bool(owners) and owners[-1] is Owner.IXIR and is_raised_by_statement(error)
         tracers, has_twin = (
-            [*tree.find(given, StandIn, tree.collections)],
+            [*tree.find(given, Tracer, tree.collections)],
             any(isinstance(item, ListTwin) for item in given),
         )
         if is_ours or Owner.USER in owners or not (tracers or has_twin or any(isinstance(x, Iterator) for x in given)):
@@ -210,13 +210,13 @@ def modulo(left: Any, right: Any) -> Any:
     """`left % right`, which formats if `left` is a string."""
     if type(left) is not str or not is_traced(right):
         return left % right
-    if not all(map(_has_digits, stand_ins(right))):
+    if not all(map(_has_digits, tracers_in(right))):
         # A placeholder is no number.
         left = _CONVERSION.sub(lambda found: found[0] if found[0].endswith("%") else f"%{found[1] or ''}s", left)
     return formatted(left.__mod__, right)
 
 
-def _has_digits(item: StandIn) -> bool:
+def _has_digits(item: Tracer) -> bool:
     """Whether `str` of a tracer gives its value."""
     if isinstance(item, Number):
         return can_specialise(item.value)

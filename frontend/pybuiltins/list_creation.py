@@ -1,4 +1,4 @@
-"""Making a list in traced code: Python's own, or a `GrowingList` where an earlier attempt has found that it must be."""
+"""Making a list in traced code: Python's own, or a `DynamicList` where an earlier attempt has found that it must be."""
 
 from __future__ import annotations
 
@@ -22,20 +22,20 @@ from ixir.frontend.ir.dtypes import INT64, DType
 from ixir.frontend.ir.graph import Extent, Value
 from ixir.frontend.mirror.guards import Source
 from ixir.frontend.mirror.mirror import mirror
-from ixir.frontend.pybuiltins.dynamic_list import GrowingList
+from ixir.frontend.pybuiltins.dynamic_list import DynamicList
 from ixir.frontend.pybuiltins.reducers import Each, run_each
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import overrides
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.specialisation import can_specialise, specialise
 from ixir.frontend.tracing.trace_memory import ListPlan
-from ixir.frontend.tracing.tracer import StandIn, dispatch
-from ixir.frontend.tracing.union import Either, distributed
+from ixir.frontend.tracing.tracer import Tracer, dispatch
+from ixir.frontend.tracing.union import TaggedUnion, per_alternative
 
 
-def _growing(kind: type, plan: ListPlan) -> GrowingList:
+def _growing(kind: type, plan: ListPlan) -> DynamicList:
     current().has_unions = True
-    return GrowingList.empty(kind, plan)
+    return DynamicList.empty(kind, plan)
 
 
 def listed(made: Any) -> Any:
@@ -57,12 +57,12 @@ def as_item(made: Any) -> Any:
 
 def _constructed(kind: type, *args: Any, **kwargs: Any) -> Any:
     match args:
-        case [GrowingList() as other] if not kwargs:
+        case [DynamicList() as other] if not kwargs:
             return other.copy(kind)
         case [Array() | Counted() as walked] if kind is list and not kwargs and counted(walked):
             return comprehension(walked, lambda item: (True, lambda: item))
-        case [Either()] if not kwargs and any(isinstance(one, GrowingList) for one in args[0].alternatives):
-            return distributed(partial(_constructed, kind), *args)
+        case [TaggedUnion()] if not kwargs and any(isinstance(one, DynamicList) for one in args[0].alternatives):
+            return per_alternative(partial(_constructed, kind), *args)
     return listed(kind(*args, **kwargs))
 
 
@@ -91,7 +91,7 @@ def comprehension(iterable: Any, each: Each) -> Any:
 
 def extend(plain: list[Any], others: Any, /) -> None:
     """`plain.extend(others)`."""
-    if isinstance(others, StandIn) and (sequence := counted(others)) and not can_specialise(sequence.length):
+    if isinstance(others, Tracer) and (sequence := counted(others)) and not can_specialise(sequence.length):
         raise lists().needs_growth(plain)
     plain.extend(others)
 
@@ -103,7 +103,7 @@ def to_list(array: Array, /) -> Any:
     return listed(dispatch(np.ndarray.tolist, array))
 
 
-def tail_of(source: Source) -> GrowingList | None:
+def tail_of(source: Source) -> DynamicList | None:
     """Takes what is appended to a caller's list. It fills buffers that each call makes, and that outlast a failure."""
     if (plan := current().memory.carried.get(source.path)) is None:
         return None
@@ -120,7 +120,7 @@ def tail_of(source: Source) -> GrowingList | None:
     make: Callable[[list[Any]], list[Any]] = partial(list_items.real_items, plan.kinds, held)
     target = source.slot
     lists().epilogue.append(lambda objects: objects[target].extend(make([objects[k][: objects[count]] for k in slots])))
-    tail = GrowingList(list, plan, (first, end), list(columns))
+    tail = DynamicList(list, plan, (first, end), list(columns))
     tail.outlive()
     current().has_unions = True
     return tail

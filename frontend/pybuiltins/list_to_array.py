@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.control import list_items
-from ixir.frontend.control.branches import choose, distribute, truth
+from ixir.frontend.control.branches import choose, split_unions, truth
 from ixir.frontend.control.list_items import TAGS, Block, Kind, Record
-from ixir.frontend.control.state_variants import Scalar
+from ixir.frontend.control.state_variants import ScalarVariant
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import FLOAT64, INT64, DType
 from ixir.frontend.numpy.dispatch import call
-from ixir.frontend.pybuiltins.dynamic_list import GrowingList
+from ixir.frontend.pybuiltins.dynamic_list import DynamicList
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.numbers import length, to_integer
@@ -25,20 +25,20 @@ from ixir.frontend.tracing.tracer import call_traced, dispatch
 _TELLING = (np.block, np.histogramdd, np.dstack)  # these tell a list from an array, or take it item by item
 
 
-def distribute_lists(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """As `distribute`, in a trace that has growing lists."""
+def split_unions_and_lists(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """As `split_unions`, in a trace that has growing lists."""
     if isinstance(function, partial) and function.func is call_traced:
         function = partial(_call, *function.args)
-    return distribute(function, args, kwargs)
+    return split_unions(function, args, kwargs)
 
 
 def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    found = next(tree.find((args, kwargs), GrowingList, tree.plain_containers), None)
+    found = next(tree.find((args, kwargs), DynamicList, tree.plain_containers), None)
     if found is None:
         return call(function, args, kwargs)
 
     def given(new: Any) -> Any:
-        positional, keywords = tree.replaced((args, kwargs), GrowingList, lambda one: new if one is found else one)
+        positional, keywords = tree.replaced((args, kwargs), DynamicList, lambda one: new if one is found else one)
         return dispatch(function, *positional, **keywords)
 
     if not found.kinds or (isinstance(found.dim, int) and not found.dim):
@@ -60,7 +60,7 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     full = partial(_promoted, found, arrays, sorted({array.dtype for array in arrays}, key=str), (), filled)
     # An empty list is float64 of one axis, except as an index.
     is_key = function in (operator.getitem, operator.setitem) and any(
-        one is found for one in tree.find(args[1], GrowingList, tree.plain_containers)
+        one is found for one in tree.find(args[1], DynamicList, tree.plain_containers)
     )
     dtypes = {array.dtype for array in arrays}
     if arrays[0].ndim == 1 and function not in _JOINS and dtypes == {INT64 if is_key else FLOAT64}:
@@ -70,7 +70,7 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return choose(truth(length(found.dim) > 0), full, partial(given, []), (args, kwargs))
 
 
-def _target(function: Any, found: GrowingList, args: tuple[Any, ...], kwargs: dict[str, Any]) -> DType | None:
+def _target(function: Any, found: DynamicList, args: tuple[Any, ...], kwargs: dict[str, Any]) -> DType | None:
     """The dtype that the call converts the list's items to, one by one."""
     if function is operator.setitem and args[2] is found and isinstance(args[0], Array):
         return args[0].native_dtype
@@ -81,15 +81,15 @@ def _target(function: Any, found: GrowingList, args: tuple[Any, ...], kwargs: di
 
 
 def _is_python(kind: Kind) -> bool:
-    return all(isinstance(leaf, Scalar) and leaf.is_python for leaf in list_items.leaves(kind))
+    return all(isinstance(leaf, ScalarVariant) and leaf.is_python for leaf in list_items.leaves(kind))
 
 
-def _of_kind(kind: Kind, found: GrowingList) -> Array:
+def _of_kind(kind: Kind, found: DynamicList) -> Array:
     """All the rows, as if each item were of this kind."""
     columns = map(found.rows, list_items.columns(kind))
 
     def stacked(part: Kind) -> Array:
-        if isinstance(part, Scalar | Block):
+        if isinstance(part, ScalarVariant | Block):
             return Array.of(next(columns).value)
         if not (isinstance(part, Record) and issubclass(part.nest.kind, tuple | list) and part.fields):
             raise list_items.unfit("an array made from items that are not numbers")
@@ -100,7 +100,7 @@ def _of_kind(kind: Kind, found: GrowingList) -> Array:
 
 
 def _promoted(
-    found: GrowingList,
+    found: DynamicList,
     arrays: Sequence[Array],
     undecided: Sequence[DType],
     present: tuple[DType, ...],

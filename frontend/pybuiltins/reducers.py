@@ -11,15 +11,15 @@ from typing import Any, TypeAlias
 
 from ixir.frontend.control.branches import as_bool, branch, choose, select, truth
 from ixir.frontend.control.iterables import counted
-from ixir.frontend.control.list_tracking import Sized
-from ixir.frontend.control.loops import BREAK, NORMAL, Jumps, Looping
+from ixir.frontend.control.list_tracking import DynamicSequence
+from ixir.frontend.control.loops import BREAK, NORMAL, Jumps, LoopStatement
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.pybuiltins.scalars import keep_extreme
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import overrides, version_of
 from ixir.frontend.tracing.convert import is_traced
 from ixir.frontend.tracing.numbers import kind_of
-from ixir.frontend.tracing.union import ABSENT, Either, distributed
+from ixir.frontend.tracing.union import ABSENT, TaggedUnion, per_alternative
 
 # From an item of the iterable: whether it passes the filter, and a function that computes its term.
 Each: TypeAlias = Callable[[Any], tuple[Any, Callable[[], Any]]]
@@ -28,7 +28,7 @@ _COMPENSATES = sys.version_info >= (3, 12)  # `sum` then corrects the rounding o
 _BEATS = {min: operator.lt, max: operator.gt}
 
 
-def fold(function: Any, iterable: Any, each: Each, *rest: Any) -> Any:
+def reduce_generator(function: Any, iterable: Any, each: Each, *rest: Any) -> Any:
     """`function((term for item in iterable if passes), *rest)`."""
     if function in (any, all) and not rest:
         return _search(function is any, iterable, each)
@@ -46,7 +46,7 @@ def run_each(iterable: Any, each: Each, step: Callable[[Any], None], signal: Cel
         passes, term = each(item)
         branch(truth(passes), lambda: step(term()), lambda: None, variables, [each])
 
-    Looping(variables, Jumps(signal), [each]).run_for(iterable, body)
+    LoopStatement(variables, Jumps(signal), [each]).run_for(iterable, body)
 
 
 def _sum(iterable: Any, each: Each, start: Any = 0) -> Any:
@@ -56,10 +56,10 @@ def _sum(iterable: Any, each: Each, start: Any = 0) -> Any:
         old = total.cell_contents
         total.cell_contents = new = old + term
         if _COMPENSATES:
-            lost.cell_contents = lost.cell_contents + distributed(_rounding_error, old, term, new)
+            lost.cell_contents = lost.cell_contents + per_alternative(_rounding_error, old, term, new)
 
     run_each(iterable, each, step, CellType(NORMAL), total=total, lost=lost)
-    return distributed(_corrected, total.cell_contents, lost.cell_contents) if _COMPENSATES else total.cell_contents
+    return per_alternative(_corrected, total.cell_contents, lost.cell_contents) if _COMPENSATES else total.cell_contents
 
 
 def _rounding_error(a: Any, b: Any, total: Any) -> Any:
@@ -117,10 +117,10 @@ def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
     if function in _BEATS and (len(args) > 1 or isinstance(args[0], list | tuple)):
         items = args if len(args) > 1 else list(args[0])
         return reduce(partial(keep_extreme, _BEATS[function]), items) if is_traced(items) else function(items)
-    if isinstance(args[0], Array | Either | Sized) and counted(args[0]):
-        return fold(function, args[0], _itself, *args[1:])
+    if isinstance(args[0], Array | TaggedUnion | DynamicSequence) and counted(args[0]):
+        return reduce_generator(function, args[0], _itself, *args[1:])
     if function in (any, all) and len(args) == 1 and isinstance(args[0], list | tuple) and is_traced(args[0]):
-        return fold(function, args[0], _itself)
+        return reduce_generator(function, args[0], _itself)
     return function(*args)
 
 

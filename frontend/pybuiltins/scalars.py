@@ -20,8 +20,8 @@ from ixir.frontend.tracing.builtin_table import overrides, version_of
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.numbers import Number, kind_of, number, to_integer
 from ixir.frontend.tracing.specialisation import can_specialise
-from ixir.frontend.tracing.tracer import StandIn
-from ixir.frontend.tracing.union import distributed
+from ixir.frontend.tracing.tracer import Tracer
+from ixir.frontend.tracing.union import per_alternative
 
 # Each function of `math`, with the elementwise function that computes it.
 _MATH = {
@@ -43,11 +43,11 @@ def _stands_for(original: Callable[..., Any], *arities: int) -> Callable[[Callab
             if original in (int, float) and len(args) == 1:
                 args = (converted(args[0], f"__{original.__name__}__"),)
             fits = not kwargs and len(args) in arities and all(map(_is_real, args))
-            traced = [item for item in args if isinstance(item, StandIn)] if fits else []
+            traced = [item for item in args if isinstance(item, Tracer)] if fits else []
             is_open = not all(can_specialise(item.value, freely=True) for item in traced)
             return function(*args) if is_open else original(*args, **kwargs)
 
-        overrides(original)(partial(distributed, call))
+        overrides(original)(partial(per_alternative, call))
         return function
 
     return register
@@ -60,10 +60,10 @@ def _is_real(item: Any) -> bool:
 
 
 def _float(item: Any) -> Value:
-    return cast(item.value, FLOAT64) if isinstance(item, StandIn) else constant(float(item))
+    return cast(item.value, FLOAT64) if isinstance(item, Tracer) else constant(float(item))
 
 
-def _whole(rounding: str, item: StandIn) -> Any:
+def _whole(rounding: str, item: Tracer) -> Any:
     value = item.value
     return number(to_integer(apply(rounding, value) if value.dtype.kind == "f" else value))
 

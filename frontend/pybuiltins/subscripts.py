@@ -24,8 +24,8 @@ from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import Number, number
 from ixir.frontend.tracing.reshaping import Detached
 from ixir.frontend.tracing.specialisation import can_specialise
-from ixir.frontend.tracing.tracer import StandIn
-from ixir.frontend.tracing.union import Either, distributed, scalar_type
+from ixir.frontend.tracing.tracer import Tracer
+from ixir.frontend.tracing.union import TaggedUnion, per_alternative, scalar_type
 
 _MOST_BUFFERS, _MOST_CHOICES = 4, 32
 
@@ -37,11 +37,11 @@ def _is_open(item: Any, *, freely: bool = False) -> bool:
 
 def lookup(container: Any, key: Any) -> Any:
     """`container[key]`. A list of numbers of one type serves as a table, and a short one of anything as a choice."""
-    if isinstance(key, Either) and isinstance(container, dict):
-        return distributed(lambda holder, one: holder.cell_contents[one], CellType(container), key)
-    if not (isinstance(key, StandIn) and (type(container) is tuple or container.__class__ is list)):
+    if isinstance(key, TaggedUnion) and isinstance(container, dict):
+        return per_alternative(lambda holder, one: holder.cell_contents[one], CellType(container), key)
+    if not (isinstance(key, Tracer) and (type(container) is tuple or container.__class__ is list)):
         return container[key]
-    key = as_index(key) if isinstance(key, Either) else key
+    key = as_index(key) if isinstance(key, TaggedUnion) else key
     items = list(container) if _is_open(key, freely=True) else []
     if not container and is_integer(key):
         raise IndexError(f"{container.__class__.__name__} index out of range")
@@ -72,16 +72,16 @@ class _Assignable:
 
     def __setitem__(self, key: Any, new: Any) -> None:
         container = self._container
-        if type(container) is list and _is_open(as_index(key) if isinstance(key, Either) else key):
+        if type(container) is list and _is_open(as_index(key) if isinstance(key, TaggedUnion) else key):
             raise lists().needs_growth(container)
-        if isinstance(key, Either) and isinstance(container, dict):
-            distributed(_store, CellType(container), key, new)
+        if isinstance(key, TaggedUnion) and isinstance(container, dict):
+            per_alternative(_store, CellType(container), key, new)
         else:
             container[key] = new
 
 
 def _store(holder: CellType, key: Any, new: Any) -> None:
-    """The dict comes in a cell, since `distributed` would copy one that holds an `Either`."""
+    """The dict comes in a cell, since `per_alternative` would copy one that holds an `TaggedUnion`."""
     holder.cell_contents[key] = new
 
 
@@ -96,20 +96,20 @@ class Stepped:
         self._array, self._read = array, read
 
     def __getitem__(self, key: Any) -> Any:
-        return distributed(self._read, self._array, key)
+        return per_alternative(self._read, self._array, key)
 
     def __setitem__(self, key: Any, new: Any) -> None:
-        distributed(lambda array, key, new: array.__setitem__(_listed(array, key), new), self._array, key, new)
+        per_alternative(lambda array, key, new: array.__setitem__(_listed(array, key), new), self._array, key, new)
 
 
 def stepped(container: Any) -> Any:
     """The target of an assignment, which `+=` reads first."""
-    is_array = isinstance(container, Array | Either)
+    is_array = isinstance(container, Array | TaggedUnion)
     return Stepped(container, lambda array, key: array[_listed(array, key)]) if is_array else container
 
 
 def stepped_view(container: Any) -> Any:
-    return Stepped(container, _as_view) if isinstance(container, Array | Either) else container
+    return Stepped(container, _as_view) if isinstance(container, Array | TaggedUnion) else container
 
 
 def _as_view(array: Any, key: Any) -> Any:
@@ -117,9 +117,11 @@ def _as_view(array: Any, key: Any) -> Any:
     if (listed := _listed(array, key)) is key:
         return array[key]
     copy = array[listed]
-    cell = Detached(copy.value, dense_strides(copy.dims, copy.order), array.cell.root, "a slice with a run-time step")
-    cell.dtype = copy.dtype
-    return Array(cell, Layout.whole(cell), writeable=array.writeable)
+    storage = Detached(
+        copy.value, dense_strides(copy.dims, copy.order), array.storage.root, "a slice with a run-time step"
+    )
+    storage.dtype = copy.dtype
+    return Array(storage, Layout.whole(storage), writeable=array.writeable)
 
 
 def _listed(array: Any, key: Any) -> Any:

@@ -73,7 +73,7 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Name(self, node: ast.Name) -> Any:
         if node.id in self._unsure and isinstance(node.ctx, ast.Load):
-            return expression(f"ix.bound(A, {node.id!r})", node, A=node)
+            return expression(f"ix.assigned(A, {node.id!r})", node, A=node)
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
@@ -143,7 +143,7 @@ class Expressions(ast.NodeTransformer):
     def _fold(self, function: ast.expr, item: ast.expr, loop: ast.comprehension, rest: list[ast.expr]) -> ast.expr:
         """`sum(f(x) for x in xs if g(x))`."""
         parts = {"F": function, "E": self._each(item, loop), "I": self.header(loop.iter), "R": [*map(self.visit, rest)]}
-        return expression("ix.fold(F, I, E, R)", function, **parts)
+        return expression("ix.reduce_generator(F, I, E, R)", function, **parts)
 
     def _each(self, item: ast.expr, loop: ast.comprehension) -> ast.expr:
         """A `folds.Each`. A comprehension of one item unpacks the target."""

@@ -14,15 +14,15 @@ import numpy as np
 from ixir.frontend.control.branches import Arm, as_bool, branch, choose, negated, truth
 from ixir.frontend.control.context_managers import managed
 from ixir.frontend.control.deferred_errors import UNBOUND_MESSAGE, as_local_error
-from ixir.frontend.control.list_tracking import Sized
-from ixir.frontend.control.loops import NORMAL, Jumps, Looping
+from ixir.frontend.control.list_tracking import DynamicSequence
+from ixir.frontend.control.loops import NORMAL, Jumps, LoopStatement
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.union_merge import merge_unshared
 from ixir.frontend.ir.primitives import apply, cast
 from ixir.frontend.pybuiltins.introspection import attribute, holder, is_same
 from ixir.frontend.pybuiltins.library_calls import callee, joined, modulo, replacement
 from ixir.frontend.pybuiltins.list_creation import as_item, comprehension, listed
-from ixir.frontend.pybuiltins.reducers import fold
+from ixir.frontend.pybuiltins.reducers import reduce_generator
 from ixir.frontend.pybuiltins.subscripts import assignable, lookup, stepped, stepped_view
 from ixir.frontend.rewriting.patterns import field, is_instance, is_mapping, is_sequence, other_entries
 from ixir.frontend.rewriting.templates import JUMP, RESULT
@@ -34,7 +34,7 @@ from ixir.frontend.tracing.internal_errors import require_own
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.text import Text
-from ixir.frontend.tracing.union import ABSENT, UNBOUND, Either, distributed, scalar_type
+from ixir.frontend.tracing.union import ABSENT, UNBOUND, TaggedUnion, per_alternative, scalar_type
 
 # The rest of what it calls.
 __all__ = [
@@ -44,7 +44,6 @@ __all__ = [
     "attribute",
     "comprehension",
     "field",
-    "fold",
     "holder",
     "is_instance",
     "is_mapping",
@@ -55,6 +54,7 @@ __all__ = [
     "managed",
     "modulo",
     "other_entries",
+    "reduce_generator",
     "replacement",
     "stepped",
     "stepped_view",
@@ -80,49 +80,49 @@ def variables(live: Any, dead: Any, unread: Any) -> Variables:
     return Variables(dict(sorted(cells(live).items(), key=lambda item: item[0] in last)), cells(dead), last)
 
 
-def _jumps(assigned: Variables) -> Jumps:
-    return Jumps(assigned.live.get(JUMP), assigned.live.get(RESULT))
+def _jumps(changed: Variables) -> Jumps:
+    return Jumps(changed.live.get(JUMP), changed.live.get(RESULT))
 
 
 @_statement()
-def if_(test: Any, body: Arm, orelse: Arm, assigned: Variables) -> None:
-    branch(truth(test), body, orelse, assigned)
+def if_(test: Any, body: Arm, orelse: Arm, changed: Variables) -> None:
+    branch(truth(test), body, orelse, changed)
 
 
 @_statement()
-def unless_jumped(body: Arm, assigned: Variables) -> None:
-    jumps = _jumps(assigned)
+def unless_jumped(body: Arm, changed: Variables) -> None:
+    jumps = _jumps(changed)
 
     def resume() -> None:
         jumps.clear()
         body()
 
-    branch(truth(jumps.now == NORMAL), resume, lambda: None, assigned, [body])
+    branch(truth(jumps.now == NORMAL), resume, lambda: None, changed, [body])
 
 
 @_statement()
-def for_(iterable: Any, body: Callable[[Any], None], assigned: Variables) -> Any:
-    Looping(assigned, jumps := _jumps(assigned), [body]).run_for(iterable, body)
-    merge_unshared(assigned.live.values())
+def for_(iterable: Any, body: Callable[[Any], None], changed: Variables) -> Any:
+    LoopStatement(changed, jumps := _jumps(changed), [body]).run_for(iterable, body)
+    merge_unshared(changed.live.values())
     return jumps.leave_loop()
 
 
 @_statement()
-def while_(test: Arm, body: Arm, assigned: Variables) -> Any:
-    Looping(assigned, jumps := _jumps(assigned), [test, body]).run_while(test, body)
-    merge_unshared(assigned.live.values())
+def while_(test: Arm, body: Arm, changed: Variables) -> Any:
+    LoopStatement(changed, jumps := _jumps(changed), [test, body]).run_while(test, body)
+    merge_unshared(changed.live.values())
     return jumps.leave_loop()
 
 
-def bound(item: Any, name: str) -> Any:
+def assigned(item: Any, name: str) -> Any:
     """A variable's value, with a check where some paths leave it unbound."""
-    if not isinstance(item, Either) or not any(one is UNBOUND for one in item.alternatives):
+    if not isinstance(item, TaggedUnion) or not any(one is UNBOUND for one in item.alternatives):
         return item
     missing = next(position for position, one in enumerate(item.alternatives) if one is UNBOUND)
     check(apply("not_equal", item.tag, missing), UnboundLocalError, UNBOUND_MESSAGE.format(name))
     rest = [one for one in item.alternatives if one is not UNBOUND]
     tag = apply("subtract", item.tag, cast(apply("greater", item.tag, missing), item.tag.dtype))
-    return Either(tag, rest) if len(rest) > 1 else rest[0]
+    return TaggedUnion(tag, rest) if len(rest) > 1 else rest[0]
 
 
 def handling() -> None:
@@ -164,7 +164,7 @@ def chained(left: Any, *links: tuple[Callable[[Any, Any], Any], Arm]) -> Any:
 
 def same(a: Any, b: Any) -> Any:
     """`a is b`."""
-    return distributed(_same, a, b) if isinstance(a, Either) or isinstance(b, Either) else _same(a, b)
+    return per_alternative(_same, a, b) if isinstance(a, TaggedUnion) or isinstance(b, TaggedUnion) else _same(a, b)
 
 
 def _same(a: Any, b: Any) -> Any:
@@ -174,21 +174,21 @@ def _same(a: Any, b: Any) -> Any:
         return as_truth(a == b)  # each bool is one object
     if isinstance(a, Array) and isinstance(b, Array):
         for array in (a, b):
-            current().record_write(array.cell)  # so that no loop passes it by value
+            current().record_write(array.storage)  # so that no loop passes it by value
     return is_same(a, b)
 
 
 def contains(item: Any, container: Any) -> Any:
     """`item in container`."""
-    if isinstance(container, Sized):
-        return fold(any, container, lambda one: (True, lambda: one == item))
+    if isinstance(container, DynamicSequence):
+        return reduce_generator(any, container, lambda one: (True, lambda: one == item))
     if isinstance(container, set | frozenset) and isinstance(item, Array) and not item.is_scalar:
         hash(item)
     if isinstance(container, Array) and not container.is_scalar:
         return as_truth(np.any(container == item))
     if isinstance(item, Text):
         item.concrete("a search")
-    if isinstance(item, Number | Array | Either) and isinstance(container, tuple | list | set | frozenset | range):
+    if isinstance(item, Number | Array | TaggedUnion) and isinstance(container, tuple | list | set | frozenset | range):
         if isinstance(container, range) and container.step == 1:
             return as_truth((container.start <= item) & (item < container.stop) & (item // 1 == item))
         return reduce(lambda found, one: either(found, lambda: one is item or as_truth(one == item)), container, False)

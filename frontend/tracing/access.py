@@ -27,8 +27,8 @@ from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.ir.primitives.movement import inverse
 from ixir.frontend.ir.strides import is_nested
 from ixir.frontend.tracing.extents import Offset
-from ixir.frontend.tracing.layout import Axis, Layout
-from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.layout import Layout, ViewAxis
+from ixir.frontend.tracing.storage import Storage
 
 # Where an axis of the selection belongs in the result: a sort key.
 Rank: TypeAlias = tuple[int, int]
@@ -47,11 +47,11 @@ class Picks:
 
 
 class Access:
-    def __init__(self, cell: Cell, layout: Layout, picks: Picks | None = None) -> None:
-        if not cell.shape and (picks or capacity(layout.shape) != 1 or not is_static(layout.shape)):
+    def __init__(self, storage: Storage, layout: Layout, picks: Picks | None = None) -> None:
+        if not storage.shape and (picks or capacity(layout.shape) != 1 or not is_static(layout.shape)):
             # A cell without axes has nothing to index, so take it as one of length 1.
-            layout = Layout.strided(cell, 0, layout.shape, (0,) * len(layout.axes))
-        self._cell, self._layout, self._picks = cell, layout, picks or Picks()
+            layout = Layout.strided(storage, 0, layout.shape, (0,) * len(layout.axes))
+        self._storage, self._layout, self._picks = storage, layout, picks or Picks()
         others = [axis for a, axis in enumerate(layout.axes) if a not in self._picks.points]
         self._before, self._after = others[: self._picks.position], others[self._picks.position :]
         self.shape: Shape = (
@@ -59,7 +59,7 @@ class Access:
             *self._picks.shape,
             *(axis.length for axis in self._after),
         )
-        self._regrids = layout.frame.over_memory and cell.is_dense
+        self._regrids = layout.frame.over_memory and storage.is_dense
 
     def read(self) -> Value:
         source = self._source()
@@ -70,9 +70,11 @@ class Access:
 
     def write(self, new: Value, mode: str = "set") -> None:
         """Write a value that broadcasts to `shape`."""
-        parent, merge = self._cell.parent, self._cell.merge
+        parent, merge = self._storage.parent, self._storage.merge
         if parent is not None and merge and mode == "set" and not self._layout.frame.over_memory:
-            under = Access(parent.cell, self._layout.within(parent.layout), self._picks if self._picks.points else None)
+            under = Access(
+                parent.storage, self._layout.within(parent.layout), self._picks if self._picks.points else None
+            )
             return under.write(merge(broadcast(new, self.shape), under.read()))
         source = self._source()
         plan = self._by_axes(writing=True) or self._by_points()
@@ -80,18 +82,18 @@ class Access:
         ranked = plan.without_units(selection)
         new = reshape(broadcast(new, self.shape), tuple(ranked[axis] for axis in plan.perm))
         new = reshape(transpose(new, inverse(plan.perm)), selection)
-        if not (plan.schema.is_whole and mode == "set" and not self._cell.external):
+        if not (plan.schema.is_whole and mode == "set" and not self._storage.external):
             new = emit(Update(plan.schema, mode), source, new, *plan.keys)
             if new is source:
                 return
         if self._regrids:
-            order = self._cell.order
-            new = transpose(reshape(new, tuple(self._cell.shape[axis] for axis in order)), inverse(order))
-        self._cell.value = new
+            order = self._storage.order
+            new = transpose(reshape(new, tuple(self._storage.shape[axis] for axis in order)), inverse(order))
+        self._storage.value = new
 
     def _source(self) -> Value:
-        value = self._cell.value
-        return reshape(transpose(value, self._cell.order), self._layout.frame.shape) if self._regrids else value
+        value = self._storage.value
+        return reshape(transpose(value, self._storage.order), self._layout.frame.shape) if self._regrids else value
 
     def _by_axes(self, writing: bool) -> _Plan | None:
         """The plan in which each axis of the frame serves at most one axis of the view."""
@@ -126,7 +128,7 @@ class Access:
             else:
                 builder.pick_points(k, start, axis, picks.points[picked[rank]], picks.shape)
 
-        def unstretched(axes: list[Axis]) -> list[Dim]:
+        def unstretched(axes: list[ViewAxis]) -> list[Dim]:
             return [axis.length if any(axis.steps) else 1 for axis in axes]
 
         return builder.plan((*unstretched(self._before), *picks.shape, *unstretched(self._after)))
@@ -147,7 +149,7 @@ class Access:
                 key = apply("add", key, apply("multiply", walk, axis.steps[k]))
             keys.append(broadcast(key, shape))
         if layout.frame.over_memory and not self._regrids:
-            keys = _coordinates(keys[0], self._cell)
+            keys = _coordinates(keys[0], self._storage)
         distinct = is_nested(layout.shape, layout.strides) and (picks.distinct or not picks.points)
         schema = Schema(operand_dims=tuple(range(len(keys))), in_bounds=not picks.points, distinct=distinct)
         return _Plan(schema, keys, [(1, axis) for axis in range(len(shape))], shape)
@@ -185,9 +187,9 @@ class _SchemaBuilder:
         if isinstance(start, Value):
             self._points[k] = start
         else:
-            self.walk(k, start, Axis(1, (1,) * len(self._frame)), None)
+            self.walk(k, start, ViewAxis(1, (1,) * len(self._frame)), None)
 
-    def walk(self, k: int, start: Offset, axis: Axis, rank: Rank | None) -> None:
+    def walk(self, k: int, start: Offset, axis: ViewAxis, rank: Rank | None) -> None:
         step, length, dim = axis.steps[k], axis.length, self._frame[k]
         self._ranks.append(rank)
         if length == dim and start == 0 and (step == 1 or dim == 1):
@@ -207,7 +209,7 @@ class _SchemaBuilder:
         else:
             self._slices.append(Slice(k, 0, 0, 1))
 
-    def pick_points(self, k: int, start: Offset, axis: Axis, points: Value, shape: Shape) -> None:
+    def pick_points(self, k: int, start: Offset, axis: ViewAxis, points: Value, shape: Shape) -> None:
         if (start, axis.steps[k], axis.length) != (0, 1, self._frame[k]):
             points = apply("add", dim_value(start), apply("multiply", _position(points, axis), axis.steps[k]))
         # A scalar may stay one, so long as some other index array carries the shape.
@@ -227,31 +229,31 @@ class _SchemaBuilder:
         return _Plan(schema, [*self._points.values(), *self._windows.values()], ranks, unstretched)
 
 
-def _position(points: Value, axis: Axis) -> Value:
+def _position(points: Value, axis: ViewAxis) -> Value:
     return from_end(cast(points, INT64), dim_value(axis.length))
 
 
-def _coalesced(axes: list[Axis]) -> list[Axis]:
+def _coalesced(axes: list[ViewAxis]) -> list[ViewAxis]:
     """Neighbours that walk one frame axis evenly, as one axis."""
-    merged: list[Axis] = []
+    merged: list[ViewAxis] = []
     for axis in axes:
         lengths = (merged[-1].length, axis.length) if merged and any(axis.steps) else (1,)
         if is_static(lengths) and min(bounds(lengths)) > 1 and merged[-1].steps == _times(axis):
-            merged[-1] = Axis(capacity(lengths), axis.steps)
+            merged[-1] = ViewAxis(capacity(lengths), axis.steps)
         else:
             merged.append(axis)
     return merged
 
 
-def _times(axis: Axis) -> tuple[int, ...]:
+def _times(axis: ViewAxis) -> tuple[int, ...]:
     return tuple(step * bound(axis.length) for step in axis.steps)
 
 
-def _coordinates(address: Value, cell: Cell) -> list[Value]:
+def _coordinates(address: Value, storage: Storage) -> list[Value]:
     """The coordinates of the element at an offset from the cell's lowest."""
-    keys = [apply("multiply", address, 0)] * len(cell.shape)
-    for axis in sorted(range(len(keys)), key=lambda axis: -abs(cell.strides[axis])):
-        stride, last = cell.strides[axis], bound(cell.shape[axis]) - 1
+    keys = [apply("multiply", address, 0)] * len(storage.shape)
+    for axis in sorted(range(len(keys)), key=lambda axis: -abs(storage.strides[axis])):
+        stride, last = storage.strides[axis], bound(storage.shape[axis]) - 1
         if stride and last > 0:
             steps = apply("floor_divide", address, abs(stride))
             keys[axis] = steps if stride > 0 else apply("subtract", last, steps)

@@ -22,26 +22,26 @@ from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.registry import ATTRIBUTES, METHODS, SETTERS
 from ixir.frontend.tracing.specialisation import concrete
-from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.tracing.text import shown
 from ixir.frontend.tracing.tracer import (
     BINARY_OPERATORS,
     COMPARISONS,
     UNARY_OPERATORS,
-    StandIn,
+    Tracer,
     define_operators,
     dispatch,
     operate,
 )
 
 
-class Array(StandIn):
+class Array(Tracer):
     """NumPy's methods and most attributes come from the registry."""
 
-    __slots__ = ("cell", "foreign", "is_scalar", "layout", "writeable")
+    __slots__ = ("foreign", "is_scalar", "layout", "storage", "writeable")
 
-    def __init__(self, cell: Cell, layout: Layout, *, writeable: bool = True, is_scalar: bool = False) -> None:
-        self.cell = cell
+    def __init__(self, storage: Storage, layout: Layout, *, writeable: bool = True, is_scalar: bool = False) -> None:
+        self.storage = storage
         self.layout = layout
         self.writeable = writeable
         self.is_scalar = is_scalar
@@ -51,8 +51,8 @@ class Array(StandIn):
     @staticmethod
     def of(value: Value, order: Order | None = None) -> Array:
         """A new array that holds the value, C-ordered unless told otherwise."""
-        cell = Cell(value, dense_strides(value.shape, order))
-        return Array(cell, Layout.whole(cell))
+        storage = Storage(value, dense_strides(value.shape, order))
+        return Array(storage, Layout.whole(storage))
 
     @staticmethod
     def result(value: Value, order: Order | None = None) -> Array:
@@ -67,29 +67,29 @@ class Array(StandIn):
             view = Array.of(self.value).viewed(layout, writeable=writeable)
             view.is_scalar = not layout.axes
             return view
-        return Array(self.cell, layout, writeable=self.writeable and writeable)
+        return Array(self.storage, layout, writeable=self.writeable and writeable)
 
     def copied(self, value: Value, order: Order | None = None) -> Array:
         """A new array of this one's elements, which keeps their byte order as NumPy's copies do."""
         array = Array.of(value, order)
-        array.cell.dtype = self.dtype
+        array.storage.dtype = self.dtype
         return array
 
     @property
     def value(self) -> Value:
         """The elements as they are now."""
-        return Access(self.cell, self.layout).read()
+        return Access(self.storage, self.layout).read()
 
     def write(self, new: Value) -> None:
         """Set every element from a value of the same dtype that broadcasts to this shape."""
         self.require_writeable()
-        Access(self.cell, self.layout).write(new)
+        Access(self.storage, self.layout).write(new)
 
     def require_writeable(self, role: str = "assignment destination") -> None:
         if not self.writeable:
             raise ValueError(f"{role} is read-only")
-        if self.cell.frozen is not None:
-            check(apply("logical_not", self.cell.frozen), ValueError, f"{role} is read-only")
+        if self.storage.frozen is not None:
+            check(apply("logical_not", self.storage.frozen), ValueError, f"{role} is read-only")
 
     @property
     def dims(self) -> Shape:
@@ -104,7 +104,7 @@ class Array(StandIn):
     @property
     def byte_strides(self) -> tuple[extents.Offset, ...]:
         """The strides that NumPy's array has, which may depend on run-time lengths."""
-        return self.layout.in_bytes(self.cell)[1]
+        return self.layout.in_bytes(self.storage)[1]
 
     @property
     def order(self) -> Order:
@@ -112,11 +112,11 @@ class Array(StandIn):
 
     @property
     def native_dtype(self) -> DType:
-        return native(self.cell.dtype)
+        return native(self.storage.dtype)
 
     @property
     def dtype(self) -> DType:
-        return self.cell.dtype
+        return self.storage.dtype
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -240,7 +240,7 @@ class Array(StandIn):
         raise refusal("pickling a traced array", "Return the array, and pickle the result.")
 
     def _text(self, make: Callable[[Any], str]) -> str:
-        is_known = active.trace is self.cell.trace and self.value.is_constant
+        is_known = active.trace is self.storage.trace and self.value.is_constant
         return make(self.concrete("a string")) if is_known else shown(self)
 
     def __format__(self, spec: str) -> str:

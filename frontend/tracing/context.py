@@ -12,7 +12,7 @@ from ixir.frontend.ir.graph import Value
 from ixir.frontend.tracing.trace_memory import TraceMemory
 
 if TYPE_CHECKING:
-    from ixir.frontend.tracing.storage import Cell
+    from ixir.frontend.tracing.storage import Storage
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ class Hooks(Protocol):
     def twin_of(self, item: Any) -> Any:
         """Return what traced code sees in place of an object that is the same on every call."""
 
-    def widen_input(self, cell: Cell) -> None:
+    def widen_input(self, storage: Storage) -> None:
         """Restart with all of the caller's memory around this storage as an input, unless it is one already."""
 
     def has_effects(self) -> bool:
@@ -51,11 +51,11 @@ class Trace:
         self.memory = memory
         self.notes: list[str] = []  # for `explain()`: the decisions that the graph does not show
         self.regions: list[Hashable] = []  # the loops and branches being traced, outermost first
-        self.cells = 0  # how many have been made
+        self.storages = 0  # how many have been made
         self.reserved = 0  # how many of the memory's capacities are in use
         # Until one of these exists, a call of NumPy need not look for them among its arguments.
         self.has_unions = self.has_foreign_arrays = False
-        self._journals: list[dict[Cell, Value]] = []
+        self._journals: list[dict[Storage, Value]] = []
         self._states: dict[type, Any] = {}
 
     def state(self, kind: type[T]) -> T:
@@ -72,7 +72,7 @@ class Trace:
             self.notes.append(line)
 
     @contextmanager
-    def journal(self) -> Iterator[dict[Cell, Value]]:
+    def journal(self) -> Iterator[dict[Storage, Value]]:
         """Collect each cell that is written meanwhile, with the value that it held at first."""
         self._journals.append({})
         try:
@@ -80,9 +80,9 @@ class Trace:
         finally:
             self._journals.pop()
 
-    def record_write(self, cell: Cell) -> None:
+    def record_write(self, storage: Storage) -> None:
         for journal in self._journals:
-            journal.setdefault(cell, cell.value)
+            journal.setdefault(storage, storage.value)
 
 
 class _Active(threading.local):

@@ -32,7 +32,7 @@ from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.float_errors import checked_cast
 from ixir.frontend.tracing.numbers import Number, kind_of, to_integer
 from ixir.frontend.tracing.specialisation import concrete, specialise
-from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.tracer import Tracer
 
 
 class PackedNumber(Number):
@@ -57,12 +57,12 @@ class PackedNumber(Number):
         return reshape(emit(Index(Schema((part,))), super().value), ())
 
 
-def stand_ins(item: Any) -> Iterator[StandIn]:
-    return tree.find(item, StandIn)
+def tracers_in(item: Any) -> Iterator[Tracer]:
+    return tree.find(item, Tracer)
 
 
 def is_traced(item: Any) -> bool:
-    return tree.holds(item, StandIn)
+    return tree.holds(item, Tracer)
 
 
 def plain(item: Any) -> Any:
@@ -84,7 +84,7 @@ def as_array(item: Any, dtype: Any = None) -> Array:
         array = Array.of(_stacked(item, None if dtype is None else native(dtype)))
     else:
         return _constant_array(item, dtype)
-    array.cell.dtype = array.dtype if dtype is None else np.dtype(dtype)
+    array.storage.dtype = array.dtype if dtype is None else np.dtype(dtype)
     return array
 
 
@@ -93,13 +93,13 @@ def _constant_array(item: Any, dtype: Any) -> Array:
         raise refusal(f"a {type(item).__name__}", "Pass a plain ndarray, such as np.asarray(x) or x.filled().")
     data = np.asarray(plain(item), dtype)
     array = Array.of(constant(data), order_like(data.shape, tuple(s // data.itemsize for s in data.strides)))
-    array.cell.dtype = data.dtype
+    array.storage.dtype = data.dtype
     return array
 
 
 def _common_dtype(items: Sequence[Any]) -> DType:
     def dtypes(item: Any) -> set[DType]:
-        if isinstance(item, StandIn):
+        if isinstance(item, Tracer):
             return {item.graph_type.dtype}
         if is_traced(item):
             return set().union(*map(dtypes, item))
@@ -162,7 +162,7 @@ def is_integer(item: Any) -> bool:
 
 def as_offset(item: Any) -> Offset:
     """An integer, left to run time where it is traced."""
-    if not isinstance(item, StandIn):
+    if not isinstance(item, Tracer):
         return operator.index(item)
     if not is_integer(item):
         raise TypeError(f"{item.real_type.__name__!r} object cannot be interpreted as an integer")

@@ -153,7 +153,7 @@ def _require_stretch(have: Dim, want: Dim, error: type[Exception], message: str)
     check(ok, error, f"{message}: a length of {{}} meets one of {{}}", a, b)
 
 
-class Span(NamedTuple):
+class ResolvedSlice(NamedTuple):
     """A slice resolved against an axis. `reach` is the distance to its stop, where that is static."""
 
     start: Offset
@@ -162,18 +162,18 @@ class Span(NamedTuple):
     reach: int | None = None
 
 
-def resolve_slice(start: Offset | None, stop: Offset | None, step: int, dim: Dim) -> Span:
+def resolve_slice(start: Offset | None, stop: Offset | None, step: int, dim: Dim) -> ResolvedSlice:
     """What `slice.indices` does, for run-time bounds and lengths too."""
     if step == 0:
         raise ValueError("slice step cannot be zero")
     if isinstance(dim, int) and not isinstance(start, Value) and not isinstance(stop, Value):
         positions = range(*slice(start, stop, step).indices(dim))
         if not positions:
-            return Span(0, 1, 0)
+            return ResolvedSlice(0, 1, 0)
         step = max(min(step, dim), -dim)
-        return Span(positions.start, step, len(positions), abs(positions.stop - positions.start))
+        return ResolvedSlice(positions.start, step, len(positions), abs(positions.stop - positions.start))
     if start in (None, 0) and stop is None and step == 1:
-        return Span(0, 1, dim)
+        return ResolvedSlice(0, 1, dim)
     step = max(min(step, bound(dim) + 1), -bound(dim) - 1)
     n = dim_value(dim)
     low, high = (constant(0, INT64), n) if step > 0 else (constant(-1, INT64), apply("subtract", n, 1))
@@ -191,7 +191,7 @@ def resolve_slice(start: Offset | None, stop: Offset | None, step: int, dim: Dim
             if width is not None and width * step >= 0:
                 most = min(most, abs(width))
     length = apply("floor_divide", apply("add", distance, abs(step) - 1), abs(step))
-    return Span(offset(apply("maximum", first, 0)), step, extent(length, -(-most // abs(step))))
+    return ResolvedSlice(offset(apply("maximum", first, 0)), step, extent(length, -(-most // abs(step))))
 
 
 def _clamped(position: Offset, n: Value, low: Value, high: Value) -> Value:

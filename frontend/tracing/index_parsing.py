@@ -176,7 +176,7 @@ def nonzero(mask: Value) -> list[Value]:
     return list(emit_all(Nonzero(), mask)[1:])
 
 
-def resolve(key: slice, dim: Dim) -> extents.Span:
+def resolve(key: slice, dim: Dim) -> extents.ResolvedSlice:
     parts = (key.start, key.stop, key.step)
     if not all(part is None or is_integer(part) for part in parts):
         raise TypeError("slice indices must be integers or None or have an __index__ method")

@@ -25,7 +25,7 @@ from ixir.frontend.errors import (
 from ixir.frontend.provenance import Owner, frame_owner, is_mirrored, is_rewritten
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.real_objects import look_alike
-from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.tracer import Tracer
 
 _NEVER_BUGS = (MemoryError, RecursionError, ImportError, FloatingPointError, Warning)
 
@@ -57,7 +57,7 @@ def _may_reject_a_tracer(error: TypeError, last: FrameType) -> bool:
     """Rewritten code watches its own calls of libraries. This is for the calls that it does not see."""
     is_unwatched = is_mirrored(last) and not is_rewritten(last.f_code) and _instruction(error).startswith("CALL")
     is_suspect = is_unwatched or frame_owner(last) is Owner.STANDARD_LIBRARY
-    return is_suspect and any(isinstance(item, StandIn) for item in last.f_locals.values())
+    return is_suspect and any(isinstance(item, Tracer) for item in last.f_locals.values())
 
 
 def _is_bug(error: Exception, frames: list[FrameType]) -> bool:

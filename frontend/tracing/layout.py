@@ -11,8 +11,8 @@ from ixir.frontend.errors import internal
 from ixir.frontend.ir.graph import Dim, Shape, bound, capacity, is_static
 from ixir.frontend.ir.primitives.movement import reshape_groups
 from ixir.frontend.ir.strides import Strides, dense_strides, reach
-from ixir.frontend.tracing.extents import Offset, Span, advance, product
-from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.extents import Offset, ResolvedSlice, advance, product
+from ixir.frontend.tracing.storage import Storage
 
 
 class Frame(NamedTuple):
@@ -24,7 +24,7 @@ class Frame(NamedTuple):
     origin: int = 0  # the offset of coordinate zero from the cell's first element
 
 
-class Axis(NamedTuple):
+class ViewAxis(NamedTuple):
     length: Dim
     steps: tuple[int, ...]  # how far one position moves on each axis of the frame
     reach: int | None = None  # how far the slice's stop lies, so that the schema shows the user's own
@@ -37,22 +37,22 @@ class Layout:
 
     frame: Frame
     starts: tuple[Offset, ...]
-    axes: tuple[Axis, ...]
+    axes: tuple[ViewAxis, ...]
 
     @staticmethod
-    def whole(cell: Cell) -> Layout:
-        rank = len(cell.shape)
-        axes = (Axis(dim, _only(axis, rank)) for axis, dim in enumerate(cell.shape))
-        return Layout(Frame(cell.shape, cell.strides), (0,) * rank, tuple(axes))
+    def whole(storage: Storage) -> Layout:
+        rank = len(storage.shape)
+        axes = (ViewAxis(dim, _only(axis, rank)) for axis, dim in enumerate(storage.shape))
+        return Layout(Frame(storage.shape, storage.strides), (0,) * rank, tuple(axes))
 
     @staticmethod
-    def strided(cell: Cell, first: Offset, shape: Shape, strides: Strides) -> Layout:
+    def strided(storage: Storage, first: Offset, shape: Shape, strides: Strides) -> Layout:
         """The view that starts `first` elements into the cell and has these strides."""
-        if cell.is_dense and isinstance(first, int) and (grid := _on_grid(cell, first, shape, strides)):
+        if storage.is_dense and isinstance(first, int) and (grid := _on_grid(storage, first, shape, strides)):
             return grid
-        low, high = reach(cell.shape, cell.strides)
-        frame = Frame((high - low + 1 if capacity(cell.shape) else 0,), (1,), over_memory=True, origin=low)
-        axes = tuple(Axis(dim, (stride,)) for dim, stride in zip(shape, strides))
+        low, high = reach(storage.shape, storage.strides)
+        frame = Frame((high - low + 1 if capacity(storage.shape) else 0,), (1,), over_memory=True, origin=low)
+        axes = tuple(ViewAxis(dim, (stride,)) for dim, stride in zip(shape, strides))
         return Layout(frame, (advance(-low, 1, first),), axes)
 
     @property
@@ -70,29 +70,29 @@ class Layout:
             total = advance(total, stride, start)
         return total
 
-    def in_bytes(self, cell: Cell) -> tuple[Offset, tuple[Offset, ...]]:
+    def in_bytes(self, storage: Storage) -> tuple[Offset, tuple[Offset, ...]]:
         """`first` and `strides` as NumPy has them."""
         frame = self.frame
-        units = [stride * cell.unit for stride in frame.strides] if frame.over_memory else cell.byte_strides
+        units = [stride * storage.unit for stride in frame.strides] if frame.over_memory else storage.byte_strides
 
         def distance(moves: Iterable[Offset], start: Offset = 0) -> Offset:
             for move, unit in zip(moves, units):
                 start = advance(start, 1, product(move, unit))
             return start
 
-        return distance(self.starts, frame.origin * cell.unit), tuple(distance(axis.steps) for axis in self.axes)
+        return distance(self.starts, frame.origin * storage.unit), tuple(distance(axis.steps) for axis in self.axes)
 
-    def with_axes(self, axes: Iterable[Axis]) -> Layout:
+    def with_axes(self, axes: Iterable[ViewAxis]) -> Layout:
         return replace(self, axes=tuple(axes))
 
-    def still_axis(self, length: Dim = 1) -> Axis:
+    def still_axis(self, length: Dim = 1) -> ViewAxis:
         """An axis that does not move: a new one, or a broadcast one."""
-        return Axis(length, (0,) * len(self.starts))
+        return ViewAxis(length, (0,) * len(self.starts))
 
-    def sliced(self, axis: int, span: Span) -> Layout:
+    def sliced(self, axis: int, span: ResolvedSlice) -> Layout:
         steps = self.axes[axis].steps
         distance = span.reach and span.reach * max(map(abs, steps), default=0)
-        new = Axis(span.length, tuple(step * span.step for step in steps), distance)
+        new = ViewAxis(span.length, tuple(step * span.step for step in steps), distance)
         if (span.start, span.step, span.length) == (0, 1, self.axes[axis].length):
             return self
         return self._moved(axis, span.start, [new])
@@ -101,13 +101,13 @@ class Layout:
         """The start of each axis."""
         layout = self
         for axis, dim in enumerate(shape):
-            layout = layout.sliced(axis, Span(0, 1, dim))
+            layout = layout.sliced(axis, ResolvedSlice(0, 1, dim))
         return layout
 
     def selected(self, axis: int, position: Offset) -> Layout:
         return self._moved(axis, position, [])
 
-    def _moved(self, axis: int, distance: Offset, new: list[Axis]) -> Layout:
+    def _moved(self, axis: int, distance: Offset, new: list[ViewAxis]) -> Layout:
         starts = (advance(start, step, distance) for start, step in zip(self.starts, self.axes[axis].steps))
         return Layout(self.frame, tuple(starts), (*self.axes[:axis], *new, *self.axes[axis + 1 :]))
 
@@ -125,7 +125,7 @@ class Layout:
         """Two axes walked together, as the last axis."""
         steps = tuple(map(int.__add__, self.axes[first].steps, self.axes[second].steps))
         rest = (axis for a, axis in enumerate(self.axes) if a not in (first, second))
-        return self.with_axes([*rest, Axis(length, steps)])
+        return self.with_axes([*rest, ViewAxis(length, steps)])
 
     def within(self, outer: Layout) -> Layout:
         """This view of an array's own axes, as one of the cell in which `outer` places that array."""
@@ -134,11 +134,11 @@ class Layout:
             origin = origin.selected(0, start)
         columns = [[axis.steps[k] for axis in outer.axes] for k in range(len(outer.starts))]
         return origin.with_axes(
-            Axis(axis.length, tuple(sum(map(int.__mul__, axis.steps, column)) for column in columns))
+            ViewAxis(axis.length, tuple(sum(map(int.__mul__, axis.steps, column)) for column in columns))
             for axis in self.axes
         )
 
-    def reshaped(self, cell: Cell, shape: Shape) -> Layout | None:
+    def reshaped(self, storage: Storage, shape: Shape) -> Layout | None:
         """The same memory in another shape, in C order. None where NumPy would copy, or only the run can tell."""
         if shape == self.shape:
             return self
@@ -149,8 +149,8 @@ class Layout:
                 kept[axis]._replace(length=dim) if axis in kept else self.still_axis() for axis, dim in enumerate(shape)
             )
         if capacity(shape) == 0:
-            return Layout.strided(cell, 0, shape, dense_strides(shape))
-        if not cell.has_true_strides:
+            return Layout.strided(storage, 0, shape, dense_strides(shape))
+        if not storage.has_true_strides:
             return None
         strides = [0] * len(shape)
         for old, new in groups:
@@ -164,18 +164,18 @@ class Layout:
                 return None
             for axis, stride in zip(new, dense_strides(want)):
                 strides[axis] = unit * stride
-        return Layout.strided(cell, self.first(), shape, tuple(strides))
+        return Layout.strided(storage, self.first(), shape, tuple(strides))
 
 
 def _only(axis: int, rank: int, step: int = 1) -> tuple[int, ...]:
     return tuple(step if other == axis else 0 for other in range(rank))
 
 
-def _on_grid(cell: Cell, first: int, shape: Shape, strides: Sequence[int]) -> Layout | None:
+def _on_grid(storage: Storage, first: int, shape: Shape, strides: Sequence[int]) -> Layout | None:
     """The view as slices of a reshaped cell, one frame axis for each of its own, where that is possible."""
     moving = [axis for axis, dim in enumerate(shape) if dim != 1 and strides[axis]]
     moving.sort(key=lambda axis: -abs(strides[axis]))
-    blocks = [capacity(cell.shape)]
+    blocks = [capacity(storage.shape)]
     if not moving or not blocks[0]:
         return None
     for axis in moving[:-1]:
@@ -183,10 +183,10 @@ def _on_grid(cell: Cell, first: int, shape: Shape, strides: Sequence[int]) -> La
     units = (*blocks[1:], 1)
     grid = tuple(block // unit for block, unit in zip(blocks, units))
     starts = tuple(first % block // unit for block, unit in zip(blocks, units))
-    axes = [Axis(dim, (0,) * len(grid)) for dim in shape]
+    axes = [ViewAxis(dim, (0,) * len(grid)) for dim in shape]
     for place, axis in enumerate(moving):
         step = strides[axis] // units[place]
         if not 0 <= starts[place] + step * max(bound(shape[axis]) - 1, 0) < grid[place]:
             return None
-        axes[axis] = Axis(shape[axis], _only(place, len(grid), step))
+        axes[axis] = ViewAxis(shape[axis], _only(place, len(grid), step))
     return Layout(Frame(grid, units, over_memory=True), starts, tuple(axes))

@@ -12,10 +12,10 @@ from ixir.frontend.tracing.access import Access
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.layout import Layout
-from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.storage import Storage
 
 
-class Lens(Cell):
+class Lens(Storage):
     """Its elements are `decode(parent)`, and a write stores `encode(new, parent)` in all of the parent."""
 
     parent: Array
@@ -31,8 +31,8 @@ class Lens(Cell):
     ) -> None:
         super().__init__(decode(parent.value), strides)
         # The user's own object may yet be given another shape.
-        self.parent = Array(parent.cell, parent.layout, writeable=parent.writeable)
-        self.frozen = parent.cell.frozen
+        self.parent = Array(parent.storage, parent.layout, writeable=parent.writeable)
+        self.frozen = parent.storage.frozen
         self.is_view = constant(True)  # see `Reshaped`
         self._decode, self._encode, self._byte_strides = decode, encode, tuple(byte_strides)
 
@@ -48,7 +48,7 @@ class Lens(Cell):
         parent = self.parent
         if not is_nested(parent.dims, parent.steps):
             raise refusal("this write through a view of an array that overlaps itself", "Write to the array itself.")
-        Access(parent.cell, parent.layout).write(broadcast(self._encode(new, parent.value), parent.dims))
+        Access(parent.storage, parent.layout).write(broadcast(self._encode(new, parent.value), parent.dims))
 
     @property
     def byte_strides(self) -> tuple[Offset, ...]:

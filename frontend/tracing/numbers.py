@@ -21,7 +21,7 @@ from ixir.frontend.tracing.tracer import (
     BINARY_OPERATORS,
     COMPARISONS,
     UNARY_OPERATORS,
-    StandIn,
+    Tracer,
     define_operators,
     operate,
 )
@@ -33,7 +33,7 @@ _EXACT_IN_FLOAT = 1 << 53
 _LARGEST_MULTIPLIED_POWER = 100  # of a complex number, as in CPython
 
 
-class Number(StandIn):
+class Number(Tracer):
     """A Python number."""
 
     __slots__ = ("_trace", "_value", "kind")

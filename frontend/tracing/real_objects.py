@@ -17,7 +17,7 @@ from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.specialisation import can_specialise
-from ixir.frontend.tracing.tracer import StandIn
+from ixir.frontend.tracing.tracer import Tracer
 
 _LARGEST_LOOK_ALIKE = 1 << 24  # elements
 _IMMUTABLE = (
@@ -46,7 +46,7 @@ def is_immutable(item: Any) -> bool:
 def specialised(item: Any, use: str, other: Callable[[Any], Any] = original) -> Any:
     """Copy containers with each tracer's value in its place, on which the program then depends. `other` takes the rest."""
     return tree.mapped(
-        lambda leaf: leaf.concrete(use) if isinstance(leaf, StandIn) else other(leaf), item, tree.collections
+        lambda leaf: leaf.concrete(use) if isinstance(leaf, Tracer) else other(leaf), item, tree.collections
     )
 
 

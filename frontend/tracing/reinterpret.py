@@ -61,7 +61,7 @@ def _lens(
     *,
     resizes: bool,
 ) -> Lens:
-    roomy, true = [step * array.cell.unit for step in array.steps], [*array.byte_strides]
+    roomy, true = [step * array.storage.unit for step in array.steps], [*array.byte_strides]
     if resizes:
         roomy[-1] = true[-1] = dtype.itemsize
     strides, unit = in_units(array.dims, roomy, dtype.itemsize)

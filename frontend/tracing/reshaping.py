@@ -12,7 +12,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.extents import Offset, advance, offset, product, tails
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.lens import Lens
-from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.storage import Storage
 
 _CHOSEN_RESHAPE = "a reshape to run-time lengths, of an array that a loop or a branch has chosen"
 _both, _either = partial(apply, "logical_and"), partial(apply, "logical_or")
@@ -22,10 +22,10 @@ def view_or_copy(array: Array, shape: Shape, is_view: Value) -> Array:
     """The array in another shape, in C order. It shares the array's memory in the runs where `is_view` holds."""
     if literal(is_view) is False:
         return array.copied(reshape(array.value, shape))
-    if literal(is_view) and (layout := array.layout.reshaped(array.cell, shape)):
+    if literal(is_view) and (layout := array.layout.reshaped(array.storage, shape)):
         return array.viewed(layout)
-    cell = Reshaped(array, shape, is_view)
-    return Array(cell, Layout.whole(cell), writeable=array.writeable or not literal(is_view))
+    storage = Reshaped(array, shape, is_view)
+    return Array(storage, Layout.whole(storage), writeable=array.writeable or not literal(is_view))
 
 
 class Reshaped(Lens):
@@ -46,11 +46,11 @@ class Reshaped(Lens):
         elif self.frozen is not None:
             self.frozen = _both(is_view, self.frozen)
         # While the parent and the copy hold these, the copy is right in every run.
-        self._agreed = parent.cell.value, self._copy.cell.value
+        self._agreed = parent.storage.value, self._copy.storage.value
 
     @property
     def value(self) -> Value:
-        if self._agreed == (self.parent.cell.value, copy := self._copy.cell.value):
+        if self._agreed == (self.parent.storage.value, copy := self._copy.storage.value):
             return copy
         return where(self.is_view, super().value, copy)
 
@@ -58,23 +58,23 @@ class Reshaped(Lens):
     def value(self, new: Value) -> None:
         if self.parent.writeable:
             self._store(new)
-        self._copy.cell.value = new
-        self._agreed = self.parent.cell.value, new
+        self._copy.storage.value = new
+        self._agreed = self.parent.storage.value, new
 
 
-class Detached(Cell):
+class Detached(Storage):
     """A copy in place of a view, which holds until either is written, as a `Reshaped` is after its region."""
 
     parent: Array
 
-    def __init__(self, value: Value, strides: Strides, original: Cell, what: str = _CHOSEN_RESHAPE) -> None:
+    def __init__(self, value: Value, strides: Strides, original: Storage, what: str = _CHOSEN_RESHAPE) -> None:
         super().__init__(value, strides)
         self._what = what
         self.parent, self._seen = Array(original, Layout.whole(original)), original.value
 
     @property
     def value(self) -> Value:
-        if self.parent.cell.value is not self._seen:
+        if self.parent.storage.value is not self._seen:
             raise self.refusal("a write to the array behind")
         return super().value
 
@@ -92,7 +92,7 @@ def _equal(a: Offset, b: Offset) -> Value:
 
 def _is_fixed(array: Array, *shapes: Shape) -> bool:
     """Whether the trace alone knows where each element lies."""
-    return is_static(sum(shapes, array.dims)) and array.cell.has_true_strides
+    return is_static(sum(shapes, array.dims)) and array.storage.has_true_strides
 
 
 def is_unbroken(array: Array) -> Value:
@@ -107,7 +107,7 @@ def is_unbroken(array: Array) -> Value:
 
 def can_view(array: Array, shape: Shape) -> Value:
     """NumPy's rule: wherever the array's memory breaks between two axes, the new shape must have a boundary too."""
-    if array.layout.reshaped(array.cell, shape):
+    if array.layout.reshaped(array.storage, shape):
         return constant(True)
     if _is_fixed(array, shape):
         return constant(False)

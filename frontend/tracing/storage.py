@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @internal
-class Cell:
+class Storage:
     """The current graph value of some memory. A write rebinds it, so the graph stays pure."""
 
     # For a lens, which has no memory of its own: the array that it shows.
@@ -32,9 +32,9 @@ class Cell:
     def __init__(self, value: Value, strides: Strides, *, external: bool = False) -> None:
         self.trace = current()
         spend(self.trace)
-        self.serial = self.trace.cells  # cells in the order of their making
+        self.serial = self.trace.storages  # cells in the order of their making
         self.reads = 0
-        self.trace.cells += 1
+        self.trace.storages += 1
         self._value = value
         self.shape: Shape = value.shape
         self.true_shape = self.shape  # smaller where a loop or a branch has padded run-time lengths
@@ -87,12 +87,12 @@ class Cell:
         axes = zip(self.shape, self.strides, self.byte_strides)
         return all(bound(dim) <= 1 or stride * self.unit == true for dim, stride, true in axes)
 
-    def lineage(self) -> Iterator[Cell]:
+    def lineage(self) -> Iterator[Storage]:
         """This cell, and those whose memory it shows."""
         yield self
         if self.parent is not None:
-            yield from self.parent.cell.lineage()
+            yield from self.parent.storage.lineage()
 
     @property
-    def root(self) -> Cell:
-        return self if self.parent is None else self.parent.cell.root
+    def root(self) -> Storage:
+        return self if self.parent is None else self.parent.storage.root

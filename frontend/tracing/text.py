@@ -15,7 +15,7 @@ from ixir.frontend.ir.dtypes import NAMES
 from ixir.frontend.ir.graph import Type, Value
 from ixir.frontend.provenance import is_mirrored
 from ixir.frontend.tracing.context import active, current
-from ixir.frontend.tracing.tracer import COMPARISONS, StandIn
+from ixir.frontend.tracing.tracer import COMPARISONS, Tracer
 
 # The methods of `str` that give a string, which is then no more known than their own.
 _EDITS = frozenset(
@@ -39,7 +39,7 @@ def _refuse(*_: Any) -> NoReturn:
     raise refusal("this use of a string made from a traced value", remedy)
 
 
-class Text(StandIn):
+class Text(Tracer):
     """A `str` whose characters depend on data. Its `preview` shows each traced value's type in its place."""
 
     __slots__ = ("preview",)
@@ -155,7 +155,7 @@ def _is_in_a_plain_message() -> bool:
     return isinstance(head, logging.Logger) or any(head is sink for sink in sinks)
 
 
-def shown(item: StandIn) -> str:
+def shown(item: Tracer) -> str:
     """The placeholder for a number or an array."""
     shape, dtype = item.graph_type
     return placeholder(

@@ -46,11 +46,11 @@ def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def call_traced(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """As `dispatch`, on arguments that hold no `Either`."""
+    """As `dispatch`, on arguments that hold no `TaggedUnion`."""
     return current().hooks.call_numpy(function, args, kwargs)
 
 
-class StandIn:
+class Tracer:
     """Hands NumPy's calls to the registry, and asks the trace for what Python needs at once."""
 
     __slots__ = ()

@@ -19,7 +19,7 @@ from ixir.frontend.tracing.context import active, current
 from ixir.frontend.tracing.numbers import DTYPES, Number
 from ixir.frontend.tracing.specialisation import can_specialise, concrete
 from ixir.frontend.tracing.text import placeholder
-from ixir.frontend.tracing.tracer import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, StandIn, dispatch
+from ixir.frontend.tracing.tracer import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, Tracer, dispatch
 
 # A variable that has no value.
 UNBOUND: Any = type("Unbound", (), {})()
@@ -39,13 +39,13 @@ def scalar_type(item: Any) -> tuple[DType, bool] | None:
     return (DTYPES[kind], True) if kind in DTYPES else None
 
 
-def distributed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def per_alternative(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function on each alternative of its arguments, under the branch that selects it."""
     trace = current()
     return trace.hooks.split_unions(function, args, kwargs) if trace.has_unions else function(*args, **kwargs)
 
 
-class Either(StandIn):
+class TaggedUnion(Tracer):
     """`alternatives[tag]`. Whatever is done to it is done to each alternative, so it is exact.
 
     A scalar among the alternatives also holds the value of each narrower one, converted. So `total`, once 0
@@ -70,7 +70,7 @@ class Either(StandIn):
         if not all(types) or (dtype.kind not in "fc" and dtype != np.int64):
             return None
         held = (item for item, found in zip(self.alternatives, types) if found and found[0] == dtype)
-        return next((Array.result(item.value) for item in held if isinstance(item, StandIn)), None)
+        return next((Array.result(item.value) for item in held if isinstance(item, Tracer)), None)
 
     def merged(self) -> Array:
         """One array or NumPy scalar with the selected values, for a use that needs no more than them."""
@@ -108,27 +108,27 @@ class Either(StandIn):
 
     def concrete(self, use: str) -> Any:
         item = self.selected(use)
-        return item.concrete(use) if isinstance(item, StandIn) else item
+        return item.concrete(use) if isinstance(item, Tracer) else item
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
         if any(callable(getattr(kind, name, None)) for kind in map(_real_type, self.alternatives)):
-            return lambda *args, **kwargs: distributed(Method(name), self, *args, **kwargs)
-        return distributed(getattr, self, name)
+            return lambda *args, **kwargs: per_alternative(Method(name), self, *args, **kwargs)
+        return per_alternative(getattr, self, name)
 
     def __setattr__(self, name: str, new: Any) -> None:
-        distributed(setattr, self, name, new)
+        per_alternative(setattr, self, name, new)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return distributed(operator.call, self, *args, **kwargs)
+        return per_alternative(operator.call, self, *args, **kwargs)
 
     def __len__(self) -> int:
-        return operator.index(distributed(len, self))
+        return operator.index(per_alternative(len, self))
 
     def __iter__(self) -> Any:
-        items = distributed(tuple, self)
-        return iter(items.selected("a sequence's length") if isinstance(items, Either) else items)
+        items = per_alternative(tuple, self)
+        return iter(items.selected("a sequence's length") if isinstance(items, TaggedUnion) else items)
 
     def __hash__(self) -> int:
         return hash(self.selected("a dictionary key"))
@@ -149,18 +149,20 @@ class Either(StandIn):
 
 
 def _real_type(item: Any) -> type:
-    return item.real_type if isinstance(item, StandIn) else type(item)
+    return item.real_type if isinstance(item, Tracer) else type(item)
 
 
-def eithers(item: Any) -> Iterator[Either]:
-    return tree.find(item, Either, tree.plain_containers)
+def unions_in(item: Any) -> Iterator[TaggedUnion]:
+    return tree.find(item, TaggedUnion, tree.plain_containers)
 
 
-def narrowed(item: Any, either: Either, position: int) -> Any:
-    """The item, given that the tag of `either` has this value."""
-    count = len(either.alternatives)
+def narrowed(item: Any, union: TaggedUnion, position: int) -> Any:
+    """The item, given that the tag of `union` has this value."""
+    count = len(union.alternatives)
     return tree.replaced(
-        item, Either, lambda e: e.alternatives[position] if e.tag is either.tag and len(e.alternatives) == count else e
+        item,
+        TaggedUnion,
+        lambda e: e.alternatives[position] if e.tag is union.tag and len(e.alternatives) == count else e,
     )
 
 
@@ -175,12 +177,12 @@ class Method:
 
 
 def _forward(name: str, function: Callable[..., Any]) -> None:
-    setattr(Either, f"__{name}__", lambda *args: distributed(function, *args))
+    setattr(TaggedUnion, f"__{name}__", lambda *args: per_alternative(function, *args))
 
 
 def _forward_binary(name: str, function: Callable[[Any, Any], Any]) -> None:
     _forward(name, function)
-    setattr(Either, f"__r{name}__", lambda self, other: distributed(function, other, self))
+    setattr(TaggedUnion, f"__r{name}__", lambda self, other: per_alternative(function, other, self))
 
 
 for _name in (*BINARY_OPERATORS, "matmul"):

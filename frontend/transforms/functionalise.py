@@ -17,16 +17,16 @@ from ixir.frontend.ir.strides import dense_strides, is_nested
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.extents import advance
 from ixir.frontend.tracing.layout import Layout
-from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.transforms.pytrees import leaf_array, leaves
 
 
-class LentCell(Cell):
+class ArgumentStorage(Storage):
     """The memory of an argument's stand-in."""
 
 
-class Loan:
-    """`stand_in` holds a new input, `value`, that stands for an argument, or for one position on its `axis`.
+class FunctionalArgument:
+    """`tracer` holds a new input, `value`, that stands for an argument, or for one position on its `axis`.
 
     `owner` is the argument with that axis first.
     """
@@ -41,51 +41,55 @@ class Loan:
         self.value = Placeholder(shape, self.given)
         # The strides decide whether a reshape is a view.
         strides = strides if is_static(shape) and is_nested(shape, strides) else dense_strides(shape)
-        self.cell = LentCell(self.value, strides, external=owner.cell.root.external)
-        self.cell.dtype = owner.dtype
+        self.storage = ArgumentStorage(self.value, strides, external=owner.storage.root.external)
+        self.storage.dtype = owner.dtype
         is_scalar = not shape if by_rows else owner.is_scalar
-        self.stand_in = Array(self.cell, Layout.whole(self.cell), writeable=owner.writeable, is_scalar=is_scalar)
+        self.tracer = Array(self.storage, Layout.whole(self.storage), writeable=owner.writeable, is_scalar=is_scalar)
 
     @property
     def is_written(self) -> bool:
-        return self.cell.value is not self.value
+        return self.storage.value is not self.value
 
     def owned(self, view: Array) -> Array:
         """A view of the stand-in as the same view of the owner, or a copy where the owner cannot be viewed so."""
         owner = self.owner
-        if view is self.stand_in:
+        if view is self.tracer:
             return owner
-        if self.cell.strides != owner.steps or not (is_static(owner.cell.shape) and owner.cell.has_true_strides):
+        if self.storage.strides != owner.steps or not (
+            is_static(owner.storage.shape) and owner.storage.has_true_strides
+        ):
             return Array.of(view.value)
         first = advance(owner.layout.first(), 1, view.layout.first())
-        return owner.viewed(Layout.strided(owner.cell, first, view.dims, view.steps), writeable=view.writeable)
+        return owner.viewed(Layout.strided(owner.storage, first, view.dims, view.steps), writeable=view.writeable)
 
 
-class Ledger:
+class AliasCheck:
     """Refuses a call in which the loans' own cells would hide a write from another name for the same memory."""
 
-    def __init__(self, loans: Sequence[Loan], transform: str) -> None:
-        self._loans, self._transform = loans, transform
-        self._reads = [loan.owner.cell.root.reads for loan in loans]
+    def __init__(self, lifted_arguments: Sequence[FunctionalArgument], transform: str) -> None:
+        self._loans, self._transform = lifted_arguments, transform
+        self._reads = [lifted.owner.storage.root.reads for lifted in lifted_arguments]
 
-    def audit(self, written: Collection[Cell]) -> None:
-        for loan, reads in zip(self._loans, self._reads):
-            root = loan.owner.cell.root
-            if loan.is_written and loan.is_copy:
+    def audit(self, written: Collection[Storage]) -> None:
+        for lifted, reads in zip(self._loans, self._reads):
+            root = lifted.owner.storage.root
+            if lifted.is_written and lifted.is_copy:
                 raise refusal(
                     f"a write under {self._transform} to an array that depends on a branch, or that untraced code made",
                     "Pass a copy, and return it.",
                 )
-            if root in written or (loan.is_written and (root.reads != reads or self._overlaps(loan))):
+            if root in written or (lifted.is_written and (root.reads != reads or self._overlaps(lifted))):
                 raise refusal(
                     f"a write under {self._transform} to an array that the function also reaches by another name",
                     "Pass a copy for one of them.",
                 )
 
-    def _overlaps(self, loan: Loan) -> bool:
-        owner = loan.owner
+    def _overlaps(self, lifted: FunctionalArgument) -> bool:
+        owner = lifted.owner
         others = [
-            other.owner for other in self._loans if other is not loan and other.owner.cell.root is owner.cell.root
+            other.owner
+            for other in self._loans
+            if other is not lifted and other.owner.storage.root is owner.storage.root
         ]
         return not is_nested(owner.dims, owner.steps) or any(_may_share(owner, other) for other in others)
 
@@ -105,7 +109,7 @@ def call_keeping_containers(function: Callable[..., Any], args: Any, kwargs: Any
 
 def _may_share(a: Array, b: Array) -> bool:
     firsts = [first for array in (a, b) if isinstance(first := array.layout.first(), int)]
-    if a.cell is not b.cell or len(firsts) < 2:
+    if a.storage is not b.storage or len(firsts) < 2:
         return True
     # Views at the same offsets from one byte, which are compared and never read.
     origin = np.empty(1, np.uint8)

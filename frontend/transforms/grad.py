@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.errors import user_location
-from ixir.frontend.ir.autodiff.regions import Replay, fresh
+from ixir.frontend.ir.autodiff.regions import Recomputation, fresh
 from ixir.frontend.ir.autodiff.reverse import backward
-from ixir.frontend.ir.builder import building, current
+from ixir.frontend.ir.builder import building, current_builder
 from ixir.frontend.ir.graph import Graph, Node, Value
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.dependence import is_smooth
@@ -22,9 +22,9 @@ from ixir.frontend.tracing import context, extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.numbers import Number, kind_of
 from ixir.frontend.transforms import pytrees
-from ixir.frontend.transforms.functionalise import Ledger, Loan, call_keeping_containers
+from ixir.frontend.transforms.functionalise import AliasCheck, FunctionalArgument, call_keeping_containers
 from ixir.frontend.transforms.pytrees import is_numeric
-from ixir.frontend.transforms.write_back import repay
+from ixir.frontend.transforms.write_back import write_back
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ def record(function: Callable[..., Any], /, *args: Any) -> tuple[Any, Recording,
         graph = Graph(forward.seeds, forward.nodes, outputs)
         reached = graph.free_values()
         # A copy, since the trace will prune its own nodes in place.
-        graph = prune(Replay().graph(replace(graph, inputs=[*forward.seeds, *reached])))
-    entry = forward.like_arguments([loan.given for loan in forward.loans])
+        graph = prune(Recomputation().graph(replace(graph, inputs=[*forward.seeds, *reached])))
+    entry = forward.like_arguments([lifted.given for lifted in forward.lifted_arguments])
     return forward.released(result), Recording(graph, shape), entry, [*map(Array.of, reached)]
 
 
@@ -87,8 +87,8 @@ class Recording:
     def __call__(self, arguments: Any, reached: Sequence[Array], given: Any, /) -> Any:
         def again(*args: Any) -> Any:
             values = [pytrees.leaf_array(x).value for x in (*pytrees.leaves(args), *reached) if x is not None]
-            outputs = [*map(Array.of, Replay().inline(self.graph, values))]
-            return pytrees.outline(self.shape, lambda place: None if place is None else outputs[place])
+            outputs = [*map(Array.of, Recomputation().inline(self.graph, values))]
+            return pytrees.structure(self.shape, lambda place: None if place is None else outputs[place])
 
         return vjp(again, *arguments)[1](given)
 
@@ -101,16 +101,16 @@ class _Forward:
 
     def __init__(self, args: Sequence[Any], numbers: Sequence[int]) -> None:
         self.numbers, self._args = numbers, list(args)
-        self.loans: list[Loan] = []
+        self.lifted_arguments: list[FunctionalArgument] = []
         for number in numbers:
-            self._args[number] = pytrees.mapped(partial(self._lend, number), args[number])
-        self._lent = tuple(self._args[number] for number in numbers)
-        self.seeds: list[Value] = [loan.value for loan in self.loans]
-        self._graph = current().graph
+            self._args[number] = pytrees.mapped(partial(self._lift, number), args[number])
+        self._lifted = tuple(self._args[number] for number in numbers)
+        self.seeds: list[Value] = [lifted.value for lifted in self.lifted_arguments]
+        self._graph = current_builder().graph
         self._start = len(self._graph.nodes)
         self.nodes: list[Node] = []
 
-    def _lend(self, number: int, leaf: Any) -> Any:
+    def _lift(self, number: int, leaf: Any) -> Any:
         if leaf is None:
             return None
         if not is_numeric(leaf) or pytrees.leaf_array(leaf).dtype.kind not in "fc":
@@ -118,22 +118,22 @@ class _Forward:
                 f"a gradient needs float or complex arguments, and argument {number} holds {_described(leaf)}. "
                 "Convert it, or leave it out of the arguments that are differentiated"
             )
-        self.loans.append(loan := Loan(leaf))
+        self.lifted_arguments.append(lifted := FunctionalArgument(leaf))
         kind = kind_of(leaf)
         if kind:
-            loan.stand_in.is_scalar = True
-        return Number(kind, loan.value) if kind else loan.stand_in
+            lifted.tracer.is_scalar = True
+        return Number(kind, lifted.value) if kind else lifted.tracer
 
     def __enter__(self) -> _Forward:
         return self
 
     def call(self, function: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
-        ledger = Ledger(self.loans, "a gradient")
+        aliases = AliasCheck(self.lifted_arguments, "a gradient")
         with context.current().journal() as written:
             try:
-                return call_keeping_containers(function, self._args, kwargs, self._lent, "a gradient")
+                return call_keeping_containers(function, self._args, kwargs, self._lifted, "a gradient")
             finally:
-                ledger.audit(written)
+                aliases.audit(written)
 
     def finish(self) -> None:
         """End the tape, once the result's values have been read."""
@@ -143,26 +143,32 @@ class _Forward:
         return self.like_arguments(backward(self.nodes, self.seeds, outputs, cotangents, extents.reserve))
 
     def __exit__(self, *error: object) -> None:
-        ties = [Node(Reshape(loan.value.shape), (loan.given,), user_location(), (loan.value,)) for loan in self.loans]
+        ties = [
+            Node(Reshape(lifted.value.shape), (lifted.given,), user_location(), (lifted.value,))
+            for lifted in self.lifted_arguments
+        ]
         for tie in ties:
             tie.result.node = tie
         self._graph.nodes[self._start : self._start] = ties
-        repay({loan: loan.cell.value for loan in self.loans if loan.is_written}, self._start)
+        write_back({lifted: lifted.storage.value for lifted in self.lifted_arguments if lifted.is_written}, self._start)
 
     def like_arguments(self, values: Sequence[Value]) -> Any:
         arrays = (
-            Array.result(value) if loan.stand_in.is_scalar else Array.of(value)
-            for loan, value in zip(self.loans, values)
+            Array.result(value) if lifted.tracer.is_scalar else Array.of(value)
+            for lifted, value in zip(self.lifted_arguments, values)
         )
-        return pytrees.mapped(lambda leaf: None if leaf is None else next(arrays), self._lent)
+        return pytrees.mapped(lambda leaf: None if leaf is None else next(arrays), self._lifted)
 
     def released(self, result: Any) -> Any:
         """A result in which each lent array is its owner again."""
-        loans = {loan.cell: loan for loan in self.loans}
-        if not any(isinstance(leaf, Array) and leaf.cell in loans for leaf in pytrees.leaves(result)):
+        lifted_arguments = {lifted.storage: lifted for lifted in self.lifted_arguments}
+        if not any(isinstance(leaf, Array) and leaf.storage in lifted_arguments for leaf in pytrees.leaves(result)):
             return result
         return pytrees.mapped(
-            lambda x: loans[x.cell].owned(x) if isinstance(x, Array) and x.cell in loans else x, result
+            lambda x: (
+                lifted_arguments[x.storage].owned(x) if isinstance(x, Array) and x.storage in lifted_arguments else x
+            ),
+            result,
         )
 
 
@@ -190,7 +196,7 @@ def _outputs(result: Any) -> tuple[Any, list[Value]]:
     """The result's outline, which holds each float's place among the values that follow."""
     values = [pytrees.leaf_array(leaf).value if is_numeric(leaf) else None for leaf in pytrees.leaves(result)]
     places, remaining = itertools.count(), iter(values)
-    shape = pytrees.outline(result, lambda _: next(places) if (x := next(remaining)) and is_smooth(x) else None)
+    shape = pytrees.structure(result, lambda _: next(places) if (x := next(remaining)) and is_smooth(x) else None)
     return shape, [value for value in values if value and is_smooth(value)]
 
 

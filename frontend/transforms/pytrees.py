@@ -12,16 +12,16 @@ import numpy as np
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
-from ixir.frontend.tracing.tracer import StandIn
-from ixir.frontend.tracing.union import Either
+from ixir.frontend.tracing.tracer import Tracer
+from ixir.frontend.tracing.union import TaggedUnion
 
 
 def is_numeric(leaf: Any) -> bool:
-    return isinstance(leaf, StandIn | np.ndarray | np.number | np.bool_ | int | float | complex)
+    return isinstance(leaf, Tracer | np.ndarray | np.number | np.bool_ | int | float | complex)
 
 
 def leaf_array(leaf: Any) -> Array:
-    return leaf.merged() if isinstance(leaf, Either) else as_array(leaf)
+    return leaf.merged() if isinstance(leaf, TaggedUnion) else as_array(leaf)
 
 
 def _children(item: Any) -> tree.Children | None:
@@ -43,12 +43,12 @@ def replaced(structure: Any, new_leaves: Iterable[Any]) -> Any:
     return mapped(lambda _: next(remaining), structure)
 
 
-def outline(item: Any, leaf: Callable[[Any], Any]) -> Any:
+def structure(item: Any, leaf: Callable[[Any], Any]) -> Any:
     """The structure alone, in plain tuples and dicts."""
     parts = _parts(item)
     if parts is None:
         return leaf(item)
-    inner = {key: outline(part, leaf) for key, part in parts.items()}
+    inner = {key: structure(part, leaf) for key, part in parts.items()}
     return tuple(inner.values()) if isinstance(item, tuple | list) else inner
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.batching.batcher import batched
-from ixir.frontend.ir.builder import building, current, emit_all
+from ixir.frontend.ir.builder import building, current_builder, emit_all
 from ixir.frontend.ir.graph import Dim, Graph, Value, bound, is_static
 from ixir.frontend.ir.primitives import broadcast
 from ixir.frontend.ir.primitives.collective import Map
@@ -19,10 +19,15 @@ from ixir.frontend.ir.rules import MappedAxis
 from ixir.frontend.tracing import context, extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.internal_errors import require_own
-from ixir.frontend.tracing.storage import Cell
+from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.transforms import pytrees
-from ixir.frontend.transforms.functionalise import Ledger, LentCell, Loan, call_keeping_containers
-from ixir.frontend.transforms.write_back import repay
+from ixir.frontend.transforms.functionalise import (
+    AliasCheck,
+    ArgumentStorage,
+    FunctionalArgument,
+    call_keeping_containers,
+)
+from ixir.frontend.transforms.write_back import write_back
 
 
 class _Scope(threading.local):
@@ -53,40 +58,40 @@ class Mapping:
     processes: Callable[[], int] | None = None
 
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        loans: dict[Hashable, Loan] = {}
+        lifted_arguments: dict[Hashable, FunctionalArgument] = {}
         in_axes = self.in_axes if isinstance(self.in_axes, tuple) else [self.in_axes] * len(args)
         if len(in_axes) != len(args):
             raise ValueError(f"in_axes has {len(in_axes)} entries, and the call has {len(args)} positional arguments")
-        rows = [self._lent(axes, argument, loans) for axes, argument in zip(in_axes, args)]
-        keywords = {name: self._lent(0, argument, loans) for name, argument in kwargs.items()}
+        rows = [self._lifted(axes, argument, lifted_arguments) for axes, argument in zip(in_axes, args)]
+        keywords = {name: self._lifted(0, argument, lifted_arguments) for name, argument in kwargs.items()}
         rebuilt = [*(row for row, argument in zip(rows, args) if row is not argument), *keywords.values()]
-        size = self._size([*loans.values()])
+        size = self._size([*lifted_arguments.values()])
         on_replicas = self.name == "pmap" and (scope.on_replicas or self.processes is not None)
         if on_replicas:
             size = extents.static(size, 'a pmap on "xla" over a length')
         axis = MappedAxis(self.axis_name, bound(size) * self.processes() if self.processes else size)
 
-        ledger, failure, result = Ledger([*loans.values()], self.name), None, None
-        with building([loan.value for loan in loans.values()], region=True) as body:
+        aliases, failure, result = AliasCheck([*lifted_arguments.values()], self.name), None, None
+        with building([lifted.value for lifted in lifted_arguments.values()], region=True) as body:
             with _inside(axis, on_replicas), context.current().journal() as journal:
                 try:
                     result = call_keeping_containers(function, rows, keywords, rebuilt, self.name)
                 except BaseException as error:
                     require_own(error)
                     failure = error  # the checks and writes that came before it still happen
-            self._require_own(journal, [*loans.values()])
-            ledger.audit(journal)
-            written = [loan for loan in loans.values() if loan.is_written]
+            self._require_own(journal, [*lifted_arguments.values()])
+            aliases.audit(journal)
+            written = [lifted for lifted in lifted_arguments.values() if lifted.is_written]
             numeric = [leaf for leaf in pytrees.leaves(result) if pytrees.is_numeric(leaf)]
             body.outputs = [
-                *(loan.cell.value for loan in written),
+                *(lifted.storage.value for lifted in written),
                 *(pytrees.leaf_array(leaf).value for leaf in numeric),
             ]
 
-        stacks = [broadcast(loan.given, (size, *loan.value.shape)) for loan in loans.values()]
-        start = len(current().graph.nodes)
+        stacks = [broadcast(lifted.given, (size, *lifted.value.shape)) for lifted in lifted_arguments.values()]
+        start = len(current_builder().graph.nodes)
         outputs = iter(_replicated(body, axis, bound(size), stacks) if on_replicas else batched(body, axis, stacks))
-        repay({loan: broadcast(next(outputs)[0], loan.given.shape) for loan in written}, start)
+        write_back({lifted: broadcast(next(outputs)[0], lifted.given.shape) for lifted in written}, start)
         if failure:
             raise failure
         out_axes = _per_leaf(self.out_axes, result, "out_axes does not fit the result. It has")
@@ -98,7 +103,7 @@ class Mapping:
             ),
         )
 
-    def _lent(self, axes: Any, argument: Any, loans: dict[Hashable, Loan]) -> Any:
+    def _lifted(self, axes: Any, argument: Any, lifted_arguments: dict[Hashable, FunctionalArgument]) -> Any:
         """The argument as one example sees it."""
         if axes is None:
             return argument
@@ -117,25 +122,27 @@ class Mapping:
                     f"{self.name} cannot map over axis {place} of a value of shape {shape}. "
                     "Give None in in_axes for what the examples share"
                 )
-            key = array.cell, array.layout, array.writeable, place % array.ndim
-            if key not in loans:
-                loans[key] = Loan(leaf, place % array.ndim)
-            rows.append(loans[key].stand_in)
+            key = array.storage, array.layout, array.writeable, place % array.ndim
+            if key not in lifted_arguments:
+                lifted_arguments[key] = FunctionalArgument(leaf, place % array.ndim)
+            rows.append(lifted_arguments[key].tracer)
         return pytrees.replaced(argument, rows)
 
-    def _size(self, loans: Sequence[Loan]) -> Dim:
-        if not loans:
+    def _size(self, lifted_arguments: Sequence[FunctionalArgument]) -> Dim:
+        if not lifted_arguments:
             raise ValueError(f"{self.name} needs at least one array to map over")
-        size = loans[0].owner.dims[0]
-        for loan in loans:
+        size = lifted_arguments[0].owner.dims[0]
+        for lifted in lifted_arguments:
             message = f"{self.name} needs mapped axes of one length, and got {{}} and {{}}"
-            extents.require_equal(size, loan.owner.dims[0], ValueError, message)
+            extents.require_equal(size, lifted.owner.dims[0], ValueError, message)
         return size
 
-    def _require_own(self, written: Collection[Cell], loans: Sequence[Loan]) -> None:
-        for cell in written:
+    def _require_own(self, written: Collection[Storage], lifted_arguments: Sequence[FunctionalArgument]) -> None:
+        for storage in written:
             # A captured array gets its cell at its first use.
-            if cell.serial < loans[0].cell.serial or (cell.external and not isinstance(cell, LentCell)):
+            if storage.serial < lifted_arguments[0].storage.serial or (
+                storage.external and not isinstance(storage, ArgumentStorage)
+            ):
                 raise refusal(
                     f"a write under {self.name} to an array that is not mapped",
                     "Every example would write to it. Map over it, write to a copy, or return the values.",

@@ -9,15 +9,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ixir.frontend.ir.builder import building, current, emit, located
+from ixir.frontend.ir.builder import building, current_builder, emit, located
 from ixir.frontend.ir.graph import Graph, Node, Value, is_static, unaliased
 from ixir.frontend.ir.primitives import Index, Update, iota, reshape
 from ixir.frontend.ir.primitives.movement import moved_back, moves
 from ixir.frontend.tracing import context
 from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.storage import Cell
-from ixir.frontend.transforms.functionalise import Loan
+from ixir.frontend.tracing.storage import Storage
+from ixir.frontend.transforms.functionalise import FunctionalArgument
 
 
 class _Link(NamedTuple):
@@ -30,36 +30,36 @@ class _Link(NamedTuple):
 _Links = dict[Node, list[_Link]]
 
 
-def repay(finals: Mapping[Loan, Value], start: int) -> None:
+def write_back(finals: Mapping[FunctionalArgument, Value], start: int) -> None:
     """Give each loan's owner its last value. The call's nodes are those of the current graph from `start` on."""
-    nodes = current().graph.nodes
+    nodes = current_builder().graph.nodes
     own, links, at_the_end = nodes[start:], _Links(), []
-    for loan, last in finals.items():
-        owner, found = loan.owner, _Links()
+    for lifted, last in finals.items():
+        owner, found = lifted.owner, _Links()
         if (path := _moves(owner)) is not None:
-            owner.cell.value = _moved_back(path, last)
+            owner.storage.value = _moved_back(path, last)
         elif (
-            owner.cell.root.external
-            and _follow(owner, last, unaliased(loan.given), own, [], found)
+            owner.storage.root.external
+            and _follow(owner, last, unaliased(lifted.given), own, [], found)
             and _can_fail_after(found, own)
         ):
             for node, more in found.items():
                 links.setdefault(node, []).extend(more)
         else:
-            at_the_end.append(loan)
+            at_the_end.append(lifted)
     if links:
         nodes[start:] = [*_with_repeats(own, links), *nodes[start + len(own) :]]
-    for loan in at_the_end:
-        loan.owner.write(finals[loan])
+    for lifted in at_the_end:
+        lifted.owner.write(finals[lifted])
 
 
 def _moves(owner: Array) -> list[Node] | None:
     """Where the owner is all of a caller's array, the reshapes and transposes that lead to it."""
-    cell, layout = owner.cell, owner.layout
-    if not (cell.external and all(isinstance(start, int) for start in layout.starts) and is_static(layout.shape)):
+    storage, layout = owner.storage, owner.layout
+    if not (storage.external and all(isinstance(start, int) for start in layout.starts) and is_static(layout.shape)):
         return None
-    with building([whole := Value(cell.shape, owner.native_dtype)]):
-        seen = Access(Cell(whole, cell.strides), layout).read()
+    with building([whole := Value(storage.shape, owner.native_dtype)]):
+        seen = Access(Storage(whole, storage.strides), layout).read()
     return moves(seen) if unaliased(seen) is whole else None
 
 
@@ -102,7 +102,7 @@ def _with_repeats(nodes: Iterable[Node], links: _Links) -> list[Node]:
                     _repeat(node, node.op, link)
                 result += extra.nodes
         elif node in links:
-            _carry(node, list(dict.fromkeys(link.owner.cell.root for link in links[node])), links)
+            _carry(node, list(dict.fromkeys(link.owner.storage.root for link in links[node])), links)
     return result
 
 
@@ -111,28 +111,28 @@ def _repeat(node: Node, op: Update, link: _Link) -> None:
     coordinates = (_moved_back(link.path, iota(owner.dims, axis)) for axis in range(owner.ndim))
     points = {axis: emit(Index(op.schema), along, *keys) for axis, along in enumerate(coordinates)}
     if points:
-        Access(owner.cell, owner.layout, Picks(points, new.shape)).write(new, op.mode)
+        Access(owner.storage, owner.layout, Picks(points, new.shape)).write(new, op.mode)
     else:
         owner.write(reshape(node.result, ()))
 
 
-def _carry(node: Node, cells: list[Cell], links: _Links) -> None:
+def _carry(node: Node, storages: list[Storage], links: _Links) -> None:
     """Make a loop or a branch carry the owners' memory too."""
-    before = [cell.value for cell in cells]
-    for cell in cells:
-        context.current().record_write(cell)
+    before = [storage.value for storage in storages]
+    for storage in storages:
+        context.current().record_write(storage)
     for region in node.op.regions.values():
-        _carry_through(region, cells, links)
+        _carry_through(region, storages, links)
     after = [Value(*value.type, node) for value in before]
     node.operands, node.results = (*node.operands, *before), (*node.results, *after)
     vars(node).pop("implicit_uses", None)
-    for cell, value in zip(cells, after):
-        cell.value = value
+    for storage, value in zip(storages, after):
+        storage.value = value
 
 
-def _carry_through(region: Graph, cells: list[Cell], links: _Links) -> None:
-    for cell in cells:
-        region.inputs.append(Value(*cell.value.type))
-        cell.reset(region.inputs[-1])
+def _carry_through(region: Graph, storages: list[Storage], links: _Links) -> None:
+    for storage in storages:
+        region.inputs.append(Value(*storage.value.type))
+        storage.reset(region.inputs[-1])
     region.nodes = _with_repeats(region.nodes, links)
-    region.outputs += [cell.value for cell in cells]
+    region.outputs += [storage.value for storage in storages]

@@ -15,7 +15,7 @@ import numpy as np
 
 from ixir.dialect_emitters.mlir import Module
 from ixir.frontend.ir.dtypes import NAMES, DType, NDArray
-from ixir.frontend.memory.device_array import OPEN_GPUS, DeviceArray, Storage
+from ixir.frontend.memory.device_array import OPEN_GPUS, Allocation, DeviceArray
 from ixir.frontend.memory.host import address
 from ixir.runners.cuda.driver import Constant, Driver, DriverError, Result
 from ixir.runners.diagnostics import DeviceError
@@ -161,7 +161,7 @@ class Device:
         return self.array(block, packed.shape, packed.strides, packed.dtype)
 
     def array(self, block: Block, shape: Sequence[int], strides: Sequence[int], dtype: DType) -> DeviceArray:
-        return DeviceArray(Storage(block, self, on_export=block.share), block.address, shape, strides, dtype, True)
+        return DeviceArray(Allocation(block, self, on_export=block.share), block.address, shape, strides, dtype, True)
 
     def owns(self, address: int) -> bool:
         """It needs no current context."""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ixir.frontend.ir.autodiff.reverse import ReversePass
 
 
-class Replay(Rewriter):
+class Recomputation(Rewriter):
     """Computes again what has been computed before, so its checks have passed."""
 
     def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
@@ -43,7 +43,7 @@ class RegionGradients:
         for name, region in op.regions.items():
             step = self._step(region, slots, slots, closed)
             with building(fresh(carried), region=True) as regions[name]:
-                replay = Replay()
+                replay = Recomputation()
                 replay.inline(region, node.operands[1:])
                 regions[name].outputs = replay.inline(step, regions[name].inputs)
         cotangents = emit_all(replace(op, **regions), node.operands[0], *carried)
@@ -60,7 +60,7 @@ class RegionGradients:
         stacks = _recorded(node, body, saved, self._tape.reserve) if saved else []
         carried = self._take([node.results[slot] for slot in slots], closed)
         with building(fresh([body.inputs[0], *carried]), region=True) as reverse:
-            replay = Replay()
+            replay = Recomputation()
             counter = apply("maximum", apply("subtract", apply("subtract", trips, 1), reverse.inputs[0]), 0)
             replay.values = {body.inputs[0]: counter, **unchanged}
             replay.values.update((value, row(stack, counter)) for value, stack in zip(saved, stacks))
@@ -81,7 +81,7 @@ class RegionGradients:
         results, operands, closed = self._wanted(node.results), self._wanted(node.operands), self._closed_over(node)
         step = self._step(op.body, results, operands, closed)
         with building(fresh([*op.body.inputs, *step.inputs[: len(results)]]), region=True) as body:
-            replay, count = Replay(), len(node.operands)
+            replay, count = Recomputation(), len(node.operands)
             replay.inline(op.body, body.inputs[:count])
             body.outputs = replay.inline(step, [*body.inputs[count:], *(filled(0, *x.type) for x in closed)])
         given = self._take([node.results[slot] for slot in results])
@@ -144,7 +144,7 @@ def _recorded(node: Node, body: Graph, saved: Sequence[Value], reserve: Callable
     stacks = [emit(Empty((rows, *value.shape), value.dtype)) for value in saved]
     push = Update(Schema(operand_dims=(0,), in_bounds=True))
     with building(fresh([*body.inputs, *stacks]), region=True) as recording:
-        replay, counter = Replay(), recording.inputs[0]
+        replay, counter = Recomputation(), recording.inputs[0]
         replay.values.update(zip(body.inputs, recording.inputs))
         waiting = dict(zip(saved, recording.inputs[len(body.inputs) :]))
         pushed: dict[Value, Value] = {}

@@ -28,14 +28,14 @@ from ixir.frontend.ir.rules import MappedAxis
 from ixir.frontend.ir.strides import dense_strides
 
 
-class Placement(NamedTuple):
+class OutputAliasing(NamedTuple):
     function: Function  # of one row of each of the map's operands, and then of `shared`
     shared: list[Value]
     replicas: int
     copies: int  # how many replicas in a row have the same example of the outermost axis
 
 
-def place(name: str, op: Map) -> Placement:
+def place(name: str, op: Map) -> OutputAliasing:
     shared = [value for value in op.body.free_values() if value is not op.axis.index]
     flattener = _Flattener(op.axis)
     flat = prune(flattener.graph(Graph([*op.body.inputs, *shared], op.body.nodes, op.body.outputs)))
@@ -51,7 +51,7 @@ def place(name: str, op: Map) -> Placement:
     inputs = tuple(Input(f"input{i}", "array", dense_strides(value.shape)) for i, value in enumerate(graph.inputs))
     orders = tuple(tuple(range(output.ndim)) for output in graph.outputs)
     function = Function(name, select_masks(prune(graph)), inputs, (), orders)
-    return Placement(function, shared, numbering.replicas, strides[op.axis])
+    return OutputAliasing(function, shared, numbering.replicas, strides[op.axis])
 
 
 def without_maps(function: Function) -> Function:
