@@ -23,10 +23,13 @@ from ixir.frontend.numpy.extensions import (
 )
 from ixir.frontend.transforms.collectives import all_gather, axis_index, pmax, pmean, pmin, ppermute, psum
 from ixir.jitted import jit
+from ixir.moved import keep_former_names as _keep_former_names
 from ixir.program import Program, trace
 from ixir.runners import CompilerError, DeviceError
 from ixir.runners.threads import get_num_threads, set_num_threads
 from ixir.transforms import grad, pmap, value_and_grad, vjp, vmap
+
+_keep_former_names()
 
 __version__ = "0.1.0"
 
