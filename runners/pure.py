@@ -10,7 +10,7 @@ import numpy as np
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Extent, bounds
-from ixir.frontend.ir.passes.checkify import StaticFunction, make_inquiry, make_static
+from ixir.frontend.ir.passes.checkify import StaticFunction, make_payload_function, make_static
 from ixir.runners.memory import allocator
 from ixir.runners.stack import with_room
 
@@ -28,7 +28,7 @@ class PureExecutable:
         static = prepare(function)
         self._function, self._compile, self._checks = function, compile, static.checks
         self._run = compile(static)
-        self._inquiries: dict[int, Run] = {}
+        self._payload_functions: dict[int, Run] = {}
 
     def __call__(self, inputs: tuple[NDArray, ...]) -> list[NDArray]:
         function, arguments = self._function, [*map(packed, inputs)]
@@ -53,9 +53,9 @@ class PureExecutable:
         check, location = self._checks[status - 1]
         if "{" not in check.message:
             return check.exception((), location)
-        if status not in self._inquiries:
-            self._inquiries[status] = with_room(self._compile, make_inquiry(self._function, status))
-        *details, _ = self._inquiries[status](arguments)
+        if status not in self._payload_functions:
+            self._payload_functions[status] = with_room(self._compile, make_payload_function(self._function, status))
+        *details, _ = self._payload_functions[status](arguments)
         return check.exception([*map(int, details)], location)
 
 

@@ -13,7 +13,7 @@ from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import BOOL
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity, is_static, unaliased
-from ixir.frontend.ir.passes.checkify import Purifier, StaticFunction, make_static
+from ixir.frontend.ir.passes.checkify import Checkifier, StaticFunction, make_static
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import Check, Elementwise, Index, Schema, Update, apply, cast
 from ixir.frontend.ir.primitives.movement import leading, moves
@@ -23,7 +23,7 @@ def prepare(function: Function, replicas: int = 1) -> StaticFunction:
     return make_static(function, replicas, _Preparer)
 
 
-class _Preparer(Purifier):
+class _Preparer(Checkifier):
     def __init__(self, function: Function) -> None:
         super().__init__(function)
         self._checked: set[tuple[Value, ...]] = set()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ixir.dialect_emitters.stablehlo import artifact, prepare
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Function
-from ixir.frontend.ir.passes.checkify import StaticFunction, make_inquiry
+from ixir.frontend.ir.passes.checkify import StaticFunction, make_payload_function
 from ixir.runners.diagnostics import DeviceError
 from ixir.runners.pure import packed
 from ixir.runners.xla import client
@@ -31,7 +31,7 @@ class Replicated:
     def error(self, status: int, inputs: Sequence[Sequence[NDArray]]) -> BaseException:
         """The exception for inputs that gave this status, on whichever replica. Every process must ask."""
         check, location = self.static.checks[status - 1]
-        *details, _ = self._load(make_inquiry(self._function, status, len(self._devices)))(_packed(inputs))[0]
+        *details, _ = self._load(make_payload_function(self._function, status, len(self._devices)))(_packed(inputs))[0]
         return check.exception([*map(int, details)], location)
 
     def _load(self, static: StaticFunction) -> client.Loaded:

@@ -1,4 +1,8 @@
-"""Making a function static and pure, as a module on tensors must be: padded shapes, and a status for checks."""
+"""Checkify: making a function static and pure, as a module on tensors must be.
+
+Extents are padded to their bounds, and checks become a *status* output. The status names only the check that failed.
+A second function computes its *error payload*, the integers that fill the message, and runs only after a failure.
+"""
 
 from __future__ import annotations
 
@@ -49,46 +53,47 @@ class StaticFunction:
             verify_static(self.graph)
 
 
-def make_static(function: Function, replicas: int = 1, kind: type[Purifier] | None = None) -> StaticFunction:
-    """Where several replicas run the function, they all give the same status. A dialect may bring its own purifier."""
-    purifier = (kind or Purifier)(function)
-    with purifier.running() as graph:
-        if replicas > 1 and purifier.checks:
-            purifier.status = emit(AllReduce((), "maximum", groups=(tuple(range(replicas)),)), purifier.status)
+def make_static(function: Function, replicas: int = 1, kind: type[Checkifier] | None = None) -> StaticFunction:
+    """Checkify a function. All replicas return the same status. `kind` lets a dialect bring its own subclass."""
+    checkifier = (kind or Checkifier)(function)
+    with checkifier.running() as graph:
+        if replicas > 1 and checkifier.checks:
+            checkifier.status = emit(AllReduce((), "maximum", groups=(tuple(range(replicas)),)), checkifier.status)
         results = [value for result in function.results for value in (result, *counts(result.shape))]
-        graph.outputs = [*(purifier[value] for value in (*results, *function.new_values)), purifier.status]
-    return purifier.finished(graph)
+        graph.outputs = [*(checkifier[value] for value in (*results, *function.new_values)), checkifier.status]
+    return checkifier.finished(graph)
 
 
-def make_inquiry(function: Function, status: int, replicas: int = 1) -> StaticFunction:
-    """For inputs that gave this status, a graph that gives only that check's details, and then the status."""
-    purifier = Purifier(function, [node for node in function.graph.walk() if isinstance(node.op, Check)][status - 1])
-    with purifier.running() as graph:
-        passed, *details = purifier.details
+def make_payload_function(function: Function, status: int, replicas: int = 1) -> StaticFunction:
+    """Return a function that gives the error payload and then the status, for inputs that fail with this status."""
+    checks = [node for node in function.graph.walk() if isinstance(node.op, Check)]
+    checkifier = Checkifier(function, checks[status - 1])
+    with checkifier.running() as graph:
+        passed, *payload = checkifier.payload
         if replicas > 1:
             gather = AllGather((MappedAxis(None, replicas),), groups=(tuple(range(replicas)),))
-            details = [_at_first_false(emit(gather, passed), emit(gather, detail)) for detail in details]
-        graph.outputs = [*details, purifier.status]
-    return purifier.finished(graph)
+            payload = [_at_first_false(emit(gather, passed), emit(gather, detail)) for detail in payload]
+        graph.outputs = [*payload, checkifier.status]
+    return checkifier.finished(graph)
 
 
-class Purifier(Padder):
-    """Turns checks into a status, which later writes to the inputs obey."""
+class Checkifier(Padder):
+    """Turns checks into a status. Once it is not 0 it never changes, no input is written, and no loop goes on."""
 
     status: Value
-    details: list[Value]  # for the check in question, whether it has passed, and its details if not
+    payload: list[Value]  # whether the reported check has passed, and then its details
 
-    def __init__(self, function: Function, in_question: Node | None = None) -> None:
+    def __init__(self, function: Function, reported: Node | None = None) -> None:
         super().__init__()
         self.checks: list[tuple[Check, Location]] = []
-        self._function, self._in_question = function, in_question
+        self._function, self._reported = function, reported
 
     @contextmanager
     def running(self) -> Iterator[Graph]:
         """Emit the whole function, and leave the outputs to the caller."""
         with building(map(self.fresh, self._function.graph.inputs)) as graph:
-            wanted = self._in_question.operands if self._in_question else ()
-            self.status, self.details = constant(0, INT32), [constant(1, detail.dtype) for detail in wanted]
+            wanted = self._reported.operands if self._reported else ()
+            self.status, self.payload = constant(0, INT32), [constant(1, detail.dtype) for detail in wanted]
             self.nodes(self._function.graph.nodes)
             yield graph
 
@@ -109,33 +114,34 @@ class Purifier(Padder):
     def _check(self, node: Node, op: Check, details: list[Value]) -> None:
         ok = self.filled(node.operands[0], range(node.operands[0].ndim), True)
         passed = emit(Reduce("logical_and", tuple(range(ok.ndim))), ok)
-        if node is self._in_question:
+        if node is self._reported:
             found = [passed, *(_at_first_false(ok, detail) for detail in details)]
-            self.details = [where(self._is_running(), new, old) for new, old in zip(found, self.details)]
+            self.payload = [where(self._is_running(), new, old) for new, old in zip(found, self.payload)]
         self.checks.append((op, node.location))
         self.status = where(self._is_running(), where(passed, 0, constant(len(self.checks), INT32)), self.status)
 
     def _control(self, node: Node, head: Value, *carried: Value) -> Sequence[Value]:
-        """Carry the status through regions that can fail, and let no loop start or go on after a failure."""
+        """Carry the status and the payload through regions that can fail. A `Loop` that can fail becomes a `While`."""
         if self.status.interval != (0, 0):
             self.status = agreed(node, self.status)
         if isinstance(node.op, Loop | While):
             head = where(self._is_running(), head, 0)
-        report = [self.status, *self.details] if node.can_fail else []
-        regions = {name: self._region(node, region, head, report) for name, region in node.op.regions.items()}
-        if isinstance(node.op, Loop) and report:
+        errors = [self.status, *self.payload] if node.can_fail else []
+        regions = {name: self._region(node, region, head, errors) for name, region in node.op.regions.items()}
+        if isinstance(node.op, Loop) and errors:
             first = apply("greater", head, 0), constant(0, INT64)
-            _, *results = emit_all(While(regions["body"]), *first, *carried, *report)
+            _, *results = emit_all(While(regions["body"]), *first, *carried, *errors)
         else:
-            results = [*emit_all(replace(node.op, **regions), head, *carried, *report)]
-        if report:
-            self.status, *self.details = results[len(carried) :]
+            results = [*emit_all(replace(node.op, **regions), head, *carried, *errors)]
+        if errors:
+            self.status, *self.payload = results[len(carried) :]
         return results
 
-    def _region(self, node: Node, region: Graph, head: Value, report: list[Value]) -> Graph:
-        if not report:
+    def _region(self, node: Node, region: Graph, head: Value, errors: list[Value]) -> Graph:
+        if not errors:
             return self.graph(region, region=True)
-        self.status, *self.details = own = [Value((), value.dtype) for value in report]
+        own = [Value((), value.dtype) for value in errors]
+        self.status, *self.payload = own
         with building([*map(self.fresh, region.inputs), *own], region=True) as copy:
             self.nodes(region.nodes)
             outputs = [self[output] for output in region.outputs]
@@ -145,11 +151,12 @@ class Purifier(Padder):
             if isinstance(node.op, Loop | While):
                 self.status = agreed(node, self.status)
                 outputs[0] = apply("logical_and", outputs[0], self._is_running())
-            copy.outputs = [*outputs, self.status, *self.details]
+            copy.outputs = [*outputs, self.status, *self.payload]
         return copy
 
 
 def _at_first_false(ok: Value, detail: Value) -> Value:
+    """Emit the element of `detail` at the first false element of `ok`."""
     if not detail.shape:
         return detail
     line = (capacity(ok.shape),)
