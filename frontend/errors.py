@@ -24,6 +24,8 @@ T = TypeVar("T", bound=Callable[..., Any])
 
 
 class Location(NamedTuple):
+    """A line of the user's source."""
+
     file: str
     line: int
 
@@ -39,6 +41,7 @@ class Location(NamedTuple):
         return linecache.getline(self.file, self.line).strip()
 
     def cite(self, message: str) -> str:
+        """Return the message with this file, line and source text appended."""
         quote = f": {self.source}" if self.source else ""
         return message if self == NOWHERE else Cited(f"{message}\n  at {self.file}:{self.line}{quote}")
 
@@ -54,12 +57,13 @@ class Cited(str):
 
 
 def user_location() -> Location:
+    """Return the line that the user's innermost frame is running."""
     frame = next(user_frames(), None)
     return Location.of(frame) if frame else NOWHERE
 
 
 def raised_at(error: BaseException) -> Location | None:
-    """The last of the user's lines in a traceback."""
+    """Return the user's innermost line in an exception's traceback."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         if frame_owner(frame) is Owner.USER:
             return Location(frame.f_code.co_filename, line)
@@ -77,7 +81,10 @@ def cite_user_line(error: BaseException) -> None:
 
 
 def call_as_written(frame: FrameType | None = None) -> str | None:
-    """The source of what a frame is calling, such as "special.erf". By default, the user's innermost frame."""
+    """Return the source of the callee in a frame's current call, such as "special.erf".
+
+    The default is the user's innermost frame.
+    """
     if (frame := frame or next(user_frames(), None)) is None:
         return None
     first, last, left, right = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
@@ -100,7 +107,7 @@ class TraceError(Exception):
     location = NOWHERE
     # The lists and the statements that would lift the refusal if the program carried them at run time.
     blamed: tuple[Hashable, ...] = ()
-    # If a loop or a branch is refused for a side effect: what it does, and by name its assignments, if that is all.
+    # If a loop or a branch is refused for a side effect: what it does, and its assignments by name if it does no more.
     side_effect: str | None = None
     assignments: dict[str, Any] | None = None
     # Whether unrolling the loops around the construct cannot help.
@@ -118,7 +125,7 @@ class CompilerError(RuntimeError):
 
 
 class Signal(BaseException):
-    """ixir's own way out of traced code. Like a refusal, it is raised again if that code swallows it."""
+    """ixir's own way to unwind traced code. Like a refusal, it is raised again if that code catches it."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
@@ -126,11 +133,11 @@ class Signal(BaseException):
 
 
 class Restart(Signal):
-    """Starts the trace again, now that more is known."""
+    """Abandons the trace and starts another. Its raiser has first added a fact to the trace memory."""
 
 
 class InternalError(Signal):
-    """Carries a bug of ixir's, its `__cause__`, out of a trace."""
+    """Carries a bug in ixir, its `__cause__`, out of a trace."""
 
 
 class CapacityExceeded(Signal):
@@ -149,11 +156,12 @@ def refusal(
     blamed: Iterable[Hashable] = (),
     is_final: bool = False,
 ) -> TraceError:
-    """A `TraceError` that names the construct, the user's line and a way round."""
+    """Return a `TraceError` that names the construct, the user's line and a remedy."""
     if caller := _caller_of_dependency():
         # What another package does inside means nothing to the user.
         call = call_as_written(caller)
-        construct = f"{f'`{call}`' if call else 'a call'}, whose code cannot be traced at {location or user_location()}"
+        callee = f"`{call}`" if call else "a call"
+        construct = f"{callee}, whose code cannot be traced at {location or user_location()}"
         remedy, location = "Call it outside the jitted function, and pass in what it gives.", Location.of(caller)
     location = location or user_location()
     error = TraceError(location.cite(f"ixir cannot compile {construct}. {remedy}"))
@@ -162,15 +170,15 @@ def refusal(
     return error
 
 
-def side_effect(work: str, where: str, remedy: str, blamed: Iterable[Hashable] = ()) -> TraceError:
-    """The refusal of what Python would do a number of times that depends on data."""
-    error = refusal(f"a side effect {where}: {work}", remedy, blamed=blamed)
-    error.side_effect = work
+def side_effect(action: str, where: str, remedy: str, blamed: Iterable[Hashable] = ()) -> TraceError:
+    """Return the refusal of a side effect that would happen a number of times that depends on data."""
+    error = refusal(f"a side effect {where}: {action}", remedy, blamed=blamed)
+    error.side_effect = action
     return error
 
 
 def _caller_of_dependency() -> FrameType | None:
-    """If the trace is inside another installed package, the user's frame that called into it."""
+    """Return the user's frame that called into another installed package, if the trace is inside one."""
     stack = [frame for frame in traced_frames() if frame_owner(frame) is Owner.USER]
     if not (stack and is_dependency(stack[0], stack[-1])):
         return None
@@ -179,7 +187,7 @@ def _caller_of_dependency() -> FrameType | None:
 
 class _TracedCall(threading.local):
     root: FrameType | None = None  # the frame that calls the traced function
-    pending: BaseException | None = None  # the first refusal or signal that ixir has not answered
+    pending: BaseException | None = None  # the first refusal or signal that ixir has not handled
 
     def note(self, error: BaseException) -> None:
         if self.root is not None and self.pending is None:
@@ -191,7 +199,7 @@ _traced_call = _TracedCall()
 
 @contextmanager
 def traced_call(root: FrameType) -> Iterator[None]:
-    """Run the user's code from the frame `root`. No refusal or signal is lost in it."""
+    """Mark `root` as the frame that calls the traced function. On exit, raise any refusal or signal that was caught."""
     outer = _traced_call.root, _traced_call.pending
     _traced_call.root, _traced_call.pending = root, None
     try:
@@ -202,18 +210,18 @@ def traced_call(root: FrameType) -> Iterator[None]:
 
 
 def traced_frames() -> Iterator[FrameType]:
-    """The frames of the traced call, innermost first."""
+    """Iterate over the frames of the traced call, innermost first."""
     return frames(_traced_call.root) if _traced_call.root else iter(())
 
 
 def raise_pending() -> None:
-    """Raise again a refusal or a signal that Python or native code has caught. Without `jit` there would be none."""
+    """Raise again a refusal or a signal that the user's code or native code has caught and dropped."""
     if _traced_call.pending is not None:
         raise _traced_call.pending from _traced_call.pending.__cause__
 
 
 def withdraw(error: BaseException) -> None:
-    """Say that ixir has answered a refusal."""
+    """Mark a refusal as handled by ixir, so that `raise_pending` does not raise it again."""
     if _traced_call.pending is error:
         _traced_call.pending = None
 
@@ -222,7 +230,7 @@ INTERNAL_CODE: set[CodeType] = set()
 
 
 def internal(definition: T) -> T:
-    """Mark a function or a class that works only on ixir's own records, so that any exception in it is a bug."""
+    """Mark a function or a class that handles only ixir's own data, so that any exception in it is a bug."""
     members = vars(definition).values() if isinstance(definition, type) else [definition]
     functions = (getattr(member, "fget", None) or getattr(member, "__func__", member) for member in members)
     codes = [function.__code__ for function in functions if hasattr(function, "__code__")]
@@ -236,6 +244,6 @@ RELAY_CODE: set[CodeType] = set()
 
 
 def relays(function: T) -> T:
-    """Mark a function that raises again what the user's code has raised in a loop or a branch."""
+    """Mark a function that passes on the user's own exceptions, so that none counts as an internal error."""
     RELAY_CODE.add(function.__code__)
     return function

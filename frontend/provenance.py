@@ -1,4 +1,4 @@
-"""Whose code a module, a class or a frame is: the user's, ixir's, NumPy's or the standard library's."""
+"""Provenance: whether a module or a frame belongs to the user, ixir, NumPy or the standard library."""
 
 from __future__ import annotations
 
@@ -39,6 +39,7 @@ def _package(module: str | None) -> Any:
 
 @cache
 def owner(module: str | None) -> Owner:
+    """Return whose code the module of this name is."""
     package = _package(module)
     if package is _package(__name__):
         return Owner.USER if module in _examples else Owner.IXIR
@@ -48,13 +49,13 @@ def owner(module: str | None) -> Owner:
         return Owner.USER
     # A user's module may hide one of the standard library.
     file = getattr(package, "__file__", None)
-    return (
-        Owner.STANDARD_LIBRARY if file is None or os.path.realpath(file).startswith(_STANDARD_LIBRARY) else Owner.USER
-    )
+    if file is None or os.path.realpath(file).startswith(_STANDARD_LIBRARY):
+        return Owner.STANDARD_LIBRARY
+    return Owner.USER
 
 
 def is_library(module: str | None) -> bool:
-    """Whether a module is ixir's, NumPy's or the standard library's."""
+    """Return whether a module is ixir's, NumPy's or the standard library's."""
     return owner(module) is not Owner.USER
 
 
@@ -63,22 +64,23 @@ def frame_owner(frame: FrameType) -> Owner:
 
 
 def is_mirrored(frame: FrameType) -> bool:
-    """Whether a frame runs the twin of a function, over mirrored globals."""
+    """Return whether a frame runs the twin of a function, over mirrored globals."""
     return type(frame.f_globals) is not dict
 
 
 def is_rewritten(code: CodeType) -> bool:
+    """Return whether code comes from a rewritten syntax tree, whose control flow calls the tracer."""
     return RUNTIME in code.co_names
 
 
 def is_dependency(frame: FrameType, of: FrameType) -> bool:
-    """Whether a frame runs an installed package other than that of the frame `of`."""
+    """Return whether a frame runs an installed package other than that of the frame `of`."""
     packages = {id(_package(one.f_globals.get("__name__"))) for one in (frame, of)}
     return len(packages) > 1 and not _INSTALLED.isdisjoint(PurePath(frame.f_code.co_filename).parts)
 
 
 def count_as_users(module: str) -> None:
-    """Let a module of ixir's hold functions to compile."""
+    """Treat one of ixir's modules as the user's code, so that its functions can be traced."""
     _examples.add(module)
 
 
@@ -89,7 +91,7 @@ def entry_point(function: F) -> F:
 
 
 def frames(root: FrameType | None = None) -> Iterator[FrameType]:
-    """This thread's frames inside `root`, innermost first."""
+    """Yield this thread's frames inside `root`, innermost first."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame is not root and frame.f_code not in _entry_points:
         yield frame

@@ -1,4 +1,4 @@
-"""Turning a bug of ixir's into a `CompilerError`, with a file to report."""
+"""Turning an internal error into a `CompilerError`, with a reproducer file to report."""
 
 from __future__ import annotations
 
@@ -16,18 +16,22 @@ _COMMENTS = {".mlir": "//", ".py": "#"}
 
 
 def file_name(name: str) -> str:
+    """Make a function's name safe to use in a file's name."""
     return re.sub(r"[^\w.]+", "-", name).strip("-.")[:80] or "function"
 
 
 def report(
     name: str, purpose: str, cause: BaseException, facts: Iterable[str], text: str, suffix: str
 ) -> CompilerError:
-    """The reproducer has the versions, the traceback and the `facts` as comments, and then the `text`."""
+    """Write a reproducer, and return the error that names it.
+
+    The file holds the versions, the traceback and the `facts` as comments, and then the `text`.
+    """
     signals.checkpoint()  # what Ctrl-C has caused is no bug
     summary = f"{type(cause).__name__}: {cause}".splitlines()[0]
     message = f"ixir failed to compile {name} ({purpose}), which is a bug in ixir: {summary}"
-    story = [message, _versions(), "".join(traceback.format_exception(cause)), *facts]
-    lines = (f"{_COMMENTS[suffix]} {line}".rstrip() + "\n" for part in story for line in [*part.splitlines(), ""])
+    header = [message, _versions(), "".join(traceback.format_exception(cause)), *facts]
+    lines = (f"{_COMMENTS[suffix]} {line}".rstrip() + "\n" for part in header for line in [*part.splitlines(), ""])
     try:
         descriptor, path = tempfile.mkstemp(suffix, f"ixir-reproducer-{file_name(name)}-")
         with open(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:

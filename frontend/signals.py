@@ -24,7 +24,7 @@ _sigaction = None if sys.platform == "win32" else ctypes.CDLL(None).sigaction
 
 
 class _Watch:
-    """The signals of one compilation."""
+    """The state of the signal handlers during one compilation: the exception raised, and whether it must wait."""
 
     def __init__(self, outside: FrameType | None) -> None:
         self.outside = outside  # the innermost frame that is no part of the compilation
@@ -59,12 +59,13 @@ _watch: ContextVar[_Watch | None] = ContextVar("watch", default=None)
 
 
 def _open_watch() -> _Watch | None:
-    return watch if (watch := _watch.get()) and watch.is_open else None
+    watch = _watch.get()
+    return watch if watch and watch.is_open else None
 
 
 @contextmanager
 def watched() -> Iterator[None]:
-    """End with the exception that a handler raises meanwhile, whatever has become of it."""
+    """Wrap the signal handlers. If one raises, the block ends with that exception, even if something has caught it."""
     if _open_watch() or threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -73,7 +74,8 @@ def watched() -> Iterator[None]:
         _watch.set(watch)
         for number in _SIGNALS:
             if callable(handler := signal.getsignal(number)):
-                wrapped.append((number, handler, wrapper := watch.wrap(handler)))
+                wrapper = watch.wrap(handler)
+                wrapped.append((number, handler, wrapper))
                 _replace_handler(number, wrapper)
         yield
     finally:
@@ -91,7 +93,7 @@ def watched() -> Iterator[None]:
 
 @contextmanager
 def held() -> Iterator[None]:
-    """Let a handler's exception out only at a `checkpoint`, or at the end."""
+    """Defer a handler's exception until a `checkpoint`, or the end of the block."""
     with watched():
         watch = _open_watch() or _Watch(None)
         watch.holds += 1
@@ -103,13 +105,13 @@ def held() -> Iterator[None]:
 
 
 def checkpoint() -> None:
-    """Raise the exception that waits, or that something has swallowed."""
+    """Raise a handler's exception that was deferred, or that something has caught."""
     if (watch := _open_watch()) and watch.raised is not None:
         raise watch.raised
 
 
 def _replace_handler(number: int, handler: Handler) -> None:
-    """Change only Python's side. `signal.signal` would also drop the flags, and a handler that native code has set."""
+    """Replace only Python's handler. `signal.signal` alone would drop the flags, and any handler of native code."""
     if _sigaction is None:
         signal.signal(number, handler)
         return

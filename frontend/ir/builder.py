@@ -11,7 +11,7 @@ from ixir.frontend.ir.graph import Graph, Node, Primitive, Type, Value
 
 
 class Builder:
-    """One graph under construction. Equal operations on equal operands are emitted once."""
+    """A graph under construction. An operation that it or an enclosing graph already holds is not emitted again."""
 
     def __init__(self, graph: Graph, parent: Builder | None) -> None:
         self.graph = graph
@@ -19,6 +19,7 @@ class Builder:
         self._emitted: dict[tuple[Primitive, tuple[Value, ...]], Node] = {}
 
     def append(self, op: Primitive, operands: tuple[Value, ...]) -> Node:
+        """Return the node for an operation: an equal one that is in scope, or else a new one."""
         scope: Builder | None = self
         while scope is not None:
             if node := scope._emitted.get((op, operands)):
@@ -68,7 +69,7 @@ def building(inputs: Iterable[Value] = (), *, region: bool = False) -> Iterator[
 
 @contextmanager
 def located(location: Location) -> Iterator[None]:
-    """Give emitted nodes this location, where a pass and not the user's code emits them."""
+    """Give this location to the nodes emitted meanwhile. Passes use it, since no frame of the user's is running."""
     outer, _state.location = _state.location, location
     try:
         yield
@@ -78,10 +79,12 @@ def located(location: Location) -> Iterator[None]:
 
 @internal
 def emit_all(op: Primitive, *operands: Value) -> tuple[Value, ...]:
+    """Fold an operation or append it to the current graph, and return its results."""
     folded = op.fold(*operands)
     return (folded,) if folded is not None else current_builder().append(op, operands).results
 
 
 def emit(op: Primitive, *operands: Value) -> Value:
+    """Emit an operation that has one result, and return that."""
     (result,) = emit_all(op, *operands)
     return result

@@ -22,7 +22,7 @@ FLOAT16, FLOAT32, FLOAT64, COMPLEX128 = map(np.dtype, ("float16", "float32", "fl
 
 
 def native(dtype: Any) -> DType:
-    """The dtype in this machine's byte order, or a refusal where ixir has none for it."""
+    """Return the dtype in this machine's byte order. Refuse one that ixir does not compile."""
     found: DType = np.dtype(dtype)
     if found.kind not in "biufc" or found.newbyteorder("=") not in NAMES:
         raise refusal(
@@ -33,12 +33,12 @@ def native(dtype: Any) -> DType:
 
 
 def component(dtype: DType) -> DType:
-    """The dtype of a complex number's parts; any other dtype is its own."""
+    """Return the dtype of a complex dtype's parts, and any other dtype unchanged."""
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
 def limits(dtype: DType) -> tuple[int, int]:
-    """The least and greatest value of an integer or bool dtype."""
+    """Return the least and greatest value of an integer or bool dtype."""
     if dtype.kind == "b":
         return 0, 1
     bits = 8 * dtype.itemsize

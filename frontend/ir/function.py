@@ -18,6 +18,8 @@ Executable: TypeAlias = Callable[[tuple[NDArray, ...]], list[NDArray]]
 
 @dataclass(frozen=True)
 class Input:
+    """How one input of the graph lies in the caller's memory."""
+
     name: str  # how the user's code reaches it: "x", "params['w']", "self.table"
     kind: Literal["array", "scalar", "captured"]
     strides: tuple[int, ...]  # in elements
@@ -26,10 +28,10 @@ class Input:
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """The graph's outputs are the results, and then the new value of each written input.
+    """A graph whose outputs are the results, and then the new value of each written input.
 
-    Each such value comes from its input through a chain of updates, reshapes, transposes, loops and
-    branches. When a check fails, the updates of that chain that stand before it have happened.
+    Each such value comes from its input through a *chain of writes*: updates, reshapes, transposes, loops and
+    branches. When a check fails, exactly the updates of that chain that stand before it have happened.
     """
 
     name: str
@@ -53,12 +55,13 @@ class Function:
 
     @cached_property
     def visible_writes(self) -> set[tuple[Node, int]]:
-        """The links of those chains: each node, with the operand that stands for the caller's memory."""
+        """The nodes on the chains of writes, each with the position of the operand that is the caller's memory."""
         found = set()
         pending = list(self.new_values)
         while pending:
             value = unaliased(pending.pop())
-            if (node := value.node) and (slots := node.op.overwritten(node.operands)):
+            node = value.node
+            if node and (slots := node.op.overwritten(node.operands)):
                 place = node.results.index(value)
                 found.add((node, slots[place]))
                 pending.append(node.operands[slots[place]])

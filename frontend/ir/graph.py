@@ -31,6 +31,7 @@ Shape: TypeAlias = tuple[Dim, ...]
 
 
 def bound(dim: Dim) -> int:
+    """Return the static upper bound of a length."""
     return dim.bound if isinstance(dim, Extent) else dim
 
 
@@ -39,7 +40,7 @@ def bounds(shape: Iterable[Dim]) -> tuple[int, ...]:
 
 
 def capacity(shape: Iterable[Dim]) -> int:
-    """The most elements that an array of this shape can have."""
+    """Return the most elements that an array of this shape can have."""
     return math.prod(map(bound, shape))
 
 
@@ -48,6 +49,7 @@ def is_static(shape: Iterable[Dim]) -> bool:
 
 
 def counts(shape: Iterable[Dim]) -> list[Value]:
+    """Return the run-time count of each extent in a shape."""
     return [dim.count for dim in shape if isinstance(dim, Extent)]
 
 
@@ -57,7 +59,10 @@ class Type(NamedTuple):
 
 
 class Value:
-    """An immutable array: a node's result, or an input of a graph where `node` is None."""
+    """An immutable array in SSA form: the result of one node, or an input of a graph if `node` is None.
+
+    Values compare by identity. Every element of an integer or bool value lies in its `interval`.
+    """
 
     __slots__ = ("dtype", "interval", "node", "shape")
 
@@ -90,7 +95,7 @@ class Value:
 
 
 class Placeholder(Value):
-    """An input that stands for `given` while a transform traces, so that nothing can see through it."""
+    """An opaque input that replaces `given` while a transform traces, so that no fold can look through it."""
 
     __slots__ = ("given",)
 
@@ -105,7 +110,10 @@ PRIMITIVES: list[type[Primitive]] = []
 
 @dataclass(frozen=True)
 class Primitive:
-    """An operation. Its fields are its static parameters, and its methods are its rules."""
+    """An operation. Its fields are its static parameters, and its methods are its rules.
+
+    It is immutable and compares by its fields, which lets the builder merge equal operations.
+    """
 
     name: ClassVar[str]
     # Whether the operands alone decide the results.
@@ -120,18 +128,18 @@ class Primitive:
             PRIMITIVES.append(cls)
 
     def infer(self, *operands: Value) -> Type | list[Type] | list[Value]:
-        """The results' types. Results whose extents name each other are given as fresh values."""
+        """Return the results' types, or fresh values where one result is the count of another's extent."""
         raise NotImplementedError
 
     def verify(self, *operands: Value) -> None:
-        """`require` of the operands and the parameters what `infer` takes on trust."""
+        """Check with `require` what `infer` assumes of the operands and the parameters."""
 
     def evaluate(self, *operands: Any) -> Any:
-        """The results on NumPy arrays, with every extent already an int."""
+        """Compute the results on NumPy arrays. Every extent among the parameters is already an int."""
         raise NotImplementedError
 
     def run(self, run_region: RunRegion, *operands: Any) -> Any:
-        """As `evaluate`, given a way to evaluate a region."""
+        """Compute the results as `evaluate` does. A primitive with regions runs them with `run_region`."""
         return self.evaluate(*operands)
 
     def gradient(self, node: Node, tape: Tape) -> None:
@@ -139,27 +147,27 @@ class Primitive:
         raise NotImplementedError
 
     def batch(self, node: Node, batch: Batch) -> Value | Sequence[Value]:
-        """The results of all the examples, stacked on a new first axis."""
+        """Emit the results of all the examples, stacked on a new first axis."""
         raise NotImplementedError
 
     def fold(self, *operands: Value) -> Value | None:
-        """A simpler value that equals the result."""
+        """Return a constant or a simpler value that equals the result, or None to emit the operation."""
         return None
 
     def interval(self, *operands: Value) -> Interval | None:
-        """Bounds on an integer result."""
+        """Return an interval that holds every element of an integer result, or None if there is none."""
         return None
 
     def map_dims(self, convert: Callable[[Dim], Dim]) -> Self:
-        """The same operation with each extent among its parameters converted."""
+        """Return this operation with each length among its parameters converted."""
         return self
 
     def dims(self) -> Shape:
-        """The extents among the parameters."""
+        """Return the lengths among the parameters."""
         return ()
 
     def overwritten(self, operands: Sequence[Value]) -> range:
-        """The operands that become the results, in order, so that a back end may work in place."""
+        """Return the positions of the operands that a back end may update in place to get the results, in order."""
         return range(0)
 
     @property
@@ -168,16 +176,16 @@ class Primitive:
 
     @property
     def binds(self) -> Value | None:
-        """A value that the regions may use though it is none of their inputs."""
+        """A value that the regions may use although it is not among their inputs, such as a map's index."""
         return None
 
     @property
     def title(self) -> str:
-        """What the printed graph calls it."""
+        """The operation's name in the printed graph."""
         return self.name
 
     def describe(self, *operands: Value) -> str:
-        """The parameters, as the printed graph shows them."""
+        """Format the parameters for the printed graph."""
         return " ".join(f"{f.name}={getattr(self, f.name)}" for f in dataclasses.fields(self))
 
 
@@ -195,14 +203,14 @@ def require_axes(axes: Sequence[int], ndim: int) -> None:
 
 
 class CheckFailed(Exception):
-    """How evaluating a node says that the program stops there."""
+    """Raised by `Primitive.evaluate` where the program stops with an exception."""
 
     def __init__(self, exception: Callable[[Location], BaseException]) -> None:
         self.exception = exception  # makes the one to raise, given the node's location
 
 
 def unaliased(x: Value) -> Value:
-    """Return the value that `x` only rearranges, all of it."""
+    """Return the value behind any reshapes and transposes that lead to `x`."""
     while x.op and x.op.rearranges:
         x = x.operands[0]
     return x
@@ -210,6 +218,8 @@ def unaliased(x: Value) -> Value:
 
 @dataclass(eq=False)
 class Node:
+    """One application of a primitive. It comes after the definition of every value in its `uses`."""
+
     op: Primitive
     operands: tuple[Value, ...]
     location: Location
@@ -223,7 +233,7 @@ class Node:
 
     @cached_property
     def implicit_uses(self) -> list[Value]:
-        """What the node needs beside its operands: counts of extents, and what its regions close over."""
+        """The values that the node needs beside its operands: counts of extents, and free values of its regions."""
         uses = counts(self.op.dims())
         for operand in self.operands:
             uses += counts(operand.shape)
@@ -251,15 +261,17 @@ class Graph:
     outputs: list[Value] = field(default_factory=list)
 
     def output_uses(self) -> list[Value]:
+        """Return the outputs, and the counts of their extents."""
         return [use for output in self.outputs for use in (output, *counts(output.shape))]
 
     def free_values(self) -> list[Value]:
+        """Return the values that the graph uses and does not define, in the order of their first use."""
         defined = {*self.inputs, *(result for node in self.nodes for result in node.results)}
         used = [*(use for node in self.nodes for use in node.uses), *self.output_uses()]
         return [value for value in dict.fromkeys(used) if value not in defined]
 
     def walk(self) -> Iterator[Node]:
-        """Every node, those in regions too, in program order."""
+        """Yield every node in program order, those in regions too."""
         for node in self.nodes:
             yield node
             for region in node.op.regions.values():

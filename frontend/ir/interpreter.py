@@ -1,7 +1,7 @@
-"""Evaluating a graph with NumPy.
+"""The reference interpreter, which evaluates a graph with NumPy.
 
-The tracer uses it for values that Python needs at once. Tests use it to tell a fault of tracing from a
-fault of code generation. It never computes a jitted call's results.
+The tracer uses it to specialise on values. Tests use it to tell a bug in tracing from a bug in code
+generation. It never computes a jitted call's results.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from ixir.frontend.ir.graph import CheckFailed, Dim, Extent, Graph, Node, Value
 
 
 class Interpreter:
+    """Evaluates nodes in order, and keeps the contents of every value in `values`."""
+
     def __init__(self) -> None:
         self.values: dict[Value, NDArray] = {}
 
@@ -49,7 +51,7 @@ class Interpreter:
 
 
 def ancestry(value: Value, stop: Container[Value] = ()) -> tuple[list[Node], list[Value]]:
-    """The nodes that a value needs, operands first, and the inputs that they need."""
+    """Return the nodes that a value depends on, in topological order, and the inputs. The search ends at `stop`."""
     nodes: dict[Node, None] = {}
     inputs: dict[Value, None] = {}
     pending = [(value, False)]
@@ -70,7 +72,7 @@ def ancestry(value: Value, stop: Container[Value] = ()) -> tuple[list[Node], lis
 def scalar_function(
     value: Value, nodes: Sequence[Node], inputs: Sequence[Value], fixed: Mapping[Value, NDArray]
 ) -> Callable[..., Any]:
-    """A scalar as a function of scalar inputs, for a guard. It remembers its latest answers."""
+    """Return a memoised function that computes a scalar value from scalar inputs. Guards call it."""
 
     @lru_cache(maxsize=1024)
     def evaluate(*contents: bytes) -> Any:

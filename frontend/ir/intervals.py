@@ -1,4 +1,4 @@
-"""Interval arithmetic on integers, which proves checks and clamps needless."""
+"""Interval arithmetic on integers, which proves checks and clamps redundant."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ def within(inner: Interval, outer: Interval) -> bool:
 
 
 def _verdict(always: bool, never: bool) -> Interval:
+    """Return the interval of a bool that is known to be always true, never true, or neither."""
     return int(always), int(not never)
 
 
 def exact(name: str, operands: Sequence[Interval | None]) -> Interval | None:
-    """Bounds on an elementwise operation's result, were integers unbounded. None stands for unknown."""
+    """Return the interval of an elementwise result if integers did not wrap. None stands for unknown."""
     match name, operands:
         case "cast", [(a, b)]:
             return a, b
@@ -37,6 +38,7 @@ def exact(name: str, operands: Sequence[Interval | None]) -> Interval | None:
 
 
 def _binary(name: str, a: int, b: int, c: int, d: int) -> Interval | None:
+    """Return the interval of a binary function on the intervals `[a, b]` and `[c, d]`."""
     match name:
         case "add":
             return a + c, b + d
@@ -79,7 +81,7 @@ def _binary(name: str, a: int, b: int, c: int, d: int) -> Interval | None:
 
 
 def wrapped(interval: Interval | None, dtype: DType) -> Interval | None:
-    """What is known of an exact result once it is stored in a dtype."""
+    """Return the interval of an exact result once it is stored in a dtype: the dtype's whole range if it may wrap."""
     if dtype.kind not in "biu":
         return None
     return interval if interval and within(interval, limits(dtype)) else limits(dtype)

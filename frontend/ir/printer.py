@@ -1,4 +1,4 @@
-"""A graph as text, one operation a line."""
+"""Printing a graph as text, one operation a line."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from ixir.frontend.ir.graph import Extent, Graph, Node, Value
 
 
 class Printer:
+    """Numbers each value at its first appearance."""
+
     def __init__(self) -> None:
         self._names: dict[Value, str] = {}
 

@@ -25,13 +25,13 @@ class Tape(Protocol):
         """The gradients of loops, branches and maps, which need backward passes of their own."""
 
     def __contains__(self, node: Node | None) -> bool:
-        """Say whether a node is among those that are differentiated."""
+        """Return whether a node is among those that are differentiated."""
 
     def wants(self, value: Value) -> bool:
-        """Say whether a value's cotangent is of any use."""
+        """Return whether a value's cotangent is needed."""
 
     def take(self, value: Value) -> Value:
-        """Return all that has been added for a value, and forget it."""
+        """Return a value's accumulated cotangent, and remove it from the tape."""
 
     def add(self, value: Value, cotangent: Value, *, masked: bool = False) -> None:
         """Add to a value's cotangent. What is added may have the shape that the value was broadcast to."""
@@ -39,8 +39,8 @@ class Tape(Protocol):
     def add_at(self, value: Value, schema: Schema, keys: Sequence[Value], cotangent: Value) -> None:
         """Add to some elements of a value's cotangent."""
 
-    def unpolluted(self, product: Value, cotangent: Value) -> Value:
-        """Clear a product of a cotangent and a derivative of the NaNs that unused elements bring."""
+    def mask_nans(self, product: Value, cotangent: Value) -> Value:
+        """Return the product of a cotangent and a derivative, with 0 for each NaN where a masked cotangent is 0."""
 
 
 @dataclass(eq=False)
@@ -59,11 +59,14 @@ class MappedAxis:
 
 
 class Batch(Protocol):
-    """One example's graph on its way to that of all examples, which have a new first axis wherever they differ."""
+    """The map from the values of one example's graph to their counterparts in the graph of all examples.
+
+    A counterpart has a new first axis, the examples' axis, exactly where the value `varies`.
+    """
 
     axis: MappedAxis
     size: Dim
-    running: Value | None  # which examples are in the current loop or branch, where not all are; at least one is
+    running: Value | None  # the mask of the examples in a divergent loop or branch, never all false; else None
 
     @property
     def regions(self) -> RegionRules[Sequence[Value]]:
@@ -73,22 +76,22 @@ class Batch(Protocol):
         """Return a value's counterpart, which has the examples' axis only if it `varies`."""
 
     def varies(self, value: Value) -> bool:
-        """Say whether a value differs between the examples."""
+        """Return whether a value differs between the examples."""
 
     def shape(self, shape: Shape) -> Shape:
         """Return an example's shape with the counterparts of its extents."""
 
     def repeated(self, value: Value) -> Value:
-        """Give a new value the examples' axis."""
+        """Broadcast a value of the batched graph along the examples' axis."""
 
     def stacked(self, value: Value) -> Value:
         """Return a value's counterpart with the examples' axis in any case."""
 
     def stretched(self, value: Value, shape: Shape) -> Value:
-        """As `stacked`, with each example broadcast to a shape."""
+        """Return a value's counterpart with the examples' axis, and each example broadcast to a shape."""
 
     def operand(self, value: Value, shape: Shape) -> Value:
-        """As `stretched`, except that a shared scalar stays one."""
+        """Return what `stretched` does, but leave a scalar that all examples share as a scalar."""
 
 
 class RegionRules(Protocol[T_co]):

@@ -1,4 +1,4 @@
-"""Which elements a read or a write by index selects."""
+"""The indexing schema: which elements an `Index` reads or an `Update` writes."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Slice(NamedTuple):
         return len(range(self.start, self.stop, self.step))
 
     def end(self, size: int) -> int:
-        """The stop as a Python slice needs it, where -1 would count from the end."""
+        """Return the stop for a Python slice, in which -1 would count from the end."""
         return self.stop if self.stop >= 0 else -size - 1
 
 
@@ -82,16 +82,20 @@ class Schema:
         return not (self.slices or self.lists or self.operand_dims or self.windows)
 
     def may_repeat(self, keys: Sequence[Value]) -> bool:
+        """Return whether some element may be selected twice."""
         pointwise = not self.distinct and capacity(self.point_shape(keys)) > 1
         return pointwise or any(positions.repeats for positions in self.lists)
 
     def point_shape(self, keys: Sequence[Value]) -> Shape:
+        """Return the shape of the index arrays."""
         return next((key.shape for key in keys if key.shape), ())
 
     def kept_axes(self, ndim: int) -> list[int]:
+        """Return the source's axes that no index array takes."""
         return [axis for axis in range(ndim) if axis not in self.operand_dims]
 
     def shape(self, source: Shape, keys: Sequence[Value]) -> Shape:
+        """Return the shape of the selection."""
         lengths: dict[int, Dim] = {positions.axis: positions.array.size for positions in self.lists}
         lengths |= {part.axis: part.length for part in self.slices}
         lengths |= {window.axis: window.length for window in self.windows}
@@ -99,7 +103,7 @@ class Schema:
         return (*self.point_shape(keys), *kept)
 
     def attribute(self, source: Shape) -> dict[str, list[int]]:
-        """The public form, `ixir.index`."""
+        """Return the fields of the `ixir.index` attribute, the schema's public form."""
         return {
             "starts": [part.start for part in self.slices],
             "ends": [part.end(bound(source[part.axis])) for part in self.slices],
@@ -121,14 +125,17 @@ class Schema:
         require(len({x.shape for x in points.values()} - {()}) <= 1, "has index arrays of several shapes")
         require(all(x.type == Type((), INT64) for x in starts.values()), "has a start that is no int64 scalar")
         # Nothing clamps a static position.
-        ends = [
-            (part.axis, part.start + n * part.step) for part in self.slices if part.length for n in (0, part.length - 1)
-        ]
-        ends += [(part.axis, end) for part in self.lists if part.data for end in (part.array.min(), part.array.max())]
+        ends = []
+        for axis, start, stop, step in self.slices:
+            if walk := range(start, stop, step):
+                ends += [(axis, walk[0]), (axis, walk[-1])]
+        for listed in self.lists:
+            if listed.data:
+                ends += [(listed.axis, listed.array.min()), (listed.axis, listed.array.max())]
         require(all(0 <= end < bound(source[axis]) for axis, end in ends), "has a position outside its axis")
 
     def numpy_key(self, source: tuple[int, ...], keys: Sequence[NDArray]) -> tuple[NDArray, ...]:
-        """One index array an axis, which together give the selection."""
+        """Return a NumPy index that makes this selection: one index array for each axis, clamped into range."""
         lines = {axis: np.arange(source[axis]) for axis in self.kept_axes(len(source))}
         lines |= {part.axis: np.arange(part.start, part.stop, part.step) for part in self.slices}
         lines |= {part.axis: part.array for part in self.lists}
@@ -143,19 +150,17 @@ class Schema:
         )
 
     def keyed(self, points: dict[int, Value], starts: dict[Window, Value]) -> tuple[Schema, list[Value]]:
-        """The schema with other index arrays, by axis, and other windows; and its keys."""
+        """Return this schema with other index arrays and windows, and its keys. It is the inverse of `split`."""
         axes = tuple(sorted(points))
-        return replace(self, operand_dims=axes, windows=tuple(starts)), [
-            *map(points.__getitem__, axes),
-            *starts.values(),
-        ]
+        keys = [*(points[axis] for axis in axes), *starts.values()]
+        return replace(self, operand_dims=axes, windows=tuple(starts)), keys
 
     def split(self, keys: Sequence[Value]) -> tuple[dict[int, Value], dict[Window, Value]]:
-        """The index arrays by axis, and the starts by window."""
+        """Split the keys into the index arrays by axis, and the starts by window."""
         return dict(zip(self.operand_dims, keys)), dict(zip(self.windows, keys[len(self.operand_dims) :]))
 
     def after_new_axis(self) -> Schema:
-        """The same selection from each row of a stack."""
+        """Return the schema that makes this selection from each row of a new first axis."""
         return replace(
             self,
             slices=tuple(part._replace(axis=part.axis + 1) for part in self.slices),

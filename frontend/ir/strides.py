@@ -1,4 +1,4 @@
-"""The order in memory that NumPy gives a new array. It decides whether a later reshape is a view."""
+"""Strides and memory orders as NumPy chooses them. They decide whether a later reshape is a view."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ Strides: TypeAlias = tuple[int, ...]  # in elements, or see `in_units`
 
 
 def dense_strides(shape: Shape, order: Order | None = None) -> Strides:
+    """Return the strides of a contiguous array, by default in C order. An extent counts as its bound."""
     strides, stride = [0] * len(shape), 1
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis] = stride
@@ -20,7 +21,7 @@ def dense_strides(shape: Shape, order: Order | None = None) -> Strides:
 
 
 def in_units(shape: Shape, byte_strides: Sequence[int], itemsize: int) -> tuple[Strides, int]:
-    """Strides in elements, or in bytes where elements do not divide them, with the bytes in that unit."""
+    """Return strides in elements, or in bytes if elements do not divide them, and the size of that unit in bytes."""
     whole = 0 in shape or all(dim == 1 or stride % itemsize == 0 for dim, stride in zip(shape, byte_strides))
     unit = itemsize if whole else 1
     return tuple(stride // unit for stride in byte_strides), unit
@@ -32,7 +33,7 @@ def is_contiguous(shape: Shape, strides: Strides, order: Order | None = None) ->
 
 
 def order_like(shape: Shape, strides: Strides) -> Order:
-    """The order of `copy(order="K")`."""
+    """Return the order of `copy(order="K")`."""
     axes = tuple(range(len(shape)))
     for candidate in (axes, axes[::-1]):
         if is_contiguous(shape, strides, candidate):
@@ -41,7 +42,7 @@ def order_like(shape: Shape, strides: Strides) -> Order:
 
 
 def iteration_order(ndim: int, operands: Sequence[tuple[Shape, Strides]]) -> Order:
-    """The order of a ufunc's result: the operands' own where they agree, and C order where they do not."""
+    """Return the order of a ufunc's result: the operands' own where they agree, and C order where they do not."""
     columns = [
         [0] * (ndim - len(shape)) + [0 if dim == 1 else abs(stride) for dim, stride in zip(shape, strides)]
         for shape, strides in operands
@@ -61,13 +62,13 @@ def iteration_order(ndim: int, operands: Sequence[tuple[Shape, Strides]]) -> Ord
 
 
 def reach(shape: Shape, strides: Strides) -> tuple[int, int]:
-    """The lowest and highest offset of any element from the first."""
+    """Return the lowest and highest offset of any element from the first."""
     spans = [stride * max(dim - 1, 0) for dim, stride in zip(bounds(shape), strides)]
     return sum(span for span in spans if span < 0), sum(span for span in spans if span > 0)
 
 
 def is_nested(shape: Shape, strides: Strides) -> bool:
-    """Whether each axis steps over all the faster ones, so that an address names one element."""
+    """Return whether each axis steps over all the faster ones, which proves that no two elements overlap."""
     covered = 0
     for stride, dim in sorted(zip(map(abs, strides), bounds(shape))):
         if dim > 1 and stride <= covered:

@@ -72,7 +72,7 @@ def _origin(value: Value) -> Value:
 
 
 def _overwritten(value: Value) -> Value | None:
-    """The operand that becomes this value in place, on every path through the node's regions."""
+    """Return the operand that is updated in place to give this value, on every path through the node's regions."""
     if (node := value.node) is None:
         return None
     place, slots = node.results.index(value), node.op.overwritten(node.operands)
@@ -92,16 +92,16 @@ class _Scopes:
         self._closed = closed
         self._visible: set[Value] = set()
         self._defined: set[Value] = set()
-        self._outside: set[Value] = set()  # used, and so far taken for those of a graph around
+        self._outside: set[Value] = set()  # used without a definition, so assumed to belong to an enclosing graph
 
     def graph(self, graph: Graph, owner: Node | None) -> None:
-        bound_here = [owner.op.binds] if owner and owner.op.binds and owner.op.binds not in self._visible else []
-        self._visible.update(bound_here)
+        binders = [owner.op.binds] if owner and owner.op.binds and owner.op.binds not in self._visible else []
+        self._visible.update(binders)
         self._define(graph.inputs, owner)
         for node in graph.nodes:
             self._node(node)
         self._use(graph.outputs, owner)
-        self._visible.difference_update(bound_here, graph.inputs, *(node.results for node in graph.nodes))
+        self._visible.difference_update(binders, graph.inputs, *(node.results for node in graph.nodes))
 
     def _node(self, node: Node) -> None:
         self._use(node.operands, node)

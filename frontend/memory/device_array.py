@@ -58,14 +58,14 @@ class DeviceArray:
         dtype: DType,
         writeable: bool,
     ) -> None:
-        self._storage, self.address = allocation, address
+        self._allocation, self.address = allocation, address
         self.shape, self.strides, self.dtype = tuple(shape), tuple(strides), dtype
         self.flags = SimpleNamespace(writeable=writeable)
         self.flags.forc = self._ghost().flags.forc
 
     @staticmethod
     def like(layout: NDArray, allocation: Allocation, address: int | None = None) -> DeviceArray:
-        """An array with the layout of one that is never read, and by default with its address."""
+        """Make an array with the layout of a ghost (see `_ghost`), and by default with its address."""
         first = layout.__array_interface__["data"][0] if address is None else address
         return DeviceArray(allocation, first, layout.shape, layout.strides, layout.dtype, layout.flags.writeable)
 
@@ -101,8 +101,8 @@ class DeviceArray:
         raise TypeError("a DeviceArray cannot leave its process; use its copy(), or np.asarray for a NumPy array")
 
     def gpu(self) -> Gpu | None:
-        """The open device that has this memory, with the owner's work on it waited for."""
-        allocation = self._storage
+        """Return the open device that holds this memory, after waiting for the owner's pending work on it."""
+        allocation = self._allocation
         if allocation.gpu is None:
             allocation.gpu = next((gpu for gpu in list(OPEN_GPUS) if not self.size or gpu.owns(self.address)), None)
         if allocation.gpu and allocation.stream:
@@ -111,16 +111,16 @@ class DeviceArray:
             allocation.stream = None
         return allocation.gpu
 
-    def _home(self) -> Gpu:
+    def _require_gpu(self) -> Gpu:
         if gpu := self.gpu():
             return gpu
         raise ValueError("the array is not in the memory of the GPU that ixir uses")
 
     def _ghost(self) -> NDArray:
-        """A NumPy array at the device's addresses, for layout arithmetic. Reading it would crash."""
+        """Return a *ghost*: a NumPy array at the device's addresses, for layout arithmetic. Reading it would crash."""
         interface = {"version": 3, "shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
         interface["data"] = (self.address or self.dtype.itemsize, not self.flags.writeable)
-        return np.asarray(SimpleNamespace(allocation=self._storage, __array_interface__=interface))
+        return np.asarray(SimpleNamespace(allocation=self._allocation, __array_interface__=interface))
 
     def overlaps(self, other: DeviceArray, test: Callable[[NDArray, NDArray], bool]) -> bool:
         return test(self._ghost(), other._ghost())
@@ -128,30 +128,30 @@ class DeviceArray:
     def view_at(
         self, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: DType, writeable: bool
     ) -> DeviceArray:
-        return DeviceArray(self._storage, self.address + offset, shape, strides, dtype, writeable)
+        return DeviceArray(self._allocation, self.address + offset, shape, strides, dtype, writeable)
 
     def __getitem__(self, key: Any) -> DeviceArray:
         parts = key if isinstance(key, tuple) else (key,)
         if not all(part is None or part is ... or type(part) in (int, slice) for part in parts):
             raise TypeError("outside a jitted function, a DeviceArray takes only integers and slices as indices")
-        return self.like(self._ghost()[parts if ... in parts else (*parts, ...)], self._storage)
+        return self.like(self._ghost()[parts if ... in parts else (*parts, ...)], self._allocation)
 
     def view(self, dtype: Any) -> DeviceArray:
-        return self.like(self._ghost().view(np.dtype(dtype)), self._storage)
+        return self.like(self._ghost().view(np.dtype(dtype)), self._allocation)
 
     def reshape(self, shape: Sequence[int]) -> DeviceArray:
         if self._ghost().flags.c_contiguous:
-            return self.like(self._ghost().reshape(shape), self._storage)
-        return self._home().from_host(np.asarray(self).reshape(shape))
+            return self.like(self._ghost().reshape(shape), self._allocation)
+        return self._require_gpu().from_host(np.asarray(self).reshape(shape))
 
     def astype(self, dtype: Any, *, copy: bool = True) -> DeviceArray:
         if dtype != self.dtype:
-            return self._home().from_host(np.asarray(self).astype(dtype))
+            return self._require_gpu().from_host(np.asarray(self).astype(dtype))
         return self.copy() if copy else self
 
     def copy(self) -> DeviceArray:
-        """With the same strides."""
-        gpu, (low, size) = self._home(), self.span
+        """Return a copy on the same device, with the same strides."""
+        gpu, (low, size) = self._require_gpu(), self.span
         with gpu.current():
             block = gpu.allocate(size)
             gpu.duplicate(block.address, low, size)
@@ -159,15 +159,13 @@ class DeviceArray:
         return DeviceArray(allocation, block.address + self.address - low, self.shape, self.strides, self.dtype, True)
 
     def __setitem__(self, key: Any, old: DeviceArray) -> None:
-        """Only `array[...] = old`, which puts back a `copy()`."""
-        is_copy = isinstance(old, DeviceArray) and (old.shape, old.strides, old.dtype) == (
-            self.shape,
-            self.strides,
-            self.dtype,
-        )
+        """Restore a `copy()` by `array[...] = old`. Any other write is an error."""
+        layout = self.shape, self.strides, self.dtype
+        is_copy = isinstance(old, DeviceArray) and (old.shape, old.strides, old.dtype) == layout
         if key is not ... or not is_copy or not self.flags.writeable:
             raise TypeError("write to a DeviceArray inside a jitted function")
-        with (gpu := self._home()).current():
+        gpu = self._require_gpu()
+        with gpu.current():
             gpu.duplicate(self.span[0], *old.span)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
@@ -175,7 +173,7 @@ class DeviceArray:
             raise ValueError("a DeviceArray cannot become a NumPy array without a copy")
         if not self.size:
             return np.empty(self.shape, dtype or self.dtype)
-        gpu, (low, size) = self._home(), self.span
+        gpu, (low, size) = self._require_gpu(), self.span
         raw = np.empty(size, np.uint8)
         with gpu.current():
             gpu.download(raw.ctypes.data, low, size)
@@ -183,11 +181,11 @@ class DeviceArray:
         return array.astype(dtype or self.dtype, copy=not self.flags.forc)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        """The simulator's memory is of a kind that no other library takes."""
-        return dlpack.CUDA if self._home().name == "cuda" else dlpack.EXTENSION, 0
+        """Return the DLPack device. That of the simulator is of a kind that no other library takes."""
+        return dlpack.CUDA if self._require_gpu().name == "cuda" else dlpack.EXTENSION, 0
 
     def __dlpack__(self, *, stream: Any = None, dl_device: Any = None, copy: bool | None = None, **version: Any) -> Any:
-        """ixir's work on an array has ended before anyone gets it, so every stream may use it at once."""
+        """Export the array. ixir's work on it has already ended, so any stream may use it at once."""
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if dl_device[0] != dlpack.CPU or copy is False:
                 raise BufferError("a DeviceArray can go to another device only as a copy to the CPU")
@@ -195,7 +193,7 @@ class DeviceArray:
             dlpack.mark_as_copy(capsule)
             return capsule
         array = self.copy() if copy else self
-        array._storage.on_export()
+        array._allocation.on_export()
         capsule = array._ghost().__dlpack__(**version)
         dlpack.device_type(capsule).value = self.__dlpack_device__()[0]
         if copy:
@@ -204,9 +202,9 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        if self._home().name != "cuda":
+        if self._require_gpu().name != "cuda":
             raise AttributeError("the simulator's arrays have no __cuda_array_interface__")
-        self._storage.on_export()
+        self._allocation.on_export()
         data = (self.address if self.size else 0, not self.flags.writeable)
         strides = None if self._ghost().flags.c_contiguous else self.strides
         return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "data": data, "strides": strides}

@@ -1,4 +1,4 @@
-"""DLPack capsules. NumPy makes and reads them, but only for the CPU, so their device is changed around it."""
+"""DLPack capsules of GPU tensors. NumPy makes and reads them only for the CPU, so this patches their device."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 
 
 def device_type(capsule: Any) -> ctypes.c_int32:
-    """The field itself, in a capsule that no one has consumed."""
+    """Return the device type of an unconsumed capsule, as a field that can be assigned."""
     name = _name(capsule)
     if name not in _OFFSETS:
         raise BufferError(f"a capsule named {name!r} is no DLPack tensor")
@@ -36,21 +36,22 @@ def mark_as_copy(capsule: Any) -> None:
 
 
 class _Disguise:
+    """A producer whose capsule claims to be on the CPU."""
+
     def __init__(self, producer: Any) -> None:
         self._producer = producer
 
     def __dlpack__(self, *, max_version: Any = None, **_: Any) -> Any:
         # The producer makes the stream that it is given wait for its own work.
-        capsule = self._producer.__dlpack__(
-            stream=LEGACY_STREAM, **({"max_version": max_version} if max_version else {})
-        )
+        version = {"max_version": max_version} if max_version else {}
+        capsule = self._producer.__dlpack__(stream=LEGACY_STREAM, **version)
         self.field = device_type(capsule)
         self.device, self.field.value = self.field.value, CPU
         return capsule
 
 
 def ghost(producer: Any) -> NDArray:
-    """A NumPy array at a device tensor's addresses, which must never be read. Its `base` keeps the tensor alive."""
+    """Return a NumPy array at a GPU tensor's addresses, which must never be read. Its `base` keeps the tensor alive."""
     disguise: Any = _Disguise(producer)
     array = np.from_dlpack(disguise)
     disguise.field.value = disguise.device

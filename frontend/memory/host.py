@@ -1,4 +1,4 @@
-"""Real arrays as memory: views at an address, and which arrays overlap."""
+"""NumPy arrays as raw memory: views at an address, and which arrays overlap."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Group: TypeAlias = tuple[tuple[int, int], ...]
 _EFFORT = 10_000
 
 
-class _Window:
+class _RawMemory:
     """Memory that `base` keeps alive."""
 
     def __init__(self, base: NDArray, interface: dict[str, Any]) -> None:
@@ -31,7 +31,7 @@ def address(array: NDArray) -> int:
 def view_at(
     base: NDArray, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: DType, writeable: bool
 ) -> NDArray:
-    """A view that starts `offset` bytes after the first element of `base`. Strides are in bytes too."""
+    """Return a view that starts `offset` bytes after the first element of `base`. Strides are in bytes too."""
     if isinstance(base, DeviceArray):
         return base.view_at(offset, shape, strides, dtype, writeable)
     if base.flags.forc and base.flags.writeable and base.size:
@@ -44,11 +44,11 @@ def view_at(
             return view
     data = (address(base) + offset, not writeable)
     interface = {"version": 3, "data": data, "shape": (*shape,), "strides": (*strides,), "typestr": dtype.str}
-    return np.asarray(_Window(base, interface))
+    return np.asarray(_RawMemory(base, interface))
 
 
 def owner(array: NDArray) -> NDArray:
-    """The array that holds all of this one's memory, as far as its bases show."""
+    """Return the array that holds all of this one's memory, as far as its bases show."""
     found, link = array, array.base
     while isinstance(link, np.ndarray) or hasattr(link, "__array_interface__"):
         if isinstance(link, np.ndarray) and _is_dense(link):
@@ -63,6 +63,7 @@ def _is_dense(array: NDArray) -> bool:
 
 
 def overlap(a: NDArray, b: NDArray) -> bool:
+    """Return whether two arrays share memory. Where that is too costly to decide, assume that they do."""
     try:
         return bool(np.may_share_memory(a, b) and np.shares_memory(a, b, max_work=_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
@@ -70,7 +71,7 @@ def overlap(a: NDArray, b: NDArray) -> bool:
 
 
 def overlap_groups(arrays: Sequence[NDArray], written: Sequence[int]) -> tuple[Group, ...]:
-    """The arrays that a write to one of `written` may change too."""
+    """Group each of the `written` arrays with those that it overlaps. An array that overlaps none is in no group."""
     if _own_their_memory(arrays):
         return ()
     groups: list[set[int]] = []
@@ -84,7 +85,7 @@ def overlap_groups(arrays: Sequence[NDArray], written: Sequence[int]) -> tuple[G
 
 
 def _own_their_memory(arrays: Sequence[NDArray]) -> bool:
-    """Whether each array lies in an allocation of its own, which is the common case and quick to see."""
+    """Return whether each array lies in an allocation of its own, which is the common case and quick to see."""
     owners = set()
     for array in arrays:
         owner = array.base

@@ -1,7 +1,8 @@
-"""`ix.Spec`."""
+"""`ix.Spec`: a shape and a dtype, to trace without an array."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,5 +28,4 @@ class Spec:
 
     @property
     def strides(self) -> tuple[int, ...]:
-        sizes = [self.dtype.itemsize, *self.shape[:0:-1]]
-        return tuple(np.cumprod(sizes, dtype=object).tolist()[: len(self.shape)][::-1])
+        return tuple(self.dtype.itemsize * math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))

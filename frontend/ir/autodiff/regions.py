@@ -20,17 +20,18 @@ if TYPE_CHECKING:
 
 
 class Recomputation(Rewriter):
-    """Computes again what has been computed before, so its checks have passed."""
+    """Copies nodes of the forward pass without their checks, which have already passed."""
 
     def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
         return [] if isinstance(node.op, Check) else super().rewrite(node, operands)
 
 
 class RegionGradients:
-    """A *step* is a region's backward pass, as a graph that reads the forward values where they stand.
+    """The gradient rules of loops, branches and maps.
 
-    It maps the cotangents of some outputs, and the running sums for the values that the region closes over,
-    to the cotangents of some inputs and the new sums.
+    Each builds a *step*: a region's backward pass, as a graph whose free values are those of the forward pass. It maps
+    the cotangents of some outputs, and the running sums for the region's free values, to the cotangents of some
+    inputs and the new sums.
     """
 
     def __init__(self, tape: ReversePass) -> None:
@@ -89,7 +90,7 @@ class RegionGradients:
         self._give([*(node.operands[slot] for slot in operands), *closed], cotangents)
 
     def _wanted(self, values: Sequence[Value]) -> list[int]:
-        """Positions counted from the end, where a node's and its regions' lists all agree."""
+        """Return the slots that need a cotangent. Counted from the end, they hold for a node and its regions alike."""
         return [slot for slot in range(-len(values), 0) if self._tape.wants(values[slot])]
 
     def _closed_over(self, node: Node) -> list[Value]:
@@ -113,13 +114,14 @@ class RegionGradients:
 
 
 def fresh(values: Iterable[Value]) -> list[Value]:
+    """Return a new region input for each value, of the same type. Only an input passes on its interval."""
     return [Value(*value.type, interval=None if value.node else value.interval) for value in values]
 
 
 def _residuals(body: Graph, step: Graph) -> tuple[list[Value], list[Node]]:
-    """What to record of each iteration, and the nodes that give the step the rest from that.
+    """Return the values to save in each iteration, and the nodes that recompute from them the rest that `step` needs.
 
-    A read of part of a carried array is recorded as it is, which spares a copy of the array.
+    A read of part of a carried array is saved itself, which spares a copy of the array.
     """
     needed, states = set(step.free_values()), set(body.inputs[1:])
     for node in body.nodes:
@@ -129,8 +131,7 @@ def _residuals(body: Graph, step: Graph) -> tuple[list[Value], list[Node]]:
     for node in reversed(body.nodes):
         if needed.isdisjoint(node.results):
             continue
-        source = unaliased(node.operands[0]) if isinstance(node.op, Index) else None
-        if source in states and is_static(shape := node.result.shape) and capacity(shape) < capacity(source.shape):
+        if _reads_part_of(node, states):
             saved.append(node.result)
         else:
             recomputed.append(node)
@@ -138,8 +139,15 @@ def _residuals(body: Graph, step: Graph) -> tuple[list[Value], list[Node]]:
     return [*saved, *(value for value in body.inputs[1:] if value in needed)], recomputed[::-1]
 
 
+def _reads_part_of(node: Node, arrays: set[Value]) -> bool:
+    if not isinstance(node.op, Index):
+        return False
+    source, shape = unaliased(node.operands[0]), node.result.shape
+    return source in arrays and is_static(shape) and capacity(shape) < capacity(source.shape)
+
+
 def _recorded(node: Node, body: Graph, saved: Sequence[Value], reserve: Callable[[Value], Dim]) -> Sequence[Value]:
-    """A stack for each of the body's `saved` values, with a row for each iteration."""
+    """Emit the loop again, and return a stack for each of the `saved` values, with a row for each iteration."""
     rows = max(bound(reserve(apply("maximum", node.operands[0], 0))), 1)
     stacks = [emit(Empty((rows, *value.shape), value.dtype)) for value in saved]
     push = Update(Schema(operand_dims=(0,), in_bounds=True))
@@ -148,9 +156,14 @@ def _recorded(node: Node, body: Graph, saved: Sequence[Value], reserve: Callable
         replay.values.update(zip(body.inputs, recording.inputs))
         waiting = dict(zip(saved, recording.inputs[len(body.inputs) :]))
         pushed: dict[Value, Value] = {}
+
+        def record(values: Sequence[Value]) -> None:
+            pushed.update({x: emit(push, waiting[x], replay[x], counter) for x in values if x in waiting})
+
         # Each is recorded at once, before the body can overwrite its source.
-        for nodes, values in [([], body.inputs), *(([inner], inner.results) for inner in body.nodes)]:
-            replay.nodes(nodes)
-            pushed |= {x: emit(push, waiting[x], replay[x], counter) for x in values if x in waiting}
+        record(body.inputs)
+        for inner in body.nodes:
+            replay.nodes([inner])
+            record(inner.results)
         recording.outputs = [*(replay[output] for output in body.outputs), *map(pushed.__getitem__, saved)]
     return emit_all(Loop(recording), *node.operands, *stacks)[len(node.results) :]

@@ -1,4 +1,4 @@
-"""The walk backwards over a graph, which asks each primitive for its gradient and adds up the cotangents."""
+"""The backward pass, which applies each primitive's gradient rule in reverse order and sums the cotangents."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def backward(
 
 
 class ReversePass:
-    """The `Tape` of some nodes. Each value's cotangent is a dense sum and a list of scatters, joined when it is taken."""
+    """The `Tape` of some nodes. A value's cotangent is kept as a dense sum and a list of scatters until it is taken."""
 
     def __init__(self, nodes: Sequence[Node], active: Active, reserve: Callable[[Value], Dim]) -> None:
         self.reserve = reserve
@@ -48,7 +48,7 @@ class ReversePass:
         return node in self._nodes
 
     def inner(self, nodes: Sequence[Node]) -> ReversePass:
-        """A tape for a region of one of this tape's nodes."""
+        """Return a new tape for a region of one of this tape's nodes."""
         return ReversePass(nodes, self._active, self.reserve)
 
     def run(self) -> None:
@@ -62,11 +62,9 @@ class ReversePass:
         return value in self._active and is_smooth(value)
 
     def take(self, value: Value) -> Value:
-        """All that has been added for a value, which the tape then forgets."""
         return accumulated(value.type, self._dense.pop(value, None), self._scatters.pop(value, []))
 
     def add(self, value: Value, cotangent: Value, *, masked: bool = False) -> None:
-        """The cotangent may have the shape that the value was broadcast to."""
         if not self.wants(value):
             return
         cotangent = _summed_to(cotangent, value.shape)
@@ -85,8 +83,7 @@ class ReversePass:
             self._scatters[source].append(scatter._replace(path=path))
             self._masked.add(source)
 
-    def unpolluted(self, product: Value, cotangent: Value) -> Value:
-        """A product of a cotangent and a derivative, without the NaNs that unused elements bring."""
+    def mask_nans(self, product: Value, cotangent: Value) -> Value:
         if not self._is_masking:
             return product
         # Testing the cotangent alone would spoil the second derivative wherever it happens to be zero.
@@ -94,6 +91,7 @@ class ReversePass:
 
 
 def _summed_to(cotangent: Value, shape: Shape) -> Value:
+    """Sum a cotangent over the axes along which a value of this shape was broadcast."""
     if cotangent.shape == shape:
         return cotangent
     if isinstance(cotangent.op, Elementwise) and cotangent.op.function == "negative":

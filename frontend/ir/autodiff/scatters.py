@@ -1,4 +1,4 @@
-"""Adding the cotangents of an array's reads into one buffer, or into a formula where that needs no buffer."""
+"""Accumulating the cotangents of an array's reads: by scatters into one buffer, or as a one-hot formula."""
 
 from __future__ import annotations
 
@@ -33,6 +33,8 @@ from ixir.frontend.ir.primitives.reduction import total
 
 
 class Scatter(NamedTuple):
+    """The cotangent of one read, still to be added at the elements that it selected."""
+
     schema: Schema
     keys: Sequence[Value]
     cotangent: Value
@@ -40,7 +42,7 @@ class Scatter(NamedTuple):
 
     @staticmethod
     def of(source: Value, schema: Schema, keys: Sequence[Value], cotangent: Value) -> Scatter:
-        """A list that takes each position of a range several times over becomes a sum and a slice."""
+        """Make a scatter. A list that repeats each position of a range equally becomes a slice and a sum."""
         rank, kept = len(schema.point_shape(keys)), schema.kept_axes(source.ndim)
         shape: list[Shape] = [(dim,) for dim in cotangent.shape]
         for part in schema.lists:
@@ -58,6 +60,7 @@ class Scatter(NamedTuple):
 
 
 def accumulated(kind: Type, dense: Value | None, scatters: Sequence[Scatter]) -> Value:
+    """Emit the sum of a dense cotangent, if there is one, and some scatters."""
     buffer = dense or filled(0, *kind)
     for scatter in scatters:
         is_first = not dense and scatter is scatters[0]
@@ -67,24 +70,23 @@ def accumulated(kind: Type, dense: Value | None, scatters: Sequence[Scatter]) ->
             buffer = formula if is_first else apply("add", buffer, formula)
         else:
             schema = replace(scatter.schema, unordered=scatter.schema.may_repeat(scatter.keys))
-            buffer = emit(
-                Update(schema, "set" if is_first and not schema.unordered else "add"),
-                buffer,
-                scatter.cotangent,
-                *scatter.keys,
-            )
+            mode = "set" if is_first and not schema.unordered else "add"
+            buffer = emit(Update(schema, mode), buffer, scatter.cotangent, *scatter.keys)
         for node in reversed(scatter.path):
             buffer = moved_back(node, buffer)
     return buffer
 
 
 def _one_hot(shape: Shape, scatter: Scatter) -> Value | None:
-    """The scatter as a comparison, which fuses, where each row has one pick: `x[np.arange(n), labels]`."""
+    """Emit a scatter that picks one element a row, as of `x[np.arange(n), labels]`, as a comparison, which fuses.
+
+    Return None for any other scatter.
+    """
     schema, points = scatter.schema, scatter.schema.point_shape(scatter.keys)
     if schema.slices or schema.lists or schema.windows or not points:
         return None
     keys = dict(zip(schema.operand_dims, scatter.keys))
-    walks = {place: axis for axis, key in keys.items() if (place := _walked(key)) is not None}
+    walks = {place: axis for axis, key in keys.items() if (place := _iota_axis(key)) is not None}
     rows = [place for place, dim in enumerate(points) if dim != 1]
     if not all(place in walks and shape[walks[place]] == points[place] for place in rows):
         return None
@@ -103,14 +105,14 @@ def _one_hot(shape: Shape, scatter: Scatter) -> Value | None:
     return transpose(formula, inverse(order))
 
 
-def _walked(key: Value) -> int | None:
-    """The axis on which each element of an index array is its own coordinate."""
+def _iota_axis(key: Value) -> int | None:
+    """Return the axis along which an index array counts 0, 1, 2 and so on, if it is a rearranged `Iota`."""
     match key.op, key.operands:
         case Iota() as op, _:
             return op.axis
-        case Broadcast(), [x] if (axis := _walked(x)) is not None:
+        case Broadcast(), [x] if (axis := _iota_axis(x)) is not None:
             return axis + key.ndim - x.ndim if x.shape[axis] == key.shape[axis - x.ndim] else None
-        case Reshape(), [x] if (axis := _walked(x)) is not None and x.shape[axis] != 1:
+        case Reshape(), [x] if (axis := _iota_axis(x)) is not None and x.shape[axis] != 1:
             old, new = ([a for a, dim in enumerate(y.shape) if dim != 1] for y in (x, key))
             if [x.shape[a] for a in old] == [key.shape[a] for a in new]:
                 return new[old.index(axis)]

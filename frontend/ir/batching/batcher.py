@@ -1,4 +1,4 @@
-"""Turning one example's graph into the graph of all examples, which have a new first axis wherever they differ."""
+"""Batching: turning one example's graph into that of all examples, with a new first axis wherever they differ."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ixir.frontend.ir.rules import MappedAxis
 
 @internal
 def batched(body: Graph, axis: MappedAxis, stacks: Sequence[Value]) -> list[tuple[Value, bool]]:
-    """Emit `body` for each row of the stacks. Gives each output, and whether it has the examples' axis."""
+    """Emit `body` for all rows of the stacks at once. Return each output, and whether it has the examples' axis."""
     varying = Varying(axis, prune(body).nodes, body.inputs)
     if any(count in varying for output in body.outputs for count in counts(output.shape)):
         raise refusal(
@@ -32,7 +32,8 @@ def batched(body: Graph, axis: MappedAxis, stacks: Sequence[Value]) -> list[tupl
         if any(_is_ragged(node, varying) for node in body.walk()):
             body = simplify(body)
             varying = Varying(axis, body.nodes, body.inputs)
-    return list(zip(Batcher(axis, varying).inline(body, stacks), map(varying.__contains__, body.outputs)))
+    outputs = Batcher(axis, varying).inline(body, stacks)
+    return [(new, old in varying) for new, old in zip(outputs, body.outputs)]
 
 
 def _is_ragged(node: Node, varying: Varying) -> bool:
@@ -42,6 +43,7 @@ def _is_ragged(node: Node, varying: Varying) -> bool:
 
 
 def require_equal_lengths(graph: Graph, varying: Varying, axis: MappedAxis) -> None:
+    """Refuse a collective whose operand has a length that differs between the examples."""
     for node in graph.walk():
         meets = isinstance(node.op, Collective) and axis in node.op.axes
         if meets and any(count in varying for count in counts(node.operands[0].shape)):
@@ -49,8 +51,8 @@ def require_equal_lengths(graph: Graph, varying: Varying, axis: MappedAxis) -> N
             raise refusal(construct, "Reduce it first, or use a fixed length and a mask.", node.location)
 
 
-def out_of_step(node: Node, axis: MappedAxis) -> TraceError:
-    """The refusal of a collective that some examples of an axis would skip."""
+def divergent_collective(node: Node, axis: MappedAxis) -> TraceError:
+    """Return the refusal of a collective that some examples of an axis would skip."""
     return refusal(
         f"a collective inside a loop or a branch whose course differs along the axis {axis}",
         "Move it out, or make the condition the same everywhere, as with ix.pmax.",
@@ -59,13 +61,12 @@ def out_of_step(node: Node, axis: MappedAxis) -> TraceError:
 
 
 class Batcher(Rewriter):
-    """Copies a graph through each primitive's `batch` rule, to which it is the `Batch`."""
+    """The `Batch` of one axis. It copies a graph, and applies the `batch` rule wherever a varying value is used."""
 
     def __init__(self, axis: MappedAxis, varying: Varying) -> None:
         super().__init__()
         self.axis, self.size, self.varying = axis, axis.size, varying
         self.values[axis.index] = iota((axis.size,))
-        # Which examples are in the current loop or branch, where not all are. At least one is.
         self.running: Value | None = None
         self.regions = RegionBatching(self)
 
@@ -73,7 +74,6 @@ class Batcher(Rewriter):
         return value in self.varying
 
     def repeated(self, value: Value) -> Value:
-        """A new value for every example."""
         shape = (self.size, *value.shape)
         return emit(Empty(shape, value.dtype)) if isinstance(value.op, Empty) else broadcast(value, shape)
 
@@ -81,20 +81,18 @@ class Batcher(Rewriter):
         return self[value] if self.varies(value) else self.repeated(self[value])
 
     def stretched(self, value: Value, shape: Shape) -> Value:
-        """Stacked, with each example broadcast to a shape."""
         new = self[value]
         if self.varies(value):
             new = reshape(new, (self.size, *[1] * (len(shape) - value.ndim), *new.shape[1:]))
         return broadcast(new, (self.size, *shape))
 
     def operand(self, value: Value, shape: Shape) -> Value:
-        """As `stretched`, except that a shared scalar stays one."""
         return self.stretched(value, shape) if value.shape or self.varies(value) else self[value]
 
     def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
         if self.varying.values.isdisjoint(node.uses):
             return super().rewrite(node, operands)
         if self.running and isinstance(node.op, Collective) and self.axis in node.op.axes:
-            raise out_of_step(node, self.axis)
+            raise divergent_collective(node, self.axis)
         results = node.op.map_dims(self.dim).batch(node, self)
         return [results] if isinstance(results, Value) else results

@@ -17,7 +17,7 @@ from ixir.frontend.ir.primitives.movement import filled
 
 
 def padded(body: Graph) -> Graph:
-    """The same function, whose inputs and outputs keep their shapes. Their lengths must not vary."""
+    """Pad each extent inside a graph to its bound. Inputs and outputs, whose lengths must not vary, keep theirs."""
     padder = _CheckPadder()
     with building(body.inputs, region=True) as copy:
         for value in (*body.inputs, *body.free_values()):
@@ -33,12 +33,14 @@ def padded(body: Graph) -> Graph:
 
 
 def _corner(shape: Shape) -> tuple[Schema, list[Value]]:
-    """Where an array of this shape lies in its padded form."""
+    """Return the schema and the keys that select an array of this shape from its padded buffer."""
     windows = tuple(Window(axis, 1, dim) for axis, dim in enumerate(shape) if isinstance(dim, Extent))
     return Schema(windows=windows), [constant(0, INT64)] * len(windows)
 
 
 class _CheckPadder(Padder):
+    """Pads a graph and keeps its checks, which pass on the padding."""
+
     def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
         if isinstance(node.op, Check):
             return emit_all(node.op, self.filled(node.operands[0], range(operands[0].ndim), True), *operands[1:])
@@ -46,7 +48,7 @@ class _CheckPadder(Padder):
 
 
 class _SpareRow(Rewriter):
-    """Sends the points that an update drops to one more row, since only back ends on tensors can drop."""
+    """Sends the points that an update drops to a spare row, since only back ends on tensors can drop them."""
 
     def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
         if not (isinstance(node.op, Update) and node.op.schema.drops):

@@ -1,7 +1,7 @@
 """Batching the primitives that hold regions.
 
-Where the examples take different courses, a region runs for as long as any of them is in it. The others
-are carried along: their checks pass, and their arrays stay as they are.
+Where control flow diverges between the examples, a region runs for as long as any of them is in it. The others are
+masked: their checks pass, and their arrays stay as they are.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class RegionBatching:
+    """The batching rules of loops, branches and maps."""
+
     def __init__(self, batch: Batcher) -> None:
         self._batch = batch
 
@@ -84,7 +86,7 @@ class RegionBatching:
         return apply("logical_and", self._batch.running, mask) if self._batch.running else mask
 
     def _run(self, node: Node, region: Graph, inputs: Sequence[Value], running: Value | None) -> list[Value]:
-        """A region's outputs. With `running`, only those examples' carried values change."""
+        """Emit a region, and return its outputs. With a mask `running`, only those examples' slots change."""
         batch, outer = self._batch, self._batch.running
         batch.running = running or outer
         outputs = batch.inline(region, inputs)
@@ -97,7 +99,7 @@ class RegionBatching:
         return outputs
 
     def _only_writes(self, region: Graph, slot: int) -> bool:
-        """Whether a carried value changes by updates alone, which leave out the idle examples themselves."""
+        """Return whether a carried value changes by updates alone. Those mask the idle examples themselves."""
         value = region.outputs[slot]
         path: list[Node] = []
         while value is not region.inputs[slot]:
@@ -113,7 +115,8 @@ class RegionBatching:
             else:
                 return False
         # The reshapes and transposes on the way must cancel.
-        with building([probe := Value(*value.type)]):
+        probe = Value(*value.type)
+        with building([probe]):
             moved = probe
             for node in path:
                 moved = emit(node.op, moved)

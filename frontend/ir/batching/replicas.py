@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ixir.frontend.ir.batching.batcher import batched, out_of_step, require_equal_lengths
+from ixir.frontend.ir.batching.batcher import batched, divergent_collective, require_equal_lengths
 from ixir.frontend.ir.builder import building, emit
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.function import Function, Input
@@ -28,20 +28,23 @@ from ixir.frontend.ir.rules import MappedAxis
 from ixir.frontend.ir.strides import dense_strides
 
 
-class OutputAliasing(NamedTuple):
+class Placement(NamedTuple):
+    """A map as one function that every replica runs."""
+
     function: Function  # of one row of each of the map's operands, and then of `shared`
     shared: list[Value]
     replicas: int
     copies: int  # how many replicas in a row have the same example of the outermost axis
 
 
-def place(name: str, op: Map) -> OutputAliasing:
+def place(name: str, op: Map) -> Placement:
+    """Flatten a map and those inside it onto numbered replicas."""
     shared = [value for value in op.body.free_values() if value is not op.axis.index]
     flattener = _Flattener(op.axis)
     flat = prune(flattener.graph(Graph([*op.body.inputs, *shared], op.body.nodes, op.body.outputs)))
     strides = {axis: flattener.width(axis) for axis in flattener.inner}
     for axis in strides:
-        _require_in_step(flat, axis, flat.inputs[: len(op.body.inputs)] if axis is op.axis else [])
+        _require_uniform(flat, axis, flat.inputs[: len(op.body.inputs)] if axis is op.axis else [])
     numbering = _Numbering(strides, bound(op.axis.size) * strides[op.axis])
     with building(map(numbering.fresh, flat.inputs)) as graph:
         number = cast(emit(ReplicaId(numbering.replicas)), INT64)
@@ -51,15 +54,15 @@ def place(name: str, op: Map) -> OutputAliasing:
     inputs = tuple(Input(f"input{i}", "array", dense_strides(value.shape)) for i, value in enumerate(graph.inputs))
     orders = tuple(tuple(range(output.ndim)) for output in graph.outputs)
     function = Function(name, select_masks(prune(graph)), inputs, (), orders)
-    return OutputAliasing(function, shared, numbering.replicas, strides[op.axis])
+    return Placement(function, shared, numbering.replicas, strides[op.axis])
 
 
 def without_maps(function: Function) -> Function:
-    """The same function for one device."""
-    return replace(function, graph=prune(_Batcher().graph(function.graph)))
+    """Return the function with every map batched, so that it runs on one device."""
+    return replace(function, graph=prune(_MapBatcher().graph(function.graph)))
 
 
-class _Batcher(Rewriter):
+class _MapBatcher(Rewriter):
     def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
         if not isinstance(node.op, Map):
             return super().rewrite(node, operands)
@@ -67,8 +70,8 @@ class _Batcher(Rewriter):
         return [broadcast(new, old.shape) for (new, _), old in zip(outputs, node.results)]
 
 
-class _Flattener(_Batcher):
-    """A map inside a loop or a branch stays on its replica, since the others may take another course."""
+class _Flattener(_MapBatcher):
+    """Inlines nested maps. One inside a loop or a branch is batched instead, since replicas may diverge there."""
 
     def __init__(self, outermost: MappedAxis) -> None:
         super().__init__()
@@ -76,7 +79,7 @@ class _Flattener(_Batcher):
         self._around: MappedAxis | None = outermost
 
     def width(self, axis: MappedAxis) -> int:
-        """How many replicas one example of an axis needs."""
+        """Return how many replicas one example of an axis needs."""
         return math.lcm(*(bound(inner.size) * self.width(inner) for inner in self.inner[axis]))
 
     def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
@@ -94,15 +97,18 @@ class _Flattener(_Batcher):
         return results
 
 
-def _require_in_step(graph: Graph, axis: MappedAxis, seeds: Sequence[Value]) -> None:
+def _require_uniform(graph: Graph, axis: MappedAxis, seeds: Sequence[Value]) -> None:
+    """Refuse a collective whose operand's length, or whose control flow, differs along the axis."""
     varying = Varying(axis, graph.nodes, seeds)
     require_equal_lengths(graph, varying, axis)
     for node in graph.walk():
         if collectives(node) and varying.steers(node):
-            raise out_of_step(node, axis)
+            raise divergent_collective(node, axis)
 
 
 class _Numbering(Rewriter):
+    """Gives each collective its groups of replicas, in place of its axes' indices."""
+
     def __init__(self, strides: dict[MappedAxis, int], replicas: int) -> None:
         super().__init__()
         self._strides, self.replicas = strides, replicas
@@ -113,7 +119,7 @@ class _Numbering(Rewriter):
         return super().rewrite(node, operands)
 
     def _groups(self, axes: Sequence[MappedAxis]) -> Groups:
-        """The replicas that differ only on these axes."""
+        """Group the replicas that differ only on these axes."""
         groups = defaultdict(list)
         for replica in range(self.replicas):
             offsets = (replica // self._strides[axis] % bound(axis.size) * self._strides[axis] for axis in axes)

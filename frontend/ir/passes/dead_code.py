@@ -14,8 +14,8 @@ from ixir.frontend.ir.verify import verified
 def prune(graph: Graph, *, carried: bool = False) -> Graph:
     """Drop, in place, the nodes that neither an output nor a check needs.
 
-    With `carried`, also drop each value that a loop or a branch carries for nothing, such as the tag of a type that no
-    one asks for. That renumbers results, so it is only for a graph whose tracing has ended.
+    With `carried`, also drop the unused slots of loops and branches, such as the tag of a union that nothing reads.
+    That renumbers results, so it is only for a graph whose tracing has ended.
     """
     return verified(_prune(graph, carried))
 
@@ -50,7 +50,7 @@ def _keep_only(node: Node, slots: set[int]) -> None:
 
 
 def _needed_slots(node: Node, live: set[Value]) -> tuple[set[int], set[Value]]:
-    """The carried values that the live results and the checks need, and all that the regions then use."""
+    """Return the slots that the live results and the checks need, and the values that the regions use for them."""
     count = len(node.results)
     slots = {slot for slot, result in enumerate(node.results) if result in live}
     while True:
@@ -66,6 +66,7 @@ def _needed_slots(node: Node, live: set[Value]) -> tuple[set[int], set[Value]]:
 
 
 def _needs(graph: Graph, roots: Iterable[Value]) -> set[Value]:
+    """Return the values that the roots and the checks of a graph depend on."""
     live = {use for root in roots for use in (root, *counts(root.shape))}
     for node in reversed(graph.nodes):
         if not node.can_fail and live.isdisjoint(node.results):

@@ -1,4 +1,4 @@
-"""Which values follow from some given ones, through loops and branches too."""
+"""Forward data-flow analyses: activity for gradients, and divergence for batching."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from ixir.frontend.ir.rules import MappedAxis
 
 
 class Dependence:
+    """The values that depend on some seeds, through loops, branches and maps too."""
+
     def __init__(self, nodes: Iterable[Node], seeds: Iterable[Value]) -> None:
         self.values = set(seeds)
         self._visit(nodes)
@@ -20,10 +22,11 @@ class Dependence:
         return value in self.values
 
     def follows(self, node: Node, result: Value) -> bool:
+        """Return whether a result of a node without regions is dependent."""
         raise NotImplementedError
 
     def steers(self, node: Node) -> bool:
-        """Whether all that a loop or a branch changes is dependent, because its course is."""
+        """Return whether a loop's or a branch's control flow is dependent, and with it all that the node changes."""
         return False
 
     def _visit(self, nodes: Iterable[Node]) -> None:
@@ -39,7 +42,7 @@ class Dependence:
                 self.values.update([result for result in node.results if self.follows(node, result)])
 
     def _control(self, node: Node) -> None:
-        """A carried value is dependent everywhere or nowhere."""
+        """Iterate to a fixed point, at which each slot is dependent everywhere or nowhere."""
         regions, known = node.op.regions.values(), -1
         while known != len(self.values):
             known, steered = len(self.values), self.steers(node)
@@ -52,7 +55,7 @@ class Dependence:
 
 
 class Active(Dependence):
-    """The floats that change smoothly with the seeds, and the integers that hold the bits of such."""
+    """The floats that change smoothly with the seeds, and the integers that hold the bits of such floats."""
 
     def follows(self, node: Node, result: Value) -> bool:
         sources = [operand for operand in node.operands if operand in self]
@@ -78,4 +81,5 @@ class Varying(Dependence):
 
 
 def is_smooth(value: Value) -> bool:
+    """Return whether a value's dtype can have a gradient."""
     return value.dtype.kind in "fc"

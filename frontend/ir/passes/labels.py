@@ -1,4 +1,4 @@
-"""Schemas for the accesses that passes make, so that `ixir.index` stands once for each access of the user's."""
+"""Labels for the accesses that passes emit, so that each access of the user's has one `ixir.index` attribute."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ class _Labelled(Schema):
 
 
 def labelled(schema: Schema, traced: tuple[Schema, Shape] | None) -> Schema:
-    """The schema, with the attribute of the traced schema and source that it carries out."""
+    """Return the schema, with the attribute of the traced access that it implements: a schema and a source's shape."""
     return _Labelled(**{part.name: getattr(schema, part.name) for part in fields(Schema)}, traced=traced)
 
 
 def unlabelled(schema: Schema) -> Schema:
-    """The schema with an empty attribute, which emitters leave out."""
+    """Return the schema with an empty attribute, which emitters leave out."""
     return labelled(schema, None)

@@ -34,6 +34,7 @@ _LONG_ROW = 64  # elements. Skipping such rows pays for listing the others
 
 
 def select_masks(graph: Graph) -> Graph:
+    """Rewrite the writes and the reductions of masked reads as selects over the whole array."""
     if not any(isinstance(node.op, Nonzero) for node in graph.walk()):
         return graph
     return prune(_MaskRewriter().graph(graph))
@@ -43,7 +44,7 @@ class _MaskRewriter(Rewriter):
     def __init__(self) -> None:
         super().__init__()
         self._masks: dict[Value, Value] = {}  # by the count of their true elements
-        self._spread: dict[Value, Value] = {}  # a compressed value, with that axis back in the mask's shape
+        self._spread: dict[Value, Value] = {}  # each compressed value, computed for all of its mask instead
 
     def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
         op = node.op
@@ -59,14 +60,14 @@ class _MaskRewriter(Rewriter):
         return results
 
     def _mask_axis(self, shape: Shape) -> tuple[int, Value] | None:
-        """The one run-time axis of a shape, and its mask."""
+        """Return a shape's only run-time axis and the mask that it counts, if there are such."""
         found = counts(shape)
         if len(found) != 1 or found[0] not in self._masks:
             return None
         return next(axis for axis, dim in enumerate(shape) if counts([dim])), self._masks[found[0]]
 
     def _masked_axes(self, schema: Schema, source: Value, keys: Sequence[Value]) -> Value | None:
-        """The mask, where the keys are exactly its positions on axes of its own shape."""
+        """Return the mask whose positions the keys are, if they index axes of its own shape."""
         node = keys[0].node if schema.operand_dims else None
         if node is None or not isinstance(node.op, Nonzero) or node.results[0] not in self._masks:
             return None
@@ -76,6 +77,7 @@ class _MaskRewriter(Rewriter):
         return mask if tuple(source.shape[axis] for axis in schema.operand_dims) == mask.shape else None
 
     def _expand(self, value: Value) -> Value | None:
+        """Emit a compressed value for all of its mask, whose axes replace the run-time one. None if that cannot be."""
         found = self._mask_axis(value.shape)
         if found is None:
             return None
@@ -88,9 +90,7 @@ class _MaskRewriter(Rewriter):
             case Elementwise() as op, operands if all(x in self._spread or not x.shape for x in operands):
                 return emit(op, *(self._spread.get(x, x) for x in operands))
             case Transpose(perm), [x] if x in self._spread:
-                old = perm[axis]
-                spans = [range(old, old + mask.ndim) if a == old else [a + (mask.ndim - 1) * (a > old)] for a in perm]
-                return transpose(self._spread[x], [a for span in spans for a in span])
+                return transpose(self._spread[x], _expanded_axes(perm, perm[axis], mask.ndim))
             case Broadcast(), [x] if is_static(x.shape):
                 own = (1,) * (value.ndim - x.ndim) + x.shape
                 if own[axis] == 1:
@@ -116,12 +116,22 @@ class _MaskRewriter(Rewriter):
             return None
         axis, mask = found
         whole = self._spread[x]
-        shifted = {a + (mask.ndim - 1) * (a > axis) for a in op.axes} | {*range(axis, axis + mask.ndim)}
         neutral = constant(identity(op.function, x.dtype))
         masked = where(_stretched(mask, axis, whole.shape), whole, neutral)
-        return emit(Reduce(op.function, tuple(sorted(shifted))), masked)
+        return emit(Reduce(op.function, tuple(_expanded_axes(op.axes, axis, mask.ndim))), masked)
+
+
+def _expanded_axes(axes: Sequence[int], split: int, count: int) -> list[int]:
+    """Renumber some axes for a shape in which the axis `split` has become `count` axes."""
+    expanded: list[int] = []
+    for axis in axes:
+        if axis == split:
+            expanded += range(split, split + count)
+        else:
+            expanded.append(axis if axis < split else axis + count - 1)
+    return expanded
 
 
 def _stretched(mask: Value, axis: int, shape: Shape) -> Value:
-    """The mask over a shape in which its own axes start at `axis`."""
+    """Broadcast the mask to a shape in which its own axes start at `axis`."""
     return broadcast(reshape(mask, (*mask.shape, *[1] * (len(shape) - axis - mask.ndim))), shape)

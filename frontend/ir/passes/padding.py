@@ -1,4 +1,4 @@
-"""Replacing each run-time length by its bound. What lies beyond the count is masked where it matters."""
+"""Padding each extent to its bound. The elements beyond its count are masked where they would matter."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ from ixir.frontend.ir.primitives.reduction import identity
 
 
 class Padder(Rewriter):
-    """Every access that it emits stays in range, even on the garbage that follows a failed check."""
+    """Copies a graph with static shapes. Every access stays in range, even on the garbage after a failed check."""
 
     def dim(self, dim: Dim) -> int:
         return bound(dim)
@@ -48,10 +48,11 @@ class Padder(Rewriter):
         return self[dim.count] if isinstance(dim, Extent) else constant(dim, INT64)
 
     def valid(self, shape: Shape, axes: Iterable[int] | None = None) -> Value:
-        """Which elements of the padded shape lie within the counts of these axes."""
+        """Emit the mask of the padded shape's elements that lie within the counts of these axes."""
         return within_counts(shape, range(len(shape)) if axes is None else axes, self.length)
 
     def filled(self, old: Value, axes: Iterable[int], padding: Any) -> Value:
+        """Emit a value's counterpart with `padding` beyond the counts of these axes."""
         return where(self.valid(old.shape, axes), self[old], constant(padding, old.dtype))
 
     def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
@@ -76,7 +77,7 @@ class Padder(Rewriter):
         return super().rewrite(node, operands)
 
     def update(self, node: Node, allowed: Value) -> Value:
-        """An update that writes no padding, and nothing at all unless the scalar `allowed` is true."""
+        """Emit an update that writes no padding, and nothing at all unless the scalar `allowed` is true."""
         assert isinstance(node.op, Update)
         x, new, *keys = node.operands
         return self._selection(node.op.schema, x, keys).write(self[x], self[new], node.op.mode, allowed)
@@ -110,17 +111,18 @@ class Padder(Rewriter):
 
 
 def _runs(old: Shape, new: Shape) -> list[tuple[Shape, Shape]]:
-    """Neighbouring axes that a reshape regroups, and what they become. An axis with room for 1 counts for nothing."""
+    """Pair each run of axes that a reshape regroups with the run that it becomes. Axes of bound 1 are left out."""
     old, new = (tuple(dim for dim in shape if bound(dim) != 1) for shape in (old, new))
     last: list[tuple[Shape, Shape]] = []
     while old and new and old[-1] == new[-1]:
         last.insert(0, (old[-1:], new[-1:]))
         old, new = old[:-1], new[:-1]
-    return [*((tuple(old[a] for a in src), tuple(new[a] for a in dst)) for src, dst in reshape_groups(old, new)), *last]
+    first = [(tuple(old[a] for a in src), tuple(new[a] for a in dst)) for src, dst in reshape_groups(old, new)]
+    return first + last
 
 
 def _resized(x: Value, axis: int, length: int) -> Value:
-    """`x` with one axis cut short, or lengthened by anything."""
+    """Truncate one axis of `x`, or extend it with undefined elements."""
     have = bound(x.shape[axis])
     if have == length:
         return x
@@ -139,7 +141,7 @@ def _unravelled(position: Value, lengths: Sequence[Value]) -> list[Value]:
 
 
 def _nonzero(mask: Value) -> list[Value]:
-    """Each true element goes to the place that the count of those before it gives."""
+    """Emit `Nonzero` with static shapes: a prefix sum of the mask says where to scatter each true position."""
     size = capacity(mask.shape)
     flat = reshape(mask, (size,))
     ones = cast(flat, INT64)

@@ -14,16 +14,20 @@ from ixir.frontend.ir.verify import verified
 
 @internal
 class Rewriter:
-    """Emits a copy of a graph. A pass overrides `rewrite` for the nodes that it changes."""
+    """Emits a copy of a graph. A pass overrides `rewrite` for the nodes that it changes.
+
+    `values` maps each old value that has been visited to its counterpart. The old graph is never changed.
+    """
 
     def __init__(self) -> None:
         self.values: dict[Value, Value] = {}
 
     def __getitem__(self, value: Value) -> Value:
-        """The value's counterpart. One from outside the graph is its own."""
+        """Return a value's counterpart. One from outside the graph is its own."""
         return self.values.get(value, value)
 
     def dim(self, dim: Dim) -> Dim:
+        """Return a length's counterpart, which is static if its count has become a constant."""
         if not isinstance(dim, Extent):
             return dim
         length: int | None = literal(self[dim.count])
@@ -33,11 +37,12 @@ class Rewriter:
         return tuple(map(self.dim, shape))
 
     def fresh(self, value: Value) -> Value:
-        """A new input to stand for an old one."""
+        """Make a new input as the counterpart of an old one."""
         self.values[value] = Value(self.shape(value.shape), value.dtype, interval=value.interval)
         return self.values[value]
 
     def graph(self, graph: Graph, *, region: bool = False) -> Graph:
+        """Return the rewritten copy of a graph."""
         with building(map(self.fresh, graph.inputs), region=region) as copy:
             self.nodes(graph.nodes)
             copy.outputs = [self[output] for output in graph.outputs]
@@ -55,6 +60,7 @@ class Rewriter:
                 self.values.update(zip(node.results, self.rewrite(node, [self[x] for x in node.operands])))
 
     def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
+        """Emit a node's replacement on the operands' counterparts, and return its results."""
         op = node.op.map_dims(self.dim)
         if regions := op.regions:
             op = replace(op, **{name: self.graph(region, region=True) for name, region in regions.items()})

@@ -30,29 +30,29 @@ from ixir.frontend.ir.primitives.movement import inverse
 
 
 def within_counts(shape: Shape, axes: Iterable[int], length: Callable[[Dim], Value]) -> Value:
-    """Which elements of the padded shape lie within the counts of these axes."""
+    """Emit the mask of the padded shape's elements that lie within the counts of these axes."""
     inside = (apply("less", iota(bounds(shape), a), length(shape[a])) for a in axes if isinstance(shape[a], Extent))
     return reduce(lambda a, b: apply("logical_and", a, b), inside, constant(True))
 
 
 class PaddedSelection:
-    """A window of run-time length, once padded, may stick out of its axis.
+    """One access to a padded array, with static shapes.
 
-    Beside index arrays or lists it becomes one more index array. Otherwise it stays a window, on a longer copy
-    of the part that it cuts.
+    A window of run-time length, once padded, may overhang its axis. Beside index arrays or lists it becomes one more
+    index array. In a *box*, which has neither, it stays a window, on a longer copy of the part that it cuts.
     """
 
     def __init__(
         self, traced: Schema, source: Shape, old: Sequence[Value], keys: Sequence[Value], length: Callable[[Dim], Value]
     ) -> None:
-        """`old` are the keys as traced, and `keys` are them padded."""
+        """Plan the access. `old` are the keys as traced, and `keys` are their padded counterparts."""
         self._source, self._length, self._traced = source, length, traced
         self._points = {axis: self._position(axis, key) for axis, key in zip(traced.operand_dims, keys)}
         self._starts = dict(zip(traced.windows, keys[len(traced.operand_dims) :]))
         self._point_shape, self._shape = traced.point_shape(old), traced.shape(source, old)
         self._is_box = not (traced.lists or self._point_shape)
         self._perm = list(range(len(self._shape)))
-        # The windows that stick out, each with how far it may at either end.
+        # The windows that may overhang, each with how far at either end.
         self._overhangs: dict[Window, tuple[int, int]] = {}
         for window, start in self._starts.items():
             self._confine(window, start)
@@ -63,7 +63,7 @@ class PaddedSelection:
         return self._read(x, self._labelled)
 
     def write(self, x: Value, new: Value, mode: str, allowed: Value) -> Value:
-        """Write nothing at all unless the scalar `allowed` is true."""
+        """Emit the update, which writes nothing at all unless the scalar `allowed` is true."""
         if self._is_box:
             return self._write_box(x, new, mode, allowed)
         schema, keys, new = self._labelled(self._schema()), self._keys(), transpose(new, self._perm)
@@ -116,6 +116,7 @@ class PaddedSelection:
         return index
 
     def _confine(self, window: Window, start: Value) -> None:
+        """Clamp a window's start into its axis, and record how far the window may still overhang."""
         last, span = bound(self._source[window.axis]) - 1, window.step * (bound(window.length) - 1)
         if not isinstance(window.length, Extent):
             self._starts[window] = _clamped(start, max(-span, 0), last - max(span, 0))
@@ -126,6 +127,7 @@ class PaddedSelection:
             self._overhangs[window] = overhang
 
     def _windows_as_points(self) -> None:
+        """Turn each window of run-time length into an index array."""
         ragged = [window for window in self._starts if isinstance(window.length, Extent)]
         rank, kept = len(self._point_shape), self._traced.kept_axes(len(self._source))
         self._point_shape += tuple(window.length for window in ragged)
@@ -141,7 +143,7 @@ class PaddedSelection:
         self._perm = [*range(rank), *moved, *(a for a in self._perm[rank:] if a not in moved)]
 
     def _schema(self) -> Schema:
-        """The access to the array itself, which takes whole the axis of a window that sticks out."""
+        """Return the schema of the access to the array itself, which takes the whole axis of an overhanging window."""
         traced = self._traced
         windows = tuple(w._replace(length=bound(w.length)) for w in self._starts if w not in self._overhangs)
         in_bounds = traced.in_bounds or (bool(self._points) and not traced.operand_dims)
@@ -154,12 +156,12 @@ class PaddedSelection:
         return [*self._points.values(), *(start for w, start in self._starts.items() if w not in self._overhangs)]
 
     def _margins(self) -> dict[int, tuple[int, int]]:
-        """The overhangs, by their axes in the part."""
+        """Return the overhangs, by their axes in the part."""
         kept = self._traced.kept_axes(len(self._source))
         return {kept.index(window.axis): overhang for window, overhang in self._overhangs.items()}
 
     def _unlengthened(self, part: Value) -> Schema:
-        """Where the part lies in its longer copy."""
+        """Return the schema that selects the part from its longer copy."""
         lengths = bounds(part.shape)
         slices = (Slice(axis, low, low + lengths[axis], 1) for axis, (low, _) in self._margins().items())
         return unlabelled(Schema(tuple(slices)))
@@ -170,7 +172,7 @@ class PaddedSelection:
         return emit(Update(self._unlengthened(part)), emit(Empty(shape, part.dtype)), part)
 
     def _inner_windows(self) -> tuple[Schema, list[Value]]:
-        """The windows that stick out, on the longer copy, and their starts."""
+        """Return the schema of the overhanging windows on the longer copy, and their starts."""
         windows, starts = [], []
         for window, (axis, (low, _)) in zip(self._overhangs, self._margins().items()):
             windows.append(Window(axis, window.step, bound(window.length)))

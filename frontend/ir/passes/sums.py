@@ -21,7 +21,7 @@ _FEW_PRODUCTS = 16
 
 
 def block_sums(graph: Graph) -> Graph:
-    """The graph must have static shapes."""
+    """Split the long float sums and dot products of a graph, which must have static shapes."""
     return _Blocker().graph(graph)
 
 

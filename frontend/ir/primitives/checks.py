@@ -38,7 +38,7 @@ class Check(Primitive):
     can_fail = True
     error: type[BaseException]
     message: str
-    # Whether it stands for a limit of compiled code, where Python would go on.
+    # Whether it enforces a limit of compiled code, such as 64-bit ints, where Python would go on.
     is_limit: bool = False
 
     def infer(self, *operands: Value) -> list[Type]:
@@ -67,6 +67,7 @@ class Check(Primitive):
         return emit_all(self, passed, *(batch.operand(detail, batch.shape(ok.shape)) for detail in details))
 
     def exception(self, details: Sequence[object], location: Location) -> BaseException:
+        """Return the exception for a failure with these details."""
         if issubclass(self.error, Signal):
             return self.error(*details)
         return self.error(location.cite(self.message.format(*details)))
@@ -76,5 +77,5 @@ class Check(Primitive):
 
 
 def errors_of(nodes: Sequence[Node]) -> frozenset[type[BaseException]]:
-    """The classes of the exceptions that the nodes may raise."""
+    """Return the classes of the exceptions that the nodes may raise."""
     return frozenset(node.op.error for node in Graph(nodes=list(nodes)).walk() if isinstance(node.op, Check))

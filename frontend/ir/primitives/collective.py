@@ -24,23 +24,24 @@ Groups: TypeAlias = tuple[tuple[int, ...], ...]
 
 @dataclass(frozen=True)
 class Collective(Primitive):
-    """`op(x, *indices)`, with the index of each of its axes, since no example can compute it alone.
+    """`op(x, *indices)`: communication between examples. Its axes' indices are operands, so that it counts as varying.
 
     Batching an axis takes it out of `axes`. Placing the axes on replicas drops the indices and fills `groups`:
-    each holds the replicas that meet, in the order of the axis.
+    each holds the replicas that communicate, in the order of the axis.
     """
 
     axes: tuple[MappedAxis, ...]
     groups: Groups = field(default=(), kw_only=True)
 
     def on(self, x: Value) -> Value:
+        """Emit this collective on `x`."""
         return emit(self, x, *(axis.index for axis in self.axes))
 
     def infer(self, *operands: Value) -> Type:
         return operands[0].type
 
     def agrees_on(self, axis: MappedAxis) -> bool:
-        """Whether every example of the axis gets the same result."""
+        """Return whether every example of the axis gets the same result."""
         return axis in self.axes
 
 
@@ -69,7 +70,7 @@ class AllReduce(Collective):
 
 @dataclass(frozen=True)
 class AllGather(Collective):
-    """Each example gets those of its one axis, stacked on a new first axis."""
+    """Each example gets the operands of all examples of its one axis, stacked on a new first axis."""
 
     name = "all_gather"
 
@@ -94,7 +95,7 @@ class Permute(Collective):
 
     @property
     def routes(self) -> list[tuple[int, int]]:
-        """The pairs as replicas."""
+        """The pairs, as numbers of replicas."""
         return [(group[source], group[target]) for group in self.groups for source, target in self.pairs]
 
     def fold(self, *operands: Value) -> Value | None:
@@ -168,17 +169,19 @@ class Map(Primitive):
 
 
 def row(stacked: Value, position: Value) -> Value:
-    """The element of the first axis at a position that is in range."""
+    """Emit `stacked[position]`, for a position that is in range."""
     return emit(Index(Schema(operand_dims=(0,), in_bounds=True)), stacked, position)
 
 
 def collectives(node: Node) -> list[Collective]:
-    """Those inside the node's regions."""
+    """Return the collectives inside a node's regions."""
     return [n.op for region in node.op.regions.values() for n in region.walk() if isinstance(n.op, Collective)]
 
 
 def agreed(node: Node, status: Value) -> Value:
-    """A status that every replica shares where the node holds a collective, so that none waits for one that left."""
-    for op in collectives(node):
-        return emit(AllReduce((), "maximum", groups=(tuple(range(sum(map(len, op.groups)))),)), status)
-    return status
+    """Share the status among all replicas if the node holds a collective, so that none waits for one that failed."""
+    inside = collectives(node)
+    if not inside:
+        return status
+    replicas = sum(map(len, inside[0].groups))
+    return emit(AllReduce((), "maximum", groups=(tuple(range(replicas)),)), status)

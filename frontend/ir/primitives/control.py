@@ -19,6 +19,12 @@ _INTEGER, _FLAG = Type((), INT64), Type((), BOOL)
 
 @dataclass(frozen=True)
 class Control(Primitive):
+    """A loop or a branch.
+
+    Each carried value has a *slot*: one position, counted from the end, among the node's operands and results and
+    among each region's inputs and outputs.
+    """
+
     def infer(self, *operands: Value) -> list[Type]:
         return [carried.type for carried in operands[1:]]
 
@@ -71,7 +77,7 @@ class While(Control):
 
     name = "while"
     body: Graph
-    computes: str = ""  # where the loop is ixir's and not the user's
+    computes: str = ""  # for a loop of ixir's own, what it computes, so that a refusal can name that
 
     def verify(self, *operands: Value) -> None:
         self._verify(operands, _FLAG, gives=[_FLAG])

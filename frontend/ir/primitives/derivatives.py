@@ -18,7 +18,7 @@ _LN2, _LN10 = math.log(2), math.log(10)
 
 
 def _share(g: Any, y: Any, own: Any, other: Any) -> Any:
-    """Of a maximum or a minimum: a tie splits evenly, and a NaN result goes to the NaN."""
+    """Differentiate a maximum or a minimum: a tie splits evenly, and a NaN result goes to the NaN."""
     return np.where((own == y) | ((own != own) & (y != y)), np.where(own == other, g * 0.5, g), 0)
 
 
@@ -26,8 +26,8 @@ def _direction(x: Any) -> Any:
     return np.conjugate(np.sign(x)) if x.dtype.kind == "c" else np.sign(x)
 
 
-def _turn(g: Any, y: Any, x: Any) -> Any:
-    """Of a complex sign, which turns with `x` and keeps its length. A real one is flat."""
+def _of_sign(g: Any, y: Any, x: Any) -> Any:
+    """Differentiate a complex sign, which turns with `x` and keeps its length. A real one is flat."""
     if x.dtype.kind != "c":
         return None
     return np.where(x == 0, 0, (g - np.conjugate(g * y * y)) / (2 * np.absolute(x).astype(x.dtype)))
@@ -43,7 +43,7 @@ def _over_squares(g: Any, top: Any, a: Any, b: Any) -> Any:
 
 
 def _of_log_sum(power: np.ufunc, log_sum: np.ufunc) -> tuple[Rule, Rule]:
-    """Each operand's share of the sum, from the gap between them, which is exact where the result is not."""
+    """Return the rules of `logaddexp`. They use the operands' difference, which is exact where the result is not."""
 
     def share(g: Any, y: Any, own: Any, other: Any) -> Any:
         gap = np.where((own == other) & np.isinf(own), 0, other - own)
@@ -71,7 +71,7 @@ DERIVATIVES: dict[str, tuple[Rule | None, ...]] = {
     "remainder": (lambda g, *_: g, lambda g, y, a, b: -g * (a // b)),
     "fmod": (lambda g, *_: g, lambda g, y, a, b: -g * np.rint((a - y) / b)),
     "absolute": (lambda g, y, x: g.astype(x.dtype) * _direction(x),),
-    "sign": (_turn,),
+    "sign": (_of_sign,),
     "copysign": (lambda g, y, a, b: g * (np.sign(a) * np.sign(y)), None),
     "power": (
         lambda g, y, a, b: g * (b * a ** np.where((a == 0) & (b == 0), 1, b - 1)),

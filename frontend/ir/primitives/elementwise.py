@@ -51,7 +51,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
 
 
 def defined_cast(x: NDArray, dtype: DType) -> NDArray:
-    """NumPy's cast, with a fixed result for a float that an integer dtype cannot hold.
+    """Cast as NumPy does, with a defined result for a float that an integer dtype cannot hold.
 
     To 8 or 16 bits it wraps within int32's range, and gives 0 beyond. To more bits it saturates. NaN gives 0.
     """
@@ -108,10 +108,10 @@ class Elementwise(Primitive):
             )
         cotangent = tape.take(node.result)
         for slot, operand in enumerate(node.operands):
-            if tape.wants(operand) and (
-                part := derivative(self.function, slot, cotangent, node.result, *node.operands)
-            ):
-                part = part if self.function in TAME else tape.unpolluted(part, cotangent)
+            if not tape.wants(operand):
+                continue
+            if part := derivative(self.function, slot, cotangent, node.result, *node.operands):
+                part = part if self.function in TAME else tape.mask_nans(part, cotangent)
                 tape.add(operand, part, masked=self.function in SELECTING)
 
     def batch(self, node: Node, batch: Batch) -> Value:
@@ -138,6 +138,7 @@ class Elementwise(Primitive):
         return broadcast(same, shape) if same else None
 
     def _unchanged_operand(self, operands: tuple[Value, ...]) -> Value | None:
+        """Return the operand that the result is known to equal, as `x` in `x + 0`."""
         if self.function == "where":
             choice = literal(operands[0])
             return None if choice is None else operands[1 if choice else 2]
@@ -167,13 +168,13 @@ class Elementwise(Primitive):
 
 
 def unsplat(x: Value) -> Value:
-    """The scalar that fills `x`, where it is a broadcast scalar, or else `x`."""
+    """Return the scalar that `x` broadcasts, or `x` itself if it is no such broadcast."""
     return x.operands[0] if isinstance(x.op, Broadcast) and not x.operands[0].shape else x
 
 
 @cache
 def result_dtype(function: str, dtype: DType) -> DType:
-    """What a function gives on operands of this dtype."""
+    """Return the dtype that a function gives on operands of this dtype."""
     match function:
         case "where":
             return dtype
@@ -209,19 +210,19 @@ def cast(x: Value, dtype: DType) -> Value:
 
 
 def bitcast(x: Value, dtype: DType) -> Value:
-    """The same bits as another integer or float dtype of the same size."""
+    """Reinterpret the bits as another integer or float dtype of the same size."""
     return emit(Elementwise("bitcast", dtype), x)
 
 
 def derivative(function: str, slot: int, cotangent: Value, result: Value, *operands: Value) -> Value | None:
-    """What a result's cotangent gives to one operand, in the result's shape. None stands for zeros."""
+    """Emit the cotangent of the operand at `slot`, in the result's shape. None stands for zeros."""
     rule = DERIVATIVES[function][slot]
     found = rule and rule(*map(Symbolic, (cotangent, result, *operands)))
     return found.value if found else None
 
 
 class Symbolic(np.lib.mixins.NDArrayOperatorsMixin):
-    """A value that NumPy's operators, ufuncs and `where` apply to. `&`, `|` and `~` are for bools."""
+    """Wraps a graph value so that NumPy's operators, ufuncs and `where` emit nodes. `&`, `|` and `~` are for bools."""
 
     def __init__(self, value: Value) -> None:
         self.value, self.dtype = value, value.dtype

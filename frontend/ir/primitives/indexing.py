@@ -56,6 +56,8 @@ class _Batched(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection(Primitive):
+    """An operation on the elements that a schema selects."""
+
     schema: Schema
 
     def dims(self) -> Shape:
@@ -66,7 +68,7 @@ class Selection(Primitive):
         return replace(self, schema=replace(self.schema, windows=windows))
 
     def _batched(self, batch: Batch, ndim: int, old: Sequence[Value], *, stacked: bool) -> _Batched:
-        """`ndim` is the rank of an example's source, and `stacked` whether each example has its own."""
+        """Batch the schema and its keys. `ndim` is the rank of a source, and `stacked` whether each example has one."""
         point_shape, kept = batch.shape(self.schema.point_shape(old)), self.schema.kept_axes(ndim)
         rank, schema = len(point_shape), self.schema.after_new_axis() if stacked else self.schema
         axes = range(1 + rank + len(kept))
@@ -74,11 +76,11 @@ class Selection(Primitive):
             return _Batched(schema, [batch[key] for key in old], [*axes[1 : rank + 1], 0, *axes[rank + 1 :]])
         # A window whose start differs between the examples becomes an index array.
         points, starts = schema.split(old)
-        loose = [window for window, start in starts.items() if batch.varies(start)]
-        shape = (batch.size, *point_shape, *(window.length for window in loose))
+        varying = [window for window, start in starts.items() if batch.varies(start)]
+        shape = (batch.size, *point_shape, *(window.length for window in varying))
         for axis, key in points.items():
             points[axis] = leading(batch.stacked(key), shape) if key.shape or batch.varies(key) else batch[key]
-        for place, window in enumerate(loose, rank + 1):
+        for place, window in enumerate(varying, rank + 1):
             walk = apply("multiply", iota(shape, place), window.step)
             points[window.axis] = apply("add", leading(batch[starts.pop(window)], shape), walk)
         schema = replace(
@@ -87,8 +89,10 @@ class Selection(Primitive):
             in_bounds=(schema.in_bounds or not schema.operand_dims) and not batch.running,
             distinct=stacked and (schema.distinct or capacity(point_shape) == 1) and not batch.running,
         )
-        points |= {0: iota(shape)} if stacked else {}
-        first = [*axes[: rank + 1], *(1 + rank + kept.index(window.axis - stacked) for window in loose)]
+        if stacked:
+            points[0] = iota(shape)
+        shift = 1 if stacked else 0
+        first = [*axes[: rank + 1], *(1 + rank + kept.index(window.axis - shift) for window in varying)]
         schema, keys = schema.keyed(points, {window: batch[start] for window, start in starts.items()})
         return _Batched(schema, keys, [*first, *(axis for axis in axes if axis not in first)])
 
@@ -203,12 +207,12 @@ class Update(Selection):
         else:
             old = cast(emit(Index(self.schema), x, *keys), new.dtype)
             parts = (derivative(self.mode, slot, picked, apply(self.mode, old, new), old, new) for slot in (0, 1))
-            of_old, of_new = (tape.unpolluted(part, picked) if part else filled(0, *new.type) for part in parts)
+            of_old, of_new = (tape.mask_nans(part, picked) if part else filled(0, *new.type) for part in parts)
             tape.add(new, of_new, masked=True)
             tape.add(x, emit(Update(self.schema), cotangent, cast(of_old, x.dtype), *keys), masked=True)
 
     def _of_last_writes(self, picked: Value, x: Value, keys: Sequence[Value]) -> Value:
-        """Zeros for the writes that a later one replaces: write each one's number, and see whose stays."""
+        """Zero the cotangents of the writes that a later one replaces: write each one's number, and see whose stays."""
         if not self.schema.may_repeat(keys):
             return picked
         numbers = filled(0, picked.shape, INT64)
@@ -218,7 +222,7 @@ class Update(Selection):
         return where(apply("equal", stayed, numbers), picked, 0)
 
     def _through_repeats(self, node: Node, cotangent: Value) -> tuple[Value, Value]:
-        """The cotangents of the array and of the new elements, where several may meet in one place."""
+        """Emit the cotangents of the array and of the new elements, for a selection that may repeat an element."""
         x, new, *keys = node.operands
         new, zeros = cast(new, x.dtype), filled(0, *x.type)
 
@@ -307,6 +311,7 @@ def _taken(x: Value, axis: int, positions: Value) -> Value:
 
 
 def flipped(x: Value, axis: int) -> Value:
+    """Reverse one axis."""
     dim = x.shape[axis]
     if isinstance(dim, Extent):
         return _taken(x, axis, apply("subtract", apply("subtract", dim.count, 1), iota((dim,))))
@@ -314,7 +319,7 @@ def flipped(x: Value, axis: int) -> Value:
 
 
 def shifted(x: Value, axis: int, distance: int, fill: int) -> Value:
-    """The elements moved up an axis, with `fill` in the places that they leave."""
+    """Move the elements up an axis, with `fill` in the places that they leave."""
     last = apply("subtract", dim_value(x.shape[axis]), 1)
     wanted = apply("subtract", iota((x.shape[axis],)), distance)
     sources = apply("maximum", apply("minimum", wanted, last), 0)

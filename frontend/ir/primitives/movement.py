@@ -105,9 +105,8 @@ class Broadcast(Shaped, Movement):
 
     def verify(self, *operands: Value) -> None:
         (x,) = operands
-        fits = all(
-            have in (1, want) or not is_static((have, want)) for have, want in zip(x.shape[::-1], self.shape[::-1])
-        )
+        aligned = zip(x.shape[::-1], self.shape[::-1])
+        fits = all(have in (1, want) or not is_static((have, want)) for have, want in aligned)
         require(x.ndim <= len(self.shape) and fits, "has a shape to which its operand does not stretch")
 
     def evaluate(self, *operands: NDArray) -> NDArray:
@@ -157,7 +156,7 @@ def swap_leading(x: Value) -> Value:
 
 
 def moves(x: Value) -> list[Node]:
-    """The reshapes and transposes that lead from `unaliased(x)` to `x`."""
+    """Return the reshapes and transposes that lead from `unaliased(x)` to `x`."""
     found = []
     while x.node and isinstance(x.op, Reshape | Transpose):
         found.append(x.node)
@@ -171,11 +170,12 @@ def moved_back(node: Node, x: Value) -> Value:
 
 
 def inverse(perm: Iterable[int]) -> tuple[int, ...]:
+    """Return the inverse of a permutation."""
     return tuple(position for position, _ in sorted(enumerate(perm), key=lambda pair: pair[1]))
 
 
 def reshape_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
-    """The shortest runs of old and new axes that hold the same elements. Axes of length 1 are in none."""
+    """Pair the shortest runs of old and new axes that hold the same elements. Axes of length 1 are in none."""
     sources = [axis for axis, dim in enumerate(old) if dim != 1]
     targets = [axis for axis, dim in enumerate(new) if dim != 1]
     groups = []
@@ -189,6 +189,7 @@ def reshape_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
 
 
 def _common_run(old: list[int | Extent], new: list[int | Extent]) -> tuple[int, int] | None:
+    """Return how many leading axes of each shape hold the same elements, or None if that is not known."""
     if old[0] == new[0]:
         return 1, 1
     i = j = 1

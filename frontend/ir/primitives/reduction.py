@@ -26,7 +26,7 @@ REORDERABLE = frozenset(
 
 
 def identity(function: str, dtype: DType) -> Any:
-    """The value that a reduction starts from, as a NumPy scalar."""
+    """Return the identity element of a reduction, as a NumPy scalar."""
     match function:
         case "add" | "logical_or" | "logical_xor" | "bitwise_or" | "bitwise_xor":
             return dtype.type(0)
@@ -67,7 +67,7 @@ class Reduce(Primitive):
             tape.add(x, self._restored(cotangent, x))
         elif self.function == "multiply":
             spread = self._restored(cotangent, x)
-            tape.add(x, tape.unpolluted(apply("multiply", spread, self._product_of_others(x)), spread))
+            tape.add(x, tape.mask_nans(apply("multiply", spread, self._product_of_others(x)), spread))
         else:
             # Equal extremes share the cotangent evenly.
             won = apply("equal", x, self._restored(node.result, x))
@@ -76,11 +76,12 @@ class Reduce(Primitive):
             tape.add(x, where(won, self._restored(share, x), 0), masked=True)
 
     def _restored(self, reduced: Value, x: Value) -> Value:
+        """Broadcast a reduced value back to the shape of `x`."""
         kept = tuple(1 if axis in self.axes else dim for axis, dim in enumerate(x.shape))
         return broadcast(reshape(reduced, kept) if reduced.shape else reduced, x.shape)
 
     def _product_of_others(self, x: Value) -> Value:
-        """From running products, since a division would fail at zeros."""
+        """Emit for each element the product of the others. Running products work at zeros, where a division fails."""
         *rest, axis = self.axes
         before, after = (shifted(emit(Scan("multiply", axis), y), axis, 1, 1) for y in (x, flipped(x, axis)))
         along = apply("multiply", before, flipped(after, axis))
@@ -135,10 +136,10 @@ class Scan(Primitive):
         factor, distance = shifted(by_previous, axis, -1, 0), 1
         while distance < bound(x.shape[axis]):
             later = shifted(carried, axis, -distance, 0)
-            carried = apply("add", carried, tape.unpolluted(apply("multiply", factor, later), later))
+            carried = apply("add", carried, tape.mask_nans(apply("multiply", factor, later), later))
             factor, distance = apply("multiply", factor, shifted(factor, axis, -distance, 0)), 2 * distance
         by_own = where(apply("equal", iota(x.shape, axis), 0), one, by_own)
-        tape.add(x, tape.unpolluted(apply("multiply", carried, by_own), carried), masked=True)
+        tape.add(x, tape.mask_nans(apply("multiply", carried, by_own), carried), masked=True)
 
     def batch(self, node: Node, batch: Batch) -> Value:
         return emit(replace(self, axis=self.axis + 1), batch[node.operands[0]])
@@ -222,5 +223,5 @@ def _is_one_matrix(x: Value) -> bool:
 
 
 def total(x: Value, axes: tuple[int, ...]) -> Value:
-    """A sum that keeps the dtype, though float16 adds in float32."""
+    """Emit a sum that keeps the dtype, though float16 adds in float32."""
     return cast(emit(Reduce("add", axes), cast(x, FLOAT32 if axes and x.dtype == FLOAT16 else x.dtype)), x.dtype)

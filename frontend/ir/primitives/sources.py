@@ -28,7 +28,7 @@ from ixir.frontend.ir.rules import Batch, Tape
 
 @dataclass(frozen=True)
 class Source(Primitive):
-    """No gradient goes further, and every example gets the same."""
+    """An operation without operands. It passes on no gradient, and is the same for every example."""
 
     def gradient(self, node: Node, tape: Tape) -> None:
         pass
@@ -39,7 +39,7 @@ class Source(Primitive):
 
 @dataclass(frozen=True)
 class Shaped(Primitive):
-    """An operation that is told its result's shape."""
+    """An operation that has its result's shape as a parameter."""
 
     shape: Shape
 
@@ -122,7 +122,7 @@ def constant(data: Any, dtype: DType | None = None) -> Value:
 
 
 def literal(value: Value) -> Any:
-    """The Python number that a scalar constant holds, or None for any other value."""
+    """Return the Python number that a scalar constant holds, or None for any other value."""
     return value.op.array.item() if isinstance(value.op, Constant) and not value.shape else None
 
 
@@ -131,7 +131,7 @@ def iota(shape: Shape, axis: int = 0) -> Value:
 
 
 def dim_value(dim: Dim | Value) -> Value:
-    """A length or a position as an int64 scalar."""
+    """Return a length or a position as an int64 scalar."""
     if isinstance(dim, Value):
         return dim
     return dim.count if isinstance(dim, Extent) else constant(dim, INT64)
