@@ -1,4 +1,4 @@
-"""Reading or writing a view, with or without index arrays, as one `Index` or `Update` of its cell."""
+"""Reading or writing a view, with or without index arrays, as one `Index` or `Update` of its storage."""
 
 from __future__ import annotations
 
@@ -47,9 +47,11 @@ class Picks:
 
 
 class Access:
+    """The elements of a storage that a layout and some picks select. `shape` is that of NumPy's result."""
+
     def __init__(self, storage: Storage, layout: Layout, picks: Picks | None = None) -> None:
         if not storage.shape and (picks or capacity(layout.shape) != 1 or not is_static(layout.shape)):
-            # A cell without axes has nothing to index, so take it as one of length 1.
+            # Storage without axes has nothing to index, so take it as one of length 1.
             layout = Layout.strided(storage, 0, layout.shape, (0,) * len(layout.axes))
         self._storage, self._layout, self._picks = storage, layout, picks or Picks()
         others = [axis for a, axis in enumerate(layout.axes) if a not in self._picks.points]
@@ -72,9 +74,8 @@ class Access:
         """Write a value that broadcasts to `shape`."""
         parent, merge = self._storage.parent, self._storage.merge
         if parent is not None and merge and mode == "set" and not self._layout.frame.over_memory:
-            under = Access(
-                parent.storage, self._layout.within(parent.layout), self._picks if self._picks.points else None
-            )
+            picks = self._picks if self._picks.points else None
+            under = Access(parent.storage, self._layout.within(parent.layout), picks)
             return under.write(merge(broadcast(new, self.shape), under.read()))
         source = self._source()
         plan = self._by_axes(writing=True) or self._by_points()
@@ -96,7 +97,7 @@ class Access:
         return reshape(transpose(value, self._storage.order), self._layout.frame.shape) if self._regrids else value
 
     def _by_axes(self, writing: bool) -> _Plan | None:
-        """The plan in which each axis of the frame serves at most one axis of the view."""
+        """Plan with slices, windows and lists. None unless each axis of the frame serves at most one of the view."""
         layout, picks = self._layout, self._picks
         if layout.frame.over_memory and not self._regrids:
             return None
@@ -134,7 +135,7 @@ class Access:
         return builder.plan((*unstretched(self._before), *picks.shape, *unstretched(self._after)))
 
     def _by_points(self) -> _Plan:
-        """The plan that always works: compute each element's coordinates."""
+        """Plan with an index array for every axis, which always works."""
         layout, picks, shape = self._layout, self._picks, self.shape
         places = [*range(len(self._before)), *range(len(shape) - len(self._after), len(shape))]
         walks = [(axis, iota(shape, place)) for axis, place in zip(self._before + self._after, places)]
@@ -157,6 +158,8 @@ class Access:
 
 @dataclass(frozen=True)
 class _Plan:
+    """A schema with its keys, and how to rearrange the selection into the result."""
+
     schema: Schema
     keys: list[Value]
     ranks: list[Rank | None]  # one for each axis of the selection; None for a selected axis of length 1
@@ -172,7 +175,7 @@ class _Plan:
 
 
 class _SchemaBuilder:
-    """Collects what each axis of the frame needs, in the order of the axes."""
+    """Builds a plan from what each axis of the frame needs, given in the order of the axes."""
 
     def __init__(self, frame: Shape, distinct: bool) -> None:
         self._frame, self._distinct = frame, distinct
@@ -197,7 +200,8 @@ class _SchemaBuilder:
         if length == 0:
             self._slices.append(Slice(k, 0, 0, 1))
         elif isinstance(start, int) and isinstance(length, int):
-            stop = start + (axis.reach or abs(step) * (length - 1) + 1) * (1 if step > 0 else -1)
+            reach = axis.reach or abs(step) * (length - 1) + 1
+            stop = start + reach if step > 0 else start - reach
             self._slices.append(Slice(k, start, max(min(stop, bound(dim)), -1), step))
         else:
             self._windows[Window(k, step, length)] = dim_value(start)
@@ -234,23 +238,26 @@ def _position(points: Value, axis: ViewAxis) -> Value:
 
 
 def _coalesced(axes: list[ViewAxis]) -> list[ViewAxis]:
-    """Neighbours that walk one frame axis evenly, as one axis."""
+    """Merge neighbouring axes that together walk the frame with one step."""
     merged: list[ViewAxis] = []
     for axis in axes:
-        lengths = (merged[-1].length, axis.length) if merged and any(axis.steps) else (1,)
-        if is_static(lengths) and min(bounds(lengths)) > 1 and merged[-1].steps == _times(axis):
-            merged[-1] = ViewAxis(capacity(lengths), axis.steps)
+        if merged and _continues(merged[-1], axis):
+            merged[-1] = ViewAxis(capacity((merged[-1].length, axis.length)), axis.steps)
         else:
             merged.append(axis)
     return merged
 
 
-def _times(axis: ViewAxis) -> tuple[int, ...]:
-    return tuple(step * bound(axis.length) for step in axis.steps)
+def _continues(outer: ViewAxis, inner: ViewAxis) -> bool:
+    """Return whether one step of `outer` moves as far as the whole of `inner`."""
+    lengths = outer.length, inner.length
+    if not (any(inner.steps) and is_static(lengths) and min(bounds(lengths)) > 1):
+        return False
+    return outer.steps == tuple(step * bound(inner.length) for step in inner.steps)
 
 
 def _coordinates(address: Value, storage: Storage) -> list[Value]:
-    """The coordinates of the element at an offset from the cell's lowest."""
+    """Emit the coordinates of the element at an offset from the storage's lowest address."""
     keys = [apply("multiply", address, 0)] * len(storage.shape)
     for axis in sorted(range(len(keys)), key=lambda axis: -abs(storage.strides[axis])):
         stride, last = storage.strides[axis], bound(storage.shape[axis]) - 1

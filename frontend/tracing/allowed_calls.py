@@ -14,6 +14,8 @@ from ixir.frontend.tracing.registry import FUNCTIONS, METHODS
 
 
 class Policy(Enum):
+    """How an allowed call treats its arguments, and so how the mirror must make it."""
+
     GENERIC = auto()  # pure, and uses its arguments only through protocols, so it takes tracers and twins
     REFLECTIVE = auto()  # the same, but it looks at its caller's frame, so nothing may stand between them
     INSPECTING = auto()  # describes a function, a class or a module
@@ -116,7 +118,7 @@ _INTERPRETER_TYPES = {item for module in (builtins, types) for item in vars(modu
 
 
 def home(item: Any) -> str | None:
-    """The name of the module that defines a callable, or the class of any other object."""
+    """Return the name of the module that defines a callable, or that defines the class of any other object."""
     if isinstance(item, types.MethodType):
         return home(item.__func__)
     if isinstance(item, _NATIVE):
@@ -131,7 +133,7 @@ def home(item: Any) -> str | None:
 
 
 def class_with(method: Any) -> type | None:
-    """The class that a method belongs to, bound or not. None for a function."""
+    """Return the class that a method belongs to, or None for a function."""
     if not isinstance(method, (*_NATIVE, types.MethodType)):
         return None
     holder = getattr(method, "__self__", getattr(method, "__objclass__", None))
@@ -143,8 +145,10 @@ def class_with(method: Any) -> type | None:
 
 
 def policy(item: Any) -> Policy | None:
-    """What a call of a library's function, class or method may do while tracing. None if nothing."""
-    module = home(item := type(item) if type(item) is np.vectorize else item)
+    """Return the policy for a call of a library's function, class or method, or None if the call is not allowed."""
+    if type(item) is np.vectorize:
+        item = np.vectorize
+    module = home(item)
     if owner(module) is Owner.IXIR or isinstance(getattr(item, "__self__", item), np.ufunc) or _is_traceable(item):
         return Policy.GENERIC
     if owner(module) is Owner.USER:
@@ -152,7 +156,8 @@ def policy(item: Any) -> Policy | None:
     name = getattr(item, "__name__", "")
     if (cls := class_with(item)) is not None:
         listed = (_CALLS.get(f"{base.__module__}.{base.__name__}") for base in cls.__mro__)
-        if (members := next(filter(None, listed), None)) is not None and not name.startswith("_"):
+        members = next(filter(None, listed), None)
+        if members is not None and not name.startswith("_"):
             return members.get(name)
         # Its instance has come from an allowed call. For a class's own method, ask about the class.
         is_of_instance = not isinstance(getattr(item, "__self__", cls), type)
@@ -169,12 +174,13 @@ def _is_traceable(item: Any) -> bool:
 
 
 def _listed(module: str, name: str) -> Policy | None:
-    """A private module of a package follows the package. NumPy's subpackages do not follow NumPy."""
-    while module not in _MODULES and module not in _CALLS and module.count(".") > module.startswith("numpy."):
+    """Look a name up in the tables. A submodule follows its package, but NumPy's subpackages do not follow NumPy."""
+    least_dots = 1 if module.startswith("numpy.") else 0
+    while module not in _MODULES and module not in _CALLS and module.count(".") > least_dots:
         module = module.rpartition(".")[0]
     return _CALLS.get(module, {}).get(name) or _MODULES.get(module)
 
 
 def _public(module: str) -> str:
-    """The module that a native one, such as `_operator`, serves."""
+    """Return the public module that a native one, such as `_operator`, implements."""
     return module if module.endswith("__") else module.removeprefix("_py_").removeprefix("_").removesuffix("_abc")

@@ -1,4 +1,4 @@
-"""The stand-in for an `ndarray` or a NumPy scalar: a cell and a layout."""
+"""The tracer of an `ndarray` or a NumPy scalar: a storage and a layout."""
 
 from __future__ import annotations
 
@@ -36,7 +36,11 @@ from ixir.frontend.tracing.tracer import (
 
 
 class Array(Tracer):
-    """NumPy's methods and most attributes come from the registry."""
+    """A traced array: a `layout` into a `storage`.
+
+    It holds no elements itself. Views share the storage, so each sees the others' writes as soon as they are traced.
+    NumPy's methods and most attributes come from the registry.
+    """
 
     __slots__ = ("foreign", "is_scalar", "layout", "storage", "writeable")
 
@@ -50,19 +54,19 @@ class Array(Tracer):
 
     @staticmethod
     def of(value: Value, order: Order | None = None) -> Array:
-        """A new array that holds the value, C-ordered unless told otherwise."""
+        """Make an array that holds the value, in C order by default."""
         storage = Storage(value, dense_strides(value.shape, order))
         return Array(storage, Layout.whole(storage))
 
     @staticmethod
     def result(value: Value, order: Order | None = None) -> Array:
-        """As `of`, but a NumPy scalar where the value has no axes, as ufuncs and reductions give."""
+        """Make an array as `of` does, but a NumPy scalar if the value has no axes, as ufuncs and reductions do."""
         array = Array.of(value, order)
         array.is_scalar = not value.shape
         return array
 
     def viewed(self, layout: Layout, *, writeable: bool = True) -> Array:
-        """Another view of the same memory. A NumPy scalar has none to share."""
+        """Return another view of the same storage. A NumPy scalar shares none, so it is copied."""
         if self.is_scalar:
             view = Array.of(self.value).viewed(layout, writeable=writeable)
             view.is_scalar = not layout.axes
@@ -70,14 +74,14 @@ class Array(Tracer):
         return Array(self.storage, layout, writeable=self.writeable and writeable)
 
     def copied(self, value: Value, order: Order | None = None) -> Array:
-        """A new array of this one's elements, which keeps their byte order as NumPy's copies do."""
+        """Make an array that holds a value taken from this one, and keep the byte order, as NumPy's copies do."""
         array = Array.of(value, order)
         array.storage.dtype = self.dtype
         return array
 
     @property
     def value(self) -> Value:
-        """The elements as they are now."""
+        """The elements as they are now. Reading this emits the access."""
         return Access(self.storage, self.layout).read()
 
     def write(self, new: Value) -> None:
@@ -93,7 +97,7 @@ class Array(Tracer):
 
     @property
     def dims(self) -> Shape:
-        """The shape as the graph has it."""
+        """The shape in the graph, with an extent for each run-time length."""
         return self.layout.shape
 
     @property

@@ -10,11 +10,13 @@ from ixir.frontend.tracing.context import Trace
 from ixir.frontend.tracing.trace_memory import Reason
 
 MOST_OPERATIONS = 10_000
-_RETRACINGS = 3  # how many times that a trace may spend in all, on bodies that it traces again too
+_RETRACINGS = 3  # a trace may spend this many times as much, counting the bodies that it traces again
 _LONG = 16  # an unrolled loop of this length is to blame for a spent budget
 
 
 class Unrolling(NamedTuple):
+    """A loop that Python is running, so that its body is traced once for each iteration."""
+
     location: Location | None
     reason: Reason
     length: int
@@ -26,6 +28,8 @@ _UNSEEN = Unrolling(
 
 
 class Budget:
+    """The operations that one trace has emitted."""
+
     def __init__(self) -> None:
         self.operations = 0  # a body that is traced again counts once
         self.effort = 0  # it counts each time
@@ -33,7 +37,7 @@ class Budget:
 
 
 def spend(trace: Trace) -> None:
-    """Count one operation."""
+    """Count one operation, and refuse the function if that exceeds the budget."""
     signals.checkpoint()
     budget = trace.state(Budget)
     budget.operations += 1

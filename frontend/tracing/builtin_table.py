@@ -1,4 +1,4 @@
-"""The one table of Python's own functions that traced code sees other versions of. `pybuiltins/` fills it."""
+"""The table of Python's own functions that traced code calls another version of. `pybuiltins/` fills it."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _VERSIONS: dict[tuple[Any, Use], Callable[..., Any]] = {}
 
 
 def overrides(function: Any, use: Use = Use.CALL) -> Callable[[F], F]:
+    """Register the decorated function as the version of `function` for one use."""
+
     def register(version: F) -> F:
         _VERSIONS[function, use] = version
         return version

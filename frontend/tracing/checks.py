@@ -37,6 +37,7 @@ def check(ok: Value, error: type[BaseException], message: str, *details: Value, 
 
 
 def emit_check(op: Check, ok: Value, *details: Value) -> None:
+    """Emit a check, and tell the handlers around it that compiled code may raise there."""
     unwinding = current().state(Unwinding)
     if not (unwinding.has_effects or issubclass(op.error, Signal)):
         unwinding.has_effects = current().hooks.has_effects()

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class Hooks(Protocol):
-    """What tracers need of the folders that are built on them. `capture/` provides it."""
+    """What tracers need from the folders above this one. `capture/` provides it, so that imports run one way."""
 
     def call_numpy(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Trace, fold or refuse a call of NumPy."""
@@ -39,7 +39,7 @@ class Hooks(Protocol):
         """Restart with all of the caller's memory around this storage as an input, unless it is one already."""
 
     def has_effects(self) -> bool:
-        """Say whether the function has changed any of the caller's Python objects so far."""
+        """Return whether the function has changed any of the caller's Python objects so far."""
 
 
 class Trace:
@@ -64,16 +64,18 @@ class Trace:
         return found
 
     def install(self, state: T) -> T:
+        """Make an object this trace's instance of its class, for state whose constructor takes arguments."""
         self._states[type(state)] = state
         return state
 
     def note(self, location: Location, text: str) -> None:
+        """Add a line to `explain()`, once."""
         if (line := f"{location}: {text}") not in self.notes:
             self.notes.append(line)
 
     @contextmanager
     def journal(self) -> Iterator[dict[Storage, Value]]:
-        """Collect each cell that is written meanwhile, with the value that it held at first."""
+        """Record each storage that is written in the block, with the value that it held before."""
         self._journals.append({})
         try:
             yield self._journals[-1]
@@ -104,6 +106,7 @@ def current(owner: Trace | None = None) -> Trace:
 
 @contextmanager
 def running(trace: Trace | None) -> Iterator[None]:
+    """Make a trace, or none, this thread's current one for the block."""
     outer, active.trace = active.trace, trace
     try:
         yield

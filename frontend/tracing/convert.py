@@ -36,7 +36,7 @@ from ixir.frontend.tracing.tracer import Tracer
 
 
 class PackedNumber(Number):
-    """An element of a long list of numbers, which enters the program as one array."""
+    """An element of a long list of numbers. The list enters the program as one array, its `pack`."""
 
     __slots__ = ("position",)
 
@@ -66,14 +66,14 @@ def is_traced(item: Any) -> bool:
 
 
 def plain(item: Any) -> Any:
-    """Nested sequences as real lists, since a mirrored list only poses as one."""
+    """Return nested sequences as real lists. NumPy's native code cannot read a mirrored list."""
     if isinstance(item, list | tuple) and any(isinstance(part, list | tuple) for part in item):
         return [plain(part) for part in item]
     return list(item) if isinstance(item, list) and type(item) is not list else item
 
 
 def as_array(item: Any, dtype: Any = None) -> Array:
-    """`np.asarray`, except that a traced NumPy scalar stays one."""
+    """Convert as `np.asarray` does, except that a traced NumPy scalar stays one."""
     if isinstance(item, Array):
         if dtype is None or item.dtype == dtype:
             return item
@@ -111,7 +111,7 @@ def _common_dtype(items: Sequence[Any]) -> DType:
 
 
 def _whole_pack(items: Any) -> Value | None:
-    """The array that a list came in as, if the list is still as it came."""
+    """Return the array that a list entered the program as, if the list is unchanged."""
     first = items[0] if isinstance(items, list | tuple) else None
     if not isinstance(first, PackedNumber) or first.pack.shape != (len(items),):
         return None
@@ -140,7 +140,7 @@ def _stacked(items: Sequence[Any], dtype: DType | None) -> Value:
 
 
 def element(item: Any, dtype: DType) -> Value:
-    """A Python number as NumPy stores it in an array of this dtype, with the same errors."""
+    """Convert a Python number as NumPy does to store it in an array of this dtype, with the same errors."""
     if not isinstance(item, Number):
         return constant(item, dtype)
     if item.kind is complex and dtype.kind in "iuf":
@@ -152,16 +152,14 @@ def element(item: Any, dtype: DType) -> Value:
 
 
 def is_integer(item: Any) -> bool:
-    """Whether `operator.index` takes the item, traced or not."""
-    if isinstance(item, Array):
-        return not item.ndim and item.dtype.kind in "iu"
-    if isinstance(item, np.ndarray):
+    """Return whether `operator.index` takes the item, traced or not."""
+    if isinstance(item, (Array, np.ndarray)):
         return not item.ndim and item.dtype.kind in "iu"
     return kind_of(item) in (int, bool) if kind_of(item) else hasattr(type(item), "__index__")
 
 
 def as_offset(item: Any) -> Offset:
-    """An integer, left to run time where it is traced."""
+    """Convert an integer to an int, or to an int64 scalar if it is known only at run time."""
     if not isinstance(item, Tracer):
         return operator.index(item)
     if not is_integer(item):
@@ -175,7 +173,7 @@ def as_offset(item: Any) -> Offset:
 
 
 def as_dim(item: Any) -> Dim:
-    """A length that the user asks for. It is static wherever the program can be specialised on it."""
+    """Convert a length that the user asks for. It is static if the program can be specialised on it."""
     count = as_offset(item)
     if isinstance(count, Value) and (contents := specialise(count)) is not None:
         count = int(contents)
@@ -188,12 +186,12 @@ def as_dim(item: Any) -> Dim:
 
 
 def as_sequence(item: Any) -> list[Any]:
-    """An integer, or a sequence of them, as a list."""
+    """Convert an integer, or a sequence of them, to a list."""
     return [item] if is_integer(item) or kind_of(item) else list(item)
 
 
 def not_bool(item: Any) -> Any:
-    """An axis or a shape for one of NumPy's native functions, which take no bool for an integer."""
+    """Return an axis or a shape unchanged, but reject a bool in it, as NumPy's native functions do."""
     if any(kind_of(part) is bool for part in (item if isinstance(item, list | tuple) else [item])):
         raise TypeError("an integer is required, not a bool")
     return item

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from functools import reduce
@@ -24,12 +25,13 @@ _LARGEST_BOUND = 1 << 40
 
 
 def offset(value: Value) -> Offset:
+    """Return a scalar as an int if it is a constant."""
     number: int | None = literal(value)
     return value if number is None else number
 
 
 def advance(start: Offset, step: int, distance: Offset) -> Offset:
-    """`start + step * distance`."""
+    """Compute `start + step * distance`."""
     if isinstance(start, int) and isinstance(distance, int):
         return start + step * distance
     if step == 0:
@@ -44,7 +46,7 @@ def product(a: Offset | Extent, b: Offset | Extent) -> Offset:
 
 
 def tails(shape: Shape, unit: int = 1) -> list[Offset]:
-    """The size of the last 0, 1, 2 and so on axes together."""
+    """Return the sizes of the last 0, 1, 2 and so on axes together, each times `unit`."""
     sizes: list[Offset] = [unit]
     for dim in reversed(shape):
         sizes.append(product(sizes[-1], dim))
@@ -52,7 +54,7 @@ def tails(shape: Shape, unit: int = 1) -> list[Offset]:
 
 
 def extent(count: Value, most: int | None = None) -> Dim:
-    """The length that a non-negative int64 scalar gives, which the caller knows to be at most `most`."""
+    """Make a length from an int64 scalar, clamped between 0 and `most`. Its interval gives the bound."""
     if most is not None:
         count = apply("minimum", count, most)
     count = apply("maximum", count, 0)
@@ -62,18 +64,18 @@ def extent(count: Value, most: int | None = None) -> Dim:
 
 
 def reserve(count: Value) -> Dim:
-    """The length that any int64 scalar gives. Without a bound, it gets a capacity that `jit` grows."""
+    """Make a length from any int64 scalar. Without a useful bound it gets a capacity, which `jit` grows on demand."""
     assert count.interval is not None
     if count.interval[1] <= _FIRST_CAPACITY or (count.interval[0] >= 0 and _is_length(count)):
         return extent(count)
-    site, room = next_capacity()
-    message = f"a length of {{1}} exceeds the capacity of {room}"
-    check(apply("less_equal", count, room), CapacityExceeded, message, constant(site, INT64), count, is_limit=True)
-    return extent(count, room)
+    site, capacity = next_capacity()
+    message = f"a length of {{1}} exceeds the capacity of {capacity}"
+    check(apply("less_equal", count, capacity), CapacityExceeded, message, constant(site, INT64), count, is_limit=True)
+    return extent(count, capacity)
 
 
 def next_capacity() -> tuple[int, int]:
-    """The next place in the program that needs room, and how much it has."""
+    """Return the number of the next site in the program that needs a capacity, and its capacity."""
     trace = current()
     if trace.reserved == len(trace.memory.capacities):
         trace.memory.capacities.append(_FIRST_CAPACITY)
@@ -82,27 +84,31 @@ def next_capacity() -> tuple[int, int]:
 
 
 def _is_length(count: Value) -> bool:
-    """Whether the bound comes from some array's size, and not merely from an integer type's."""
+    """Return whether the bound comes from some array's size, and not merely from an integer type's."""
     assert count.interval is not None
     high = count.interval[1]
     return high < _LARGEST_BOUND and not any(abs(high - (1 << bits)) <= 2 for bits in (31, 32))
 
 
 def static(dim: Dim, use: str) -> int:
+    """Specialise a length to an int. `use` names it in the refusal if it depends on data."""
     return int(concrete(dim.count, use)) if isinstance(dim, Extent) else dim
 
 
 def size(shape: Iterable[Dim]) -> Dim:
-    """The number of elements."""
+    """Return the number of elements, as a length."""
     dims = [dim for dim in shape if dim != 1]
-    if len(dims) == 1 or not counts(dims):
-        return dims[0] if len(dims) == 1 else reduce(int.__mul__, map(bound, dims), 1)
+    if len(dims) == 1:
+        return dims[0]
+    if not counts(dims):
+        return math.prod(map(bound, dims))
     return extent(reduce(lambda a, b: apply("multiply", a, b), map(dim_value, dims)))
 
 
 def describe(shape: Shape) -> str:
+    """Format a shape for a message, as NumPy does."""
     dims = [str(dim) if isinstance(dim, int) else f"<={dim.bound}" for dim in shape]
-    return f"({','.join(dims)}{',' * (len(dims) == 1)})"
+    return f"({dims[0]},)" if len(dims) == 1 else f"({','.join(dims)})"
 
 
 def require_equal(a: Dim, b: Dim, error: type[Exception], message: str) -> None:
@@ -115,7 +121,7 @@ def require_equal(a: Dim, b: Dim, error: type[Exception], message: str) -> None:
 
 
 def broadcast_shapes(*shapes: Shape, error: type[Exception] = ValueError) -> Shape:
-    """NumPy's broadcasting, with run-time checks for run-time lengths."""
+    """Broadcast shapes as NumPy does, with run-time checks for run-time lengths."""
     message = f"operands could not be broadcast together with shapes {' '.join(map(describe, shapes))}"
     columns = zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
     return tuple(reduce(lambda a, b: _common(a, b, error, message), dims) for dims in columns)[::-1]
@@ -163,7 +169,7 @@ class ResolvedSlice(NamedTuple):
 
 
 def resolve_slice(start: Offset | None, stop: Offset | None, step: int, dim: Dim) -> ResolvedSlice:
-    """What `slice.indices` does, for run-time bounds and lengths too."""
+    """Resolve a slice as `slice.indices` does, where its ends and the length may be known only at run time."""
     if step == 0:
         raise ValueError("slice step cannot be zero")
     if isinstance(dim, int) and not isinstance(start, Value) and not isinstance(stop, Value):
@@ -176,9 +182,16 @@ def resolve_slice(start: Offset | None, stop: Offset | None, step: int, dim: Dim
         return ResolvedSlice(0, 1, dim)
     step = max(min(step, bound(dim) + 1), -bound(dim) - 1)
     n = dim_value(dim)
-    low, high = (constant(0, INT64), n) if step > 0 else (constant(-1, INT64), apply("subtract", n, 1))
-    first = (low if step > 0 else high) if start is None else _clamped(start, n, low, high)
-    last = (high if step > 0 else low) if stop is None else _clamped(stop, n, low, high)
+    if step > 0:
+        low, high = constant(0, INT64), n
+        first, last = low, high
+    else:
+        low, high = constant(-1, INT64), apply("subtract", n, 1)
+        first, last = high, low
+    if start is not None:
+        first = _clamped(start, n, low, high)
+    if stop is not None:
+        last = _clamped(stop, n, low, high)
     near, far = (first, last) if step > 0 else (last, first)
     most = bound(dim)
     if (exact := difference(far, near)) is not None:
@@ -186,7 +199,7 @@ def resolve_slice(start: Offset | None, stop: Offset | None, step: int, dim: Dim
     else:
         distance = apply("maximum", apply("subtract", far, near), 0)
         if start is not None and stop is not None:
-            # Clamping only shortens x[k : k + 4]. With a negative bound the stop may wrap and not the start.
+            # Clamping only shortens x[k : k + 4]. With a negative `k` the stop may wrap and not the start.
             width = difference(dim_value(stop), dim_value(start))
             if width is not None and width * step >= 0:
                 most = min(most, abs(width))
@@ -201,7 +214,7 @@ def _clamped(position: Offset, n: Value, low: Value, high: Value) -> Value:
 
 
 def difference(a: Value, b: Value) -> int | None:
-    """`a - b`, where their run-time terms cancel."""
+    """Return `a - b` if their run-time terms cancel, and otherwise None."""
     terms: Counter[Value | None] = Counter()
     pending = [(a, 1), (b, -1)]
     for _ in range(64):

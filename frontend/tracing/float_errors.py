@@ -46,7 +46,7 @@ def raising() -> list[Kind]:
 
 
 def quietly() -> np.errstate:
-    """Give a context for work that NumPy does not do, or does without looking for errors."""
+    """Return a context for work that NumPy does not do, or does without looking for errors."""
     return np.errstate(all="ignore")
 
 
@@ -124,7 +124,9 @@ def _largest(dtype: DType) -> float:
 
 
 def _is_convertible(x: Value, dtype: DType) -> Value:
-    """Tell where x86-64 converts a float without an error. It has instructions for int32 and int64 only."""
+    """Emit the mask of the floats that x86-64 converts without an error. It converts to int32 and int64 only."""
     low, high = limits(INT32 if np.can_cast(dtype, INT32) else INT64)
-    whole, end = apply("trunc", cast(x, FLOAT64)), limits(UINT64)[1] + 1 if dtype == UINT64 else high + 1
-    return apply("logical_and", apply("greater_equal", whole, float(low)), apply("less", whole, float(end)))
+    if dtype == UINT64:
+        high = limits(UINT64)[1]
+    whole = apply("trunc", cast(x, FLOAT64))
+    return apply("logical_and", apply("greater_equal", whole, float(low)), apply("less", whole, float(high + 1)))

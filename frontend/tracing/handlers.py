@@ -1,4 +1,4 @@
-"""What on the Python stack would act on an exception. Compiled code can only raise to the jitted function's caller."""
+"""Finding the exception handlers on the Python stack. Compiled code can raise only to the jitted function's caller."""
 
 from __future__ import annotations
 
@@ -17,16 +17,16 @@ from ixir.frontend.tracing.context import current
 
 @dataclass(eq=False)
 class Handler:
-    """Something that acts on exceptions, and that no frame's bytecode shows as a `try`."""
+    """An exception handler that no frame's bytecode shows as a `try`: a `with`, or a call that catches."""
 
     frame: FrameType | None = None  # that of a `with`
     catches: type[BaseException] | None = None  # for a call, such as `hasattr`
-    seen: type[BaseException] | None = None  # the first that compiled code may raise inside
+    seen: type[BaseException] | None = None  # the first exception that compiled code may raise inside
 
 
 @dataclass
 class Unwinding:
-    """What an exception at run time would have to pass through."""
+    """The handlers that an exception at run time would have to pass through."""
 
     handlers: list[Handler] = field(default_factory=list)
     # Whether a Python object has changed by the time of some check, so that a failure must leave it so.
@@ -38,7 +38,7 @@ def handlers() -> list[Handler]:
 
 
 def catcher(error: type[BaseException]) -> Location | None:
-    """Where something would catch an exception of this class, or clean up after it, if it were raised now."""
+    """Return the line that would catch an exception of this class raised now, or clean up after it, if any."""
     if any(handler.catches and issubclass(error, handler.catches) for handler in handlers()):
         return user_location()
     for frame in traced_frames():
@@ -54,8 +54,9 @@ def catcher(error: type[BaseException]) -> Location | None:
 
 @contextmanager
 def catching(error: type[BaseException]) -> Iterator[None]:
-    """Say that ixir or native code catches this on the user's behalf."""
-    handlers().append(handler := Handler(catches=error))
+    """Declare that ixir or native code catches this exception in the block, on the user's behalf."""
+    handler = Handler(catches=error)
+    handlers().append(handler)
     try:
         yield
     finally:
@@ -63,14 +64,14 @@ def catching(error: type[BaseException]) -> Iterator[None]:
 
 
 def enclosing(frame: FrameType) -> tuple[int, int]:
-    """How many `try` and `with` statements are around a frame's instruction."""
+    """Count the `try` statements and the `with` statements around a frame's current instruction."""
     kinds = [kind for span, kinds in _protected(frame.f_code) if frame.f_lasti in span for kind in kinds]
     return kinds.count(False), kinds.count(True)
 
 
 @lru_cache(maxsize=1024)
 def _protected(code: CodeType) -> list[tuple[range, list[bool]]]:
-    """Each span of bytecode that has a handler, and for each statement around it whether that is a `with`."""
+    """Return each span of bytecode that has a handler, and for each statement around it whether that is a `with`."""
     if not code.co_exceptiontable:
         return []
     bytecode = dis.Bytecode(code)
@@ -89,13 +90,13 @@ def _protected(code: CodeType) -> list[tuple[range, list[bool]]]:
 
 
 def _excepted(frame: FrameType) -> tuple[Any, ...]:
-    """The built-in exceptions that a library's frame may be about to catch, as `Mapping.get` does a `KeyError`."""
+    """Return the built-in exceptions that a library's frame may catch, as `Mapping.get` does a `KeyError`."""
     named = (frame.f_builtins.get(name) for name in frame.f_code.co_names) if enclosing(frame)[0] else ()
     return tuple(item for item in named if isinstance(item, type) and issubclass(item, LookupError | AttributeError))
 
 
 def _ends_iteration(frame: FrameType, error: type[BaseException]) -> bool:
-    """Python walks an object that has only `__getitem__` until that raises an `IndexError`."""
+    """Return whether the error would end a loop over an object that has only `__getitem__`, as `IndexError` does."""
     if frame.f_code.co_name != "__getitem__" or not issubclass(error, IndexError):
         return False
     caller = frame.f_back

@@ -32,7 +32,7 @@ _MOST_AXES = 64
 
 @dataclass
 class Key:
-    """An index applied to an array. The index arrays' bounds are checked only by `picks`."""
+    """A parsed index: the layout that its basic part gives, and its index arrays, which only `picks` checks."""
 
     layout: Layout
     gives_scalar: bool = False
@@ -54,6 +54,7 @@ class Key:
         return (*self.rest[: self.position], *self.point_shape, *self.rest[self.position :])
 
     def picks(self) -> Picks | None:
+        """Check the index arrays against their axes, and return them. None if the index is basic."""
         if not self.points:
             return None
         lengths = self.layout.shape
@@ -69,6 +70,7 @@ class Key:
 
 
 def parse(array: Array, key: Any) -> Key:
+    """Parse the index of `array[key]`, with NumPy's errors."""
     items = [_classified(item) for item in (key if isinstance(key, tuple) else (key,))]
     if sum(item is ... for item in items) > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
@@ -83,7 +85,8 @@ def parse(array: Array, key: Any) -> Key:
     advanced: list[int] = []  # which items count as advanced, and where the first one stands
     for place, item in enumerate(items):
         if _is_single(item) or isinstance(item, Array):
-            parsed.position = parsed.position if advanced else axis
+            if not advanced:
+                parsed.position = axis
             advanced.append(place)
         if item is ...:
             axis, user_axis = axis + array.ndim - used, user_axis + array.ndim - used
@@ -105,13 +108,14 @@ def parse(array: Array, key: Any) -> Key:
     shapes = (index.shape for index in parsed.points.values())
     parsed.point_shape = extents.broadcast_shapes(*shapes, error=IndexError)
     # NumPy's iterator takes the index arrays, and the result too where no other axis is left.
-    if max(len(parsed.shape), len(parsed.points) + (capacity(parsed.rest) == 1)) > _MOST_AXES:
+    iterated = len(parsed.points) + (1 if capacity(parsed.rest) == 1 else 0)
+    if max(len(parsed.shape), iterated) > _MOST_AXES:
         raise IndexError(f"too many indices for array: NumPy has at most {_MOST_AXES} axes")
     return parsed
 
 
 def _classified(item: Any) -> Any:
-    """None, `...`, a slice, an integer (traced or not), or an array of integers or bools."""
+    """Convert one item of an index to None, `...`, a slice, an integer, or an array of integers or bools."""
     if item is None or item is ... or isinstance(item, slice):
         return item
     if kind_of(item) is int or isinstance(item, np.integer):
@@ -138,7 +142,9 @@ def _is_mask(item: Any) -> bool:
 
 
 def _axes_used(item: Any) -> int:
-    return 0 if item is None or item is ... else item.ndim if _is_mask(item) else 1
+    if item is None or item is ...:
+        return 0
+    return item.ndim if _is_mask(item) else 1
 
 
 def _check_masks(array: Array, items: list[Any], skipped: int) -> None:
@@ -168,7 +174,7 @@ def _add_array(parsed: Key, item: Array, axis: int, user_axis: int) -> int:
 
 
 def nonzero(mask: Value) -> list[Value]:
-    """The coordinates of a mask's true elements. A scalar counts as an axis of length 1."""
+    """Emit the coordinates of a mask's true elements. A scalar counts as an axis of length 1."""
     mask = mask if mask.shape else reshape(mask, (1,))
     contents = known(mask) if capacity(mask.shape) else np.zeros([0] * mask.ndim, bool)
     if contents is not None:
@@ -185,7 +191,7 @@ def resolve(key: slice, dim: Dim) -> extents.ResolvedSlice:
 
 
 def position(item: Any, dim: Dim, axis: int) -> Offset:
-    """One index, checked and counted from the start."""
+    """Check one integer index, and return it counted from the start of the axis."""
     index = as_offset(item)
     if isinstance(index, int):
         if not -(2**63) <= index < 2**63:
@@ -201,12 +207,12 @@ def check_bounds(index: Value, dim: Dim, axis: int) -> None:
 
 
 def _narrowed(index: Value, dim: Dim) -> Value:
-    """The index as int64, or as int32 where that loses nothing: twice as many fit in a vector."""
+    """Cast an index to int32 if that loses nothing, since twice as many fit in a vector, and else to int64."""
     return cast(index, INT32 if np.can_cast(index.dtype, INT32) and bound(dim) < 2**30 else INT64)
 
 
 def _outer_lists(points: dict[int, Value], shape: Shape, lengths: Shape) -> dict[int, NDArray] | None:
-    """Static index arrays as one list an axis, where they are an outer product in some order."""
+    """Return one list of positions for each axis, if the index arrays are constant and form an outer product."""
     varying: dict[int, list[int]] = {}
     for axis, index in points.items():
         if not (index.is_constant and is_static((*index.shape, lengths[axis]))):

@@ -31,13 +31,16 @@ _NEVER_BUGS = (MemoryError, RecursionError, ImportError, FloatingPointError, War
 
 
 def require_own(error: BaseException) -> None:
-    """Return only if the function would raise this without `jit` too. Call it while the trace still runs."""
+    """Return only if the function would raise this exception without `jit` too. Otherwise raise the true cause.
+
+    Call it while the trace still runs.
+    """
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     signals.checkpoint()
-    if isinstance(error, KeyboardInterrupt) and not (
-        frames and is_mirrored(frames[-1]) and is_raised_by_statement(error)
-    ):
-        raise error
+    if isinstance(error, KeyboardInterrupt):
+        is_raised_by_user = frames and is_mirrored(frames[-1]) and is_raised_by_statement(error)
+        if not is_raised_by_user:
+            raise error
     raise_pending()
     if isinstance(error, TraceError | Signal):
         raise error
@@ -48,20 +51,20 @@ def require_own(error: BaseException) -> None:
 
 
 def rejection(error: TypeError) -> TraceError:
-    """The refusal for code that knows nothing of tracing, and would have taken the real object."""
+    """Return the refusal of a call that has rejected a tracer, and would have taken the real object."""
     construct = f"a call that needs a Python number or a real array, and not a traced one ({error})"
     return refusal(construct, "Use NumPy's function, or call it outside.", raised_at(error))
 
 
 def _may_reject_a_tracer(error: TypeError, last: FrameType) -> bool:
-    """Rewritten code watches its own calls of libraries. This is for the calls that it does not see."""
+    """Return whether a tracer may have caused this error in a call that rewritten code does not intercept."""
     is_unwatched = is_mirrored(last) and not is_rewritten(last.f_code) and _instruction(error).startswith("CALL")
     is_suspect = is_unwatched or frame_owner(last) is Owner.STANDARD_LIBRARY
     return is_suspect and any(isinstance(item, Tracer) for item in last.f_locals.values())
 
 
 def _is_bug(error: Exception, frames: list[FrameType]) -> bool:
-    """In doubt, it is the function's exception."""
+    """Return whether an exception is an internal error. In doubt, it is the function's own."""
     called = list(takewhile(lambda frame: not is_mirrored(frame), frames[::-1]))  # innermost first
     inner = next((frame for frame in called if frame_owner(frame) is Owner.IXIR), None)
     if inner is None or isinstance(error, _NEVER_BUGS) or inner.f_code in RELAY_CODE:
@@ -71,20 +74,20 @@ def _is_bug(error: Exception, frames: list[FrameType]) -> bool:
     if is_meant and type(error) is not RuntimeError:
         return is_internal or isinstance(error, AssertionError | NotImplementedError)
     call = next((frame for frame in called[::-1] if frame.f_code is current().hooks.call_numpy.__code__), None)
-    if (
-        call
-        and (is_valid := _numpy_accepts(*(call.f_locals[name] for name in call.f_code.co_varnames[:3]))) is not None
-    ):
-        return is_valid
+    if call:
+        function, args, kwargs = (call.f_locals[name] for name in call.f_code.co_varnames[:3])
+        if (is_valid := _numpy_accepts(function, args, kwargs)) is not None:
+            return is_valid
     return is_internal or (is_meant and call is None) or (inner is called[0] and isinstance(error, NameError))
 
 
 def is_raised_by_statement(error: BaseException) -> bool:
+    """Return whether an exception comes from a `raise` statement."""
     return _instruction(error) == "RAISE_VARARGS"
 
 
 def _instruction(error: BaseException) -> str:
-    """The name of the bytecode instruction that raised."""
+    """Return the name of the bytecode instruction that raised."""
     entry = error.__traceback__
     while entry and entry.tb_next:
         entry = entry.tb_next
@@ -92,7 +95,7 @@ def _instruction(error: BaseException) -> str:
 
 
 def _numpy_accepts(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool | None:
-    """Whether NumPy takes arguments that are like these in all that tracing knows. None if it cannot be asked."""
+    """Return whether NumPy accepts look-alikes of these arguments, or None if there are none to try."""
     try:
         positional, keywords = look_alike((args, kwargs))
     except Exception:  # there is no look-alike, or the bug is in the way of making one

@@ -1,4 +1,4 @@
-"""Where a view's elements lie in its cell. Making a view changes only this, and emits nothing."""
+"""Where a view's elements lie in its storage. Making a view changes only this, and moves no element."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from ixir.frontend.tracing.storage import Storage
 
 
 class Frame(NamedTuple):
-    """The axes that a layout's coordinates refer to: the cell's own, or a C-ordered grid over its memory."""
+    """The axes that a layout's coordinates refer to: the storage's own, or a C-ordered grid over its memory."""
 
     shape: Shape
     strides: Strides
     over_memory: bool = False
-    origin: int = 0  # the offset of coordinate zero from the cell's first element
+    origin: int = 0  # the offset of coordinate zero from the storage's first element
 
 
 class ViewAxis(NamedTuple):
@@ -41,13 +41,14 @@ class Layout:
 
     @staticmethod
     def whole(storage: Storage) -> Layout:
+        """Return the identity layout of a storage."""
         rank = len(storage.shape)
         axes = (ViewAxis(dim, _only(axis, rank)) for axis, dim in enumerate(storage.shape))
         return Layout(Frame(storage.shape, storage.strides), (0,) * rank, tuple(axes))
 
     @staticmethod
     def strided(storage: Storage, first: Offset, shape: Shape, strides: Strides) -> Layout:
-        """The view that starts `first` elements into the cell and has these strides."""
+        """Return the layout that starts `first` elements into the storage and has these strides."""
         if storage.is_dense and isinstance(first, int) and (grid := _on_grid(storage, first, shape, strides)):
             return grid
         low, high = reach(storage.shape, storage.strides)
@@ -64,14 +65,14 @@ class Layout:
         return tuple(sum(map(int.__mul__, axis.steps, self.frame.strides)) for axis in self.axes)
 
     def first(self) -> Offset:
-        """The first element's offset from the cell's."""
+        """Return the offset of the view's first element from the storage's, in elements."""
         total: Offset = self.frame.origin
         for start, stride in zip(self.starts, self.frame.strides):
             total = advance(total, stride, start)
         return total
 
     def in_bytes(self, storage: Storage) -> tuple[Offset, tuple[Offset, ...]]:
-        """`first` and `strides` as NumPy has them."""
+        """Return the first element's offset and the strides as NumPy has them, in bytes."""
         frame = self.frame
         units = [stride * storage.unit for stride in frame.strides] if frame.over_memory else storage.byte_strides
 
@@ -86,7 +87,7 @@ class Layout:
         return replace(self, axes=tuple(axes))
 
     def still_axis(self, length: Dim = 1) -> ViewAxis:
-        """An axis that does not move: a new one, or a broadcast one."""
+        """Return an axis of stride 0: a new one, or a broadcast one."""
         return ViewAxis(length, (0,) * len(self.starts))
 
     def sliced(self, axis: int, span: ResolvedSlice) -> Layout:
@@ -98,7 +99,7 @@ class Layout:
         return self._moved(axis, span.start, [new])
 
     def cropped(self, shape: Shape) -> Layout:
-        """The start of each axis."""
+        """Slice each axis from its start to the length in `shape`."""
         layout = self
         for axis, dim in enumerate(shape):
             layout = layout.sliced(axis, ResolvedSlice(0, 1, dim))
@@ -122,13 +123,13 @@ class Layout:
         return self.with_axes(a if a.length == dim else self.still_axis(dim) for a, dim in zip(padded, shape))
 
     def diagonal(self, first: int, second: int, length: Dim) -> Layout:
-        """Two axes walked together, as the last axis."""
+        """Replace two axes by their diagonal, which becomes the last axis."""
         steps = tuple(map(int.__add__, self.axes[first].steps, self.axes[second].steps))
         rest = (axis for a, axis in enumerate(self.axes) if a not in (first, second))
         return self.with_axes([*rest, ViewAxis(length, steps)])
 
     def within(self, outer: Layout) -> Layout:
-        """This view of an array's own axes, as one of the cell in which `outer` places that array."""
+        """Compose two layouts: this one is on the axes of an array, and `outer` places that array in its storage."""
         origin = outer
         for start in self.starts:
             origin = origin.selected(0, start)
@@ -139,7 +140,7 @@ class Layout:
         )
 
     def reshaped(self, storage: Storage, shape: Shape) -> Layout | None:
-        """The same memory in another shape, in C order. None where NumPy would copy, or only the run can tell."""
+        """Return the view in another shape, in C order. None where NumPy would copy, or only the run can tell."""
         if shape == self.shape:
             return self
         groups = reshape_groups(self.shape, shape)
@@ -172,7 +173,7 @@ def _only(axis: int, rank: int, step: int = 1) -> tuple[int, ...]:
 
 
 def _on_grid(storage: Storage, first: int, shape: Shape, strides: Sequence[int]) -> Layout | None:
-    """The view as slices of a reshaped cell, one frame axis for each of its own, where that is possible."""
+    """Express a strided view as slices of the reshaped storage, with a frame axis for each of its own, if possible."""
     moving = [axis for axis, dim in enumerate(shape) if dim != 1 and strides[axis]]
     moving.sort(key=lambda axis: -abs(strides[axis]))
     blocks = [capacity(storage.shape)]

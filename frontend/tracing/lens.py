@@ -1,4 +1,4 @@
-"""Views that no layout describes. Each is a cell of its own, whose value is made from another array's."""
+"""Views that no layout describes, such as `x.real`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ from ixir.frontend.tracing.storage import Storage
 
 
 class Lens(Storage):
-    """Its elements are `decode(parent)`, and a write stores `encode(new, parent)` in all of the parent."""
+    """Storage without memory of its own: a read decodes the parent array, and a write encodes into all of it.
+
+    The elements are `decode(parent)`, and a write stores `encode(new, parent)`.
+    """
 
     parent: Array
     offset = 0  # in bytes, from the parent's first element to this one's
@@ -55,4 +58,5 @@ class Lens(Storage):
         return self._byte_strides
 
     def whole(self) -> Array:
+        """Return the array that shows all of this lens."""
         return Array(self, Layout.whole(self), writeable=self.parent.writeable)

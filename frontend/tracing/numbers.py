@@ -34,7 +34,10 @@ _LARGEST_MULTIPLIED_POWER = 100  # of a complex number, as in CPython
 
 
 class Number(Tracer):
-    """A Python number."""
+    """A traced Python number of the type `kind`, held as a scalar of the dtype `DTYPES[kind]`.
+
+    Its operators give Python's results and errors. An int that would leave 64 bits fails a check, and never wraps.
+    """
 
     __slots__ = ("_trace", "_value", "kind")
 
@@ -98,7 +101,9 @@ class Number(Tracer):
 
     @property
     def imag(self) -> Any:
-        return number(apply("imag", self.value)) if self.kind is complex else 0.0 if self.kind is float else 0
+        if self.kind is complex:
+            return number(apply("imag", self.value))
+        return 0.0 if self.kind is float else 0
 
     def conjugate(self) -> Any:
         return number(apply("conjugate", self.value)) if self.kind is complex else self.real
@@ -116,25 +121,25 @@ class Number(Tracer):
 
 
 def number(value: Value) -> Any:
-    """The Python number that a scalar of bool, int64, float64 or complex128 stands for."""
+    """Return a bool, int64, float64 or complex128 scalar as a Python number: a real one if it is a constant."""
     plain = literal(value)
     return Number(_TYPES[value.dtype], value) if plain is None else plain
 
 
 def length(dim: Dim) -> Any:
-    """An axis length as the user's code sees it."""
+    """Return an axis length as the user's code sees it."""
     return number(dim.count) if isinstance(dim, Extent) else dim
 
 
 def kind_of(item: object) -> type | None:
-    """The type of a Python number, traced or not. NumPy's scalars are none."""
+    """Return the type of a Python number, traced or not. None for anything else, NumPy's scalars included."""
     if isinstance(item, Number):
         return item.kind
     return None if isinstance(item, np.generic) else next((k for k in DTYPES if isinstance(item, k)), None)
 
 
 def to_integer(value: Value, dtype: DType = INT64) -> Value:
-    """Python's `int(x)`, stored in an integer dtype, with the errors of both steps."""
+    """Emit Python's `int(x)` and then its store in an integer dtype, with the errors of both steps."""
     low, high = limits(dtype)
     if value.dtype.kind == "f":
         value = cast(value, FLOAT64)
@@ -144,10 +149,8 @@ def to_integer(value: Value, dtype: DType = INT64) -> Value:
         check(ok, OverflowError, f"a Python float is out of bounds for {dtype}")
     elif value.dtype.kind != "b":
         own = limits(value.dtype)
-        above, below = (
-            apply("greater_equal", value, max(low, own[0])),
-            apply("less_equal", value, min(high, own[1])),
-        )
+        above = apply("greater_equal", value, max(low, own[0]))
+        below = apply("less_equal", value, min(high, own[1]))
         message = f"Python integer {{}} out of bounds for {dtype}"
         check(apply("logical_and", above, below), OverflowError, message, cast(value, INT64))
     return cast(value, dtype)
@@ -162,48 +165,50 @@ def _binary(name: str, a: Any, b: Any) -> Any:
     ufunc = (BINARY_OPERATORS | COMPARISONS)[name]
     kinds = [kind for kind in (kind_of(a), kind_of(b)) if kind]
     if len(kinds) < 2:
-        is_numpy = any(isinstance(item, np.generic | np.ndarray) for item in (a, b))
-        if is_numpy or not all(isinstance(item, Number | numbers.Number) for item in (a, b)):
-            return operate(ufunc, a, b) if is_numpy else NotImplemented
+        if any(isinstance(item, np.generic | np.ndarray) for item in (a, b)):
+            return operate(ufunc, a, b)
+        if not all(isinstance(item, Number | numbers.Number) for item in (a, b)):
+            return NotImplemented
         return _in_python(name, a, b)  # with a `Fraction` or the like
-    if not isinstance(b, Number) and getattr(type(b), f"__r{name}__", None) is not getattr(
-        kinds[1], f"__r{name}__", None
-    ):
+    reflected = f"__r{name}__"
+    if not isinstance(b, Number) and getattr(type(b), reflected, None) is not getattr(kinds[1], reflected, None):
         return _in_python(name, a, b)  # a subclass with an operator of its own
     spend(current())
-    if all(
-        isinstance(item, Number) or kind is not int or -(2**63) <= item < 2**63 for item, kind in zip((a, b), kinds)
-    ):
+    if not any(isinstance(item, int) and not -(2**63) <= item < 2**63 for item in (a, b)):
         x, y = (item.value if isinstance(item, Number) else constant(item, DTYPES[k]) for item, k in zip((a, b), kinds))
         if (result := _at_run_time(name, ufunc.__name__, x, y)) is not None:
             return number(result)
-    is_open = isinstance(b, Number) and not can_specialise(b.value)
-    if name == "pow" and is_open and {*kinds} <= {int, bool}:
+    is_dynamic = isinstance(b, Number) and not can_specialise(b.value)
+    if name == "pow" and is_dynamic and {*kinds} <= {int, bool}:
         return _signed_power(a, b)
     return _in_python(name, a, b)
 
 
 def _signed_power(base: Any, exponent: Number) -> Any:
-    """An int to the power of an int, which is a float where the exponent is negative."""
+    """Raise an int to an int power of unknown sign. The result is a float where the exponent is negative."""
     whole = number(apply("maximum", exponent.value, 0))
     return current().hooks.choose(exponent < 0, lambda: (base * 1.0) ** exponent, lambda: base**whole)
 
 
 def _in_python(name: str, a: Any, b: Any) -> Any:
+    """Specialise on the operands, and let Python apply the operator."""
     plain = (item.concrete(f"operator.{name} on a number") if isinstance(item, Number) else item for item in (a, b))
     return getattr(operator, f"__{name}__")(*plain)
 
 
 def _at_run_time(name: str, function: str, x: Value, y: Value) -> Value | None:
-    """An operator's result, or None where its type or its error needs the operands themselves."""
+    """Emit an operator. Return None if the result's type or the error depends on the operands' values."""
     kinds = {x.dtype.kind, y.dtype.kind}
     if kinds == {"b"} and name in ("and", "or", "xor"):
         return apply(f"logical_{name}", x, y)
     if name in COMPARISONS and kinds == {"i", "f"}:
         return _compare_exactly(function, x, y)
-    dtype = COMPLEX128 if "c" in kinds else FLOAT64 if "f" in kinds else INT64
-    if name == "pow" and dtype == INT64 and (literal(y) or 0) < 0:
+    if "c" in kinds:
+        dtype = COMPLEX128
+    elif "f" in kinds or (name == "pow" and (literal(y) or 0) < 0):
         dtype = FLOAT64
+    else:
+        dtype = INT64
     x, y = cast(x, dtype), cast(y, dtype)
     if dtype == COMPLEX128:
         return _complex(name, function, x, y)
@@ -242,14 +247,15 @@ def _integer(name: str, function: str, x: Value, y: Value) -> Value | None:
     if name in ("lshift", "rshift"):
         check(apply("greater_equal", y, 0), ValueError, "negative shift count")
     result = apply(function, x, y)
-    bounds = intervals.exact(function, [x.interval, y.interval])
-    if not (bounds and intervals.within(bounds, limits(INT64))) and (ok := _fits(name, x, y, result)):
+    exact = intervals.exact(function, [x.interval, y.interval])
+    may_overflow = not (exact and intervals.within(exact, limits(INT64)))
+    if may_overflow and (ok := _fits(name, x, y, result)):
         check(ok, OverflowError, _TOO_LARGE, is_limit=True)
     return result
 
 
 def _fits(name: str, x: Value, y: Value, result: Value) -> Value | None:
-    """Whether a wrapped result is the exact one."""
+    """Emit the test that an int64 result has not wrapped. None for an operator that never wraps."""
     match name:
         case "add":
             return apply("equal", apply("less", result, x), apply("less", y, 0))
@@ -291,7 +297,7 @@ def _float_power(x: Value, y: Value) -> Value:
 
 
 def _compare_exactly(function: str, x: Value, y: Value) -> Value:
-    """Python compares an int with a float without rounding the int."""
+    """Compare an int with a float as Python does, without rounding the int."""
     a, b = cast(x, FLOAT64), cast(y, FLOAT64)
     whole = x if x.dtype == INT64 else y
     if whole.interval and intervals.within(whole.interval, (-_EXACT_IN_FLOAT, _EXACT_IN_FLOAT)):

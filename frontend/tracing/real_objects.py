@@ -36,6 +36,7 @@ class Proxy:
 
 
 def original(item: Any) -> Any:
+    """Return the object behind a proxy, and any other object unchanged."""
     return vars(item)["__ixir_original__"] if isinstance(item, Proxy) else item
 
 
@@ -44,14 +45,14 @@ def is_immutable(item: Any) -> bool:
 
 
 def specialised(item: Any, use: str, other: Callable[[Any], Any] = original) -> Any:
-    """Copy containers with each tracer's value in its place, on which the program then depends. `other` takes the rest."""
+    """Copy nested containers with each tracer specialised to its value. `other` converts the other leaves."""
     return tree.mapped(
         lambda leaf: leaf.concrete(use) if isinstance(leaf, Tracer) else other(leaf), item, tree.collections
     )
 
 
 def look_alike(item: Any) -> Any:
-    """Return an object that is like this one in all that tracing knows. LookupError if there is none."""
+    """Return real objects that agree with these in all that tracing knows. Raise LookupError if there are none."""
     return tree.mapped(_look_alike, item, tree.collections)
 
 

@@ -35,6 +35,6 @@ def implements(
 
 
 def takes_unions(function: Implementation) -> Implementation:
-    """Mark a public function that need not be called once for each alternative of an `TaggedUnion`."""
+    """Mark a public function that takes a `TaggedUnion` whole, so that its calls need no union splitting."""
     TAKES_UNIONS.add(function)
     return function

@@ -1,4 +1,4 @@
-"""Views that see an array's memory as other elements."""
+"""Views that reinterpret an array's bytes: as another dtype, or as the parts of complex numbers."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from ixir.frontend.tracing.lens import Lens
 
 
 def view_as(array: Array, dtype: DType) -> Array:
-    """`array.view(dtype)`. Where the sizes differ, the last axis is contiguous, and divides."""
+    """Return `array.view(dtype)`. If the sizes differ, the last axis must be contiguous and divisible."""
     decode = partial(_reinterpreted, array.dtype, dtype)
 
     def encode(new: Value, old: Value) -> Value:
@@ -42,7 +42,7 @@ def view_as(array: Array, dtype: DType) -> Array:
 
 
 def view_of_part(array: Array, side: str) -> Array:
-    """A complex array's `real` or `imag`."""
+    """Return a complex array's `real` or `imag`, as a view."""
     dtype = component(array.native_dtype).newbyteorder(array.dtype.byteorder)
 
     def encode(new: Value, old: Value) -> Value:
@@ -61,17 +61,18 @@ def _lens(
     *,
     resizes: bool,
 ) -> Lens:
-    roomy, true = [step * array.storage.unit for step in array.steps], [*array.byte_strides]
+    padded, true = [step * array.storage.unit for step in array.steps], [*array.byte_strides]
     if resizes:
-        roomy[-1] = true[-1] = dtype.itemsize
-    strides, unit = in_units(array.dims, roomy, dtype.itemsize)
+        padded[-1] = true[-1] = dtype.itemsize
+    strides, unit = in_units(array.dims, padded, dtype.itemsize)
     lens = Lens(array, decode, encode, strides, true)
-    lens.dtype, lens.unit, lens.merge = dtype, unit, None if resizes else encode
+    lens.dtype, lens.unit = dtype, unit
+    lens.merge = None if resizes else encode
     return lens
 
 
 def _reinterpreted(old: DType, new: DType, value: Value) -> Value:
-    """Graph values are in this machine's byte order, whatever the memory's is."""
+    """Reinterpret a value's bytes. Graph values are in this machine's byte order, whatever the memory's is."""
     value = same_bytes(value if old.isnative else swapped_bytes(value), native(new))
     return value if new.isnative else swapped_bytes(value)
 
@@ -90,7 +91,7 @@ def swapped_bytes(value: Value) -> Value:
 
 
 def same_bytes(value: Value, dtype: DType) -> Value:
-    """A value's bytes, little-endian, as another dtype. A change of size stretches the last axis."""
+    """Reinterpret a value's bytes, little-endian, as another dtype. A change of size scales the last axis."""
     if not value.shape and "c" in (value.dtype.kind, dtype.kind):
         return reshape(same_bytes(reshape(value, (1,)), dtype), ())
     if value.dtype.kind == "c":

@@ -1,4 +1,4 @@
-"""Whether a reshape is a view, which may depend on lengths that only the run knows."""
+"""Deciding whether a reshape is a view or a copy, which may depend on run-time lengths."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _both, _either = partial(apply, "logical_and"), partial(apply, "logical_or")
 
 
 def view_or_copy(array: Array, shape: Shape, is_view: Value) -> Array:
-    """The array in another shape, in C order. It shares the array's memory in the runs where `is_view` holds."""
+    """Reshape an array in C order. The result shares its memory in the runs where `is_view` holds."""
     if literal(is_view) is False:
         return array.copied(reshape(array.value, shape))
     if literal(is_view) and (layout := array.layout.reshaped(array.storage, shape)):
@@ -50,7 +50,8 @@ class Reshaped(Lens):
 
     @property
     def value(self) -> Value:
-        if self._agreed == (self.parent.storage.value, copy := self._copy.storage.value):
+        parent, copy = self.parent.storage.value, self._copy.storage.value
+        if self._agreed == (parent, copy):
             return copy
         return where(self.is_view, super().value, copy)
 
@@ -63,7 +64,7 @@ class Reshaped(Lens):
 
 
 class Detached(Storage):
-    """A copy in place of a view, which holds until either is written, as a `Reshaped` is after its region."""
+    """A copy that replaces a view, as when a `Reshaped` leaves its region. A write to either side is refused."""
 
     parent: Array
 
@@ -91,12 +92,12 @@ def _equal(a: Offset, b: Offset) -> Value:
 
 
 def _is_fixed(array: Array, *shapes: Shape) -> bool:
-    """Whether the trace alone knows where each element lies."""
+    """Return whether the place of each element is known while tracing."""
     return is_static(sum(shapes, array.dims)) and array.storage.has_true_strides
 
 
 def is_unbroken(array: Array) -> Value:
-    """Whether an array is C-contiguous."""
+    """Emit the test that an array is C-contiguous."""
     if _is_fixed(array):
         return constant(is_contiguous(array.dims, array.steps))
     *expected, total = tails(array.dims, array.dtype.itemsize)
@@ -106,7 +107,10 @@ def is_unbroken(array: Array) -> Value:
 
 
 def can_view(array: Array, shape: Shape) -> Value:
-    """NumPy's rule: wherever the array's memory breaks between two axes, the new shape must have a boundary too."""
+    """Emit the test that a reshape needs no copy.
+
+    NumPy's rule: wherever the array's memory is not contiguous across two axes, the new shape has a boundary too.
+    """
     if array.layout.reshaped(array.storage, shape):
         return constant(True)
     if _is_fixed(array, shape):
@@ -114,14 +118,17 @@ def can_view(array: Array, shape: Shape) -> Value:
     boundaries, fits, expected = tails(shape), constant(True), dim_value(0)
     for dim, stride, tail in zip(array.dims[::-1], array.byte_strides[::-1], tails(array.dims)):
         is_unit = _equal(dim_value(dim), 1)
-        excuses = [is_unit, _equal(stride, expected), *(_equal(tail, boundary) for boundary in boundaries)]
-        fits = _both(fits, reduce(_either, excuses))
+        reasons = [is_unit, _equal(stride, expected), *(_equal(tail, boundary) for boundary in boundaries)]
+        fits = _both(fits, reduce(_either, reasons))
         expected = where(is_unit, expected, dim_value(product(stride, dim)))
     return reduce(_either, [is_unbroken(array), fits, _equal(boundaries[-1], 0)])
 
 
 def _strides_after(array: Array, shape: Shape, is_view: Value) -> list[Offset]:
-    """In a view, one step along an axis leads to the array's element that is a whole tail of the shape further on."""
+    """Return the byte strides of a reshape.
+
+    In a view, an axis's stride is the distance to the element that lies one tail of the new shape further in C order.
+    """
     dense = tails(shape, array.dtype.itemsize)[-2::-1]
     if literal(unbroken := is_unbroken(array)) or unbroken is is_view:
         return dense

@@ -1,4 +1,4 @@
-"""Giving Python a traced value at once, by making the program depend on the inputs behind it."""
+"""Specialisation: giving Python a traced value's contents now, and guarding the inputs that they depend on."""
 
 from __future__ import annotations
 
@@ -21,34 +21,34 @@ _MOST_OUTCOMES = 16  # guards in a trace
 
 
 class Example(NamedTuple):
-    """What an input holds in the call that is traced."""
+    """An input's example value: what it holds in the call that is being traced."""
 
     array: NDArray
     guard: Callable[[], None]  # requires later calls to bring the same
-    source: Any  # where a later call has the array that the program gets
+    source: Any  # how a guard finds this input in a later call
 
 
 class Specialiser:
-    """Evaluates values on the examples. Whatever it has given out, a guard keeps true."""
+    """Evaluates values on the example values. A guard keeps true every result that it has handed out."""
 
     def __init__(self, guard_outcome: Callable[[Sequence[Any], Callable[..., bool]], None] | None = None) -> None:
-        """`guard_outcome(sources, holds)` requires a condition of several inputs on later calls."""
+        """Take `guard_outcome(sources, holds)`, which adds a guard on a condition of several inputs."""
         self.examples: dict[Value, Example] = {}
         self._guard_outcome = guard_outcome
         self._outcomes = 0
-        # The values that depend on array data, and then those that depend on any input without a guard.
-        self._blocked: tuple[set[Value], set[Value]] = set(), set()
+        self._needs_data: set[Value] = set()  # values known to depend on array data
+        self._needs_guard: set[Value] = set()  # values known to depend on an input that has no guard yet
         self._interpreter = Interpreter()
 
     def specialise(self, value: Value) -> NDArray | None:
         known = self._interpreter.values
-        if not self.can_specialise(value, False):
+        if not self.can_specialise(value, freely=False):
             return None
         nodes, inputs = ancestry(value, known)
         if inputs and self._depend_on_outcome(value, nodes, inputs):
             return known[value]
         for source in inputs:
-            self._blocked[True].clear()
+            self._needs_guard.clear()
             known[source] = self.examples[source].array
             self.examples[source].guard()
         self._interpreter.run_nodes(nodes)
@@ -59,7 +59,7 @@ class Specialiser:
         return contents
 
     def _depend_on_outcome(self, value: Value, nodes: list[Node], inputs: list[Value]) -> bool:
-        """Where many numbers give one value, as every `k` does one `len(x[k : k + 4])`, guard only that value."""
+        """Try to guard a value itself and not its inputs. Many `k` give the same `len(x[k : k + 4])`, for example."""
         low, high = value.interval or (0, _MANY_OUTCOMES)
         is_simple = 0 < len(nodes) <= _LONGEST_GUARD and not any(node.can_fail or node.op.regions for node in nodes)
         is_scalar = not any(item.shape for item in (*inputs, *(result for node in nodes for result in node.results)))
@@ -73,11 +73,12 @@ class Specialiser:
         known[value] = np.asarray(seen, value.dtype)
         self._guard_outcome([example.source for example in examples], lambda *now: outcome(*now) == seen)
         self._outcomes += 1
-        self._blocked[True].clear()
+        self._needs_guard.clear()
         return True
 
     def can_specialise(self, value: Value, freely: bool) -> bool:
-        known, blocked, pending = self._interpreter.values, self._blocked[freely], [value]
+        known, pending = self._interpreter.values, [value]
+        blocked = self._needs_guard if freely else self._needs_data
         users: dict[Value, Value | None] = {value: None}
         for item in pending:
             if item.is_constant or item in known:
@@ -101,7 +102,7 @@ def specialise(value: Value) -> NDArray | None:
 
 
 def can_specialise(value: Value, *, freely: bool = False) -> bool:
-    """Say whether `specialise` would succeed; with `freely`, without another guard."""
+    """Return whether `specialise` would succeed; with `freely`, whether it would without another guard."""
     return current().state(Specialiser).can_specialise(value, freely)
 
 

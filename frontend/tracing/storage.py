@@ -20,11 +20,14 @@ if TYPE_CHECKING:
 
 @internal
 class Storage:
-    """The current graph value of some memory. A write rebinds it, so the graph stays pure."""
+    """The memory that some views share, as the graph value that it holds now.
+
+    A write rebinds `value` to a new value of the same type, so the graph stays pure and every view sees the write.
+    """
 
     # For a lens, which has no memory of its own: the array that it shows.
     parent: Array | None = None
-    # For a lens with one element for each of its parent's: those, from the lens's new ones and their old selves.
+    # For a lens with one element for each of its parent's: `merge(new, old)` gives the parent's elements after a write.
     merge: Callable[[Value, Value], Value] | None = None
     # Where only the run knows whether the memory is read-only: true if it is.
     frozen: Value | None = None
@@ -32,15 +35,15 @@ class Storage:
     def __init__(self, value: Value, strides: Strides, *, external: bool = False) -> None:
         self.trace = current()
         spend(self.trace)
-        self.serial = self.trace.storages  # cells in the order of their making
+        self.serial = self.trace.storages  # numbers the storages in the order of their creation
         self.reads = 0
         self.trace.storages += 1
         self._value = value
         self.shape: Shape = value.shape
         self.true_shape = self.shape  # smaller where a loop or a branch has padded run-time lengths
-        # These leave room for each run-time length's bound.
+        # These count each run-time length as its bound.
         self.strides = strides
-        self.unit = value.dtype.itemsize  # the bytes in one of them
+        self.unit = value.dtype.itemsize  # the unit of the strides, in bytes
         # The dtype that the user sees, which may be byte-swapped.
         self.dtype: DType = value.dtype
         # Whether the caller owns the memory. Then even a write of every element is an update.
@@ -61,7 +64,7 @@ class Storage:
         self._value = new
 
     def reset(self, value: Value) -> None:
-        """Rebind the cell without a write, on entering or leaving a region."""
+        """Rebind the value without recording a write, on entering or leaving a region."""
         self._value = value
 
     @property
@@ -88,11 +91,12 @@ class Storage:
         return all(bound(dim) <= 1 or stride * self.unit == true for dim, stride, true in axes)
 
     def lineage(self) -> Iterator[Storage]:
-        """This cell, and those whose memory it shows."""
+        """Yield this storage, and then each one that it is a lens on."""
         yield self
         if self.parent is not None:
             yield from self.parent.storage.lineage()
 
     @property
     def root(self) -> Storage:
+        """The storage that has the memory, behind any lenses."""
         return self if self.parent is None else self.parent.storage.root

@@ -1,4 +1,4 @@
-"""Strings made from values that only the run knows. They serve as messages, and nothing may read them."""
+"""Strings made from run-time values. They may be printed, logged or raised, and nothing may read their characters."""
 
 from __future__ import annotations
 
@@ -94,7 +94,7 @@ for _name in (*COMPARISONS, "hash", "len", "iter", "getitem", "contains", "mod",
 
 
 def placeholder(shown: str) -> str:
-    """What `str` or `format` gives for a value that is not known. Refused unless a `Text` or a message takes it."""
+    """Return the text that stands for a run-time value in a string. Refuse unless a `Text` or a message takes it."""
     if trace := active.trace:
         if not (trace.state(_Formatting).is_open or _is_in_a_plain_message()):
             _refuse()
@@ -108,6 +108,7 @@ def previewed(item: Any) -> Any:
 
 @contextmanager
 def making_text() -> Iterator[None]:
+    """Allow placeholders in the block, whose caller turns the string into a `Text` or a message."""
     state = current().state(_Formatting)
     outer, state.is_open = state.is_open, True
     try:
@@ -117,7 +118,7 @@ def making_text() -> Iterator[None]:
 
 
 def formatted(make: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function that makes a string, such as `repr`. It gives a `Text` if that holds a placeholder."""
+    """Call a function that makes a string, such as `repr`. Return a `Text` if the string holds a placeholder."""
     before = placeholder_count()
     with making_text():
         made = make(*args, **kwargs)
@@ -138,7 +139,7 @@ def edited(method: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _is_in_a_plain_message() -> bool:
-    """Whether code that could not be rewritten is in a `raise`, or in a statement that prints, logs or warns."""
+    """Return whether code that could not be rewritten is in a `raise`, or in a statement that prints, logs or warns."""
     frame = next((frame for frame in traced_frames() if is_mirrored(frame)), None)
     if frame is None:
         return False
@@ -156,8 +157,7 @@ def _is_in_a_plain_message() -> bool:
 
 
 def shown(item: Tracer) -> str:
-    """The placeholder for a number or an array."""
+    """Return the placeholder for a number or an array."""
     shape, dtype = item.graph_type
-    return placeholder(
-        f"<ixir traced {NAMES[dtype]}[{','.join(str(d) if isinstance(d, int) else '?' for d in shape)}]>"
-    )
+    dims = ",".join(str(dim) if isinstance(dim, int) else "?" for dim in shape)
+    return placeholder(f"<ixir traced {NAMES[dtype]}[{dims}]>")

@@ -1,4 +1,4 @@
-"""What one trace of a function tells the next."""
+"""Trace memory: the facts that one trace of a function leaves for the next."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class ListPlan:
 
 @dataclass
 class TraceMemory:
-    """Whoever raises `Restart` first adds a fact here, and facts are finite, so restarting ends."""
+    """The facts that survive a restart. Each `Restart` adds one, and facts are finite, so restarting ends."""
 
     # These last as long as the function's cache.
     numbers: dict[str, Any] = field(default_factory=dict)  # captured numbers as first seen, by path
@@ -43,10 +43,11 @@ class TraceMemory:
     printed: int = 0  # calls of print(), which a restart does not repeat
 
     def for_a_new_compilation(self) -> TraceMemory:
+        """Return a memory that shares the lasting facts with this one, and has no others."""
         return TraceMemory(self.numbers, self.capacities, self.widened)
 
     def reason_to_unroll(self, site: Site) -> Reason | None:
-        """A statement that has been left to Python for several callers is for all."""
+        """Return why a statement is left to Python, if it is. After several callers, that holds for all of them."""
         same = [reason for known, reason in self.unrolled.items() if known[0] == site[0]]
         return self.unrolled.get(site) or (same[0] if len(same) >= _MOST_CALLERS else None)
 

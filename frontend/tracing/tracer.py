@@ -1,4 +1,4 @@
-"""What traced arrays and traced Python numbers have in common."""
+"""The base class of tracers, and how their operators and NumPy's calls reach the trace."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def operate(ufunc: np.ufunc, *operands: Any) -> Any:
 
 
 def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
-    """Call a NumPy function as the trace sees it."""
+    """Trace a call of a NumPy function, once for each alternative of any unions among its arguments."""
     trace = current()
     if trace.has_unions:
         return trace.hooks.split_unions(partial(call_traced, function), args, kwargs)
@@ -46,12 +46,15 @@ def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def call_traced(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """As `dispatch`, on arguments that hold no `TaggedUnion`."""
+    """Trace a call as `dispatch` does, on arguments that hold no `TaggedUnion`."""
     return current().hooks.call_numpy(function, args, kwargs)
 
 
 class Tracer:
-    """Hands NumPy's calls to the registry, and asks the trace for what Python needs at once."""
+    """An object that traced code holds in place of a real one whose contents are known only at run time.
+
+    Each use of it either emits nodes, specialises the program on its value under a guard, or is refused.
+    """
 
     __slots__ = ()
 
@@ -69,7 +72,7 @@ class Tracer:
         raise NotImplementedError
 
     def concrete(self, use: str) -> Any:
-        """The array or number itself; see `context.concrete`."""
+        """Specialise on the value, and return the real object. `use` names the need for it in a refusal."""
         raise NotImplementedError
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -120,7 +123,8 @@ def define_operators(cls: type, binary: Callable[[str, Any, Any], Any], unary: C
     def define(method: str, name: str, *, reflected: bool = False) -> None:
         def apply(self: Any, other: Any, modulus: Any = None, /) -> Any:
             if modulus is not None:  # only Python's own ints take one
-                return pow(self.concrete("pow()") if self.real_type is int else np.empty(0), other, modulus)
+                base = self.concrete("pow()") if self.real_type is int else np.empty(0)
+                return pow(base, other, modulus)
             return binary(name, other, self) if reflected else binary(name, self, other)
 
         setattr(cls, method, apply)

@@ -47,8 +47,10 @@ def build(kind: Any, children: Mapping[Hashable, Any]) -> Any:
         return tuple.__new__(kind, children.values())
     if kind in (*_COLLECTIONS, deque):
         return kind(children.values())
-    if kind in (slice, dict):
-        return slice(*children.values()) if kind is slice else dict(children)
+    if kind is slice:
+        return slice(*children.values())
+    if kind is dict:
+        return dict(children)
     instance = object.__new__(kind)
     vars(instance).update(children)
     return instance
@@ -63,8 +65,9 @@ def rebuilt(node: Any, children: Mapping[Any, Any]) -> Any:
     if kind := next((kind for kind in _COLLECTIONS if isinstance(node, kind)), None):
         return build(kind, children)
     new = copy.copy(node)
+    assign: Any = type(new).__setitem__ if isinstance(new, dict) else object.__setattr__
     for key, child in children.items():
-        (type(new).__setitem__ if isinstance(new, dict) else object.__setattr__)(new, key, child)
+        assign(new, key, child)
     return new
 
 
@@ -92,6 +95,7 @@ def find(tree: Any, kind: type[T], split: Split = containers) -> Iterator[T]:
 
 
 def holds(tree: Any, kind: type, split: Split = containers) -> bool:
+    """Return whether some leaf is of this class."""
     return next(find(tree, kind, split), None) is not None
 
 

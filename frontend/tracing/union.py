@@ -1,4 +1,4 @@
-"""An object whose type or identity depends on the path that the program takes at run time."""
+"""Tagged unions: objects whose type or identity depends on the path that the program takes at run time."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ ABSENT: Any = type("Absent", (), {})()
 
 
 def scalar_type(item: Any) -> tuple[DType, bool] | None:
-    """A scalar's dtype, and whether it is a Python number. None for any other object."""
+    """Return a scalar's dtype, and whether it is a Python number. None for any other object."""
     if isinstance(item, Array):
         return (item.native_dtype, False) if item.is_scalar else None
     if isinstance(item, np.number | np.bool_):
@@ -40,16 +40,16 @@ def scalar_type(item: Any) -> tuple[DType, bool] | None:
 
 
 def per_alternative(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function on each alternative of its arguments, under the branch that selects it."""
+    """Split the unions among the arguments: call the function on each alternative, under a branch on the tag."""
     trace = current()
     return trace.hooks.split_unions(function, args, kwargs) if trace.has_unions else function(*args, **kwargs)
 
 
 class TaggedUnion(Tracer):
-    """`alternatives[tag]`. Whatever is done to it is done to each alternative, so it is exact.
+    """The object `alternatives[tag]`, for a run-time `tag`. Each use is traced once for each alternative.
 
-    A scalar among the alternatives also holds the value of each narrower one, converted. So `total`, once 0
-    and then a float, meets a float without a branch.
+    A scalar among the alternatives also holds the value of each narrower one, converted. So a `total` that is first 0
+    and then a float can be added to a float without a branch.
     """
 
     __slots__ = ("alternatives", "tag")
@@ -62,10 +62,11 @@ class TaggedUnion(Tracer):
     alternatives: tuple[Any, ...]
 
     def selects(self, position: int) -> Value:
+        """Emit the test that the tag selects this alternative."""
         return apply("equal", self.tag, position)
 
     def widened(self, dtype: DType) -> Array | None:
-        """The value as a NumPy scalar of a dtype that all alternatives promote to, if that needs no branch."""
+        """Return the value as a NumPy scalar of a dtype that all alternatives promote to, if that needs no branch."""
         types = [*map(scalar_type, self.alternatives)]
         if not all(types) or (dtype.kind not in "fc" and dtype != np.int64):
             return None
@@ -73,16 +74,12 @@ class TaggedUnion(Tracer):
         return next((Array.result(item.value) for item in held if isinstance(item, Tracer)), None)
 
     def merged(self) -> Array:
-        """One array or NumPy scalar with the selected values, for a use that needs no more than them."""
-        samples = [
-            item.dtype if isinstance(item, Array | np.generic) else item.kind() if isinstance(item, Number) else item
-            for item in self.alternatives
-            if isinstance(item, Array) or scalar_type(item)
-        ]
+        """Return the selected elements as one array or NumPy scalar, for a use that needs no type or identity."""
+        numeric = [item for item in self.alternatives if isinstance(item, Array) or scalar_type(item)]
         shapes = {item.dims if isinstance(item, Array) else () for item in self.alternatives}
-        if len(samples) < len(self.alternatives) or len(shapes) > 1:
+        if len(numeric) < len(self.alternatives) or len(shapes) > 1:
             raise refusal("a value whose shape or kind depends on data", "Give it one shape and dtype on every path.")
-        dtype = np.result_type(*samples)
+        dtype = np.result_type(*map(_for_promotion, numeric))
         *rest, value = (dispatch(np.asarray, item, dtype).value for item in self.alternatives)
         for position, other in enumerate(rest):
             value = where(self.selects(position), other, value)
@@ -103,7 +100,7 @@ class TaggedUnion(Tracer):
         return types.pop() if len(types) == 1 else _real_type(self.selected("a type"))
 
     def selected(self, use: str) -> Any:
-        """The alternative itself; see `context.concrete`."""
+        """Specialise on the tag, and return its alternative. `use` names the need for it in a refusal."""
         return self.alternatives[int(concrete(self.tag, use))]
 
     def concrete(self, use: str) -> Any:
@@ -148,6 +145,13 @@ class TaggedUnion(Tracer):
         return self._text(str)
 
 
+def _for_promotion(item: Any) -> Any:
+    """Return what `np.result_type` takes in place of an array or a number: a dtype, or a weak Python number."""
+    if isinstance(item, Array | np.generic):
+        return item.dtype
+    return item.kind() if isinstance(item, Number) else item
+
+
 def _real_type(item: Any) -> type:
     return item.real_type if isinstance(item, Tracer) else type(item)
 
@@ -157,13 +161,13 @@ def unions_in(item: Any) -> Iterator[TaggedUnion]:
 
 
 def narrowed(item: Any, union: TaggedUnion, position: int) -> Any:
-    """The item, given that the tag of `union` has this value."""
-    count = len(union.alternatives)
-    return tree.replaced(
-        item,
-        TaggedUnion,
-        lambda e: e.alternatives[position] if e.tag is union.tag and len(e.alternatives) == count else e,
-    )
+    """Replace each union in `item` that shares the tag of `union` by its alternative at `position`."""
+
+    def narrow(other: TaggedUnion) -> Any:
+        is_same_choice = other.tag is union.tag and len(other.alternatives) == len(union.alternatives)
+        return other.alternatives[position] if is_same_choice else other
+
+    return tree.replaced(item, TaggedUnion, narrow)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a function under `vmap` or `pmap` can ask of a named axis."""
+"""Collectives: how the examples of a named axis communicate under `vmap` or `pmap`."""
 
 from __future__ import annotations
 
@@ -79,17 +79,15 @@ def ppermute(x: Any, name: Hashable, pairs: Iterable[tuple[int, int]]) -> Any:
 
 
 def _axis(name: Hashable) -> MappedAxis:
-    """The innermost axis of that name."""
+    """Return the innermost axis of that name."""
     if isinstance(name, tuple):
         raise TypeError(f"this collective takes one axis name, not the tuple {name!r}")
     named = [axis for axis in scope.axes if axis.name is not None]
     for axis in reversed(named):
         if axis.name == name:
             return axis
-    around = (
-        f"The names here are {', '.join(map(repr, named))}" if named else "Name one with pmap's or vmap's axis_name"
-    )
-    raise NameError(f"the axis name {name!r} is unbound. {around}")
+    hint = f"The names here are {', '.join(map(repr, named))}" if named else "Name one with pmap's or vmap's axis_name"
+    raise NameError(f"the axis name {name!r} is unbound. {hint}")
 
 
 def _axes(name: Hashable) -> tuple[MappedAxis, ...]:

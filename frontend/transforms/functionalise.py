@@ -1,7 +1,7 @@
-"""Lending arguments to a transformed function.
+"""Functionalisation: giving a transformed function its array arguments as new inputs.
 
-The function gets each array in a cell of its own, so that the transform can tell it from an equal value
-that comes by another way.
+Each gets a storage of its own, so that the transform can tell it from an equal value that arrives another way. The
+alias check refuses a call in which that would hide a write, and `write_back.py` passes the writes on to the caller.
 """
 
 from __future__ import annotations
@@ -22,80 +22,83 @@ from ixir.frontend.transforms.pytrees import leaf_array, leaves
 
 
 class ArgumentStorage(Storage):
-    """The memory of an argument's stand-in."""
+    """The storage that a transformed function sees in place of an argument's own."""
 
 
 class FunctionalArgument:
-    """`tracer` holds a new input, `value`, that stands for an argument, or for one position on its `axis`.
+    """An argument, or one position on its `axis`, as the new input `value`. The function sees `tracer`.
 
-    `owner` is the argument with that axis first.
+    `outer` is the caller's array with that axis first, and `given` is its value at the call.
     """
 
     def __init__(self, argument: Any, axis: int | None = None) -> None:
-        owner, by_rows = leaf_array(argument), axis is not None
-        self.is_copy = owner is not argument
+        outer = leaf_array(argument)
+        self.is_copy = outer is not argument
         if axis:
-            owner = owner.viewed(owner.layout.transposed([axis, *(a for a in range(owner.ndim) if a != axis)]))
-        self.owner, self.given = owner, owner.value
-        shape, strides = owner.dims[by_rows:], owner.steps[by_rows:]
+            outer = outer.viewed(outer.layout.transposed([axis, *(a for a in range(outer.ndim) if a != axis)]))
+        self.outer, self.given = outer, outer.value
+        shape, strides = outer.dims, outer.steps
+        if axis is not None:
+            shape, strides = shape[1:], strides[1:]
         self.value = Placeholder(shape, self.given)
         # The strides decide whether a reshape is a view.
         strides = strides if is_static(shape) and is_nested(shape, strides) else dense_strides(shape)
-        self.storage = ArgumentStorage(self.value, strides, external=owner.storage.root.external)
-        self.storage.dtype = owner.dtype
-        is_scalar = not shape if by_rows else owner.is_scalar
-        self.tracer = Array(self.storage, Layout.whole(self.storage), writeable=owner.writeable, is_scalar=is_scalar)
+        self.storage = ArgumentStorage(self.value, strides, external=outer.storage.root.external)
+        self.storage.dtype = outer.dtype
+        is_scalar = outer.is_scalar if axis is None else not shape
+        self.tracer = Array(self.storage, Layout.whole(self.storage), writeable=outer.writeable, is_scalar=is_scalar)
 
     @property
     def is_written(self) -> bool:
         return self.storage.value is not self.value
 
-    def owned(self, view: Array) -> Array:
-        """A view of the stand-in as the same view of the owner, or a copy where the owner cannot be viewed so."""
-        owner = self.owner
+    def outer_view(self, view: Array) -> Array:
+        """Turn a view of `tracer` into the same view of `outer`, or into a copy if `outer` has no such view."""
+        outer = self.outer
         if view is self.tracer:
-            return owner
-        if self.storage.strides != owner.steps or not (
-            is_static(owner.storage.shape) and owner.storage.has_true_strides
-        ):
+            return outer
+        storage = outer.storage
+        if self.storage.strides != outer.steps or not (is_static(storage.shape) and storage.has_true_strides):
             return Array.of(view.value)
-        first = advance(owner.layout.first(), 1, view.layout.first())
-        return owner.viewed(Layout.strided(owner.storage, first, view.dims, view.steps), writeable=view.writeable)
+        first = advance(outer.layout.first(), 1, view.layout.first())
+        return outer.viewed(Layout.strided(storage, first, view.dims, view.steps), writeable=view.writeable)
 
 
 class AliasCheck:
-    """Refuses a call in which the loans' own cells would hide a write from another name for the same memory."""
+    """Refuses a call in which an argument's separate storage would hide a write from an alias of it.
 
-    def __init__(self, lifted_arguments: Sequence[FunctionalArgument], transform: str) -> None:
-        self._loans, self._transform = lifted_arguments, transform
-        self._reads = [lifted.owner.storage.root.reads for lifted in lifted_arguments]
+    Make it before the call, and `verify` it after.
+    """
 
-    def audit(self, written: Collection[Storage]) -> None:
-        for lifted, reads in zip(self._loans, self._reads):
-            root = lifted.owner.storage.root
-            if lifted.is_written and lifted.is_copy:
+    def __init__(self, arguments: Sequence[FunctionalArgument], transform: str) -> None:
+        self._arguments, self._transform = arguments, transform
+        self._reads = [argument.outer.storage.root.reads for argument in arguments]
+
+    def verify(self, written: Collection[Storage]) -> None:
+        """Refuse the call if an argument and an alias may have diverged. `written` is the call's journal."""
+        for argument, reads in zip(self._arguments, self._reads):
+            root = argument.outer.storage.root
+            if argument.is_written and argument.is_copy:
                 raise refusal(
                     f"a write under {self._transform} to an array that depends on a branch, or that untraced code made",
                     "Pass a copy, and return it.",
                 )
-            if root in written or (lifted.is_written and (root.reads != reads or self._overlaps(lifted))):
+            if root in written or (argument.is_written and (root.reads != reads or self._overlaps(argument))):
                 raise refusal(
                     f"a write under {self._transform} to an array that the function also reaches by another name",
                     "Pass a copy for one of them.",
                 )
 
-    def _overlaps(self, lifted: FunctionalArgument) -> bool:
-        owner = lifted.owner
-        others = [
-            other.owner
-            for other in self._loans
-            if other is not lifted and other.owner.storage.root is owner.storage.root
-        ]
-        return not is_nested(owner.dims, owner.steps) or any(_may_share(owner, other) for other in others)
+    def _overlaps(self, argument: FunctionalArgument) -> bool:
+        outer = argument.outer
+        if not is_nested(outer.dims, outer.steps):
+            return True
+        others = (other.outer for other in self._arguments if other is not argument)
+        return any(other.storage.root is outer.storage.root and _may_share(outer, other) for other in others)
 
 
 def call_keeping_containers(function: Callable[..., Any], args: Any, kwargs: Any, rebuilt: Any, transform: str) -> Any:
-    """Call the function, which must not change the `rebuilt` containers: the caller's own would not follow."""
+    """Call the function, and refuse it if it changes the `rebuilt` containers, which are copies of the caller's."""
     before = leaves(rebuilt)
     result = function(*args, **kwargs)
     after = leaves(rebuilt)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,6 +28,8 @@ from ixir.frontend.transforms.write_back import write_back
 
 @dataclass(frozen=True)
 class Gradient:
+    """`grad` or `value_and_grad` with its options. Calling it traces a function and emits the backward pass."""
+
     argnums: int | tuple[int, ...]
     has_aux: bool
     with_value: bool
@@ -48,23 +49,31 @@ class Gradient:
         gradients = tuple(by_number[number % len(args)] for number in numbers)
         gradient = gradients if isinstance(self.argnums, tuple) else gradients[0]
         if self.with_value:
-            return forward.released(result), gradient
-        return (gradient, forward.released(result[1])) if self.has_aux else gradient
+            return forward.with_outer_views(result), gradient
+        return (gradient, forward.with_outer_views(result[1])) if self.has_aux else gradient
 
 
 def vjp(function: Callable[..., Any], /, *args: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """Trace a function, and return its result and a pullback that emits the backward pass into the same trace."""
     with _Forward(args, range(len(args))) as forward:
         result = forward.call(function, {})
-        shape, outputs = _outputs(result)
+        structure, outputs = _outputs(result)
         forward.finish()
-    return forward.released(result), lambda given: forward.gradients(outputs, _cotangents(shape, outputs, given))
+
+    def pullback(given: Any) -> Any:
+        return forward.gradients(outputs, _cotangents(structure, outputs, given))
+
+    return forward.with_outer_views(result), pullback
 
 
 def record(function: Callable[..., Any], /, *args: Any) -> tuple[Any, Recording, Any, list[Array]]:
-    """`vjp` for a pullback that outlives the trace: the result, the recording, and copies of all that it reads."""
+    """Trace a `vjp` whose pullback outlives the trace.
+
+    Return the result, the recording, and copies of the arguments and of the other values that the function reads.
+    """
     with _Forward(args, range(len(args))) as forward:
         result = forward.call(function, {})
-        shape, outputs = _outputs(result)
+        structure, outputs = _outputs(result)
         forward.finish()
         with building(region=True):
             # What has no gradient must be refused now, before anything is written.
@@ -73,44 +82,44 @@ def record(function: Callable[..., Any], /, *args: Any) -> tuple[Any, Recording,
         reached = graph.free_values()
         # A copy, since the trace will prune its own nodes in place.
         graph = prune(Recomputation().graph(replace(graph, inputs=[*forward.seeds, *reached])))
-    entry = forward.like_arguments([lifted.given for lifted in forward.lifted_arguments])
-    return forward.released(result), Recording(graph, shape), entry, [*map(Array.of, reached)]
+    entry = forward.like_arguments([argument.given for argument in forward.arguments])
+    return forward.with_outer_views(result), Recording(graph, structure), entry, [*map(Array.of, reached)]
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """A forward pass, which the pullback runs again as far as it needs."""
+    """A forward pass as a graph. Calling it recomputes as much as the pullback needs, and applies that."""
 
     graph: Graph
-    shape: Any
+    structure: Any
 
     def __call__(self, arguments: Any, reached: Sequence[Array], given: Any, /) -> Any:
         def again(*args: Any) -> Any:
             values = [pytrees.leaf_array(x).value for x in (*pytrees.leaves(args), *reached) if x is not None]
             outputs = [*map(Array.of, Recomputation().inline(self.graph, values))]
-            return pytrees.structure(self.shape, lambda place: None if place is None else outputs[place])
+            return pytrees.structure(self.structure, lambda place: None if place is None else outputs[place])
 
         return vjp(again, *arguments)[1](given)
 
 
 class _Forward:
-    """A call whose nodes are emitted where it stands, on new inputs that are tied to the arguments at the end.
+    """A forward pass, traced in line on placeholders, the `seeds`. Leaving the context ties them to the arguments.
 
     Until then nothing can fold a seed away, merge it with an equal value or specialise on it.
     """
 
     def __init__(self, args: Sequence[Any], numbers: Sequence[int]) -> None:
         self.numbers, self._args = numbers, list(args)
-        self.lifted_arguments: list[FunctionalArgument] = []
+        self.arguments: list[FunctionalArgument] = []
         for number in numbers:
-            self._args[number] = pytrees.mapped(partial(self._lift, number), args[number])
-        self._lifted = tuple(self._args[number] for number in numbers)
-        self.seeds: list[Value] = [lifted.value for lifted in self.lifted_arguments]
+            self._args[number] = pytrees.mapped(partial(self._functionalise, number), args[number])
+        self._differentiated = tuple(self._args[number] for number in numbers)
+        self.seeds: list[Value] = [argument.value for argument in self.arguments]
         self._graph = current_builder().graph
         self._start = len(self._graph.nodes)
         self.nodes: list[Node] = []
 
-    def _lift(self, number: int, leaf: Any) -> Any:
+    def _functionalise(self, number: int, leaf: Any) -> Any:
         if leaf is None:
             return None
         if not is_numeric(leaf) or pytrees.leaf_array(leaf).dtype.kind not in "fc":
@@ -118,22 +127,23 @@ class _Forward:
                 f"a gradient needs float or complex arguments, and argument {number} holds {_described(leaf)}. "
                 "Convert it, or leave it out of the arguments that are differentiated"
             )
-        self.lifted_arguments.append(lifted := FunctionalArgument(leaf))
-        kind = kind_of(leaf)
-        if kind:
-            lifted.tracer.is_scalar = True
-        return Number(kind, lifted.value) if kind else lifted.tracer
+        argument = FunctionalArgument(leaf)
+        self.arguments.append(argument)
+        if kind := kind_of(leaf):
+            argument.tracer.is_scalar = True
+            return Number(kind, argument.value)
+        return argument.tracer
 
     def __enter__(self) -> _Forward:
         return self
 
     def call(self, function: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
-        aliases = AliasCheck(self.lifted_arguments, "a gradient")
+        aliases = AliasCheck(self.arguments, "a gradient")
         with context.current().journal() as written:
             try:
-                return call_keeping_containers(function, self._args, kwargs, self._lifted, "a gradient")
+                return call_keeping_containers(function, self._args, kwargs, self._differentiated, "a gradient")
             finally:
-                aliases.audit(written)
+                aliases.verify(written)
 
     def finish(self) -> None:
         """End the tape, once the result's values have been read."""
@@ -144,32 +154,33 @@ class _Forward:
 
     def __exit__(self, *error: object) -> None:
         ties = [
-            Node(Reshape(lifted.value.shape), (lifted.given,), user_location(), (lifted.value,))
-            for lifted in self.lifted_arguments
+            Node(Reshape(argument.value.shape), (argument.given,), user_location(), (argument.value,))
+            for argument in self.arguments
         ]
         for tie in ties:
             tie.result.node = tie
         self._graph.nodes[self._start : self._start] = ties
-        write_back({lifted: lifted.storage.value for lifted in self.lifted_arguments if lifted.is_written}, self._start)
+        finals = {argument: argument.storage.value for argument in self.arguments if argument.is_written}
+        write_back(finals, self._start)
 
     def like_arguments(self, values: Sequence[Value]) -> Any:
+        """Arrange one value for each seed in the structure of the differentiated arguments."""
         arrays = (
-            Array.result(value) if lifted.tracer.is_scalar else Array.of(value)
-            for lifted, value in zip(self.lifted_arguments, values)
+            Array.result(value) if argument.tracer.is_scalar else Array.of(value)
+            for argument, value in zip(self.arguments, values)
         )
-        return pytrees.mapped(lambda leaf: None if leaf is None else next(arrays), self._lifted)
+        return pytrees.mapped(lambda leaf: None if leaf is None else next(arrays), self._differentiated)
 
-    def released(self, result: Any) -> Any:
-        """A result in which each lent array is its owner again."""
-        lifted_arguments = {lifted.storage: lifted for lifted in self.lifted_arguments}
-        if not any(isinstance(leaf, Array) and leaf.storage in lifted_arguments for leaf in pytrees.leaves(result)):
+    def with_outer_views(self, result: Any) -> Any:
+        """Return the result with each view of an argument replaced by that view of the caller's array."""
+        by_storage = {argument.storage: argument for argument in self.arguments}
+
+        def is_view(leaf: Any) -> bool:
+            return isinstance(leaf, Array) and leaf.storage in by_storage
+
+        if not any(map(is_view, pytrees.leaves(result))):
             return result
-        return pytrees.mapped(
-            lambda x: (
-                lifted_arguments[x.storage].owned(x) if isinstance(x, Array) and x.storage in lifted_arguments else x
-            ),
-            result,
-        )
+        return pytrees.mapped(lambda x: by_storage[x.storage].outer_view(x) if is_view(x) else x, result)
 
 
 def _described(item: Any) -> str:
@@ -193,15 +204,23 @@ def _scalar(result: Any) -> Value:
 
 
 def _outputs(result: Any) -> tuple[Any, list[Value]]:
-    """The result's outline, which holds each float's place among the values that follow."""
-    values = [pytrees.leaf_array(leaf).value if is_numeric(leaf) else None for leaf in pytrees.leaves(result)]
-    places, remaining = itertools.count(), iter(values)
-    shape = pytrees.structure(result, lambda _: next(places) if (x := next(remaining)) and is_smooth(x) else None)
-    return shape, [value for value in values if value and is_smooth(value)]
+    """Return the result's structure and its float values. Each leaf of the structure is a value's position, or None."""
+    outputs: list[Value] = []
+
+    def place(leaf: Any) -> int | None:
+        if not is_numeric(leaf):
+            return None
+        value = pytrees.leaf_array(leaf).value
+        if not is_smooth(value):
+            return None
+        outputs.append(value)
+        return len(outputs) - 1
+
+    return pytrees.structure(result, place), outputs
 
 
-def _cotangents(shape: Any, outputs: Sequence[Value], given: Any) -> list[Value]:
-    parts = dict(pytrees.paired(shape, given, "the cotangent must have the result's structure, which has"))
+def _cotangents(structure: Any, outputs: Sequence[Value], given: Any) -> list[Value]:
+    parts = dict(pytrees.paired(structure, given, "the cotangent must have the result's structure, which has"))
     cotangents = []
     for place, output in enumerate(outputs):
         part = pytrees.leaf_array(parts[place]).value

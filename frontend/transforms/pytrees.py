@@ -21,6 +21,7 @@ def is_numeric(leaf: Any) -> bool:
 
 
 def leaf_array(leaf: Any) -> Array:
+    """Convert a numeric leaf to a traced array."""
     return leaf.merged() if isinstance(leaf, TaggedUnion) else as_array(leaf)
 
 
@@ -39,12 +40,13 @@ mapped = partial(tree.mapped, split=_children)
 
 
 def replaced(structure: Any, new_leaves: Iterable[Any]) -> Any:
+    """Return the same containers with other leaves, taken in order."""
     remaining = iter(new_leaves)
     return mapped(lambda _: next(remaining), structure)
 
 
 def structure(item: Any, leaf: Callable[[Any], Any]) -> Any:
-    """The structure alone, in plain tuples and dicts."""
+    """Return the same nesting in plain tuples and dicts, with each leaf converted."""
     parts = _parts(item)
     if parts is None:
         return leaf(item)
@@ -53,7 +55,7 @@ def structure(item: Any, leaf: Callable[[Any], Any]) -> Any:
 
 
 def paired(prefix: Any, item: Any, mismatch: str) -> Iterator[tuple[Any, Any]]:
-    """Each leaf of `prefix` with the part of `item` in its place, in the order of `item`."""
+    """Yield each leaf of `prefix` with the part of `item` in its place, in the order of `item`."""
     keys, parts = _parts(prefix), _parts(item)
     if keys is None:
         yield prefix, item

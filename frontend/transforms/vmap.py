@@ -50,6 +50,8 @@ def _inside(axis: MappedAxis, on_replicas: bool) -> Iterator[None]:
 
 @dataclass(frozen=True, eq=False)
 class Mapping:
+    """`vmap` or `pmap` with its options. Calling it traces a function on one example, and emits it for all."""
+
     name: str  # "vmap" or "pmap"
     in_axes: Any
     out_axes: Any
@@ -58,53 +60,53 @@ class Mapping:
     processes: Callable[[], int] | None = None
 
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        lifted_arguments: dict[Hashable, FunctionalArgument] = {}
+        mapped: dict[Hashable, FunctionalArgument] = {}
         in_axes = self.in_axes if isinstance(self.in_axes, tuple) else [self.in_axes] * len(args)
         if len(in_axes) != len(args):
             raise ValueError(f"in_axes has {len(in_axes)} entries, and the call has {len(args)} positional arguments")
-        rows = [self._lifted(axes, argument, lifted_arguments) for axes, argument in zip(in_axes, args)]
-        keywords = {name: self._lifted(0, argument, lifted_arguments) for name, argument in kwargs.items()}
+        rows = [self._example_of(axes, argument, mapped) for axes, argument in zip(in_axes, args)]
+        keywords = {name: self._example_of(0, argument, mapped) for name, argument in kwargs.items()}
         rebuilt = [*(row for row, argument in zip(rows, args) if row is not argument), *keywords.values()]
-        size = self._size([*lifted_arguments.values()])
+        arguments = [*mapped.values()]
+        size = self._size(arguments)
         on_replicas = self.name == "pmap" and (scope.on_replicas or self.processes is not None)
         if on_replicas:
             size = extents.static(size, 'a pmap on "xla" over a length')
         axis = MappedAxis(self.axis_name, bound(size) * self.processes() if self.processes else size)
 
-        aliases, failure, result = AliasCheck([*lifted_arguments.values()], self.name), None, None
-        with building([lifted.value for lifted in lifted_arguments.values()], region=True) as body:
+        aliases = AliasCheck(arguments, self.name)
+        failure = result = None
+        with building([argument.value for argument in arguments], region=True) as body:
             with _inside(axis, on_replicas), context.current().journal() as journal:
                 try:
                     result = call_keeping_containers(function, rows, keywords, rebuilt, self.name)
                 except BaseException as error:
                     require_own(error)
                     failure = error  # the checks and writes that came before it still happen
-            self._require_own(journal, [*lifted_arguments.values()])
-            aliases.audit(journal)
-            written = [lifted for lifted in lifted_arguments.values() if lifted.is_written]
+            self._require_mapped_writes(journal, arguments)
+            aliases.verify(journal)
+            written = [argument for argument in arguments if argument.is_written]
             numeric = [leaf for leaf in pytrees.leaves(result) if pytrees.is_numeric(leaf)]
             body.outputs = [
-                *(lifted.storage.value for lifted in written),
+                *(argument.storage.value for argument in written),
                 *(pytrees.leaf_array(leaf).value for leaf in numeric),
             ]
 
-        stacks = [broadcast(lifted.given, (size, *lifted.value.shape)) for lifted in lifted_arguments.values()]
+        stacks = [broadcast(argument.given, (size, *argument.value.shape)) for argument in arguments]
         start = len(current_builder().graph.nodes)
         outputs = iter(_replicated(body, axis, bound(size), stacks) if on_replicas else batched(body, axis, stacks))
-        write_back({lifted: broadcast(next(outputs)[0], lifted.given.shape) for lifted in written}, start)
+        write_back({argument: broadcast(next(outputs)[0], argument.given.shape) for argument in written}, start)
         if failure:
             raise failure
         out_axes = _per_leaf(self.out_axes, result, "out_axes does not fit the result. It has")
-        return pytrees.replaced(
-            result,
-            (
-                _stacked(*next(outputs), size, place) if pytrees.is_numeric(leaf) else leaf
-                for leaf, place in zip(pytrees.leaves(result), out_axes)
-            ),
+        stacked = (
+            _stacked(*next(outputs), size, place) if pytrees.is_numeric(leaf) else leaf
+            for leaf, place in zip(pytrees.leaves(result), out_axes)
         )
+        return pytrees.replaced(result, stacked)
 
-    def _lifted(self, axes: Any, argument: Any, lifted_arguments: dict[Hashable, FunctionalArgument]) -> Any:
-        """The argument as one example sees it."""
+    def _example_of(self, axes: Any, argument: Any, mapped: dict[Hashable, FunctionalArgument]) -> Any:
+        """Return the argument as one example sees it, and add its mapped arrays to `mapped`."""
         if axes is None:
             return argument
         rows = []
@@ -123,26 +125,26 @@ class Mapping:
                     "Give None in in_axes for what the examples share"
                 )
             key = array.storage, array.layout, array.writeable, place % array.ndim
-            if key not in lifted_arguments:
-                lifted_arguments[key] = FunctionalArgument(leaf, place % array.ndim)
-            rows.append(lifted_arguments[key].tracer)
+            if key not in mapped:
+                mapped[key] = FunctionalArgument(leaf, place % array.ndim)
+            rows.append(mapped[key].tracer)
         return pytrees.replaced(argument, rows)
 
-    def _size(self, lifted_arguments: Sequence[FunctionalArgument]) -> Dim:
-        if not lifted_arguments:
+    def _size(self, mapped: Sequence[FunctionalArgument]) -> Dim:
+        if not mapped:
             raise ValueError(f"{self.name} needs at least one array to map over")
-        size = lifted_arguments[0].owner.dims[0]
-        for lifted in lifted_arguments:
+        size = mapped[0].outer.dims[0]
+        for argument in mapped:
             message = f"{self.name} needs mapped axes of one length, and got {{}} and {{}}"
-            extents.require_equal(size, lifted.owner.dims[0], ValueError, message)
+            extents.require_equal(size, argument.outer.dims[0], ValueError, message)
         return size
 
-    def _require_own(self, written: Collection[Storage], lifted_arguments: Sequence[FunctionalArgument]) -> None:
+    def _require_mapped_writes(self, written: Collection[Storage], mapped: Sequence[FunctionalArgument]) -> None:
+        """Refuse a write to an array that is older than the call and is not mapped."""
         for storage in written:
-            # A captured array gets its cell at its first use.
-            if storage.serial < lifted_arguments[0].storage.serial or (
-                storage.external and not isinstance(storage, ArgumentStorage)
-            ):
+            # A captured array gets its storage at its first use, which may be inside the call.
+            is_captured = storage.external and not isinstance(storage, ArgumentStorage)
+            if is_captured or storage.serial < mapped[0].storage.serial:
                 raise refusal(
                     f"a write under {self.name} to an array that is not mapped",
                     "Every example would write to it. Map over it, write to a copy, or return the values.",

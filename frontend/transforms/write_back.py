@@ -1,7 +1,8 @@
-"""Handing a transformed function's writes back to the arrays that were lent to it.
+"""Write-back: passing a transformed function's writes on to the caller's arrays.
 
-After a failed check, the caller's memory shows the updates of its own chain that came before. A lent slice is a copy
-with another chain, so each of its updates is repeated on the owner right after it, inside loops and branches too.
+After a failed check, the caller's memory shows the updates on its own chain of writes that came before. A
+functionalised slice has another chain, so each of its updates is repeated on the caller's array right after it,
+inside loops and branches too.
 """
 
 from __future__ import annotations
@@ -21,9 +22,9 @@ from ixir.frontend.transforms.functionalise import FunctionalArgument
 
 
 class _Link(NamedTuple):
-    """An update, a loop or a branch in a loan's chain."""
+    """An update, a loop or a branch on an argument's chain of writes."""
 
-    owner: Array
+    outer: Array
     path: list[Node]  # the reshapes and transposes from here to the chain's end
 
 
@@ -31,34 +32,38 @@ _Links = dict[Node, list[_Link]]
 
 
 def write_back(finals: Mapping[FunctionalArgument, Value], start: int) -> None:
-    """Give each loan's owner its last value. The call's nodes are those of the current graph from `start` on."""
+    """Write each argument's final value to the caller's array.
+
+    The call's nodes are those of the current graph from `start` on.
+    """
     nodes = current_builder().graph.nodes
     own, links, at_the_end = nodes[start:], _Links(), []
-    for lifted, last in finals.items():
-        owner, found = lifted.owner, _Links()
-        if (path := _moves(owner)) is not None:
-            owner.storage.value = _moved_back(path, last)
+    for argument, last in finals.items():
+        outer, found = argument.outer, _Links()
+        if (path := _moves(outer)) is not None:
+            outer.storage.value = _moved_back(path, last)
         elif (
-            owner.storage.root.external
-            and _follow(owner, last, unaliased(lifted.given), own, [], found)
+            outer.storage.root.external
+            and _follow(outer, last, unaliased(argument.given), own, [], found)
             and _can_fail_after(found, own)
         ):
             for node, more in found.items():
                 links.setdefault(node, []).extend(more)
         else:
-            at_the_end.append(lifted)
+            at_the_end.append(argument)
     if links:
         nodes[start:] = [*_with_repeats(own, links), *nodes[start + len(own) :]]
-    for lifted in at_the_end:
-        lifted.owner.write(finals[lifted])
+    for argument in at_the_end:
+        argument.outer.write(finals[argument])
 
 
-def _moves(owner: Array) -> list[Node] | None:
-    """Where the owner is all of a caller's array, the reshapes and transposes that lead to it."""
-    storage, layout = owner.storage, owner.layout
+def _moves(outer: Array) -> list[Node] | None:
+    """Return the reshapes and transposes that give this view, if it shows all of an input of the program."""
+    storage, layout = outer.storage, outer.layout
     if not (storage.external and all(isinstance(start, int) for start in layout.starts) and is_static(layout.shape)):
         return None
-    with building([whole := Value(storage.shape, owner.native_dtype)]):
+    whole = Value(storage.shape, outer.native_dtype)
+    with building([whole]):
         seen = Access(Storage(whole, storage.strides), layout).read()
     return moves(seen) if unaliased(seen) is whole else None
 
@@ -69,7 +74,7 @@ def _moved_back(path: Sequence[Node], value: Value) -> Value:
     return value
 
 
-def _follow(owner: Array, value: Value, first: Value, nodes: list[Node], path: list[Node], links: _Links) -> bool:
+def _follow(outer: Array, value: Value, first: Value, nodes: list[Node], path: list[Node], links: _Links) -> bool:
     """Collect the chain that leads from `first` to `value` among some nodes. False if there is none."""
     among = set(nodes)
     while unaliased(value) is not first:
@@ -79,9 +84,9 @@ def _follow(owner: Array, value: Value, first: Value, nodes: list[Node], path: l
             return False
         slot = node.results.index(value) - len(node.results)
         for region in node.op.regions.values():
-            if not _follow(owner, region.outputs[slot], region.inputs[slot], region.nodes, path, links):
+            if not _follow(outer, region.outputs[slot], region.inputs[slot], region.nodes, path, links):
                 return False
-        links.setdefault(node, []).append(_Link(owner, path))
+        links.setdefault(node, []).append(_Link(outer, path))
         value = node.operands[node.op.overwritten(node.operands)[slot]]
     return True
 
@@ -92,6 +97,7 @@ def _can_fail_after(links: _Links, nodes: list[Node]) -> bool:
 
 
 def _with_repeats(nodes: Iterable[Node], links: _Links) -> list[Node]:
+    """Return the nodes, with each linked update followed by its repeat on the caller's array."""
     result = []
     for node in nodes:
         result.append(node)
@@ -102,22 +108,22 @@ def _with_repeats(nodes: Iterable[Node], links: _Links) -> list[Node]:
                     _repeat(node, node.op, link)
                 result += extra.nodes
         elif node in links:
-            _carry(node, list(dict.fromkeys(link.owner.storage.root for link in links[node])), links)
+            _carry(node, list(dict.fromkeys(link.outer.storage.root for link in links[node])), links)
     return result
 
 
 def _repeat(node: Node, op: Update, link: _Link) -> None:
-    (_, new, *keys), owner = node.operands, link.owner
-    coordinates = (_moved_back(link.path, iota(owner.dims, axis)) for axis in range(owner.ndim))
+    (_, new, *keys), outer = node.operands, link.outer
+    coordinates = (_moved_back(link.path, iota(outer.dims, axis)) for axis in range(outer.ndim))
     points = {axis: emit(Index(op.schema), along, *keys) for axis, along in enumerate(coordinates)}
     if points:
-        Access(owner.storage, owner.layout, Picks(points, new.shape)).write(new, op.mode)
+        Access(outer.storage, outer.layout, Picks(points, new.shape)).write(new, op.mode)
     else:
-        owner.write(reshape(node.result, ()))
+        outer.write(reshape(node.result, ()))
 
 
 def _carry(node: Node, storages: list[Storage], links: _Links) -> None:
-    """Make a loop or a branch carry the owners' memory too."""
+    """Make a loop or a branch carry these storages too."""
     before = [storage.value for storage in storages]
     for storage in storages:
         context.current().record_write(storage)

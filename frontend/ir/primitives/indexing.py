@@ -302,7 +302,7 @@ class Nonzero(Primitive):
 
 
 def from_end(index: Value, n: Value) -> Value:
-    """A negative index counted from the end of an axis of length `n`."""
+    """Add the length `n` to an index where it is negative."""
     return where(apply("less", index, 0), apply("add", index, n), index)
 
 
