@@ -36,7 +36,7 @@ implements(attribute="device")(lambda a: "cpu")
 
 @implements(attribute="__array_namespace__")
 def array_namespace(a: Array) -> Callable[..., Any]:
-    """Give the method that finds `numpy`, as the trace sees that module."""
+    """Return the method that finds `numpy`, as the trace sees that module."""
     return lambda *, api_version=None: current().hooks.twin_of(np.empty(0).__array_namespace__(api_version=api_version))
 
 
@@ -174,7 +174,7 @@ def _require_resizable(a: Array, itemsize: int) -> None:
 
 
 def _component(name: str, val: Any) -> Any:
-    """The real or imaginary part."""
+    """Return the real or imaginary part."""
     if isinstance(val, Number):
         if val.kind is complex:
             return number(apply(name, val.value))

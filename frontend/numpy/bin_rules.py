@@ -23,7 +23,7 @@ _LEAST_CANDIDATES = 100
 
 
 def estimated_bins(rule: str, x: Any, first: Any, last: Any) -> Any:
-    """The samples lie between the two ends."""
+    """Return the number of bins that a rule gives for the samples `x`, which lie between `first` and `last`."""
     if rule not in _RULES:
         raise ValueError(f"{rule!r} is not a valid estimator for `bins`")
     if x.dims == (0,):
@@ -45,7 +45,7 @@ def inexact(dtype: DType) -> DType:
 
 
 def extremes(samples: Array) -> tuple[Any, Any]:
-    """The least and the greatest sample, or 0 and 1 where there is none."""
+    """Return the least and the greatest sample, or 0 and 1 where there is none."""
     if samples.dims == (0,):
         return 0, 1
     lowest, highest = (identity(name, samples.native_dtype) for name in ("maximum", "minimum"))
@@ -97,7 +97,7 @@ def _doane(sample: _Sample) -> Any:
 
 @quietly()
 def _stone(sample: _Sample) -> Any:
-    """The width of least risk. Each row of a table holds the edges of one candidate, and ends in spare ones."""
+    """Return the width of least risk. Each row of a table holds the edges of one candidate, and then padding."""
     x, n, span, first, last = sample
     if x.dtype.kind == "c":
         return span

@@ -30,7 +30,7 @@ from ixir.frontend.tracing.tracer import Tracer
 
 
 def memory_order(order: str | None, ndim: int, like: Array | None = None) -> Order:
-    """What an `order` argument means for a new array."""
+    """Return the order of the axes in memory that an `order` argument asks of a new array."""
     axes = tuple(range(ndim))
     match (order or ("C" if like is None else "K")).upper():
         case "C":
@@ -45,12 +45,12 @@ def memory_order(order: str | None, ndim: int, like: Array | None = None) -> Ord
 
 
 def c_or_f_order(array: Array) -> Order:
-    """Fortran order for an array that is contiguous only so, and otherwise C order."""
+    """Return Fortran order for an array that is contiguous only so, and otherwise C order."""
     return memory_order("F" if has_order(array, "F") and not has_order(array, "C") else "C", array.ndim)
 
 
 def has_order(array: Array, order: str | None) -> bool:
-    """Whether the array is already laid out as an `order` argument asks."""
+    """Return whether the array is already laid out as an `order` argument asks."""
     if order is None or order.upper() == "K":
         return True
     if order.upper() == "A":
@@ -137,8 +137,8 @@ def _arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = 
     _require_addressable((count,), kind)
     if kind == common == INT64:
         origin = dim_value(as_offset(first))
-        steps = apply("multiply", iota((count,)), dim_value(as_offset(fixed_if_possible(stride))))
-        return as_array(Array.of(apply("add", origin, steps)), dtype)
+        distances = apply("multiply", iota((count,)), dim_value(as_offset(fixed_if_possible(stride))))
+        return as_array(Array.of(apply("add", origin, distances)), dtype)
     # NumPy stores the first two elements, and continues by their difference.
     wide = FLOAT32 if kind == FLOAT16 else kind
     stored = [0 if count == 0 else first, 0 if count in (0, 1) else first + stride]
@@ -162,8 +162,8 @@ def _whole_count(start: Offset, stop: Offset, step: int) -> Dim:
 
 
 def fixed_if_possible(item: Any) -> Any:
-    """For a number that decides a shape, which is better specialised on than left to run time."""
-    return item.concrete("a bound") if isinstance(item, Tracer) and can_specialise(item.value) else item
+    """Specialise on a number if that is possible, since it decides a shape. Otherwise return it as it is."""
+    return item.concrete("a length") if isinstance(item, Tracer) and can_specialise(item.value) else item
 
 
 def _fractional_count(distance: Any, step: Any) -> Dim:
@@ -204,7 +204,7 @@ def array(
 
 
 def _in_order(array: Array, order: str | None) -> Array:
-    """The array where it is laid out as `order` asks, and otherwise a copy that is."""
+    """Return the array where it is laid out as `order` asks, and otherwise a copy that is."""
     if order is None or order.upper() in ("A", "K"):
         return array
     axes = memory_order(order, array.ndim)  # its own inverse
@@ -276,7 +276,7 @@ def astype_function(x: Any, dtype: Any, /, *, copy: Any = True) -> Array:
 
 
 def scalar_type_call(kind: type[np.generic], item: Any = 0, *imag: Any) -> Any:
-    """`np.float32(x)` and its kin."""
+    """Trace a call of a scalar type, such as `np.float32(x)`."""
     if imag:
         kind(0, *[0] * len(imag))  # only to judge the number of arguments
         item = Array.of(apply("complex", *(as_array(part, FLOAT64).value for part in (item, *imag))))

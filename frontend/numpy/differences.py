@@ -144,7 +144,7 @@ def _slope(array: Array, axis: int, dx: Any, edge_order: int) -> Array:
 
 
 def _write_uneven_slope(slope: Array, f: Array, coordinates: Array, edge_order: int) -> None:
-    """The slope of the parabola through each point and its two neighbours, along the first axis."""
+    """Write the slope of the parabola through each point and its two neighbours, along the first axis."""
     require_shape(coordinates.dims, f.dims[:1], "distances must be scalars, or match the length of their dimension")
     coordinates = as_array(coordinates, FLOAT64) if coordinates.dtype.kind in "iu" else coordinates
     gaps = diff(coordinates)[(..., *[None] * (f.ndim - 1))]
@@ -170,7 +170,7 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
 
 
 def _convolved(a: Array, v: Array, mode: Any, mirrored: Any) -> Array:
-    """A part of the full convolution. Where it cannot be centred, it lies to the left unless `mirrored`."""
+    """Return a part of the full convolution. Where it cannot be centred, it lies to the left unless `mirrored`."""
     if a.ndim != 1 or v.ndim != 1:
         raise ValueError("the arguments must be 1-D arrays")
     mode = mode.concrete("a mode") if isinstance(mode, Tracer) else mode

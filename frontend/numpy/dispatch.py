@@ -37,6 +37,7 @@ class Raveled:
 
 
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Trace a call of a NumPy function. One without a tracing version or a traced argument is folded or refused."""
     if current().has_foreign_arrays and (kind := _foreign_class(args)):
         return _call_on_foreign(kind, function, args, kwargs)
     args, kwargs = tuple(map(_unraveled, args)), {name: _unraveled(item) for name, item in kwargs.items()}
@@ -62,7 +63,7 @@ def _foreign_class(args: tuple[Any, ...]) -> type | None:
 
 
 def _call_on_foreign(kind: type, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Operators, ufuncs and methods give another array of the operand's library, and NumPy's functions a plain one."""
+    """Trace a call on another library's array. Operators, ufuncs and methods keep its class; functions do not."""
     views = [item.viewed(item.layout) if isinstance(item, Array) and item.foreign else item for item in args]
     result = call(function, tuple(views), kwargs)
     is_kept = isinstance(function, np.ufunc) or hasattr(function, "__objclass__") or function in _OPERATORS
@@ -92,17 +93,17 @@ def _implementation(function: Any) -> Callable[..., Any] | None:
 
 
 def _rejected(method: Any, *args: Any, **kwargs: Any) -> Any:
-    """NumPy has an error for each method of a generalised ufunc, whatever the operands."""
+    """Let NumPy raise its error for a method of a generalised ufunc, which it has whatever the operands."""
     return method(*[np.zeros((1, 1), int)] * len(args))
 
 
 def _as_ndarrays(result: Any) -> Any:
-    """`out=...` asks for arrays where the results would be scalars."""
+    """Turn scalar results into arrays, as `out=...` asks."""
     return tuple(map(as_ndarray, result)) if isinstance(result, tuple) else as_ndarray(result)
 
 
 def _is_default_place(keyword: str, item: Any) -> bool:
-    """Whether a keyword only asks for an ordinary array in memory."""
+    """Return whether a keyword only asks for an ordinary array in memory."""
     return keyword == "device" or (keyword == "like" and (item is None or is_traced(item)))
 
 
@@ -111,7 +112,7 @@ def _writes(function: Any, kwargs: dict[str, Any]) -> bool:
 
 
 def _accepts(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """Whether NumPy's own function takes these arguments, as far as can be told."""
+    """Return whether NumPy's own function takes these arguments, as far as can be told."""
     try:
         signature = inspect.signature(function)
         signature.bind(*args, **kwargs)
@@ -136,7 +137,7 @@ def _name(function: Any) -> str:
 
 
 def _folded(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Let NumPy compute on values that are fixed for this program, such as `np.hanning(8)`."""
+    """Constant-fold a call: let NumPy compute on values that are fixed for this program, as in `np.hanning(8)`."""
     fixed = all(
         item.value.is_constant or (not item.graph_type.shape and specialise(item.value) is not None)
         for item in tracers_in((args, kwargs))

@@ -68,7 +68,7 @@ def _places(obj: Any) -> Any:
 
 
 def _interleaved(array: Array, axis: int, places: Any, values: Any) -> Array:
-    """The array with a new element before each of several places."""
+    """Return the array with a new element before each of several places."""
     size = total_length((array.dims[axis], places.dims[0]))
     result = blank(replaced(array.dims, axis, size), array.dtype, c_or_f_order(array))
     whole, dim = [slice(None)] * axis, array.dims[axis]
@@ -97,7 +97,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
 
 
 def _without(array: Array, axis: int, gone: ResolvedSlice) -> Array:
-    """Each position moves on by the number of those that are gone before it."""
+    """Copy the array without a slice. Each position reads further on by the number of those deleted before it."""
     count, start = length(gone.length), number(dim_value(gone.start))
     rest = line(extents.extent(apply("subtract", dim_value(array.dims[axis]), dim_value(gone.length))))
     beyond, between = rest - (start + min(gone.step, 0) * (count - 1)), abs(gone.step) - 1

@@ -38,7 +38,7 @@ class _Factor(NamedTuple):
     labels: str
 
     def arranged(self, labels: Sequence[str]) -> Value:
-        """The value with its axes in the order of these labels, and a length of 1 for each that it lacks."""
+        """Return the value with its axes in the order of these labels, and a length of 1 for each that it lacks."""
         value = transpose(self.value, [self.labels.index(label) for label in labels if label in self.labels])
         dims = dict(zip(self.labels, self.value.shape))
         return reshape(value, tuple(dims.get(label, 1) for label in labels))
@@ -87,7 +87,7 @@ def _evaluated(
 
 
 def _along_path(subscripts: str, arrays: list[Any], optimize: Any, out: Any, options: dict[str, Any]) -> Any:
-    """The steps that NumPy plans. They decide the dtype in which each sum wraps or rounds, and the result's layout."""
+    """Contract in the steps that NumPy plans. They decide the dtype of each sum, and the result's layout."""
     terms, _ = _parse(subscripts, [array.ndim for array in arrays])
     # The plan is made for one length a label, since the bounds of equal run-time lengths may differ.
     pairs = [pair for term, array in zip(terms, arrays) for pair in zip(term, array.dims)]
@@ -96,7 +96,8 @@ def _along_path(subscripts: str, arrays: list[Any], optimize: Any, out: Any, opt
     plan: Any = np.einsum_path
     _, steps = plan(subscripts, *(np.broadcast_to(0, s) for s in shapes), optimize=plain(optimize), einsum_call=True)
     for step in steps:
-        operands, equation = [*map(arrays.pop, step[0])], next(item for item in step if isinstance(item, str))
+        operands = [arrays.pop(position) for position in step[0]]
+        equation = next(item for item in step if isinstance(item, str))
         if since(2, 4):
             contract: Any = _pair if len(operands) == 2 else _einsum
         else:
@@ -117,7 +118,7 @@ def _pair_by_tensordot(equation: str, *pair: Array, out: Any, **options: Any) ->
 def _pair(
     equation: str, *pair: Array, out: Any, order: str = "K", casting: Any = "same_kind", dtype: Any = None
 ) -> Any:
-    """NumPy sums over what only one operand has, and then calls `matmul`, or `multiply` if no sum is left."""
+    """Contract two operands as NumPy does: sum over what only one has, and then call `matmul` or `multiply`."""
     *terms, output = re.split(",|->", equation)
     kept = ["".join(dict.fromkeys(c for c in own if c in other + output)) for own, other in (terms, terms[::-1])]
     a, b = (_einsum(f"{term}->{rest}", array) for term, rest, array in zip(terms, kept, pair))
@@ -138,11 +139,12 @@ def _pair(
 
 
 def _as_subscripts(operands: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
-    """Either way of calling, as a string and the arrays."""
+    """Return the subscripts as a string, and the arrays, for either way of calling `einsum`."""
     if len(operands) < 2:
         raise ValueError("must specify the einstein sum subscripts string and at least one operand")
     if isinstance(text := operands[0], str | bytes):
-        return (text if isinstance(text, str) else text.decode()).replace(" ", ""), operands[1:]
+        subscripts = text if isinstance(text, str) else text.decode()
+        return subscripts.replace(" ", ""), operands[1:]
 
     def spelled(term: Any) -> str:
         if not all(label is ... or 0 <= label < len(_LETTERS) for label in term):
@@ -154,7 +156,7 @@ def _as_subscripts(operands: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
 
 
 def _parse(subscripts: str, ranks: list[int]) -> tuple[list[str], str]:
-    """A label for every axis. The axes of an ellipsis get characters that are not letters."""
+    """Label every axis of the operands and the output. Those of an ellipsis get characters that are not letters."""
     inputs, arrow, output = subscripts.partition("->")
     terms = inputs.split(",")
     if not all(map(_TERM.fullmatch, [*terms, output])):
@@ -178,7 +180,7 @@ def _parse(subscripts: str, ranks: list[int]) -> tuple[list[str], str]:
 
 
 def _without_repeats(array: Array, term: str) -> tuple[Array, str]:
-    """A repeated label is a diagonal."""
+    """Take the diagonal for each repeated label."""
     for label, count in Counter(term).items():
         for _ in range(count - 1):
             first, second = term.index(label), term.rindex(label)
@@ -220,7 +222,8 @@ def _summed(factor: _Factor, needed: str, dtype: DType) -> _Factor:
 
 def _multiplied(a: _Factor, b: _Factor, needed: str, sizes: dict[str, Dim], dtype: DType) -> _Factor:
     shared = [label for label in a.labels if label in b.labels]
-    batch, summed = ([label for label in shared if (label in needed) == kept] for kept in (True, False))
+    batch = [label for label in shared if label in needed]
+    summed = [label for label in shared if label not in needed]
     rows, columns = ([label for label in factor.labels if label not in shared] for factor in (a, b))
     if summed and rows and columns:
         left, right = a.arranged(batch + rows + summed), b.arranged(batch + summed + columns)

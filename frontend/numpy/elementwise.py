@@ -31,9 +31,10 @@ _WITHOUT_ROOTS = "eFD" if since(2, 3) else "efdFD"  # the dtypes for which `np.p
 @formula(_CLIP)
 def _clipped(x: Value, low: Value, high: Value) -> Value:
     # Of two zeros, these give the second in float32 and float64, where NumPy keeps the element's own between scalars.
-    step = -1 if x.dtype.char in "fd" and not (low.shape or high.shape) else 1
-    raised = apply(primitive_name(np.maximum, x.dtype), *(x, low)[::step])
-    return apply(primitive_name(np.minimum, x.dtype), *(raised, high)[::step])
+    maximum, minimum = primitive_name(np.maximum, x.dtype), primitive_name(np.minimum, x.dtype)
+    if x.dtype.char in "fd" and not (low.shape or high.shape):
+        return apply(minimum, high, apply(maximum, low, x))
+    return apply(minimum, apply(maximum, x, low), high)
 
 
 @implements(np.clip)
@@ -61,13 +62,17 @@ def clip_method(a: Array, min: Any = None, max: Any = None, out: Any = None, **o
     if a.dtype.kind in "iu":
         least, most = limits(a.native_dtype)
         min, max = _no_further(min, "maximum", least), _no_further(max, "minimum", most)
+    if min is None and max is None:
+        return call_ufunc(np.positive, a, out=out, **options)
     if min is None:
-        return call_ufunc(*((np.positive, a) if max is None else (np.minimum, a, max)), out=out, **options)
-    return call_ufunc(*((np.maximum, a, min) if max is None else (_CLIP, a, min, max)), out=out, **options)
+        return call_ufunc(np.minimum, a, max, out=out, **options)
+    if max is None:
+        return call_ufunc(np.maximum, a, min, out=out, **options)
+    return call_ufunc(_CLIP, a, min, max, out=out, **options)
 
 
 def _no_further(limit: Any, toward: str, end: int) -> Any:
-    """A Python int beyond the end of the dtype's range bounds nothing, and is no error."""
+    """Clamp a limit to the end of the dtype's range. A Python int beyond that clips nothing, and is no error."""
     if kind_of(limit) is not int:
         return limit
     if isinstance(limit, Number):
@@ -77,7 +82,7 @@ def _no_further(limit: Any, toward: str, end: int) -> Any:
 
 @implements(operator.pow)
 def _power_operator(base: Any, exponent: Any, out: Any = None) -> Any:
-    """`x ** 2`, `x ** 0.5` and `x ** -1` are exact operations in NumPy, not `power`."""
+    """Trace `**`. NumPy computes `x ** 2`, `x ** 0.5` and `x ** -1` by exact operations, and not by `power`."""
     if isinstance(base, Array) and not base.is_scalar and kind_of(exponent) in (int, float):
         if isinstance(exponent, Number) and base.dtype == BOOL:
             exponent = exponent.concrete("the exponent of a bool array")
@@ -99,7 +104,7 @@ def _power_operator(base: Any, exponent: Any, out: Any = None) -> Any:
 
 @quietly()
 def _power_or_root(base: Array, exponent: Number) -> Any:
-    """For an exponent that may turn out to be 0.5. The root times `base ** 0` has the gradient of the power."""
+    """Raise to an exponent that may turn out to be 0.5. The root times `base ** 0` has the gradient of the power."""
     is_root, root = as_array(exponent == 0.5), np.sqrt(base)
     rest = np.power(base, exponent - 0.5 * (exponent == 0.5))
     # A complex product with 1 would spoil an infinity, or the sign of a zero.
@@ -122,10 +127,13 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     with quietly():
         scale = float(np.prod(np.full(min(abs(places), 400), 10.0)))
     up, down = (np.multiply, np.divide) if places > 0 else (np.divide, np.multiply)
-    room: Any = blank(array.dims, FLOAT64 if array.dtype.kind in "iu" else array.dtype, creation.c_or_f_order(array))
-    room = room if out is None else out
-    down(np.rint(up(array, scale, out=room), out=room), scale, out=room)
-    return out if out is not None else room.astype(array.dtype) if array.ndim else room.astype(array.dtype)[()]
+    buffer: Any = blank(array.dims, FLOAT64 if array.dtype.kind in "iu" else array.dtype, creation.c_or_f_order(array))
+    buffer = buffer if out is None else out
+    down(np.rint(up(array, scale, out=buffer), out=buffer), scale, out=buffer)
+    if out is not None:
+        return out
+    rounded = buffer.astype(array.dtype)
+    return rounded if array.ndim else rounded[()]
 
 
 @implements(np.fix)

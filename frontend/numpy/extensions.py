@@ -29,7 +29,7 @@ def _on_axis(axis: int, item: Any) -> tuple[Any, ...]:
 
 
 def _along(line: Any, axis: int, ndim: int) -> Any:
-    """A 1-D array as one of `ndim` axes, lying on `axis`."""
+    """Return a 1-D array as one of `ndim` axes, lying on `axis`."""
     return line[tuple(slice(None) if other == axis else None for other in range(ndim))]
 
 
@@ -70,8 +70,8 @@ def index(
     if repeated := [axis for axis in named if named.count(axis) > 1]:
         raise ValueError(f"axis {repeated[0]} stands more than once in dims and index_dims")
     key: list[Any] = [slice(None)] * x.ndim
-    for axis, *bounds in zip(sliced, starts, ends, steps):
-        key[axis] = slice(*bounds)
+    for axis, start, end, step in zip(sliced, starts, ends, steps):
+        key[axis] = slice(start, end, step)
     positions = _integers(indices, "ix.index")
     for axis in listed:
         key[axis] = positions[np.flatnonzero(owners % x.ndim == axis)] if len(listed) > 1 else positions
@@ -103,21 +103,22 @@ class oindex:
         view[lines or key] = new
 
     def _resolve(self, key: Any) -> tuple[Any, tuple[Any, ...], list[int]]:
-        """A view, a NumPy key of only index arrays and whole slices, and the arrays' places in the result."""
+        """Return a view, a NumPy key of only index arrays and whole slices, and the arrays' places in the result."""
         x = self._array
         items = list(key) if isinstance(key, tuple) else [key]
         arrays = {i: item for i, item in enumerate(items) if not _is_basic(item)}
         if not arrays:
             return x, (), []
         view = x[tuple(slice(None) if i in arrays else _as_scalar(item) for i, item in enumerate(items))]
-        spanned = view.ndim - sum(
-            item is not ... and (i in arrays or not is_integer(item)) for i, item in enumerate(items)
-        )
+        keeps_axis = [item is not ... and (i in arrays or not is_integer(item)) for i, item in enumerate(items)]
         by_axis, axis = {}, 0
         for i, item in enumerate(items):
             if i in arrays:
                 by_axis[axis] = _positions(item, view, axis)
-            axis += spanned if item is ... else i in arrays or not is_integer(item)
+            if item is ...:
+                axis += view.ndim - keeps_axis.count(True)
+            elif keeps_axis[i]:
+                axis += 1
         total = sum(array.ndim for array in by_axis.values())
         lines: list[Any] = []
         places: list[int] = []
@@ -141,7 +142,7 @@ def _is_basic(item: Any) -> bool:
 
 
 def _as_scalar(item: Any) -> Any:
-    """A 0-d index array would make NumPy copy, and its element does not."""
+    """Turn a 0-d index array into its element, with which NumPy gives a view and not a copy."""
     return item[()] if isinstance(item, Array | np.ndarray) else item
 
 
@@ -155,7 +156,7 @@ def _positions(item: Any, view: Any, axis: int) -> Any:
 
 
 def _first_place(lines: tuple[Any, ...]) -> int:
-    """Where NumPy puts the index arrays' axes."""
+    """Return the position in the result at which NumPy puts the index arrays' axes."""
     axes = [axis for axis, line in enumerate(lines) if not isinstance(line, slice)]
     return axes[0] if axes[-1] - axes[0] < len(axes) else 0
 
@@ -178,7 +179,7 @@ def PermutedDims(x: Any, perm: Sequence[int]) -> Any:
     """A lazy view whose axis `k` is axis `perm[k]` of `x`. Reads and writes go to `x`."""
     x = _array(x)
     axes = [operator.index(axis) for axis in perm]
-    if sorted(axis + x.ndim * (axis < 0) for axis in axes) != list(range(x.ndim)):
+    if sorted(axis + x.ndim if axis < 0 else axis for axis in axes) != list(range(x.ndim)):
         raise ValueError(f"{tuple(axes)} is not a permutation of the {x.ndim} axes of the array")
     return x.transpose(axes)
 
@@ -235,9 +236,8 @@ def scatter_elements(data: Any, indices: Any, updates: Any, axis: int = 0, reduc
     value and its updates, and rounds down for integers.
     """
     out, indices = materialize(data), _integers(indices, "ix.scatter_elements")
-    updates = _array(updates).astype(
-        out.dtype, casting="same_kind" if isinstance(updates, Array | np.ndarray) else "unsafe", copy=False
-    )
+    casting = "same_kind" if isinstance(updates, Array | np.ndarray) else "unsafe"
+    updates = _array(updates).astype(out.dtype, casting=casting, copy=False)
     if reduction != "none" and reduction not in _REDUCTIONS:
         raise ValueError(f"reduction must be 'none', 'add', 'mul', 'min', 'max' or 'mean', not {reduction!r}")
     if indices.ndim != out.ndim or indices.shape != updates.shape:
@@ -279,7 +279,9 @@ def upsample_nearest(x: Any, scale: Any) -> Any:
     x = _array(x)
     if x.ndim < 3:
         raise ValueError(f"ix.upsample_nearest needs at least 3 axes, not {x.ndim}")
-    scales = [operator.index(factor) for factor in as_sequence(scale)] * (x.ndim - 2 if is_integer(scale) else 1)
+    scales = [operator.index(factor) for factor in as_sequence(scale)]
+    if is_integer(scale):
+        scales *= x.ndim - 2
     if len(scales) != x.ndim - 2 or min(scales) < 1:
         raise ValueError(f"scale must be a positive integer, or {x.ndim - 2} of them, not {scale!r}")
     lines = (_arange(n * factor) // factor for n, factor in zip(x.shape[2:], scales))

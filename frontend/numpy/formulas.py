@@ -27,7 +27,7 @@ formula(np.divmod)(lambda x, y: (apply("floor_divide", x, y), apply("remainder",
 
 
 def _rounded_once(function: Callable[..., Value]) -> Callable[..., Value]:
-    """NumPy computes float16 in float32."""
+    """Make a formula compute float16 in float32, as NumPy does."""
 
     @wraps(function)
     def widened(*operands: Value) -> Value:
@@ -71,7 +71,7 @@ def _magnitude(x: Value) -> Value:
 
 @formula(np.gcd)
 def _gcd(x: Value, y: Value) -> Value:
-    """Euclid's method on the nearer remainder, for as long as any pair needs it."""
+    """Run Euclid's method on the nearer remainder, for as long as any pair needs it."""
     shape = x.shape or y.shape
     initial = [broadcast(_magnitude(value), shape) for value in (x, y)]
     a, b = (Value(*value.type) for value in initial)

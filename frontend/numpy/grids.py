@@ -106,11 +106,13 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     if indexing == "xy" and len(grids) > 1:
         grids = [grid.swapaxes(0, 1) for grid in grids]
     grids = grids if sparse else broadcast_arrays(*grids)
-    return tuple(grid.copy() for grid in grids) if copy else tuple(grids) if since(2, 5) else grids
+    if copy:
+        return tuple(grid.copy() for grid in grids)
+    return tuple(grids) if since(2, 5) else grids
 
 
 def _is_count(step: Any) -> bool:
-    """An imaginary step gives the number of points."""
+    """Return whether a slice's step is imaginary, and so gives the number of points."""
     return step is not None and as_array(step).dtype.kind == "c"
 
 
@@ -118,20 +120,20 @@ def _grid(sparse: bool, key: Any) -> Any:
     """`np.mgrid[key]` and `np.ogrid[key]`."""
     if isinstance(key, slice) and not _is_count(key.step):
         return arange(key.start or 0, key.stop, key.step)
-    lines, bounds = [], []
+    lines, parameters = [], []
     for piece in (key,) if isinstance(key, slice) else key:
         start, stop, step = 0 if piece.start is None else piece.start, piece.stop, piece.step
         if _is_count(step):
-            bounds += [start, stop, abs(step)]
+            parameters += [start, stop, abs(step)]
             count = int(abs(step))
             step = (stop - start) / float(count - 1) if count != 1 else 1
         else:
             step = 1 if step is None else step
-            bounds += [start, stop, step]
+            parameters += [start, stop, step]
             count = arange(start, stop, step).size
             require(sparse or (stop - start) / step > -1, ValueError, "negative dimensions are not allowed")
         lines.append((line(as_dim(count)), step, start))
-    dtype = promoted(0, *map(as_operand, bounds))
+    dtype = promoted(0, *map(as_operand, parameters))
     grids = _on_own_axes([as_array(positions, dtype) * step + start for positions, step, start in lines])
     if isinstance(key, slice):
         return grids[0]
@@ -157,7 +159,10 @@ def _joined_key(settings: list[int], key: Any) -> Array:
     for item, operand in zip(items, operands):
         piece = as_array(operand, promoted(*operands))
         added = max(ndim - piece.ndim, 0)
-        start = first % ndim if isinstance(item, slice) else min(first + (added + 1) * (first < 0), added)
+        if isinstance(item, slice):
+            start = first % ndim
+        else:
+            start = min(first + added + 1 if first < 0 else first, added)
         pieces.append(expand_dims(piece, [*range(start), *range(start + piece.ndim, ndim)]) if added else piece)
     return concatenate(pieces, axis)
 

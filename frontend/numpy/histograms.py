@@ -27,7 +27,7 @@ from ixir.frontend.tracing.numbers import kind_of, length, number
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.specialisation import known
 
-# A bound on the values below this is worth its room, since it spares a second compilation.
+# Values known to stay below this get that many bins as their capacity, which spares a second compilation.
 _FEW_BINS = 1 << 16
 
 
@@ -57,7 +57,7 @@ def _bin_count(bins: Array, least: Dim) -> Dim:
 
 
 def _tally(bins: Array, weights: Array | None, count: Dim) -> Array:
-    """The sum of the weights in each bin. The bins are known to be in range."""
+    """Return the sum of the weights in each bin. The bins are known to be in range."""
     each = constant(1, INT64) if weights is None else weights.value
     sums = Array.of(broadcast(constant(0, each.dtype), (count,)))
     Access(sums.storage, sums.layout, Picks({0: cast(bins.value, INT64)}, bins.dims)).write(each, "add")
@@ -146,7 +146,7 @@ def _between(samples: Any, first: Any, last: Any) -> Any:
 
 @quietly()
 def _even_bins(samples: Any, edges: Any, inside: Any) -> Any:
-    """An estimate of each sample's bin, corrected by one where rounding put it across an edge."""
+    """Estimate each sample's bin, and correct it by one where rounding put it across an edge."""
     count = edges.size - 1
     guess = ((samples - edges[0]) / (edges[-1] - edges[0]) * count).astype(INT64)
     if samples.dtype.kind == "c":

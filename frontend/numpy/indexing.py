@@ -16,7 +16,7 @@ from ixir.frontend.ir.strides import Order, iteration_order
 from ixir.frontend.numpy.outputs import as_output
 from ixir.frontend.numpy.stepwise import applied_at
 from ixir.frontend.numpy.ufunc_errors import can_signal
-from ixir.frontend.numpy.ufuncs import guard_operands, primitive_name
+from ixir.frontend.numpy.ufuncs import check_exponent, primitive_name
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access
 from ixir.frontend.tracing.array import Array
@@ -46,7 +46,7 @@ def getitem(array: Array, key: Any) -> Array:
 
 
 def _gathered_order(parsed: Key) -> Order:
-    """NumPy lays the index arrays' axes out slowest, wherever they stand in the shape."""
+    """Return the memory order of a gather. NumPy lays the index arrays' axes out slowest, wherever they stand."""
     rest = [axis for axis in range(len(parsed.layout.axes)) if axis not in parsed.points]
     shape, strides = parsed.layout.shape, parsed.layout.strides
     rank = len(parsed.point_shape)
@@ -55,7 +55,7 @@ def _gathered_order(parsed: Key) -> Order:
     trailing = iteration_order(len(rest), [(tuple(shape[a] for a in rest), tuple(strides[a] for a in rest))])
     return (
         *(parsed.position + axis for axis in leading),
-        *(axis + rank * (axis >= parsed.position) for axis in trailing),
+        *(axis if axis < parsed.position else axis + rank for axis in trailing),
     )
 
 
@@ -72,8 +72,8 @@ def setitem(array: Array, key: Any, new: Any) -> None:
         value = _assigned(new, array, strict=not parsed.points)
     if parsed.gives_scalar and value.shape:
         # Whether NumPy takes a sequence of one element, and with which error not, depends on its release.
-        sample = np.zeros([min(dim, 2) if isinstance(dim, int) else 1 for dim in value.shape], value.dtype)
-        np.empty(1, value.dtype)[0] = sample if isinstance(new, Array | np.ndarray) else sample.tolist()
+        dummy = np.zeros([min(dim, 2) if isinstance(dim, int) else 1 for dim in value.shape], value.dtype)
+        np.empty(1, value.dtype)[0] = dummy if isinstance(new, Array | np.ndarray) else dummy.tolist()
     only_mask = parsed.masks_only and len(parsed.arrays) == 1 and parsed.arrays[0].ndim == array.ndim
     if only_mask and (not isinstance(key, tuple) or len(key) == 1) and value.ndim > 1:
         raise TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
@@ -92,7 +92,7 @@ def _is_cast_late(new: Any, array: Array, parsed: Key) -> bool:
 
 
 def _assigned(new: Any, array: Array, strict: bool) -> Value:
-    """The right side in the array's dtype. A scalar that does not fit is an error; an array wraps."""
+    """Convert the right side to the array's dtype. A scalar that does not fit is an error; an array wraps."""
     dtype = array.native_dtype
     if kind_of(new):
         return element(new, dtype)
@@ -106,7 +106,7 @@ def _assigned(new: Any, array: Array, strict: bool) -> Value:
 
 
 def fitted(value: Value, shape: Shape) -> Value:
-    """A value broadcast to the shape that it is assigned to. Extra leading axes of length 1 go."""
+    """Broadcast a value to the shape that it is assigned to, and drop extra leading axes of length 1."""
     message = (
         f"could not broadcast input array from shape {extents.describe(value.shape)} "
         f"into shape {extents.describe(shape)}"
@@ -120,21 +120,22 @@ def fitted(value: Value, shape: Shape) -> Value:
 def at(ufunc: np.ufunc, array: Any, key: Any, new: Any = None, /) -> None:
     target = as_output(array)
     if ufunc.nin != 2 or ufunc.__name__ not in _SCATTERED:
-        return applied_at(ufunc, target, key, *[new] * (new is not None))
+        others = () if new is None else (new,)
+        return applied_at(ufunc, target, key, *others)
     if new is None:
         raise ValueError("second operand needed for ufunc")
     operand = as_array(new)
     parsed = parse(target, key)
     loop = ufunc.resolve_dtypes((target.native_dtype, operand.native_dtype, None), casting="unsafe")
     # A scatter does not show the steps in which an error may happen.
-    is_watched = raising() and (can_signal(ufunc, loop[0]) or loop[2] != target.native_dtype)
-    if loop[0] != loop[1] or is_watched:
+    may_raise = raising() and (can_signal(ufunc, loop[0]) or loop[2] != target.native_dtype)
+    if loop[0] != loop[1] or may_raise:
         return applied_at(ufunc, target, key, new)
     name = primitive_name(ufunc, native(loop[0]))
     picks = parsed.picks()
     extents.require_broadcast(operand.dims, parsed.shape, "array is not broadcastable to correct shape")
     value = broadcast(cast(operand.value, loop[1]), parsed.shape)
-    guard_operands(name, value)
+    check_exponent(name, value)
     access = Access(target.storage, parsed.layout, picks)
     access.write(value, name)
     if raising() and _compares_nans(ufunc, target, parsed, operand):
@@ -142,6 +143,6 @@ def at(ufunc: np.ufunc, array: Any, key: Any, new: Any = None, /) -> None:
 
 
 def _compares_nans(ufunc: np.ufunc, target: Array, parsed: Key, operand: Array) -> bool:
-    """Tell whether NumPy takes its fast loop for `maximum.at` or `minimum.at`, which finds a NaN invalid."""
+    """Return whether NumPy takes its fast loop for `maximum.at` or `minimum.at`, which finds a NaN invalid."""
     is_line = target.ndim == 1 and len(parsed.shape) <= 1 and (parsed.gives_scalar or bool(parsed.points))
     return ufunc in (np.maximum, np.minimum) and is_line and operand.dtype == target.dtype and target.dtype.char in "fd"

@@ -43,7 +43,7 @@ def _pieces(arrays: Any) -> list[Any]:
 
 
 def _lifted(arrays: Any, lift: Callable[[Any], Array]) -> tuple[Any, int]:
-    """The pieces with the axes of length 1 that `lift` adds, and their rank. The rows of an array stay one array."""
+    """Return the pieces with the axes of length 1 that `lift` adds, and their rank. An array's rows stay one array."""
     if not _is_stacked(arrays):
         pieces = [*map(lift, _pieces(arrays))]
         return pieces, pieces[0].ndim
@@ -56,7 +56,7 @@ def _is_stacked(arrays: Any) -> bool:
 
 
 def _rows_joined(rows: Array, axis: Any) -> Array:
-    """One reshape, however many rows there are."""
+    """Concatenate an array's rows by one reshape, however many there are."""
     require_elements(rows.dims[:1], "need at least one array to concatenate")
     if axis is None:
         return flattened(rows)
@@ -74,7 +74,10 @@ def concatenate(
     if out is not None and dtype is not None:
         raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
     operands = [_rows_joined(arrays, axis)] if _is_stacked(arrays) else [*map(as_operand, _pieces(arrays))]
-    kind = as_output(out).dtype if out is not None else promoted(*operands) if dtype is None else np.dtype(dtype)
+    if out is not None:
+        kind = as_output(out).dtype
+    else:
+        kind = promoted(*operands) if dtype is None else np.dtype(dtype)
     pieces = [item if isinstance(item, Array) else as_array(as_array(item), kind) for item in operands]
     if not_bool(axis) is None:
         pieces, axis = [*map(flattened, pieces)], 0
@@ -93,13 +96,13 @@ def concatenate(
     *starts, total = accumulate(lengths, lambda a, b: total_length((a, b)))
     result = blank(replaced(first.dims, axis, total), kind, _joined_order(pieces))
     for piece, start in zip(pieces, starts):
-        room = part(result, axis, extents.offset(dim_value(start)), piece.dims[axis])
-        room.write(broadcast(checked_cast(piece.value, native(kind)), room.dims))
+        target = part(result, axis, extents.offset(dim_value(start)), piece.dims[axis])
+        target.write(broadcast(checked_cast(piece.value, native(kind)), target.dims))
     return deliver(result, out, "unsafe")
 
 
 def _joined_order(pieces: Sequence[Array]) -> Order:
-    """NumPy sorts the axes as for a ufunc's result, but starts from the other end."""
+    """Return the memory order of a concatenation. NumPy sorts the axes as for a ufunc, but from the other end."""
     ndim = pieces[0].ndim
     mirrored = [(piece.dims[::-1], tuple(2**63 - abs(step) for step in piece.steps[::-1])) for piece in pieces]
     return tuple(ndim - 1 - axis for axis in reversed(iteration_order(ndim, mirrored)))
@@ -108,14 +111,15 @@ def _joined_order(pieces: Sequence[Array]) -> Order:
 @implements(np.stack)
 def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     pieces, ndim = _lifted(arrays, as_ndarray)
-    for piece in () if _is_stacked(pieces) else pieces:
-        require_shape(piece.dims, pieces[0].dims, "all input arrays must have the same shape")
+    if not _is_stacked(pieces):
+        for piece in pieces:
+            require_shape(piece.dims, pieces[0].dims, "all input arrays must have the same shape")
     axis = as_axis(axis, ndim + 1)
     return concatenate(_lifted(pieces, partial(expand_dims, axis=axis))[0], axis, out, dtype=dtype, casting=casting)
 
 
 def at_least(ndim: int, a: Any) -> Array:
-    """`np.atleast_1d`, `np.atleast_2d` or `np.atleast_3d` of one array."""
+    """Apply `np.atleast_1d`, `np.atleast_2d` or `np.atleast_3d` to one array."""
     array = as_ndarray(a)
     while array.ndim < ndim:
         array = expand_dims(array, 2 if array.ndim == 2 else 0)

@@ -19,7 +19,7 @@ from ixir.frontend.tracing.float_errors import (
 
 
 def looped(start: Offset, stop: Value, step: Callable[..., None], *initial: Value) -> Sequence[Value]:
-    """The arrays that `step(i, *arrays)` leaves, after writing to them for each `i` in a range."""
+    """Emit a loop in which `step(i, *arrays)` writes to the arrays for each `i`. Return their final values."""
     trips = apply("maximum", apply("subtract", stop, dim_value(start)), 0)
     assert trips.interval is not None
     if not (trips.interval[1] and any(capacity(value.shape) for value in initial)):

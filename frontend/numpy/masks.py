@@ -94,7 +94,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 
 
 def _masked_write(a: Any, mask: Any, values: Any) -> tuple[Array, Value, Array]:
-    """The arguments of `putmask` and `place`: the target, the mask in its shape, and a line of values."""
+    """Return the arguments of `putmask` and `place`: the target, the mask in its shape, and a line of values."""
     target, chosen = as_output(a), as_array(mask, BOOL)
     size = extents.size(target.dims)
     extents.require_equal(extents.size(chosen.dims), size, ValueError, "mask and data must be the same size")

@@ -28,7 +28,7 @@ from ixir.frontend.tracing.tracer import Tracer
 
 
 def matrix_product(a: Value, b: Value, dtype: DType) -> Value:
-    """`[..., m, k] @ [..., k, n]` in a dtype, with the leading axes broadcast."""
+    """Emit `[..., m, k] @ [..., k, n]` in a dtype, with the leading axes broadcast."""
     message = "matmul: the inner dimensions differ: size {} is different from {}"
     extents.require_equal(a.shape[-1], b.shape[-2], ValueError, message)
     batch = extents.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -51,12 +51,14 @@ def _call(ufunc: np.ufunc, x1: Any, x2: Any, /, out: Any = None, **options: Any)
 
 
 def _multiply(ufunc: np.ufunc, x1: Any, x2: Any, out: Any, options: dict[str, Any]) -> Array:
-    operands, out = [as_array(x1), as_array(x2)], out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    operands = [as_array(x1), as_array(x2)]
+    if isinstance(out, tuple) and len(out) == 1:
+        (out,) = out
     target = None if out is None else as_output(out)
     options = {name: _plain(item) for name, item in options.items()}
     # NumPy judges the keywords and the ranks, on arrays of one element.
-    samples = [None if x is None else np.zeros((1,) * x.ndim, x.dtype) for x in (*operands, target)]
-    ufunc(*samples, **options)
+    dummies = [None if x is None else np.zeros((1,) * x.ndim, x.dtype) for x in (*operands, target)]
+    ufunc(*dummies, **options)
     casting, signature = options.get("casting", "same_kind"), options.get("signature", options.get("sig"))
     dtype = native(resolved(ufunc, operands, [target], options.get("dtype"), signature, casting)[2])
 
@@ -67,15 +69,17 @@ def _multiply(ufunc: np.ufunc, x1: Any, x2: Any, out: Any, options: dict[str, An
     rows = a if ranks[0] == 2 else expand_dims(a if ufunc is np.matmul else a.conj(), -2)
     product = matrix_product(rows.value, (b if ranks[1] == 2 else expand_dims(b, -1)).value, dtype)
     *batch, m, n = product.shape
-    core = (*[m] * (ranks[0] - 1), *[n] * (ranks[1] - 1), *[1] * kept)
+    core = tuple(dim for dim, rank in zip((m, n), ranks) if rank == 2)
+    if kept:
+        core += (1,)
     product = reshape(product, (*batch, *core))
     if target is not None:
-        room = _core_last(target, result_core)
+        destination = _core_last(target, result_core)
         message = f"{ufunc.__name__}: the output does not have the shape of the result"
-        require_shape(room.dims[room.ndim - len(core) :], core, message)
+        require_shape(destination.dims[destination.ndim - len(core) :], core, message)
         if target is x1 and ranks[1] == 1:  # `a @= vector`, which must not stretch
-            require_shape(room.dims, product.shape, message)
-        room.write(fitted(checked_cast(product, room.native_dtype), room.dims))
+            require_shape(destination.dims, product.shape, message)
+        destination.write(fitted(checked_cast(product, destination.native_dtype), destination.dims))
         return target
     outer = result_order([_without_core(x, rank) for x, rank in zip((a, b), ranks)], len(batch))
     result = Array.result(product, (*outer, *range(len(batch), product.ndim)))
@@ -91,7 +95,7 @@ def _plain(item: Any) -> Any:
 
 
 def _core_axes(ranks: list[int], options: dict[str, Any]) -> list[Sequence[int]]:
-    """Of each operand and of the result."""
+    """Return the core axes of each operand and of the result."""
     if "axis" in options:
         return [[options["axis"]] * rank for rank in ranks]
     given = [*map(as_sequence, options.get("axes", ()))]

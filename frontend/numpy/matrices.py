@@ -25,7 +25,7 @@ from ixir.frontend.tracing.registry import implements
 
 
 def diagonal_view(array: Array, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
-    """`np.diagonal`, but as writeable as the array."""
+    """Return the view that `np.diagonal` does, but as writeable as the array."""
     if array.ndim < 2:
         raise ValueError("diag requires an array of at least two dimensions")
     first, second = as_axis(axis1, array.ndim), as_axis(axis2, array.ndim)
@@ -96,19 +96,19 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 
 
 def _band(comparison: str, shape: Shape, k: Offset) -> Value:
-    """Compares the number of each element's diagonal, on the last two axes, with `k`."""
+    """Compare the number of each element's diagonal, on the last two axes, with `k`."""
     rows, columns = iota(shape, len(shape) - 2), iota(shape, len(shape) - 1)
     return apply(comparison, apply("subtract", columns, rows), dim_value(k))
 
 
 def _triangle_shape(rows: Any, columns: Any) -> Shape:
-    """NumPy counts with `arange`, so a negative length is 0."""
+    """Convert a triangle's lengths. NumPy counts with `arange`, so a negative one is 0."""
     sizes = (rows, rows if columns is None else columns)
     return tuple(as_dim(np.maximum(size if is_integer(size) else math.ceil(size), 0)) for size in sizes)
 
 
 def _edge(k: Any) -> Offset:
-    """The diagonal that bounds a triangle. NumPy takes a float, such as `n / 2`."""
+    """Convert the diagonal on which a triangle ends. NumPy takes a float, such as `n / 2`."""
     if is_integer(k) or as_array(k).dtype.kind != "f":
         return as_offset(k)
     if not float(k).is_integer():

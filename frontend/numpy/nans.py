@@ -17,9 +17,9 @@ from ixir.frontend.tracing.float_errors import quietly, raising
 from ixir.frontend.tracing.registry import implements
 
 
-def _without_nan(a: Any, tracer: float) -> Any:
+def _without_nan(a: Any, replacement: float) -> Any:
     array = as_array(a)
-    return np.where(array != array, tracer, array) if array.dtype.kind in "fc" else array
+    return np.where(array != array, replacement, array) if array.dtype.kind in "fc" else array
 
 
 def _replacing(function: Callable[..., Any], neutral: float, /, a: Any, *args: Any, **kwargs: Any) -> Any:

@@ -52,7 +52,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         return expand_dims(result, axes) if keepdims else result
     if order not in (1, -1, np.inf, -np.inf):
         raise ValueError("Invalid norm order for matrices.")
-    sums = total(abs(array), axes[abs(order) != 1], keepdims=True)
+    row_axis, column_axis = axes
+    sums = total(abs(array), row_axis if abs(order) == 1 else column_axis, keepdims=True)
     return _vector_norm(sums, np.inf * order, axes, keepdims)
 
 

@@ -14,7 +14,7 @@ from ixir.frontend.tracing.float_errors import checked_cast, deferred
 
 
 def deliver(result: Array, out: Any, casting: Any = "same_kind") -> Array:
-    """Hand back a function's result, or write it to the `out` argument and hand back that."""
+    """Return a function's result, or write it to the `out` argument and return that."""
     if out is None:
         return result
     target = as_output(out)
@@ -29,7 +29,7 @@ def deliver(result: Array, out: Any, casting: Any = "same_kind") -> Array:
 
 
 def deliver_as_is(result: Array, out: Any) -> Array:
-    """`deliver` for `take` and `argmax`, which first view `out` in the result's dtype."""
+    """Deliver as `take` and `argmax` do, which first view `out` in the result's dtype."""
     if out is not None:
         require_cast(as_output(out).dtype, result.dtype, "safe")
     return deliver(result, out, "unsafe")
@@ -41,7 +41,7 @@ def require_cast(source: DType, target: DType, casting: Any) -> None:
 
 
 def as_output(out: Any) -> Array:
-    """An argument that a function writes to."""
+    """Check that an argument is a traced array that a function may write to, and return it."""
     (target,) = out if isinstance(out, tuple) else (out,)
     if isinstance(target, np.ndarray):
         raise refusal(

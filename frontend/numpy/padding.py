@@ -71,8 +71,8 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
             require(is_possible, ValueError, f"can't extend empty axis {axis} using the mode {mode!r}")
         for side, (start, width) in enumerate([(0, before), (total_length((before, source.dims[axis])), after)]):
             # NumPy computes a border of no width too, which shows only in its errors.
-            is_watched = raising() and mode in ("linear_ramp", "mean", "median") and _has_elements(source)
-            if (width != 0 or is_watched) and mode != "empty":
+            may_raise = raising() and mode in ("linear_ramp", "mean", "median") and _has_elements(source)
+            if (width != 0 or may_raise) and mode != "empty":
                 new = border(mode, inner, axis, side, width, settings[axis][side])
                 part(outer, axis, _offset(start), width)[...] = new
     return result
@@ -87,7 +87,7 @@ def _offset(dim: Dim) -> Offset:
 
 
 def _padded_by(function: Callable[..., Any], source: Array, widths: list[tuple[Any, Any]], options: Any) -> Array:
-    """The function fills the ends of each line of each axis, in place."""
+    """Pad with the user's function, which fills the ends of each line of each axis in place."""
     result = pad(source, widths) if widths else source.copy()
 
     def fill(lines: Array, axis: int, position: tuple[Any, ...]) -> None:
@@ -109,20 +109,19 @@ def _pad_widths(pad_width: Any, ndim: int) -> list[tuple[Dim, Dim]]:
 
 
 def _pairs(setting: Any, ndim: int) -> list[Any]:
-    """A setting for both ends of every axis."""
+    """Broadcast a setting to both ends of every axis."""
     table = np.broadcast_to(as_array(setting), (max(ndim, 1), 2))
     return [tuple(row) for row in table][:ndim]
 
 
 def _border(mode: str, inner: Array, axis: int, side: int, width: Dim, setting: Any) -> Any:
-    """What lies before (side 0) or after (side 1) the inner array on an axis."""
+    """Return the padding before (side 0) or after (side 1) the inner array on an axis."""
     size = inner.shape[axis]
     if mode == "constant":
         return setting
     if mode in ("wrap", "reflect", "symmetric"):
-        return Array.of(
-            gather(inner, axis, _folded(line(width) + (size if side else -length(width)), inner.dims[axis], mode))
-        )
+        positions = line(width) + (size if side else -length(width))
+        return Array.of(gather(inner, axis, _source_positions(positions, inner.dims[axis], mode)))
     edge = part(inner, axis, as_offset(size - 1) if side else 0, 1)
     if mode == "edge":
         return edge
@@ -138,15 +137,16 @@ def _border(mode: str, inner: Array, axis: int, side: int, width: Dim, setting: 
 
 
 def _odd_border(mode: str, inner: Array, axis: int, side: int, width: Dim, setting: None) -> Any:
-    """A reflection through the edge's value. Every second one moves on by twice the rise along the axis."""
+    """Reflect through the edge's value. Every second reflection adds twice the rise along the axis."""
     if not side:
         return np.flip(_odd_border(mode, flip(inner, axis), axis, 1, width, setting), axis)
     size = inner.shape[axis]
-    period, positions = 2 * size - 2 * (mode == "reflect"), line(width, axis, inner.ndim) + size
+    skipped = 1 if mode == "reflect" else 0  # "reflect" does not repeat the edge
+    period, positions = 2 * size - 2 * skipped, line(width, axis, inner.ndim) + size
     first, last = (_border("edge", inner, axis, end, 1, None) for end in (0, 1))
     even = _border(mode, inner, axis, 1, width, None)
     if raising() and inner.dtype.kind in "fc":
-        if (length(width) + (mode == "reflect") <= size) is not True:
+        if (length(width) + skipped <= size) is not True:
             refuse_if_raising('np.pad with reflect_type="odd" and a border that may be wider than the array')
         np.subtract(2 * last, even, where=size > 1)  # NumPy's one step
     with quietly():
@@ -156,8 +156,8 @@ def _odd_border(mode: str, inner: Array, axis: int, side: int, width: Dim, setti
 
 
 @quietly()
-def _folded(positions: Any, dim: Dim, mode: str) -> Value:
-    """Where positions beyond an axis fall on it."""
+def _source_positions(positions: Any, dim: Dim, mode: str) -> Value:
+    """Map positions beyond an axis to those inside it that they repeat."""
     size = length(dim)
     period = {"wrap": size, "reflect": 2 * size - 2, "symmetric": 2 * size}[mode]
     phase = positions % period

@@ -29,7 +29,7 @@ from ixir.frontend.tracing.reshaping import is_unbroken
 
 
 def contracted(a: Value, b: Value, a_axes: Sequence[int], b_axes: Sequence[int], dtype: DType, batch: int = 0) -> Value:
-    """The sum of products over paired axes. The `batch` leading axes of both lead, then the rest of each."""
+    """Return the sum of products over paired axes. The `batch` leading axes of both lead, then the rest of each."""
     a_rest, b_rest = (
         [axis for axis in range(batch, x.ndim) if axis not in gone] for x, gone in ((a, a_axes), (b, b_axes))
     )
@@ -44,7 +44,7 @@ def contracted(a: Value, b: Value, a_axes: Sequence[int], b_axes: Sequence[int],
 
 
 def as_in_dot() -> AbstractContextManager[None]:
-    """Give the context of a call of `dot` or `inner`, which look for floating-point errors from NumPy 2.3 on."""
+    """Return the context of a call of `dot` or `inner`, which look for floating-point errors from NumPy 2.3 on."""
     return deferred("dot") if since(2, 3) else quietly()
 
 
@@ -59,9 +59,8 @@ def dot(a: Any, b: Any, out: Any = None) -> Array:
     if not (x.ndim and y.ndim) and (np.result_type(x.dtype, y.dtype).char not in "fdFD" or x.ndim + y.ndim > 2):
         return as_array(np.multiply(x, y, out))
     with as_in_dot():
-        result = Array.result(
-            _product(x, y, [x.ndim - 1], [max(y.ndim - 2, 0)]) if x.ndim and y.ndim else _scaled(x, y)
-        )
+        value = _product(x, y, [x.ndim - 1], [max(y.ndim - 2, 0)]) if x.ndim and y.ndim else _scaled(x, y)
+        result = Array.result(value)
         if out is not None:
             fits = Array.result(is_unbroken(as_output(out))) & (out.dtype == result.dtype)
             require(fits, ValueError, "output array is not acceptable (must have the right datatype and be a C-Array)")

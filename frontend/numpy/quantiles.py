@@ -55,7 +55,7 @@ class _Ranking:
         return reshaped(array.transpose([*self._kept, *self._axes]), (*self.shape, size))
 
     def weighted_rank(self, fractions: Any, weights: Array) -> Any:
-        """The rank of the first element at which the weights so far reach each fraction of them all."""
+        """Return the rank of the first element at which the weights so far reach each fraction of them all."""
         order = argsort(self._as_rows(self._array))
         rows = take_along_axis(self._as_rows(stretched(weights, self._array.dims)), order, -1)
         running = (np.where(self._rows == self._rows, rows, 0) if self._skips_nan else rows).cumsum(-1, FLOAT64)
@@ -66,7 +66,7 @@ class _Ranking:
         return ((shares < fractions[..., None]) | (shares == 0)).sum(-1)
 
     def at(self, rank: Any) -> Any:
-        """The elements of some ranks, which broadcast with the results. An empty row gives any value."""
+        """Return the elements of some ranks, which broadcast with the results. An empty row gives any value."""
         shape = extents.broadcast_shapes(rank.dims, self.shape)
         if not capacity(self._rows.dims):
             return blank(shape, self._rows.dtype)
@@ -135,9 +135,8 @@ def _quantile(
         weights = spread_weights(as_array(weights), as_array(a), axis)
         require(~(weights < 0), ValueError, "Weights must be non-negative.")
         return ranking.finished(ranking.at(ranking.weighted_rank(fractions, weights)), out, keepdims, is_weighted=True)
-    rank, share = _place(
-        method, ranking.count.astype(fractions.dtype if fractions.dtype.kind == "f" else INT64), fractions
-    )
+    count = ranking.count.astype(fractions.dtype if fractions.dtype.kind == "f" else INT64)
+    rank, share = _place(method, count, fractions)
     if share is None:
         return ranking.finished(ranking.at(rank), out, keepdims)
     low, high = ranking.at(rank), ranking.at(rank + 1)
@@ -162,7 +161,7 @@ def _fractions(q: Any, whole: int, dtype: DType) -> Any:
 
 
 def _place(method: str, count: Any, q: Any) -> tuple[Any, Any]:
-    """The rank of a quantile, and how far it lies toward the next, or None where the method takes an element."""
+    """Return the rank of a quantile, and how far it lies toward the next, or None where the method takes an element."""
     match method:
         case "lower" | "higher" | "nearest":
             return {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}[method]((count - 1) * q), None

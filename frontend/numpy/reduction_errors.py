@@ -35,12 +35,12 @@ def signal_reduction(
         _signal_in_order(ufunc, lines, len(kept), start, chosen)
         _signal_by_outcome(result, lambda test: _throughout(test, x, axes) & test(Symbolic(start or constant(0.0))))
 
-    if _is_watched(ufunc, x):
+    if _may_raise(ufunc, x):
         _unless_finite("reduce", result, find)
 
 
 def signal_accumulation(ufunc: np.ufunc, x: Value, axis: int, result: Value) -> None:
-    if _is_watched(ufunc, x):
+    if _may_raise(ufunc, x):
         _unless_finite("accumulate", result, lambda: _signal_in_order(ufunc, x, axis, None, None))
 
 
@@ -53,11 +53,11 @@ def signal_matrix_product(a: Value, b: Value, result: Value) -> None:
         columns = reshape(_throughout(test, b, (b.ndim - 2,)).value, (*batch, 1, n))
         return Symbolic(broadcast(rows, result.shape)) & Symbolic(broadcast(columns, result.shape))
 
-    if _is_watched(np.add, a):
+    if _may_raise(np.add, a):
         _unless_finite("matmul", result, lambda: _signal_by_outcome(result, holds_throughout))
 
 
-def _is_watched(ufunc: np.ufunc, x: Value) -> bool:
+def _may_raise(ufunc: np.ufunc, x: Value) -> bool:
     is_arithmetic = ufunc in (np.add, np.multiply) and x.dtype.kind in "fc"
     return is_arithmetic and capacity(x.shape) > 0 and bool({"over", "invalid"} & {*raising()})
 

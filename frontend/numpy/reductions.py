@@ -37,7 +37,7 @@ def reduced_axes(array: Array, axis: Any) -> tuple[int, ...]:
 
 
 def _reduction_result(value: Value, array: Array, axes: tuple[int, ...], keepdims: Any) -> Array:
-    """The array for a reduced value, in the memory order that NumPy gives it."""
+    """Return the array for a reduced value, in the memory order that NumPy gives it."""
     order = iteration_order(array.ndim, [(array.dims, array.steps)])
     if keepdims is not UNSET and keepdims:
         value = reshape(value, tuple(1 if axis in axes else dim for axis, dim in enumerate(array.dims)))
@@ -198,7 +198,7 @@ def _truth(
 def _truth_method(
     ufunc: np.ufunc, a: Array, /, axis: Any = None, dtype: Any = None, *args: Any, **kwargs: Any
 ) -> Array:
-    """Unlike the function, the method takes a dtype before `out`."""
+    """Trace the method `any` or `all`, which unlike the function takes a dtype before `out`."""
     return reduce(ufunc, a, axis, BOOL if dtype is None else dtype, *args, **kwargs)
 
 
@@ -224,7 +224,7 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
 
 
 def _position_of(ufunc: np.ufunc, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Array:
-    """The first position that holds the extreme, or a NaN."""
+    """Return the first position that holds the extreme, or a NaN."""
     whole = as_array(a)
     array, place = along(whole, axis)
     require_elements([array.dims[place]], f"attempt to get arg{ufunc.__name__[:3]} of an empty sequence")

@@ -8,5 +8,5 @@ _INSTALLED = np.lib.NumpyVersion(np.__version__)
 
 
 def since(major: int, minor: int) -> bool:
-    """Tell whether the installed NumPy is that release or a later one. Its pre-releases count."""
+    """Return whether the installed NumPy is that release or a later one. Its pre-releases count."""
     return (_INSTALLED.major, _INSTALLED.minor) >= (major, minor)

@@ -50,7 +50,7 @@ def _rank(item: Any) -> int:
 
 
 def _as_shift(item: Any, size: Dim) -> Offset:
-    """NumPy drops a fraction."""
+    """Convert a shift. NumPy drops a fraction."""
     if isinstance(item, Array) and item.native_dtype == UINT64:  # which an offset may not hold
         item = Array.result(apply("remainder", item.value, cast(dim_value(size), UINT64)))
     return as_offset(item) if is_integer(item) else extents.offset(to_integer(as_array(item).value))
@@ -72,7 +72,7 @@ def _rolled(array: Array, shift: Offset, axis: int) -> Array:
 
 
 def _copies(value: Value, outer: Shape, inner: Shape) -> Value:
-    """Each axis `outer` times over, with each of its elements `inner` times."""
+    """Repeat each axis `outer` times over, with each of its elements `inner` times."""
     triples = list(zip(outer, value.shape, inner))
     spread = reshape(value, tuple(size for dim in value.shape for size in (1, dim, 1)))
     kept = [place for place, dim in enumerate(size for triple in triples for size in triple) if dim != 1]
@@ -100,7 +100,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
 
 
 def passed(places: Any, dim: Dim) -> Any:
-    """For each position of an axis, how many of the places lie at it or before. A place may be the axis's end."""
+    """Count for each position of an axis the places that lie at it or before. A place may be the axis's end."""
     arrivals: Any = Array.of(broadcast(constant(0, INT64), (total_length((dim, 1)),)))
     np.add.at(arrivals, places, 1)
     return part(arrivals, 0, 0, dim).cumsum()

@@ -26,7 +26,7 @@ def _operate(ufunc: np.ufunc, *items: Any) -> Any:
 
 
 def _is_scalar_arithmetic(ufunc: np.ufunc, items: tuple[Any, ...], result: Array) -> bool:
-    """Tell whether NumPy stays with scalars. A `np.bool` on the left hands the work to the ufunc."""
+    """Return whether NumPy stays with scalars. A `np.bool` on the left hands the work to the ufunc."""
     if not all(kind_of(x) or isinstance(x, np.generic) or (isinstance(x, Array) and x.is_scalar) for x in items):
         return False
     return getattr(items[0], "dtype", None) != BOOL and not (ufunc is np.absolute and result.dtype.kind == "u")

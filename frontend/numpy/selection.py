@@ -24,7 +24,7 @@ from ixir.frontend.tracing.reshaping import is_unbroken
 
 
 def as_indices(indices: Any, casting: Any = "same_kind") -> Array:
-    """An argument of positions, which keeps its own integer dtype where it has one."""
+    """Convert an argument of positions, which keeps its own integer dtype where it has one."""
     if not isinstance(indices, Array | np.ndarray):
         return as_array(indices, INT64)
     array = as_array(indices)
@@ -33,7 +33,7 @@ def as_indices(indices: Any, casting: Any = "same_kind") -> Array:
 
 
 def brought_in_range(indices: Value, size: Dim, mode: Any) -> Value:
-    """Positions under the mode "wrap" or "clip". The mode "raise" leaves them to be checked."""
+    """Apply the mode "wrap" or "clip" to positions. The mode "raise" leaves them to be checked."""
     match mode:
         case "raise" | 2 | None:
             return indices
@@ -98,7 +98,7 @@ def put_flat(target: Array, positions: Value, new: Any) -> None:
 
 
 def unravelled(position: Value, shape: tuple[Dim, ...]) -> list[Value]:
-    """The coordinates of a position in C order."""
+    """Return the coordinates of a position in C order."""
     coordinates = []
     for dim in reversed(shape):
         coordinates.append(apply("remainder", position, dim_value(dim)))

@@ -113,7 +113,7 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 
 @implements(np.intersect1d)
 def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:
-    """An element of both stands twice in their sorted union."""
+    """Find the common elements, each of which stands twice in the sorted concatenation."""
     first, second = (flattened(as_array(ar)) if assume_unique else unique(ar) for ar in (ar1, ar2))
     both = concatenate([first, second])
     before, after = neighbours(sort(both), 0)

@@ -70,7 +70,7 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: Any = None) -> Arr
 
 
 def reshaped(array: Array, shape: Shape, copy: bool | None = None) -> Array:
-    """A reshape in C order to a shape of the same size: a view wherever NumPy's is."""
+    """Reshape in C order to a shape of the same size. The result is a view wherever NumPy's is."""
     is_view = constant(False) if copy else can_view(array, shape)
     if copy is False:
         check(is_view, ValueError, "Unable to avoid creating a copy while reshaping")
@@ -182,7 +182,7 @@ def broadcast_view(source: Array, dims: Shape) -> Array:
 
 
 def _stretched(array: Array, dims: Shape) -> Array:
-    """A broadcast of axes whose length may be 1 at run time."""
+    """Broadcast axes whose length may be 1 at run time."""
 
     def encode(new: Value, old: Value) -> Value:
         raise refusal("a write to a broadcast of run-time lengths", "Write to the array itself.")

@@ -28,7 +28,7 @@ _TINY = float(np.finfo(FLOAT64).smallest_normal)
 
 
 def singular_values(matrices: Array) -> Any:
-    """Of each matrix on the last two axes, largest first."""
+    """Return the singular values of each matrix on the last two axes, largest first."""
     if matrices.native_dtype == FLOAT16:
         raise TypeError("array type float16 is unsupported in linalg")
     require(matrices == matrices, np.linalg.LinAlgError, "SVD did not converge")
@@ -49,7 +49,7 @@ def _in_double(wide: Any, count: Dim) -> Any:
 
 
 def _bidiagonal(matrices: Any, count: Dim) -> Array:
-    """The sizes of the entries on the diagonal and above it, in turn."""
+    """Bidiagonalise, and return the magnitudes of the entries on the diagonal and above it, in turn."""
 
     def step(k: Value, work: Array, entries: Array) -> None:
         at = number(k)
@@ -61,7 +61,7 @@ def _bidiagonal(matrices: Any, count: Dim) -> Array:
 
 
 def _reflect(work: Array, column: Value, first: Any) -> Any:
-    """Reflect the rows from `first` on, so that only that one is not zero in a column. Gives its size there."""
+    """Reflect the rows from `first` on, so that only that one is not zero in a column. Return its magnitude there."""
     rows = line(work.dims[-2])
     x = np.where(rows >= first, selected(work, work.ndim - 1, column), 0)
     largest = abs(x).max(-1, keepdims=True, initial=_TINY)
@@ -75,7 +75,7 @@ def _reflect(work: Array, column: Value, first: Any) -> Any:
 
 
 def _bisected(entries: Any, count: Dim) -> Array:
-    """Halving the range of bits, and not of values, ends in 63 steps on the last bit of even the smallest value."""
+    """Find the values by bisecting their bits, which ends in 63 steps on the last bit of even the smallest."""
     shape = (*entries.dims[:-1], count)
     above_all = broadcast((3 * entries.max(-1, keepdims=True, initial=0)).value, shape)
     low, high = Value(shape, FLOAT64), Value(shape, FLOAT64)
@@ -92,7 +92,7 @@ def _bisected(entries: Any, count: Dim) -> Array:
 
 
 def _count_from(x: Array, entries: Array) -> Array:
-    """How many singular values are at least `x`, which is positive.
+    """Return how many singular values are at least `x`, which is positive.
 
     They are the positive eigenvalues of the tridiagonal matrix that has the entries beside a diagonal of zeros.
     So by Sylvester's law there is one for each pivot of that matrix, less `x`, that is not negative.

@@ -57,7 +57,7 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, **optio
 
 
 def _partitioned(sorter: Any, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Any:
-    """A sorted array is partitioned at every position."""
+    """Partition by sorting, since a sorted array is partitioned at every position."""
     np.partition([0], 0, kind=kind)  # only to judge the kind
     array, place = along(a, None if axis is None else operator.index(axis))
     cuts, size = as_array(kth), array.shape[place]
@@ -88,7 +88,7 @@ def lexsort(keys: Any, axis: Any = -1) -> Array:
 
 
 def precedes(x: Value, y: Value) -> Value:
-    """The order of `np.sort`, in which NaN comes last."""
+    """Emit `x < y` in the order of `np.sort`, in which NaN comes last."""
     if x.dtype.kind == "c":
         keys = [(_nan_rank(x), _nan_rank(y)), *((apply(part, x), apply(part, y)) for part in ("real", "imag"))]
         before = constant(False)
@@ -107,7 +107,7 @@ def _nan_rank(z: Value) -> Value:
 
 @implements(np.searchsorted, method="searchsorted")
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
-    """A bisection without branches, so that it fuses with its users and runs in vectors."""
+    """Bisect without branches, so that the search fuses with its users and runs in vectors."""
     if side not in ("left", "right"):
         raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
     table, wanted = as_array(a), as_array(v)

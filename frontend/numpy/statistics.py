@@ -20,7 +20,7 @@ from ixir.frontend.tracing.registry import implements
 
 
 def _element_count(array: Array, axes: tuple[int, ...], keepdims: Any, where: Any) -> Array:
-    """How many elements each result of a reduction combines."""
+    """Return how many elements each result of a reduction combines."""
     if where is True or where is UNSET:
         return Array.result(dim_value(extents.size(array.dims[axis] for axis in axes)))
     return total(Array.of(broadcast(as_mask(where).value, array.dims)), axes, keepdims=keepdims)
@@ -31,7 +31,7 @@ def averaged_axes(array: Array, axis: Any) -> tuple[int, ...]:
 
 
 def _divided(summed: Any, count: Any) -> Any:
-    """A sum over its count, in the sum's dtype and memory. NumPy divides in double precision."""
+    """Divide a sum by its count, in the sum's dtype and memory. NumPy divides in double precision."""
     if summed.is_scalar:
         return (summed / count).astype(summed.dtype)
     return np.divide(summed, count, out=summed, casting="unsafe")
@@ -44,8 +44,10 @@ def mean(
     array = as_array(a)
     axes = averaged_axes(array, axis)
     halves = dtype is None and array.native_dtype == FLOAT16
-    if dtype is None:
-        dtype = FLOAT32 if halves else FLOAT64 if array.dtype.kind in "biu" else None
+    if halves:
+        dtype = FLOAT32
+    elif dtype is None and array.dtype.kind in "biu":
+        dtype = FLOAT64
     summed, count = total(array, axes, dtype, out, keepdims, where=where), _element_count(array, axes, keepdims, where)
     if halves and out is None:
         return (summed / count if summed.is_scalar else _divided(summed, count)).astype(FLOAT16)
@@ -144,13 +146,17 @@ def cov(
     counts, trust = (_observation_weights(item, samples) for item in (fweights, aweights))
     if counts is not None:
         require(counts == np.rint(counts), TypeError, "fweights must be integer")
-    weights = trust if counts is None else counts if trust is None else counts * trust
-    centres, sums = average(samples, 1, weights, returned=True)
-    lost = (0 if bias else 1) if ddof is None else ddof
-    if weights is None:
-        freedom = samples.shape[1] - lost
+    if counts is None:
+        weights = trust
     else:
-        freedom = sums[0] - (lost if trust is None else lost * total(weights * trust) / sums[0])
+        weights = counts if trust is None else counts * trust
+    centres, sums = average(samples, 1, weights, returned=True)
+    if ddof is None:
+        ddof = 0 if bias else 1
+    if weights is None:
+        freedom = samples.shape[1] - ddof
+    else:
+        freedom = sums[0] - (ddof if trust is None else ddof * total(weights * trust) / sums[0])
     centred = (samples - centres[:, None]).astype(dtype)
     products = centred.dot((centred if weights is None else centred * weights).T.conj())
     products *= np.divide(1, np.maximum(as_array(freedom), 0))

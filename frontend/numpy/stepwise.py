@@ -25,7 +25,7 @@ def reduced(ufunc: np.ufunc, rows: Array, initial: Value | None, mask: Array | N
         call_ufunc(ufunc, state, selected(rows, 0, i), out=state, where=chosen, casting="unsafe")
 
     first = selected(rows, 0, 0).value if initial is None else broadcast(initial, rows.dims[1:])
-    return looped(int(initial is None), dim_value(rows.dims[0]), step, first)[0]
+    return looped(1 if initial is None else 0, dim_value(rows.dims[0]), step, first)[0]
 
 
 def accumulated(ufunc: np.ufunc, elements: Value, axis: int) -> Value:
@@ -37,7 +37,7 @@ def accumulated(ufunc: np.ufunc, elements: Value, axis: int) -> Value:
 
 
 def segments_reduced(ufunc: np.ufunc, array: Array, axis: int, starts: Array, firsts: Value) -> Value:
-    """Each segment's first element, combined with those up to the next segment's start."""
+    """Combine each segment's first element with those up to the next segment's start."""
 
     def add_element(i: Value, state: Array) -> None:
         call_ufunc(ufunc, state, selected(array, axis, i), out=state, casting="unsafe")
@@ -54,7 +54,7 @@ def segments_reduced(ufunc: np.ufunc, array: Array, axis: int, starts: Array, fi
 
 
 def applied_at(ufunc: np.ufunc, target: Array, key: Any, *others: Any) -> None:
-    """`ufunc.at`, for any ufunc of one result."""
+    """Emit `ufunc.at` as a loop, for any ufunc of one result."""
     if ufunc.nout != 1:
         raise ValueError("Only single output ufuncs supported at this time")
     if len(others) != ufunc.nin - 1:

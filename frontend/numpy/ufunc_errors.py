@@ -58,7 +58,7 @@ class _Steps:
         self._mask = mask
 
     def only(self, mask: Any) -> _Steps:
-        """Give the steps of a branch that just these elements take."""
+        """Return the steps of a branch that just these elements take."""
         return _Steps(self.flags, mask if self._mask is None else self._mask & mask)
 
     def flag(self, kind: Kind, where: Any) -> None:
@@ -186,7 +186,7 @@ def _product(steps: _Steps, z: Any, w: Any) -> Any:
 
 
 def _smith(steps: _Steps, w: Any) -> tuple[Any, Any, Any]:
-    """Begin a division by Smith's method. Gives which part of the divisor is larger, their ratio and the scale."""
+    """Begin a division by Smith's method. Return which part of the divisor is larger, their ratio and the scale."""
     steps.flag("invalid", np.isnan(w))  # from comparing the parts
     is_wide = abs(w.real) >= abs(w.imag)
     large, small = np.where(is_wide, w.real, w.imag), np.where(is_wide, w.imag, w.real)

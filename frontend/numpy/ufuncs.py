@@ -52,13 +52,14 @@ def formula(*ufuncs: np.ufunc) -> Callable[[SomeFormula], SomeFormula]:
 
 
 def primitive_name(ufunc: np.ufunc, dtype: DType) -> str:
-    """The elementwise function that computes one of the table's ufuncs on this dtype."""
+    """Return the elementwise function that computes one of the table's ufuncs on this dtype."""
     name = ufunc.__name__
     assert name in UFUNCS
     return _ON_BOOLS.get(name, name) if dtype == BOOL else name
 
 
-def guard_operands(name: str, last: Value) -> None:
+def check_exponent(name: str, last: Value) -> None:
+    """Check that an integer power has no negative exponent. `last` is the function's last operand."""
     if name == "power" and last.dtype.kind == "i":
         check(apply("greater_equal", last, 0), ValueError, "Integers to negative integer powers are not allowed")
 
@@ -69,7 +70,7 @@ def _primitive(ufunc: np.ufunc, *operands: Value) -> Value:
     name = primitive_name(ufunc, operands[0].dtype)
     if name.startswith("logical_"):
         operands = tuple(cast(operand, BOOL) for operand in operands)
-    guard_operands(name, operands[-1])
+    check_exponent(name, operands[-1])
     return _uniform_power(*operands) if name == "power" and _may_take_roots(*operands) else apply(name, *operands)
 
 
@@ -78,7 +79,7 @@ def _may_take_roots(x: Value, exponent: Value) -> bool:
 
 
 def _uniform_power(x: Value, exponent: Value) -> Value:
-    """With one exponent of 0.5 for a whole array NumPy takes roots, which differ at -0.0 and -inf."""
+    """Raise an array to one exponent. For 0.5 NumPy takes roots, which differ at -0.0 and -inf."""
     is_root = apply("equal", exponent, 0.5)
     if (always := literal(is_root)) is not None:
         return apply("sqrt", x) if always else apply("power", x, exponent)
@@ -95,7 +96,7 @@ def _compare_signs(name: str, x: Value, y: Value) -> Value:
 
 
 def as_operand(item: Any) -> Any:
-    """A Python number, which promotes weakly, or else a traced array."""
+    """Return a Python number as it is, since it promotes weakly, and anything else as a traced array."""
     kind = item.kind if isinstance(item, Number) else type(item)
     return item if kind in (int, float, complex) else as_array(item)
 
@@ -212,7 +213,7 @@ def _outputs(ufunc: np.ufunc, positional: tuple[Any, ...], out: Any) -> list[Arr
 
 
 def as_mask(item: Any) -> Array:
-    """The `where` argument."""
+    """Convert a `where` argument."""
     mask = as_array(item, None if isinstance(item, Array | np.ndarray) else BOOL)
     require_cast(mask.dtype, BOOL, "safe")
     return mask
@@ -225,7 +226,7 @@ def _select(mask: Array, shape: Shape, chosen: Value, other: Value) -> Value:
 def resolved(
     ufunc: np.ufunc, operands: list[Any], outs: list[Array | None], dtype: Any, signature: Any, casting: Any
 ) -> tuple[DType, ...]:
-    """The dtypes of NumPy's inner loop."""
+    """Return the dtypes of the inner loop that NumPy picks."""
     if dtype is not None:
         if signature is not None:
             raise TypeError("cannot specify both 'signature' and 'dtype'")
@@ -242,14 +243,14 @@ def resolved(
         targets = [None if target is None else target.dtype for target in outs]
     if casting == "equiv" and any(isinstance(kind, type) for kind in kinds):
         # `resolve_dtypes` crashes the process on a Python number with this rule, so a call must judge it.
-        samples = (kind() if isinstance(kind, type) else np.empty(0, kind) for kind in kinds)
-        ufunc(*samples, *(kind if kind is None else np.empty(0, kind) for kind in targets), casting=casting, **fixed)
+        dummies = (kind() if isinstance(kind, type) else np.empty(0, kind) for kind in kinds)
+        ufunc(*dummies, *(kind if kind is None else np.empty(0, kind) for kind in targets), casting=casting, **fixed)
         casting = "safe"
     return ufunc.resolve_dtypes((*kinds, *targets), casting=casting, **fixed)
 
 
 def _widened_comparison(ufunc: np.ufunc, operands: list[Any], shape: Shape) -> Value | None:
-    """NumPy compares integers with any Python int, even one that their dtype cannot hold."""
+    """Compare integers with a Python int that their dtype may not hold, as NumPy does. None for other calls."""
     if ufunc not in _COMPARE:
         return None
     if all(kind_of(item) is int for item in operands):
@@ -275,9 +276,9 @@ def outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
 
 
 def promoted(*operands: Any) -> DType:
-    """`np.result_type` of traced arrays and weak Python numbers."""
-    samples = (item.native_dtype if isinstance(item, Array) else (kind_of(item) or int)() for item in operands)
-    return native(np.result_type(*samples))
+    """Return `np.result_type` of traced arrays and weak Python numbers."""
+    dummies = (item.native_dtype if isinstance(item, Array) else (kind_of(item) or int)() for item in operands)
+    return native(np.result_type(*dummies))
 
 
 for _name in sorted(UFUNCS):

@@ -67,7 +67,7 @@ def rollaxis(a: Any, axis: Any, start: Any = 0) -> Array:
     array = as_array(a)
     source = as_axis(axis, array.ndim)
     before = array.ndim if start == array.ndim else as_axis(start, array.ndim)
-    return moveaxis(array, source, before - (source < before))
+    return moveaxis(array, source, before - 1 if source < before else before)
 
 
 @implements(np.broadcast_arrays)
@@ -78,7 +78,7 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
 
 
 def windows(array: Array, axis: int, width: Dim) -> Array:
-    """Each run of `width` elements along an axis, on a new last axis. The axis is at least that long."""
+    """Return each run of `width` elements along an axis, on a new last axis. The axis is at least that long."""
     axes = list(array.layout.axes)
     count = extents.extent(apply("subtract", dim_value(array.dims[axis]), apply("subtract", dim_value(width), 1)))
     axes[axis] = ViewAxis(count, axes[axis].steps)
@@ -130,10 +130,10 @@ def _in_elements(strides: Any, itemsize: int) -> Strides:
 
 
 def _along_own_axes(array: Array, shape: Shape, strides: Strides) -> Layout | None:
-    """The view in which each axis walks along one of the array's, and all stay inside them."""
+    """Return the view in which each axis walks along one of the array's, and all stay inside them."""
     if not (is_static(array.dims) and capacity(array.dims) and array.storage.has_true_strides):
         return None
-    room = [bound(dim) - 1 for dim in array.dims]
+    slack = [bound(dim) - 1 for dim in array.dims]
     widest_first = sorted((a for a in range(array.ndim) if array.steps[a]), key=lambda a: -abs(array.steps[a]))
     axes = []
     for dim, stride in zip(shape, strides):
@@ -142,8 +142,8 @@ def _along_own_axes(array: Array, shape: Shape, strides: Strides) -> Layout | No
             continue
         for own in widest_first:
             times, rest = divmod(stride, array.steps[own])
-            if not rest and 0 < times * (bound(dim) - 1) <= room[own]:
-                room[own] -= times * (bound(dim) - 1)
+            if not rest and 0 < times * (bound(dim) - 1) <= slack[own]:
+                slack[own] -= times * (bound(dim) - 1)
                 axes.append(ViewAxis(dim, tuple(times * step for step in array.layout.axes[own].steps)))
                 break
         else:

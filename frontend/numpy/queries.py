@@ -1,4 +1,4 @@
-"""Questions about types and memory, which need no element."""
+"""Queries about types and memory, which need no element."""
 
 from __future__ import annotations
 
@@ -17,19 +17,19 @@ from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.registry import implements
 
 
-def _sample(item: Any) -> Any:
-    """A plain object of the same type and dtype."""
+def _dummy(item: Any) -> Any:
+    """Return a plain object of the same type and dtype."""
     if isinstance(item, Array):
         return item.dtype.type(0) if item.is_scalar else np.zeros((1,) * item.ndim, item.dtype)
     if isinstance(item, Number):
         return item.kind()
-    return [*map(_sample, item)] if isinstance(item, list) else original(item)
+    return [*map(_dummy, item)] if isinstance(item, list) else original(item)
 
 
 def _register(function: Any) -> None:
     @implements(function)
     def asked(*args: Any, **kwargs: Any) -> Any:
-        return function(*map(_sample, args), **{name: _sample(item) for name, item in kwargs.items()})
+        return function(*map(_dummy, args), **{name: _dummy(item) for name, item in kwargs.items()})
 
 
 for _function in (np.result_type, np.can_cast, np.isscalar, np.iterable, np.iscomplexobj, np.isrealobj):
@@ -56,5 +56,5 @@ _ORIGIN = np.empty(1, np.uint8)
 
 
 def _addresses(array: Array, first: int) -> NDArray:
-    """An array of bytes with the same layout, which must never be read."""
+    """Return an array of bytes with the same layout, which must never be read."""
     return as_strided(as_strided(_ORIGIN, (first + 1,), (1,))[first:], bounds(array.dims), array.steps)
