@@ -91,13 +91,13 @@ class Recording:
     """A forward pass as a graph. Calling it recomputes as much as the pullback needs, and applies that."""
 
     graph: Graph
-    structure: Any
+    shape: Any  # the result's structure, under the name that released pickles have
 
     def __call__(self, arguments: Any, reached: Sequence[Array], given: Any, /) -> Any:
         def again(*args: Any) -> Any:
             values = [pytrees.leaf_array(x).value for x in (*pytrees.leaves(args), *reached) if x is not None]
             outputs = [*map(Array.of, Recomputation().inline(self.graph, values))]
-            return pytrees.structure(self.structure, lambda place: None if place is None else outputs[place])
+            return pytrees.structure(self.shape, lambda place: None if place is None else outputs[place])
 
         return vjp(again, *arguments)[1](given)
 
