@@ -13,7 +13,7 @@ from ixir.frontend.memory.spec import Spec
 
 
 def script(function: Callable[..., Any], args: Iterable[Any], kwargs: Mapping[str, Any]) -> str:
-    """Python that traces a function again on the arguments' types. What else the function reaches is left out."""
+    """Return Python that traces a function again on the arguments' types. What else it reaches is left out."""
     plain = inspect.unwrap(function)
     try:
         source = textwrap.dedent(inspect.getsource(getattr(plain, "__code__", plain)))
@@ -26,7 +26,7 @@ def script(function: Callable[..., Any], args: Iterable[Any], kwargs: Mapping[st
 
 
 def _typed(item: Any, depth: int = 4) -> str:
-    """An argument as source, without any array's data."""
+    """Return an argument as source, without any array's data."""
     if isinstance(item, np.ndarray | Spec):
         return f"ix.Spec({item.shape}, {str(item.dtype)!r})"
     if depth and type(item) in (tuple, list):

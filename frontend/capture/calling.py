@@ -41,6 +41,7 @@ _LANGUAGE = Language({**_BUILTINS, RUNTIME: runtime}, rewritten, tail_of)
 
 @contextmanager
 def tracing(request: Request, memory: TraceMemory) -> Iterator[tuple[Graph, Mirror]]:
+    """Run a new trace on this thread, with its graph, its mirror and its hooks."""
     guards, trace = Guards(request.arguments), Trace(memory)
     with building() as graph, running(trace), guarded_error_state(guards):
         mirror = trace.install(Mirror(guards, Inputs(graph, guards), _LANGUAGE, eager=request.eager))
@@ -51,10 +52,10 @@ def tracing(request: Request, memory: TraceMemory) -> Iterator[tuple[Graph, Mirr
 
 
 def run(request: Request, mirror: Mirror) -> tuple[Any, BaseException | None]:
-    """The result, or the exception that the function would raise without `jit` too."""
+    """Call the function on twins. Return its result, or else the exception that it would raise without `jit` too."""
     twins = [
-        mirror.twin(Source(slot, name, "static" if slot in request.static else "argument"))
-        for slot, name in enumerate(request.names)
+        mirror.twin(Source(register, name, "static" if register in request.static else "argument"))
+        for register, name in enumerate(request.names)
     ]
     args, kwargs = request.split(twins)
     function = mirror.fixed(request.function)

@@ -1,4 +1,4 @@
-"""Tracing one call of a function."""
+"""Tracing one call of a function: restarting until a trace succeeds, and packing that into a `Traced`."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ from ixir.frontend.tracing.trace_memory import TraceMemory
 
 @signals.watched()
 def trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
-    """Trace a call, which changes nothing. Also gives the call's objects, as `Traced.bind` would."""
+    """Trace a call, which changes nothing. Also return the call's objects, as `Traced.bind` would."""
     try:
         return _trace(request, memory.for_a_new_compilation())
     except (TraceError, CompilerError, MemoryError):
@@ -58,7 +58,7 @@ def trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
 
 
 def _trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
-    """The one restart loop. Starting afresh undoes all that a trace did to its twins."""
+    """Run the one restart loop. Starting afresh undoes all that a trace did to its twins."""
     while True:
         try:
             traced, objects = _trace_once(request, memory)
@@ -78,43 +78,49 @@ def _trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
 def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
     with tracing(request, memory) as (graph, mirror):
         returned, failure = run(request, mirror)
-        guards, inputs, effects, notes = mirror.guards, mirror.inputs, mirror.effects(), current().notes
-        is_stateful, tracked = current().state(Unwinding).has_effects, lists()
+        guards, inputs, effects = mirror.guards, mirror.inputs, mirror.effects()
+        notes, tracked = current().notes, lists()
+        needs_recovery = current().state(Unwinding).has_effects
+        outliving = [returned, *(effect.arguments for effect in effects)]
         with located(request.definition):
-            results = Results(mirror, [returned, *(effect.arguments for effect in effects)], request.definition)
+            results = Results(mirror, outliving, request.definition)
             result = results.recipe(returned)
             replays = [*map(results.replay, effects)]
-            leaves = leaf_values([returned, *(effect.arguments for effect in effects)], mirror) if request.eager else []
-        tracked.audit(results.storages)
+            leaves = leaf_values(outliving, mirror) if request.eager else []
+        tracked.require_copies_unseen(results.storages)
         written = [binding for binding in inputs.bindings if binding.is_written]
         new_values = [binding.storage.value for binding in written if binding.storage]
 
-    # A caller of the module's text cannot be handed a view, so there every result is a value of its own.
-    copy = Rewriter().graph(replace(graph, outputs=[*leaves, *new_values])) if request.eager else None
-    exported = copy and _function(request, copy, inputs.bindings, written, [tuple(range(x.ndim)) for x in leaves])[0]
+    exported = None
+    if request.eager:
+        # A caller of the module's text cannot be handed a view, so there every result is a value of its own.
+        copy = Rewriter().graph(replace(graph, outputs=[*leaves, *new_values]))
+        c_orders = [tuple(range(leaf.ndim)) for leaf in leaves]
+        exported, _ = _function(request, copy, inputs.bindings, written, c_orders)
     graph.outputs = [*results.outputs.values, *new_values]
     function, bindings = _function(request, graph, inputs.bindings, written, results.outputs.orders)
-    array_slots = [source.slot for source, _ in inputs.arrays]
-    arrays, written_storages = [guards.objects[slot] for slot in array_slots], {binding.storage for binding in written}
+    array_registers = [source.register for source, _ in inputs.arrays]
+    arrays = [guards.objects[register] for register in array_registers]
+    written_storages = {binding.storage for binding in written}
     written_arrays = [i for i, (_, storage) in enumerate(inputs.arrays) if storage in written_storages]
-    overlaps = guards.require_overlaps(array_slots, written_arrays)
+    overlaps = guards.require_overlaps(array_registers, written_arrays)
     any_overlap = (overlap(*pair) for pair in combinations(arrays, 2))
     traced = Traced(
         function=function,
         exported=exported or function,
         bind=guards.compile(),
         argument_count=guards.root,
-        inputs=picker([binding.slot for binding in bindings]),
-        copies=[(binding.slot, binding.home) for binding in written if binding.slot != binding.home],
+        inputs=picker([binding.register for binding in bindings]),
+        copies=[(binding.register, binding.callers_register) for binding in written if binding.is_copy],
         epilogue=tracked.epilogue,
-        saved=inputs_to_undo(function) or (inputs_to_replay(function, function.results) if is_stateful else ()),
-        arrays=picker(array_slots),
+        saved=inputs_to_undo(function) or (inputs_to_replay(function, function.results) if needs_recovery else ()),
+        arrays=picker(array_registers),
         overlaps=overlaps,
         result=result,
         plain_result=None if effects or failure else results.shortcut(returned),
         effects=replays,
         recover=partial(recover, replace(request, arguments=()), memory),
-        recoverable=errors_of(function.graph.nodes) if is_stateful else (),
+        recoverable=errors_of(function.graph.nodes) if needs_recovery else (),
         failure=failure,
         notes=notes,
         argument_types=mirror.argument_types,
@@ -127,7 +133,7 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
 def _function(
     request: Request, graph: Graph, bindings: list[Binding], written: list[Binding], orders: list[Order]
 ) -> tuple[Function, list[Binding]]:
-    """The graph without what it does not need, and the inputs that remain: arguments' leaves, then captures."""
+    """Prune the graph. Return it as a function, with the inputs that remain: first arguments, then captures."""
     values = dict(zip(bindings, graph.inputs))
     graph = prune(graph, carried=True)
     used = {*graph.output_uses(), *(use for node in graph.nodes for use in node.uses)}
@@ -140,4 +146,5 @@ def _function(
         construct = "a value that has escaped the vmap, pmap, loop or branch that made it"
         raise refusal(construct, "Return it from there instead.", request.definition)
     inputs = tuple(binding.description for binding in kept)
-    return Function(request.name, select_masks(graph), inputs, tuple(map(kept.index, written)), tuple(orders)), kept
+    function = Function(request.name, select_masks(graph), inputs, tuple(map(kept.index, written)), tuple(orders))
+    return function, kept

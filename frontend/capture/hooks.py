@@ -1,4 +1,4 @@
-"""The upper folders' services, as the tracers reach them."""
+"""What tracers need of the mirror and of control flow, which they cannot import."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""What a failure at run time needs, so that the caller finds things as NumPy would have left them.
+"""Recovering from a failure at run time, so that the caller finds things as NumPy would have left them.
 
-The program has made the array writes that came before a failed check. Changes to Python objects are
-replayed only from a whole run's outputs, so those before a failure are found by tracing again up to it.
+The program has made the array writes that came before a failed check. Effects are replayed only from a whole run's
+outputs, so those before a failure are found by a concrete replay.
 """
 
 from __future__ import annotations
@@ -29,36 +29,37 @@ from ixir.frontend.tracing.trace_memory import TraceMemory
 
 @signals.watched()
 def recover(request: Request, memory: TraceMemory, arguments: Sequence[Any], old: dict[str, NDArray | None]) -> None:
-    """See `Traced.recover`. It changes nothing where it lacks old contents that it would need."""
+    """Make the effects that came before a failed check, unless that needs `old` contents that are gone."""
     request = replace(request, arguments=arguments)
-    # It skips the arms not taken, so its lengths are numbered otherwise.
+    # A replay skips the arms not taken, so it numbers its capacities otherwise. The largest serves for all.
     capacities = [max(memory.capacities, default=0)] * len(memory.capacities)
     memory = replace(memory, capacities=capacities, spans={})
     with tracing(request, memory) as (graph, mirror):
 
         def contents(value: Value) -> NDArray:
             binding = next(binding for binding in mirror.inputs.bindings if binding.value is value)
-            array = old.get(binding.description.name, mirror.guards.objects[binding.slot])
+            array = old.get(binding.description.name, mirror.guards.objects[binding.register])
             if array is None:
                 raise LookupError
             return np.asarray(array)
 
-        graph.nodes = concrete = ConcreteReplay(contents)
+        graph.nodes = nodes_so_far = ConcreteReplay(contents)
         with suppress(Stop):
-            if run(request, mirror)[1] is None:
-                return
+            _, failure = run(request, mirror)
+            if failure is None:
+                return  # the replay has met no failure
         effects = mirror.effects()
         results = Results(mirror, [effect.arguments for effect in effects], request.definition)
         replays = [*map(results.replay, effects)]
         with suppress(LookupError):
             outputs = results.outputs
-            call = CallOutputs(outputs.laid_out(concrete.evaluate(outputs.values)), mirror.guards.objects)
+            call = CallOutputs(outputs.laid_out(nodes_so_far.evaluate(outputs.values)), mirror.guards.objects)
             for replay in replays:
                 replay(call)
 
 
 def inputs_to_undo(function: Function) -> tuple[int, ...]:
-    """The inputs to restore if a length outgrows its capacity, so that the run can be repeated."""
+    """Return the inputs to restore if a length outgrows its capacity, so that the run can be repeated."""
     writers, has_written = {node for node, _ in function.visible_writes}, False
     for node in function.graph.walk():
         has_written |= node in writers
@@ -68,7 +69,10 @@ def inputs_to_undo(function: Function) -> tuple[int, ...]:
 
 
 def inputs_to_replay(function: Function, stored: Iterable[Value]) -> tuple[int, ...]:
-    """The written inputs that the checks read, or that values do which effects may store before the last check."""
+    """Return the written inputs whose old contents a concrete replay needs.
+
+    Those are what the checks read, and what the `stored` values read up to the last check.
+    """
     nodes = function.graph.nodes
     last = max((place for place, node in enumerate(nodes) if node.can_fail), default=-1)
     needed = {value for value in stored if value.node} if last >= 0 else set()

@@ -1,4 +1,4 @@
-"""What a trace is asked for, and what it may know beforehand."""
+"""The description of a call to trace."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Request:
     function: Callable[..., Any]
     arguments: Sequence[Any]
     keywords: Sequence[str] = ()
-    static: Collection[int] = ()
+    static: Collection[int] = ()  # the positions of the arguments whose numbers are compiled in
     # Whether every leaf of the arguments becomes an input, used or not.
     eager: bool = False
     is_called: bool = False  # whether the program is about to run
@@ -31,12 +31,13 @@ class Request:
         return getattr(self.function, "__name__", type(self.function).__name__)
 
     def split(self, items: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
-        """One item for each argument, as `args` and `kwargs`."""
+        """Turn one item for each argument into `args` and `kwargs`."""
         count = len(items) - len(self.keywords)
         return items[:count], dict(zip(self.keywords, items[count:]))
 
     @property
     def names(self) -> list[str]:
+        """The name of each argument, for messages."""
         try:
             parameters = list(signature_of(self.function).parameters.values())
         except (TypeError, ValueError):
@@ -52,7 +53,7 @@ class Request:
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    """As `inspect.signature`, which from Python 3.14 fails on an annotation that names what does not exist."""
+    """Do as `inspect.signature`, which from Python 3.14 fails on an annotation that names what does not exist."""
     if sys.version_info >= (3, 14):
         from annotationlib import Format
 

@@ -13,23 +13,27 @@ from ixir.frontend.memory.host import Group
 from ixir.frontend.mirror.guards import Bind
 from ixir.frontend.mirror.outputs import CallOutputs, EffectReplay, Recipe
 
-# Picks some of a call's objects by their slots.
+# Picks some of a call's objects by their registers.
 Picker: TypeAlias = Callable[[list[Any]], tuple[Any, ...]]
 
 
 @dataclass(eq=False, slots=True)
 class Traced:
-    """A function's graph, with all that ties it to the Python objects of a call."""
+    """A function's graph, with all that ties it to the Python objects of a call.
+
+    A call whose arguments pass `bind` gets its objects from it. `call` on those then does all that the function would:
+    its writes, its changes to Python objects, and its result or its exception.
+    """
 
     function: Function
     exported: Function  # the same, with the value of each returned array as a result, even that of a view
     bind: Bind
     argument_count: int
-    inputs: Picker
-    copies: list[tuple[int, int]]  # written inputs that are copies, with the slots of the real arrays
+    inputs: Picker  # the program's
+    copies: list[tuple[int, int]]  # for each written input that is a copy, its register and that of the caller's array
     epilogue: list[Callable[[list[Any]], None]]  # what ends each call, given its objects, even after a failure
     saved: tuple[int, ...]  # written inputs whose old contents a failure needs
-    arrays: Picker
+    arrays: Picker  # all the arrays on the host that the function reaches
     overlaps: tuple[Group, ...]
     result: Recipe
     # Where the call only returns one output or None, the same as `result`, straight from the outputs.
@@ -47,6 +51,7 @@ class Traced:
     arguments_overlap: bool
 
     def call(self, executable: Executable, objects: list[Any]) -> Any:
+        """Run the compiled program on a call's objects, replay the effects, and build the result."""
         inputs = self.inputs(objects)
         saved = {position: inputs[position].copy() for position in self.saved} if self.saved else {}
         try:
@@ -61,8 +66,8 @@ class Traced:
                 self.recover(objects[: self.argument_count], old)
             raise
         finally:
-            for copy, home in self.copies:
-                objects[home][...] = objects[copy]
+            for copy, real in self.copies:
+                objects[real][...] = objects[copy]
             for finish in self.epilogue:
                 finish(objects)
         if self.plain_result is not None:

@@ -1,19 +1,19 @@
-"""Tracing both arms of a branch, and joining what they leave."""
+"""`if`: tracing both arms of a branch and joining what they leave, and union splitting, which is built on that."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from types import CellType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from ixir.frontend.control.concrete_replay import decided_in_replay
 from ixir.frontend.control.cond import Arms
 from ixir.frontend.control.list_tracking import DynamicSequence
-from ixir.frontend.control.regions import Body, Region, Variables
-from ixir.frontend.control.restart import attempt, call_site, with_assignments
-from ixir.frontend.control.state_spec import TAG, StateSpec, blank
-from ixir.frontend.control.state_variants import CarriedBuffer, Slot, StatePart
+from ixir.frontend.control.regions import Region, Variables
+from ixir.frontend.control.restart import call_site, restart_on_refusal, with_assignments
+from ixir.frontend.control.state_spec import StateSpec, blank
+from ixir.frontend.control.state_variants import StatePart
 from ixir.frontend.control.union_merge import merge_unshared
 from ixir.frontend.control.union_promotion import simplified
 from ixir.frontend.errors import relays, user_location
@@ -21,7 +21,7 @@ from ixir.frontend.ir.builder import building
 from ixir.frontend.ir.dtypes import BOOL
 from ixir.frontend.ir.graph import Value, capacity, is_static
 from ixir.frontend.ir.primitives import apply, cast, constant, literal, reshape, where
-from ixir.frontend.mirror.classes import converted
+from ixir.frontend.mirror.members import converted
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
@@ -32,15 +32,15 @@ from ixir.frontend.tracing.tracer import Tracer
 from ixir.frontend.tracing.union import ABSENT, TaggedUnion, narrowed, per_alternative, scalar_type, unions_in
 
 Arm: TypeAlias = Callable[[], object]
-Truth: TypeAlias = bool | Value
+Truth: TypeAlias = bool | Value  # a condition, known now or only at run time
 
 _WHERE = "under a condition that depends on data"
 _RECURSIVE = Reason("it is recursive")
-_RAGGED = Reason("its arms leave objects of different kinds or shapes")
+_POLYMORPHIC = Reason("its arms leave objects of different kinds or shapes")
 
 
 def truth(item: Any) -> Truth:
-    """`bool(item)`, left to run time where it is traced."""
+    """Return `bool(item)`, as a graph value if only the run knows it."""
     if isinstance(item, TaggedUnion):
         return truth(per_alternative(lambda one: as_bool(truth(one)), item))
     item = converted(item, "__bool__")
@@ -59,46 +59,52 @@ def truth(item: Any) -> Truth:
 
 
 def decided(condition: Value) -> Truth:
-    """A condition as a bool, if the program is fixed on all that it depends on."""
+    """Return the condition as a bool if guards already fix all that it depends on, and otherwise as it is."""
     if (known := literal(condition)) is None and can_specialise(condition, freely=True):
         known = specialise(condition)
     return condition if known is None else bool(known)
 
 
 def as_bool(condition: Truth) -> Any:
+    """Return the condition as traced code sees a Python bool."""
     return condition if isinstance(condition, bool) else number(condition)
 
 
+def negated(condition: Truth) -> Truth:
+    return not condition if isinstance(condition, bool) else apply("logical_not", condition)
+
+
 def branch(condition: Truth, if_true: Arm, if_false: Arm, variables: Variables, reaches: Sequence[Any] = ()) -> None:
-    """The user's `if`. It stays in the graph if it can, and otherwise the program is specialised on it."""
+    """Trace the user's `if`. It stays in the graph if it can, and otherwise the program is specialised on it."""
     condition = decided_in_replay(condition)
     if isinstance(condition, Value):
         trace, site = current(), call_site()
-        is_optional = partial(can_specialise, condition)
+        is_specialisable = partial(can_specialise, condition)
         reason = trace.memory.reason_to_unroll(site) or (_RECURSIVE if _is_recursive(site) else None)
-        if not (reason and is_optional()):
+        if not (reason and is_specialisable()):
             test, arms = condition, (if_true, if_false)
 
             def join() -> bool:
                 region = Region(variables, reaches or arms, _WHERE)
-                return _join(region, site, test, arms, variables, is_optional=is_optional)
+                return _join(region, site, test, arms, variables, is_specialisable=is_specialisable)
 
-            with attempt(site, is_optional):
-                is_kept = with_assignments(variables, site, is_optional, join)
+            with restart_on_refusal(site, is_specialisable):
+                is_kept = with_assignments(variables, site, is_specialisable, join)
             if is_kept:
                 return merge_unshared(variables.live.values())
-            reason = _RAGGED
+            reason = _POLYMORPHIC
         trace.note(user_location(), f"the program is specialised on the branch, because {reason.text}")
         condition = bool(specialise(condition))
     (if_true if condition else if_false)()
 
 
 def _is_recursive(site: Site) -> bool:
+    """Say whether the same statement is being traced in a caller too."""
     return any(isinstance(outer, tuple) and outer[:1] == site[:1] and outer != site for outer in current().regions)
 
 
 def fork(condition: Truth, if_true: Arm, if_false: Arm, variables: Variables, reaches: Sequence[Any]) -> None:
-    """A branch of the tracer's own, which always stays in the graph."""
+    """Trace a branch of ixir's own, such as one on a union's tag. It always stays in the graph."""
     if isinstance(condition, bool):
         (if_true if condition else if_false)()
         return
@@ -111,7 +117,7 @@ def fork(condition: Truth, if_true: Arm, if_false: Arm, variables: Variables, re
 
 
 def choose(condition: Truth, if_true: Arm, if_false: Arm, reaches: Sequence[Any] | None = None) -> Any:
-    """The result of one of two functions. `reaches` is given for a choice of the tracer's own."""
+    """Return the result of one of two functions. With `reaches` the choice is a `fork`, and without it a `branch`."""
     if isinstance(condition, bool):
         return if_true() if condition else if_false()
     result = CellType(ABSENT)
@@ -128,16 +134,12 @@ def choose(condition: Truth, if_true: Arm, if_false: Arm, reaches: Sequence[Any]
 
 
 def select(condition: Truth, x: Any, y: Any) -> Any:
-    """`x if condition else y`."""
+    """Return `x if condition else y`. Two scalars of one type need no branch."""
     if isinstance(condition, Value) and (kind := scalar_type(x)) and kind == scalar_type(y):
+        _, is_python = kind
         value = where(condition, *(item.value if isinstance(item, Tracer) else constant(item) for item in (x, y)))
-        return number(value) if kind[1] else Array.result(value)
+        return number(value) if is_python else Array.result(value)
     return choose(condition, lambda: x, lambda: y, (x, y))
-
-
-class _Outcome(NamedTuple):
-    body: Body
-    parts: list[StatePart]
 
 
 @relays
@@ -148,59 +150,52 @@ def _join(
     arms: Sequence[Arm],
     variables: Variables,
     *,
-    is_optional: Callable[[], bool] = lambda: False,
+    is_specialisable: Callable[[], bool] = lambda: False,
     speculate: bool = False,
 ) -> bool:
-    """Emit a branch. False, with nothing changed, if it is optional and Python would decide it better."""
-    spec, outcomes = StateSpec(region.scope), []
+    """Emit a branch and rebind its variables. Return False, with nothing changed, if specialising on it is better."""
+    spec = StateSpec(region.scope)
+    bodies, ends = [], []
     for arm in arms:
-        parts: list[StatePart] = []
+        end: list[StatePart] = []  # stays empty if the arm raises
         with region.body(site, (), {}) as body:
             arm()
-            parts = spec.describe(variables.read())
-        outcomes.append(_Outcome(body, parts))
-    if spec.is_ragged and is_optional():
+            end = spec.describe(variables.read())
+        bodies.append(body)
+        ends.append(end)
+    if spec.is_polymorphic and is_specialisable():
         return False
 
-    wires: list[dict[Any, Value]] = []
-    for body, parts in outcomes:
+    # An arm's slots depend on the variants of both, so they are emitted only now.
+    left = []
+    for body, end in zip(bodies, ends):
         with building(region=True) as tail:
-            wires.append({**spec.flatten(parts)})
+            left.append(spec.flatten(end))
         body.graph.nodes += tail.nodes
-    joined = Arms(condition, [body for body, _ in outcomes], wires, speculate=speculate).emit()
-    failures = [body.failure for body, _ in outcomes if body.failure]
-    if len(failures) == len(outcomes):
+    joined = Arms(condition, bodies, left, speculate=speculate).emit()
+    failures = [body.failure for body in bodies if body.failure]
+    if len(failures) == len(bodies):
         raise failures[0]  # nothing after the branch can run, and the checks inside it come first
     slots = {slot: joined.get(slot) or blank(like) for slot, like in spec.inputs().items()}
-    variables.finish(built(spec, variables, slots)[0])
+    variables.finish(spec.unflatten(variables.live, slots)[0])
     return True
 
 
-def built(
-    spec: StateSpec, variables: Variables, slots: Mapping[Slot, Value]
-) -> tuple[dict[str, Any], dict[CarriedBuffer, Any]]:
-    if any(role == TAG for _, role in slots if isinstance(role, str)):
-        current().has_unions = True
-    return spec.build(list(variables.live), slots)
-
-
 def split_unions(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call a function once for each alternative of the tagged unions among its arguments, and join the results."""
     if next(unions_in((args, kwargs)), None) is None:
         return function(*args, **kwargs)
     args = simplified(function, args, kwargs)
     union = next(unions_in((args, kwargs)), None)
     if union is None:
         return function(*args, **kwargs)
-    return _from_position(0, union, function, (args, kwargs))
+    return _split_union(0, union, function, (args, kwargs))
 
 
-def _from_position(position: int, union: TaggedUnion, function: Callable[..., Any], given: tuple[Any, Any]) -> Any:
+def _split_union(position: int, union: TaggedUnion, function: Callable[..., Any], given: tuple[Any, Any]) -> Any:
+    """Emit a chain of branches with a call for each alternative from `position` on."""
     here = partial(split_unions, function, *narrowed(given, union, position))
     if position == len(union.alternatives) - 1:
         return here()
-    rest = partial(_from_position, position + 1, union, function, given)
+    rest = partial(_split_union, position + 1, union, function, given)
     return choose(decided(union.selects(position)), here, rest, given)
-
-
-def negated(condition: Truth) -> Truth:
-    return not condition if isinstance(condition, bool) else apply("logical_not", condition)

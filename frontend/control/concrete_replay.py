@@ -1,4 +1,4 @@
-"""Tracing a call again with its data at hand, as far as the check that has failed."""
+"""Concrete replay: tracing a call again with its data at hand, as far as the check that has failed."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ class ConcreteReplay(list[Node]):
     """A graph's list of nodes that evaluates each check as it is traced, and stops at the first that fails."""
 
     def __init__(self, contents: Callable[[Value], NDArray]) -> None:
+        """`contents` gives an input's array, or raises `LookupError`."""
         self._contents = contents
         self._interpreter = Interpreter()
 
@@ -40,17 +41,17 @@ class ConcreteReplay(list[Node]):
         for value in values:
             nodes, inputs = ancestry(value, known)
             for source in inputs:
-                # A placeholder is an argument of `grad`.
-                known[source] = (
-                    self.evaluate([source.given])[0] if isinstance(source, Placeholder) else self._contents(source)
-                )
+                if isinstance(source, Placeholder):  # an argument of `grad`
+                    (known[source],) = self.evaluate([source.given])
+                else:
+                    known[source] = self._contents(source)
             self._interpreter.run_nodes(nodes)
             found.append(known[value])
         return found
 
 
 def decided_in_replay(condition: bool | Value) -> bool | Value:
-    """A branch's condition, decided if this is a rehearsal, so that it can stop inside the arm."""
+    """Evaluate a branch's condition if this is a concrete replay, so that the replay can stop inside the arm."""
     if isinstance(condition, Value) and isinstance(nodes := builder.current_builder().graph.nodes, ConcreteReplay):
         with suppress(LookupError):
             return bool(nodes.evaluate([condition])[0])

@@ -1,4 +1,4 @@
-"""Making one `Cond` of two traced arms, or selects where the arms are trivial."""
+"""Emitting two traced arms as one `Cond`, or as selects where the arms are trivial."""
 
 from __future__ import annotations
 
@@ -23,6 +23,11 @@ _MOST_SPECULATED = 16
 
 @internal
 class Arms:
+    """The two traced arms of a branch.
+
+    Only what an arm computes or writes passes through the `Cond`. A slot that both arms fill from outside is a select.
+    """
+
     def __init__(
         self, condition: Value, bodies: Sequence[Body], slots: Sequence[Mapping[Slot, Value]], *, speculate: bool
     ) -> None:
@@ -35,25 +40,28 @@ class Arms:
             prune(body.graph)
 
     def emit(self) -> dict[Slot, Value]:
-        """Emit the branch and rebind the cells that it writes. Gives the slots' values after it."""
+        """Emit the branch and rebind the storage that it writes. Return the slots' values after it."""
         if not self._storages and all(self._is_trivial(body.graph) for body in self._bodies):
             self._inline()
         inner = {result for body in self._bodies for node in body.graph.nodes for result in node.results}
         joined: dict[Slot, Value] = {}
-        carried: dict[tuple[Value | None, ...], list[Slot]] = {}
+        carried: dict[tuple[Value | None, ...], list[Slot]] = {}  # slots with the same two values share one result
         for slot in dict.fromkeys(slot for own in self._slots for slot in own):
             pair = tuple(_hoisted(own.get(slot), inner) for own in self._slots)
             given = [value for value in pair if value is not None]
             if not inner.isdisjoint(given):
                 carried.setdefault(pair, []).append(slot)
+            elif given[0] is given[-1]:
+                joined[slot] = given[0]
             else:
-                joined[slot] = given[0] if given[0] is given[-1] else where(self._condition, *given)
+                joined[slot] = where(self._condition, *given)
         if carried or self._storages or any(body.graph.nodes for body in self._bodies):
             for slots, result in zip(carried.values(), self._cond(list(carried))):
                 joined.update(dict.fromkeys(slots, result))
         return joined
 
     def _is_trivial(self, graph: Graph) -> bool:
+        """Say whether an arm may run whichever way the branch goes."""
         if any(value.shape for node in graph.nodes for value in (*node.operands, *node.results)):
             return False
         work = [node for node in graph.nodes if not isinstance(node.op, Constant)]
@@ -65,6 +73,7 @@ class Arms:
         )
 
     def _inline(self) -> None:
+        """Move both arms' nodes in front of the branch."""
         skips = apply("logical_not", self._condition), self._condition
         for body, own, skipped in zip(self._bodies, self._slots, skips):
             own.update(zip(list(own), _Speculator(skipped).inline(body.graph, ())))
@@ -77,20 +86,21 @@ class Arms:
         results = emit_all(Cond(*regions), self._condition, *operands)
         for result, pair in zip(results, pairs):
             if intervals := [value.interval for value in pair if value is not None and value.interval]:
-                # A slot that one arm leaves alone holds 0 on that path.
-                ends = [end for interval in intervals for end in interval] + [0] * (None in pair)
+                ends = [end for interval in intervals for end in interval]
+                if None in pair:
+                    ends.append(0)  # what the slot holds after the arm that leaves it alone
                 result.interval = min(ends), max(ends)
         for storage, result in zip(self._storages, results[len(pairs) :]):
             storage.value = result
         return results
 
     def _region(self, body: Body, values: Sequence[Value | None], operands: Sequence[Value]) -> Graph:
-        """The arm again, reading each written cell through an input, so that its writes can stay in place."""
+        """Copy an arm so that it reads each written storage through an input, and its writes can stay in place."""
         inputs = [Value(*operand.type) for operand in operands]
         rewriter, free = Rewriter(), body.graph.free_values()
         with building(inputs, region=True) as graph:
             own = dict(zip(self._storages, inputs[len(values) :]))
-            # Two cells may hold one value. The caller's array comes last, so that its chain of writes is whole.
+            # Two storages may hold one value. The caller's array comes last, so that its chain of writes is whole.
             for storage in sorted(own, key=lambda storage: (storage.external, storage in body.written)):
                 if storage.shape or storage.external:
                     root = _unmoved(storage.value, own[storage])
@@ -105,11 +115,14 @@ class Arms:
 
 
 def _hoisted(value: Value | None, inner: set[Value]) -> Value | None:
-    return emit(value.op) if value in inner and value and isinstance(value.op, Constant) else value
+    """Emit an arm's constant again in front of the branch. Return any other value as it is."""
+    if value is not None and value in inner and isinstance(value.op, Constant):
+        return emit(value.op)
+    return value
 
 
 def _unmoved(value: Value, counterpart: Value) -> Value:
-    """The counterpart of `unaliased(value)`."""
+    """Return the counterpart of `unaliased(value)`, by undoing the value's transposes and reshapes on its own."""
     while value is not unaliased(value):
         (source,) = value.operands
         if isinstance(value.op, Transpose):
@@ -121,14 +134,14 @@ def _unmoved(value: Value, counterpart: Value) -> Value:
 
 
 def _moved(value: Value, root: Value) -> Value:
-    """The counterpart of a value, given that of `unaliased(value)`."""
+    """Return the counterpart of a value, given that of `unaliased(value)`."""
     if value.op is None or value is unaliased(value):
         return root
     return emit(value.op, _moved(value.operands[0], root))
 
 
 class _Speculator(Rewriter):
-    """Copies an arm out of its branch. Its checks pass on the other path."""
+    """Copies an arm out of its branch. Its checks pass in the runs that would have skipped it."""
 
     def __init__(self, skipped: Value) -> None:
         super().__init__()

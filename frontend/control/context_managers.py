@@ -1,4 +1,4 @@
-"""`with` around code that may fail at run time, when the trace has long since left the block."""
+"""`with` around code that may fail at run time, long after the trace has left the block."""
 
 from __future__ import annotations
 
@@ -53,18 +53,18 @@ class Managed:
                 raise
         if (failure := self._handler.seen) is None:
             return self._exit(kind, error, traceback)
-        cleans_up, looks = self._behaviour()
+        cleans_up, inspects_error = self._behaviour()
         with trace.journal() as written:
             first = trace.storages
             outcome = self._exit(kind, error, traceback)
         writes = any(storage.serial < first or storage.external for storage in written)
-        if looks or (cleans_up and (outcome or writes)):
+        if inspects_error or (cleans_up and (outcome or writes)):
             construct = f"a `with` that acts on exceptions, around code that may raise {failure.__name__} at run time"
             raise refusal(construct, "Move the `with` outside the jitted function, or that code out of it.", location)
         return outcome
 
     def _behaviour(self) -> tuple[bool, bool]:
-        """Whether the manager runs any code after an exception, and whether that code depends on the exception."""
+        """Say whether the manager runs any code after an exception, and whether that depends on the exception."""
         if type(self._manager) is _FROM_GENERATOR:
             frame: Any = self._manager.gen.gi_frame
             tries, withs = enclosing(frame) if frame else (0, 0)
@@ -74,6 +74,7 @@ class Managed:
 
 
 def managed(manager: Any) -> Any:
+    """Wrap a context manager. Return anything else as it is, for Python to reject."""
     is_manager = all(hasattr(type(manager), name) for name in ("__enter__", "__exit__"))
     return Managed(manager) if is_manager and not isinstance(manager, Managed) else manager
 
@@ -88,8 +89,11 @@ def _has_except(code: CodeType) -> bool:
 
 
 def _reads_arguments(code: CodeType) -> bool:
-    """Whether a method uses any of its parameters but `self`."""
-    takes_more = bool(code.co_flags & inspect.CO_VARARGS)
-    parameters = set(code.co_varnames[1 : code.co_argcount + takes_more])
-    loaded = (one.argval for one in dis.get_instructions(code) if one.opcode in dis.haslocal + dis.hasfree)
-    return any(not parameters.isdisjoint(names if isinstance(names, tuple) else [names]) for names in loaded)
+    """Say whether a method uses any of its parameters but `self`."""
+    count = code.co_argcount + 1 if code.co_flags & inspect.CO_VARARGS else code.co_argcount
+    used: set[str] = set()
+    for instruction in dis.get_instructions(code):
+        if instruction.opcode in dis.haslocal + dis.hasfree:
+            names = instruction.argval  # from Python 3.13, one instruction may name two variables
+            used.update(names if isinstance(names, tuple) else [names])
+    return not used.isdisjoint(code.co_varnames[1:count])

@@ -1,4 +1,4 @@
-"""An exception that tracing meets in a loop or a branch, as a check that fails when the program gets there."""
+"""Turning an exception that tracing meets in a region into a check that fails when the program gets there."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Raise(Check):
 
 
 def _copy(error: BaseException, args: tuple[Any, ...]) -> BaseException:
-    """The same exception with other arguments. None of the user's code runs."""
+    """Return the same exception with other arguments. None of the user's code runs."""
     kind = type(error)
     native: Any = next(base for base in kind.__mro__ if getattr(builtins, base.__name__, None) is base)
     new: BaseException = native.__new__(kind, *args)
@@ -55,7 +55,7 @@ def _copy(error: BaseException, args: tuple[Any, ...]) -> BaseException:
 
 
 def defer(error: BaseException, where: str) -> None:
-    """Raise an exception when the program gets here. `where` ends a refusal: "in a loop"."""
+    """Emit a check that raises the exception when the program gets here. `where` ends a refusal, as in "in a loop"."""
     raisers = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][::-1]
     if isinstance(error, StopIteration) and _may_end_an_iteration([*raisers, *traced_frames()]):
         remedy = "Compiled code cannot end an iterator. Write the loop with `while` and `break`."
@@ -78,29 +78,33 @@ def defer(error: BaseException, where: str) -> None:
 
 
 def _may_end_an_iteration(frames: list[FrameType]) -> bool:
-    """Whether the exception leaves any function but the jitted one, so that an iterator's user may catch it."""
+    """Say whether the exception leaves any function but the jitted one, so that an iterator's user may catch it."""
     return len({frame.f_code.co_qualname for frame in frames if frame_owner(frame) is Owner.USER}) > 1
 
 
 def with_previews(error: BaseException) -> BaseException:
-    """The exception with nothing traced in it: a value that is known, and otherwise its type."""
+    """Return the exception without tracers: each becomes its value if that is constant, and otherwise its type."""
 
     def shown(item: Any) -> Any:
         if isinstance(item, Number | Array) and item.value.is_constant:
             return item.concrete("an exception")
-        return previewed(item if isinstance(item, Text) or not is_traced(item) else formatted(repr, item))
+        if is_traced(item) and not isinstance(item, Text):
+            item = formatted(repr, item)
+        return previewed(item)
 
     if not is_traced([*error.args, *vars(error).values()]):
         return error
     new = _copy(error, tuple(map(shown, error.args))).with_traceback(error.__traceback__)
-    vars(new).update(
-        {name: [*map(shown, item)] if name == "__notes__" else shown(item) for name, item in vars(error).items()}
-    )
+    for name, item in vars(error).items():
+        vars(new)[name] = [*map(shown, item)] if name == "__notes__" else shown(item)
     return new
 
 
 def as_local_error(error: BaseException) -> BaseException:
-    """A body is a nested function, so Python takes an unbound local variable in it for a free one."""
+    """Turn a `NameError` for a free variable into an `UnboundLocalError`.
+
+    Rewriting makes each body a nested function, so Python takes the user's local variables for free ones.
+    """
     entry = error.__traceback__
     while entry and entry.tb_next:
         entry = entry.tb_next

@@ -1,4 +1,4 @@
-"""What a `for` can walk by position: ranges and arrays, and `enumerate`, `zip` and the like over them."""
+"""Iterables that a `for` can walk by a counter: ranges, arrays, and `enumerate`, `zip` and the like over them."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _LONGEST = 2**62
 
 @dataclass(frozen=True)
 class Counted:
-    """A sequence of `length` items. `at` takes a position as a Python int, traced or not."""
+    """A sequence of `length` items. `at` gives the item at a position, which is a Python int, traced or not."""
 
     length: Value
     at: Callable[[Any], Any]
@@ -42,21 +42,22 @@ class Counted:
 
 
 def counted(item: Any) -> Counted | None:
+    """Return an iterable as a `Counted`, or None if only Python can walk it."""
     if isinstance(item, Counted):
         return item
     if isinstance(item, range):
-        fits = all(abs(bound) < _LONGEST for bound in (item.start, item.stop, item.step))
+        fits = all(abs(part) < _LONGEST for part in (item.start, item.stop, item.step))
         return _range(item.start, item.stop, item.step) if fits else None
-    arrays = item.alternatives if isinstance(item, TaggedUnion) else [item]
-    if (growing := tuple(one for one in arrays if isinstance(one, DynamicSequence))) and len(growing) == len(arrays):
-        return Counted(_integer(per_alternative(lambda one: length_of(one.dim), item)), item.__getitem__, growing)
-    if all(isinstance(array, Array) and array.ndim for array in arrays):
+    items = item.alternatives if isinstance(item, TaggedUnion) else (item,)
+    if all(isinstance(one, DynamicSequence) for one in items):
+        return Counted(_integer(per_alternative(lambda one: length_of(one.dim), item)), item.__getitem__, items)
+    if all(isinstance(one, Array) and one.ndim for one in items):
         return Counted(_integer(per_alternative(lambda array: array.shape[0], item)), item.__getitem__)
     return None
 
 
 def _integer(item: Any) -> Value:
-    """An integer as a graph value: a constant if the program is fixed on it already."""
+    """Return an integer as a graph value, which is a constant if guards already fix it."""
     if isinstance(item, TaggedUnion):
         item = per_alternative(lambda one: number(_integer(one)), as_index(item))
     value = dim_value(as_offset(item))
@@ -67,14 +68,19 @@ def _range(first: Any, stop: Any = None, step: Any = 1, /) -> Counted:
     start, end, stride = map(_integer, (0, first, step) if stop is None else (first, stop, step))
     check(apply("not_equal", stride, 0), ValueError, "range() arg 3 must not be zero")
     rises = apply("greater", stride, 0)
-    near, far = where(rises, start, end), where(rises, end, start)
-    distance = apply("maximum", _integer(number(far) - number(near)), 0)
+    lower, upper = where(rises, start, end), where(rises, end, start)
+    distance = apply("maximum", _integer(number(upper) - number(lower)), 0)
     length = distance
     if literal(stride) not in (1, -1):
         size = apply("maximum", apply("absolute", stride), 1)
         length = apply("add", apply("floor_divide", apply("subtract", distance, 1), size), 1)
-    assert near.interval and far.interval and rises.interval
-    low, high = near.interval[0] + (rises.interval == (0, 0)), far.interval[1] - (rises.interval == (1, 1))
+    assert lower.interval and upper.interval and rises.interval
+    low, high = lower.interval[0], upper.interval[1]
+    # A range excludes its stop, which is at the top if it rises and at the bottom if it falls.
+    if rises.interval == (1, 1):
+        high -= 1
+    elif rises.interval == (0, 0):
+        low += 1
 
     def at(position: Any) -> Any:
         steps = dim_value(as_offset(position))
@@ -90,9 +96,10 @@ def _range(first: Any, stop: Any = None, step: Any = 1, /) -> Counted:
 
 
 @overrides(range, Use.HEADER)
-def counted_range(*bounds: Any) -> Any:
-    is_traced = any(isinstance(bound, Tracer) for bound in bounds)
-    return _range(*bounds) if is_traced and len(bounds) <= 3 else range(*bounds)
+def counted_range(*args: Any) -> Any:
+    """Return `range(*args)`, as a `Counted` if an argument is traced."""
+    is_traced = any(isinstance(item, Tracer) for item in args)
+    return _range(*args) if is_traced and len(args) <= 3 else range(*args)
 
 
 @overrides(enumerate, Use.HEADER)
@@ -125,8 +132,8 @@ def _reversed(iterable: Any, /) -> Any:
     last = number(inner.length) - 1
 
     def at(position: Any) -> Any:
-        mirrored = last - position
-        return inner.at(number(apply("maximum", mirrored.value, 0)) if isinstance(mirrored, Tracer) else mirrored)
+        opposite = last - position
+        return inner.at(number(apply("maximum", opposite.value, 0)) if isinstance(opposite, Tracer) else opposite)
 
     return Counted(inner.length, at, inner.lists)
 
@@ -147,6 +154,7 @@ def _ndindex(*shape: Any) -> Any:
 
 
 def _grid(parts: list[Counted]) -> Counted:
+    """Return the Cartesian product of sequences whose lengths are constant."""
     lengths: list[int] = [literal(part.length) for part in parts]
 
     def at(position: Any) -> tuple[Any, ...]:

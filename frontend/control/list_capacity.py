@@ -1,4 +1,4 @@
-"""How many items the buffers of a growing list have room for, and getting more."""
+"""The capacity of a dynamic list: how many items its buffers hold, and how that grows."""
 
 from __future__ import annotations
 
@@ -16,45 +16,48 @@ from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.specialisation import known
 from ixir.frontend.tracing.trace_memory import ListPlan
 
-_ROW = 128  # an item counts against the capacity once for so many elements
-_MOST_FORESEEN = 1 << 22  # up to so many elements, a list has room for an item on each iteration from the start
+_ELEMENTS_PER_UNIT = 128  # of capacity, so that a list of large items starts with fewer rows
+_MOST_FORESEEN = 1 << 22  # up to so many elements, a list starts with a row for each iteration of the loops around it
 _GROWTH = 4  # a loop stops at the first item too many, so how much it would need is a guess
 
 
-def held_columns(plan: ListPlan) -> list[Column]:
-    held = [*dict.fromkeys(column for kind in plan.kinds for column in list_items.columns(kind))]
-    return held if held and len(plan.kinds) == 1 else [TAGS, *held]
+def plan_columns(plan: ListPlan) -> list[Column]:
+    """Return the columns of the plan's lists. The tags are left out where one kind's own columns give the length."""
+    columns = [*dict.fromkeys(column for kind in plan.kinds for column in list_items.columns(kind))]
+    return columns if columns and len(plan.kinds) == 1 else [TAGS, *columns]
 
 
 def _elements(plan: ListPlan) -> int:
-    return max(sum(capacity(column.shape) for column in held_columns(plan)), 1)
+    """Return the number of elements in one row of all the columns."""
+    return max(sum(capacity(column.shape) for column in plan_columns(plan)), 1)
 
 
 def _weight(plan: ListPlan) -> int:
-    return max(_elements(plan) // _ROW, 1)
+    """Return the units of the trace memory's capacity that one item takes."""
+    return max(_elements(plan) // _ELEMENTS_PER_UNIT, 1)
 
 
-def reserved(plan: ListPlan) -> Capacity:
-    """The lists of one statement share a capacity, which `jit` grows."""
+def capacity_of(plan: ListPlan) -> Capacity:
+    """Return the capacity that all the lists of one statement have. The first use reserves it."""
     capacities = lists().capacities
     if plan not in capacities:
-        site, room = extents.next_capacity()
-        capacities[plan] = Capacity(site, max(room // _weight(plan), _GROWTH))
+        site, units = extents.next_capacity()
+        capacities[plan] = Capacity(site, max(units // _weight(plan), _GROWTH))
     return capacities[plan]
 
 
-def require_capacity(plan: ListPlan, end: Value) -> None:
-    """Check that so many items fit. Where tracing can tell that more room is needed, it starts again with it."""
-    (site, room), weight = reserved(plan), _weight(plan)
-    wish, iterations = _GROWTH * room * weight, math.prod(lists().trips)
-    assert end.interval is not None
-    if room < iterations <= _MOST_FORESEEN // _elements(plan):
-        current().memory.capacities[site] = (iterations + room) * weight
+def require_capacity(plan: ListPlan, count: Value) -> None:
+    """Emit a check that so many items fit. If tracing can already tell that they may not, restart with more."""
+    site, rows = capacity_of(plan)
+    weight = _weight(plan)
+    grown = _GROWTH * rows * weight
+    iterations = math.prod(lists().most_trips)
+    assert count.interval is not None
+    if rows < iterations <= _MOST_FORESEEN // _elements(plan):
+        current().memory.capacities[site] = (iterations + rows) * weight
         raise Restart
-    if (known(end) or end.interval[0]) > room:
-        current().memory.capacities[site] = wish
+    if (known(count) or count.interval[0]) > rows:
+        current().memory.capacities[site] = grown
         raise Restart
-    message = f"a list outgrows its capacity of {room}"
-    check(
-        apply("less_equal", end, room), CapacityExceeded, message, *(constant(x) for x in (site, wish)), is_limit=True
-    )
+    fits, message = apply("less_equal", count, rows), f"a list outgrows its capacity of {rows}"
+    check(fits, CapacityExceeded, message, constant(site), constant(grown), is_limit=True)

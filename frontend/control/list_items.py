@@ -1,4 +1,8 @@
-"""The kinds of item that a growing list can hold, and how each is spread over the list's columns."""
+"""The kinds of item that a dynamic list can hold, and how each is spread over the list's columns.
+
+A list is stored as a struct of arrays. An item's numbers and arrays are its leaves, and each goes into a row of one
+column. So `[(1, 2.0), None]` has two kinds, and three columns: the tags, an int64 and a float64.
+"""
 
 from __future__ import annotations
 
@@ -17,24 +21,26 @@ from ixir.frontend.tracing.union import scalar_type
 
 
 @dataclass(frozen=True)
-class Block:
-    """An array."""
+class ArrayKind:
+    """An array of a static shape."""
 
     shape: tuple[int, ...]
     dtype: DType
 
 
 @dataclass(frozen=True)
-class Record:
-    nest: ContainerVariant
+class RecordKind:
+    """A tuple, or a list or a dict that nothing else holds, with the kind of each child."""
+
+    container: ContainerVariant
     fields: tuple[Kind, ...]
 
 
-Kind: TypeAlias = ScalarVariant | Block | Record | FixedObject
+Kind: TypeAlias = ScalarVariant | ArrayKind | RecordKind | FixedObject
 
 
 class Column(NamedTuple):
-    """Holds, for each item, its number or array at one position among its leaves."""
+    """A buffer with a row for each item. Kinds whose leaves at `position` have the same type share it."""
 
     position: int
     shape: tuple[int, ...]
@@ -44,7 +50,8 @@ class Column(NamedTuple):
 TAGS = Column(-1, (), INT64)  # which kind each item has
 
 
-def unfit(what: str) -> TraceError:
+def unsupported(what: str) -> TraceError:
+    """Return the refusal of something that a dynamic list cannot hold or do."""
     return refusal(
         f"{what} in a list whose length depends on data",
         "Such a list holds numbers, arrays of fixed shapes, strings, None, and tuples of these.",
@@ -52,68 +59,75 @@ def unfit(what: str) -> TraceError:
 
 
 def kind_of(item: Any, originals: dict[type, type], *, is_new: bool = False) -> Kind:
-    """A list or a dict can be kept by value only if it `is_new`, so that it has no other name."""
+    """Return an item's kind. `originals` gives the real class for each twin class.
+
+    A list or a dict is stored by value, so it must be `is_new`: nothing else may hold it.
+    """
     if scalar := scalar_type(item):
         return ScalarVariant(*scalar)
     if isinstance(item, Array):
         if not is_static(item.dims) or isinstance(item.storage, Lens) or not item.dtype.isnative:
-            raise unfit("an array of run-time length, or a reinterpreting view,")
-        return Block(bounds(item.dims), item.dtype)
+            raise unsupported("an array of run-time length, or a reinterpreting view,")
+        return ArrayKind(bounds(item.dims), item.dtype)
     if item is None or type(item) in (str, bytes, int):
         return FixedObject(repr(item), item)
-    held = contents(item) if is_new or isinstance(item, tuple) else None
-    if held is None:
-        raise unfit(f"a {item.__class__.__name__}")
-    fields = tuple(kind_of(part, originals) for part in held.values())
-    return Record(ContainerVariant(originals.get(type(item), type(item)), tuple(held)), fields)
+    children = contents(item) if is_new or isinstance(item, tuple) else None
+    if children is None:
+        raise unsupported(f"a {item.__class__.__name__}")
+    fields = tuple(kind_of(child, originals) for child in children.values())
+    return RecordKind(ContainerVariant(originals.get(type(item), type(item)), tuple(children)), fields)
 
 
-def leaves(kind: Kind) -> list[ScalarVariant | Block]:
-    if isinstance(kind, Record):
+def leaves(kind: Kind) -> list[ScalarVariant | ArrayKind]:
+    if isinstance(kind, RecordKind):
         return [leaf for part in kind.fields for leaf in leaves(part)]
     return [] if isinstance(kind, FixedObject) else [kind]
 
 
 def columns(kind: Kind) -> list[Column]:
-    return [Column(k, leaf.shape if isinstance(leaf, Block) else (), leaf.dtype) for k, leaf in enumerate(leaves(kind))]
+    """Return the column of each leaf."""
+    return [
+        Column(position, leaf.shape if isinstance(leaf, ArrayKind) else (), leaf.dtype)
+        for position, leaf in enumerate(leaves(kind))
+    ]
 
 
-def taken_apart(kind: Kind, item: Any) -> list[Any]:
-    """The item's leaves."""
-    if isinstance(kind, Record):
+def flatten(kind: Kind, item: Any) -> list[Any]:
+    """Return the item's leaves."""
+    if isinstance(kind, RecordKind):
         parts = (contents(item) or {}).values()
-        return [leaf for inner, part in zip(kind.fields, parts) for leaf in taken_apart(inner, part)]
+        return [leaf for inner, part in zip(kind.fields, parts) for leaf in flatten(inner, part)]
     return [] if isinstance(kind, FixedObject) else [item]
 
 
-def put_together(kind: Kind, given: Iterator[Any], class_of: Callable[[type], type] = lambda real: real) -> Any:
-    """An item from its leaves."""
-    if isinstance(kind, Record):
+def unflatten(kind: Kind, given: Iterator[Any], class_of: Callable[[type], type] = lambda real: real) -> Any:
+    """Make an item, taking its leaves from `given`. `class_of` gives the class to use for each real one."""
+    if isinstance(kind, RecordKind):
         parts: dict[Hashable, Any] = {
-            key: put_together(inner, given, class_of) for key, inner in zip(kind.nest.keys, kind.fields)
+            key: unflatten(inner, given, class_of) for key, inner in zip(kind.container.keys, kind.fields)
         }
-        return tree.build(class_of(kind.nest.kind), parts)
+        return tree.build(class_of(kind.container.kind), parts)
     return kind.item if isinstance(kind, FixedObject) else next(given)
 
 
-def real_items(kinds: Sequence[Kind], held: Sequence[Column], arrays: Sequence[NDArray]) -> list[Any]:
-    """The list that some rows of real columns stand for."""
-    table = dict(zip(held, arrays))
+def real_items(kinds: Sequence[Kind], stored: Sequence[Column], arrays: Sequence[NDArray]) -> list[Any]:
+    """Return the real list, after a run has filled one of the `arrays` for each of the `stored` columns."""
+    table = dict(zip(stored, arrays))
 
     def of_kind(kind: Kind, rows: Any) -> Iterator[Any]:
-        found = [_real_leaves(leaf, table[column][rows]) for leaf, column in zip(leaves(kind), columns(kind))]
-        if isinstance(kind, ScalarVariant | Block):
-            return iter(found[0])
-        rests = zip(*found) if found else [()] * len(table[TAGS][rows])
-        return (put_together(kind, iter(rest)) for rest in rests)
+        by_leaf = [_real_leaves(leaf, table[column][rows]) for leaf, column in zip(leaves(kind), columns(kind))]
+        if isinstance(kind, ScalarVariant | ArrayKind):
+            return iter(by_leaf[0])
+        by_item = zip(*by_leaf) if by_leaf else [()] * len(table[TAGS][rows])
+        return (unflatten(kind, iter(own)) for own in by_item)
 
     if len(kinds) == 1:
         return list(of_kind(kinds[0], ...))
-    sources = [of_kind(kind, table[TAGS] == tag) for tag, kind in enumerate(kinds)]
-    return [next(sources[tag]) for tag in table[TAGS].tolist()]
+    by_tag = [of_kind(kind, table[TAGS] == tag) for tag, kind in enumerate(kinds)]
+    return [next(by_tag[tag]) for tag in table[TAGS].tolist()]
 
 
-def _real_leaves(leaf: ScalarVariant | Block, rows: NDArray) -> list[Any]:
-    if isinstance(leaf, Block):
+def _real_leaves(leaf: ScalarVariant | ArrayKind, rows: NDArray) -> list[Any]:
+    if isinstance(leaf, ArrayKind):
         return [rows[k, ...].copy() for k in range(len(rows))]
     return rows.tolist() if leaf.is_python else list(rows)

@@ -1,7 +1,7 @@
-"""Which lists must grow at run time, and making sure that nothing can tell them from Python's.
+"""Finding the lists that must be dynamic, and making sure that the program cannot tell them from Python's.
 
-A list starts as Python's own. If a loop or a branch that changes it can neither stay nor be left to Python, the
-trace starts again, and the statement that made the list now makes a `DynamicList`.
+A list starts as Python's own, a *plain* list. If a loop or a branch that changes it can neither stay in the graph nor
+be left to Python, the trace restarts, and the statement that made the list now makes a `DynamicList`.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _COPY = "Append a copy, as in `found.append(x.copy())`, or convert the list with
 
 
 class DynamicSequence(Tracer):
-    """A sequence whose length is known at run time."""
+    """A sequence whose length only the run knows: what this folder needs of a `DynamicList`."""
 
     __slots__ = ()
 
@@ -32,7 +32,7 @@ class DynamicSequence(Tracer):
 
     @property
     def family(self) -> Hashable:
-        """Equal for those that differ only in their arrays' values."""
+        """A key that is equal for sequences that differ only in their buffers' values."""
         raise NotImplementedError
 
     def __getitem__(self, position: Any) -> Any:
@@ -40,76 +40,85 @@ class DynamicSequence(Tracer):
 
 
 class Capacity(NamedTuple):
-    site: int  # among the trace's capacities
+    site: int  # its position among the trace memory's capacities
     rows: int
 
 
-class Held(NamedTuple):
-    """An array that Python's list would share with a variable, while a growing list has a copy."""
+class CopiedArray(NamedTuple):
+    """An array of which a dynamic list has a copy, where Python's list would hold the array itself."""
 
-    value: Value
+    value: Value  # when it was copied
     plan: ListPlan
     is_read: bool  # whether it was read from the list, and not put into it
     location: Location
 
 
 class ListTracker:
-    """One trace's record of its lists."""
+    """One trace's record of its lists.
+
+    It knows the statement that made each plain list, so that a refusal can blame that statement. It also knows each
+    object that a dynamic list has copied, so that it can refuse a trace in which the copy would show.
+    """
 
     def __init__(self) -> None:
-        self.trips: list[int] = []  # the most iterations of each `for` that is being traced
+        self.most_trips: list[int] = []  # the most iterations of each `for` that is being traced
         self.capacities: dict[ListPlan, Capacity] = {}
-        # What each call ends with, given its objects, even if it fails.
-        self.epilogue: list[Callable[[list[Any]], None]] = []
-        self.held: dict[Storage, Held] = {}
-        self.newest: Any = None  # the last list or dict that was written out as an item
+        self.epilogue: list[Callable[[list[Any]], None]] = []  # see `Traced.epilogue`
+        self.copied: dict[Storage, CopiedArray] = {}
+        self.latest_literal: Any = None  # the last list or dict that was written out where it is appended
         self.outliving: list[ListPlan] = []  # one for each list of arrays that the caller gets
         self._keys: dict[int, tuple[list[Hashable], Any]] = {}  # by the id of each plain list, which is kept alive
         self._shared: set[ListPlan] = set()  # those with an array that the caller or another item has too
-        self._read: list[tuple[Any, Any, Location]] = []
+        self._containers: list[tuple[Any, list[int], Location]] = []  # as they were read from a dynamic list
 
     def note_plain(self, items: Any, *keys: Hashable) -> None:
+        """Record the statements that may have made a plain list."""
         self._keys[id(items)] = list(keys), items
 
     def keys_of(self, items: Any) -> list[Hashable]:
-        """The statements that may have made a plain list."""
+        """Return the statements that may have made a plain list."""
         return self._keys[id(items)][0] if id(items) in self._keys else []
 
     def blame(self, changed: Iterable[Any]) -> list[Hashable]:
-        """The keys of some objects, and of the paths of the caller's."""
+        """Return the keys of the changed lists. One of the caller's is given by its path, which is its key."""
         return [key for item in changed for key in ([item] if isinstance(item, str) else self.keys_of(item))]
 
-    def needs_growth(self, items: list[Any]) -> TraceError:
-        """The refusal of a use of a plain list that a growing one allows."""
+    def needs_dynamic_list(self, items: list[Any]) -> TraceError:
+        """Return the refusal of a change to a plain list, which a restart with a dynamic list will lift."""
         work = f"it changes the list on line {user_location().line}"
         return side_effect(work, "that depends on data", "Make the list in the function.", self.keys_of(items))
 
-    def hold(self, array: Array, plan: ListPlan, *, is_read: bool) -> None:
+    def note_copy(self, array: Array, plan: ListPlan, *, is_read: bool) -> None:
+        """Record that an array was copied into a dynamic list, or out of one."""
         storage = array.storage
-        if storage in self.held or storage.external or not array.writeable:
-            self._shared |= {plan, self.held[storage].plan} if storage in self.held else {plan}
+        if storage in self.copied:
+            self._shared |= {plan, self.copied[storage].plan}
+        elif storage.external or not array.writeable:
+            self._shared.add(plan)
         current().record_write(storage)  # so that no loop passes it by value
-        self.held.setdefault(storage, Held(storage.value, plan, is_read, user_location()))
+        self.copied.setdefault(storage, CopiedArray(storage.value, plan, is_read, user_location()))
 
-    def hold_container(self, item: list[Any] | dict[Any, Any]) -> None:
-        self._read.append((item, _identities(item), user_location()))
+    def note_container(self, item: list[Any] | dict[Any, Any]) -> None:
+        """Record that a list or a dict was copied out of a dynamic list."""
+        self._containers.append((item, _identities(item), user_location()))
 
-    def audit(self, returned: Collection[Storage]) -> None:
-        """Refuse a finished trace in which a copy did not do for the object itself."""
-        for storage, held in self.held.items():
-            if storage.value is not held.value:
+    def require_copies_unseen(self, returned: Collection[Storage]) -> None:
+        """Refuse a finished trace if the program or its caller could observe that dynamic lists store copies."""
+        for storage, copy in self.copied.items():
+            if storage.value is not copy.value:
                 construct = "a write to an array that is also in a list whose length depends on data"
-                raise refusal(construct, _COPY, held.location)
-        for item, before, location in self._read:
+                raise refusal(construct, _COPY, copy.location)
+        for item, before, location in self._containers:
             if _identities(item) != before:
                 construct = "a change to an item of a list whose length depends on data"
                 raise refusal(construct, "Replace the whole item.", location)
-        arrays = [held for storage, held in self.held.items() if storage in returned]
-        holders = Counter([*self.outliving, *(held.plan for held in arrays)])
-        for plan in (*self.outliving, *(held.plan for held in arrays if held.is_read)):
-            if plan in self._shared or holders[plan] > 1:
+        # The caller gets copies in the outliving lists, and in the returned arrays that were read from a list.
+        arrays = [copy for storage, copy in self.copied.items() if storage in returned]
+        results = Counter([*self.outliving, *(copy.plan for copy in arrays)])
+        for plan in (*self.outliving, *(copy.plan for copy in arrays if copy.is_read)):
+            if plan in self._shared or results[plan] > 1:
                 construct = "a list whose length depends on data, and whose arrays share memory with other results"
-                place = next((held.location for held in self.held.values() if held.plan is plan), None)
+                place = next((copy.location for copy in self.copied.values() if copy.plan is plan), None)
                 raise refusal(f"{construct} or with the caller's", _COPY, place)
 
 
@@ -118,4 +127,5 @@ def _identities(item: list[Any] | dict[Any, Any]) -> list[int]:
 
 
 def lists() -> ListTracker:
+    """Return the running trace's tracker."""
     return current().state(ListTracker)

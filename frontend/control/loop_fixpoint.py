@@ -1,36 +1,36 @@
-"""Tracing a loop's body until what it carries has settled, and emitting the loop."""
+"""The loop fixed point: tracing a body until the state that it carries stops changing, and emitting the loop."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ixir.frontend.control.branches import Truth, built, decided, select
+from ixir.frontend.control.branches import Truth, decided, select
 from ixir.frontend.control.cond import Arms
 from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.control.regions import Body, Region, Variables
 from ixir.frontend.control.resized_arrays import make_dynamic
-from ixir.frontend.control.state_spec import TAG, StateSpec, blank
+from ixir.frontend.control.state_spec import StateSpec, blank, is_tag, tag_slot
 from ixir.frontend.control.state_variants import (
     CarriedBuffer,
+    Case,
     ContainerVariant,
     FixedObject,
     Path,
     Slot,
     StatePart,
-    Variant,
     ViewVariant,
     contents,
-    spoken,
+    label,
 )
-from ixir.frontend.errors import internal, refusal
+from ixir.frontend.errors import TraceError, internal, refusal
 from ixir.frontend.ir.builder import building, emit_all
 from ixir.frontend.ir.dtypes import BOOL, INT64
-from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.graph import Node, Value
 from ixir.frontend.ir.interpreter import Interpreter, ancestry
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.primitives import Loop, While, apply, constant, literal, where
@@ -44,34 +44,44 @@ from ixir.frontend.tracing.union import TaggedUnion, narrowed, scalar_type, unio
 
 _MOST_PASSES = 8
 _WHERE = "in a loop whose length depends on data"
-_GO: Slot = ((), None)
+_GOES_ON: Slot = ((), None)  # carries `BodyTrace.goes_on` out of the branches that split a union
+
+
+class Header(NamedTuple):
+    """What decides whether a loop runs."""
+
+    trips: Value | None  # the number of iterations of a `for`; None for a `while`
+    entered: Truth  # whether there is a first iteration
 
 
 @dataclass
 class BodyTrace:
-    """One trace of the body."""
+    """One pass over the body."""
 
     body: Body
     counter: Value
-    initial: dict[Slot, Value]
-    inputs: dict[Slot, Value]
-    final: dict[Slot, Value]
-    storages: dict[Storage, Value]  # the inputs that stand for outer cells
-    buffers: dict[CarriedBuffer, Storage]
-    end: list[StatePart]
-    go: Truth  # whether another iteration follows, if the count allows
+    initial: dict[Slot, Value]  # the slots before the loop
+    inputs: dict[Slot, Value]  # at the start of an iteration
+    storages: dict[Storage, Value]  # the input that stands for each outer storage that the loop writes
+    final: dict[Slot, Value] = field(default_factory=dict)  # the slots at the end of an iteration
+    buffers: dict[CarriedBuffer, Storage] = field(default_factory=dict)  # as the iteration got them
+    end: list[StatePart] = field(default_factory=list)  # the variables at the end of an iteration
+    goes_on: Truth = True  # whether another iteration follows, if the count allows
 
 
 class TraceMark:
-    """What the trace has spent so far, so that a body that is traced again counts once."""
+    """What the trace has spent so far. Rewinding to it makes a body that is traced again count once."""
 
     def __init__(self) -> None:
         trace = current()
-        self._operations, self.reserved, self._notes = trace.state(Budget).operations, trace.reserved, len(trace.notes)
+        self._operations = trace.state(Budget).operations
+        self.reserved = trace.reserved
+        self._notes = len(trace.notes)
 
     def rewind(self) -> None:
         trace = current()
-        trace.state(Budget).operations, trace.reserved = self._operations, self.reserved
+        trace.state(Budget).operations = self._operations
+        trace.reserved = self.reserved
         del trace.notes[self._notes :]
 
 
@@ -79,18 +89,15 @@ class _LastWrites(dict[Hashable, list[Storage]]):
     """By site, what each loop wrote when it was last traced: a good guess for the next time."""
 
 
-class Header(NamedTuple):
-    """When a loop runs: for `trips` iterations, or for a `while`, from a condition that is `entered`."""
-
-    trips: Value | None
-    entered: Truth
-
-
 class LoopFixpoint:
-    """The body's variables may change type, and its arrays may change places.
+    """Finds the state that a loop carries, by tracing its body under assumptions until they hold.
 
-    Each pass widens the form of the variables by what the body left in them. Where a variable can be one of
-    several arrays, as after `a, b = b, a`, the body is traced for each, so that every write stays in place.
+    A pass assumes a state spec, the outer storage that the body writes, the arrays that can pass by value, and the
+    tags that are always equal. Each pass corrects these for the next. Only one that needed no correction is emitted,
+    so its body is right for every iteration.
+
+    Where a variable can be one of several arrays, as after `a, b = b, a`, the body is traced for each, so that every
+    write stays in place.
     """
 
     def __init__(
@@ -101,226 +108,269 @@ class LoopFixpoint:
         variables: Variables,
         reaches: Sequence[Any],
     ) -> None:
+        """`step` runs one iteration, given the counter, and says whether the loop goes on."""
         self._site, self._header, self._step, self._variables = site, header, step, variables
         self._region = Region(variables, reaches, _WHERE)
         self._entry = variables.read()
-        self._storages = [
-            storage for storage in current().state(_LastWrites).get(site, ()) if self._region.scope.is_outer(storage)
-        ]
-        self._copied: dict[Path, Array] = {}
-        self._restart()
+        guess = current().state(_LastWrites).get(site, ())
+        self._written = [storage for storage in guess if self._region.scope.is_outer(storage)]
+        self._by_value: dict[Path, Array] = {}  # the arrays that enter the loop as copies
+        self._reset_spec()
 
-    def _restart(self) -> None:
+    def _reset_spec(self) -> None:
         self._spec = StateSpec(self._region.scope)
-        self._start = self._spec.describe({name: self._entered((name,), x) for name, x in self._entry.items()})
-        self._shared: dict[Slot, Slot] = {}
+        entry = {name: self._with_copies((name,), item) for name, item in self._entry.items()}
+        self._start = self._spec.describe(entry)
+        self._leaders: dict[Slot, Slot] = {}  # for each tag, the one whose input it shares
 
-    def _entered(self, path: Path, item: Any) -> Any:
-        if path in self._copied:
+    def _with_copies(self, path: Path, item: Any) -> Any:
+        """Return the item with a copy of each array in it that passes by value."""
+        if path in self._by_value:
             return item.copied(item.value, item.order)
-        if not any(copied[: len(path)] == path for copied in self._copied):
+        if not any(inner[: len(path)] == path for inner in self._by_value):
             return item
-        held = contents(item) or {}
-        nest = ContainerVariant.of(item, held)
-        return tree.build(type(item), {key: self._entered((*path, nest, key), part) for key, part in held.items()})
+        children = contents(item) or {}
+        variant = ContainerVariant.of(item, children)
+        copies = {key: self._with_copies((*path, variant, key), child) for key, child in children.items()}
+        return tree.build(type(item), copies)
 
     @property
     def changes_shape(self) -> bool:
-        shapes = (
-            {o.layout.shape for o in variants if isinstance(o, ViewVariant)}
+        """Whether some variable holds arrays of more than one shape."""
+        return any(
+            len({variant.layout.shape for variant in variants if isinstance(variant, ViewVariant)}) > 1
             for variants in self._spec.variants.values()
         )
-        return any(len(found) > 1 for found in shapes)
 
     def converge(self) -> BodyTrace:
-        trace = current()
-        marks = TraceMark()
+        """Return the first pass whose assumptions hold."""
+        mark = TraceMark()
         for count in range(_MOST_PASSES):
-            marks.rewind()
-            size, last = self._spec.size, self._trace()
-            written = list(last.body.written)
-            # A cell that an earlier run of this loop wrote is a guess, and one that this run wrote stays.
-            storages = list(dict.fromkeys([*self._storages, *written])) if count else written
-            has_converged = set(storages) == set(self._storages) and size == self._spec.size
-            trace.state(_LastWrites)[self._site] = self._storages = storages
-            if self._revise_copies(last, is_first=not count):
-                self._restart()
-            elif self._share_tags(last, has_converged):
+            mark.rewind()
+            size, assumed = self._spec.size, set(self._written)
+            last = self._trace_body()
+            # The first pass replaces the guess. After that, the set only grows.
+            earlier = self._written if count else []
+            self._written = list(dict.fromkeys([*earlier, *last.body.written]))
+            current().state(_LastWrites)[self._site] = self._written
+            copies_changed = self._withdraw_copies(last) if count else self._choose_copies(last)
+            if copies_changed:
+                self._reset_spec()
+            elif size == self._spec.size and assumed == set(self._written) and self._tags_agree(last):
                 return last
+            else:
+                self._share_tags(last)
+        raise self._divergence(last)
+
+    def _divergence(self, last: BodyTrace) -> TraceError:
+        """Return the refusal of a loop without a fixed point. It blames the variable with the most variants."""
         name = max(self._spec.variants, key=lambda path: len(self._spec.variants[path]))[0]
-        construct = f"{spoken(name)}, which has a new shape or kind after each iteration"
-        remedy, key = "Keep it in an array of one shape, or change only its first axis.", (self._site, name)
+        key = self._site, name
         # Unrolled, a length that a branch decides would have one more alternative after each iteration.
         is_branching = any(part.union is not None for part in last.end if part.path == (name,))
-        raise refusal(construct, remedy, blamed=[key], is_final=is_branching and key not in current().memory.carried)
+        return refusal(
+            f"{label(name)}, which has a new shape or kind after each iteration",
+            "Keep it in an array of one shape, or change only its first axis.",
+            blamed=[key],
+            is_final=is_branching and key not in current().memory.carried,
+        )
 
-    def _trace(self) -> BodyTrace:
+    def _trace_body(self) -> BodyTrace:
         spec, variables, trips = self._spec, self._variables, self._header.trips
         inputs = spec.inputs()
-        inputs |= {slot: inputs[leader] for slot, leader in self._shared.items()}
+        inputs |= {slot: inputs[leader] for slot, leader in self._leaders.items()}
         start = spec.flatten(self._start)
         initial = {slot: start.get(slot) or blank(like) for slot, like in inputs.items()}
         counter = Value((), INT64, interval=(0, max(trips.interval[1] - 1, 0)) if trips and trips.interval else None)
-        storages = {storage: Value(*storage.value.type) for storage in self._storages}
+        storages = {storage: Value(*storage.value.type) for storage in self._written}
         with self._region.body(self._site, (), storages) as body:
-            result = BodyTrace(body, counter, initial, inputs, {}, storages, {}, [], True)
-            items, result.buffers = built(spec, variables, inputs)
+            this_pass = BodyTrace(body, counter, initial, inputs, storages)
+            items, this_pass.buffers = spec.unflatten(variables.live, inputs)
             variables.write(items)
-            result.final = self._split(result)
-            result.go = decided(result.final.pop(_GO))
-        return result
+            this_pass.final = self._iterate(this_pass)
+            this_pass.goes_on = decided(this_pass.final.pop(_GOES_ON))
+        return this_pass
 
-    def _split(self, current_pass: BodyTrace) -> dict[Slot, Value]:
-        """Run the step once for each array that a variable may be. Gives the slots for the next iteration."""
+    def _iterate(self, this_pass: BodyTrace) -> dict[Slot, Value]:
+        """Run the step, once for each array that a variable may be. Return the slots for the next iteration."""
         variables = self._variables
         read = {name: item for name, item in variables.read().items() if name not in variables.unread}
         union = next(filter(_has_several_arrays, unions_in(read)), None)
-        if union is None:
-            go = self._step(current_pass.counter)
-            for name in variables.live:
-                if plan := current().memory.carried.get((self._site, name)):
-                    make_dynamic(variables, name, plan, self._region.scope)
-            current_pass.end += (end := self._spec.describe(variables.read()))
-            return {**self._spec.flatten(end), _GO: _value(go)}
-        return self._from_position(0, union, current_pass)
+        if union is not None:
+            return self._split_union(union, 0, this_pass)
+        goes_on = self._step(this_pass.counter)
+        for name in variables.live:
+            if plan := current().memory.carried.get((self._site, name)):
+                make_dynamic(variables, name, plan, self._region.scope)
+        end = self._spec.describe(variables.read())
+        this_pass.end += end
+        return {**self._spec.flatten(end), _GOES_ON: _as_value(goes_on)}
 
-    def _from_position(self, position: int, union: TaggedUnion, current_pass: BodyTrace) -> dict[Slot, Value]:
+    def _split_union(self, union: TaggedUnion, position: int, this_pass: BodyTrace) -> dict[Slot, Value]:
+        """Emit a chain of branches with an iteration for each alternative from `position` on."""
+
         def here() -> dict[Slot, Value]:
             self._variables.write(narrowed(self._variables.read(), union, position))
-            return self._split(current_pass)
+            return self._iterate(this_pass)
 
         if position == len(union.alternatives) - 1:
             return here()
-        region, bodies, slots = Region(self._variables, (), _WHERE, watched=False), [], []
-        for arm in (here, partial(self._from_position, position + 1, union, current_pass)):
-            slots.append({_GO: _value(True)})  # for an arm that raises
+        region = Region(self._variables, (), _WHERE, watch_effects=False)
+        bodies, slots = [], []
+        for arm in (here, partial(self._split_union, union, position + 1, this_pass)):
+            left = {_GOES_ON: _as_value(True)}  # stays if the arm raises
             with region.body(None, (), {}) as body:
-                slots[-1] = arm()
+                left = arm()
             bodies.append(body)
+            slots.append(left)
         return Arms(union.selects(position), bodies, slots, speculate=False).emit()
 
     @internal
-    def _revise_copies(self, last: BodyTrace, is_first: bool) -> bool:
-        """Pass by value an array that the body only reads and replaces, as in `x = f(x)`. True on a change."""
-        cases = list(_cases(last.end))
-        if is_first:
-            for path, variants in self._spec.variants.items():
-                match variants:
-                    case [FixedObject(_, Array() as array), ViewVariant() as view] if _is_like(array, view, path):
-                        if (
-                            not any(variant == variants[0] for _, variant, _ in cases)
-                            and array.storage not in last.body.touched
-                        ):
-                            self._copied[path] = array
-            return bool(self._copied)
-        kept = {item.storage for _, variant, item in cases if isinstance(variant, ViewVariant)}
-        seen = {
-            buffer.path for buffer, storage in last.buffers.items() if storage in kept or storage in last.body.touched
-        } | {path for path, array in self._copied.items() if array.storage in last.body.touched}
-        spoiled = seen & self._copied.keys()
-        self._copied = {path: array for path, array in self._copied.items() if path not in spoiled}
-        return bool(spoiled)
+    def _choose_copies(self, last: BodyTrace) -> bool:
+        """Pass by value each array that the body only reads and replaces, as in `x = f(x)`. Say whether any is.
+
+        Its variable then has one variant, and not one for the first iteration and another for the rest.
+        """
+        left = [case.variant for case in _all_cases(last.end)]
+        for path, variants in self._spec.variants.items():
+            match variants:
+                case [FixedObject(_, Array() as array) as first, ViewVariant() as view]:
+                    if _is_like(array, view, path) and first not in left and array.storage not in last.body.touched:
+                        self._by_value[path] = array
+        return bool(self._by_value)
 
     @internal
-    def _share_tags(self, last: BodyTrace, has_converged: bool) -> bool:
-        """Give one input to tags that always agree, as those of `a` and `b` do. True if the pass holds."""
-        if has_converged and all(last.final.get(s) is last.final.get(leader) for s, leader in self._shared.items()):
-            return True
-        start, leaders = self._spec.flatten(self._start), dict[Hashable, Slot]()
-        self._shared = {}
+    def _withdraw_copies(self, last: BodyTrace) -> bool:
+        """Stop passing by value each array that the body could tell from its copy. Say whether any is."""
+        touched = last.body.touched
+        kept = {case.item.storage for case in _all_cases(last.end) if isinstance(case.variant, ViewVariant)}
+        observed = {buffer.path for buffer, storage in last.buffers.items() if storage in kept or storage in touched}
+        observed |= {path for path, array in self._by_value.items() if array.storage in touched}
+        withdrawn = observed & self._by_value.keys()
+        for path in withdrawn:
+            del self._by_value[path]
+        return bool(withdrawn)
+
+    @internal
+    def _tags_agree(self, last: BodyTrace) -> bool:
+        """Say whether the tags that share an input also end the iteration equal."""
+        return all(last.final.get(slot) is last.final.get(leader) for slot, leader in self._leaders.items())
+
+    @internal
+    def _share_tags(self, last: BodyTrace) -> None:
+        """Give one input to tags that start equal and end equal, as those of `a` and `b` do in a swap."""
+        start = self._spec.flatten(self._start)
+        groups: dict[Hashable, Slot] = {}
+        self._leaders = {}
         for path, variants in self._spec.variants.items():
-            if len(variants) > 1 and (slot := (path, TAG)) in last.final and slot in start:
-                self._shared[slot] = leaders.setdefault((start[slot], last.final[slot], len(variants)), slot)
-        return False
+            slot = tag_slot(path)
+            if len(variants) > 1 and slot in last.final and slot in start:
+                self._leaders[slot] = groups.setdefault((start[slot], last.final[slot], len(variants)), slot)
 
     @internal
     def emit(self, last: BodyTrace) -> None:
-        graph, (trips, entered) = last.body.graph, self._header
-        slots = {value: slot for slot, value in last.inputs.items()}
+        """Emit the loop of a converged pass, and rebind the variables and the storage to its results."""
+        graph, trips = last.body.graph, self._header.trips
+        slots = {value: slot for slot, value in last.inputs.items()}  # tags that share an input count once
         graph.inputs = [*slots, *last.storages.values()]
         graph.outputs = [last.final.get(slot, value) for value, slot in slots.items()]
         graph.outputs += [last.body.written.get(storage, value) for storage, value in last.storages.items()]
         operands = [*(last.initial[slot] for slot in slots.values()), *(storage.value for storage in last.storages)]
         outputs = dict(zip(graph.inputs, graph.outputs))
-        if trips is not None and last.go is True:
+        if trips is not None and last.goes_on is True:
             graph.inputs.insert(0, last.counter)
             results = emit_all(Loop(prune(graph)), trips, *operands)
         else:
-            results = self._while(last, operands)
-        after = dict(zip(outputs, results))
+            results = self._emit_while(last, operands)
+
+        after = dict(zip(outputs, results))  # by the body's input
         for storage, value in last.storages.items():
             storage.value = after[value]
         for value, slot in slots.items():
             after[value].interval = value.interval
-            if outputs[value] is value:
+            if outputs[value] is value:  # no iteration changes it
                 after[value] = last.initial[slot]
-            elif isinstance(slot[1], str):
-                after[value] = self._last_tag(last, slot) or after[value]
-        items, _ = built(self._spec, self._variables, {slot: after[value] for slot, value in last.inputs.items()})
-        for name in {path[0] for path in self._copied}:
-            items[name] = select(entered, items[name], self._entry[name])  # type: ignore[index]
+            elif is_tag(slot):
+                after[value] = self._known_tag(last, slot) or after[value]
+        self._finish({slot: after[value] for slot, value in last.inputs.items()})
+
+    def _finish(self, slots: dict[Slot, Value]) -> None:
+        items, _ = self._spec.unflatten(self._variables.live, slots)
+        # If the loop never ran, a variable holds the original array, and not its copy.
+        for name in {str(path[0]) for path in self._by_value}:
+            items[name] = select(self._header.entered, items[name], self._entry[name])
         self._variables.finish(items)
 
-    def _while(self, last: BodyTrace, operands: list[Value]) -> tuple[Value, ...]:
-        graph, (trips, entered) = last.body.graph, self._header
+    def _emit_while(self, last: BodyTrace, operands: list[Value]) -> tuple[Value, ...]:
+        """Emit a `while`, or a `for` that may end early. The counter of that is one more carried value."""
+        graph, trips = last.body.graph, self._header.trips
         with building(region=True) as tail:
-            go = _value(last.go)
+            goes_on = _as_value(last.goes_on)
             if trips is not None:
                 following = apply("add", last.counter, 1)
-                go = apply("logical_and", go, apply("less", following, trips))
+                goes_on = apply("logical_and", goes_on, apply("less", following, trips))
                 graph.inputs.append(last.counter)
-                graph.outputs.append(where(go, following, last.counter))
+                graph.outputs.append(where(goes_on, following, last.counter))
         graph.nodes += tail.nodes
-        graph.outputs.insert(0, go)
-        return emit_all(While(prune(graph)), _value(entered), *operands, *[constant(0, INT64)] * (trips is not None))
+        graph.outputs.insert(0, goes_on)
+        op, entered, zero = While(prune(graph)), _as_value(self._header.entered), constant(0, INT64)
+        counters = [] if trips is None else [zero]
+        return emit_all(op, entered, *operands, *counters)
 
-    def _last_tag(self, last: BodyTrace, slot: Slot) -> Value | None:
-        """A tag after the loop, where that can be told without running it."""
-        (trips, entered), first, tag = self._header, last.initial[slot], last.inputs[slot]
-        if (known := literal(last.final[slot])) is not None:
-            return where(_value(entered), constant(known, INT64), first)
-        count, state = literal(trips) if trips and last.go is True else None, literal(first)
-        nodes, inputs = ancestry(last.final[slot])
-        if count is None or state is None or inputs != [tag]:
+    def _known_tag(self, last: BodyTrace, slot: Slot) -> Value | None:
+        """Return a tag's value after the loop, if that can be told without running the loop."""
+        trips, entered = self._header
+        initial, old, new = last.initial[slot], last.inputs[slot], last.final[slot]
+        if (known := literal(new)) is not None:
+            return where(_as_value(entered), constant(known, INT64), initial)
+        if trips is None or last.goes_on is not True:
             return None
-        history: list[int] = []
-        while state not in history:
-            history.append(state)
-            interpreter = Interpreter()
-            interpreter.values[tag] = np.asarray(state)
-            interpreter.run_nodes(nodes)
-            state = int(interpreter.values[last.final[slot]])
-        lead = history.index(state)
-        return constant(history[count if count < lead else lead + (count - lead) % (len(history) - lead)], INT64)
+        count, first = literal(trips), literal(initial)
+        nodes, inputs = ancestry(new)
+        if count is None or first is None or inputs != [old]:
+            return None
+        return constant(_iterated(nodes, old, new, first, count), INT64)
 
 
-def _value(condition: Truth) -> Value:
+def _iterated(nodes: list[Node], old: Value, new: Value, tag: int, count: int) -> int:
+    """Return a tag after `count` steps from `old` to `new`. A tag has few values, so it soon enters a cycle."""
+    history: list[int] = []
+    while tag not in history:
+        history.append(tag)
+        interpreter = Interpreter()
+        interpreter.values[old] = np.asarray(tag)
+        interpreter.run_nodes(nodes)
+        tag = int(interpreter.values[new])
+    lead = history.index(tag)
+    cycle = history[lead:]
+    return history[count] if count < lead else cycle[(count - lead) % len(cycle)]
+
+
+def _as_value(condition: Truth) -> Value:
     return constant(condition, BOOL) if isinstance(condition, bool) else condition
 
 
 def _has_several_arrays(union: TaggedUnion) -> bool:
-    return (
-        sum(
-            isinstance(item, tuple | list | dict | Array | DynamicSequence) and not scalar_type(item)
-            for item in union.alternatives
-        )
-        > 1
-    )
+    """Say whether more than one alternative is an array, or a container that may hold one."""
+    holders = (item for item in union.alternatives if isinstance(item, tuple | list | dict | Array | DynamicSequence))
+    return sum(not scalar_type(item) for item in holders) > 1
 
 
-def _cases(parts: Sequence[StatePart]) -> Iterator[tuple[Path, Variant, Any]]:
+def _all_cases(parts: Sequence[StatePart]) -> Iterator[Case]:
     for part in parts:
-        for variant, item, children in part.cases:
-            yield part.path, variant, item
-            yield from _cases(children)
+        for case in part.cases:
+            yield case
+            yield from _all_cases(case.children)
 
 
 def _is_like(array: Array, view: ViewVariant, path: Path) -> bool:
-    """Whether the view is a whole new array that nothing but its address tells from this one."""
+    """Say whether the view is a whole new array that nothing but its address tells from this one."""
     buffer = view.memory
-    if not (
-        isinstance(buffer, CarriedBuffer) and buffer.path == path and view.layout.shape == buffer.shape == array.dims
-    ):
-        return False
-    steps = dense_strides(array.dims, array.order)
-    return buffer.dtype == array.dtype and view.layout.strides == array.steps == steps and array.writeable
+    return (
+        isinstance(buffer, CarriedBuffer)
+        and buffer.path == path
+        and view.layout.shape == buffer.shape == array.dims
+        and buffer.dtype == array.dtype
+        and view.layout.strides == array.steps == dense_strides(array.dims, array.order)
+        and array.writeable
+    )

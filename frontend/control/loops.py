@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +16,7 @@ from ixir.frontend.control.iterables import Counted, counted
 from ixir.frontend.control.list_tracking import lists
 from ixir.frontend.control.loop_fixpoint import BodyTrace, Header, LoopFixpoint, TraceMark
 from ixir.frontend.control.regions import REMEDY, Variables
-from ixir.frontend.control.restart import attempt, call_site, with_assignments
+from ixir.frontend.control.restart import call_site, restart_on_refusal, with_assignments
 from ixir.frontend.control.state_variants import ScalarVariant
 from ixir.frontend.errors import refusal, user_location
 from ixir.frontend.ir.graph import Value
@@ -30,7 +29,7 @@ from ixir.frontend.tracing.specialisation import can_specialise, specialise
 from ixir.frontend.tracing.trace_memory import Reason, Site
 from ixir.frontend.tracing.union import ABSENT, TaggedUnion
 
-# How the last statement ended: the values of the hidden variable that stands for jumps.
+# How the last statement ended: the values of the hidden variable `<jump>`. Those from `BREAK` on end a loop.
 NORMAL, CONTINUE, BREAK, RETURN = range(4)
 
 SHORT = 4  # a loop of up to this many iterations unrolls
@@ -45,35 +44,40 @@ _IS_PLAIN = Reason("it computes only with Python numbers that are known while tr
 class Jumps:
     """The hidden variables by which `break`, `continue` and `return` leave a body."""
 
-    signal: Place | None = None
-    result: Place | None = None  # None where the statement holds no `return`
+    jump: Place | None = None  # None where the statement holds no jump
+    result: Place | None = None  # None where it holds no `return`
 
     @property
-    def now(self) -> Any:
-        return self.signal.cell_contents if self.signal else NORMAL
+    def pending(self) -> Any:
+        """The jump that is under way, or `NORMAL`. It may be traced."""
+        return self.jump.cell_contents if self.jump else NORMAL
 
     def clear(self) -> None:
-        """Start on code that runs only if no jump is under way."""
-        for cell, item in ((self.signal, NORMAL), (self.result, ABSENT)):
-            if cell:
-                cell.cell_contents = item
+        """Reset both at the start of code that runs only if no jump is under way."""
+        if self.jump:
+            self.jump.cell_contents = NORMAL
+        if self.result:
+            self.result.cell_contents = ABSENT
 
     def leave_loop(self) -> Any:
-        """End a `break`. Says whether the loop ran to its end."""
-        completed = self.now < BREAK
-        if self.signal:
-            self.signal.cell_contents = select(truth(self.now == RETURN), RETURN, NORMAL) if self.result else NORMAL
+        """End every jump but a `return`. Say whether the loop ran to its end, so that its `else` runs."""
+        completed = self.pending < BREAK
+        if self.jump:
+            self.jump.cell_contents = select(truth(self.pending == RETURN), RETURN, NORMAL) if self.result else NORMAL
         return completed
 
 
 @dataclass
 class LoopStatement:
-    """One run of a loop statement."""
+    """One run of a `for` or a `while`. It becomes a loop in the graph, or Python unrolls it, with the same result.
+
+    Unrolling specialises the program on the loop's length, so a loop whose length depends on array data must stay.
+    """
 
     variables: Variables
     jumps: Jumps
-    reaches: Sequence[Any]
-    is_explicit: bool = False  # whether the user asked for a loop by name, however short
+    reaches: Sequence[Any]  # the functions and objects through which the body can reach anything
+    is_explicit: bool = False  # whether the user asked for a loop, as by `fori_loop`, so that even a short one stays
 
     def __post_init__(self) -> None:
         self._trace, self._location = current(), user_location()
@@ -81,127 +85,147 @@ class LoopStatement:
     def run_for(self, iterable: Any, body: Callable[[Any], object]) -> None:
         sequence = counted(iterable)
         if sequence is None and isinstance(iterable, TaggedUnion):
-            return self._each_alternative(iterable, body)
+            return self._split_union(iterable, body)
         if sequence is None:
             return self._unroll(iterable, body, Reason(f"it walks a {iterable.__class__.__name__}"))
         lengths = [walked.dim for walked in sequence.lists]
-        self._count(sequence, iterable, body)
+        self._run_counted(sequence, iterable, body)
         if lengths != [walked.dim for walked in sequence.lists]:
             construct = "a `for` that changes the length of the list that it walks, which depends on data"
             raise refusal(construct, "Use `while position < len(items)`.", self._location)
 
-    def _each_alternative(self, union: TaggedUnion, body: Callable[[Any], object], position: int = 0) -> None:
+    def _split_union(self, union: TaggedUnion, body: Callable[[Any], object], position: int = 0) -> None:
+        """Run the loop over each alternative from `position` on, under the branch that selects it."""
         here = partial(self.run_for, union.alternatives[position], body)
-        rest = partial(self._each_alternative, union, body, position + 1)
+        rest = partial(self._split_union, union, body, position + 1)
         is_here = position == len(union.alternatives) - 1 or decided(union.selects(position))
         fork(is_here, here, rest, self.variables, [*self.reaches, union])
 
-    def _count(self, sequence: Counted, iterable: Any, body: Callable[[Any], object]) -> None:
+    def _run_counted(self, sequence: Counted, iterable: Any, body: Callable[[Any], object]) -> None:
+        def step(counter: Value) -> Truth:
+            return self._iterate(partial(body, sequence.at(number(counter))))
+
         trips, site = sequence.length, call_site()
         count: int | None = literal(trips)
-        is_optional = partial(can_specialise, trips)
+        is_specialisable = partial(can_specialise, trips)
         reason = self._trace.memory.reason_to_unroll(site)
-        if count is not None and count <= (0 if self.is_explicit else self._longest_short()):
+        if count is not None and count <= self._longest_short():
             reason = _IS_SHORT
-        if not (reason and is_optional()):
-
-            def step(counter: Value) -> Truth:
-                return self._iterate(partial(body, sequence.at(number(counter))))
-
+        if not (reason and is_specialisable()):
             header = Header(trips, decided(apply("greater", trips, 0)))
-            lists().trips.append(trips.interval[1] if trips.interval else 1)
-            reason = self._keep(site, header, step, is_optional, math.inf if count is None else count, [iterable])
-            lists().trips.pop()
+            length = math.inf if count is None else count
+            lists().most_trips.append(trips.interval[1] if trips.interval else 1)
+            reason = self._try_to_emit(site, header, step, is_specialisable, length, [iterable])
+            lists().most_trips.pop()
         if reason:
             self._unroll(sequence, body, reason)
 
     def run_while(self, test: Callable[[], Any], body: Callable[[], object]) -> None:
-        site, go = call_site(), truth(test())
-        if go is False:
+        site, condition = call_site(), truth(test())
+        if condition is False:
             return
 
         def step(_: Value | None = None) -> Truth:
-            goes_on = self._iterate(body)
-            if isinstance(goes_on, bool):
-                return goes_on and truth(test())
-            result = CellType(False)
-            both = Variables({**self.variables.live, "<condition>": result}, self.variables.dead)
-            branch(goes_on, lambda: setattr(result, "cell_contents", as_bool(truth(test()))), _skip, both, self.reaches)
-            return truth(result.cell_contents)
+            return self._test_again(self._iterate(body), test)
 
-        def is_optional() -> bool:
-            return isinstance(go, bool) or can_specialise(go)
+        def is_specialisable() -> bool:
+            return isinstance(condition, bool) or can_specialise(condition)
 
-        forced = self._trace.memory.reason_to_unroll(site)
-        reason = forced or self._keep(site, Header(None, go), step, is_optional, 0 if go is True else math.inf)
-        if not reason:
-            return
-        most = math.inf if forced else _MOST_IN_PYTHON if reason == _IS_PLAIN else _MOST_RESHAPINGS
-        with self._unrolling(reason, _MOST_IN_PYTHON):
-            for count in itertools.count():
-                if forced and not is_optional():
-                    construct = "a `while` whose end depends on data"
-                    remedy = f"It could not stay a loop because {reason.text}. {REMEDY}"
-                    raise refusal(construct, remedy, self._location, blamed=reason.blamed)
-                if forced and isinstance(go, Value):
-                    go = bool(specialise(go))
-                if go is False:
-                    return
-                if isinstance(go, Value) or count == most:
-                    break
-                go = step()
-        self._keep(site, Header(None, go), step, is_optional, math.inf)
+        def try_to_emit(length: float) -> Reason | None:
+            return self._try_to_emit(site, Header(None, condition), step, is_specialisable, length)
+
+        if reason := self._trace.memory.reason_to_unroll(site):
+            # An earlier trace has found that it cannot stay a loop, so Python must run all of it.
+            with self._unrolling(reason, _MOST_IN_PYTHON):
+                while is_specialisable():
+                    if isinstance(condition, Value):
+                        condition = bool(specialise(condition))
+                    if not condition:
+                        return
+                    condition = step()
+                remedy = f"It could not stay a loop because {reason.text}. {REMEDY}"
+                raise refusal("a `while` whose end depends on data", remedy, self._location, blamed=reason.blamed)
+
+        if reason := try_to_emit(0 if condition is True else math.inf):
+            # Peel off iterations while the condition is known, up to a limit. The rest stays a loop after all.
+            with self._unrolling(reason, _MOST_IN_PYTHON):
+                for _ in range(_MOST_IN_PYTHON if reason == _IS_PLAIN else _MOST_RESHAPINGS):
+                    if condition is not True:
+                        break
+                    condition = step()
+            if condition is not False:
+                try_to_emit(math.inf)
+
+    def _test_again(self, goes_on: Truth, test: Callable[[], Any]) -> Truth:
+        """Return `goes_on and test()`. The test may assign variables, by `:=`."""
+        if isinstance(goes_on, bool):
+            return goes_on and truth(test())
+        result = CellType(False)
+
+        def run_test() -> None:
+            result.cell_contents = as_bool(truth(test()))
+
+        variables = Variables({**self.variables.live, "<condition>": result}, self.variables.dead)
+        branch(goes_on, run_test, _skip, variables, self.reaches)
+        return truth(result.cell_contents)
 
     def _iterate(self, body: Callable[[], object]) -> Truth:
-        """Run the body once. Says whether it left by its end or by `continue`."""
+        """Run the body once. Say whether the loop goes on, as it does unless the body breaks or returns."""
         self.jumps.clear()
         body()
-        return truth(self.jumps.now < BREAK)
+        return truth(self.jumps.pending < BREAK)
 
-    def _keep(
+    def _try_to_emit(
         self,
         site: Site,
         header: Header,
         step: Callable[[Value], Truth],
-        is_optional: Callable[[], bool],
+        is_specialisable: Callable[[], bool],
         count: float,
         walked: Sequence[Any] = (),
     ) -> Reason | None:
-        """Emit the loop, or say why it is better unrolled. `count` is its length, or 0 to leave that open."""
+        """Emit the loop, or else return why it is better unrolled.
+
+        `count` is its length. It is infinite where the loop should stay, and 0 where running it will tell the length.
+        """
         trace = self._trace
-        marks = TraceMark()
+        mark = TraceMark()
 
         def converge() -> tuple[LoopFixpoint, BodyTrace]:
-            marks.rewind()
+            mark.rewind()
             fixpoint = LoopFixpoint(site, header, step, self.variables, [*self.reaches, *walked])
             return fixpoint, fixpoint.converge()
 
-        with attempt(site, is_optional):
-            fixpoint, last = with_assignments(self.variables, site, is_optional, converge)
+        with restart_on_refusal(site, is_specialisable):
+            fixpoint, last = with_assignments(self.variables, site, is_specialisable, converge)
             reason = None
-            if last.body.failure and is_optional():
+            if last.body.failure and is_specialisable():
                 reason = Reason(f"its body raises {type(last.body.failure).__name__}")
-            elif count <= _MOST_RESHAPINGS and (trace.reserved > marks.reserved or fixpoint.changes_shape):
+            elif count <= _MOST_RESHAPINGS and (trace.reserved > mark.reserved or fixpoint.changes_shape):
                 reason = Reason("the shapes in it change from one iteration to the next")
             elif count <= _MOST_IN_PYTHON and _is_plain(last):
                 reason = _IS_PLAIN
             else:
-                if self.variables.callers and _can_raise(last):
-                    construct = f"a loop that assigns `{self.variables.callers[0]}` and may raise an exception"
+                if self.variables.outliving and _can_raise(last):
+                    construct = f"a loop that assigns `{self.variables.outliving[0]}` and may raise an exception"
                     remedy = "Its assignments would be lost. Use a local variable, and assign that after the loop."
                     raise refusal(construct, remedy, self._location)
                 fixpoint.emit(last)
                 trace.note(self._location, "the loop stays a loop")
         if reason:
-            marks.rewind()
+            mark.rewind()
         return reason
 
     def _longest_short(self) -> int:
+        """Return the most iterations with which this loop unrolls for being short."""
+        if self.is_explicit:
+            return 0
         copies = math.prod(length for _, reason, length in self._trace.state(Budget).unrolling if reason == _IS_SHORT)
         return max(min(SHORT, _MOST_SHORT_COPIES // copies), 1)
 
     @contextmanager
     def _unrolling(self, reason: Reason, length: int) -> Iterator[None]:
+        """Record that the loop is being unrolled, for `explain()` and for the budget."""
         self._trace.note(self._location, f"the loop is unrolled, because {reason.text}")
         self._trace.state(Budget).unrolling.append(Unrolling(self._location, reason, length))
         try:
@@ -210,21 +234,19 @@ class LoopStatement:
             self._trace.state(Budget).unrolling.pop()
 
     def _unroll(self, iterable: Iterable[Any], body: Callable[[Any], object], reason: Reason) -> None:
+        """Run a `for` in Python. After a jump that depends on data, each later iteration runs under a branch."""
         items = iter(iterable)
         goes_on: Truth = True
         sequence = counted(iterable)
         length = int(specialise(sequence.length) or 0) if sequence else length_hint(items, 1)
+        # The program could see how far such an iterator has been advanced.
+        is_iterator = items is iterable and not isinstance(items, enumerate | zip | reversed)
         with self._unrolling(reason, length):
             for item in items:
-                branch(
-                    goes_on, partial(self._iterate, partial(body, item)), _skip, self.variables, [*self.reaches, item]
-                )
-                goes_on = truth(self.jumps.now < BREAK)
-                if (
-                    isinstance(goes_on, Value)
-                    and items is iterable
-                    and not isinstance(items, enumerate | zip | reversed)
-                ):
+                iteration = partial(self._iterate, partial(body, item))
+                branch(goes_on, iteration, _skip, self.variables, [*self.reaches, item])
+                goes_on = truth(self.jumps.pending < BREAK)
+                if is_iterator and isinstance(goes_on, Value):
                     goes_on = self._decide_now(goes_on)
                 if goes_on is False:
                     break
@@ -241,12 +263,12 @@ def _skip() -> None:
 
 
 def _can_raise(last: BodyTrace) -> bool:
-    """Whether the body has a check that stands for an exception of NumPy's or Python's."""
+    """Say whether the body has a check that stands for an exception of NumPy's or Python's."""
     return any(isinstance(node.op, Check) and not node.op.is_limit for node in last.body.graph.walk())
 
 
 def _is_plain(last: BodyTrace) -> bool:
-    """Whether Python can run the loop by itself, with its own unbounded integers."""
+    """Say whether the loop computes only with known Python numbers, so that Python's unbounded integers can serve."""
     graph, inputs = last.body.graph, {*last.inputs.values(), last.counter}
     given = [*last.initial.values(), *(value for value in graph.free_values() if value not in inputs)]
     given += [value for value in last.final.values() if value.node is None and value not in inputs]

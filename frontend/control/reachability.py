@@ -1,4 +1,4 @@
-"""The Python objects that a loop's or a branch's body can reach."""
+"""Finding the Python objects that the body of a loop or a branch can reach."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import logging
 from collections.abc import Collection, Iterable
 from enum import Enum
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,17 +24,20 @@ _OPAQUE = (ModuleType, CodeType, np.generic, np.dtype, np.ufunc, logging.Logger,
 
 
 def has_origin(item: Any) -> bool:
-    """Whether the item is the twin of one of the caller's objects."""
+    """Say whether the item is the twin of one of the caller's objects."""
     return mirror().origin(item) is not None
 
 
 def attributes(item: Any) -> dict[Any, Any] | None:
-    """Those of an instance of one of the user's classes, or of a growing list."""
+    """Return the `__dict__` of a dynamic list or of an instance of the user's class, and None for anything else."""
     return vars(item) if isinstance(item, DynamicSequence) or type(item) in mirror().classes.originals else None
 
 
-def parts(item: Any) -> list[Any]:
-    """The objects that an item holds. What a twin of the caller's holds is the mirror's to watch."""
+def referents(item: Any) -> list[Any]:
+    """Return the objects that an item holds. The list changes whenever the item does.
+
+    It is empty for the twin of a caller's object, which the mirror watches.
+    """
     kind = type(item)
     if isinstance(item, TaggedUnion):
         return list(item.alternatives)
@@ -63,34 +66,43 @@ def parts(item: Any) -> list[Any]:
     return gc.get_referents(item)
 
 
+class ObjectState(NamedTuple):
+    name: str  # of the root that leads to it
+    item: Any
+    referents: list[Any]
+
+
 @internal
 class Snapshot:
-    """All that can be reached from some roots, as it is now."""
+    """The objects that can be reached from some named roots, each with what it holds now."""
 
     def __init__(self, roots: Iterable[tuple[str, Any]], skipped: Collection[int] = ()) -> None:
-        """The objects whose ids are `skipped` may change, and what they hold may not."""
-        self.states: dict[int, tuple[str, Any, list[Any]]] = {}  # by id, each with its name and its parts
-        self.iterator: str | None = None  # the name of one that can be reached
+        """The objects whose ids are `skipped` are not recorded, but what they hold is."""
+        self.states: dict[int, ObjectState] = {}  # by id
+        self.iterator: str | None = None  # names a root that leads to a built-in iterator, whose state cannot be seen
         pending = list(roots)
         seen = set()
         for name, item in pending:
-            if type(item) in _ATOMS or id(item) in seen:
+            kind = type(item)
+            if kind in _ATOMS or id(item) in seen:
                 continue
             seen.add(id(item))
-            held = parts(item)
+            held = referents(item)
             if id(item) not in skipped:
-                self.states[id(item)] = name, item, held
-            if hasattr(type(item), "__next__") and is_library(type(item).__module__):
-                self.iterator = name if type(item).__module__ in ("builtins", "itertools") else self.iterator
+                self.states[id(item)] = ObjectState(name, item, held)
+            if hasattr(kind, "__next__") and is_library(kind.__module__):
+                if kind.__module__ in ("builtins", "itertools"):
+                    self.iterator = name
             elif not isinstance(item, Array):
                 pending += [(name, part) for part in held if type(part) not in _ATOMS]
 
     def holds(self, item: Any) -> bool:
+        """Say whether the item is older than the snapshot, as all of the caller's objects are."""
         return id(item) in self.states or has_origin(item)
 
 
 def closure_of(function: Any) -> list[tuple[str, Any]]:
-    """What a body can reach apart from globals, by name."""
+    """Return the named roots of what a body can reach, apart from its globals."""
     if not isinstance(function, FunctionType) or has_origin(function):
         return [("an object", function)]
     cells: tuple[CellType, ...] = function.__closure__ or ()

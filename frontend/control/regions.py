@@ -1,4 +1,4 @@
-"""What loops and branches share: the variables that they assign, and tracing a body so that it can be undone."""
+"""Regions: tracing the body of a loop or a branch into a graph of its own, in a way that can be undone."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ixir.frontend.control.deferred_errors import as_local_error, defer
 from ixir.frontend.control.list_tracking import lists
 from ixir.frontend.control.reachability import closure_of
 from ixir.frontend.control.side_effects import Change, SideEffectWatch
-from ixir.frontend.control.state_variants import Scope, spoken
+from ixir.frontend.control.state_variants import Scope, label
 from ixir.frontend.errors import (
     TraceError,
     raise_pending,
@@ -32,6 +32,7 @@ REMEDY = "There, only assign to what has a value already, write to arrays, and a
 
 
 def cell_contents(cell: Place) -> Any:
+    """Return what a variable holds, or `UNBOUND`."""
     try:
         return cell.cell_contents
     except ValueError:
@@ -46,12 +47,12 @@ def fill(cell: Place, item: Any) -> None:
 
 @dataclass
 class Variables:
-    """The variables that a statement assigns."""
+    """The variables that a statement assigns, by name. The statement's bodies see them through these cells."""
 
     live: dict[str, Place] = field(default_factory=dict)  # those that something may read later
     dead: Mapping[str, CellType] = field(default_factory=dict)
-    unread: Collection[str] = ()  # the live ones that a loop's body assigns before it reads them
-    callers: list[str] = field(default_factory=list)  # the live ones that outlive the call
+    unread: Collection[str] = ()  # the live ones that a loop's body never reads before it assigns them
+    outliving: list[str] = field(default_factory=list)  # the live ones that outlive the call
 
     def read(self) -> dict[str, Any]:
         return {name: cell_contents(cell) for name, cell in self.live.items()}
@@ -61,13 +62,15 @@ class Variables:
             fill(self.live[name], item)
 
     def adopt(self, name: str, assignment: Assignment) -> None:
-        """Undo an assignment, and count its place as a variable."""
-        name = _unused(name, self.live)
-        self.live[name], assignment.place.cell_contents = assignment.place, assignment.old
-        self.callers += [name] * assignment.is_callers
+        """Undo an assignment to an attribute or the like, and treat its place as a live variable from now on."""
+        name = _unused_name(name, self.live)
+        self.live[name] = assignment.place
+        assignment.place.cell_contents = assignment.old
+        if assignment.outlives_call:
+            self.outliving.append(name)
 
     def finish(self, items: Mapping[str, Any]) -> None:
-        """Leave the statement. What the dead variables hold belongs to a region, so it must go."""
+        """Set the live variables, and unbind the dead ones, whose contents belong to a region that has ended."""
         self.write(items)
         for cell in self.dead.values():
             fill(cell, UNBOUND)
@@ -78,34 +81,38 @@ class Body:
     """One trace of a region."""
 
     graph: Graph
-    written: dict[Storage, Value] = field(default_factory=dict)  # the outer cells' last values
-    touched: Collection[Storage] = ()
+    written: dict[Storage, Value] = field(default_factory=dict)  # the last value of each outer storage that it changed
+    touched: Collection[Storage] = ()  # all storage that it wrote, or whose identity it depends on
     failure: BaseException | None = None  # what the body raises whenever it runs to its end
 
 
 class Region:
-    """Traces bodies of one loop or branch, and leaves the cells and variables as it found them."""
+    """Traces the bodies of one loop or branch.
 
-    def __init__(self, variables: Variables, reaches: Iterable[Any], what: str, *, watched: bool = True) -> None:
-        """`reaches` are the body's functions and objects. `what` ends a refusal: "in a loop"."""
+    After each body, all outer storage and every variable is as it was before, so the next body starts from the same
+    state. A body that changes anything else has a side effect, and is refused.
+    """
+
+    def __init__(self, variables: Variables, reaches: Iterable[Any], where: str, *, watch_effects: bool = True) -> None:
+        """`reaches` are the bodies' functions and objects. `where` ends a refusal, as in "in a loop"."""
         self._places = [*variables.live.values(), *variables.dead.values()]
         self._before = [*map(cell_contents, self._places)]
         roots = [*variables.live.items(), *(root for item in reaches for root in closure_of(item))]
         skipped = {*map(id, self._places)}
-        self._watch = SideEffectWatch(roots, skipped, effects=watched)
+        self._watch = SideEffectWatch(roots, skipped, effects=watch_effects)
         self.scope = Scope(self._watch.snapshot)
-        self._what = what
+        self._where = where
 
     @contextmanager
     def body(self, site: Hashable, inputs: Iterable[Value], carried: Mapping[Storage, Value]) -> Iterator[Body]:
-        """Trace into a new region, in which the `carried` cells hold these values. An exception becomes a check."""
+        """Trace into a new graph, in which the `carried` storage holds these values. An exception becomes a check."""
         trace, snapshot = current(), self.scope.snapshot
         if snapshot.iterator:
-            raise side_effect(f"it uses the iterator `{snapshot.iterator}`", self._what, REMEDY)
-        outside = {cell: cell.value for cell in carried}
-        for cell, value in carried.items():
-            trace.record_write(cell)  # the regions around this one must see the value from outside
-            cell.reset(value)
+            raise side_effect(f"it uses the iterator `{snapshot.iterator}`", self._where, REMEDY)
+        outside = {storage: storage.value for storage in carried}
+        for storage, value in carried.items():
+            trace.record_write(storage)  # the regions around this one must see the value from outside
+            storage.reset(value)
         spend(trace)
         trace.regions.append(site)
         with building(inputs, region=True) as graph, trace.journal() as journal:
@@ -114,34 +121,35 @@ class Region:
                 yield body
                 raise_pending()
             except RecursionError:
-                raise refusal(f"recursion {self._what}", "Write it as a loop.") from None
+                raise refusal(f"recursion {self._where}", "Write it as a loop.") from None
             except BaseException as error:
                 require_own(error)
                 body.failure = as_local_error(error)
-                defer(body.failure, self._what)
+                defer(body.failure, self._where)
             finally:
                 trace.regions.pop()
-                outer = {cell: first for cell, first in journal.items() if self.scope.is_outer(cell)}
-                body.written = {cell: cell.value for cell, first in outer.items() if cell.value is not first}
-                for cell, value in (outer | outside).items():
-                    cell.reset(value)
+                outer = {storage: old for storage, old in journal.items() if self.scope.is_outer(storage)}
+                body.written = {storage: storage.value for storage, old in outer.items() if storage.value is not old}
+                for storage, value in (outer | outside).items():
+                    storage.reset(value)
                 for variable, item in zip(self._places, self._before):
                     fill(variable, item)
         if changes := list(self._watch.changes()):
-            raise self._for_changes(changes)
+            raise self._refusal(changes)
 
-    def _for_changes(self, changes: list[Change]) -> TraceError:
-        """The refusal, with what `with_assignments` and `Plans.adopt` need to answer it."""
+    def _refusal(self, changes: list[Change]) -> TraceError:
+        """Return the refusal of side effects, with what `with_assignments` or a restart needs to lift it."""
         blamed = lists().blame(change.item for change in changes)
-        error = side_effect(f"it changes {spoken(changes[0].name)}", self._what, REMEDY, blamed)
+        error = side_effect(f"it changes {label(changes[0].name)}", self._where, REMEDY, blamed)
         if all(change.assignments for change in changes):
             error.assignments = {}
-            for name, assignment in (pair for one in changes for pair in (one.assignments or {}).items()):
-                error.assignments[_unused(name, error.assignments)] = assignment
+            for change in changes:
+                for name, assignment in (change.assignments or {}).items():
+                    error.assignments[_unused_name(name, error.assignments)] = assignment
         return error
 
 
-def _unused(name: str, taken: Container[str]) -> str:
+def _unused_name(name: str, taken: Container[str]) -> str:
     while name in taken:
         name += "'"
     return name

@@ -1,4 +1,4 @@
-"""Tracing again until every loop, branch and list has found its form. Starting afresh undoes all that a body did."""
+"""Lifting the refusal of a loop or a branch: by carrying what it assigns, or by a restart that leaves it to Python."""
 
 from __future__ import annotations
 
@@ -16,27 +16,34 @@ T = TypeVar("T")
 
 
 def call_site() -> Site:
-    """Names the running statement, the same in each attempt at a trace."""
+    """Return a key for the running statement that is the same after a restart."""
     return tuple((id(frame.f_code), frame.f_lasti) for frame in user_frames())
 
 
 @contextmanager
-def attempt(site: Site, can_give_up: Callable[[], bool]) -> Iterator[None]:
-    """Answer a refusal by tracing again from the start, with this loop or branch left to Python."""
+def restart_on_refusal(site: Site, is_specialisable: Callable[[], bool]) -> Iterator[None]:
+    """On a refusal, restart the trace with this loop or branch left to Python.
+
+    That needs its length or its condition while tracing. `is_specialisable` says whether the program can be
+    specialised on it.
+    """
     try:
         yield
     except TraceError as error:
-        if error.is_final or not can_give_up():
+        if error.is_final or not is_specialisable():
             raise
         withdraw(error)
         current().memory.unrolled[site] = _reason(error)
         raise Restart from None
 
 
-def with_assignments(variables: Variables, site: Hashable, is_optional: Callable[[], bool], run: Callable[[], T]) -> T:
+def with_assignments(
+    variables: Variables, site: Hashable, is_specialisable: Callable[[], bool], run: Callable[[], T]
+) -> T:
     """Trace a statement. If its only side effect is to assign attributes and the like, trace it again, carrying them.
 
-    One that Python can run by itself does so only once that has failed, since what it leaves is then still known.
+    A statement that Python could run is left to Python first, since what it assigns is then still known while tracing.
+    It carries its assignments only once a later refusal has blamed it.
     """
     while True:
         try:
@@ -45,7 +52,7 @@ def with_assignments(variables: Variables, site: Hashable, is_optional: Callable
             assignments, error.assignments = error.assignments, None
             if not assignments:
                 raise
-            if site not in current().memory.carried and is_optional():
+            if site not in current().memory.carried and is_specialisable():
                 error.blamed += (site,)
                 raise
             withdraw(error)

@@ -1,81 +1,103 @@
-"""Seeing whether a body had a side effect: whether it changed any object that existed before it ran."""
+"""Detecting a body's side effects: changes to any Python object that existed before it ran."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
 from types import CellType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from ixir.frontend.control.reachability import Snapshot, attributes, parts
+from ixir.frontend.control.reachability import Snapshot, attributes, referents
 from ixir.frontend.mirror.assignments import Assignment, Entry
 from ixir.frontend.mirror.effects import Effect
 from ixir.frontend.mirror.mirror import mirror
 
+# The mirror's effects, each with a name, by the place that it changes.
+Effects: TypeAlias = dict[tuple[Any, ...], tuple[str, Effect]]
+
 
 class Change(NamedTuple):
+    """One object that a body has changed."""
+
     name: str
-    item: Any  # what has changed; for one of the caller's objects, the name again
-    assignments: dict[str, Assignment] | None  # by name, if those are all that was done to it
+    item: Any  # the object; for one of the caller's, its name again
+    assignments: dict[str, Assignment] | None  # by name, if they are all that was done to it
 
 
 class SideEffectWatch:
-    """The state before a body. The `snapshot` has all that the body or an effect can reach."""
+    """Compares the state after a body with that before it.
+
+    The caller's objects are compared through the mirror's effects. The function's own are compared with `snapshot`,
+    which has all that the body can reach, and all that earlier effects have stored.
+    """
 
     def __init__(self, roots: list[tuple[str, Any]], skipped: set[int], *, effects: bool) -> None:
         self._effects = _effects() if effects else None
-        stored = [(name, item) for name, effect in (self._effects or {}).values() for item in _stored(effect)]
-        self.snapshot, self._stored = Snapshot([*roots, *stored], skipped), stored
+        self._stored = [(name, item) for name, effect in (self._effects or {}).values() for item in _stored(effect)]
+        self.snapshot = Snapshot([*roots, *self._stored], skipped)
 
     def changes(self) -> Iterator[Change]:
         if self._effects is not None:
-            yield from self._to_the_callers(self._effects, _effects())
+            yield from self._new_effects(self._effects, _effects())
         for name, item, held in self.snapshot.states.values():
-            if not _same(held, parts(item)):
+            if not _same(held, referents(item)):
                 yield Change(name, item, self._assignments(name, item, held))
 
-    def _to_the_callers(self, before: Effects, now: Effects) -> Iterator[Change]:
-        for key, (name, effect) in (before | now).items():
-            if key in before and key in now and _same(_stored(before[key][1]), _stored(now[key][1])):
+    def _new_effects(self, before: Effects, now: Effects) -> Iterator[Change]:
+        for place, (name, effect) in (before | now).items():
+            earlier = before[place][1] if place in before else None
+            if earlier and place in now and _same(_stored(earlier), _stored(effect)):
                 continue
-            found = effect.assignment() if effect.assignment else None
-            if found and key in before:
-                found = found._replace(old=before[key][1].arguments[1])
-            yield Change(name, name, found and {name: found})
+            assignment = effect.assignment() if effect.assignment else None
+            if assignment and earlier:
+                # The place goes back to what the function had put there before the body.
+                assignment = assignment._replace(old=earlier.arguments[1])
+            yield Change(name, name, {name: assignment} if assignment else None)
 
     def _assignments(self, name: str, item: Any, held: list[Any]) -> dict[str, Assignment] | None:
-        """`held` are the item's old parts: a cell's contents, or else keys and then values."""
-        is_callers = Snapshot(self._stored).holds(item)
+        """Return the assignments that explain how an item has changed, if any do. `held` are its old referents."""
+        outlives_call = Snapshot(self._stored).holds(item)
         if isinstance(item, CellType):
-            return {name: Assignment(item, held[0], is_callers)} if held and parts(item) else None
-        mapping = item if isinstance(item, dict) else None if isinstance(item, tuple) else attributes(item)
-        old = held if mapping is item else held[1:]
-        if mapping is None or not _same(old[: len(old) // 2], list(mapping)):
+            return {name: Assignment(item, held[0], outlives_call)} if held and referents(item) else None
+        if isinstance(item, dict):
+            mapping = item
+        elif not isinstance(item, tuple) and (own := attributes(item)) is not None:
+            mapping, held = own, held[1:]  # an instance's first referent is its class
+        else:
             return None
-        return {
-            f"{name}[{key!r}]" if mapping is item else f"{name}.{key}": Assignment(Entry(mapping, key), was, is_callers)
-            for (key, new), was in zip(dict.items(mapping), old[len(mapping) :])
-            if new is not was
-        }
-
-
-Effects = dict[tuple[Any, ...], tuple[str, Effect]]
+        old_keys, old_values = held[: len(held) // 2], held[len(held) // 2 :]
+        if not _same(old_keys, list(mapping)):
+            return None
+        assignments = {}
+        for (key, new), old in zip(dict.items(mapping), old_values):
+            if new is not old:
+                place = f"{name}[{key!r}]" if mapping is item else f"{name}.{key}"
+                assignments[place] = Assignment(Entry(mapping, key), old, outlives_call)
+        return assignments
 
 
 def _effects() -> Effects:
-    """The changes that the mirror has seen so far, by what they change, each with a name."""
+    """Return the changes that the function has made to the caller's objects so far."""
     found: Effects = {}
     for effect in mirror().effects():
-        key = [item for item in effect.arguments[:1] if not isinstance(item, list | slice)]
-        name = ".".join(filter(None, (effect.target.path, *(item for item in key if isinstance(item, str)))))
-        place = effect.target.slot, effect.scope, len(effect.arguments), *(k if type(k) is str else id(k) for k in key)
-        found[place] = name, effect
+        # The first argument names an attribute or an entry, unless the effect is on a whole list or set.
+        keys = [item for item in effect.arguments[:1] if not isinstance(item, list | slice)]
+        words = [effect.target.path, *(key for key in keys if isinstance(key, str))]
+        identities = [key if type(key) is str else id(key) for key in keys]
+        place = effect.target.register, effect.scope, len(effect.arguments), *identities
+        found[place] = ".".join(filter(None, words)), effect
     return found
 
 
 def _stored(effect: Effect) -> list[Any]:
-    given = (item for item in effect.arguments if not isinstance(item, slice))
-    return [part for item in given for part in (item if type(item) is list and not effect.assignment else [item])]
+    """Return the objects that an effect stores. A list of new items is made anew each time, so give the items."""
+    stored = []
+    for item in effect.arguments:
+        if type(item) is list and not effect.assignment:
+            stored += item
+        elif not isinstance(item, slice):
+            stored.append(item)
+    return stored
 
 
 def _same(before: list[Any], after: list[Any]) -> bool:

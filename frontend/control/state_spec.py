@@ -1,17 +1,15 @@
-"""Passing Python objects through a region, as graph values in *slots*.
+"""State specs: passing Python objects through a region as a flat set of graph values, called slots.
 
-A `StateSpec` gathers what some variables can be on any path: at each place in them, a list of options, and where
-there are several, a slot for the tag that says which.
+Say that one arm of a branch leaves `x = 0` and the other `x = a[i:]`. The spec has two variants for `x`, a Python int
+and a view of `a`. Its slots are the int's value, the view's start and length, and a tag that says which variant holds.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from ixir.frontend.control.list_tracking import Held, lists
+from ixir.frontend.control.list_tracking import CopiedArray, lists
 from ixir.frontend.control.state_variants import (
     RUN_TIME,
     CarriedBuffer,
@@ -26,15 +24,16 @@ from ixir.frontend.control.state_variants import (
     StatePart,
     Variant,
     ViewVariant,
-    spoken,
+    label,
 )
 from ixir.frontend.errors import internal, refusal
 from ixir.frontend.ir.builder import emit
-from ixir.frontend.ir.dtypes import INT64, native
+from ixir.frontend.ir.dtypes import FLOAT64, INT64, native
 from ixir.frontend.ir.graph import Extent, Value, bound, bounds, is_static
 from ixir.frontend.ir.primitives import Empty, cast, constant, literal, where
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.extents import extent, offset
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import Number, number
@@ -43,38 +42,62 @@ from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.tracing.tracer import Tracer
 from ixir.frontend.tracing.union import ABSENT, UNBOUND, TaggedUnion
 
-TAG = "tag"
-_MOST_VARIANTS = 64  # at one place; the work grows with their cube
-_WIDTH = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+_MOST_VARIANTS = 64  # at one path; the work grows with their cube
+_WIDTH = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}  # the kinds of dtype, in the order of promotion
+
+
+def tag_slot(path: Path) -> Slot:
+    return path, "tag"
+
+
+def is_tag(slot: Slot) -> bool:
+    return isinstance(slot[1], str)
+
+
+def blank(like: Value) -> Value:
+    """Emit a value for a slot that nothing will read."""
+    return emit(Empty(like.shape, like.dtype)) if like.shape else constant(0, like.dtype)
 
 
 @internal
 class StateSpec:
+    """The variants that some variables may hold, and the slots that those need.
+
+    `describe` widens the spec to cover the variables as they are now, `flatten` turns that description into slots,
+    and `unflatten` makes objects from slots again. Variants are only ever appended, so a tag, which is a position
+    among a path's variants, keeps its meaning as the spec grows.
+    """
+
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self.variants: dict[Path, list[Variant]] = {}
-        self._samples: dict[Slot, Value] = {}  # each slot's type and interval
-        self._makers: dict[Path, dict[Hashable, None]] = {}  # the statements that make each place's plain lists
-        self._held: dict[CarriedBuffer, Held] = {}  # the arrays of which a growing list may have a copy
+        self._prototypes: dict[Slot, Value] = {}  # for each slot but the tags, a value of its type and interval
+        self._list_keys: dict[Path, dict[Hashable, None]] = {}  # the statements that make the plain lists at each path
+        self._copied: dict[CarriedBuffer, CopiedArray] = {}  # the arrays of which a dynamic list may have a copy
 
     @property
     def size(self) -> int:
-        return sum(map(len, self.variants.values())) + len(self._held)
+        """A number that grows whenever the spec does."""
+        return sum(map(len, self.variants.values())) + len(self._copied)
 
     @property
-    def is_ragged(self) -> bool:
-        """Whether some variable differs between paths in more than its values, its memory and a scalar's type."""
+    def is_polymorphic(self) -> bool:
+        """Whether some path's variants differ in more than their memory or a scalar's type."""
         return any(len({*map(_rough_type, variants)} - {None}) > 1 for variants in self.variants.values())
 
     def inputs(self) -> dict[Slot, Value]:
-        """A new value for each slot."""
-        tags = {(path, TAG): len(variants) for path, variants in self.variants.items() if len(variants) > 1}
-        fresh = {slot: Value(like.shape, like.dtype, interval=like.interval) for slot, like in self._samples.items()}
-        return fresh | {slot: Value((), INT64, interval=(0, count - 1)) for slot, count in tags.items()}
+        """Return a new value for each slot."""
+        inputs = {
+            slot: Value(like.shape, like.dtype, interval=like.interval) for slot, like in self._prototypes.items()
+        }
+        for path, variants in self.variants.items():
+            if len(variants) > 1:
+                inputs[tag_slot(path)] = Value((), INT64, interval=(0, len(variants) - 1))
+        return inputs
 
     def describe(self, variables: Mapping[str, Any]) -> list[StatePart]:
-        """Take in the variables as they are at the end of one path."""
-        return Describer(self._scope, self.variants, self._admit, variables).parts
+        """Widen the spec by what the variables hold, and return each one's description."""
+        return Describer(self._scope, self.variants, self._admit).describe(variables)
 
     def _admit(self, path: Path, variant: Variant) -> None:
         variants = self.variants.setdefault(path, [])
@@ -82,97 +105,101 @@ class StateSpec:
             return
         variants.append(variant)
         if len(variants) > _MOST_VARIANTS:
-            construct = f"{spoken(path[0])}, which may be any of more than {_MOST_VARIANTS} objects, depending on data"
+            construct = f"{label(path[0])}, which may be any of more than {_MOST_VARIANTS} objects, depending on data"
             raise refusal(construct, "Keep it as a number or in an array.", is_final=True)
         if isinstance(variant, ScalarVariant):
-            self._samples[path, variant.dtype] = Value((), variant.dtype)
+            self._prototypes[path, variant.dtype] = Value((), variant.dtype)
         elif isinstance(variant, ViewVariant):
-            if isinstance(buffer := variant.memory, CarriedBuffer):
-                self._samples[buffer.slot] = Value(buffer.shape, native(buffer.dtype))
-                for axis in buffer.ragged:
-                    self._samples[buffer.path, (buffer, axis)] = Value(
-                        (), INT64, interval=(0, bound(buffer.shape[axis]))
-                    )
-            for k, start in enumerate(variant.layout.starts):
-                if start is RUN_TIME:
-                    self._samples[path, (variant, "start", k)] = Value((), INT64)
-            for k, dim in enumerate(variant.layout.shape):
-                if isinstance(dim, Extent):
-                    self._samples[path, (variant, "length", k)] = Value((), INT64, interval=(0, dim.bound))
+            self._prototypes.update(_view_prototypes(path, variant))
 
-    def flatten(self, described: Sequence[StatePart]) -> dict[Slot, Value]:
-        """The slots that matter on one path."""
-        return {slot: value for part in described for slot, value in self._flatten(part).items()}
+    def flatten(self, parts: Sequence[StatePart]) -> dict[Slot, Value]:
+        """Emit the values of the slots that these parts use. The slots of other variants are left out."""
+        return {slot: value for part in parts for slot, value in self._part_slots(part).items()}
 
-    def _flatten(self, part: StatePart) -> dict[Slot, Value]:
+    def _part_slots(self, part: StatePart) -> dict[Slot, Value]:
+        path, union, cases = part
+        variants = self.variants.get(path, [])
         slots: dict[Slot, Value] = {}
-        for position, case in enumerate(part.cases):
-            own = dict(self._case_slots(part.path, case))
-            if len(variants := self.variants[part.path]) > 1:
-                own[part.path, TAG] = constant(variants.index(case.variant), INT64)
+        for position, case in enumerate(cases):
+            own = self._case_slots(path, case)
+            if len(variants) > 1:
+                own[tag_slot(path)] = constant(variants.index(case.variant), INT64)
             for slot, value in own.items():
-                known = slots.get(slot, value)
-                slots[slot] = (
-                    value if known is value or part.union is None else where(part.union.selects(position), value, known)
-                )
-        if (
-            part.union is not None
-            and [case.variant for case in part.cases] == self.variants[part.path][: len(part.cases)]
-        ):
-            slots[part.path, TAG] = part.union.tag
+                earlier = slots.get(slot, value)
+                if union is None or earlier is value:
+                    slots[slot] = value
+                else:
+                    slots[slot] = where(union.selects(position), value, earlier)
+        # Where the alternatives are in the variants' order, the union's own tag serves.
+        if union is not None and [case.variant for case in cases] == variants[: len(cases)]:
+            slots[tag_slot(path)] = union.tag
         return slots
 
-    def _case_slots(self, path: Path, case: Case) -> Iterator[tuple[Slot, Value]]:
-        variant, item = case.variant, case.item
+    def _case_slots(self, path: Path, case: Case) -> dict[Slot, Value]:
+        variant, item, children = case
         if isinstance(variant, ScalarVariant):
-            value = item.value if isinstance(item, Tracer) else constant(item, variant.dtype)
-            for other in self.variants[path]:
-                if isinstance(other, ScalarVariant) and _WIDTH[other.dtype.kind] >= _WIDTH[variant.dtype.kind]:
-                    # NumPy takes a Python int to a narrow float by way of a Python float.
-                    by_float = isinstance(item, int | Number) and value.dtype == INT64 and other.dtype.kind in "fc"
-                    yield (path, other.dtype), cast(cast(value, np.dtype(float)) if by_float else value, other.dtype)
-        elif isinstance(variant, ViewVariant):
-            if isinstance(variant.memory, CarriedBuffer):
-                yield variant.memory.slot, _padded(item.storage, variant.memory)
-                for axis in variant.memory.ragged:
-                    yield (variant.memory.path, (variant.memory, axis)), item.storage.true_shape[axis].count
-                if item.storage in lists().held:
-                    self._held[variant.memory] = lists().held[item.storage]
-            for k, start in enumerate(item.layout.starts):
-                if isinstance(start, Value):
-                    yield (path, (variant, "start", k)), start
-            for k, dim in enumerate(item.dims):
-                if isinstance(dim, Extent):
-                    yield (path, (variant, "length", k)), dim.count
-        elif isinstance(variant, ContainerVariant):
-            self._makers.setdefault(path, {}).update(dict.fromkeys(lists().keys_of(item)))
-        yield from self.flatten(case.children).items()
+            return dict(self._scalar_slots(path, variant, item))
+        if isinstance(variant, ViewVariant):
+            return dict(self._view_slots(path, variant, item))
+        if isinstance(variant, ContainerVariant):
+            self._list_keys.setdefault(path, {}).update(dict.fromkeys(lists().keys_of(item)))
+        return self.flatten(children)
 
-    def build(
-        self, names: Sequence[str], slots: Mapping[Slot, Value]
+    def _scalar_slots(self, path: Path, variant: ScalarVariant, item: Any) -> Iterator[tuple[Slot, Value]]:
+        """Fill the scalar's own slot and that of each wider dtype, as `TaggedUnion` promises."""
+        value = item.value if isinstance(item, Tracer) else constant(item, variant.dtype)
+        is_python_int = isinstance(item, int | Number) and value.dtype == INT64
+        for other in self.variants[path]:
+            if isinstance(other, ScalarVariant) and _WIDTH[other.dtype.kind] >= _WIDTH[variant.dtype.kind]:
+                # NumPy takes a Python int to a narrow float by way of a Python float.
+                source = cast(value, FLOAT64) if is_python_int and other.dtype.kind in "fc" else value
+                yield (path, other.dtype), cast(source, other.dtype)
+
+    def _view_slots(self, path: Path, variant: ViewVariant, array: Any) -> Iterator[tuple[Slot, Value]]:
+        buffer, storage = variant.memory, array.storage
+        if isinstance(buffer, CarriedBuffer):
+            yield buffer.slot, _padded(storage, buffer)
+            for axis in buffer.dynamic_axes:
+                yield buffer.length_slot(axis), storage.true_shape[axis].count
+            if storage in lists().copied:
+                self._copied[buffer] = lists().copied[storage]
+        for axis, start in enumerate(array.layout.starts):
+            if isinstance(start, Value):
+                yield variant.start_slot(path, axis), start
+        for axis, dim in enumerate(array.dims):
+            if isinstance(dim, Extent):
+                yield variant.length_slot(path, axis), dim.count
+
+    def unflatten(
+        self, names: Iterable[str], slots: Mapping[Slot, Value]
     ) -> tuple[dict[str, Any], dict[CarriedBuffer, Storage]]:
-        """The variables that the slots stand for, and the new cells in them."""
-        maker = _Maker(self.variants, slots)
-        variables = {name: maker.place((name,)) for name in names}
-        for path, made in maker.lists:
-            lists().note_plain(made, *self._makers.get(path, ()))
-        for buffer in maker.storages.keys() & self._held.keys():
-            lists().held[maker.storages[buffer]] = self._held[buffer]._replace(value=slots[buffer.slot])
-        return variables, maker.storages
+        """Return the variables that the slots stand for, and the new storage of each carried buffer."""
+        if any(map(is_tag, slots)):
+            current().has_unions = True
+        made = _Unflattener(self.variants, slots)
+        variables = {name: made.at((name,)) for name in names}
+        for path, items in made.lists:
+            lists().note_plain(items, *self._list_keys.get(path, ()))
+        for buffer in made.storages.keys() & self._copied.keys():
+            lists().copied[made.storages[buffer]] = self._copied[buffer]._replace(value=slots[buffer.slot])
+        return variables, made.storages
 
 
-class _Maker:
+class _Unflattener:
+    """Makes objects from slots. Each view and each buffer is made once, so what aliased before still does."""
+
     def __init__(self, variants: Mapping[Path, Sequence[Variant]], slots: Mapping[Slot, Value]) -> None:
         self._variants, self._slots = variants, slots
         self._views: dict[ViewVariant, Array] = {}
         self.storages: dict[CarriedBuffer, Storage] = {}
         self.lists: list[tuple[Path, Any]] = []
 
-    def place(self, path: Path) -> Any:
+    def at(self, path: Path) -> Any:
+        """Return the object at a path: a tagged union, if only the run knows its variant."""
         variants = self._variants.get(path, [])
         if len(variants) < 2:
             return self._make(path, variants[0]) if variants else ABSENT
-        tag = self._slots[path, TAG]
+        tag = self._slots[tag_slot(path)]
         if (known := literal(tag)) is not None:
             return self._make(path, variants[known])
         return TaggedUnion(tag, [self._make(path, variant) for variant in variants])
@@ -185,14 +212,28 @@ class _Maker:
                 value = self._slots[path, dtype]
                 return number(value) if is_python else Array.result(value)
             case ContainerVariant(kind, keys):
-                made = tree.build(kind, {key: self.place((*path, variant, key)) for key in keys})
-                self.lists += [(path, made)] * (kind is list)
-                return made
+                container = tree.build(kind, {key: self.at((*path, variant, key)) for key in keys})
+                if kind is list:
+                    self.lists.append((path, container))
+                return container
         if variant not in self._views:
-            layout = _filled(variant.layout, lambda role, k: self._slots[path, (variant, role, k)])
+            layout = self._layout(path, variant)
             self._views[variant] = Array(self._storage(variant.memory), layout, writeable=variant.writeable)
             self._views[variant].foreign = variant.foreign
         return self._views[variant]
+
+    def _layout(self, path: Path, view: ViewVariant) -> Layout:
+        starts = tuple(
+            offset(self._slots[view.start_slot(path, position)]) if start is RUN_TIME else start
+            for position, start in enumerate(view.layout.starts)
+        )
+        axes = []
+        for position, axis in enumerate(view.layout.axes):
+            if isinstance(axis.length, Extent):
+                count = offset(self._slots[view.length_slot(path, position)])
+                axis = axis._replace(length=count if isinstance(count, int) else Extent(count, axis.length.bound))
+            axes.append(axis)
+        return Layout(view.layout.frame, starts, tuple(axes))
 
     def _storage(self, memory: Storage | CarriedBuffer) -> Storage:
         if not isinstance(memory, CarriedBuffer):
@@ -200,16 +241,29 @@ class _Maker:
         if memory not in self.storages:
             value, strides = self._slots[memory.slot], memory.strides
             storage = Storage(value, strides) if memory.original is None else Detached(value, strides, memory.original)
-            lengths = {axis: extent(self._slots[memory.path, (memory, axis)]) for axis in memory.ragged}
-            storage.dtype, storage.true_shape = (
-                memory.dtype,
-                tuple(lengths.get(k, dim) for k, dim in enumerate(storage.shape)),
-            )
+            lengths = {axis: extent(self._slots[memory.length_slot(axis)]) for axis in memory.dynamic_axes}
+            storage.dtype = memory.dtype
+            storage.true_shape = tuple(lengths.get(axis, dim) for axis, dim in enumerate(storage.shape))
             self.storages[memory] = storage
         return self.storages[memory]
 
 
+def _view_prototypes(path: Path, view: ViewVariant) -> Iterator[tuple[Slot, Value]]:
+    buffer = view.memory
+    if isinstance(buffer, CarriedBuffer):
+        yield buffer.slot, Value(buffer.shape, native(buffer.dtype))
+        for axis in buffer.dynamic_axes:
+            yield buffer.length_slot(axis), Value((), INT64, interval=(0, bound(buffer.shape[axis])))
+    for axis, start in enumerate(view.layout.starts):
+        if start is RUN_TIME:
+            yield view.start_slot(path, axis), Value((), INT64)
+    for axis, dim in enumerate(view.layout.shape):
+        if isinstance(dim, Extent):
+            yield view.length_slot(path, axis), Value((), INT64, interval=(0, dim.bound))
+
+
 def _rough_type(variant: Variant) -> Hashable:
+    """Return a key that all scalars share, as do the arrays of one shape and dtype. None for an unbound variable."""
     match variant:
         case FixedObject(_, Array() as array):
             return bounds(array.dims), array.dtype
@@ -220,26 +274,10 @@ def _rough_type(variant: Variant) -> Hashable:
     return ScalarVariant if isinstance(variant, ScalarVariant) else variant
 
 
-def blank(like: Value) -> Value:
-    """Something for a slot whose value does not matter."""
-    return emit(Empty(like.shape, like.dtype)) if like.shape else constant(0, like.dtype)
-
-
 def _padded(storage: Storage, buffer: CarriedBuffer) -> Value:
-    """The cell's value in its home's shape, which may leave more room than the cell's own bounds."""
+    """Return the storage's value in the buffer's shape, which may exceed the storage's own bounds."""
     if is_static(storage.shape):
         return storage.value
-    room = Array.of(emit(Empty(buffer.shape, storage.value.dtype)))
-    room.viewed(room.layout.cropped(storage.shape)).write(storage.value)
-    return room.value
-
-
-def _filled(template: Layout, slot: Callable[[str, int], Value]) -> Layout:
-    starts = (offset(slot("start", k)) if start is RUN_TIME else start for k, start in enumerate(template.starts))
-    axes = []
-    for k, axis in enumerate(template.axes):
-        if isinstance(axis.length, Extent):
-            count = offset(slot("length", k))
-            axis = axis._replace(length=count if isinstance(count, int) else Extent(count, axis.length.bound))
-        axes.append(axis)
-    return Layout(template.frame, tuple(starts), tuple(axes))
+    padded = Array.of(emit(Empty(buffer.shape, storage.value.dtype)))
+    padded.viewed(padded.layout.cropped(storage.shape)).write(storage.value)
+    return padded.value

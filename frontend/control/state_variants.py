@@ -1,6 +1,7 @@
-"""Describing what variables hold at the end of a path through a region.
+"""Variants: the static part of what a variable holds at the end of a path through a region.
 
-Objects that the region makes are described by value. Older ones keep their identity, and so their aliasing.
+An object that the region makes is described by value. An older one keeps its identity, and so its aliasing.
+What a variant leaves open, such as a scalar's value or a view's start, passes through the region in a slot.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ixir.frontend.control.list_tracking import DynamicSequence
-from ixir.frontend.control.reachability import Snapshot, attributes, has_origin, parts
+from ixir.frontend.control.reachability import Snapshot, attributes, has_origin, referents
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import DType
 from ixir.frontend.ir.graph import Extent, Shape, Value, bound, bounds
@@ -29,26 +30,31 @@ from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.tracing.tracer import Tracer
 from ixir.frontend.tracing.union import ABSENT, UNBOUND, TaggedUnion, scalar_type
 
-Path: TypeAlias = tuple[Hashable, ...]  # a variable's name, and the way into its containers
+# A position in the state: a variable's name, and then the variant and the key of each container on the way in.
+Path: TypeAlias = tuple[Hashable, ...]
+# Names one graph value that passes through a region: a path, and the value's role there.
 Slot: TypeAlias = tuple[Path, Hashable]
 
-RUN_TIME: Any = "run-time"
+RUN_TIME: Any = "run-time"  # in a variant's layout, a start or a length that a slot holds
 
 
 class Scope:
     """Tells what is older than a region from what the region makes."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot, self._first_storage = snapshot, current().storages
+        self.snapshot = snapshot
+        self._first_storage = current().storages
 
     def is_outer(self, storage: Storage) -> bool:
-        # The caller's arrays get their cells at the first use, which may be inside the region.
-        return storage.serial < self._first_storage or any(b.storage is storage for b in mirror().inputs.bindings)
+        if storage.serial < self._first_storage:
+            return True
+        # The caller's arrays get their storage at the first use, which may be inside the region.
+        return any(binding.storage is storage for binding in mirror().inputs.bindings)
 
 
 @dataclass(frozen=True)
 class FixedObject:
-    """One object."""
+    """One particular object, which needs no slot: a constant, or anything that is older than the region."""
 
     key: Hashable
     item: Any = field(compare=False)
@@ -56,43 +62,59 @@ class FixedObject:
 
 @dataclass(frozen=True)
 class ScalarVariant:
+    """Any Python number, or any NumPy scalar, of one dtype."""
+
     dtype: DType
     is_python: bool
 
 
 @dataclass(frozen=True)
 class CarriedBuffer:
-    """Room for a cell that the region makes. Run-time lengths are padded to their bounds."""
+    """A buffer of static shape that carries storage out of the region that made it.
 
-    path: Path
-    number: int
+    Dynamic dimensions are padded to their bounds. The views of one storage share one buffer, so they still alias.
+    """
+
+    path: Path  # where the storage was first seen
+    number: int  # tells apart the buffers of one path
     shape: Shape
     dtype: DType
     strides: Strides
-    ragged: tuple[int, ...] = ()  # the axes whose run-time lengths NumPy's strides depend on
-    original: Storage | None = None  # the older memory that it may be a reshape of
+    dynamic_axes: tuple[int, ...] = ()  # the dynamic dimensions that NumPy's strides depend on
+    original: Storage | None = None  # the outer storage that it may be a reshape of
 
     @property
     def slot(self) -> Slot:
         return self.path, self
 
+    def length_slot(self, axis: int) -> Slot:
+        return self.path, (self, axis)
+
 
 @dataclass(frozen=True)
 class ViewVariant:
+    """An array that the region makes, as a view of outer storage or of a carried buffer."""
+
     memory: Storage | CarriedBuffer
-    layout: Layout  # with `RUN_TIME` for each start and length that a slot holds
+    layout: Layout
     writeable: bool
-    first: Path  # where the same object was first seen
+    first_path: Path  # where this array object was first seen, so that two names for it stay one object
     foreign: type | None
+
+    def start_slot(self, path: Path, axis: int) -> Slot:
+        return path, (self, "start", axis)
+
+    def length_slot(self, path: Path, axis: int) -> Slot:
+        return path, (self, "length", axis)
 
 
 @dataclass(frozen=True)
 class ContainerVariant:
-    """A tuple, or a list, dict or instance that the region makes."""
+    """A tuple, or a list, dict or instance that the region makes. Each of its children has a path of its own."""
 
     kind: type
     keys: tuple[Hashable, ...]
-    family: Hashable = None  # growing lists share their slots only with their own
+    family: Hashable = None  # a dynamic list shares its slots only with those of its family
 
     @staticmethod
     def of(item: Any, keys: Iterable[Hashable]) -> ContainerVariant:
@@ -103,26 +125,29 @@ Variant: TypeAlias = FixedObject | ScalarVariant | ViewVariant | ContainerVarian
 
 
 class Case(NamedTuple):
+    """An object with its variant. A container has a part for each child."""
+
     variant: Variant
     item: Any
     children: list[StatePart]
 
 
 class StatePart(NamedTuple):
-    """What one place holds on one path."""
+    """What is at one path: a case for each alternative of a tagged union, none if it is absent, and otherwise one."""
 
     path: Path
     union: TaggedUnion | None
     cases: list[Case]
 
 
-def spoken(variable: Hashable) -> str:
-    """Name a variable in a message. The tracer's own, such as `<result>`, are in angle brackets."""
-    return f"the {name[1:-1]}" if (name := str(variable)).startswith("<") else f"`{name}`"
+def label(variable: Hashable) -> str:
+    """Name a variable in a message. Hidden ones, such as `<result>`, have their names in angle brackets."""
+    name = str(variable)
+    return f"the {name[1:-1]}" if name.startswith("<") else f"`{name}`"
 
 
 def contents(item: Any) -> dict[Hashable, Any] | None:
-    """A container's items by key."""
+    """Return a container's children by key, and None for any other object."""
     if isinstance(item, tuple) or type(item) is list:
         return dict(enumerate(item))
     return item if type(item) is dict else attributes(item)
@@ -133,127 +158,162 @@ def alternatives(item: Any) -> Sequence[Any]:
 
 
 class Describer:
+    """Finds the variant of each object in some variables, and refuses one that no variant describes.
+
+    It reuses a `known` variant wherever one is large enough, so that a loop reaches its fixed point.
+    """
+
     def __init__(
-        self,
-        scope: Scope,
-        known: Mapping[Path, Sequence[Variant]],
-        admit: Callable[[Path, Variant], None],
-        variables: Mapping[str, Any],
+        self, scope: Scope, known: Mapping[Path, Sequence[Variant]], admit: Callable[[Path, Variant], None]
     ) -> None:
+        """`admit` is called with each variant that is found, and adds it to `known`."""
         self._scope, self._known, self._admit = scope, known, admit
         self._buffers: dict[Storage, CarriedBuffer] = {}
-        self._firsts: dict[int, Path] = {}
-        self._references: Counter[Storage] = Counter()
-        for name, item in variables.items():
-            self._count(name, item)
-        self.parts = [self._part((name,), item) for name, item in variables.items()]
+        self._view_counts: Counter[Storage] = Counter()  # how often each storage is seen in the variables
+        self._containers: set[int] = set()  # the ids of the mutable ones
+        self._first_paths: dict[int, Path] = {}  # by the id of each array
 
-    def _contents(self, item: Any) -> dict[Hashable, Any] | None:
+    def describe(self, variables: Mapping[str, Any]) -> list[StatePart]:
+        for name, item in variables.items():
+            self._count_views(name, item)
+        return [self._part((name,), item) for name, item in variables.items()]
+
+    def _children(self, item: Any) -> dict[Hashable, Any] | None:
+        """Return the contents of a container that is described by value."""
         is_outer = not isinstance(item, tuple) and self._scope.snapshot.holds(item)
         return None if is_outer else contents(item)
 
-    def _count(self, name: str, item: Any) -> None:
+    def _count_views(self, name: str, item: Any) -> None:
         for one in alternatives(item):
             if isinstance(one, Array):
-                self._references.update(one.storage.lineage())
-            elif (held := self._contents(one)) is not None:
-                if not isinstance(one, tuple) and self._firsts.setdefault(id(one), place := (name,)) is not place:
-                    raise refusal(
-                        f"{spoken(name)}, a container that has two names after a loop or a branch", "Copy it."
-                    )
-                for child in held.values():
-                    self._count(name, child)
+                self._view_counts.update(one.storage.lineage())
+            elif (children := self._children(one)) is not None:
+                self._require_one_name(name, one)
+                for child in children.values():
+                    self._count_views(name, child)
+
+    def _require_one_name(self, name: str, container: Any) -> None:
+        """Refuse a mutable container that is seen twice, since passing it by value would make two of it."""
+        if isinstance(container, tuple):
+            return
+        if id(container) in self._containers:
+            raise refusal(f"{label(name)}, a container that has two names after a loop or a branch", "Copy it.")
+        self._containers.add(id(container))
+
+    def _is_shared(self, storage: Storage) -> bool:
+        return self._view_counts[storage] > 1
 
     def _part(self, path: Path, item: Any) -> StatePart:
         if item is ABSENT:
             return StatePart(path, None, [])
         items = alternatives(item)
+        # Shared storage takes its buffers first. The other alternatives exclude each other, so one more serves all.
         for one in items:
-            if isinstance(one, Array) and self._references[one.storage] > 1:
-                self._memory(path, one)  # cells that other places need get a home of their own
-        return StatePart(
-            path, item if isinstance(item, TaggedUnion) else None, [self._case(path, one) for one in items]
-        )
+            if isinstance(one, Array) and self._is_shared(one.storage):
+                self._memory(path, one)
+        union = item if isinstance(item, TaggedUnion) else None
+        return StatePart(path, union, [self._case(path, one) for one in items])
 
     def _case(self, path: Path, item: Any) -> Case:
-        children = []
+        parts = []
         if kind := scalar_type(item):
             variant: Variant = ScalarVariant(*kind)
-        elif (held := self._contents(item)) is not None:
-            variant = ContainerVariant.of(item, held)
-            children = [self._part((*path, variant, key), child) for key, child in held.items()]
+        elif (children := self._children(item)) is not None:
+            variant = ContainerVariant.of(item, children)
+            parts = [self._part((*path, variant, key), child) for key, child in children.items()]
         elif isinstance(item, Array) and not self._scope.snapshot.holds(item):
             variant = self._view(path, item)
         elif isinstance(item, str | bytes | int | range | np.dtype | Twin):
             variant = FixedObject((type(item).__name__, item), item)
-        elif self._is_lasting(item):
+        elif self._can_leave_region(item):
             variant = FixedObject(id(item), item)
         else:
             raise refusal(
-                f"{spoken(path[0])}, a {type(item).__name__} that is made in a loop or a branch and used after it",
+                f"{label(path[0])}, a {type(item).__name__} that is made in a loop or a branch and used after it",
                 "Keep only numbers, arrays and containers of them.",
             )
         self._admit(path, variant)
-        return Case(variant, item, children)
+        return Case(variant, item, parts)
 
-    def _is_lasting(self, item: Any) -> bool:
-        """Whether the item holds nothing that belongs to the region."""
+    def _can_leave_region(self, item: Any) -> bool:
+        """Say whether the item holds nothing that belongs to the region."""
         if item is UNBOUND or self._scope.snapshot.holds(item) or has_origin(item):
             return True
-        if isinstance(item, FunctionType | slice):
-            held = [*(getattr(item, "__closure__", None) or ()), *parts(item)[isinstance(item, FunctionType) :]]
-            return all(map(self._is_lasting, held))
-        return not isinstance(item, Tracer | set | list | dict | Iterator) and (
-            isinstance(item, type) or not parts(item)
-        )
+        if isinstance(item, FunctionType):
+            closure, *others = referents(item)
+            return all(map(self._can_leave_region, [*(closure or ()), *others]))
+        if isinstance(item, slice):
+            return all(map(self._can_leave_region, referents(item)))
+        if isinstance(item, Tracer | set | list | dict | Iterator):
+            return False
+        return isinstance(item, type) or not referents(item)
 
     def _memory(self, path: Path, array: Array) -> Storage | CarriedBuffer:
+        """Return the array's storage if that is older than the region, and otherwise the buffer that carries it."""
         storage = array.storage
         if array.is_scalar or self._scope.is_outer(storage):
             return storage
         root = storage.root
         original = root if self._scope.is_outer(root) else None
-        is_shown = original is None and self._references[root] > self._references[storage]
-        if root is not storage and (is_shown or not isinstance(storage, Reshaped | Detached)):
-            construct = (
-                f"{spoken(path[0])}, a view with other elements or run-time strides that is made in a loop or a branch"
+        # A lens is carried as a copy. Only a reshape may be, and only if no other variable sees its root.
+        is_root_seen = original is None and self._view_counts[root] > self._view_counts[storage]
+        if root is not storage and (is_root_seen or not isinstance(storage, Reshaped | Detached)):
+            raise refusal(
+                f"{label(path[0])}, a view with other elements or run-time strides that is made in a loop or a branch",
+                "Keep a copy of it.",
             )
-            raise refusal(construct, "Keep a copy of it.")
         if storage not in self._buffers:
-            taken = sum(buffer.path == path and self._references[c] > 1 for c, buffer in self._buffers.items())
-            ragged = tuple(axis for axis in storage.order[1:] if isinstance(storage.true_shape[axis], Extent))
-            buffer = CarriedBuffer(path, taken, bounds(storage.shape), storage.dtype, storage.strides, ragged, original)
-            earlier = (view.memory for view in self._views(path) if isinstance(view.memory, CarriedBuffer))
-            fitting = (
-                old for old in earlier if replace(old, shape=buffer.shape) == buffer and _fits(storage.shape, old.shape)
-            )
-            self._buffers[storage] = next(fitting, buffer)
+            self._buffers[storage] = self._buffer(path, storage, original)
         return self._buffers[storage]
 
-    def _view(self, path: Path, array: Array) -> ViewVariant:
-        memory, layout = self._memory(path, array), array.layout
-        frame = layout.frame
-        if isinstance(memory, CarriedBuffer):
-            frame = frame._replace(shape=bounds(frame.shape) if frame.over_memory else memory.shape)
-        starts = (RUN_TIME if isinstance(start, Value) else start for start in layout.starts)
-        axes = (
-            axis._replace(length=replace(axis.length, count=RUN_TIME)) if isinstance(axis.length, Extent) else axis
-            for axis in layout.axes
-        )
-        first = self._firsts.setdefault(id(array), path)
-        view = ViewVariant(memory, Layout(frame, tuple(starts), tuple(axes)), array.writeable, first, array.foreign)
-        # A bound that shrinks on each iteration, as in `x = x[x > 0][1:]`, would never settle.
-        alike = (old for old in self._views(path) if _unbounded(old) == _unbounded(view))
-        return next((old for old in alike if _fits(layout.shape, bounds(old.layout.shape))), view)
+    def _buffer(self, path: Path, storage: Storage, original: Storage | None) -> CarriedBuffer:
+        number = sum(buffer.path == path and self._is_shared(other) for other, buffer in self._buffers.items())
+        dynamic_axes = tuple(axis for axis in storage.order[1:] if isinstance(storage.true_shape[axis], Extent))
+        new = CarriedBuffer(path, number, bounds(storage.shape), storage.dtype, storage.strides, dynamic_axes, original)
+        for view in self._known_views(path):
+            old = view.memory
+            if (
+                isinstance(old, CarriedBuffer)
+                and replace(old, shape=new.shape) == new
+                and _fits(storage.shape, old.shape)
+            ):
+                return old
+        return new
 
-    def _views(self, path: Path) -> Iterator[ViewVariant]:
+    def _view(self, path: Path, array: Array) -> ViewVariant:
+        memory = self._memory(path, array)
+        first_path = self._first_paths.setdefault(id(array), path)
+        new = ViewVariant(memory, _static_part(array.layout, memory), array.writeable, first_path, array.foreign)
+        # A bound that shrinks on each iteration, as in `x = x[x > 0][1:]`, would never reach a fixed point.
+        for old in self._known_views(path):
+            if _without_bounds(old) == _without_bounds(new) and _fits(array.dims, bounds(old.layout.shape)):
+                return old
+        return new
+
+    def _known_views(self, path: Path) -> Iterator[ViewVariant]:
         return (variant for variant in self._known.get(path, ()) if isinstance(variant, ViewVariant))
 
 
-def _fits(shape: Shape, room: Shape) -> bool:
-    return all(dim.bound <= bound(most) if isinstance(dim, Extent) else dim == most for dim, most in zip(shape, room))
+def _static_part(layout: Layout, memory: Storage | CarriedBuffer) -> Layout:
+    """Return the layout over `memory`, with `RUN_TIME` in place of each graph value."""
+    frame = layout.frame
+    if isinstance(memory, CarriedBuffer):
+        frame = frame._replace(shape=bounds(frame.shape) if frame.over_memory else memory.shape)
+    starts = (RUN_TIME if isinstance(start, Value) else start for start in layout.starts)
+    axes = (
+        axis._replace(length=replace(axis.length, count=RUN_TIME)) if isinstance(axis.length, Extent) else axis
+        for axis in layout.axes
+    )
+    return Layout(frame, tuple(starts), tuple(axes))
 
 
-def _unbounded(view: ViewVariant) -> ViewVariant:
+def _fits(shape: Shape, limits: Shape) -> bool:
+    """Say whether each static dimension equals its limit, and each dynamic one stays within it."""
+    return all(
+        dim.bound <= bound(limit) if isinstance(dim, Extent) else dim == limit for dim, limit in zip(shape, limits)
+    )
+
+
+def _without_bounds(view: ViewVariant) -> ViewVariant:
     axes = (axis._replace(length=RUN_TIME) if isinstance(axis.length, Extent) else axis for axis in view.layout.axes)
     return replace(view, layout=view.layout.with_axes(axes))

@@ -1,4 +1,4 @@
-"""Merging the arrays of an `TaggedUnion` that nothing else can reach, since nothing can then tell them apart.
+"""Merging the arrays of a tagged union that nothing else can reach, since nothing can then tell them apart.
 
 Without this, each `if c: x = f(x)` would add an alternative to `x`. As in NumPy's reuse of temporaries, reference
 counts say who can reach an array. A stray reference only keeps an alternative.
@@ -29,12 +29,14 @@ def _array_references(items: Sequence[Any], position: int) -> tuple[int, int]:
     return sys.getrefcount(items[position]), sys.getrefcount(items[position].storage)
 
 
+# What those functions give where there is only one owner. It depends on the version of Python.
 _UNSHARED = _references(CellType(object()))
 _UNSHARED_ARRAY = _array_references([Array(object(), object())], 0)  # type: ignore[arg-type]
 
 
 @internal
 def merge_unshared(variables: Iterable[Place]) -> None:
+    """Merge the like arrays of each tagged union that only its variable holds."""
     for variable in variables:
         try:
             if isinstance(variable.cell_contents, TaggedUnion) and _references(variable) == _UNSHARED:
@@ -44,9 +46,9 @@ def merge_unshared(variables: Iterable[Place]) -> None:
 
 
 def _merged(union: TaggedUnion) -> Any:
-    items = union.alternatives
-    own = [k for k in range(len(items)) if _is_whole(items[k]) and _array_references(items, k) == _UNSHARED_ARRAY]
-    alike = [k for k in own if _kind(items[k]) == _kind(items[own[0]])]
+    items = union.alternatives  # used by position, since a name for an array would add to its count
+    unshared = [k for k in range(len(items)) if _is_whole(items[k]) and _array_references(items, k) == _UNSHARED_ARRAY]
+    alike = [k for k in unshared if _array_type(items[k]) == _array_type(items[unshared[0]])]
     if len(alike) < 2:
         return union
     value = items[alike[0]].value
@@ -61,10 +63,11 @@ def _merged(union: TaggedUnion) -> Any:
 
 
 def _is_whole(item: Any) -> bool:
+    """Say whether the item is a writeable array that shows all of some dense storage that the trace has made."""
     if not isinstance(item, Array) or type(item.storage) is not Storage or item.storage.external:
         return False
     return not item.is_scalar and item.writeable and item.storage.is_dense and item.layout == Layout.whole(item.storage)
 
 
-def _kind(array: Array) -> tuple[Any, ...]:
+def _array_type(array: Array) -> tuple[Any, ...]:
     return array.dims, array.dtype, array.steps

@@ -1,4 +1,4 @@
-"""Calls that give the same on each alternative of an `TaggedUnion` as on one merged value, and so need no branch."""
+"""Avoiding union splitting, for calls that give the same on one merged value as on each alternative."""
 
 from __future__ import annotations
 
@@ -43,22 +43,19 @@ _CONVERTING = {
 
 
 def simplified(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-    """The arguments, with as few `TaggedUnion`s as the function allows."""
-    function = function.args[0] if isinstance(function, partial) and function.args else function
+    """Return the arguments with as few tagged unions as the function allows."""
+    if isinstance(function, partial) and function.args:
+        function = function.args[0]
     if function in (np.array, np.asarray) and args and type(args[0]) in (list, tuple):
-        return (_of_one_dtype(args[0], args[1] if len(args) > 1 else kwargs.get("dtype")), *args[1:])
+        dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+        return (_of_one_dtype(args[0], dtype), *args[1:])
     if not isinstance(function, Hashable) or "out" in kwargs:
         return args
     args = _with_lists_converted(function, args)
     if function in (operator.getitem, operator.setitem):
-        array, key, *new = args
-        if new and isinstance(new[0], TaggedUnion):
-            new = [_read(new[0])]
-        if new and isinstance(new[0], TaggedUnion) and isinstance(array, Array) and array.dtype.kind in "fc":
-            new = [_promoted(new[0], array.native_dtype)]
-        return (array, tree.replaced(key, TaggedUnion, as_index), *new)
-    if len(args) <= function.nin if isinstance(function, np.ufunc) else function in _READING and len(args) <= 2:
-        args = tuple(_read(item) if isinstance(item, TaggedUnion) else item for item in args)
+        return _for_subscript(*args)
+    if _only_reads(function, len(args)):
+        args = tuple(_merged_arrays(item) if isinstance(item, TaggedUnion) else item for item in args)
     if len(args) == 2 and not kwargs and function in _PROMOTING:
         a, b = args
         if isinstance(a, TaggedUnion) and isinstance(b, Array | np.generic):
@@ -68,16 +65,38 @@ def simplified(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     return args
 
 
+def _for_subscript(array: Any, key: Any, *new: Any) -> tuple[Any, ...]:
+    """Simplify `array[key]`, or `array[key] = new[0]`."""
+    if new and isinstance(new[0], TaggedUnion):
+        value = _merged_arrays(new[0])
+        if isinstance(value, TaggedUnion) and isinstance(array, Array) and array.dtype.kind in "fc":
+            value = _promoted(value, array.native_dtype)
+        new = (value,)
+    return (array, tree.replaced(key, TaggedUnion, as_index), *new)
+
+
+def _only_reads(function: Any, count: int) -> bool:
+    """Say whether a call with so many arguments neither writes one nor gives a view of one."""
+    if isinstance(function, np.ufunc):
+        return count <= function.nin
+    return function in _READING and count <= 2
+
+
 def _with_lists_converted(function: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The arguments, with an array for each list of mixed scalars that NumPy would turn into one."""
+    """Return the arguments with an array for each list of mixed scalars that NumPy would turn into one."""
     if function in (operator.getitem, operator.setitem) and _has_axes(array := args[0]):
         key = tuple(map(_converted, args[1])) if type(args[1]) is tuple else _converted(args[1])
         return (array, key, *(_converted(new, array.dtype) for new in args[2:]))
-    is_arithmetic = function in _PROMOTING and any(map(_has_axes, args))
-    count = function.nin if isinstance(function, np.ufunc) else 2 if is_arithmetic else int(function in _CONVERTING)
-    # `items += x` extends the list.
-    kept = int(function in _IN_PLACE)
-    return (*args[:kept], *map(_converted, args[kept:count]), *args[max(kept, count) :])
+    if isinstance(function, np.ufunc):
+        stop = function.nin
+    elif function in _PROMOTING and any(map(_has_axes, args)):
+        stop = 2
+    elif function in _CONVERTING:
+        stop = 1
+    else:
+        return args
+    start = 1 if function in _IN_PLACE else 0  # `items += x` extends the list
+    return (*args[:start], *map(_converted, args[start:stop]), *args[stop:])
 
 
 def _has_axes(item: Any) -> bool:
@@ -89,15 +108,15 @@ def _converted(item: Any, dtype: Any = None) -> Any:
     return item if scalars is item else per_alternative(partial(dispatch, np.asarray), scalars)
 
 
-def _read(union: TaggedUnion) -> Any:
-    """Arrays that differ only in their memory, as a copy of the selected one."""
+def _merged_arrays(union: TaggedUnion) -> Any:
+    """Return a copy of the selected array if the alternatives differ only in their memory, and otherwise the union."""
     if not all(isinstance(item, Array) and item.ndim for item in union.alternatives):
         return union
     return union.merged() if len({(x.dims, x.dtype, x.order) for x in union.alternatives}) == 1 else union
 
 
 def _of_one_dtype(items: Any, dtype: Any) -> Any:
-    """Scalars, all converted to the dtype of their array: one choice of it, and not one for each scalar."""
+    """Convert a list's scalars to the dtype of their array. That splits once on the dtype, and not on each scalar."""
     if sum(isinstance(item, TaggedUnion) for item in items) < 2:
         return items
     if not all(scalar_type(one) for item in items for one in alternatives(item)):
@@ -113,14 +132,17 @@ def _of_one_dtype(items: Any, dtype: Any) -> Any:
 
 
 def _promoted(union: TaggedUnion, other: DType) -> Any:
-    kinds = [scalar_type(item) for item in union.alternatives]
-    results = {np.result_type(kind[0].type(0).item() if kind[1] else kind[0], other) for kind in kinds if kind}
+    """Return one scalar if every alternative promotes with `other` to the same dtype, and otherwise the union."""
+    results = set()
+    for dtype, is_python in filter(None, map(scalar_type, union.alternatives)):
+        # A Python number promotes weakly, which NumPy sees only from a value.
+        results.add(np.result_type(dtype.type(0).item() if is_python else dtype, other))
     widened = union.widened(results.pop()) if len(results) == 1 else None
     return union if widened is None else widened
 
 
 def as_index(union: TaggedUnion) -> Any:
-    """An integer of several types as a Python int."""
+    """Return a union of integers as one Python int, and any other union as it is."""
     kinds = [scalar_type(item) for item in union.alternatives]
     if not all(kind and kind[0].kind in "iu" and kind[0] != np.uint64 for kind in kinds):
         return union

@@ -12,7 +12,7 @@ from ixir.frontend.tracing.real_objects import MISSING
 
 @dataclass(eq=False, slots=True)
 class Entry:
-    """One of a dict's entries, which reads and writes as a closure's cell does."""
+    """An entry of a dict, with the interface of a closure cell."""
 
     mapping: dict[Any, Any]
     key: Hashable
@@ -26,20 +26,22 @@ class Entry:
         dict.__setitem__(self.mapping, self.key, new)
 
 
-Place: TypeAlias = CellType | Entry
+Place: TypeAlias = CellType | Entry  # anything that a region can carry as a variable
 
 
 class Assignment(NamedTuple):
+    """A place that a body has assigned, and what it held before."""
+
     place: Place
     old: Any
-    is_callers: bool = False  # whether the place outlives the call
+    outlives_call: bool = False
 
 
 def assignment_to(mapping: dict[Any, Any], original: Callable[[Any], Any]) -> Callable[[Any], Assignment | None]:
-    """For the twin of a caller's object. `original` gives what a key held on entry."""
+    """Return an `Effect.assignment` by key, for a twin's entries. `original` gives what a key held on entry."""
 
     def find(key: Any) -> Assignment | None:
         old = original(key)
-        return None if old is MISSING else Assignment(Entry(mapping, key), old, is_callers=True)
+        return None if old is MISSING else Assignment(Entry(mapping, key), old, outlives_call=True)
 
     return find

@@ -1,4 +1,8 @@
-"""Twins of tuples, lists, deques, dicts and sets."""
+"""Twins of tuples, lists, deques, dicts and sets.
+
+Each holds the twins of the real container's items, under guards on its length or its keys. What differs from that
+when the function ends becomes effects. A list is read only when it must be, and the others at once.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,6 @@ import operator
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import takewhile
 from numbers import Number
 from types import NoneType
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -27,47 +30,57 @@ from ixir.frontend.tracing.tracer import BINARY_OPERATORS, COMPARISONS
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror
 
-_LONGEST_UNPACKED = 32
+_LONGEST_UNPACKED = 32  # a longer sequence of numbers has one guard or one input, and not one for each number
 
 
-def _elements(mirror: Mirror, source: Source) -> list[Any]:
-    count = len(mirror.real(source))
-    mirror.guards.require(source, lambda items: len(items) == count)
-    if count > _LONGEST_UNPACKED and (array := pack(mirror.real(source))) is not None:
-        if mirror.varies(source, array):
-            return mirror.inputs.packed(source)
-        numbers = list(mirror.real(source))
-        mirror.guards.require(source, lambda now: all(map(operator.is_, now, numbers)) or same_value(pack(now), array))
-        return numbers
-    return [mirror.reach(source, operator.itemgetter(i), f"{source.path}[{i}]") for i in range(count)]
+def _item_twins(mirror: Mirror, source: Source) -> list[Any]:
+    """Return the twins of a sequence's items, and guard its length."""
+    real = mirror.real(source)
+    count = len(real)
+    mirror.guards.require(source, lambda now: len(now) == count)
+    packed = pack(real) if count > _LONGEST_UNPACKED else None
+    if packed is None:
+        return [mirror.reach(source, operator.itemgetter(i), f"{source.path}[{i}]") for i in range(count)]
+    if mirror.varies(source, packed):
+        return mirror.inputs.packed(source)
+    numbers = list(real)
+    mirror.guards.require(source, lambda now: _are_identical(now, numbers) or same_value(pack(now), packed))
+    return numbers
+
+
+def _are_identical(first: Iterable[Any], second: Iterable[Any]) -> bool:
+    """Say whether two sequences have the same objects, as far as the shorter one goes."""
+    return all(map(operator.is_, first, second))
 
 
 def mirror_tuple(mirror: Mirror, source: Source) -> Any:
-    kind = type(mirror.real(source))
-    if kind is not tuple and is_library(kind.__module__) and not hasattr(kind, "_make"):  # such as `sys.float_info`
-        mirror.guards.require_equal(source, mirror.real(source))
-        return mirror.real(source)
-    elements = _elements(mirror, source)
-    return tuple.__new__(kind if is_library(kind.__module__) else mirror.fixed(kind), elements)
+    real = mirror.real(source)
+    kind = type(real)
+    is_users = not is_library(kind.__module__)
+    if not (kind is tuple or is_users or hasattr(kind, "_make")):  # such as `sys.float_info`, which is a constant
+        mirror.guards.require_equal(source, real)
+        return real
+    items = _item_twins(mirror, source)
+    return tuple.__new__(mirror.fixed(kind) if is_users else kind, items)
 
 
 class ListTwin:
     """A list that reads the real one only when it must, so that `history.append(x)` needs no guard.
 
-    Everything but appending is done to `data`, which is a list of Python's own.
+    Appending goes to `_items`. Anything else goes through `data`, which first puts the real list's items in front.
     """
 
     __hash__ = None  # type: ignore[assignment]
     __array_priority__ = 1.0  # so that NumPy's scalars leave their operators to it
 
     def __new__(cls, items: Iterable[Any] = (), /, **options: Any) -> Any:
-        """A library copies a list by `type(items)(...)`."""
+        """Give a library a plain list when it copies one by `type(items)(...)`. The mirror passes only keywords."""
         return object.__new__(cls) if options else list(items)
 
     def __init__(self, *, load: Callable[[], list[Any]]) -> None:
         self._load = load
-        self._data: list[Any] = []  # before loading, what has been appended
-        self._loaded: list[Any] | None = None
+        self._items: list[Any] = []
+        self._loaded: list[Any] | None = None  # the twins of the real list's items, once they have been read
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -75,12 +88,14 @@ class ListTwin:
 
     @property
     def data(self) -> list[Any]:
+        """All the items, in a list of Python's own."""
         if self._loaded is None:
             self._loaded = self._load()
-            self._data[:0] = self._loaded
-        return self._data
+            self._items[:0] = self._loaded
+        return self._items
 
     def __getattr__(self, name: str) -> Any:
+        # For a name that lists lack, an empty one raises Python's error, and nothing need be loaded.
         return getattr(self.data if hasattr(list, name) else [], name)
 
     def __copy__(self) -> Any:
@@ -93,10 +108,10 @@ class ListTwin:
         return list, (self.data,)
 
     def append(self, item: Any, /) -> None:
-        self._data.append(item)
+        self._items.append(item)
 
     def extend(self, others: Iterable[Any], /) -> None:
-        self._data.extend(list(others))
+        self._items.extend(list(others))
 
     def __iadd__(self, others: Any) -> Any:
         if isinstance(others, Array):
@@ -107,22 +122,18 @@ class ListTwin:
     def __imul__(self, count: Any) -> Any:
         result = self.data
         result *= count
-        return self if result is self._data else result
+        return self if result is self._items else result
 
     def changes(self, source: Source) -> Iterator[Effect]:
-        kept = self._loaded or []
-        if len(self._data) < len(kept) or not all(map(operator.is_, kept, self._data)):
-            yield Effect(source, operator.setitem, (slice(None), list(self._data)))
-        elif len(self._data) > len(kept):
-            yield Effect(source, list.extend, (self._data[len(kept) :],))
+        """Yield an effect that extends the real list if that is enough, and otherwise one that refills it."""
+        before = self._loaded or []
+        if len(self._items) < len(before) or not _are_identical(before, self._items):
+            yield Effect(source, operator.setitem, (slice(None), list(self._items)))
+        elif len(self._items) > len(before):
+            yield Effect(source, list.extend, (self._items[len(before) :],))
 
 
-def unwrapped(item: Any) -> Any:
-    """A list of Python's own in place of a twin, for code that neither keeps it nor asks which one it is."""
-    return item.data if isinstance(item, ListTwin) else item
-
-
-def _forward(name: str, function: Callable[..., Any]) -> None:
+def _forward_to_items(name: str, function: Callable[..., Any]) -> None:
     setattr(ListTwin, f"__{name}__", lambda self, *others: function(self.data, *others))
 
 
@@ -130,17 +141,28 @@ def _reflected(function: Callable[[Any, Any], Any], items: list[Any], other: Any
     return function(other, items)
 
 
-for _name in (*COMPARISONS, "getitem", "setitem", "delitem", "contains"):
-    _forward(_name, getattr(operator, _name))
-for _function in (len, iter, reversed, repr):
-    _forward(_function.__name__, _function)
-for _name in (*BINARY_OPERATORS, "matmul"):
-    _forward(_name, pow if _name == "pow" else getattr(operator, f"__{_name}__"))
-    _forward(f"r{_name}", partial(_reflected, getattr(operator, f"__{_name}__")))
+def _define_list_operators() -> None:
+    """Give `ListTwin` even the operators that lists lack, so that the other operand meets a real list."""
+    for name in (*COMPARISONS, "getitem", "setitem", "delitem", "contains"):
+        _forward_to_items(name, getattr(operator, name))
+    for function in (len, iter, reversed, repr):
+        _forward_to_items(function.__name__, function)
+    for name in (*BINARY_OPERATORS, "matmul"):
+        binary = getattr(operator, f"__{name}__")
+        _forward_to_items(name, pow if name == "pow" else binary)  # the builtin takes a modulus too
+        _forward_to_items(f"r{name}", partial(_reflected, binary))
+
+
+_define_list_operators()
+
+
+def unwrapped(item: Any) -> Any:
+    """Return a plain list in place of a twin, for code that neither keeps it nor asks which one it is."""
+    return item.data if isinstance(item, ListTwin) else item
 
 
 class AppendedTwin(ListTwin):
-    """A list to which the program appends as many items as the data say."""
+    """A list that gains a number of items that depends on data. They go to `tail`, and any other use is refused."""
 
     def __init__(self, *, path: str, tail: Any) -> None:
         def refuse() -> NoReturn:
@@ -154,21 +176,22 @@ class AppendedTwin(ListTwin):
 def mirror_list(mirror: Mirror, source: Source) -> Any:
     if (tail := mirror.language.appended_to(source)) is not None:
         return mirror.remember(source, AppendedTwin(path=source.path, tail=tail))
-    twin = mirror.remember(source, ListTwin(load=lambda: _elements(mirror, source)))
+    twin = mirror.remember(source, ListTwin(load=lambda: _item_twins(mirror, source)))
     mirror.watch(lambda: twin.changes(source))
     if mirror.eager and source.role == "argument":
-        len(twin)
+        len(twin)  # loads it
     return twin
 
 
 def mirror_deque(mirror: Mirror, source: Source) -> Any:
-    most = mirror.real(source).maxlen
-    mirror.guards.require(source, lambda real: real.maxlen == most)
-    twin = mirror.remember(source, deque(maxlen=most))
-    twin += (before := _elements(mirror, source))
+    maxlen = mirror.real(source).maxlen
+    mirror.guards.require(source, lambda real: real.maxlen == maxlen)
+    twin = mirror.remember(source, deque(maxlen=maxlen))
+    before = _item_twins(mirror, source)
+    twin.extend(before)
 
     def changed() -> Iterator[Effect]:
-        if len(twin) != len(before) or not all(map(operator.is_, twin, before)):
+        if len(twin) != len(before) or not _are_identical(twin, before):
             yield Effect(source, _refill, (list(twin),))
 
     mirror.watch(changed)
@@ -180,28 +203,29 @@ def _refill(queue: deque[Any], items: list[Any]) -> None:
     queue.extend(items)
 
 
-def _base_class(mapping: dict[Any, Any]) -> Any:
-    """The class whose methods reach a dict's own entries, past any that the user overrides."""
+def _builtin_dict(mapping: dict[Any, Any]) -> Any:
+    """Return the class whose methods reach a dict's own entries, past any that the user overrides."""
     return OrderedDict if isinstance(mapping, OrderedDict) else dict
 
 
 def stored_items(mapping: dict[Any, Any]) -> list[tuple[Any, Any]]:
-    return list(_base_class(mapping).items(mapping))
+    return list(_builtin_dict(mapping).items(mapping))
 
 
 def mirror_keys(mirror: Mirror, source: Source, walk: Callable[[Any], Iterable[Any]] = iter) -> list[Any]:
-    """A dict's keys or a set's members, in order. The code looks an object up by its twin."""
+    """Return the twins of a dict's keys or a set's members, in order. Numbers among them are never run-time values."""
     found = mirror.guards.reach(source._replace(role="static"), lambda real: list(walk(real)), source.path)
     keys = mirror.real(found)
-    if all(map(_is_own_twin, keys)):
+    if all(map(_is_plain_key, keys)):
         mirror.guards.require_equal(found, keys)
         return list(keys)
-    return _elements(mirror, found)
+    return _item_twins(mirror, found)
 
 
-def _is_own_twin(key: Any) -> bool:
+def _is_plain_key(key: Any) -> bool:
+    """Say whether a key is its own twin, and can be guarded by equality."""
     if type(key) is tuple:
-        return all(map(_is_own_twin, key))
+        return all(map(_is_plain_key, key))
     return isinstance(key, str | bytes | Number | np.generic | NoneType)
 
 
@@ -215,29 +239,36 @@ def mirror_dict(mirror: Mirror, source: Source) -> Any:
 
 
 def fill_dict(mirror: Mirror, source: Source, twin: dict[Any, Any]) -> None:
-    mapping = _base_class(twin)
-    keys, real_keys = mirror_keys(mirror, source, mapping.keys), list(mapping.keys(mirror.real(source)))
-    values = mirror.guards.reach(source, lambda real: list(mapping.values(real)), source.path)
+    """Give an empty twin the twins of a real dict's entries, and watch it for changes."""
+    builtin = _builtin_dict(twin)
+    keys = mirror_keys(mirror, source, builtin.keys)
+    real_keys = list(builtin.keys(mirror.real(source)))
+    values = mirror.guards.reach(source, lambda real: list(builtin.values(real)), source.path)
     for position, (key, real_key) in enumerate(zip(keys, real_keys)):
-        shown = repr(real_key) if _is_own_twin(real_key) else f"key {position}"
-        mapping.__setitem__(twin, key, mirror.reach(values, operator.itemgetter(position), f"{source.path}[{shown}]"))
-    before = dict(stored_items(twin))
+        shown = repr(real_key) if _is_plain_key(real_key) else f"key {position}"
+        value = mirror.reach(values, operator.itemgetter(position), f"{source.path}[{shown}]")
+        builtin.__setitem__(twin, key, value)
+    mirror.watch(partial(_dict_changes, source, dict(stored_items(twin)), twin))
 
-    def changed() -> Iterator[Effect]:
-        now = dict(stored_items(twin))
-        # An entry that has moved is taken out and put back.
-        pairs = zip(filter(now.__contains__, before), now)
-        in_place = {key for key, _ in takewhile(lambda pair: pair[0] is pair[1], pairs)}
-        yield from (Effect(source, mapping.__delitem__, (key,)) for key in before if key not in in_place)
-        kept = {key: before[key] for key in in_place}
-        assignment = assignment_to(twin, lambda key: kept.get(key, MISSING))
-        yield from changes(source, kept, now, mapping.__setitem__, mapping.__delitem__, assignment=assignment)
 
-    mirror.watch(changed)
+def _dict_changes(source: Source, before: dict[Any, Any], twin: dict[Any, Any]) -> Iterator[Effect]:
+    """Yield the effects that give the real dict the twin's entries, in the twin's order."""
+    builtin, now = _builtin_dict(twin), dict(stored_items(twin))
+    # The entries that lead in their old order stay where they are. The others are taken out and put back.
+    in_place = {}
+    for old_key, new_key in zip((key for key in before if key in now), now):
+        if old_key is not new_key:
+            break
+        in_place[old_key] = before[old_key]
+    for key in before:
+        if key not in in_place:
+            yield Effect(source, builtin.__delitem__, (key,))
+    assignment = assignment_to(twin, lambda key: in_place.get(key, MISSING))
+    yield from changes(source, in_place, now, builtin.__setitem__, builtin.__delitem__, assignment=assignment)
 
 
 class SetTwin(set[Any]):
-    """A set whose members come in the real one's order, which depends on its history, until it gains one."""
+    """A set that iterates in the real one's order until it gains a member. A set's order depends on its history."""
 
     def __init__(self, members: list[Any]) -> None:
         super().__init__(members)
@@ -247,7 +278,8 @@ class SetTwin(set[Any]):
         return filter(self.__contains__, self._order) if self <= {*self._order} else super().__iter__()
 
     def pop(self) -> Any:
-        self.remove(first := next(iter(self), MISSING))
+        first = next(iter(self), MISSING)
+        self.remove(first)  # raises `KeyError` if the set is empty
         return first
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -260,7 +292,8 @@ class SetTwin(set[Any]):
 def mirror_set(mirror: Mirror, source: Source) -> Any:
     members = mirror_keys(mirror, source)
     before = set(members)
-    twin = mirror.remember(source, set(members) if all(map(operator.is_, before, members)) else SetTwin(members))
+    keeps_order = _are_identical(before, members)
+    twin = mirror.remember(source, set(members) if keeps_order else SetTwin(members))
 
     def changed() -> Iterator[Effect]:
         if before != twin:

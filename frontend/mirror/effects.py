@@ -1,4 +1,4 @@
-"""Changes to Python objects that outlive the call, which every call replays."""
+"""Effects: changes to Python objects that outlive the call, which every call replays."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ixir.frontend.tracing.real_objects import MISSING
 
 
 class Effect(NamedTuple):
-    """`apply(target, *arguments)` on each call, with the arguments made real."""
+    """A change that each call makes by `apply(target, *arguments)`, with real objects for the twins."""
 
     target: Source
     apply: Callable[..., Any]
@@ -31,7 +31,7 @@ def changes(
     scope: int = 0,
     assignment: Callable[[Any], Assignment | None] = lambda name: None,
 ) -> Iterator[Effect]:
-    """The effects that turn one set of named twins into another."""
+    """Yield the effects that turn one set of named twins into another."""
     for name, old in before.items():
         if name not in after and old is not MISSING:
             yield Effect(target, delete, (name,), scope)

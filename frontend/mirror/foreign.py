@@ -25,17 +25,17 @@ def is_foreign_array(item: Any) -> bool:
 
 
 def marked(array: Any, kind: type) -> Any:
-    """The tracer of another library's array. Its methods are NumPy's only if its class says that they are."""
-    if isinstance(array, Array) and not any(
-        hasattr(kind, name) for name in ("__array_function__", "__array_namespace__")
-    ):
-        array.foreign = kind if any(hasattr(kind, name) for name in ("__add__", "__getitem__")) else None
-        current().has_foreign_arrays |= array.foreign is not None
+    """Mark the tracer of another library's array as foreign, if its class may have methods that are not NumPy's."""
+    follows_numpy = any(hasattr(kind, name) for name in ("__array_function__", "__array_namespace__"))
+    if isinstance(array, Array) and not follows_numpy:
+        has_methods = any(hasattr(kind, name) for name in ("__add__", "__getitem__"))
+        array.foreign = kind if has_methods else None
+        current().has_foreign_arrays |= has_methods
     return array
 
 
 def foreign_attribute(array: Array, name: str) -> Any:
-    """An attribute that means the same as NumPy's, or that only NumPy has."""
+    """Return an attribute that means the same as NumPy's, or that only NumPy has. Refuse any other."""
     kind = array.foreign
     if name in _CONVERSIONS and hasattr(kind, name):
         return partial(_CONVERSIONS[name], array)
@@ -70,6 +70,7 @@ _CONVERSIONS: dict[str, Callable[[Array], Any]] = {
 
 
 def imported(item: Any) -> NDArray | DeviceArray:
+    """Return a NumPy array or a device array over another library's memory."""
     try:
         # PyTorch negates and conjugates lazily, and DLPack hands over the memory as it is.
         if any(getattr(item, name, bool)() for name in ("is_neg", "is_conj")):
@@ -88,8 +89,10 @@ def imported(item: Any) -> NDArray | DeviceArray:
 def _from_interface(item: Any) -> DeviceArray:
     interface = item.__cuda_array_interface__
     (address, is_read_only), stream = interface["data"], interface.get("stream")
-    if interface.get("mask") is not None or stream == 0:
-        raise ValueError("it has a mask" if stream != 0 else "the stream 0 is ambiguous")
+    if stream == 0:
+        raise ValueError("the stream 0 is ambiguous")
+    if interface.get("mask") is not None:
+        raise ValueError("it has a mask")
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
     if dtype not in NAMES:
         raise TypeError(f"its dtype is {dtype}")
@@ -101,6 +104,7 @@ def _from_interface(item: Any) -> DeviceArray:
 
 
 def _checked(array: DeviceArray) -> DeviceArray:
+    """Reject an unaligned array, and make one read-only if it overlaps itself."""
     moving = [(dim, stride) for dim, stride in zip(array.shape, array.strides) if dim > 1]
     size = array.dtype.itemsize
     if array.size and (array.address % component(array.dtype).itemsize or any(stride % size for _, stride in moving)):

@@ -53,7 +53,7 @@ def _import(name: str, namespace: Any = None, _: Any = None, names: Any = (), le
 
 @overrides(builtins.__build_class__, Use.NAME)
 def _build_class(body: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
-    """A class's body looks its globals up without asking `Globals.__missing__`, so load them first."""
+    """Load a class body's globals first, since it looks them up without asking `Globals.__missing__`."""
     for name in body.__code__.co_names:
         with suppress(KeyError):
             body.__globals__[name]
@@ -61,19 +61,21 @@ def _build_class(body: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _evaluates_text(code: CodeType) -> bool:
-    """Such text looks its globals up as a class's body does, and may name any of them."""
+    """Say whether code calls `eval` or `exec`, whose text looks up globals as a class's body does, and may name any."""
     names = {"eval", "exec"}.intersection(code.co_names)
     return bool(names) and any(op.opname == "LOAD_GLOBAL" and op.argval in names for op in dis.get_instructions(code))
 
 
 class Functions:
+    """One trace's twins of functions and modules. The functions of one module share its one `Globals`."""
+
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
         self._globals: dict[int, Globals] = {}
         self._builtins = dict(mirror.language.builtins)
 
     def is_twin(self, item: Any) -> bool:
-        """Whether a function already runs over mirrored globals, as one defined during the trace does."""
+        """Say whether a function already runs over mirrored globals, as one defined during the trace does."""
         function = getattr(item, "__func__", item)
         return isinstance(function, FunctionType) and isinstance(function.__globals__, Globals)
 
@@ -92,33 +94,27 @@ class Functions:
         return mirror.remember(source, LibraryModule(real, reach), is_constant=True)
 
     def twin(self, source: Source) -> FunctionType:
-        """A closure made anew for each call still fits, since only its code and its contents are guarded."""
+        """Return a function's twin. The guards are on its code and contents, so a new closure on each call fits."""
         mirror, real = self._mirror, self._mirror.real(source)
-        code, namespace = real.__code__, real.__globals__
+        code = real.__code__
         mirror.guards.require_function(source)
-        own = source._replace(role="captured")
-        cells = [
-            self._cell(mirror.guards.reach(own, partial(_closure_cell, i), f"{code.co_qualname}.{name}"))
-            for i, name in enumerate(code.co_freevars)
-        ]
-        runs = mirror.language.rewritten(code, namespace) or code
-        if (runs is code or code.co_flags & inspect.CO_GENERATOR) and _JUMP_BACKWARD in code.co_code[::2]:
-            reason = "it is a generator" if runs is not code else "its source cannot be had"
-            text = f"the loops of {code.co_name} are unrolled, because {reason}"
-            current().note(Location(code.co_filename, code.co_firstlineno), text)
-        closure = tuple(cells[code.co_freevars.index(name)][0] for name in runs.co_freevars)
-        twin = FunctionType(runs, self._namespace(namespace), real.__name__, None, closure)
+        captured = source._replace(role="captured")
+        cells, unfilled = self._closure(captured, code)
+        new_code = self._code(real)
+        closure = tuple(cells[name] for name in new_code.co_freevars)
+        namespace = self._namespace(real.__globals__)
+        twin = FunctionType(new_code, namespace, real.__name__, None, closure)
         mirror.remember(source, twin)
         if _evaluates_text(code):
-            self._namespace(namespace).whole()
+            namespace.load_all()
             for name in vars(builtins).keys() - self._builtins.keys():
-                self._namespace(namespace).get(name)
-        for cell, place in cells:
-            if place is not None:
-                self._fill(cell, place)
+                namespace.get(name)
+        # Only now, since a cell may hold the function itself.
+        for cell, cell_source in unfilled:
+            self._fill(cell, cell_source)
         for name in FUNCTION_PARTS:
             if getattr(real, name):
-                setattr(twin, name, mirror.reach(own, operator.attrgetter(name), f"{code.co_qualname}.{name}"))
+                setattr(twin, name, mirror.reach(captured, operator.attrgetter(name), f"{code.co_qualname}.{name}"))
         if not vars(real):
             mirror.watch(lambda: changes(source, {}, vars(twin), setattr, delattr))
         # From Python 3.14, reading `__annotations__` evaluates them, and they may name what does not exist.
@@ -127,11 +123,27 @@ class Functions:
             setattr(twin, name, getattr(real, name))
         return twin
 
-    def _cell(self, source: Source) -> tuple[CellType, Source | None]:
-        """A closure cell's twin, and its source if it is still to be filled."""
-        if (cell := self._mirror.recall(source)) is not None:
-            return cell, None
-        return self._mirror.remember(source, CellType()), source
+    def _code(self, real: FunctionType) -> CodeType:
+        """Return the code that a function's twin runs, with a note for `explain()` if its loops cannot stay loops."""
+        code = real.__code__
+        rewritten = self._mirror.language.rewritten(code, real.__globals__)
+        has_loop = _JUMP_BACKWARD in code.co_code[::2]
+        if has_loop and (rewritten is None or code.co_flags & inspect.CO_GENERATOR):
+            reason = "its source cannot be had" if rewritten is None else "it is a generator"
+            text = f"the loops of {code.co_name} are unrolled, because {reason}"
+            current().note(Location(code.co_filename, code.co_firstlineno), text)
+        return rewritten or code
+
+    def _closure(self, function: Source, code: CodeType) -> tuple[dict[str, CellType], list[tuple[CellType, Source]]]:
+        """Return the twins of a function's cells by name, and those of them that are new and still empty."""
+        mirror, cells, unfilled = self._mirror, {}, []
+        for position, name in enumerate(code.co_freevars):
+            source = mirror.guards.reach(function, partial(_closure_cell, position), f"{code.co_qualname}.{name}")
+            if (cell := mirror.recall(source)) is None:
+                cell = mirror.remember(source, CellType())
+                unfilled.append((cell, source))
+            cells[name] = cell
+        return cells, unfilled
 
     def _fill(self, cell: CellType, source: Source) -> None:
         before = self._mirror.reach(source, _contents, source.path)
@@ -140,7 +152,7 @@ class Functions:
 
         def rebound() -> Iterator[Effect]:
             now = {} if _contents(cell) is MISSING else {"cell_contents": cell.cell_contents}
-            assignment = None if before is MISSING else Assignment(cell, before, is_callers=True)
+            assignment = None if before is MISSING else Assignment(cell, before, outlives_call=True)
             return changes(source, {"cell_contents": before}, now, setattr, delattr, assignment=lambda _: assignment)
 
         self._mirror.watch(rebound)

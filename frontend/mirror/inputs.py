@@ -42,17 +42,21 @@ class MemorySpan(NamedTuple):
 
 @dataclass(eq=False)
 class Binding:
-    """One input of the graph, and the slots that hold it on each call."""
+    """One input of the graph, and the registers that hold it on each call."""
 
     value: Value
     description: Input
-    slot: int  # the array that the program gets
-    home: int  # the caller's array; another slot where the program works on a native, aligned copy
+    register: int  # the array that the program gets
+    callers_register: int  # the caller's array, which differs if the program gets a native, aligned copy
     storage: Storage | None = None
 
     @property
     def is_written(self) -> bool:
         return self.storage is not None and self.storage.value is not self.value
+
+    @property
+    def is_copy(self) -> bool:
+        return self.register != self.callers_register
 
 
 def memory_key(array: NDArray) -> Hashable:
@@ -60,6 +64,7 @@ def memory_key(array: NDArray) -> Hashable:
 
 
 def spans_for(arrays: Sequence[NDArray], groups: Sequence[Group]) -> dict[Hashable, MemorySpan]:
+    """Return the span under each group of overlapping arrays, by the `memory_key` of each member."""
     found = {}
     for group in groups:
         members = [arrays[position] for position, _ in group]
@@ -68,6 +73,7 @@ def spans_for(arrays: Sequence[NDArray], groups: Sequence[Group]) -> dict[Hashab
 
 
 def _span_under(members: Sequence[NDArray]) -> MemorySpan:
+    """Return the span that covers some arrays. It is of bytes unless they all lie on one grid of one dtype."""
     edges = [edge for member in members for edge in np.lib.array_utils.byte_bounds(member)]
     start, dtype = min(edges), members[0].dtype
     offsets = [offset for member in members for offset in (address(member) - start, *_strides(member))]
@@ -78,7 +84,7 @@ def _span_under(members: Sequence[NDArray]) -> MemorySpan:
 
 
 def _strides(array: NDArray | Spec) -> list[int]:
-    """In bytes. An axis with nothing to step over may have any stride, so call it 0."""
+    """Return the strides in bytes. An axis with nothing to step over may have any stride, so call it 0."""
     return [stride if dim > 1 and 0 not in array.shape else 0 for dim, stride in zip(array.shape, array.strides)]
 
 
@@ -88,6 +94,12 @@ def _native_copy(array: NDArray) -> NDArray:
 
 @internal
 class Inputs:
+    """The graph's inputs.
+
+    Arrays that overlap a written one must be views of one storage, so that each sees the other's writes. A trace
+    finds out which those are only at its end, and then restarts with their `MemorySpan` in the trace memory.
+    """
+
     def __init__(self, graph: Graph, guards: Guards) -> None:
         self._graph, self._guards = graph, guards
         self._spans, self._widened = current().memory.spans, current().memory.widened
@@ -97,16 +109,18 @@ class Inputs:
         self.specialised_on: dict[str, Any] = {}  # the arguments that the program is specialised on
 
     def array(self, source: Source) -> Array:
-        real = self._guards.objects[source.slot]
+        """Return the tracer of a real array."""
+        real = self._guards.objects[source.register]
         self._guards.require_signature(source)
-        native(real.dtype)
-        is_here = isinstance(real, np.ndarray)  # a Spec and a device array show only their layouts
-        span = None if not is_here else self._spans.get(memory_key(real)) or _tangled_span(real)
-        sources = [source] if is_here else []
-        if is_here and source.path in self._widened:
-            sources.append(base := self._base(source))
-            members = [real, self._guards.objects[base.slot]]
-            span = self._spans.get(memory_key(members[1])) or _span_under(members)
+        native(real.dtype)  # refuses a dtype that ixir lacks
+        span, sources = None, []
+        if isinstance(real, np.ndarray):  # a Spec and a device array show only their layouts
+            span = self._spans.get(memory_key(real)) or _self_overlap_span(real)
+            sources.append(source)
+            if source.path in self._widened:
+                sources.append(self._base(source))
+                base = self._guards.objects[sources[-1].register]
+                span = self._spans.get(memory_key(base)) or _span_under([real, base])
         if span is None:
             storage = self._storage(source)
             array = Array(storage, Layout.whole(storage))
@@ -118,40 +132,44 @@ class Inputs:
         return array
 
     def widen(self, storage: Storage) -> None:
-        """For `as_strided`: start again where the cell holds only part of the memory that its arrays lie in."""
-        held = {source.path: self._guards.objects[source.slot] for source, home in self.arrays if home is storage}
+        """For `as_strided`: restart if the storage holds only part of the memory that its arrays lie in."""
+        held = {source.path: self._guards.objects[source.register] for source, own in self.arrays if own is storage}
         if paths := [path for path, real in held.items() if owner(real) is not real and path not in self._widened]:
             self._widened.update(paths)
             raise Restart
 
     def _base(self, source: Source) -> Source:
-        """The array's owner, which on a later call must lie around it in the same way."""
+        """Reach the owner of an array's memory, which on a later call must lie around it in the same way."""
 
         def placement(array: NDArray) -> Hashable:
             base = owner(array)
             return address(array) - address(base), base.shape, base.strides, base.dtype
 
-        seen = placement(self._guards.objects[source.slot])
+        seen = placement(self._guards.objects[source.register])
         self._guards.require(source, lambda array: placement(array) == seen)
         return self._guards.reach(source, owner, source.path)
 
     def _storage(self, source: Source) -> Storage:
-        real = self._guards.objects[source.slot]
+        """Make an input of one array. One that is byte-swapped or unaligned is copied on each call."""
+        real = self._guards.objects[source.register]
         size = real.dtype.itemsize
-        direct = real.dtype.isnative and (not isinstance(real, np.ndarray) or real.flags.aligned)
-        direct &= math.gcd(*_strides(real)) % size == 0
-        passed = source if direct or isinstance(real, Spec) else self._guards.reach(source, _native_copy, source.path)
+        is_usable = real.dtype.isnative and (not isinstance(real, np.ndarray) or real.flags.aligned)
+        is_usable &= math.gcd(*_strides(real)) % size == 0
+        passed = source
+        if not (is_usable or isinstance(real, Spec)):
+            passed = self._guards.reach(source, _native_copy, source.path)
         binding = self._bind(passed, "array", source)
         strides, unit = in_units(real.shape, real.strides, size)
         binding.storage = Storage(binding.value, strides, external=True)
         binding.storage.dtype, binding.storage.unit = real.dtype, unit
-        fixed = source.role != "argument" or (not real.shape and real.dtype.kind in "biu")
-        if fixed and isinstance(real, np.ndarray) and real.nbytes <= _LARGEST_SPECIALISED:
-            self._offer(binding.value, source, np.array(real), passed)
+        is_specialisable = source.role != "argument" or (not real.shape and real.dtype.kind in "biu")
+        if is_specialisable and isinstance(real, np.ndarray) and real.nbytes <= _LARGEST_SPECIALISED:
+            self._add_example(binding.value, source, np.array(real), passed)
         return binding.storage
 
     def _in_span(self, source: Source, span: MemorySpan) -> Array:
-        real = self._guards.objects[source.slot]
+        """Return an array as a view of the span's storage, which the first of its arrays makes an input."""
+        real = self._guards.objects[source.register]
         size, first = span.dtype.itemsize, address(real) - span.start
         if span not in self._span_storages:
             shape, strides = (span.size // size,), (size,)
@@ -166,52 +184,54 @@ class Inputs:
         return typed.viewed(typed.layout.selected(real.ndim, 0))
 
     def number(self, source: Source) -> Number | Array:
-        """A Python or NumPy scalar whose value the program reads at run time."""
-        real = self._guards.objects[source.slot]
+        """Return the tracer of a Python or NumPy scalar, whose value the program reads at run time."""
+        real = self._guards.objects[source.register]
         self._guards.require_signature(source)
         boxed = self._guards.reach(source, partial(np.array, dtype=DTYPES.get(type(real))), source.path)
         value = self._bind(boxed, "scalar", boxed).value
-        self._offer(value, source, real, boxed)
+        self._add_example(value, source, real, boxed)
         return Array.result(value) if isinstance(real, np.generic) else Number(type(real), value)
 
     def packed(self, source: Source) -> list[Number]:
-        """The elements of a list that `pack` takes, as one input."""
+        """Return the tracers of a list of numbers that enters as one input; see `pack`."""
         packed = self._guards.reach(source, pack, source.path)
-        array = self._guards.objects[packed.slot]
+        array = self._guards.objects[packed.register]
         self._guards.require_signature(packed)
         value = self._bind(packed, "array", packed).value
-        self._offer(value, packed, array, packed)
+        self._add_example(value, packed, array, packed)
         kind = int if array.dtype.kind == "i" else float
         return [PackedNumber(kind, value, position) for position in range(array.size)]
 
-    def _bind(self, passed: Source, kind: Any, home: Source) -> Binding:
-        real = self._guards.objects[passed.slot]
+    def _bind(self, passed: Source, kind: Any, callers: Source) -> Binding:
+        real = self._guards.objects[passed.register]
         value = Value(real.shape, native(real.dtype))
         strides = tuple(stride // real.dtype.itemsize for stride in _strides(real))
         kind = kind if passed.role == "argument" else "captured"
         description = Input(passed.path, kind, strides, isinstance(real, DeviceArray))
         self._graph.inputs.append(value)
-        self.bindings.append(Binding(value, description, passed.slot, home.slot))
+        self.bindings.append(Binding(value, description, passed.register, callers.register))
         return self.bindings[-1]
 
-    def _offer(self, value: Value, source: Source, seen: Any, passed: Source) -> None:
-        def pin() -> None:
+    def _add_example(self, value: Value, source: Source, seen: Any, passed: Source) -> None:
+        """Let the program be specialised on an input, whose example value is `seen`."""
+
+        def guard() -> None:
             self._guards.require_equal(source, seen)
             if source.role == "argument":
                 self.specialised_on[source.path] = seen
 
-        current().state(Specialiser).examples[value] = Example(np.asarray(seen, value.dtype), pin, passed)
+        current().state(Specialiser).examples[value] = Example(np.asarray(seen, value.dtype), guard, passed)
 
 
-def _tangled_span(real: NDArray) -> MemorySpan | None:
-    """The memory under an array that overlaps itself, other than a read-only broadcast."""
+def _self_overlap_span(real: NDArray) -> MemorySpan | None:
+    """Return the memory under an array that overlaps itself, unless it is a read-only broadcast."""
     moving = [(dim, stride) for dim, stride in zip(real.shape, real.strides) if stride or real.flags.writeable]
     shape, strides = tuple(dim for dim, _ in moving), tuple(stride for _, stride in moving)
     return None if is_nested((*shape, real.itemsize), (*strides, 1)) else _span_under([real])
 
 
 def pack(items: Sequence[Any]) -> NDArray | None:
-    """A list as an array, if it holds only ints or only floats."""
+    """Return a list as an array if it holds only ints or only floats, and otherwise None."""
     kinds = set(map(type, items))
     try:
         return np.array(items, DTYPES[kinds.pop()]) if kinds in ({int}, {float}) else None

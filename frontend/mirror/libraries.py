@@ -1,4 +1,8 @@
-"""What a trace sees of NumPy, the standard library and the builtins."""
+"""What a trace sees of NumPy, the standard library and other packages' native code.
+
+`library_twin` decides. A constant or a pure function is its own twin. What must be traced, or run again on each call,
+gets a `Twin`. Anything else is `Forbidden`.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,7 @@ import numpy as np
 
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import NAMES
-from ixir.frontend.mirror.classes import converted
+from ixir.frontend.mirror.members import converted
 from ixir.frontend.mirror.outside_calls import call_outside
 from ixir.frontend.numpy.creation import scalar_type_call
 from ixir.frontend.provenance import Owner, owner
@@ -34,28 +38,22 @@ from ixir.frontend.tracing.text import placeholder
 from ixir.frontend.tracing.tracer import BINARY_OPERATORS, COMPARISONS, dispatch
 from ixir.frontend.tracing.union import per_alternative
 
+# Instances of these are their own twins.
 _STATELESS = (
     logging.Logger, dataclasses.Field, np.finfo, np.iinfo, type(np.s_), operator.itemgetter,
     operator.attrgetter, types.GenericAlias, types.UnionType, type(np._NoValue),
     type(getattr(functools, "Placeholder", None)), type(dataclasses.MISSING),  # a `sentinel` from Python 3.15
 )  # fmt: skip
-_OVERRIDES = ("__array_function__", "__array_ufunc__", "__array_wrap__")
-_OUTSIDE = "Its result would be frozen into the program. Use it outside the jitted function, and pass in what it gives."
-
-
-def is_sentinel(item: Any) -> bool:
-    """Whether an object has nothing but its identity, as `object()` and `dataclasses.MISSING` do."""
-    kind = type(item)
-    is_bare = kind.__bases__ == (object,) and owner(home(kind)) is Owner.STANDARD_LIBRARY and "__dict__" in vars(kind)
-    return kind is object or (
-        is_bare and not vars(item) and not any(name[0] != "_" for name in vars(kind)) and not callable(item)
-    )
+_INDEXERS = (np.mgrid, np.ogrid, np.r_, np.c_)
+_SCALAR_TYPES = [np.dtype(code).type for code in "?bhilqBHILQefdgFDGmSUV"]  # all but `datetime64` and `object_`
+_NUMPY_PROTOCOLS = ("__array_function__", "__array_ufunc__", "__array_wrap__")
+_REMEDY = "Its result would be frozen into the program. Use it outside the jitted function, and pass in what it gives."
 
 
 class Forbidden:
     """Stands for an object that the trace must not use. Merely holding one is fine."""
 
-    def __init__(self, construct: str, remedy: str = _OUTSIDE) -> None:
+    def __init__(self, construct: str, remedy: str = _REMEDY) -> None:
         vars(self).update(_construct=construct, _remedy=remedy)
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -67,9 +65,11 @@ class Forbidden:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and not name.startswith("__array"):
             raise AttributeError(name)
-        raise refusal(f"{self._construct}.{name}" if " " not in self._construct else self._construct, self._remedy)
+        is_dotted_name = " " not in self._construct  # and not a phrase
+        raise refusal(f"{self._construct}.{name}" if is_dotted_name else self._construct, self._remedy)
 
 
+# Python looks these up on the class, and never asks `__getattr__`.
 for _name in (
     *"""call setattr delattr getitem setitem delitem iter next len contains bool enter exit index int float str
     format neg abs reduce_ex""".split(),  # noqa: SIM905
@@ -80,7 +80,7 @@ for _name in (
 
 
 class Twin(Proxy):
-    """A library object that behaves differently in a trace, and is otherwise its original."""
+    """A library's object that behaves differently in a trace. It compares, hashes and prints as its original."""
 
     def __setattr__(self, name: str, new: Any) -> None:
         raise refusal(f"an assignment to `{name}` of {self!r}", "Do it outside the jitted function.")
@@ -106,8 +106,9 @@ class Twin(Proxy):
 
     def __getattr__(self, name: str) -> Any:
         real = self.__ixir_original__
-        # NumPy would take a class's descriptors for an array's.
-        found = getattr(object if isinstance(real, type) and name.startswith("__array") else real, name)
+        # NumPy would take a class's twin for an array if it showed `__array_interface__` and the like.
+        is_hidden = isinstance(real, type) and name.startswith("__array")
+        found = getattr(object if is_hidden else real, name)
         if name.startswith("__") or type(found) in (tuple, list):
             return found
         return library_twin(found, f"{getattr(real, '__name__', real)}.{name}")
@@ -120,9 +121,9 @@ class _NumPyFunction(Twin):
 
 
 def _as_numpy_sees(item: Any, function: str) -> Any:
-    """An instance's `__array__`, unless its class has its own way with the function."""
+    """Return the result of an instance's `__array__`, unless its class handles the function itself."""
     array = converted(item, "__array__")
-    is_overridden = array is not item and any(hasattr(type(item), name) for name in (*_OVERRIDES, function))
+    is_overridden = array is not item and any(hasattr(type(item), name) for name in (*_NUMPY_PROTOCOLS, function))
     return item if is_overridden else array
 
 
@@ -135,7 +136,7 @@ class _NumPyIndexer(Twin):
 
 
 class TypeTwin(Twin):
-    """A class whose call must be traced."""
+    """A class whose call goes to another function. In `isinstance`, in `|` and as a base it is its original."""
 
     __iter__ = None  # or Python would walk it by `__getitem__`
 
@@ -167,90 +168,11 @@ class TypeTwin(Twin):
         return (self.__ixir_original__,)
 
 
-def _new_scalar(kind: type[np.generic], /, *args: Any, **kwargs: Any) -> Any:
-    if np.dtype(kind) not in NAMES:  # such as np.timedelta64, which needs the number itself
-        return dispatch(kind, *args, **kwargs) if is_traced(args) else kind(*args, **kwargs)
-    is_array = is_traced(args) or any(map(np.ndim, args))
-    return per_alternative(scalar_type_call, kind, *args, **kwargs) if is_array else kind(*args, **kwargs)
-
-
-def _new_dtype(dtype: Any, *args: Any, **kwargs: Any) -> Any:
-    """NumPy takes the `dtype` of any object but an array, and wants a real list of fields."""
-    if isinstance(dtype, list | tuple):
-        return dispatch(np.dtype, dtype, *args, **kwargs)
-    is_array = isinstance(dtype, Array) and not dtype.is_scalar
-    return np.dtype(np.empty(0) if is_array else original(dtype), *args, **kwargs)
-
-
-def _new_ndarray(shape: Any, dtype: Any = float, buffer: Any = None, *, order: Any = "C") -> Any:
-    if buffer is not None:
-        raise refusal("np.ndarray over a buffer", "Use reshape, view or as_strided on the array.")
-    return dispatch(np.empty, shape, dtype, order)
-
-
-def _is_scalar_type(item: Any) -> bool:
-    return isinstance(item, type) and any(item is dtype.type for dtype in map(np.dtype, "?bhilqBHILQefdgFDGmSUV"))
-
-
-class _Outside(Twin):
-    """A function that every call runs again."""
+class _OutsideFunction(Twin):
+    """A function that each call of the program runs again; see `outside_calls`."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return call_outside(self.__ixir_original__, *args, **kwargs)
-
-
-def library_twin(item: Any, path: str) -> Any:
-    """The twin of an object that is not the user's own."""
-    if is_immutable(item) or isinstance(item, _STATELESS) or is_sentinel(item):
-        return item
-    if item is sys.stdout or item is sys.stderr:
-        return item
-    if any(item is vars(builtins).get(name) for name in ("exit", "quit")):
-        return sys.exit  # they would close the standard input too, and while tracing
-    if isinstance(item, type):
-        return _class_twin(item)
-    if isinstance(item, np.ufunc) and "O" in "".join(item.types[:1]):
-        return Forbidden(f"`{path}`, which np.frompyfunc made")
-    if isinstance(item, np.ufunc) or isinstance(getattr(item, "__self__", None), np.ufunc):
-        return _NumPyFunction(item)
-    if any(item is indexer for indexer in (np.mgrid, np.ogrid, np.r_, np.c_)):
-        return _NumPyIndexer(item)
-    whose = owner(home(item))
-    if whose is Owner.IXIR or owner(type(item).__module__) is Owner.IXIR or type(item).__module__ == typing.__name__:
-        return item
-    if type(item) is np.vectorize:
-        return _NumPyFunction(item)
-    if callable(item) and whose is Owner.USER:
-        return _Outside(item)
-    if not (callable(item) and hasattr(item, "__name__") and _is_unbound(item)):
-        return Forbidden(f"`{path}`, a {type(item).__name__}")
-    if (allowed := policy(item)) is None:
-        return Forbidden(path)
-    if allowed is Policy.REPEATED:
-        return _Outside(item)
-    return _NumPyFunction(item) if whose is Owner.NUMPY else version_of(item, Use.NAME)
-
-
-@lru_cache(maxsize=1024)
-def _class_twin(cls: type) -> Any:
-    if cls is np.ndarray:
-        return TypeTwin(cls, _new_ndarray)
-    if cls is np.dtype:
-        return TypeTwin(cls, _new_dtype)
-    if _is_scalar_type(cls):
-        return TypeTwin(cls, partial(_new_scalar, cls))
-    if (version := version_of(cls, Use.NAME)) is not cls or issubclass(cls, BaseException | enum.Enum):
-        return version
-    allowed = policy(cls)
-    if allowed is Policy.REPEATED or owner(home(cls)) is Owner.USER:
-        return TypeTwin(cls, _Outside(cls))
-    name = f"{cls.__module__.replace('numpy', 'np', 1)}.{cls.__name__}"
-    return cls if allowed else TypeTwin(cls, Forbidden(name)._refuse)
-
-
-def _is_unbound(function: Any) -> bool:
-    holder = getattr(function, "__self__", None)
-    return holder is None or isinstance(holder, types.ModuleType | type | str)
 
 
 class LibraryModule(Twin):
@@ -265,3 +187,99 @@ class LibraryModule(Twin):
         if name.startswith("__") or found is sys.stdout or found is sys.stderr:
             return found
         return vars(self).setdefault(name, self._reach(name))
+
+
+def library_twin(item: Any, path: str) -> Any:
+    """Return the twin of an object that the mirror cannot look into. `path` names it in a refusal."""
+    if is_immutable(item) or isinstance(item, _STATELESS) or _is_sentinel(item):
+        return item
+    if item is sys.stdout or item is sys.stderr:
+        return item
+    if any(item is vars(builtins).get(name) for name in ("exit", "quit")):
+        return sys.exit  # they would close the standard input too, and while tracing
+    if isinstance(item, type):
+        return _class_twin(item)
+    if isinstance(item, np.ufunc) and item.types and "O" in item.types[0]:
+        return Forbidden(f"`{path}`, which np.frompyfunc made")
+    if isinstance(item, np.ufunc) or isinstance(getattr(item, "__self__", None), np.ufunc):
+        return _NumPyFunction(item)
+    if any(item is indexer for indexer in _INDEXERS):
+        return _NumPyIndexer(item)
+    whose, module = owner(home(item)), type(item).__module__
+    if whose is Owner.IXIR or owner(module) is Owner.IXIR or module == typing.__name__:
+        return item
+    if type(item) is np.vectorize:
+        return _NumPyFunction(item)
+    if callable(item) and whose is Owner.USER:  # another package's native code
+        return _OutsideFunction(item)
+    if callable(item) and hasattr(item, "__name__") and _has_no_instance(item):
+        return _function_twin(item, whose, path)
+    return Forbidden(f"`{path}`, a {type(item).__name__}")
+
+
+def _is_sentinel(item: Any) -> bool:
+    """Say whether an object has nothing but its identity, as `object()` and `dataclasses.MISSING` do."""
+    kind = type(item)
+    if kind is object:
+        return True
+    if kind.__bases__ != (object,) or owner(home(kind)) is not Owner.STANDARD_LIBRARY or "__dict__" not in vars(kind):
+        return False
+    return not vars(item) and all(name.startswith("_") for name in vars(kind)) and not callable(item)
+
+
+def _has_no_instance(function: Any) -> bool:
+    """Say whether a function is bound to nothing that has state."""
+    receiver = getattr(function, "__self__", None)
+    return receiver is None or isinstance(receiver, types.ModuleType | type | str)
+
+
+def _function_twin(function: Any, whose: Owner, path: str) -> Any:
+    allowed = policy(function)
+    if allowed is None:
+        return Forbidden(path)
+    if allowed is Policy.REPEATED:
+        return _OutsideFunction(function)
+    return _NumPyFunction(function) if whose is Owner.NUMPY else version_of(function, Use.NAME)
+
+
+@lru_cache(maxsize=1024)
+def _class_twin(cls: type) -> Any:
+    if cls is np.ndarray:
+        return TypeTwin(cls, _new_ndarray)
+    if cls is np.dtype:
+        return TypeTwin(cls, _new_dtype)
+    if any(cls is kind for kind in _SCALAR_TYPES):
+        return TypeTwin(cls, partial(_new_scalar, cls))
+    if (version := version_of(cls, Use.NAME)) is not cls:
+        return version
+    if issubclass(cls, BaseException | enum.Enum):
+        return cls
+    allowed = policy(cls)
+    if allowed is Policy.REPEATED or owner(home(cls)) is Owner.USER:
+        return TypeTwin(cls, _OutsideFunction(cls))
+    if allowed is None:
+        name = f"{cls.__module__.replace('numpy', 'np', 1)}.{cls.__name__}"
+        return TypeTwin(cls, Forbidden(name)._refuse)
+    return cls
+
+
+def _new_scalar(kind: type[np.generic], /, *args: Any, **kwargs: Any) -> Any:
+    if np.dtype(kind) not in NAMES:  # such as np.timedelta64, which needs the number itself
+        return dispatch(kind, *args, **kwargs) if is_traced(args) else kind(*args, **kwargs)
+    if is_traced(args) or any(map(np.ndim, args)):
+        return per_alternative(scalar_type_call, kind, *args, **kwargs)
+    return kind(*args, **kwargs)
+
+
+def _new_dtype(dtype: Any, *args: Any, **kwargs: Any) -> Any:
+    """NumPy takes the `dtype` of any object but an array, and wants a real list of fields."""
+    if isinstance(dtype, list | tuple):
+        return dispatch(np.dtype, dtype, *args, **kwargs)
+    is_array = isinstance(dtype, Array) and not dtype.is_scalar
+    return np.dtype(np.empty(0) if is_array else original(dtype), *args, **kwargs)
+
+
+def _new_ndarray(shape: Any, dtype: Any = float, buffer: Any = None, *, order: Any = "C") -> Any:
+    if buffer is not None:
+        raise refusal("np.ndarray over a buffer", "Use reshape, view or as_strided on the array.")
+    return dispatch(np.empty, shape, dtype, order)

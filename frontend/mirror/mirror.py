@@ -1,8 +1,4 @@
-"""Giving the traced function a twin of each Python object that it reaches.
-
-The function never touches the real objects, so tracing changes nothing and other threads see nothing.
-Every read leaves a guard, and every change to a twin becomes an effect that each call replays.
-"""
+"""The mirror, which gives the traced function a twin of each Python object that it reaches."""
 
 from __future__ import annotations
 
@@ -53,7 +49,7 @@ from ixir.frontend.tracing.tracer import Tracer
 
 
 class Language(NamedTuple):
-    """How twins run Python, which the folders that stage it decide."""
+    """How twins run Python. The folders that stage it lie above this one, so `capture/` passes them in."""
 
     builtins: dict[str, Any]  # the namespace of a twin function
     rewritten: Callable[[CodeType, dict[str, Any]], CodeType | None]  # its code, from the real code and globals
@@ -61,31 +57,38 @@ class Language(NamedTuple):
 
 
 class Mirror:
+    """The twins of one trace.
+
+    The function never touches a real object, so tracing changes nothing and other threads see nothing. A mutable
+    object has exactly one twin, by whichever path it is reached. Every read leaves a guard, and every change to a
+    twin becomes an effect that each call replays.
+    """
+
     def __init__(self, guards: Guards, inputs: Inputs, language: Language, *, eager: bool) -> None:
         self.guards, self.inputs, self.language = guards, inputs, language
         # Whether every leaf of the arguments becomes an input, used or not.
         self.eager = eager
         self.functions, self.classes = Functions(self), Classes(self)
-        self.root = Source(guards.root, "", "captured")
-        self.repeats_an_array = False
+        self.root = Source(guards.root, "", "captured")  # the parent of what no object leads to, such as a global
+        self.repeats_an_array = False  # whether one array is among the arguments twice
         self.argument_types: list[str] = []  # each leaf, as a compiled `Program` must find it again
-        self._history = current().memory.numbers
+        self._captured_numbers = current().memory.numbers
         self._twins: dict[int, tuple[Any, Source]] = {}  # by the real object's id
         self._origins: dict[int, Source] = {}  # by the twin's id
         self._aliases: dict[int, tuple[Any, Source]] = {}  # the twins of immutable objects, likewise
-        self.posing_classes = (ModuleTwin, LoadedModules, Memoised, SetTwin)
+        self.posing_classes = (ModuleTwin, LoadedModules, Memoised, SetTwin)  # see `pybuiltins.introspection`
         current().install(OutsideCalls(self))
         self._watchers: list[Callable[[], Iterable[Effect]]] = []
 
     def real(self, source: Source) -> Any:
-        return self.guards.objects[source.slot]
+        return self.guards.objects[source.register]
 
     def reach(self, parent: Source, fetch: Fetch, path: str) -> Any:
-        """The twin of what `fetch` finds in the parent."""
+        """Return the twin of what `fetch` finds in the parent's real object."""
         return self.twin(self.guards.reach(parent, fetch, path))
 
     def fixed(self, item: Any) -> Any:
-        """The twin of an object that is the same on every call, such as the jitted function."""
+        """Return the twin of an object that is the same on every call, such as the jitted function."""
         if self.is_twin(item):
             return item
         if id(item) in self._twins:
@@ -93,17 +96,18 @@ class Mirror:
         return self.twin(self.guards.constant(item, getattr(item, "__qualname__", type(item).__name__)))
 
     def is_twin(self, item: Any) -> bool:
-        """Whether an object belongs to this trace already, as all that the traced code makes does."""
+        """Say whether an object belongs to this trace already, as all that the traced code makes does."""
         if isinstance(item, functools.partial):
             return any(map(self.is_twin, (item.func, *item.args, *item.keywords.values())))
         known = id(item) in self._origins or isinstance(item, Twin | Tracer)
         return known or self.functions.is_twin(item) or self.classes.is_twin(item)
 
     def origin(self, twin: Any) -> Source | None:
+        """Return where the real object of a mutable twin was found. None for any other object."""
         return self._origins.get(id(twin))
 
     def alias_of(self, twin: Any) -> Source | None:
-        """Where a number, a tuple or the like was found. One such object may have several twins."""
+        """Return where the real object of an immutable twin was found. One number or tuple may have several twins."""
         return self._aliases.get(id(twin), (None, None))[1]
 
     def remember(self, source: Source, twin: Any, *, is_constant: bool = False) -> Any:
@@ -120,7 +124,7 @@ class Mirror:
         return twin
 
     def recall(self, source: Source) -> Any:
-        """The twin of an object that was reached before by another path, or None."""
+        """Return the twin of an object that was reached before by another path, or None."""
         twin, first = self._twins.get(id(self.real(source)), (None, source))
         if first is not source:
             self.guards.require_same(source, first)
@@ -137,16 +141,18 @@ class Mirror:
         return self.classes.originals.get(kind, kind)
 
     def watch(self, changes: Callable[[], Iterable[Effect]]) -> None:
+        """Register a function that compares a twin with how it began, and gives the differences as effects."""
         self._watchers.append(changes)
 
     def effects(self) -> list[Effect]:
-        """What the function has done to the twins so far."""
+        """Return what the function has done to the twins so far."""
         return [effect for changes in self._watchers for effect in changes()]
 
     def twin(self, source: Source) -> Any:
+        """Return the twin of the object at a source, and guard all that the twin shows of it."""
         real = self.real(source)
-        if self.eager and source.role != "captured" and (described := _leaf_type(real, source.role)):
-            self.argument_types.append(f"{source.path}: {described}")
+        if self.eager and source.role != "captured" and (leaf_type := _leaf_type(real, source.role)):
+            self.argument_types.append(f"{source.path}: {leaf_type}")
         if (twin := self.recall(source)) is not None:
             return twin
         if isinstance(real, Tracer):
@@ -162,28 +168,32 @@ class Mirror:
             level = self.guards.reach(source, _level, source.path)
             self.guards.require_equal(level, self.real(level))
         if is_immutable(real):
-            # A record is a view of its array.
-            self.guards.require_equal(source, real.copy() if isinstance(real, np.void) else real)
-            if type(real) is frozenset and not all(map(is_immutable, real)):
-                return self._aliased(source, frozenset(mirror_keys(self, source)))
-            if not is_library(type(real).__module__) and not isinstance(real, enum.Enum):
-                # An instance of the user's subclass of `float` or `str` may have attributes.
-                self.guards.require_equal(self.guards.reach(source, _attributes, source.path), _attributes(real))
-            return real
+            return self._immutable(source, real)
         self.guards.require_signature(source)
         return self._composite(source, real)
 
+    def _immutable(self, source: Source, real: Any) -> Any:
+        # A record is a view of its array.
+        self.guards.require_equal(source, real.copy() if isinstance(real, np.void) else real)
+        if type(real) is frozenset and not all(map(is_immutable, real)):
+            return self._aliased(source, frozenset(mirror_keys(self, source)))
+        if not is_library(type(real).__module__) and not isinstance(real, enum.Enum):
+            # An instance of the user's subclass of `float` or `str` may have attributes.
+            self.guards.require_equal(self.guards.reach(source, _attributes, source.path), _attributes(real))
+        return real
+
     def varies(self, source: Source, numbers: Any) -> bool:
-        """Whether to read numbers at run time: an argument always, and what is captured once it has changed."""
+        """Say whether to read numbers at run time: an argument always, and what is captured once it has changed."""
         if source.role != "captured":
             return source.role == "argument"
-        if not same_value(self._history.setdefault(source.path, numbers), numbers):
-            self._history[source.path] = None
-        return self._history[source.path] is None
+        if not same_value(self._captured_numbers.setdefault(source.path, numbers), numbers):
+            self._captured_numbers[source.path] = None  # from now on it varies
+        return self._captured_numbers[source.path] is None
 
     def _number(self, source: Source) -> Any:
         real = self.real(source)
-        if self.varies(source, real) and not (type(real) is int and not -(2**63) <= real < 2**63):
+        fits = type(real) is not int or -(2**63) <= real < 2**63
+        if self.varies(source, real) and fits:
             return self.inputs.number(source)
         self.guards.require_equal(source, real)
         return real
@@ -248,13 +258,14 @@ def _attributes(item: Any) -> list[tuple[str, Any]]:
 
 
 def _decorates_user_code(function: Any) -> bool:
-    """Whether a library's function, such as one from `contextmanager`, wraps one of the user's."""
+    """Say whether a library's function, such as one from `contextmanager`, wraps one of the user's."""
     inner = getattr(inspect.unwrap(function), "__globals__", None)
     is_ours = owner(function.__globals__.get("__name__")) is Owner.IXIR
     return inner is not None and not is_library(inner.get("__name__")) and not is_ours
 
 
 def _leaf_type(item: Any, role: str) -> str | None:
+    """Describe a leaf of the arguments, as in "f64[3]". None for a container."""
     if isinstance(item, np.ndarray | Spec | DeviceArray):
         return f"{NAMES.get(item.dtype.newbyteorder('='), item.dtype)}[{','.join(map(str, item.shape))}]"
     if role == "argument" and (type(item) in (int, float, complex) or isinstance(item, np.generic)):
@@ -263,5 +274,5 @@ def _leaf_type(item: Any, role: str) -> str | None:
 
 
 def mirror() -> Mirror:
-    """Return the running trace's."""
+    """Return the running trace's mirror."""
     return current().state(Mirror)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Globals(dict[str, Any]):
-    """A module's namespace, mirrored name by name as the code asks."""
+    """A module's namespace. Each name is mirrored at its first use, and what then differs from it is an effect."""
 
     def __init__(self, mirror: Mirror, real: dict[str, Any], builtin_twins: dict[str, Any]) -> None:
         super().__init__(__name__=real.get("__name__"), __package__=real.get("__package__"), __builtins__=builtin_twins)
@@ -53,17 +53,17 @@ class Globals(dict[str, Any]):
     def __delitem__(self, name: str) -> None:
         self.pop(name)
 
-    def whole(self) -> Globals:
-        """With nothing left to load."""
+    def load_all(self) -> Globals:
+        """Mirror every name, and guard that there are no others."""
         real, names = self.real, list(self.real)
-        self._mirror.guards.require(
-            self._mirror.root._replace(path=str(self["__name__"])), lambda _: list(real) == names
-        )
+        module = self._mirror.root._replace(path=str(self["__name__"]))
+        self._mirror.guards.require(module, lambda _: list(real) == names)
         for name in names:
             self.get(name)
         return self
 
     def _on_entry(self, name: str) -> Any:
+        """Return the twin of what a name held when the call began, or `MISSING`."""
         if name not in self._loaded:
             self._loaded[name] = self._mirror.twin(self._mirror.guards.entry(self.real, name, name))
         return self._loaded[name]
@@ -83,12 +83,12 @@ class Globals(dict[str, Any]):
         )
 
 
-def _on_the_whole(method: Any) -> Any:
-    return lambda namespace: method(namespace.whole())
+def _after_loading(method: Any) -> Any:
+    return lambda namespace: method(namespace.load_all())
 
 
 for _name in ("__iter__", "keys", "values", "items", "copy"):
-    setattr(Globals, _name, _on_the_whole(getattr(dict, _name)))
+    setattr(Globals, _name, _after_loading(getattr(dict, _name)))
 
 
 class ModuleTwin:

@@ -20,15 +20,20 @@ from ixir.frontend.tracing.lens import Lens
 from ixir.frontend.tracing.reshaping import Detached
 from ixir.frontend.tracing.storage import Storage
 
-# Gives a place in memory: an array, and the bytes from its first element.
-Placed: TypeAlias = Callable[[CallOutputs], tuple[NDArray, int]]
+# The recipe for an address: an array, and the bytes from its first element.
+Address: TypeAlias = Callable[[CallOutputs], tuple[NDArray, int]]
 
 
 class OutputAliasing:
+    """Makes the recipes for arrays, so that two of them share memory exactly where NumPy's would.
+
+    Storage that several results show is one output, and an input's is the caller's own array.
+    """
+
     def __init__(self, outputs: Outputs, bindings: Iterable[Binding]) -> None:
         self._outputs, self._bindings = outputs, {binding.storage: binding for binding in bindings}
-        self._memories: dict[Storage, Placed] = {}
-        self.views: Counter[Storage] = Counter()  # the results that show each cell, all counted before any recipe
+        self._memories: dict[Storage, Address] = {}
+        self.views: Counter[Storage] = Counter()  # the results that show each storage, all counted before any recipe
         self.plain: dict[int, int] = {}  # by id, the arrays that are an output as it is
 
     def recipe(self, array: Array) -> Recipe:
@@ -41,67 +46,68 @@ class OutputAliasing:
             return self._view(array)
         # Nothing else can see this memory, so compute only the view's own elements.
         position = self._outputs.add(array.value, None if storage.gathered else array.order)
-        room = capacity(array.dims)
+        most = capacity(array.dims)
         if is_static(array.dims) and dtype.isnative and writeable:
             self.plain[id(array)] = position
             return lambda call: call.outputs[position]
 
         def finish(call: CallOutputs) -> NDArray:
             output = call.outputs[position]
-            result = output.astype(dtype, copy=2 * output.size < room or not output.flags.forc)
+            is_wasteful = 2 * output.size < most  # it would keep a much larger buffer alive
+            result = output.astype(dtype, copy=is_wasteful or not output.flags.forc)
             result.flags.writeable = writeable
             return result
 
         return finish
 
     def _view(self, array: Array) -> Recipe:
-        place, dtype, writeable = self._place(array), array.dtype, array.writeable
-        dims, strides = ([*map(self._outputs.integer, numbers)] for numbers in (array.dims, array.byte_strides))
+        address, dtype, writeable = self._address(array), array.dtype, array.writeable
+        dims = [*map(self._outputs.integer, array.dims)]
+        strides = [*map(self._outputs.integer, array.byte_strides)]
         is_frozen = self._outputs.integer(array.storage.frozen or 0)
 
         def build(call: CallOutputs) -> NDArray:
-            (base, first), shape = place(call), [dim(call) for dim in dims]
+            base, first = address(call)
+            shape = [dim(call) for dim in dims]
             steps = [stride(call) for stride in strides]
             return view_at(base, first if all(shape) else 0, shape, steps, dtype, writeable and not is_frozen(call))
 
         return build
 
-    def _place(self, array: Array, offset: int = 0) -> Placed:
-        """Where an array's first element lies, or the byte `offset` further on."""
+    def _address(self, array: Array, offset: int = 0) -> Address:
+        """Return where an array's first element lies, or the byte `offset` further on."""
         storage = array.storage
         if storage not in self._memories:
             self._memories[storage] = self._memory(storage)
         memory, first = self._memories[storage], self._outputs.integer(array.layout.in_bytes(storage)[0])
 
-        def place(call: CallOutputs) -> tuple[NDArray, int]:
+        def address(call: CallOutputs) -> tuple[NDArray, int]:
             base, start = memory(call)
             return base, start + first(call) + offset
 
-        return place
+        return address
 
-    def _memory(self, storage: Storage) -> Placed:
+    def _memory(self, storage: Storage) -> Address:
+        """Return where a storage begins: in an input, in the array under a lens, or in an output of its own."""
         if binding := self._bindings.get(storage):
-            home = binding.home
-            return lambda call: (call.objects[home], 0)
+            callers_register = binding.callers_register
+            return lambda call: (call.objects[callers_register], 0)
         if isinstance(storage, Detached) and (
             storage.root in self._bindings or self.views[storage.root] > self.views[storage]
         ):
             raise storage.refusal("returning")
         if not isinstance(storage, Lens):
             return self._own_memory(storage)
-        seen = self._place(storage.parent, storage.offset)
+        seen = self._address(storage.parent, storage.offset)
         if literal(storage.is_view):
             return seen
         is_view, copy = self._outputs.integer(storage.is_view), self._own_memory(storage)
-        return lambda call: (seen if is_view(call) else copy)(call)
+        return lambda call: seen(call) if is_view(call) else copy(call)
 
-    def _own_memory(self, storage: Storage) -> Placed:
-        """An output with the cell's elements in their order, and no room between them."""
-        value, order, dtype = (
-            Array(storage, Layout.whole(storage).cropped(storage.true_shape)).value,
-            storage.order,
-            storage.dtype,
-        )
+    def _own_memory(self, storage: Storage) -> Address:
+        """Add an output with the storage's elements in their order, and no padding between them."""
+        value = Array(storage, Layout.whole(storage).cropped(storage.true_shape)).value
+        order, dtype = storage.order, storage.dtype
         if is_static(value.shape[axis] for axis in order[1:]):
             position = self._outputs.add(value, order)
         else:

@@ -1,13 +1,13 @@
-"""Calls that are not known to be pure, such as other packages' native functions.
+"""Outside calls: those that are not known to be pure, such as other packages' native functions.
 
-Their results are never frozen. Each is one of the program's guards, so it runs again on every call, before the
-compiled code does. One call may try several programs and trace several times, so a log makes that once.
+Their results are never frozen. Each is a fetch among the program's guards, so it runs again on every call, before the
+compiled code does. One call may try several programs and trace several times, so a log keeps it to one run.
 """
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from threading import get_ident
@@ -51,6 +51,7 @@ class _TouchesArguments:
 
 
 def _outcome(position: int, function: Callable[..., Any], arguments: Any, _: Any) -> Any:
+    """Make the outside call at a position in the log, unless the log has it already. This is a guard's fetch."""
     log = LOGS.setdefault(get_ident(), [])
     if position < len(log) and log[position].function == function and same_value(log[position].arguments, arguments):
         return log[position].outcome
@@ -61,18 +62,20 @@ def _outcome(position: int, function: Callable[..., Any], arguments: Any, _: Any
     except Exception as error:
         outcome = _Raised(error)
     results = outcome if isinstance(outcome, tuple | list) else [outcome]
-    arrays = [
-        [item for item in items if isinstance(item, np.ndarray)] for items in (results, (*args, *kwargs.values()))
-    ]
-    if not same_value(given, arguments) or any(np.may_share_memory(a, b) for a in arrays[0] for b in arrays[1]):
+    if not same_value(given, arguments) or _may_share_memory(results, (*args, *kwargs.values())):
         outcome = _TouchesArguments()
     log[position:] = [_Entry(function, arguments, outcome)]
     return outcome
 
 
+def _may_share_memory(results: Sequence[Any], arguments: Sequence[Any]) -> bool:
+    arrays = [item for item in arguments if isinstance(item, np.ndarray)]
+    return any(np.may_share_memory(a, b) for a in results if isinstance(a, np.ndarray) for b in arrays)
+
+
 @dataclass
 class OutsideCalls:
-    """Those of one trace."""
+    """Numbers the outside calls of one trace."""
 
     mirror: Mirror
     count: int = 0

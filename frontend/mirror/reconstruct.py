@@ -15,9 +15,9 @@ import numpy as np
 from ixir.frontend.errors import Location, refusal
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.graph import Value
-from ixir.frontend.mirror.classes import rebuild
 from ixir.frontend.mirror.containers import stored_items
 from ixir.frontend.mirror.effects import Effect
+from ixir.frontend.mirror.instances import rebuild
 from ixir.frontend.mirror.libraries import Forbidden, library_twin
 from ixir.frontend.mirror.mirror import Mirror
 from ixir.frontend.mirror.output_aliasing import OutputAliasing
@@ -34,16 +34,16 @@ from ixir.frontend.tracing.union import TaggedUnion
 
 
 class Assembled:
-    """A traced object that says itself how to make the real one."""
+    """A tracer that knows how to make its real object."""
 
     __slots__ = ()
 
     def parts(self) -> list[Any]:
-        """What the real object is made from. The same objects on each call, once the function has returned."""
+        """Return what the real object is made from. Once the function has returned, these are always the same."""
         raise NotImplementedError
 
     def assembler(self) -> Callable[[list[Any]], Any]:
-        """Makes the real object from the real parts. It must keep nothing of the trace alive."""
+        """Return a function from the real parts to the real object. It must keep nothing of the trace alive."""
         raise NotImplementedError
 
 
@@ -58,16 +58,21 @@ def _parts(item: Any, mirror: Mirror) -> list[Any]:
     return [*attributes, *chain.from_iterable(stored_items(item) if isinstance(item, dict) else ())]
 
 
-def leaf_values(item: Any, mirror: Mirror, around: tuple[int, ...] = ()) -> list[Value]:
-    """The traced values in a result, in order. One whose type depends on data gives its tag and each alternative."""
+def leaf_values(item: Any, mirror: Mirror, ancestors: tuple[int, ...] = ()) -> list[Value]:
+    """Return the traced values in a result, in order. A tagged union gives its tag and then each alternative."""
     if isinstance(item, Array | Number):
         return [item.value]
-    parts = [] if id(item) in around else _parts(item, mirror)
+    parts = [] if id(item) in ancestors else _parts(item, mirror)
     tag = [item.tag] if isinstance(item, TaggedUnion) else []
-    return [*tag, *(value for part in parts for value in leaf_values(part, mirror, (*around, id(item))))]
+    return [*tag, *(value for part in parts for value in leaf_values(part, mirror, (*ancestors, id(item))))]
 
 
 class Results:
+    """Makes the recipes for what a function returns and stores, and collects the outputs that they need.
+
+    The recipes keep identity. A twin gives the caller's own object, and an object that occurs twice is built once.
+    """
+
     def __init__(self, mirror: Mirror, roots: list[Any], location: Location) -> None:
         """`roots` are all the objects that recipes will be asked for."""
         self._mirror, self._location = mirror, location
@@ -79,14 +84,15 @@ class Results:
 
     @property
     def storages(self) -> Collection[Storage]:
-        """The memory that the results hold."""
+        """The storage that the results hold."""
         return self._arrays.views.keys()
 
     def _parts(self, item: Any) -> list[Any]:
         return _parts(item, self._mirror) if self._mirror.origin(item) is None else []
 
-    def _count(self, item: Any, around: set[int]) -> None:
-        if id(item) in around:
+    def _count(self, item: Any, ancestors: set[int]) -> None:
+        """Count the occurrences of each object, and the views of each storage."""
+        if id(item) in ancestors:
             raise refusal("a result that contains itself", "Return a tree of containers.", self._location)
         self._occurrences[id(item)] += 1
         if self._occurrences[id(item)] > 1:
@@ -94,18 +100,19 @@ class Results:
         if isinstance(item, Array):
             self._arrays.views.update(item.storage.lineage())
         for part in self._parts(item):
-            self._count(part, around | {id(item)})
+            self._count(part, ancestors | {id(item)})
 
     def shortcut(self, item: Any) -> Callable[[list[NDArray]], Any] | None:
-        """What an item's recipe does, where it needs no more than one of the outputs as it is."""
+        """Return a quicker form of an item's recipe, if the item is None or one of the outputs as it is."""
         if item is None:
             return lambda outputs: None
         position = self._arrays.plain.get(id(item))
         return None if position is None else itemgetter(position)
 
     def replay(self, effect: Effect) -> EffectReplay:
-        slot, apply, arguments = effect.target.slot, effect.apply, [*map(self.recipe, effect.arguments)]
-        return lambda call: apply(call.objects[slot], *[argument(call) for argument in arguments])
+        """Return a function that makes an effect on one call's real objects."""
+        register, apply, arguments = effect.target.register, effect.apply, [*map(self.recipe, effect.arguments)]
+        return lambda call: apply(call.objects[register], *[argument(call) for argument in arguments])
 
     def recipe(self, item: Any) -> Recipe:
         key = id(item)
@@ -124,11 +131,11 @@ class Results:
 
     def _new_recipe(self, item: Any) -> Recipe:
         if isinstance(item, TaggedUnion):
-            tag, options = self.outputs.integer(item.tag), [*map(self.recipe, item.alternatives)]
-            return lambda call: options[tag(call)](call)
+            tag, recipes = self.outputs.integer(item.tag), [*map(self.recipe, item.alternatives)]
+            return lambda call: recipes[tag(call)](call)
         if source := self._mirror.origin(item):
-            slot = source.slot
-            return lambda call: call.objects[slot]
+            register = source.register
+            return lambda call: call.objects[register]
         if isinstance(item, Number):
             position = self.outputs.add(item.value)
             return lambda call: call.outputs[position].item()
@@ -137,11 +144,8 @@ class Results:
         if isinstance(item, np.ndarray):
             return lambda call: item.copy("K")
         if isinstance(item, Text):
-            raise refusal(
-                "a string made from a traced value",
-                "Return the value, and format it outside.",
-                self._location,
-            )
+            remedy = "Return the value, and format it outside."
+            raise refusal("a string made from a traced value", remedy, self._location)
         originals = self._mirror.classes.originals
         if make := _constructor(item, originals.get(type(item))):
             parts = [self.recipe(part) for part in self._parts(item)]
@@ -158,12 +162,14 @@ class Results:
 
 
 def _constructor(item: Any, cls: type | None) -> Callable[[list[Any]], Any] | None:
-    """How to make a container or an instance of `cls` again from its parts."""
+    """Return a function that makes a container or an instance of `cls` from its parts. None for any other object."""
     if isinstance(item, Assembled):
         return item.assembler()
     kind: Any = cls or type(item)
+    if kind is tuple:
+        return tuple
     if isinstance(item, tuple) or kind is slice:
-        return tuple if kind is tuple else lambda parts: tree.build(kind, dict(enumerate(parts)))
+        return lambda parts: tree.build(kind, dict(enumerate(parts)))
     if cls is not None:
         names, is_own = list(vars(item)), vars(item) is item
         return lambda parts: rebuild(kind, dict(zip(names, parts)), _paired(parts[len(names) :]), is_own_dict=is_own)

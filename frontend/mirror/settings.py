@@ -1,4 +1,4 @@
-"""The settings around a call on which its traced program depends."""
+"""Guards on the settings around a call: NumPy's error state and the decimal context."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ _scratch.run(np.seterr, all="ignore")
 
 
 def _modes() -> dict[str, Any]:
-    """Compiled code raises or says nothing, and it never looks for underflow."""
+    """Return the modes as compiled code has them: it raises or says nothing, and never looks for underflow."""
     return {kind: "raise" if mode == "raise" and kind != "under" else "ignore" for kind, mode in np.geterr().items()}
 
 
 def guarded_error_state(guards: Guards) -> np.errstate:
-    """The state to trace under, with a guard that later calls ask for the same exceptions."""
+    """Return the state to trace under, and require later calls to ask for the same exceptions."""
     read, modes = _SETTINGS.get, _modes()
     seen = read()
     guards.require_state(lambda: read() is seen or _modes() == modes, "np.errstate")
@@ -30,7 +30,7 @@ def guarded_error_state(guards: Guards) -> np.errstate:
 
 
 def guard_decimal_context(guards: Guards, reached: Any) -> None:
-    """Arithmetic on decimals is done while tracing, with the precision and the rounding of that time."""
+    """Guard the precision and the rounding once the function reaches a decimal, whose arithmetic runs in the trace."""
     decimal = sys.modules.get("decimal")
     if decimal and (reached is decimal or reached is decimal.Decimal or type(reached) is decimal.Decimal):
 

@@ -1,4 +1,4 @@
-"""What every program depends on of an object, whatever it does with it."""
+"""Signatures: the part of the cache key that one argument gives, whatever the function does with it."""
 
 from __future__ import annotations
 
@@ -15,19 +15,19 @@ FLAGS = _ALIGNED | _WRITEABLE
 
 
 def signature(item: Any) -> Hashable:
-    """An array's dtype, shape, strides and flags, and anything else's type."""
+    """Return an array's dtype, shape, strides and flags, and anything else's type. A huge int gives its value too."""
     kind: Any = type(item)
     if kind is np.ndarray or kind is np.memmap:
         return item.dtype, item.shape, item.strides, item.flags.num & FLAGS
     if kind is DeviceArray:
-        return item.dtype, item.shape, item.strides, _ON_GPU | _ALIGNED | _WRITEABLE * item.flags.writeable
+        return item.dtype, item.shape, item.strides, _ON_GPU | (FLAGS if item.flags.writeable else _ALIGNED)
     if kind is Spec:
         return item.dtype, item.shape, item.strides, FLAGS
     return kind if kind is not int or -(2**63) <= item < 2**63 else (int, item)
 
 
 def describe_signature(this: Any, other: Any) -> str:
-    """An outline in words, with as much detail as tells it from another."""
+    """Put a signature in words, with as much detail as tells it from another."""
     if not isinstance(this, tuple):
         return str(getattr(this, "__name__", this))
     if this[0] is int:
@@ -40,4 +40,5 @@ def describe_signature(this: Any, other: Any) -> str:
         return f"{text} on the {'GPU' if flags & _ON_GPU else 'host'}"
     if strides != other[2]:
         return f"{text} with strides {strides}"
-    return f"{text}, {'writeable' if flags & _WRITEABLE else 'read-only'}{'' if flags & _ALIGNED else ', unaligned'}"
+    text += ", writeable" if flags & _WRITEABLE else ", read-only"
+    return text if flags & _ALIGNED else f"{text}, unaligned"

@@ -1,4 +1,4 @@
-"""The attributes of objects that have no twin, because they must stay what `is` and NumPy find, such as an enum."""
+"""Guarding the attributes of objects that have no twin because their identity matters, such as an enum's members."""
 
 from __future__ import annotations
 
@@ -18,14 +18,15 @@ _CONSTANTS = (enum.Enum, enum.EnumType, int, float, complex, str, bytes, frozens
 
 
 def holder(item: Any) -> Any:
-    """What rewritten code asks for an attribute of such an object. Any other object is its own."""
+    """Return the object on which to get or set a singleton's attributes. Any other item serves as it is."""
     kind = type(item)
-    is_users = issubclass(kind, _CONSTANTS) and not is_library((item if kind is enum.EnumType else kind).__module__)
+    cls = item if kind is enum.EnumType else kind
+    is_users = issubclass(kind, _CONSTANTS) and not is_library(cls.__module__)
     return _Attributes(item) if is_users or issubclass(kind, Path) else item
 
 
 def _is_shared(item: Any) -> bool:
-    """Whether the item is of an enum that is older than the call."""
+    """Say whether the item is an enum that is older than the call, or one of its members."""
     family = item if isinstance(item, type) else type(item)
     if not isinstance(family, enum.EnumType):
         return False
@@ -33,7 +34,7 @@ def _is_shared(item: Any) -> bool:
 
 
 def _may_change(item: Any, name: str) -> bool:
-    """Whether an attribute is data, which each call must read again."""
+    """Say whether an attribute is data, which each call must read again."""
     if isinstance(item, enum.EnumType):
         is_data = name in vars(item) and not name.startswith("_") and not hasattr(vars(item)[name], "__get__")
         return is_data and name not in item.__members__  # Python lets nobody rebind a member
@@ -41,11 +42,14 @@ def _may_change(item: Any, name: str) -> bool:
 
 
 class _Attributes:
+    """Mirrors a singleton's properties and data, and refuses changes that would outlive the call."""
+
     def __init__(self, item: Any) -> None:
         object.__setattr__(self, "item", item)
 
     def __getattribute__(self, name: str) -> Any:
-        item, host = object.__getattribute__(self, "item"), mirror()
+        item = object.__getattribute__(self, "item")
+        host = mirror()
         if isinstance(item, Path) and hasattr(Path, name) and not hasattr(PurePath, name):
             raise refusal(f"Path.{name}, which uses the file system", "Do that outside the jitted function.")
         found = None if isinstance(item, type) else inspect.getattr_static(item, name, None)

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ixir.frontend.errors import refusal
-from ixir.frontend.mirror.classes import rebuild
 from ixir.frontend.mirror.guards import Source
+from ixir.frontend.mirror.instances import rebuild
 from ixir.frontend.mirror.libraries import library_twin
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.context import running
@@ -26,6 +26,7 @@ from ixir.frontend.tracing.tracer import Tracer
 if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror
 
+# A decorator's wrappers all share one code object, which tells them from other functions.
 _DISPATCHING = functools.singledispatch(repr).__code__  # type: ignore[attr-defined]
 # All that these decorators do is cut short the repr of a cycle.
 _CUTTING_CYCLES = (dataclasses.make_dataclass("_", []).__repr__.__code__, reprlib.recursive_repr()(repr).__code__)
@@ -33,7 +34,7 @@ _UNDER_ERRSTATE = np.errstate()(repr).__code__
 
 
 def wrapper_twin(mirror: Mirror, source: Source) -> Any:
-    """None for any other object."""
+    """Return the same kind of wrapper around the twins of what it holds, and None for any other object."""
 
     def part(name: str) -> Any:
         return mirror.reach(source, attrgetter(name), f"{source.path}.{name}")
@@ -104,28 +105,33 @@ class Memoised:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         mirror, path = self._mirror, self._source.path
-        hash((args, *kwargs.values()))
+        hash((args, *kwargs.values()))  # raises as the cache would
         sources: list[Source] = []
         try:
             recipe = self._recipe((args, tuple(kwargs.values())), sources)
         except LookupError:
             return self._on_new_objects(*args, **kwargs)
 
+        names = list(kwargs)
+
         def fetch(real: Any, *objects: Any) -> Any:
             positional, values = recipe(objects)
             with running(None):
                 return real(*positional, **dict(zip(names, values)))
 
-        names, shown = list(kwargs), [item for item in args if is_immutable(item)]
-        return mirror.twin(mirror.guards.reach_together([self._source, *sources], fetch, f"{path}{tuple(shown)}"))
+        shown = tuple(item for item in args if is_immutable(item))
+        return mirror.twin(mirror.guards.reach_together([self._source, *sources], fetch, f"{path}{shown}"))
 
     @functools.cached_property
     def _on_new_objects(self) -> Any:
-        """An object that the call makes, and that is equal only to itself, is in no earlier entry."""
+        """A cache of the trace's own, for keys that the call makes and that equal only themselves."""
         return functools.cache(self.__wrapped__)
 
     def _recipe(self, item: Any, sources: list[Source]) -> Callable[[Sequence[Any]], Any]:
-        """How to make the real key from the objects of `sources`, to which this adds."""
+        """Return a function that makes the real key from the objects of `sources`, to which this adds.
+
+        Raises `LookupError` if the key has no real counterpart.
+        """
         mirror = self._mirror
         if isinstance(item, Tracer):
             item = item.concrete("an argument of a cached function")
@@ -146,7 +152,7 @@ class Memoised:
 
 
 def _registered(mirror: Mirror, source: Source, item: Any) -> Any:
-    """What a `singledispatch` function has for the class that an item has without `jit`."""
+    """Return what a `singledispatch` function has for the class that an item has without `jit`."""
     kind = mirror.real_class(item)
     return mirror.reach(source, methodcaller("dispatch", kind), f"{source.path}.dispatch({kind.__name__})")
 

@@ -1,4 +1,4 @@
-"""A list whose length depends on data: its items lie in rows of buffers, between two run-time positions."""
+"""Dynamic lists: lists and deques whose length depends on data."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 from ixir.frontend.control import list_items
 from ixir.frontend.control.branches import choose, truth
-from ixir.frontend.control.list_capacity import held_columns, require_capacity, reserved
-from ixir.frontend.control.list_items import TAGS, Block, Column, Kind
+from ixir.frontend.control.list_capacity import capacity_of, plan_columns, require_capacity
+from ixir.frontend.control.list_items import TAGS, ArrayKind, Column, Kind
 from ixir.frontend.control.list_tracking import DynamicSequence, lists
 from ixir.frontend.control.loops import Jumps, LoopStatement
 from ixir.frontend.control.regions import Variables
@@ -39,7 +39,12 @@ from ixir.frontend.tracing.union import TaggedUnion, per_alternative
 
 
 class DynamicList(DynamicSequence, Assembled):
-    """A list or a deque. Its attributes never change, and a region carries its arrays as it does any others."""
+    """A list or a deque whose items are the rows from `first` up to `end` of some columns; see `list_items`.
+
+    Its attributes are never rebound, and every change is a write to one of its arrays. So changing it is no side
+    effect, and a region carries its arrays as it does any others. An item of a new kind restarts the trace, so all
+    the lists of one plan have the same columns.
+    """
 
     def __init__(self, kind: type, plan: ListPlan, ends: tuple[Array, Array], columns: list[Array]) -> None:
         self._kind, self._plan = kind, plan
@@ -47,9 +52,9 @@ class DynamicList(DynamicSequence, Assembled):
 
     @staticmethod
     def empty(kind: type, plan: ListPlan) -> DynamicList:
-        rows = reserved(plan).rows
+        rows = capacity_of(plan).rows
         first, end = (Array.of(constant(0, INT64)) for _ in range(2))
-        columns = [Array.of(emit(Empty((rows, *column.shape), column.dtype))) for column in held_columns(plan)]
+        columns = [Array.of(emit(Empty((rows, *column.shape), column.dtype))) for column in plan_columns(plan)]
         return DynamicList(kind, plan, (first, end), columns)
 
     @property
@@ -65,28 +70,31 @@ class DynamicList(DynamicSequence, Assembled):
         return self._kind, self._plan
 
     @property
-    def _room(self) -> int:
-        return reserved(self._plan).rows
+    def _capacity(self) -> int:
+        return capacity_of(self._plan).rows
 
     @property
     def dim(self) -> Dim:
-        return extents.extent(apply("subtract", self._end.value, self._first.value), self._room)
+        return extents.extent(apply("subtract", self._end.value, self._first.value), self._capacity)
 
     def rows(self, column: Column) -> Array:
-        """A view of the items' part of a column."""
-        array = self._columns[held_columns(self._plan).index(column)]
-        return array.viewed(
-            array.layout.sliced(0, ResolvedSlice(extents.offset(self._clamped(self._first.value)), 1, self.dim))
-        )
+        """Return a view of the rows of a column that hold items."""
+        array = self._column(column)
+        first = extents.offset(self._clamped(self._first.value))
+        return array.viewed(array.layout.sliced(0, ResolvedSlice(first, 1, self.dim)))
+
+    def _column(self, column: Column) -> Array:
+        return self._columns[plan_columns(self._plan).index(column)]
 
     def _clamped(self, row: Value) -> Value:
-        return apply("maximum", apply("minimum", row, self._room - 1), 0)
+        return apply("maximum", apply("minimum", row, self._capacity - 1), 0)
 
-    def _place(self, column: Column, row: Value) -> Array:
-        array = self._columns[held_columns(self._plan).index(column)]
+    def _element(self, column: Column, row: Value) -> Array:
+        array = self._column(column)
         return array.viewed(array.layout.selected(0, extents.offset(self._clamped(row))))
 
     def _row(self, position: Any, message: str) -> Value:
+        """Return the row of the item at a position, with a check that raises `IndexError(message)`."""
         position = as_index(position) if isinstance(position, TaggedUnion) else position
         if not is_integer(position):
             raise TypeError(f"list indices must be integers or slices, not {position.__class__.__name__}")
@@ -99,39 +107,42 @@ class DynamicList(DynamicSequence, Assembled):
         if kind not in self.kinds:
             self.kinds.append(kind)
             raise Restart
-        if TAGS in held_columns(self._plan):
-            self._place(TAGS, row).write(constant(self.kinds.index(kind), INT64))
-        for column, leaf in zip(list_items.columns(kind), list_items.taken_apart(kind, item)):
+        if TAGS in plan_columns(self._plan):
+            self._element(TAGS, row).write(constant(self.kinds.index(kind), INT64))
+        for column, leaf in zip(list_items.columns(kind), list_items.flatten(kind, item)):
             if isinstance(leaf, Array) and not leaf.is_scalar:
-                lists().hold(leaf, self._plan, is_read=False)
-            self._place(column, row).write(leaf.value if isinstance(leaf, Tracer) else constant(leaf, column.dtype))
+                lists().note_copy(leaf, self._plan, is_read=False)
+            self._element(column, row).write(leaf.value if isinstance(leaf, Tracer) else constant(leaf, column.dtype))
 
     def _load(self, row: Value, tag: int = 0) -> Any:
+        """Read the item in a row, with a branch for each kind from `tag` on."""
         if not self.kinds:
             raise IndexError("list index out of range")  # nothing is ever put in
         if tag < len(self.kinds) - 1:
-            is_here = truth(number(self._place(TAGS, row).value) == tag)
+            is_here = truth(number(self._element(TAGS, row).value) == tag)
             return choose(is_here, partial(self._load_as, row, tag), partial(self._load, row, tag + 1), [self])
         return self._load_as(row, tag)
 
     def _load_as(self, row: Value, tag: int) -> Any:
         kind, found = self.kinds[tag], []
         for leaf, column in zip(list_items.leaves(kind), list_items.columns(kind)):
-            value = self._place(column, row).value
-            if isinstance(leaf, Block):
-                lists().hold(array := Array.of(value), self._plan, is_read=True)
+            value = self._element(column, row).value
+            if isinstance(leaf, ArrayKind):
+                array = Array.of(value)
+                lists().note_copy(array, self._plan, is_read=True)
                 found.append(array)
             else:
                 found.append(number(value) if leaf.is_python else Array.result(value))
-        item = list_items.put_together(kind, iter(found), current().hooks.twin_of)
+        item = list_items.unflatten(kind, iter(found), current().hooks.twin_of)
         if isinstance(item, list | dict):
-            lists().hold_container(item)
+            lists().note_container(item)
         return item
 
     def append(self, item: Any, /) -> None:
         row = self._end.value
-        require_capacity(self._plan, end := apply("add", row, 1))
-        per_alternative(self._store, row, item, item is lists().newest)
+        end = apply("add", row, 1)
+        require_capacity(self._plan, end)
+        per_alternative(self._store, row, item, item is lists().latest_literal)
         self._end.write(end)
 
     def extend(self, others: Any, /) -> None:
@@ -139,12 +150,13 @@ class DynamicList(DynamicSequence, Assembled):
         LoopStatement(Variables({"<list>": CellType(self)}), Jumps(), []).run_for(source, self.append)
 
     def pop(self, position: Any = -1, /) -> Any:
-        is_first = type(position) is int and position == 0
-        if not (is_first or (type(position) is int and position == -1)):
+        if type(position) is not int or position not in (0, -1):
             self._refuse("pop() from the middle")
         item = self._load(self._row(position, f"pop from empty {self._kind.__name__}"))
-        end = self._first if is_first else self._end
-        end.write(apply("add", end.value, 1 if is_first else -1))
+        if position == 0:
+            self._first.write(apply("add", self._first.value, 1))
+        else:
+            self._end.write(apply("add", self._end.value, -1))
         return item
 
     def clear(self) -> None:
@@ -152,12 +164,12 @@ class DynamicList(DynamicSequence, Assembled):
             end.write(constant(0, INT64))
 
     def reverse(self) -> None:
-        for rows in map(self.rows, held_columns(self._plan)):
+        for rows in map(self.rows, plan_columns(self._plan)):
             rows.write(rows[::-1].value)
 
     def copy(self, kind: type | None = None, part: slice = slice(None)) -> DynamicList:
         new = DynamicList.empty(kind or self._kind, self._plan)
-        for column, target in zip(held_columns(self._plan), new._columns):
+        for column, target in zip(plan_columns(self._plan), new._columns):
             rows = self.rows(column)[part]
             target.viewed(target.layout.sliced(0, ResolvedSlice(0, 1, rows.dims[0]))).write(rows.value)
         new._end.write(dim_value(rows.dims[0]))
@@ -183,7 +195,7 @@ class DynamicList(DynamicSequence, Assembled):
 
     def __radd__(self, others: Any) -> Any:
         if type(others) is list:
-            raise lists().needs_growth(others)  # this may be `+=`
+            raise lists().needs_dynamic_list(others)  # this may be `+=`
         self._refuse()
 
     def __len__(self) -> int:
@@ -222,16 +234,17 @@ class DynamicList(DynamicSequence, Assembled):
 
     def parts(self) -> list[Any]:
         if "_parts" not in vars(self):
-            self.outlive()
-            self._parts = [Array.of(self.rows(column).value) for column in held_columns(self._plan)]
+            self.note_outliving()
+            self._parts = [Array.of(self.rows(column).value) for column in plan_columns(self._plan)]
         return self._parts
 
-    def outlive(self) -> None:
-        if any(isinstance(leaf, Block) for kind in self.kinds for leaf in list_items.leaves(kind)):
+    def note_outliving(self) -> None:
+        """Record that the caller will get this list, in case it holds copies of arrays."""
+        if any(isinstance(leaf, ArrayKind) for kind in self.kinds for leaf in list_items.leaves(kind)):
             lists().outliving.append(self._plan)
 
     def assembler(self) -> Callable[[list[Any]], Any]:
-        kind, make = self._kind, partial(list_items.real_items, self.kinds, held_columns(self._plan))
+        kind, make = self._kind, partial(list_items.real_items, self.kinds, plan_columns(self._plan))
         return make if kind is list else lambda parts: deque(make(parts))
 
 

@@ -1,9 +1,8 @@
-"""Making a list in traced code: Python's own, or a `DynamicList` where an earlier attempt has found that it must be."""
+"""Making a list in traced code: a plain one, or a `DynamicList` where an earlier trace has found that it must be."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
 from functools import partial
 from types import CellType
 from typing import Any
@@ -13,7 +12,7 @@ import numpy as np
 from ixir.frontend.control import list_items
 from ixir.frontend.control.branches import truth
 from ixir.frontend.control.iterables import Counted, counted
-from ixir.frontend.control.list_capacity import held_columns, reserved
+from ixir.frontend.control.list_capacity import capacity_of, plan_columns
 from ixir.frontend.control.list_tracking import lists
 from ixir.frontend.control.loops import NORMAL
 from ixir.frontend.control.restart import call_site
@@ -23,7 +22,7 @@ from ixir.frontend.ir.graph import Extent, Value
 from ixir.frontend.mirror.guards import Source
 from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.pybuiltins.dynamic_list import DynamicList
-from ixir.frontend.pybuiltins.reducers import Each, run_each
+from ixir.frontend.pybuiltins.reducers import Each, each_item, run_each
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import overrides
 from ixir.frontend.tracing.context import current
@@ -33,25 +32,25 @@ from ixir.frontend.tracing.tracer import Tracer, dispatch
 from ixir.frontend.tracing.union import TaggedUnion, per_alternative
 
 
-def _growing(kind: type, plan: ListPlan) -> DynamicList:
+def _new_dynamic(kind: type, plan: ListPlan) -> DynamicList:
     current().has_unions = True
     return DynamicList.empty(kind, plan)
 
 
 def listed(made: Any) -> Any:
-    """What stands for a list or a deque that has just been made."""
+    """Return a list or a deque that has just been made, or the dynamic list that takes its place."""
     if not (type(made) is list or (type(made) is deque and made.maxlen is None)):
         return made
     key = call_site()
     if (plan := current().memory.carried.get(key)) is None:
         lists().note_plain(made, key)
         return made
-    return _growing(type(made), plan).__iadd__(made)
+    return _new_dynamic(type(made), plan).__iadd__(made)
 
 
 def as_item(made: Any) -> Any:
-    """A list or a dict that is written out where it is appended, and so has no other name."""
-    lists().newest = made
+    """Mark a list or a dict that is written out where it is appended. Nothing else holds it, so it may be copied."""
+    lists().latest_literal = made
     return made
 
 
@@ -60,8 +59,8 @@ def _constructed(kind: type, *args: Any, **kwargs: Any) -> Any:
         case [DynamicList() as other] if not kwargs:
             return other.copy(kind)
         case [Array() | Counted() as walked] if kind is list and not kwargs and counted(walked):
-            return comprehension(walked, lambda item: (True, lambda: item))
-        case [TaggedUnion()] if not kwargs and any(isinstance(one, DynamicList) for one in args[0].alternatives):
+            return comprehension(walked, each_item)
+        case [TaggedUnion() as union] if not kwargs and any(isinstance(one, DynamicList) for one in union.alternatives):
             return per_alternative(partial(_constructed, kind), *args)
     return listed(kind(*args, **kwargs))
 
@@ -71,56 +70,65 @@ for _kind in (list, deque):
 
 
 def comprehension(iterable: Any, each: Each) -> Any:
-    """`[term for item in iterable if passes]`."""
+    """Return `[term for item in iterable if passes]`."""
     key = call_site()
     if (plan := current().memory.carried.get(key)) is not None:
-        run_each(iterable, each, (found := _growing(list, plan)).append, CellType(NORMAL), found=CellType(found))
+        found = _new_dynamic(list, plan)
+        run_each(iterable, each, found.append, CellType(NORMAL), found=CellType(found))
         return found
 
-    def now(item: Any) -> Any:
+    def needed_now(item: Any) -> Any:
         if isinstance(item, Value) and not can_specialise(item):
             raise side_effect("it is a list comprehension", "that depends on data", "Write it as a loop.", [key])
         return specialise(item) if isinstance(item, Value) else item
 
     if sequence := counted(iterable):
-        now(sequence.length)
-    made = [term() for passes, term in map(each, iterable) if now(truth(passes))]
+        needed_now(sequence.length)
+    made = [term() for passes, term in map(each, iterable) if needed_now(truth(passes))]
     lists().note_plain(made, key)
     return made
 
 
 def extend(plain: list[Any], others: Any, /) -> None:
-    """`plain.extend(others)`."""
+    """Run `plain.extend(others)`, which needs a dynamic list if the number of new items depends on data."""
     if isinstance(others, Tracer) and (sequence := counted(others)) and not can_specialise(sequence.length):
-        raise lists().needs_growth(plain)
+        raise lists().needs_dynamic_list(plain)
     plain.extend(others)
 
 
 def to_list(array: Array, /) -> Any:
-    """`array.tolist()`."""
+    """Return `array.tolist()`."""
     if array.ndim and isinstance(array.dims[0], Extent):
         return comprehension(array, lambda row: (True, lambda: as_item(row.tolist())))
     return listed(dispatch(np.ndarray.tolist, array))
 
 
 def tail_of(source: Source) -> DynamicList | None:
-    """Takes what is appended to a caller's list. It fills buffers that each call makes, and that outlast a failure."""
+    """Return the dynamic list that takes what is appended to a caller's list, if that list needs one.
+
+    Its buffers are inputs that each call makes, so what was appended before a failure still reaches the real list.
+    """
     if (plan := current().memory.carried.get(source.path)) is None:
         return None
-    host, held = mirror(), held_columns(plan)
-    place = source._replace(role="captured")
+    columns, target = plan_columns(plan), source.register
 
-    def buffer(shape: tuple[int, ...], dtype: DType) -> tuple[Array, int]:
-        made = host.guards.reach(place, lambda _: np.zeros(shape, dtype), f"what is appended to {source.path}")
-        return host.inputs.array(made), made.slot
+    def new_buffer(shape: tuple[int, ...], dtype: DType) -> tuple[Array, int]:
+        parent, path = source._replace(role="captured"), f"what is appended to {source.path}"
+        made = mirror().guards.reach(parent, lambda _: np.zeros(shape, dtype), path)
+        return mirror().inputs.array(made), made.register
 
-    rows = reserved(plan).rows
-    (first, _), (end, count) = buffer((), INT64), buffer((), INT64)
-    columns, slots = zip(*(buffer((rows, *column.shape), column.dtype) for column in held))
-    make: Callable[[list[Any]], list[Any]] = partial(list_items.real_items, plan.kinds, held)
-    target = source.slot
-    lists().epilogue.append(lambda objects: objects[target].extend(make([objects[k][: objects[count]] for k in slots])))
-    tail = DynamicList(list, plan, (first, end), list(columns))
-    tail.outlive()
+    rows = capacity_of(plan).rows
+    first, _ = new_buffer((), INT64)
+    end, end_register = new_buffer((), INT64)
+    buffers, registers = zip(*(new_buffer((rows, *column.shape), column.dtype) for column in columns))
+    kinds = plan.kinds
+
+    def extend_real(objects: list[Any]) -> None:
+        filled = [objects[register][: objects[end_register]] for register in registers]
+        objects[target].extend(list_items.real_items(kinds, columns, filled))
+
+    lists().epilogue.append(extend_real)
+    tail = DynamicList(list, plan, (first, end), list(buffers))
+    tail.note_outliving()
     current().has_unions = True
     return tail

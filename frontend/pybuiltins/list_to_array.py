@@ -1,4 +1,4 @@
-"""A growing list as NumPy's functions take it: an array, whose dtype and shape depend on what the list holds."""
+"""Passing a dynamic list to NumPy, as an array whose dtype and shape depend on what the list holds."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from ixir.frontend.control import list_items
 from ixir.frontend.control.branches import choose, split_unions, truth
-from ixir.frontend.control.list_items import TAGS, Block, Kind, Record
+from ixir.frontend.control.list_items import TAGS, ArrayKind, Kind, RecordKind
 from ixir.frontend.control.state_variants import ScalarVariant
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import FLOAT64, INT64, DType
@@ -22,56 +22,57 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.numbers import length, to_integer
 from ixir.frontend.tracing.tracer import call_traced, dispatch
 
-_TELLING = (np.block, np.histogramdd, np.dstack)  # these tell a list from an array, or take it item by item
+_NEED_A_LIST = (np.block, np.histogramdd, np.dstack)  # these tell a list from an array, or take it item by item
 
 
 def split_unions_and_lists(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """As `split_unions`, in a trace that has growing lists."""
+    """Do as `split_unions`, and give a function of NumPy's an array for each dynamic list."""
     if isinstance(function, partial) and function.func is call_traced:
-        function = partial(_call, *function.args)
+        function = partial(_call_numpy, *function.args)
     return split_unions(function, args, kwargs)
 
 
-def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Convert the first dynamic list among the arguments, and dispatch again."""
     found = next(tree.find((args, kwargs), DynamicList, tree.plain_containers), None)
     if found is None:
         return call(function, args, kwargs)
 
-    def given(new: Any) -> Any:
+    def call_with(new: Any) -> Any:
         positional, keywords = tree.replaced((args, kwargs), DynamicList, lambda one: new if one is found else one)
         return dispatch(function, *positional, **keywords)
 
     if not found.kinds or (isinstance(found.dim, int) and not found.dim):
-        return given([])
-    if function in _TELLING:
+        return call_with([])
+    if function in _NEED_A_LIST:
         raise refusal(f"np.{function.__name__} of a list whose length depends on data", "Convert it with np.array.")
-    target = _target(function, found, args, kwargs)
+    target = _target_dtype(function, found, args, kwargs)
 
-    def filled(array: Array) -> Any:
+    def call_with_array(array: Array) -> Any:
         if target is not None and target.kind in "iu" and all(_is_python(kind) for kind in found.kinds):
             array = Array.of(to_integer(array.value, target))
         if function in _JOINS and args and args[0] is found:
             return _JOINS[function](array, *args[1:], **kwargs)
-        return given(array)
+        return call_with(array)
 
     arrays = [_of_kind(kind, found) for kind in found.kinds]
     if len({array.dims for array in arrays}) > 1:
-        raise list_items.unfit("an array made from items of different shapes")
-    full = partial(_promoted, found, arrays, sorted({array.dtype for array in arrays}, key=str), (), filled)
-    # An empty list is float64 of one axis, except as an index.
+        raise list_items.unsupported("an array made from items of different shapes")
+    dtypes = {array.dtype for array in arrays}
+    if_not_empty = partial(_promoted, found, arrays, sorted(dtypes, key=str), (), call_with_array)
+    # An empty list is float64 of one axis, except as an index. It needs a branch only if a full one differs.
     is_key = function in (operator.getitem, operator.setitem) and any(
         one is found for one in tree.find(args[1], DynamicList, tree.plain_containers)
     )
-    dtypes = {array.dtype for array in arrays}
     if arrays[0].ndim == 1 and function not in _JOINS and dtypes == {INT64 if is_key else FLOAT64}:
-        return full()
+        return if_not_empty()
     if arrays[0].ndim == 1 and target is not None and len(dtypes) == 1 and function is not operator.setitem:
-        return full()
-    return choose(truth(length(found.dim) > 0), full, partial(given, []), (args, kwargs))
+        return if_not_empty()
+    return choose(truth(length(found.dim) > 0), if_not_empty, partial(call_with, []), (args, kwargs))
 
 
-def _target(function: Any, found: DynamicList, args: tuple[Any, ...], kwargs: dict[str, Any]) -> DType | None:
-    """The dtype that the call converts the list's items to, one by one."""
+def _target_dtype(function: Any, found: DynamicList, args: tuple[Any, ...], kwargs: dict[str, Any]) -> DType | None:
+    """Return the dtype that the call converts the list's items to, one by one, if it names one."""
     if function is operator.setitem and args[2] is found and isinstance(args[0], Array):
         return args[0].native_dtype
     if function in (np.array, np.asarray) and args and args[0] is found:
@@ -85,14 +86,14 @@ def _is_python(kind: Kind) -> bool:
 
 
 def _of_kind(kind: Kind, found: DynamicList) -> Array:
-    """All the rows, as if each item were of this kind."""
+    """Return all the rows as an array, as if each item were of this kind."""
     columns = map(found.rows, list_items.columns(kind))
 
     def stacked(part: Kind) -> Array:
-        if isinstance(part, ScalarVariant | Block):
+        if isinstance(part, ScalarVariant | ArrayKind):
             return Array.of(next(columns).value)
-        if not (isinstance(part, Record) and issubclass(part.nest.kind, tuple | list) and part.fields):
-            raise list_items.unfit("an array made from items that are not numbers")
+        if not (isinstance(part, RecordKind) and issubclass(part.container.kind, tuple | list) and part.fields):
+            raise list_items.unsupported("an array made from items that are not numbers")
         array: Array = dispatch(np.stack, [*map(stacked, part.fields)], 1)
         return array
 
@@ -106,19 +107,25 @@ def _promoted(
     present: tuple[DType, ...],
     use: Callable[[Array], Any],
 ) -> Any:
-    """Use the array in the dtype that the items promote to, with a branch for each dtype that some may have."""
+    """Merge the `arrays` of all kinds, in the dtype that the list's items promote to, and `use` the result.
+
+    That dtype depends on which kinds occur, so this branches on whether each `undecided` dtype is `present`.
+    """
     if len(arrays) == 1:
         return use(arrays[0])
     tags = found.rows(TAGS)
-    if len(undecided) > (0 if present else 1):
+    # The list is not empty, so if no other dtype is present, the last one is.
+    if len(undecided) > 1 or (undecided and present):
         dtype, *rest = undecided
-        having = [tag for tag, array in enumerate(arrays) if array.dtype == dtype]
-        some, none = (partial(_promoted, found, arrays, rest, now, use) for now in ((*present, dtype), present))
-        return choose(truth(dispatch(np.any, [(tags == tag).any() for tag in having])), some, none, [found, arrays])
+        occurs = [(tags == tag).any() for tag, array in enumerate(arrays) if array.dtype == dtype]
+        if_present = partial(_promoted, found, arrays, rest, (*present, dtype), use)
+        if_absent = partial(_promoted, found, arrays, rest, present, use)
+        return choose(truth(dispatch(np.any, occurs)), if_present, if_absent, [found, arrays])
     dtype = np.result_type(*present, *undecided)
     result = arrays[0].astype(dtype)
-    for tag, array in list(enumerate(arrays))[1:]:
-        result = dispatch(np.where, (tags == tag)[(..., *[None] * (array.ndim - 1))], array.astype(dtype), result)
+    for tag, array in enumerate(arrays[1:], 1):
+        new_axes = [None] * (array.ndim - 1)
+        result = dispatch(np.where, (tags == tag)[..., *new_axes], array.astype(dtype), result)
     return use(Array.of(result.value))
 
 
@@ -138,16 +145,29 @@ def _concatenate(array: Array, axis: Any = 0, **options: Any) -> Any:
 
 
 def _at_least(ndim: int, array: Array) -> Array:
-    padded: Array = array[(slice(None), *[None] * (ndim + 1 - array.ndim))]
+    """Give each item at least `ndim` axes."""
+    new_axes = [None] * (ndim + 1 - array.ndim)
+    padded: Array = array[:, *new_axes]
     return padded
 
 
+def _vstack(array: Array, **options: Any) -> Any:
+    return _concatenate(_at_least(2, array), **options)
+
+
+def _hstack(array: Array, **options: Any) -> Any:
+    return _concatenate(_at_least(1, array), 1 if array.ndim > 2 else 0, **options)
+
+
+def _column_stack(array: Array, **options: Any) -> Any:
+    return _concatenate(array, 1, **options) if array.ndim > 2 else _stack(_at_least(1, array), 1, **options)
+
+
+# NumPy's joining functions, on one array whose first axis runs over the items.
 _JOINS: dict[Any, Callable[..., Any]] = {
     np.stack: _stack,
     np.concatenate: _concatenate,
-    np.vstack: lambda array, **options: _concatenate(_at_least(2, array), **options),
-    np.hstack: lambda array, **options: _concatenate(_at_least(1, array), int(array.ndim > 2), **options),
-    np.column_stack: lambda array, **options: (
-        _concatenate(array, 1, **options) if array.ndim > 2 else _stack(_at_least(1, array), 1, **options)
-    ),
+    np.vstack: _vstack,
+    np.hstack: _hstack,
+    np.column_stack: _column_stack,
 }

@@ -1,4 +1,4 @@
-"""`sum`, `min`, `max`, `any` and `all`, as loops that can stay loops."""
+"""`sum`, `min`, `max`, `any` and `all`, written as loops that can stay in the graph."""
 
 from __future__ import annotations
 
@@ -28,8 +28,13 @@ _COMPENSATES = sys.version_info >= (3, 12)  # `sum` then corrects the rounding o
 _BEATS = {min: operator.lt, max: operator.gt}
 
 
+def each_item(item: Any) -> tuple[bool, Callable[[], Any]]:
+    """The `Each` of `item for item in iterable`."""
+    return True, lambda: item
+
+
 def reduce_generator(function: Any, iterable: Any, each: Each, *rest: Any) -> Any:
-    """`function((term for item in iterable if passes), *rest)`."""
+    """Return `function((term for item in iterable if passes), *rest)`."""
     if function in (any, all) and not rest:
         return _search(function is any, iterable, each)
     if function in _BEATS and not rest:
@@ -39,14 +44,15 @@ def reduce_generator(function: Any, iterable: Any, each: Each, *rest: Any) -> An
     return version_of(function)((term() for passes, term in map(each, iterable) if passes), *rest)
 
 
-def run_each(iterable: Any, each: Each, step: Callable[[Any], None], signal: CellType, **cells: CellType) -> None:
-    variables = Variables({"<jump>": signal, **cells})
+def run_each(iterable: Any, each: Each, step: Callable[[Any], None], jump: CellType, **cells: CellType) -> None:
+    """Run `for item in iterable: if passes: step(term)`. `step` may assign the `cells`, and `jump` to break."""
+    variables = Variables({"<jump>": jump, **cells})
 
     def body(item: Any) -> None:
         passes, term = each(item)
         branch(truth(passes), lambda: step(term()), lambda: None, variables, [each])
 
-    LoopStatement(variables, Jumps(signal), [each]).run_for(iterable, body)
+    LoopStatement(variables, Jumps(jump), [each]).run_for(iterable, body)
 
 
 def _sum(iterable: Any, each: Each, start: Any = 0) -> Any:
@@ -63,6 +69,7 @@ def _sum(iterable: Any, each: Each, start: Any = 0) -> Any:
 
 
 def _rounding_error(a: Any, b: Any, total: Any) -> Any:
+    """Return what the addition `total = a + b` has lost, as in Neumaier's summation."""
     if kind_of(a) is not float or kind_of(b) is not float:
         return 0.0
     return select(truth(abs(a) >= abs(b)), (a - total) + b, (b - total) + a)
@@ -71,17 +78,20 @@ def _rounding_error(a: Any, b: Any, total: Any) -> Any:
 def _corrected(total: Any, lost: Any) -> Any:
     if kind_of(total) is not float:
         return total
-    return select(truth((lost != 0) & (lost - lost == 0)), total + lost, total)
+    is_needed = (lost != 0) & (lost - lost == 0)  # and finite
+    return select(truth(is_needed), total + lost, total)
 
 
 def _search(wanted: bool, iterable: Any, each: Each) -> Any:
-    signal = CellType(NORMAL)
+    """Return `any` if a true term is `wanted`, and otherwise `all`. The loop breaks at the first such term."""
+    jump = CellType(NORMAL)
 
     def step(term: Any) -> None:
-        signal.cell_contents = (as_bool(truth(term)) == wanted) * BREAK
+        is_wanted = as_bool(truth(term)) == wanted
+        jump.cell_contents = is_wanted * BREAK  # `NORMAL` is 0, so this needs no branch
 
-    run_each(iterable, each, step, signal)
-    return (signal.cell_contents == BREAK) == wanted
+    run_each(iterable, each, step, jump)
+    return (jump.cell_contents == BREAK) == wanted
 
 
 def _extreme(function: Any, iterable: Any, each: Each) -> Any:
@@ -90,9 +100,10 @@ def _extreme(function: Any, iterable: Any, each: Each) -> Any:
     def step(term: Any) -> None:
         old = best.cell_contents
         later = partial(keep_extreme, _BEATS[function], old, term)
-        best.cell_contents = (
-            term if old is ABSENT else choose(truth(found.cell_contents), later, lambda: term, [old, term])
-        )
+        if old is ABSENT:
+            best.cell_contents = term
+        else:
+            best.cell_contents = choose(truth(found.cell_contents), later, lambda: term, [old, term])
         found.cell_contents = True
 
     run_each(iterable, each, step, CellType(NORMAL), best=best, found=found)
@@ -100,17 +111,15 @@ def _extreme(function: Any, iterable: Any, each: Each) -> Any:
 
 
 def _keep_pair(beats: Callable[[Any, Any], Any], best: tuple[Any, Any], pair: tuple[Any, Any]) -> tuple[Any, Any]:
+    """Take one step of `min` or `max` over pairs of a key and an item."""
     wins = truth(beats(pair[0], best[0]))
     return select(wins, pair[0], best[0]), select(wins, pair[1], best[1])
 
 
-def _itself(item: Any) -> tuple[bool, Callable[[], Any]]:
-    return True, lambda: item
-
-
 def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
     if function in _BEATS and args and kwargs.keys() == {"key"} and kwargs["key"]:
-        pairs = [(kwargs["key"](item), item) for item in (args if len(args) > 1 else args[0])]
+        candidates = args if len(args) > 1 else args[0]
+        pairs = [(kwargs["key"](item), item) for item in candidates]
         return reduce(partial(_keep_pair, _BEATS[function]), pairs)[1] if pairs else function(())
     if kwargs or not args:
         return function(*args, **kwargs)
@@ -118,9 +127,9 @@ def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
         items = args if len(args) > 1 else list(args[0])
         return reduce(partial(keep_extreme, _BEATS[function]), items) if is_traced(items) else function(items)
     if isinstance(args[0], Array | TaggedUnion | DynamicSequence) and counted(args[0]):
-        return reduce_generator(function, args[0], _itself, *args[1:])
+        return reduce_generator(function, args[0], each_item, *args[1:])
     if function in (any, all) and len(args) == 1 and isinstance(args[0], list | tuple) and is_traced(args[0]):
-        return reduce_generator(function, args[0], _itself)
+        return reduce_generator(function, args[0], each_item)
     return function(*args)
 
 

@@ -14,7 +14,7 @@ from ixir.frontend.control.branches import as_bool, select, truth
 from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT64
 from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives import apply, cast, constant
-from ixir.frontend.mirror.classes import converted
+from ixir.frontend.mirror.members import converted
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import overrides, version_of
 from ixir.frontend.tracing.checks import check
@@ -31,12 +31,13 @@ _MATH = {
     "fabs": "absolute",
     "pow": "power",
 }
-_TOTAL = frozenset({"cbrt", "tanh", "arctan", "arcsinh", "arctan2", "hypot", "copysign", "absolute"})
+_NEVER_FAILING = frozenset({"cbrt", "tanh", "arctan", "arcsinh", "arctan2", "hypot", "copysign", "absolute"})
+_NEVER_INFINITE = frozenset({"sqrt", "sin", "cos", "tan", "arcsin", "arccos", "arccosh", "fmod"})  # on finite operands
 _OVERFLOWING = frozenset({"exp", "exp2", "expm1", "sinh", "cosh", "power"})
 
 
-def _stands_for(original: Callable[..., Any], *arities: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Use the function where the arguments are real scalars and one is traced. Python does the rest."""
+def _on_scalars(original: Callable[..., Any], *arities: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Register a version of `original` for real scalars, one of which only the run knows. Python does the rest."""
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -44,8 +45,8 @@ def _stands_for(original: Callable[..., Any], *arities: int) -> Callable[[Callab
                 args = (converted(args[0], f"__{original.__name__}__"),)
             fits = not kwargs and len(args) in arities and all(map(_is_real, args))
             traced = [item for item in args if isinstance(item, Tracer)] if fits else []
-            is_open = not all(can_specialise(item.value, freely=True) for item in traced)
-            return function(*args) if is_open else original(*args, **kwargs)
+            is_run_time = not all(can_specialise(item.value, freely=True) for item in traced)
+            return function(*args) if is_run_time else original(*args, **kwargs)
 
         overrides(original)(partial(per_alternative, call))
         return function
@@ -63,15 +64,16 @@ def _float(item: Any) -> Value:
     return cast(item.value, FLOAT64) if isinstance(item, Tracer) else constant(float(item))
 
 
-def _whole(rounding: str, item: Tracer) -> Any:
+def _rounded(rounding: str, item: Tracer) -> Any:
     value = item.value
     return number(to_integer(apply(rounding, value) if value.dtype.kind == "f" else value))
 
 
 def _math(function: str, *args: Any) -> Any:
+    """Emit a function of `math`, with Python's errors for a NaN or an infinity that no operand explains."""
     operands = [*map(_float, args)]
     result = apply(function, *operands)
-    if function in _TOTAL or result.dtype != FLOAT64:
+    if function in _NEVER_FAILING or result.dtype != FLOAT64:
         return number(result)
 
     def some(test: str) -> Value:
@@ -79,7 +81,7 @@ def _math(function: str, *args: Any) -> Any:
 
     was_nan = some("isnan")
     check(apply("logical_or", was_nan, apply("equal", result, result)), ValueError, "math domain error")
-    if function not in ("sqrt", "sin", "cos", "tan", "arcsin", "arccos", "arccosh", "fmod"):
+    if function not in _NEVER_INFINITE:
         is_fine = apply("logical_or", some("isinf"), apply("logical_not", apply("isinf", result)))
         if function == "power":
             check(apply("logical_or", is_fine, apply("not_equal", operands[0], 0)), ValueError, "math domain error")
@@ -92,49 +94,47 @@ def _math(function: str, *args: Any) -> Any:
 
 for _name, _function in _MATH.items():
     _arity = 2 if _function in ("hypot", "copysign", "fmod", "power", "arctan2") else 1
-    _stands_for(getattr(math, _name), _arity)(partial(_math, _function))
+    _on_scalars(getattr(math, _name), _arity)(partial(_math, _function))
 for _name in ("floor", "ceil", "trunc"):
-    _stands_for(getattr(math, _name), 1)(partial(_whole, _name))
-_stands_for(int, 1)(partial(_whole, "trunc"))
-_stands_for(float, 1)(lambda item: number(_float(item)))
-_stands_for(math.degrees, 1)(lambda item: number(_float(item)) * (180 / math.pi))
-_stands_for(math.radians, 1)(lambda item: number(_float(item)) * (math.pi / 180))
+    _on_scalars(getattr(math, _name), 1)(partial(_rounded, _name))
+_on_scalars(int, 1)(partial(_rounded, "trunc"))
+_on_scalars(float, 1)(lambda item: number(_float(item)))
+_on_scalars(math.degrees, 1)(lambda item: number(_float(item)) * (180 / math.pi))
+_on_scalars(math.radians, 1)(lambda item: number(_float(item)) * (math.pi / 180))
 
 
-@_stands_for(math.log, 1, 2)
+@_on_scalars(math.log, 1, 2)
 def _logarithm(item: Any, base: Any = None) -> Any:
     return _math("log", item) if base is None else _math("log", item) / _math("log", base)
 
 
-@_stands_for(complex, 1, 2)
+@_on_scalars(complex, 1, 2)
 def _complex(real: Any, imag: Any = 0.0) -> Any:
     return number(apply("complex", _float(real), _float(imag)))
 
 
 def _any_complex(of_reals: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    match args:
-        case [Number() | Array() as item] if (
-            not kwargs and item.graph_type.dtype.kind == "c" and not item.graph_type.shape
-        ):
-            return number(cast(item.value, COMPLEX128))
+    """Let `complex` take a traced complex scalar too."""
+    if len(args) == 1 and not kwargs and isinstance(args[0], Number | Array):
+        shape, dtype = args[0].graph_type
+        if dtype.kind == "c" and not shape:
+            return number(cast(args[0].value, COMPLEX128))
     return of_reals(*args, **kwargs)
+
+
+overrides(complex)(partial(_any_complex, version_of(complex)))
 
 
 @overrides(pow)
 def _power(base: Any, exp: Any, mod: Any = None) -> Any:
-    return (
-        base**exp
-        if mod is None
-        else pow(*(x.concrete("pow()") if isinstance(x, Number) else x for x in (base, exp, mod)))
-    )
+    if mod is None:
+        return base**exp
+    return pow(*(item.concrete("pow()") if isinstance(item, Number) else item for item in (base, exp, mod)))
 
 
 def keep_extreme(beats: Callable[[Any, Any], Any], best: Any, item: Any) -> Any:
-    """One step of `min` or `max`, which keep the first of equals and never replace a NaN."""
+    """Take one step of `min` or `max`, which keep the first of equals and never replace a NaN."""
     return select(truth(beats(item, best)), item, best)
-
-
-overrides(complex)(partial(_any_complex, version_of(complex)))
 
 
 @overrides(bool)

@@ -1,7 +1,8 @@
-"""Subscripts that Python or a layout would need at once: a position in a list, and the step of a slice."""
+"""Run-time integers where Python or a layout would need one at once: `len`, a position in a list, a slice's step."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import reduce
 from types import CellType
@@ -9,19 +10,21 @@ from typing import Any
 
 from ixir.frontend.control.branches import select, truth
 from ixir.frontend.control.iterables import counted_range
-from ixir.frontend.control.list_tracking import lists
+from ixir.frontend.control.list_tracking import DynamicSequence, lists
 from ixir.frontend.control.union_promotion import as_index
 from ixir.frontend.ir.graph import bound
 from ixir.frontend.ir.primitives import apply, dim_value, iota
 from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.ir.strides import dense_strides
+from ixir.frontend.mirror.members import converted
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.builtin_table import Use, overrides
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_offset, is_integer
 from ixir.frontend.tracing.layout import Layout
-from ixir.frontend.tracing.numbers import Number, number
+from ixir.frontend.tracing.numbers import Number, length, number
 from ixir.frontend.tracing.reshaping import Detached
 from ixir.frontend.tracing.specialisation import can_specialise
 from ixir.frontend.tracing.tracer import Tracer
@@ -30,35 +33,56 @@ from ixir.frontend.tracing.union import TaggedUnion, per_alternative, scalar_typ
 _MOST_BUFFERS, _MOST_CHOICES = 4, 32
 
 
-def _is_open(item: Any, *, freely: bool = False) -> bool:
-    """Whether the item is an integer that the program cannot be specialised on, or with `freely`, is not yet."""
+@overrides(len, Use.NAME)
+def _len(item: Any, /) -> Any:
+    if isinstance(item, TaggedUnion):
+        return per_alternative(_len, item)
+    if isinstance(item, DynamicSequence):
+        return length(item.dim)
+    if (own := converted(item, "__len__")) is not item:
+        return own if isinstance(own, Tracer) else operator.index(own)
+    return item.shape[0] if isinstance(item, Array) and item.ndim else len(item)
+
+
+def _is_run_time(item: Any, *, freely: bool = False) -> bool:
+    """Say whether the item is an integer that the program cannot be specialised on, or with `freely`, is not yet."""
     return isinstance(item, Array | Number) and is_integer(item) and not can_specialise(item.value, freely=freely)
 
 
 def lookup(container: Any, key: Any) -> Any:
-    """`container[key]`. A list of numbers of one type serves as a table, and a short one of anything as a choice."""
+    """Return `container[key]`. A list of numbers of one type serves as a table, and a short one as a choice."""
     if isinstance(key, TaggedUnion) and isinstance(container, dict):
         return per_alternative(lambda holder, one: holder.cell_contents[one], CellType(container), key)
     if not (isinstance(key, Tracer) and (type(container) is tuple or container.__class__ is list)):
         return container[key]
     key = as_index(key) if isinstance(key, TaggedUnion) else key
-    items = list(container) if _is_open(key, freely=True) else []
+    items = list(container) if _is_run_time(key, freely=True) else []
     if not container and is_integer(key):
         raise IndexError(f"{container.__class__.__name__} index out of range")
-    kind, *others = {*map(scalar_type, items)} or [None]
-    is_table = kind is not None and not others
-    are_buffers = len(items) <= _MOST_BUFFERS and all(isinstance(item, Array) for item in items)
+    kinds = {*map(scalar_type, items)}
+    if len(kinds) == 1 and (kind := kinds.pop()):
+        dtype, is_python = kind
+        position = _checked_position(key, len(items))
+        found = as_array(items, dtype)[position]
+        return number(found.value) if is_python else found
+    if items and _is_choice(items, key) and _is_run_time(key):
+        position = _checked_position(key, len(items))
+        return reduce(lambda rest, k: select(truth(position == k), items[k], rest), range(1, len(items)), items[0])
+    return container[key]
+
+
+def _is_choice(items: list[Any], key: Any) -> bool:
+    """Say whether a tagged union of the items is worth making."""
+    if len(items) <= _MOST_BUFFERS and all(isinstance(item, Array) for item in items):
+        return True
     # A loop that picks by its counter is better unrolled.
-    is_choice = are_buffers or (len(items) <= _MOST_CHOICES and (isinstance(key, Array) or not current().regions))
-    if not (is_table or (items and is_choice and _is_open(key))):
-        return container[key]
-    position, length = dim_value(as_offset(key)), dim_value(len(items))
-    check(apply("in_range", position, length), IndexError, "list index out of range")
-    position = number(from_end(position, length))
-    if kind and is_table:
-        found = as_array(items, kind[0])[position]
-        return number(found.value) if kind[1] else found
-    return reduce(lambda rest, k: select(truth(position == k), items[k], rest), range(1, len(items)), items[0])
+    return len(items) <= _MOST_CHOICES and (isinstance(key, Array) or not current().regions)
+
+
+def _checked_position(key: Any, count: int) -> Any:
+    position, size = dim_value(as_offset(key)), dim_value(count)
+    check(apply("in_range", position, size), IndexError, "list index out of range")
+    return number(from_end(position, size))
 
 
 class _Assignable:
@@ -72,8 +96,8 @@ class _Assignable:
 
     def __setitem__(self, key: Any, new: Any) -> None:
         container = self._container
-        if type(container) is list and _is_open(as_index(key) if isinstance(key, TaggedUnion) else key):
-            raise lists().needs_growth(container)
+        if type(container) is list and _is_run_time(as_index(key) if isinstance(key, TaggedUnion) else key):
+            raise lists().needs_dynamic_list(container)
         if isinstance(key, TaggedUnion) and isinstance(container, dict):
             per_alternative(_store, CellType(container), key, new)
         else:
@@ -81,16 +105,17 @@ class _Assignable:
 
 
 def _store(holder: CellType, key: Any, new: Any) -> None:
-    """The dict comes in a cell, since `per_alternative` would copy one that holds an `TaggedUnion`."""
+    """Assign an entry. The dict comes in a cell, since `per_alternative` would copy one that holds a tagged union."""
     holder.cell_contents[key] = new
 
 
 def assignable(container: Any) -> Any:
+    """Wrap the target of `container[key] = new`, where the key is computed."""
     return _Assignable(container) if type(container) in (list, dict) else container
 
 
 class Stepped:
-    """An array on which a slice with a run-time step is a list of positions, since no layout describes it."""
+    """Wraps an array so that a slice with a run-time step, which no layout describes, becomes an index array."""
 
     def __init__(self, array: Any, read: Callable[[Any, Any], Any]) -> None:
         self._array, self._read = array, read
@@ -99,24 +124,27 @@ class Stepped:
         return per_alternative(self._read, self._array, key)
 
     def __setitem__(self, key: Any, new: Any) -> None:
-        per_alternative(lambda array, key, new: array.__setitem__(_listed(array, key), new), self._array, key, new)
+        per_alternative(
+            lambda array, key, new: array.__setitem__(_with_positions(array, key), new), self._array, key, new
+        )
 
 
 def stepped(container: Any) -> Any:
-    """The target of an assignment, which `+=` reads first."""
+    """Wrap the target of an assignment to a slice with a computed step. `+=` reads it first."""
     is_array = isinstance(container, Array | TaggedUnion)
-    return Stepped(container, lambda array, key: array[_listed(array, key)]) if is_array else container
+    return Stepped(container, lambda array, key: array[_with_positions(array, key)]) if is_array else container
 
 
 def stepped_view(container: Any) -> Any:
+    """Wrap an object from which a slice with a computed step is read."""
     return Stepped(container, _as_view) if isinstance(container, Array | TaggedUnion) else container
 
 
 def _as_view(array: Any, key: Any) -> Any:
-    """A copy that stands for the view until either is written."""
-    if (listed := _listed(array, key)) is key:
+    """Return `array[key]`. With a run-time step, that is a copy that stands for the view until either is written."""
+    if (indexed := _with_positions(array, key)) is key:
         return array[key]
-    copy = array[listed]
+    copy = array[indexed]
     storage = Detached(
         copy.value, dense_strides(copy.dims, copy.order), array.storage.root, "a slice with a run-time step"
     )
@@ -124,11 +152,12 @@ def _as_view(array: Any, key: Any) -> Any:
     return Array(storage, Layout.whole(storage), writeable=array.writeable)
 
 
-def _listed(array: Any, key: Any) -> Any:
+def _with_positions(array: Any, key: Any) -> Any:
+    """Return the key with an index array for its one slice with a run-time step, if that selects the same."""
     if not isinstance(array, Array):
         return key
     items = list(key) if isinstance(key, tuple) else [key]
-    axes = [axis for axis, part in enumerate(items) if isinstance(part, slice) and _is_open(part.step)]
+    axes = [axis for axis, part in enumerate(items) if isinstance(part, slice) and _is_run_time(part.step)]
     singles = [axis for axis, part in enumerate(items) if not isinstance(part, slice)]
     advanced = sorted(axes + singles)
     # NumPy moves the axis of an index array that a slice separates from an integer.
@@ -141,20 +170,21 @@ def _listed(array: Any, key: Any) -> Any:
 
 
 def _positions(part: slice, array: Array, axis: int) -> Array:
-    length, step = array.shape[axis], number(dim_value(as_offset(part.step)))
+    """Return the positions that a slice selects, by the rules of `slice.indices`."""
+    size, step = array.shape[axis], number(dim_value(as_offset(part.step)))
     check(apply("not_equal", step.value, 0), ValueError, "slice step cannot be zero")
     rises = truth(step > 0)
-    low, high = select(rises, 0, -1), select(rises, length, length - 1)
+    low, high = select(rises, 0, -1), select(rises, size, size - 1)
 
     def clamped(end: Any, default: Any) -> Any:
         if end is None:
             return default
         position = from_end(dim_value(as_offset(end)), dim_value(array.dims[axis]))
-        return number(
-            apply("minimum", apply("maximum", position, dim_value(as_offset(low))), dim_value(as_offset(high)))
-        )
+        position = apply("maximum", position, dim_value(as_offset(low)))
+        return number(apply("minimum", position, dim_value(as_offset(high))))
 
     start = clamped(part.start, select(rises, low, high))
-    count = counted_range(start, clamped(part.stop, select(rises, high, low)), step).length
+    stop = clamped(part.stop, select(rises, high, low))
+    count = counted_range(start, stop, step).length
     steps = iota((extents.extent(count, bound(array.dims[axis])),))
     return Array.of(apply("add", dim_value(as_offset(start)), apply("multiply", steps, step.value)))

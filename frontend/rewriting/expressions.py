@@ -10,17 +10,18 @@ from ixir.frontend.rewriting.liveness import own_nodes
 from ixir.frontend.rewriting.templates import builtin_name, expression, loads
 
 _TESTS = {ast.Is: "ix.same(A, B)", ast.In: "ix.contains(A, B)"}
-_FOLDS = ("sum", "any", "all", "min", "max")
+_REDUCERS = ("sum", "any", "all", "min", "max")
 _NEGATED_TESTS = {ast.IsNot: ast.Is, ast.NotIn: ast.In}
 
 
-def _can_wait(*nodes: ast.expr) -> bool:
-    """Whether the expressions mean the same inside a lambda."""
+def _can_defer(*nodes: ast.expr) -> bool:
+    """Say whether the expressions mean the same inside a lambda."""
     return not any(isinstance(n, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await) for n in own_nodes(nodes))
 
 
 def _is_simple(item: ast.expr, loop: ast.comprehension) -> bool:
-    return _can_wait(item, *loop.ifs, loop.iter) and not (loop.is_async or isinstance(item, ast.Starred))
+    """Say whether a comprehension's item and loop can become an `Each`."""
+    return _can_defer(item, *loop.ifs, loop.iter) and not (loop.is_async or isinstance(item, ast.Starred))
 
 
 def _as_item(node: ast.expr) -> ast.expr:
@@ -28,7 +29,7 @@ def _as_item(node: ast.expr) -> ast.expr:
 
 
 def _as_list(node: ast.expr) -> ast.expr:
-    """An assignment's value, in which each list that is written out may have to grow."""
+    """Wrap each new list in an assignment's value, since it may have to be dynamic."""
     match node:
         case ast.Tuple(parts):
             node.elts = [*map(_as_list, parts)]
@@ -49,9 +50,11 @@ def _has_computed_step(node: ast.Subscript) -> bool:
 
 
 class Expressions(ast.NodeTransformer):
-    def __init__(self, unsure: Collection[str], receiver: str | None, define: Callable[[Any], Any]) -> None:
-        """`unsure` names may be unbound on some paths. `receiver` is a method's `self`. `define` rewrites a `def`."""
-        self._unsure, self._receiver, self._define = unsure, receiver, define
+    """Rewrites one function's expressions into calls of `runtime`. An operand that may not run becomes a lambda."""
+
+    def __init__(self, maybe_unbound: Collection[str], receiver: str | None, define: Callable[[Any], Any]) -> None:
+        """`receiver` is a method's `self`, and `define` rewrites a nested `def`."""
+        self._maybe_unbound, self._receiver, self._define = maybe_unbound, receiver, define
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
         return self._define(node)
@@ -72,7 +75,7 @@ class Expressions(ast.NodeTransformer):
         return node
 
     def visit_Name(self, node: ast.Name) -> Any:
-        if node.id in self._unsure and isinstance(node.ctx, ast.Load):
+        if node.id in self._maybe_unbound and isinstance(node.ctx, ast.Load):
             return expression(f"ix.assigned(A, {node.id!r})", node, A=node)
         return node
 
@@ -82,9 +85,8 @@ class Expressions(ast.NodeTransformer):
         is_lookup = is_computed and isinstance(node.ctx, ast.Load)
         self.generic_visit(node)
         if is_stepped:
-            node.value = expression(
-                "ix.stepped_view(A)" if isinstance(node.ctx, ast.Load) else "ix.stepped(A)", node, A=node.value
-            )
+            template = "ix.stepped_view(A)" if isinstance(node.ctx, ast.Load) else "ix.stepped(A)"
+            node.value = expression(template, node, A=node.value)
         elif is_computed and isinstance(node.ctx, ast.Store):
             node.value = expression("ix.assignable(A)", node, A=node.value)
         return expression("ix.lookup(A, K)", node, A=node.value, K=node.slice) if is_lookup else node
@@ -101,7 +103,7 @@ class Expressions(ast.NodeTransformer):
         if others or is_lazy or not _is_simple(node.elt, loop):
             return self.generic_visit(node)
         is_empty = isinstance(node.elt, ast.List) and not node.elt.elts
-        each = self._each((_as_list if is_empty else _as_item)(node.elt), loop)
+        each = self._each(_as_list(node.elt) if is_empty else _as_item(node.elt), loop)
         return expression("ix.comprehension(I, E)", node, I=self.header(loop.iter), E=each)
 
     def visit_withitem(self, node: ast.withitem) -> Any:
@@ -116,7 +118,7 @@ class Expressions(ast.NodeTransformer):
         if not isinstance(node, ast.FormattedValue):
             return node
         spec = self.visit(node.format_spec) if node.format_spec else expression("''", node)
-        return expression(f"ix.replacement(V, {node.conversion}, S)", node, V=self.visit(node.value), S=spec)
+        return expression(f"ix.format_field(V, {node.conversion}, S)", node, V=self.visit(node.value), S=spec)
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         self.generic_visit(node)
@@ -128,10 +130,9 @@ class Expressions(ast.NodeTransformer):
         match builtin_name(node.func), node:
             case "super", ast.Call(function, [], []) if self._receiver:
                 return expression("F(__class__, R)", node, F=function, R=loads([self._receiver], node))
-            case name, ast.Call(function, [ast.GeneratorExp(item, [loop]), *rest], []) if name in _FOLDS and _is_simple(
-                item, loop
-            ):
-                return self._fold(function, item, loop, rest)
+            case name, ast.Call(function, [ast.GeneratorExp(item, [loop]), *rest], []) if name in _REDUCERS:
+                if _is_simple(item, loop):
+                    return self._reduction(function, item, loop, rest)
             case "list", ast.Call(function, [ast.Call() as walked], []):
                 return expression("ix.callee(F)(A)", node, F=self.visit(function), A=self.header(walked))
         if getattr(node.func, "attr", None) == "append":
@@ -140,19 +141,19 @@ class Expressions(ast.NodeTransformer):
         node.func = expression("ix.callee(F)", node.func, F=node.func)
         return node
 
-    def _fold(self, function: ast.expr, item: ast.expr, loop: ast.comprehension, rest: list[ast.expr]) -> ast.expr:
-        """`sum(f(x) for x in xs if g(x))`."""
+    def _reduction(self, function: ast.expr, item: ast.expr, loop: ast.comprehension, rest: list[ast.expr]) -> ast.expr:
+        """Rewrite a call such as `sum(f(x) for x in xs if g(x))`."""
         parts = {"F": function, "E": self._each(item, loop), "I": self.header(loop.iter), "R": [*map(self.visit, rest)]}
         return expression("ix.reduce_generator(F, I, E, R)", function, **parts)
 
     def _each(self, item: ast.expr, loop: ast.comprehension) -> ast.expr:
-        """A `folds.Each`. A comprehension of one item unpacks the target."""
+        """Return a lambda that is a `reducers.Each`. A comprehension of one item unpacks the target."""
         test = self.condition(ast.copy_location(ast.BoolOp(ast.And(), loop.ifs), item)) if loop.ifs else None
         template = "lambda item: [(T, lambda: A) for X in [item]][0]"
         return expression(template, item, X=loop.target, A=self.visit(item), T=test or expression("True", item))
 
     def header(self, node: ast.expr) -> ast.expr:
-        """What a `for` walks. There, `range` and its kin can leave their length to run time."""
+        """Rewrite what a `for` walks. There, `range` and its kin can leave their length to run time."""
         if not isinstance(node, ast.Call) or builtin_name(node.func) == "super":
             result: ast.expr = self.visit(node)
             return result
@@ -163,14 +164,14 @@ class Expressions(ast.NodeTransformer):
         return node
 
     def condition(self, node: ast.expr) -> ast.expr:
-        """An expression of which only the truth matters."""
-        if isinstance(node, ast.BoolOp) and _can_wait(*node.values[1:]):
+        """Rewrite an expression of which only the truth matters."""
+        if isinstance(node, ast.BoolOp) and _can_defer(*node.values[1:]):
             return self._chain(node, [expression("ix.as_truth(A)", x, A=self.condition(x)) for x in node.values])
         result: ast.expr = self.visit(node)
         return result
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
-        if not _can_wait(*node.values[1:]):
+        if not _can_defer(*node.values[1:]):
             return self.generic_visit(node)
         return self._chain(node, [*map(self.visit, node.values)])
 
@@ -187,17 +188,17 @@ class Expressions(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
-        if not _can_wait(node.body, node.orelse):
+        if not _can_defer(node.body, node.orelse):
             return self.generic_visit(node)
         parts = {"T": self.condition(node.test), "A": self.visit(node.body), "B": self.visit(node.orelse)}
         return expression("ix.conditional(T, lambda: A, lambda: B)", node, **parts)
 
     def visit_Compare(self, node: ast.Compare) -> Any:
-        can_wait = _can_wait(*node.comparators)
+        can_defer = _can_defer(*node.comparators)
         self.generic_visit(node)
         if len(node.ops) == 1:
             return _comparison(node.left, node.ops[0], node.comparators[0], node)
-        if not can_wait:
+        if not can_defer:
             return node
         a, b = expression("a", node), expression("b", node)
         links = [

@@ -1,4 +1,4 @@
-"""Which variables a statement assigns, and which of them something may read afterwards."""
+"""Liveness analysis: which variables a statement assigns, and which of them something may read afterwards."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _CONSUMERS = frozenset({"sum", "any", "all", "min", "max", "list", "tuple", "sor
 
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """The nodes and all inside them, but for the insides of nested functions and classes."""
+    """Yield the nodes and all inside them, but for the insides of nested functions and classes."""
     for node in nodes:
         yield node
         if not isinstance(node, SCOPES):
@@ -25,6 +25,7 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def blocks_of(node: ast.stmt) -> list[list[ast.stmt]]:
+    """Return the blocks of statements that are directly in a compound statement."""
     if isinstance(node, SCOPES):
         return []
     holders = (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ()))
@@ -32,6 +33,7 @@ def blocks_of(node: ast.stmt) -> list[list[ast.stmt]]:
 
 
 def assigned(nodes: Iterable[ast.AST]) -> Names:
+    """Return the names that the nodes may bind or delete in their own scope."""
     names: set[str] = set()
     private: set[ast.AST] = set()  # a comprehension's variables
     for node in own_nodes(nodes):
@@ -59,7 +61,7 @@ def parameters(arguments: ast.arguments) -> list[str]:
 
 
 def used(node: ast.AST | None) -> Names:
-    """The names from outside that a node may read."""
+    """Return the names from outside that a node may read."""
     match node:
         case None:
             return _NONE
@@ -82,7 +84,7 @@ def _union(nodes: Iterable[ast.AST]) -> Names:
 
 
 def _captured(body: Sequence[ast.stmt]) -> Names:
-    """The names that code may read at any later time."""
+    """Return the names that closures and generators may read at any later time."""
     nodes = list(own_nodes(body))
     consumed = {
         node.args[0]
@@ -106,6 +108,8 @@ class _Targets(NamedTuple):
 
 
 class Liveness:
+    """The live variables around each statement of a function, by a backward pass. In doubt, a variable is live."""
+
     def __init__(self, body: Sequence[ast.stmt]) -> None:
         self.after: dict[ast.stmt, Names] = {}  # at the next statement
         self.at_jumps: dict[ast.stmt, Names] = {}  # wherever a jump out of the statement may land
@@ -114,6 +118,7 @@ class Liveness:
         self._block(body, _NONE, _Targets(_captured(body)))
 
     def _block(self, block: Sequence[ast.stmt], live: Names, targets: _Targets) -> Names:
+        """Return what is live before a block, given what is `live` after it."""
         for statement in reversed(block):
             self.after[statement], self.at_jumps[statement] = live | targets.always, targets.any
             live = self._statement(statement, live, targets)
@@ -147,6 +152,7 @@ class Liveness:
                 return needed | used(node.test)
             return (needed - assigned([node.target])) | used(node.target)
 
+        # Two passes suffice: the first finds what an iteration reads, and the second records the full sets.
         first = iteration(_NONE, _NONE)
         head = first | self._block(node.orelse, live, targets)
         iteration(head, live)

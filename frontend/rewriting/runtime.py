@@ -1,4 +1,4 @@
-"""What rewritten code calls."""
+"""The functions that rewritten code calls. Templates name this module `ix`."""
 
 from __future__ import annotations
 
@@ -19,8 +19,10 @@ from ixir.frontend.control.loops import NORMAL, Jumps, LoopStatement
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.union_merge import merge_unshared
 from ixir.frontend.ir.primitives import apply, cast
-from ixir.frontend.pybuiltins.introspection import attribute, holder, is_same
-from ixir.frontend.pybuiltins.library_calls import callee, joined, modulo, replacement
+from ixir.frontend.pybuiltins.attributes import attribute, holder
+from ixir.frontend.pybuiltins.formatting import format_field, joined, modulo
+from ixir.frontend.pybuiltins.introspection import is_same
+from ixir.frontend.pybuiltins.library_calls import callee
 from ixir.frontend.pybuiltins.list_creation import as_item, comprehension, listed
 from ixir.frontend.pybuiltins.reducers import reduce_generator
 from ixir.frontend.pybuiltins.subscripts import assignable, lookup, stepped, stepped_view
@@ -36,7 +38,7 @@ from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.text import Text
 from ixir.frontend.tracing.union import ABSENT, UNBOUND, TaggedUnion, per_alternative, scalar_type
 
-# The rest of what it calls.
+# Those that other modules define.
 __all__ = [
     "ABSENT",
     "as_item",
@@ -44,6 +46,7 @@ __all__ = [
     "attribute",
     "comprehension",
     "field",
+    "format_field",
     "holder",
     "is_instance",
     "is_mapping",
@@ -55,7 +58,6 @@ __all__ = [
     "modulo",
     "other_entries",
     "reduce_generator",
-    "replacement",
     "stepped",
     "stepped_view",
 ]  # fmt: skip
@@ -70,14 +72,15 @@ def _statement() -> Iterator[None]:
 
 
 def variables(live: Any, dead: Any, unread: Any) -> Variables:
-    """Each argument is a lambda that names some variables, and so holds their cells."""
+    """Collect a statement's variables. Each argument is a lambda that names some, and so holds their cells."""
 
     def cells(function: FunctionType) -> dict[str, CellType]:
         return dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
 
     # An array that several variables share is kept under the first, which had better be one that a loop reads.
     last = (*unread.__code__.co_freevars, RESULT)
-    return Variables(dict(sorted(cells(live).items(), key=lambda item: item[0] in last)), cells(dead), last)
+    ordered = sorted(cells(live).items(), key=lambda item: item[0] in last)
+    return Variables(dict(ordered), cells(dead), unread=last)
 
 
 def _jumps(changed: Variables) -> Jumps:
@@ -91,42 +94,48 @@ def if_(test: Any, body: Arm, orelse: Arm, changed: Variables) -> None:
 
 @_statement()
 def unless_jumped(body: Arm, changed: Variables) -> None:
+    """Run the statements that follow one that may `break`, `continue` or `return`."""
     jumps = _jumps(changed)
 
     def resume() -> None:
         jumps.clear()
         body()
 
-    branch(truth(jumps.now == NORMAL), resume, lambda: None, changed, [body])
+    branch(truth(jumps.pending == NORMAL), resume, lambda: None, changed, [body])
 
 
 @_statement()
 def for_(iterable: Any, body: Callable[[Any], None], changed: Variables) -> Any:
-    LoopStatement(changed, jumps := _jumps(changed), [body]).run_for(iterable, body)
+    """Run a `for`, and say whether its `else` runs."""
+    jumps = _jumps(changed)
+    LoopStatement(changed, jumps, [body]).run_for(iterable, body)
     merge_unshared(changed.live.values())
     return jumps.leave_loop()
 
 
 @_statement()
 def while_(test: Arm, body: Arm, changed: Variables) -> Any:
-    LoopStatement(changed, jumps := _jumps(changed), [test, body]).run_while(test, body)
+    """Run a `while`, and say whether its `else` runs."""
+    jumps = _jumps(changed)
+    LoopStatement(changed, jumps, [test, body]).run_while(test, body)
     merge_unshared(changed.live.values())
     return jumps.leave_loop()
 
 
 def assigned(item: Any, name: str) -> Any:
-    """A variable's value, with a check where some paths leave it unbound."""
+    """Return a variable's value, with a check if some paths leave it unbound."""
     if not isinstance(item, TaggedUnion) or not any(one is UNBOUND for one in item.alternatives):
         return item
     missing = next(position for position, one in enumerate(item.alternatives) if one is UNBOUND)
     check(apply("not_equal", item.tag, missing), UnboundLocalError, UNBOUND_MESSAGE.format(name))
     rest = [one for one in item.alternatives if one is not UNBOUND]
+    # The alternatives after the missing one move down.
     tag = apply("subtract", item.tag, cast(apply("greater", item.tag, missing), item.tag.dtype))
     return TaggedUnion(tag, rest) if len(rest) > 1 else rest[0]
 
 
 def handling() -> None:
-    """Starts each `except`, which must see only the function's own exceptions."""
+    """Start an `except` block, which must see only the function's own exceptions."""
     if (error := sys.exception()) is not None:
         require_own(error)
 
@@ -148,22 +157,25 @@ def conditional(test: Any, if_true: Arm, if_false: Arm) -> Any:
 
 
 def both(first: Any, second: Arm) -> Any:
+    """Return `first and second()`."""
     return choose(truth(first), second, lambda: first)
 
 
 def either(first: Any, second: Arm) -> Any:
+    """Return `first or second()`."""
     return choose(truth(first), lambda: first, second)
 
 
 def chained(left: Any, *links: tuple[Callable[[Any, Any], Any], Arm]) -> Any:
-    """`a < b < c`."""
+    """Return `a < b < c`. Each link is a comparison, and a function that computes its right operand."""
     (compare, operand), *rest = links
-    result = compare(left, right := operand())
+    right = operand()
+    result = compare(left, right)
     return both(result, lambda: chained(right, *rest)) if rest else result
 
 
 def same(a: Any, b: Any) -> Any:
-    """`a is b`."""
+    """Return `a is b`."""
     return per_alternative(_same, a, b) if isinstance(a, TaggedUnion) or isinstance(b, TaggedUnion) else _same(a, b)
 
 
@@ -179,15 +191,15 @@ def _same(a: Any, b: Any) -> Any:
 
 
 def contains(item: Any, container: Any) -> Any:
-    """`item in container`."""
+    """Return `item in container`."""
     if isinstance(container, DynamicSequence):
         return reduce_generator(any, container, lambda one: (True, lambda: one == item))
     if isinstance(container, set | frozenset) and isinstance(item, Array) and not item.is_scalar:
-        hash(item)
+        hash(item)  # raises, as a set would
     if isinstance(container, Array) and not container.is_scalar:
         return as_truth(np.any(container == item))
     if isinstance(item, Text):
-        item.concrete("a search")
+        item.concrete("a search")  # refuses
     if isinstance(item, Number | Array | TaggedUnion) and isinstance(container, tuple | list | set | frozenset | range):
         if isinstance(container, range) and container.step == 1:
             return as_truth((container.start <= item) & (item < container.stop) & (item // 1 == item))
@@ -196,5 +208,7 @@ def contains(item: Any, container: Any) -> Any:
 
 
 def in_header(function: Any) -> Any:
+    """Do as `callee`, for the call that gives a `for` its items."""
     real = original(function)
-    return counted if type(real) is type and (counted := version_of(real, Use.HEADER)) is not real else callee(function)
+    version = version_of(real, Use.HEADER) if type(real) is type else real
+    return callee(function) if version is real else version

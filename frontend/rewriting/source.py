@@ -13,6 +13,7 @@ from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
+_Span: TypeAlias = tuple[tuple[int, int], tuple[int, int]]  # the line and the column of a start and of an end
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag
 
@@ -23,15 +24,21 @@ class Found(NamedTuple):
 
 
 def find(code: CodeType, namespace: dict[str, Any]) -> Found | None:
-    """The definition, if the source is there and still compiles to exactly this code. Do not change it."""
+    """Return a code object's definition, if the source is there and still compiles to exactly this code.
+
+    The tree is cached, so copy it before any change.
+    """
     text = "".join(linecache.getlines(code.co_filename, namespace))
     tree = _parsed(text)
     line = code.co_firstlineno
-    statement = next((s for s in tree.body if _first_line(s) <= line <= (s.end_lineno or 0)), None) if tree else None
+    top_level = tree.body if tree else []
+    statement = next((one for one in top_level if _first_line(one) <= line <= (one.end_lineno or 0)), None)
     if statement is None:
         return None
     # A notebook compiles each statement by itself, and pytest rewrites assertions first.
-    ways = [(None, False), (statement.lineno, False), *[(None, True)] * ("@pytest_ar" in namespace)]
+    ways = [(None, False), (statement.lineno, False)]
+    if "@pytest_ar" in namespace:
+        ways.append((None, True))
     flags = code.co_flags & FUTURE_FLAGS
     if not any(code in _compiled(text, code.co_filename, flags, *way).get(line, ()) for way in ways):
         return None
@@ -50,7 +57,7 @@ def _parsed(text: str) -> ast.Module | None:
 
 @lru_cache(maxsize=32)
 def _compiled(text: str, file: str, flags: int, only_line: int | None, by_pytest: bool) -> dict[int, list[CodeType]]:
-    """Each code object of a file, by its first line."""
+    """Compile a file, or only its statement at one line, and return the code objects by their first lines."""
     by_line: dict[int, list[CodeType]] = {}
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(text)
@@ -68,7 +75,7 @@ def _compiled(text: str, file: str, flags: int, only_line: int | None, by_pytest
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
-    """The code objects inside one, each before those inside it."""
+    """Yield the code objects inside one, each before those inside it."""
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield constant
@@ -93,9 +100,13 @@ def _defines(node: Definition, code: CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
         return True
     # One line may hold several lambdas, so see where the instructions come from.
-    start, end = (node.body.lineno, node.body.col_offset), (node.body.end_lineno or 0, node.body.end_col_offset or 0)
+    body = (node.body.lineno, node.body.col_offset), (node.body.end_lineno or 0, node.body.end_col_offset or 0)
     spans = [
-        ((line, left), (last, right)) for line, last, left, right in code.co_positions() if line and last and right
+        ((line, left or 0), (last, right)) for line, last, left, right in code.co_positions() if line and last and right
     ]
-    inside = [start <= (a[0], a[1] or 0) and b <= end for a, b in spans]
-    return any(inside) and all(ok or (a <= start and end <= b) for ok, (a, b) in zip(inside, spans))
+    has_own = any(_encloses(body, span) for span in spans)
+    return has_own and all(_encloses(body, span) or _encloses(span, body) for span in spans)
+
+
+def _encloses(outer: _Span, inner: _Span) -> bool:
+    return outer[0] <= inner[0] and inner[1] <= outer[1]

@@ -39,24 +39,25 @@ _CONTROL = (ast.If, ast.For, ast.While)
 
 
 def reads_own_frame(node: ast.AST) -> bool:
+    """Say whether a function looks at its own variables by name, which nested bodies would hide from it."""
     calls = (inner for inner in own_nodes(ast.iter_child_nodes(node)) if isinstance(inner, ast.Call))
     readers = ((builtin_name(call.func), call.args) for call in calls)
     return any(name in ("locals", "eval", "exec") or (name in ("vars", "dir") and not args) for name, args in readers)
 
 
-def rewrite_function(node: Any, unsure: Names = frozenset()) -> Any:
-    """Rewrite a `def` or a lambda in place. `unsure` are the outer names that may be unbound on some paths."""
+def rewrite_function(node: Any, maybe_unbound: Names = frozenset()) -> Any:
+    """Rewrite a `def` or a lambda in place. `maybe_unbound` are the outer names that some paths do not assign."""
     if reads_own_frame(node):
         return node
     if isinstance(node, ast.Lambda):
-        node.body = Expressions(unsure, None, rewrite_function).visit(node.body)
+        node.body = Expressions(maybe_unbound, None, rewrite_function).visit(node.body)
     else:
-        _Function(node, unsure).rewrite()
+        _FunctionRewriter(node, maybe_unbound).rewrite()
     return node
 
 
 def _jumps(nodes: Iterable[ast.AST], *, in_loop: bool = False) -> set[type]:
-    """The kinds of jump that may leave the nodes."""
+    """Return the kinds of jump that may leave the nodes."""
     found: set[type] = set()
     for node in nodes:
         if isinstance(node, ast.Return) or (isinstance(node, ast.Break | ast.Continue) and not in_loop):
@@ -76,6 +77,7 @@ def _always_jumps(block: Sequence[ast.stmt]) -> bool:
 
 
 def _ends_by_return(node: ast.stmt | None) -> bool:
+    """Say whether a statement is a `while True` that only a `return` leaves."""
     match node:
         case ast.While(ast.Constant(True), body):
             return _jumps(body) - {ast.Continue} == {ast.Return}
@@ -83,7 +85,7 @@ def _ends_by_return(node: ast.stmt | None) -> bool:
 
 
 def _spelled_out(test: ast.expr) -> list[ast.stmt]:
-    """Statements that leave a test's truth in a hidden variable, so that a `:=` in it needs no lambda."""
+    """Return statements that leave a test's truth in a hidden variable, so that a `:=` in it needs no lambda."""
     if not isinstance(test, ast.BoolOp):
         return statements("test = not not T", test, T=test)
     goes_on = "test" if isinstance(test.op, ast.And) else "not test"
@@ -98,7 +100,11 @@ def _assigns_in_short_circuit(test: ast.expr) -> bool:
 
 
 def _normalise(block: list[ast.stmt]) -> None:
-    """Spell out `assert`, and move what follows `if c: return` into its `else`, which saves a branch."""
+    """Reduce a block to the statements that the rewriter knows, in place.
+
+    This spells out `assert` and tests that assign in a short circuit. It also moves what follows `if c: return` into
+    the `else`, which saves a branch.
+    """
     for position, node in enumerate(block):
         if isinstance(node, ast.While) and _assigns_in_short_circuit(node.test):
             template = "while True:\n T\n if not test: break\n B\nif not test:\n pass\n E"
@@ -112,7 +118,8 @@ def _normalise(block: list[ast.stmt]) -> None:
             template = "if __debug__ and not T:\n raise ix.failed_assertion(M)"
             (block[position],) = statements(template, node, T=node.test, M=[node.msg] if node.msg else [])
         elif isinstance(node, ast.If) and (_always_jumps(node.body) or _always_jumps(node.orelse)):
-            (node.orelse if _always_jumps(node.body) else node.body).extend(block[position + 1 :])
+            other_arm = node.orelse if _always_jumps(node.body) else node.body
+            other_arm.extend(block[position + 1 :])
             del block[position + 1 :]
         for inner in blocks_of(node):
             _normalise(inner)
@@ -120,12 +127,27 @@ def _normalise(block: list[ast.stmt]) -> None:
 
 def _spell_out_matches(block: list[ast.stmt]) -> None:
     block[:] = [new for node in block for new in (as_branches(node) if isinstance(node, ast.Match) else [node])]
-    for inner in (inner for node in block for inner in blocks_of(node)):
-        _spell_out_matches(inner)
+    for node in block:
+        for inner in blocks_of(node):
+            _spell_out_matches(inner)
 
 
-class _Function:
-    def __init__(self, node: ast.FunctionDef, unsure: Names) -> None:
+def _can_nest_bodies(nodes: Sequence[ast.AST]) -> bool:
+    """A generator cannot yield from a nested function, and a `finally` runs while a jump is under way."""
+    if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes):
+        return False
+    cleanup = own_nodes(statement for node in nodes for statement in getattr(node, "finalbody", ()))
+    return not any(isinstance(node, ast.For | ast.While | ast.Return | ast.Break | ast.Continue) for node in cleanup)
+
+
+class _FunctionRewriter:
+    """Rewrites one `def`.
+
+    Every variable stays the function's own, and a body reaches it by `nonlocal`. So each one that a body assigns
+    lives in a cell, through which `control/` can read it, reset it and rebind it.
+    """
+
+    def __init__(self, node: ast.FunctionDef, maybe_unbound: Names) -> None:
         self._node = node
         _spell_out_matches(node.body)
         nodes = list(own_nodes(node.body))
@@ -133,19 +155,16 @@ class _Function:
             handler.body[:0] = statements("ix.handling()", handler)
         self._globals, self._nonlocals = declared(node.body, ast.Global), declared(node.body, ast.Nonlocal)
         control = [inner for inner in nodes if isinstance(inner, _CONTROL)]
-        # A `finally` runs while a jump is under way, and a generator cannot yield from a nested function.
-        cleanup = list(own_nodes(s for inner in nodes for s in getattr(inner, "finalbody", ())))
-        self._is_rewritable = not (
-            any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in nodes)
-            or any(isinstance(inner, ast.For | ast.While | ast.Return | ast.Break | ast.Continue) for inner in cleanup)
-        )
+        self._is_rewritable = _can_nest_bodies(nodes)
         self._returns_early = ast.Return in _jumps(s for s in node.body if not isinstance(s, ast.Return))
-        # What follows an early `return` becomes a body too.
+        # The variables that bodies assign. What follows an early `return` becomes a body too.
         self._shared = (assigned(node.body if self._returns_early else control) | {TEST}) - self._globals
         names = parameters(node.args)
-        self._unsure = (unsure | self._shared) - {*names}
+        self._maybe_unbound = (maybe_unbound | self._shared) - {*names}
         receiver = names[0] if node.args.posonlyargs or node.args.args else None
-        self._expressions = Expressions(self._unsure, receiver, lambda inner: rewrite_function(inner, self._unsure))
+        self._expressions = Expressions(
+            self._maybe_unbound, receiver, lambda inner: rewrite_function(inner, self._maybe_unbound)
+        )
 
     def rewrite(self) -> None:
         node = self._node
@@ -168,6 +187,7 @@ class _Function:
         return [placed(declaration, at) for declaration in declarations if declaration.names]
 
     def _block(self, block: Sequence[ast.stmt]) -> list[ast.stmt]:
+        """Rewrite a block. The statements after one that may jump become a body of their own."""
         rewritten: list[ast.stmt] = []
         for position, node in enumerate(block):
             rest = block[position + 1 :] if _jumps([node]) else []
@@ -183,27 +203,29 @@ class _Function:
         return statements("F\nix.unless_jumped(body, V)", block[0], F=self._define("body()", block, at), V=variables)
 
     def _define(self, header: str, block: Sequence[ast.stmt], at: ast.AST) -> list[ast.stmt]:
+        """Return a nested function that runs the block."""
         declarations = self._declarations((assigned(block) - self._globals) | {JUMP, RESULT}, at)
         return statements(f"def {header}:\n D\n B", at, D=declarations, B=self._block(block))
 
     def _variables(
         self, nodes: Sequence[ast.AST], live: Names, at: ast.AST, *, jumps: bool = False, read: Names | None = None
     ) -> ast.expr:
-        """A call that finds the variables that the nodes assign."""
+        """Return a call that collects the variables that the nodes assign. `read` are those that a loop reads."""
         names, kinds = assigned(nodes) - self._globals, _jumps(nodes)
         hidden = {JUMP} if kinds or jumps or JUMP in names else set()
         names -= hidden
         if ast.Return in kinds:
             hidden.add(RESULT)
-        groups = (names & live) | hidden, names - live, (names & live) - (live if read is None else read)
-        holes = {hole: loads(sorted(group), at) for hole, group in zip("LDU", groups)}
+        unread = frozenset() if read is None else (names & live) - read
+        groups = {"L": (names & live) | hidden, "D": names - live, "U": unread}
+        holes = {hole: loads(sorted(group), at) for hole, group in groups.items()}
         return expression("ix.variables(lambda: [L], lambda: [D], lambda: [U])", at, **holes)
 
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         visit = self._expressions.visit
         match node:
             case ast.If(test, body, orelse):
-                return self._two_ways(self._expressions.condition(test), body, orelse, node)
+                return self._if(self._expressions.condition(test), body, orelse, node)
             case ast.For() | ast.While():
                 return self._loop(node)
             case ast.Break() | ast.Continue():
@@ -215,26 +237,27 @@ class _Function:
                 return statements("pass", node)
             case ast.AnnAssign(target, _, ast.expr() as value):
                 return [visit(*statements("T = V", node, T=target, V=value))]
-            case ast.AugAssign(ast.Name(name)) if name in self._unsure:
+            case ast.AugAssign(ast.Name(name)) if name in self._maybe_unbound:
+                # `x += 1` reads `x` by no node of its own, so an `x = x` comes first to check that it is bound.
                 (store,), (load,) = stores([name], node), loads([name], node)
                 return [*statements("T = V", node, T=store, V=visit(load)), visit(node)]
         return [self._compound(node)]
 
     def _compound(self, node: ast.stmt) -> ast.stmt:
-        """A `try` or a `with`, or a statement without blocks."""
+        """Rewrite a `try`, a `with`, or a statement without blocks."""
         blocks, rewritten = blocks_of(node), []
         # The `else` of a `try` runs only if its body did not jump.
         skippable = getattr(node, "orelse", None) if blocks and _jumps(blocks[0]) else None
         for block in blocks:
             live = self._live.after[block[-1]]
             rewritten.append(self._unless_jumped(block, live, node) if block is skippable else self._block(block))
-            block.clear()
+            block.clear()  # hides it from the visitor of expressions
         result: ast.stmt = self._expressions.visit(node)
         for block, new in zip(blocks, rewritten):
             block += new
         return result
 
-    def _two_ways(self, test: ast.expr, body: list[ast.stmt], orelse: list[ast.stmt], at: ast.stmt) -> list[ast.stmt]:
+    def _if(self, test: ast.expr, body: list[ast.stmt], orelse: list[ast.stmt], at: ast.stmt) -> list[ast.stmt]:
         arms = [*body, *orelse]
         live = self._live.after[at] | (self._live.at_jumps[at] if _jumps(arms) else set())
         variables = self._variables(arms, live, at)
@@ -257,5 +280,5 @@ class _Function:
             return [*functions, *statements(f"C\njump = {RETURN}" if _ends_by_return(node) else "C", node, C=call)]
         # The loop runs before the arms of its `else` take the names of its functions.
         resumed = statements(f"jump = {NORMAL}", node) if ast.Return in _jumps(node.body) else []
-        ended = self._two_ways(expression("ended", node), [*resumed, *node.orelse], [], node)
+        ended = self._if(expression("ended", node), [*resumed, *node.orelse], [], node)
         return [*functions, *statements("ended = C", node, C=call), *ended]

@@ -38,9 +38,9 @@ def resolve_builtins(tree: ast.AST, shadowed: Container[str]) -> None:
     nodes = list(ast.walk(tree))
     loads = {node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
     binders = (node for node in nodes if node not in loads and not isinstance(node, ast.keyword))
-    bound = {getattr(node, field, None) for node in binders for field in ("id", "arg", "name", "asname", "rest")}
+    rebound = {getattr(node, field, None) for node in binders for field in ("id", "arg", "name", "asname", "rest")}
     for node in loads:
-        if node.id in KNOWN_BUILTINS and node.id not in bound and node.id not in shadowed:
+        if node.id in KNOWN_BUILTINS and node.id not in rebound and node.id not in shadowed:
             node.__class__ = Builtin
 
 
@@ -49,6 +49,8 @@ def builtin_name(node: ast.AST) -> str | None:
 
 
 class _Filler(ast.NodeTransformer):
+    """Replaces each hole. A list of statements replaces the statement that its hole stands in."""
+
     def __init__(self, holes: dict[str, Any]) -> None:
         self._holes = holes
 
@@ -61,16 +63,16 @@ class _Filler(ast.NodeTransformer):
 
 
 def statements(template: str, at: ast.AST, **holes: Any) -> list[ast.stmt]:
-    """The template's statements, with a node or a list of them for each hole. Holes have capital letters.
+    """Return the template's statements, with a node or a list of them for each hole. Holes have capital letters.
 
     They take the place of `at` in the source. Where that spans lines, they take its first.
     """
     tree = ast.parse(template)
     for node in ast.walk(tree):
         fields = vars(node)
-        fields.update(
-            {field: _HIDDEN[fields[field]] for field in ("id", "arg", "name") if fields.get(field) in _HIDDEN}
-        )
+        for field in ("id", "arg", "name"):
+            if fields.get(field) in _HIDDEN:
+                fields[field] = _HIDDEN[fields[field]]
         if hasattr(node, "lineno"):
             placed(node, at)
     filled: ast.Module = _Filler(holes).visit(tree)
@@ -84,6 +86,7 @@ def expression(template: str, at: ast.AST, **holes: Any) -> ast.expr:
 
 
 def placed(node: Any, at: ast.AST) -> Any:
+    """Give a node the position of `at` in the source, for tracebacks and refusals."""
     line, column = getattr(at, "lineno", 1), getattr(at, "col_offset", 0)
     end = getattr(at, "end_col_offset", column) if getattr(at, "end_lineno", line) == line else column
     vars(node).update(lineno=line, end_lineno=line, col_offset=column, end_col_offset=end)

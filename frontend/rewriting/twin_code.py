@@ -30,7 +30,7 @@ class _Namespace:
 
 @internal
 def rewritten(code: CodeType, namespace: dict[str, Any]) -> CodeType | None:
-    """None where the source cannot be had. The new code's free variables are among the old code's."""
+    """Return the rewritten code, or None if the source cannot be had. It has no free variable that the old lacks."""
     wanted: dict[str, Any] = {
         name: namespace[name] for name in ("__name__", "__loader__", "__spec__", "@pytest_ar") if name in namespace
     }
@@ -73,7 +73,8 @@ def _compile(found: Found, code: CodeType, shadowed: frozenset[str]) -> CodeType
             module = compile(ast.Module(body, []), code.co_filename, "exec", code.co_flags & FUTURE_FLAGS, True)
     except SyntaxError:  # such as a limit of Python's on nesting
         return None
-    return list(nested_code(module))[2 if found.class_name else 1]
+    wrappers = 2 if found.class_name else 1
+    return list(nested_code(module))[wrappers]
 
 
 def _named(code: CodeType, name: str, qualified: str) -> CodeType:

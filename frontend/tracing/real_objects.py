@@ -44,16 +44,20 @@ def is_immutable(item: Any) -> bool:
     return item is MISSING or isinstance(item, _IMMUTABLE)
 
 
+def _copied(item: Any) -> tree.Children | None:
+    """A copy of a set may have another order, so one without tracers stays as it is."""
+    is_kept = isinstance(item, set | frozenset) and not tree.holds(item, Tracer, tree.collections)
+    return None if is_kept else tree.collections(item)
+
+
 def specialised(item: Any, use: str, other: Callable[[Any], Any] = original) -> Any:
     """Copy nested containers with each tracer specialised to its value. `other` converts the other leaves."""
-    return tree.mapped(
-        lambda leaf: leaf.concrete(use) if isinstance(leaf, Tracer) else other(leaf), item, tree.collections
-    )
+    return tree.mapped(lambda leaf: leaf.concrete(use) if isinstance(leaf, Tracer) else other(leaf), item, _copied)
 
 
 def look_alike(item: Any) -> Any:
     """Return real objects that agree with these in all that tracing knows. Raise LookupError if there are none."""
-    return tree.mapped(_look_alike, item, tree.collections)
+    return tree.mapped(_look_alike, item, _copied)
 
 
 def _look_alike(item: Any) -> Any:
@@ -67,6 +71,8 @@ def _look_alike(item: Any) -> Any:
         if isinstance(item, Array) and not item.is_scalar:
             like.flags.writeable = item.writeable
         return like
+    if isinstance(item, set):
+        return item.copy()
     if is_immutable(item) or isinstance(original(item), type):
         return original(item)
     raise LookupError("a library might run the user's code on it")
