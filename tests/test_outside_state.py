@@ -58,6 +58,17 @@ def test_what_is_pure_compiles():
     check(function, X, rtol=1e-14)
 
 
+def test_memory_behind_an_array_interface_is_not_frozen():
+    class Exported:
+        def __init__(self, array):
+            self.array, self.__array_interface__ = array, array.__array_interface__
+
+    exported = Exported(X)
+    assert_same(ix.jit(lambda: exported.array + 1)(), X + 1)
+    with pytest.raises(ix.TraceError, match="__array_interface__"):
+        ix.jit(lambda: np.asarray(exported) + 1)()
+
+
 def test_a_patch_of_a_library_ends_with_its_block():
     compiled = ix.jit(lambda x: np.tanh(x) * math.pi)
     with mock.patch("numpy.tanh", np.sign), mock.patch("math.pi", 3):

@@ -10,6 +10,7 @@ import enum
 import typing
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import filterfalse
 from types import MappingProxyType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from ixir.frontend.mirror.mirror import Mirror
 
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9  # flags of a class
+_RAW_MEMORY = ("__array_interface__", "__array_struct__")
 _TUPLE_FIELD = type(vars(Source)["path"])  # the class of a named tuple's fields
 _STATELESS_BASES: tuple[Any, ...] = (object, abc.ABC, typing.Generic, typing.Protocol)
 
@@ -140,6 +142,9 @@ class Classes:
         source, loaded = self._mirror.origin(instance), self._loaded.get(id(instance))
         if source is None or loaded is None or name in loaded:
             return MISSING
+        if name in _RAW_MEMORY and stored(name, self._mirror.real(source)) is not MISSING:
+            remedy = "NumPy would read its memory while tracing. Pass np.asarray of it."
+            raise refusal(f"`{source.path}`, which has `{name}`", remedy)
         twin = loaded[name] = self._mirror.reach(source, partial(stored, name), f"{source.path}.{name}")
         # The function may have assigned the attribute without reading it.
         return MISSING if twin is MISSING else instance_dict(instance).setdefault(name, twin)
@@ -149,7 +154,7 @@ class Classes:
         if (source := self._mirror.origin(instance)) and id(instance) in self._loaded:
             names = stored_names(self._mirror.real(source))
             self._mirror.guards.require(source, lambda real: stored_names(real) == names)
-            for name in names:
+            for name in filterfalse(_RAW_MEMORY.__contains__, names):
                 self.load(instance, name)
         attributes: dict[str, Any] = instance_dict(instance)
         return attributes
