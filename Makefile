@@ -3,11 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TYPED := build/typed
 # The tests that depend most on the versions of Python and NumPy. Some compile natively, and the rest only trace.
-SHARE ?= tests/test_{aliasing,errors,exceptions,inputs,jit,newer_pythons,numpy_cases,outside_state}.py \
-	tests/test_{python_features,state,text,workloads}.py tests/control/test_{assignments,python_control_flow}.py \
+SHARE ?= tests/memory tests/pybuiltins tests/capture tests/tracing/test_{aliasing,internal_errors,numpy_cases,text}.py \
+	tests/mirror/test_{outside_state,state}.py tests/control/test_{assignments,exceptions,python_control_flow}.py \
 	tests/numpy_functions/test_{hard_values,keywords,odd_arguments,odd_operands,selection_functions,shape_functions}.py \
 	tests/numpy_functions/test_ufunc_{calls,values}.py tests/transforms/test_{grad,vmap}.py \
-	tests/tools/test_{editors,faults}.py tests/gpu/test_gpu_arrays.py
+	tests/rewriting/test_newer_pythons.py tests/kernels/test_workloads.py tests/gpu/test_gpu_arrays.py \
+	tests/api/test_{editors,jit}.py
 
 .PHONY: demo test test-newest test-oldest lint types bench fuzz test-numpy test-gpu bench-gpu
 
@@ -48,7 +49,7 @@ bench: $(VENV)/installed
 	$(BIN)/python benchmarks/routines.py
 
 fuzz: $(VENV)/installed
-	IXIR_FUZZ_PROGRAMS=$(or $(PROGRAMS),10000) IXIR_FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest -qs tests/test_random_programs.py
+	IXIR_FUZZ_PROGRAMS=$(or $(PROGRAMS),10000) IXIR_FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest -qs tests/tracing/test_random_programs.py
 
 # NumPy's own installed tests supply the calls, which tests/numpy_suite repeats under jit.
 NUMPY_TESTS ?= $(addprefix numpy._core.tests.test_,indexing indexerrors item_selection shape_base) \

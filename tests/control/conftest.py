@@ -1,5 +1,5 @@
-import harness
 import pytest
+from support import harness
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from harness import ALL_BACK_ENDS, assert_like_numpy, assert_same, check
+from support.harness import ALL_BACK_ENDS, assert_like_numpy, assert_same, check
 
 import ixir as ix
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from harness import assert_like_numpy, check
+from support.harness import assert_like_numpy, check
 
 import ixir as ix
 

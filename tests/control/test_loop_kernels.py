@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from harness import BACK_ENDS, assert_like_numpy
-from loop_kernels import KERNELS
+from support.harness import BACK_ENDS, assert_like_numpy
+from support.loop_kernels import KERNELS
 
 import ixir as ix
 

@@ -4,10 +4,10 @@ import os
 import random
 from unittest import mock
 
-from harness import BACK_ENDS, assert_like_numpy
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
-from random_programs import PLAIN_LAYOUTS, Generator, RandomProgram
+from support.harness import BACK_ENDS, assert_like_numpy
+from support.random_programs import PLAIN_LAYOUTS, Generator, RandomProgram
 
 from ixir.frontend.tracing import budget
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from harness import check
+from support.harness import check
 
 import ixir as ix
 from ixir.frontend.tracing import budget

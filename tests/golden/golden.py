@@ -1,7 +1,7 @@
 """The decorator of every golden test, which checks a function's values before it prints the IR."""
 
 import numpy as np
-from harness import check
+from support.harness import check
 
 import ixir as ix
 

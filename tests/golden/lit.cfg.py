@@ -14,6 +14,6 @@ config.suffixes = [".py"]
 config.excludes = ["lit.cfg.py", "golden.py"]
 config.test_source_root = str(here)
 config.test_exec_root = str(here.parents[1] / "build" / "golden")
-config.environment["PYTHONPATH"] = os.pathsep.join(map(str, [here, here.parent, here.parents[1] / "benchmarks"]))
+config.environment["PYTHONPATH"] = os.pathsep.join(map(str, [here, here.parent]))
 config.environment["IXIR_VERIFY"] = "1"
 config.substitutions += [("%python", f'"{sys.executable}"'), ("FileCheck", f'"{sys.executable}" -m filecheck')]

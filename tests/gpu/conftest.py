@@ -1,5 +1,5 @@
 import pytest
-from gpu_support import DEVICE
+from support.gpu_harness import DEVICE
 
 import ixir as ix
 from ixir.runners.cuda import hardware

@@ -6,7 +6,7 @@ import types
 
 import numpy as np
 import pytest
-from gpu_support import DEVICE, jit, own_simulator, whole
+from support.gpu_harness import DEVICE, jit, own_simulator, whole
 
 import ixir as ix
 from ixir.frontend.memory import dlpack

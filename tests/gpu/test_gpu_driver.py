@@ -11,7 +11,7 @@ from importlib import resources
 
 import numpy as np
 import pytest
-from gpu_support import jit, nvidia_file, own_simulator, whole
+from support.gpu_harness import jit, nvidia_file, own_simulator, whole
 
 import ixir as ix
 from ixir.runners.cuda import device as devices

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gpu_support import DTYPES, assert_like_numpy, check, every_library_function, jit, kinds, launches, whole
+from support.gpu_harness import DTYPES, assert_like_numpy, check, every_library_function, jit, kinds, launches, whole
 
 import ixir as ix
 from ixir.dialect_emitters.gpu import launches as shapes

@@ -3,15 +3,14 @@
 import os
 import random
 
-import gpu as benchmark
 import numpy as np
 import pytest
-from gpu_support import DEVICE, assert_like_numpy, jit
-from gpu_workloads import SMALL, gradient_of
-from numpy_cases import CASES
-from random_programs import Generator
-from test_random_programs import assert_program_agrees
-from workloads import WORKLOADS
+from support.gpu_harness import DEVICE, assert_like_numpy, jit
+from support.gpu_workloads import SMALL, gradient_of
+from support.harness import assert_program_agrees
+from support.numpy_cases import CASES
+from support.random_programs import Generator
+from support.workloads import WORKLOADS
 
 import ixir as ix
 
@@ -36,15 +35,6 @@ def test_workload_gradient_agrees_with_the_cpu(name):
     assert any(np.any(gradient) for gradient in expected)
     for gradient, wanted in zip(got, expected, strict=True):
         np.testing.assert_allclose(gradient, wanted, rtol=1e-3, atol=1e-5 * np.abs(wanted).max())
-
-
-@pytest.mark.parametrize("name", ["embed_backward", "cross_entropy"])
-def test_the_benchmark_checks_what_it_times(name, monkeypatch):
-    monkeypatch.setattr(benchmark, "median_time", lambda call: "timed")
-    args = SMALL[name](np.random.default_rng(0))
-    assert benchmark.measure(benchmark.in_ixir, name, args, DEVICE) == "timed"
-    with pytest.raises(AssertionError, match=name):
-        benchmark.measure(lambda *_: (lambda: np.float32(0), lambda: args, np.asarray), name, args, DEVICE)
 
 
 @pytest.mark.parametrize("number", range(PROGRAMS))

@@ -5,9 +5,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from gpu_support import every_library_function, nvidia_file
-from gpu_workloads import gradient_of
-from workloads import WORKLOADS
+from support.gpu_harness import every_library_function, nvidia_file
+from support.gpu_workloads import gradient_of
+from support.workloads import WORKLOADS
 
 import ixir as ix
 from ixir.runners.cuda.ptx import CAPABILITIES

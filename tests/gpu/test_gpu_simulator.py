@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 import pytest
-from gpu_support import own_simulator, whole
+from support.gpu_harness import own_simulator, whole
 
 from ixir.dialect_emitters.gpu import launches, scatters, schedule, teams, thread, tiles
 from ixir.dialect_emitters.linalg.scalars import constant

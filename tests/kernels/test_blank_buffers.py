@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import BACK_ENDS, check
+from support.harness import BACK_ENDS, check
 
 RNG = np.random.default_rng(0)
 X, LABELS = RNG.standard_normal((150, 4)), RNG.integers(0, 4, 150)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import BACK_ENDS, check
+from support.harness import BACK_ENDS, check
 
 import ixir as ix
 from ixir.dialect_emitters.kernels import algebra

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from harness import ALL_BACK_ENDS, check
+from support.harness import ALL_BACK_ENDS, check
 
 import ixir as ix
 

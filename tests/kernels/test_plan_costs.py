@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import check
+from support.harness import check
 
 import ixir as ix
 from ixir.dialect_emitters.kernels.arena import pack

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from harness import check
-from snippets import agree
+from support.harness import check
+from support.snippets import agree
 
 import ixir as ix
 from ixir.frontend.numpy.releases import since

@@ -1,7 +1,7 @@
 """The functions that call the user's code on each line of an array."""
 
 import numpy as np
-from harness import check
+from support.harness import check
 
 import ixir as ix
 

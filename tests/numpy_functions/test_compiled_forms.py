@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_same
+from support.harness import assert_same
 
 import ixir as ix
 

@@ -9,8 +9,8 @@ import test_reducing_functions
 import test_selection_functions
 import test_shape_functions
 import test_ufunc_calls
-from harness import ALL_BACK_ENDS, BACK_ENDS, assert_like_numpy
-from snippets import COMPILES_ALL, errors_agree
+from support.harness import ALL_BACK_ENDS, BACK_ENDS, assert_like_numpy
+from support.snippets import COMPILES_ALL, errors_agree
 from test_ufunc_values import HAS_SAME_LIBRARY, UFUNCS
 
 import ixir as ix

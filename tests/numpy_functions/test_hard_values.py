@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from snippets import agree, arguments
+from support.snippets import agree, arguments
 
 LONG = """
     np.searchsorted(np.sort(v), w), np.searchsorted(np.sort(v)[u > 9], v, "right")

@@ -4,7 +4,7 @@ import inspect
 
 import numpy as np
 import pytest
-from snippets import agree
+from support.snippets import agree
 
 # The arguments after the array.
 CALLS = {

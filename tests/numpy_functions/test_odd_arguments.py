@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from harness import check
-from snippets import agree
+from support.harness import check
+from support.snippets import agree
 
 LINES = """
     np.take(v, i * 9, mode=0), np.take(v, i, mode=None), np.astype(v, float, device="cpu")

@@ -1,7 +1,7 @@
 """Functions of one array, on the operands that are not quite ordinary arrays."""
 
 import pytest
-from snippets import agree
+from support.snippets import agree
 
 CALLS = """
     sum(x)  prod(x,0)  max(x)  min(x,-1)  any(x,0)  mean(x)  mean(x,0)  var(x)  std(x,-1)  argmax(x)  argmin(x,0)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from snippets import agree, arguments, suite
+from support.snippets import agree, arguments, suite
 
 test_reductions = suite(
     """

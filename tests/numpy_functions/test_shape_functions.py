@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from snippets import suite
+from support.snippets import suite
 
 import ixir as ix
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from harness import check
-from snippets import suite
+from support.harness import check
+from support.snippets import suite
 
 import ixir as ix
 

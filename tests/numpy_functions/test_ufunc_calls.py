@@ -1,4 +1,4 @@
-from snippets import suite
+from support.snippets import suite
 
 test_keywords = suite(
     """

@@ -4,8 +4,8 @@ import platform
 
 import numpy as np
 import pytest
-from harness import BACK_ENDS, check
-from snippets import COMPILES_ALL, DTYPES, shares
+from support.harness import BACK_ENDS, check
+from support.snippets import COMPILES_ALL, DTYPES, shares
 
 from ixir.frontend.tracing.registry import FUNCTIONS
 

@@ -12,9 +12,9 @@ import types
 from collections import Counter
 
 import pytest
-from harness import BACK_ENDS
 from interception import OBSERVER, Observer, Rewriter
 from replay import AGREED, FAULTS, REFUSED, SKIPPED, Program, judge
+from support.harness import BACK_ENDS
 
 _FIRST_CALLS = 8
 

@@ -8,7 +8,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from harness import ALL_BACK_ENDS
+from support.harness import ALL_BACK_ENDS
 
 import ixir as ix
 from ixir.comparison import Outcome, named_arrays, named_leaves

@@ -2,13 +2,13 @@
 
 import random
 
-import judges  # noqa: F401
 import numpy as np
 import pytest
-from harness import assert_like_numpy
-from numpy_cases import CASES
-from random_programs import Generator
-from workloads import WORKLOADS
+from support import judges  # noqa: F401
+from support.harness import assert_like_numpy
+from support.numpy_cases import CASES
+from support.random_programs import Generator
+from support.workloads import WORKLOADS
 
 import ixir as ix
 from ixir.runners.xla import client

@@ -1,9 +1,9 @@
 """Where StableHLO's own meaning differs from NumPy's, on ixir's lowering and on both judges."""
 
-import judges  # noqa: F401
 import numpy as np
 import pytest
-from harness import ALL_BACK_ENDS, check
+from support import judges  # noqa: F401
+from support.harness import ALL_BACK_ENDS, check
 
 import ixir as ix
 

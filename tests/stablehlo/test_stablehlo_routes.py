@@ -4,11 +4,13 @@ import os
 import random
 import re
 
-import judges  # noqa: F401
 import numpy as np
 import pytest
-import strided_programs
-from harness import ALL_BACK_ENDS, check
+from support import (
+    judges,  # noqa: F401
+    strided_programs,
+)
+from support.harness import ALL_BACK_ENDS, check
 
 import ixir as ix
 from ixir.comparison import Outcome

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_like_numpy
+from support.harness import assert_like_numpy
 
 import ixir as ix
 from ixir.frontend.tracing.context import active

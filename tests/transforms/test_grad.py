@@ -9,8 +9,8 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from transform_oracles import assert_close, finite_differences, interpreted
-from workloads import WORKLOADS
+from support.transform_oracles import assert_close, finite_differences, interpreted
+from support.workloads import WORKLOADS
 
 import ixir as ix
 

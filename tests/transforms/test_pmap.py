@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from pmap_checks import CHECKS, CUBE, nested
+from support.pmap_checks import CHECKS, CUBE, nested
 
 import ixir as ix
 

@@ -6,9 +6,9 @@ import warnings
 
 import numpy as np
 import pytest
-from harness import ALL_BACK_ENDS
-from random_programs import PLAIN_LAYOUTS, Generator
-from transform_oracles import assert_close, floats, fresh, looped, weighted
+from support.harness import ALL_BACK_ENDS
+from support.random_programs import PLAIN_LAYOUTS, Generator
+from support.transform_oracles import assert_close, floats, fresh, looped, weighted
 
 import ixir as ix
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pmap_checks import CHECKS, nested
+from support.pmap_checks import CHECKS, nested
 
 import ixir as ix
 
-HERE = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="needs jax")
 
 
@@ -22,9 +22,9 @@ def start(script, devices, *arguments):
         **{name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")},
         "XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}",
         "JAX_PLATFORMS": "cpu",
-        "PYTHONPATH": str(HERE.parent),
+        "PYTHONPATH": str(TESTS),
     }
-    command = [sys.executable, HERE / script, *map(str, arguments)]
+    command = [sys.executable, TESTS / "support" / script, *map(str, arguments)]
     return subprocess.Popen(command, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
 

@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from harness import ALL_BACK_ENDS
-from transform_cases import CASES, arguments
-from transform_oracles import assert_close, finite_differences, floats, interpreted, looped, weighted
+from support.harness import ALL_BACK_ENDS
+from support.transform_cases import CASES, arguments
+from support.transform_oracles import assert_close, finite_differences, floats, interpreted, looped, weighted
 
 import ixir as ix
 from ixir.frontend.ir.graph import PRIMITIVES, Primitive

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from harness import ALL_BACK_ENDS
 from numpy.testing import assert_array_equal
-from transform_oracles import assert_close, fresh, interpreted, looped
+from support.harness import ALL_BACK_ENDS
+from support.transform_oracles import assert_close, fresh, interpreted, looped
 
 import ixir as ix
 

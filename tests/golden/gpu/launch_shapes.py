@@ -1,7 +1,7 @@
 # RUN: %python %s | FileCheck %s
 import numpy as np
 from golden import counting
-from harness import check
+from support.harness import check
 
 import ixir as ix
 from ixir.dialect_emitters.gpu.module import module_text

@@ -1,0 +1,46 @@
+"""The benchmark's plumbing. No test here looks at a time."""
+
+import subprocess
+import sys
+
+import gpu
+import numpy as np
+import pytest
+import systems
+from support.gpu_harness import DEVICE
+from support.gpu_workloads import SMALL
+from timing import ROOT, publish
+
+
+def test_it_runs_with_numpy_alone():
+    options = ["--systems", "NumPy", "--workloads", "cache_write", "--parts", "speed", "growth", "--size", "0.25"]
+    command = [sys.executable, ROOT / "benchmarks" / "run.py", *options]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    assert finished.stdout.count("| cache_write") == 2 and "JAX" not in finished.stdout
+
+
+def test_a_wrong_result_stops_it(tmp_path):
+    for position in range(2):
+        np.save(tmp_path / f"argument{position}.npy", np.ones(9, np.float32))
+    np.save(tmp_path / "expected_0.npy", np.ones(9, np.float32))
+    with pytest.raises(AssertionError, match="disagree on masked_update"):
+        systems.load("ixir", "masked_update", tmp_path, 2)
+
+
+def test_publishing_replaces_one_region(tmp_path):
+    page, text = tmp_path / "page.md", "a\n<!-- bench:x -->\n{}\n<!-- /bench:x -->\nb\n"
+    page.write_text(text.format("old"))
+    publish("x", r"new \1", True, page)
+    assert page.read_text() == text.format(r"new \1")
+    with pytest.raises(LookupError):
+        publish("y", "new", True, page)
+
+
+@pytest.mark.parametrize("name", ["embed_backward", "cross_entropy"])
+def test_the_gpu_benchmark_checks_what_it_times(name, monkeypatch):
+    monkeypatch.setattr(gpu, "median_time", lambda call: "timed")
+    args = SMALL[name](np.random.default_rng(0))
+    assert gpu.measure(gpu.in_ixir, name, args, DEVICE) == "timed"
+    with pytest.raises(AssertionError, match=name):
+        gpu.measure(lambda *_: (lambda: np.float32(0), lambda: args, np.asarray), name, args, DEVICE)

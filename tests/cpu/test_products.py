@@ -1,0 +1,139 @@
+"""Matrix products: which ones go to BLAS, and that they agree with NumPy."""
+
+import numpy as np
+import pytest
+from support.harness import check
+from support.processes import output_of
+
+import ixir as ix
+
+rng = np.random.default_rng(0)
+
+
+def whole(*shape, dtype="float32"):
+    """Small whole numbers, whose sums are exact in any order."""
+    numbers = rng.integers(1, 5, shape)
+    return (numbers + 1j * rng.integers(1, 5, shape) if np.dtype(dtype).kind == "c" else numbers).astype(dtype)
+
+
+def agrees(function, *args):
+    check(function, *args, back_ends=["fused"])
+    return "\n".join(line for line in ix.trace(function, *args).explain().splitlines() if line[0] != " ")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+def test_uneven_tiles(dtype):
+    assert "BLAS" in agrees(lambda a, b: a @ b, whole(601, 37, dtype=dtype), whole(37, 1100, dtype=dtype))
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda a, b: a.T @ b,
+        lambda a, b: a @ b.T,
+        lambda a, b: (a.T @ b.T).T,
+        lambda a, b: a[3:50, 5:] @ b[:-5, 7:40],
+        lambda a, b: a @ a.T,
+        lambda a, b: a.reshape(4, 16, 64) @ b,
+        lambda a, b: a.reshape(64, 4, 16).transpose(1, 0, 2) @ b.reshape(64, 4, 16).transpose(1, 2, 0),
+    ],
+)
+def test_views_need_no_copy(product):
+    assert "1 kernel, 0 bytes of scratch" in (plan := agrees(product, whole(64, 64), whole(64, 64)))
+    assert "BLAS" in plan
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda a, b: a[::-1] @ b[:, ::2],
+        lambda a, b: a[[5, 3, 3, 60] * 8] @ (b + 1),
+        lambda a, b: np.broadcast_to(a[0], (64, 64)) @ b,
+        lambda a, b: a[a[:, 0] > 2] @ b,
+        lambda a, b: a[:, b[0] > 2] @ b[b[0] > 2],
+        lambda a, b: a[:, b[0] > 9] @ b[b[0] > 9],
+        lambda a, b: a[a[:, 0] > 9] @ b,
+        lambda a, b: (a[:, :, None] * b).sum(1),
+    ],
+)
+def test_other_operands(product):
+    agrees(product, whole(64, 64), whole(64, 64))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize(
+    "product",
+    [lambda a: a @ a[0], lambda a: a[:, 1] @ a, lambda a: a.T[5:] @ (a[:, 0] + 1), lambda a: a[:, :99] @ a[:99, :1]],
+)
+def test_vectors(product, dtype):
+    assert "BLAS" in agrees(product, whole(515, 700, dtype=dtype))
+
+
+@pytest.mark.parametrize("rows", [8, 13, 31])
+def test_a_few_long_rows_by_a_vector(rows):
+    assert "BLAS" in agrees(lambda a: a @ a[0], whole(rows, 20_000))
+
+
+def test_in_place():
+    def square(a):
+        a @= a
+
+    agrees(square, whole(40, 40))
+
+
+def test_small_and_integer_products_are_loops():
+    assert "BLAS" not in agrees(lambda a, b: a @ b, whole(500, 3, 3), whole(500, 3, 3))
+    assert "BLAS" not in agrees(lambda a, b: a @ b, whole(40, 40, dtype="int32"), whole(40, 40, dtype="int32"))
+
+
+def test_the_bits_do_not_depend_on_the_threads():
+    a, b = rng.standard_normal((2, 700, 700), np.float32)
+    product, before, results = ix.jit(lambda a, b: (a @ b, a @ b[0], a[0] @ b)), ix.get_num_threads(), set()
+    try:
+        for threads in (1, 2, 5):
+            ix.set_num_threads(threads)
+            results.add(b"".join(result.tobytes() for result in product(a, b)))
+    finally:
+        ix.set_num_threads(before)
+    assert len(results) == 1
+
+
+def test_infinities_and_nans_reach_only_their_own_rows_and_columns():
+    a, b = whole(37, 41), whole(41, 43)
+    a[36, 40], a[3, 0], b[40, 42], b[0, 7] = np.inf, np.nan, -np.inf, np.inf
+    with np.errstate(invalid="ignore"):
+        for product in (lambda a, b: a @ b, lambda a, b: a @ b.T.copy().T):
+            np.testing.assert_array_equal(ix.jit(product)(a, b), np.einsum("ik,kj", a, b))
+
+
+CROWDED = """
+import hashlib, threading, threadpoolctl
+
+a, b = np.random.default_rng(0).standard_normal((2, 16, 300, 300), np.float32)
+product = ix.jit(lambda a, b: (a @ b, a.reshape(-1, 300) @ b[0, 0], a[0].T @ b[0]))
+seen = set()
+
+def note(*operands):
+    seen.add(hashlib.sha256(b"".join(result.tobytes() for result in product(*operands))).hexdigest())
+
+for limit in (1, 8):
+    with threadpoolctl.threadpool_limits(limit):
+        note(a, b)
+if sys.argv[1] == "crowded":
+    ix.set_num_threads(768)
+    many, ones = ix.jit(lambda a: a @ a), np.ones((1000, 128, 128), np.float32)
+    assert (many(ones) == 128).all()
+    note(a, b)
+    start, sums = threading.Barrier(700), []
+    many(ones[0])
+    callers = [threading.Thread(target=lambda: (start.wait(), sums.append(many(ones[0]).sum()))) for _ in range(700)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        [*map(step, callers)]
+    assert sums == [128**3] * 700
+print(*seen)
+"""
+
+
+def test_neither_a_crowd_of_threads_nor_another_librarys_setting_changes_the_bits():
+    (digest,) = output_of(CROWDED, "crowded", OPENBLAS_NUM_THREADS="4").split()
+    assert output_of(CROWDED, "alone", OPENBLAS_NUM_THREADS="1", IXIR_NUM_THREADS="1").split() == [digest]
