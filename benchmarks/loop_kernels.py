@@ -1,0 +1,1 @@
+../tests/support/loop_kernels.py
