@@ -70,13 +70,18 @@ class Program:
         """A verified module. `fuse=True` gives the kernels that `jit` runs; `locations=True` adds source lines."""
         if dialect not in DIALECTS:
             raise ValueError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, not {dialect!r}")
-        from ixir.dialect_emitters.modules import module_text
+        if dialect == "stablehlo":
+            from ixir.dialect_emitters.stablehlo import module_text
+        elif fuse:
+            from ixir.dialect_emitters.linalg.fused import module_text
+        else:
+            from ixir.dialect_emitters.linalg.tensors import module_text
 
         form = f"{'fused' if fuse else 'unfused'} {dialect}"
         function = self._function if fuse and dialect == "linalg" else self._traced.exported
 
         def emit() -> str:
-            text = module_text(function, dialect, fuse=fuse, locations=locations)
+            text = module_text(function, locations=locations)
             dump(f"{form}.mlir", lambda: text)
             return text
 

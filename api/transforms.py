@@ -100,7 +100,7 @@ class Transformed(functools.partial[Any]):
 
     def replica_mlir(self, /, *args: Any, **kwargs: Any) -> str:
         """For a `pmap` on "xla", the StableHLO module that each replica runs. This needs no devices."""
-        from ixir.dialect_emitters.modules import module_text
+        from ixir.dialect_emitters.stablehlo import module_text
 
         request = Request(self.func.outermost, (*self.args, *args, *kwargs.values()), tuple(kwargs))
         traced, _ = trace(request, TraceMemory())
@@ -112,7 +112,7 @@ class Transformed(functools.partial[Any]):
         return compiling(
             traced.function,
             "a replica's stablehlo",
-            lambda: module_text(place(name, op).function, "stablehlo", fuse=False, locations=False),
+            lambda: module_text(place(name, op).function, locations=False),
         )
 
     def __repr__(self) -> str:

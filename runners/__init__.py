@@ -22,7 +22,7 @@ DEVICES = ("cpu", "cuda", "cuda-sim", "xla")
 _BACK_ENDS = {
     ("linalg", "cpu"): "ixir.runners.cpu.linalg",
     ("stablehlo", "cpu"): "ixir.runners.cpu.stablehlo",
-    ("stablehlo", "xla"): "ixir.runners.xla",
+    ("stablehlo", "xla"): "ixir.runners.xla.executable",
     ("linalg", "cuda"): "ixir.runners.cuda.hardware",
     ("linalg", "cuda-sim"): "ixir.runners.cuda.simulator",
 }

@@ -2,15 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 
-from ixir.dialect_emitters.kernels.expr import Buffer, Var, find
-from ixir.dialect_emitters.kernels.loops import work
+from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Expr, Nest, Var, find, walk
 from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Repeat, SortRows, Step, Verify
+from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
 
 STRETCH = 1 << 20  # the work between two looks at the clock, in a loop that Ctrl-C can interrupt
 # A run-time length is often far below its bound, and a look at the clock on every trip would then show.
 _UNCERTAIN = STRETCH >> 7
+
+
+def operations(expr: Expr) -> int:
+    """Roughly what an expression costs once its children are known."""
+    return 8 if isinstance(expr, Apply) and expr.function in COSTLY_UFUNCS and expr.dtype.kind in "fc" else 1
+
+
+def work(exprs: Iterable[Expr]) -> int:
+    """Roughly how many operations one evaluation takes, counting the loops inside."""
+    total = 0
+    for expr in walk(exprs, lambda expr: not isinstance(expr, Nest)):
+        total += (
+            math.prod(loop.bound for loop in expr.loops) * _inner_work(expr)
+            if isinstance(expr, Nest)
+            else operations(expr)
+        )
+    return total
+
+
+def _inner_work(nest: Nest) -> int:
+    """What the nest's loops repeat. The rest is hoisted out of them."""
+    own = set(nest.loops)
+    inside = walk([nest.body], lambda expr: not isinstance(expr, Nest) and not own.isdisjoint(expr.free))
+    return 1 + sum(work([e]) if isinstance(e, Nest) else operations(e) for e in inside if not own.isdisjoint(e.free))
 
 
 def is_static(kernel: Kernel) -> bool:

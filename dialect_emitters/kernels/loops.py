@@ -17,37 +17,10 @@ from ixir.dialect_emitters.kernels.algebra import (
     stride,
     terms_of,
 )
-from ixir.dialect_emitters.kernels.expr import Apply, Const, Expr, Load, Nest, Sum, Var, find, walk
-from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
+from ixir.dialect_emitters.kernels.expr import Const, Expr, Load, Sum, Var, find, walk
 from ixir.frontend.ir.strides import Strides, dense_strides
 
 Loops = tuple[Var, ...]
-
-CACHE_LINE = 64
-
-
-def operations(expr: Expr) -> int:
-    """Roughly what an expression costs once its children are known."""
-    return 8 if isinstance(expr, Apply) and expr.function in COSTLY_UFUNCS and expr.dtype.kind in "fc" else 1
-
-
-def work(exprs: Iterable[Expr]) -> int:
-    """Roughly how many operations one evaluation takes, counting the loops inside."""
-    total = 0
-    for expr in walk(exprs, lambda expr: not isinstance(expr, Nest)):
-        total += (
-            math.prod(loop.bound for loop in expr.loops) * _inner_work(expr)
-            if isinstance(expr, Nest)
-            else operations(expr)
-        )
-    return total
-
-
-def _inner_work(nest: Nest) -> int:
-    """What the nest's loops repeat. The rest is hoisted out of them."""
-    own = set(nest.loops)
-    inside = walk([nest.body], lambda expr: not isinstance(expr, Nest) and not own.isdisjoint(expr.free))
-    return 1 + sum(work([e]) if isinstance(e, Nest) else operations(e) for e in inside if not own.isdisjoint(e.free))
 
 
 def strides_of(loops: Loops) -> Strides:

@@ -23,9 +23,11 @@ from ixir.dialect_emitters.kernels.algebra import (
     stride,
     terms_of,
 )
+from ixir.dialect_emitters.kernels.costs import operations
 from ixir.dialect_emitters.kernels.expr import Const, Expr, Fold, Load, Nest, Row, Var, find, walk
-from ixir.dialect_emitters.kernels.loops import CACHE_LINE, Loops, operations
+from ixir.dialect_emitters.kernels.loops import Loops
 from ixir.dialect_emitters.kernels.steps import Store
+from ixir.dialect_emitters.kernels.thresholds import CACHE_LINE
 from ixir.dialect_emitters.kernels.tiles import Streamed
 
 _MOST_STREAMS = 6  # in one loop

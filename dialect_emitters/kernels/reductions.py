@@ -8,18 +8,10 @@ from dataclasses import replace
 
 from ixir.dialect_emitters.kernels import thresholds
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, plus, ravel, stride, terms_of
+from ixir.dialect_emitters.kernels.costs import work
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Fold, Load, Nest, Row, RowItem, Var, find, walk
 from ixir.dialect_emitters.kernels.hazards import spill
-from ixir.dialect_emitters.kernels.loops import (
-    Loops,
-    by_stride,
-    merged,
-    offsets_in,
-    replaced,
-    strip_mined,
-    undivided,
-    work,
-)
+from ixir.dialect_emitters.kernels.loops import Loops, by_stride, merged, offsets_in, replaced, strip_mined, undivided
 from ixir.dialect_emitters.kernels.steps import Accumulate, Store
 from ixir.frontend.ir import intervals
 from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT64, INT32, DType, limits

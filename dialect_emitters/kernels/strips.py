@@ -11,8 +11,9 @@ from dataclasses import replace
 
 from ixir.dialect_emitters.kernels import thresholds
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, scaled
+from ixir.dialect_emitters.kernels.costs import work
 from ixir.dialect_emitters.kernels.expr import Apply, Expr, Fold, Nest, Row, RowItem, Tile, Var, find, walk
-from ixir.dialect_emitters.kernels.loops import Loops, replaced, strides_of, strip_mined, work
+from ixir.dialect_emitters.kernels.loops import Loops, replaced, strides_of, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
 from ixir.dialect_emitters.kernels.tiles import through_tile
 

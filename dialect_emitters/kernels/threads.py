@@ -14,9 +14,11 @@ import numpy as np
 
 from ixir.dialect_emitters.kernels import thresholds
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, quotient, terms_of, unravel
+from ixir.dialect_emitters.kernels.costs import operations, work
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Parameter, Var, find, walk
-from ixir.dialect_emitters.kernels.loops import CACHE_LINE, Loops, operations, strip_mined, work
+from ixir.dialect_emitters.kernels.loops import Loops, strip_mined
 from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Kernel, Store
+from ixir.dialect_emitters.kernels.thresholds import CACHE_LINE
 from ixir.dialect_emitters.kernels.verify import verified_kernel
 from ixir.frontend.ir.dtypes import INT64
 

@@ -19,6 +19,7 @@ SHORT_ROW = 32  # rows up to this long may go through each step in strips, of at
 PRIVATE_TABLES = 8  # copies of a small table of integers that threads add to
 
 # In bytes.
+CACHE_LINE = 64
 COLUMN_STRIP = 8192  # the accumulators of a reduction that runs across rows
 TILE_EDGE = 512
 OWNED_RUN = 4096  # of neighbouring rows that one thread owns in a large target

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from ixir.dialect_emitters.kernels import thresholds
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, stride, terms_of
 from ixir.dialect_emitters.kernels.expr import Expr, Fold, Load, Nest, Row, RowItem, Tile, Var, find
-from ixir.dialect_emitters.kernels.loops import CACHE_LINE, Loops, offsets_in, replaced, strides_of, strip_mined
+from ixir.dialect_emitters.kernels.loops import Loops, offsets_in, replaced, strides_of, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
+from ixir.dialect_emitters.kernels.thresholds import CACHE_LINE
 from ixir.frontend.ir import intervals
 from ixir.frontend.ir.dtypes import INT32, INT64, limits
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.kernels import costs
+from ixir.dialect_emitters.kernels import costs, planner
 from ixir.dialect_emitters.kernels.algebra import apply, scaled
-from ixir.dialect_emitters.kernels.arena import Arena
+from ixir.dialect_emitters.kernels.arena import Arena, pack
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, find
 from ixir.dialect_emitters.kernels.generalise import generalised
 from ixir.dialect_emitters.kernels.products import Product
+from ixir.dialect_emitters.kernels.schedule import schedule
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
     Kernel,
@@ -42,6 +43,7 @@ from ixir.dialect_emitters.linalg.structured import for_loop, if_else, while_loo
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
 from ixir.frontend.errors import NOWHERE
 from ixir.frontend.ir.dtypes import INT32, INT64
+from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.primitives.indexing import Selection
 
 # `@main` tells this function how much work a long loop is about to do. The runner may stop the program there.
@@ -55,6 +57,14 @@ def parameters(plan: Plan) -> list[Buffer]:
     """The buffers that `@main` takes before the scratch memory."""
     constants = [buffer for buffer in plan.buffers if buffer.kind == "constant"]
     return [*(place.buffer for place in plan.inputs), *constants, *(place.buffer for place in plan.results)]
+
+
+def module_text(function: Function, *, locations: bool) -> str:
+    with mlir.fresh_context():
+        planned = schedule(planner.plan(function))
+        module = emit(planned, pack(planned))
+        mlir.run_passes(module, ["cse"])
+        return mlir.text(module, locations=locations)
 
 
 def emit(plan: Plan, arena: Arena, *, schemas: bool = True) -> Module:

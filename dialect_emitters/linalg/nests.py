@@ -31,7 +31,6 @@ from ixir.dialect_emitters.kernels.threads import Sharing
 from ixir.dialect_emitters.kernels.tiles import Streamed
 from ixir.dialect_emitters.linalg.scalars import constant, reduced, term, to_index
 from ixir.dialect_emitters.linalg.structured import (
-    STREAMING,
     Evaluator,
     annotate,
     for_loop,
@@ -43,6 +42,8 @@ from ixir.dialect_emitters.mlir import DYNAMIC, Handle, ir
 from ixir.frontend.ir.dtypes import BOOL, INT32, INT64, DType
 from ixir.frontend.ir.primitives.reduction import identity
 
+# On a `linalg.generic` whose output would only crowd the caches.
+STREAMING = "ixir.streaming"
 _BYTE = np.dtype(np.uint8)
 _MOST_UNROLLED = 8  # trips of a loop around others. Unrolling a longer one only makes compilation slow
 

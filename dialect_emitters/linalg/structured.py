@@ -19,9 +19,6 @@ from ixir.dialect_emitters.mlir import Handle, Operation, ir
 from ixir.frontend.ir import intervals
 from ixir.frontend.ir.dtypes import INT32, INT64, UINT64, limits
 
-# On a `linalg.generic` whose output would only crowd the caches.
-STREAMING = "ixir.streaming"
-
 
 class Evaluator:
     """Emits each expression once in a block. A subclass says how memory is read."""

@@ -28,10 +28,15 @@ from ixir.dialect_emitters.signature import signature
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity
-from ixir.frontend.ir.passes.checkify import StaticFunction
+from ixir.frontend.ir.passes.checkify import StaticFunction, make_static
 from ixir.frontend.ir.primitives import Cond, Constant, Loop, Reshape, Scan, Sort, Transpose, Update, While
 from ixir.frontend.ir.primitives.indexing import Selection
 from ixir.frontend.ir.primitives.reduction import identity
+
+
+def module_text(function: Function, *, locations: bool) -> str:
+    with mlir.fresh_context():
+        return mlir.text(emit(function, make_static(function)), locations=locations)
 
 
 def emit(function: Function, static: StaticFunction) -> Module:

@@ -11,9 +11,9 @@ from ixir.dialect_emitters.mlir import ExecutionEngine, Module, ir
 from ixir.runners.cpu import processor
 
 
-def bundled(name: str) -> str:
-    """The text of an MLIR file in this folder."""
-    return resources.files("ixir.runners.cpu").joinpath(name).read_text("utf-8")
+def bundled(package: str, name: str) -> str:
+    """Return the text of an MLIR file that is installed with a package."""
+    return resources.files(package).joinpath(name).read_text("utf-8")
 
 
 def append(module: Module, source: str) -> None:
@@ -42,7 +42,7 @@ class NativeCode:
             "\n".join([*exports.values(), f"llvm.func @exports(%table: !llvm.ptr) {{ {stores} llvm.return }}"]),
         )
         if processor.has("SSE2") and not processor.has("F16C"):
-            append(module, bundled("half.mlir"))
+            append(module, bundled(__package__, "half.mlir"))
         mlir.checkpoint(module)
         module.operation.verify()
         self._engine = ExecutionEngine(module, opt_level=level, enable_object_dump=False)

@@ -104,7 +104,7 @@ def open_exits(module: Module, *, has_status: bool) -> None:
     for function in mlir.operations(module, "llvm.func"):
         if function.attributes["sym_name"].value == "ixir_spend":
             function.erase()
-    append(module, bundled("escapes.mlir"))
+    append(module, bundled(__package__, "escapes.mlir"))
 
 
 def function_named(module: Module, name: str) -> Operation:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.kernels.loops import CACHE_LINE
+from ixir.dialect_emitters.kernels.thresholds import CACHE_LINE
 from ixir.dialect_emitters.linalg.scalars import ScalarMachine, term
 from ixir.dialect_emitters.linalg.structured import annotate, if_else
 from ixir.dialect_emitters.mlir import DYNAMIC, Handle, ir

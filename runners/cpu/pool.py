@@ -38,7 +38,7 @@ class _Pool:
             "parallel": "llvm.func @parallel(!llvm.ptr, !llvm.ptr, i64, i64)",
         }
         with mlir.fresh_context():
-            module = ir.Module.parse(bundled("pool.mlir"))
+            module = ir.Module.parse(bundled(__package__, "pool.mlir"))
             self.code = NativeCode(module, exports, {}, level=0)
         # Workers may still be running this code while the interpreter shuts down.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.code))

@@ -10,8 +10,9 @@ import math
 from typing import Any
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.kernels.loops import CACHE_LINE
-from ixir.dialect_emitters.linalg.structured import STREAMING, if_else
+from ixir.dialect_emitters.kernels.thresholds import CACHE_LINE
+from ixir.dialect_emitters.linalg.nests import STREAMING
+from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
 from ixir.runners.cpu import lanes
 from ixir.runners.cpu.lanes import View, arith, shuffle, splat, vector_type, width_of

@@ -9,7 +9,6 @@ import ctypes
 from collections.abc import Sequence
 from ctypes import c_int32, c_uint64, c_void_p
 from functools import partial
-from importlib import resources
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.gpu.memory import HOST, Memory, memory_type
@@ -17,7 +16,7 @@ from ixir.dialect_emitters.linalg.scalars import constant, from_index, term
 from ixir.dialect_emitters.mlir import Handle, Module, ir
 from ixir.frontend.ir.dtypes import INT32, INT64
 from ixir.runners import pipeline
-from ixir.runners.cpu.engine import NativeCode, append
+from ixir.runners.cpu.engine import NativeCode, append, bundled
 from ixir.runners.cuda.device import Device, Kernels
 from ixir.runners.cuda.driver import Driver
 from ixir.runners.once import once
@@ -83,7 +82,7 @@ class HostCode:
 @once
 def _runtime(driver: Driver) -> NativeCode:
     with mlir.fresh_context():
-        module = ir.Module.parse(resources.files(__package__).joinpath("host.mlir").read_text("utf-8"))
+        module = ir.Module.parse(bundled(__package__, "host.mlir"))
         imports = {name: ctypes.cast(function, c_void_p).value or 0 for name, function in _PYTHON.items()}
         return NativeCode(module, _RUNTIME, imports | {name: driver.addresses[name] for name in _CALLS}, level=1)
 

@@ -9,7 +9,8 @@ import pytest
 
 import ixir as ix
 from ixir import cli
-from ixir.dialect_emitters import mlir, modules
+from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.linalg import tensors
 from ixir.runners import pipeline, threads
 from ixir.runners.cpu import linalg
 from ixir.runners.cpu.lowering import TO_LLVM
@@ -91,7 +92,7 @@ def test_a_failed_pass_gives_a_reproducer_and_writes_nothing(reproducers, monkey
 
 
 def test_a_bug_cannot_pass_for_the_functions_own_error(reproducers, monkeypatch):
-    monkeypatch.setattr(modules, "module_text", failing_with(bug := IndexError("oops")))
+    monkeypatch.setattr(tensors, "module_text", failing_with(bug := IndexError("oops")))
     with pytest.raises(ix.CompilerError, match="IndexError: oops") as caught:
         ix.trace(bump, *arguments()).mlir()
     assert caught.value.__cause__ is bug

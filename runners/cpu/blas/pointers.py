@@ -11,7 +11,7 @@ import numpy as np
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.kernels.loops import CACHE_LINE
+from ixir.dialect_emitters.kernels.thresholds import CACHE_LINE
 from ixir.dialect_emitters.linalg.scalars import constant, term
 from ixir.dialect_emitters.linalg.structured import annotate
 from ixir.dialect_emitters.mlir import Handle, Operation, ir

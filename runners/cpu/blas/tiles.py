@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.kernels.loops import CACHE_LINE
+from ixir.dialect_emitters.kernels.thresholds import CACHE_LINE
 from ixir.dialect_emitters.linalg.scalars import constant
 from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.frontend.ir.dtypes import DType

@@ -1,0 +1,23 @@
+"""The back end for StableHLO on XLA. It hands over a portable artifact, so the two versions of StableHLO may differ."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ixir.dialect_emitters.stablehlo import artifact, module_text, prepare
+from ixir.frontend.ir.function import Executable, Function
+from ixir.frontend.ir.passes.checkify import StaticFunction
+from ixir.runners import diagnostics
+from ixir.runners.pure import PureExecutable, Run
+from ixir.runners.xla import client
+
+
+def build(function: Function, fuse: bool) -> Executable:
+    """XLA does its own fusing, whatever `fuse` says."""
+    return PureExecutable(function, partial(_compile, function), prepare)
+
+
+def _compile(function: Function, static: StaticFunction) -> Run:
+    diagnostics.dump("stablehlo.mlir", lambda: module_text(function, locations=False, static=static))
+    loaded = client.Loaded(artifact.serialize(function, static), [client.default_device()])
+    return lambda inputs: loaded([inputs])[0]
