@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ixir.dialect_emitters.kernels.explain import is_shown
+from ixir.dialect_emitters.cpu.explain import is_shown
 from ixir.dialect_emitters.kernels.steps import Kernel, Plan, Step, bodies
 from ixir.frontend.ir.dtypes import NAMES
 from ixir.frontend.ir.function import Function

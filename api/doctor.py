@@ -11,7 +11,7 @@ import numpy as np
 
 import ixir as ix
 from ixir.runners import TARGETS, Target
-from ixir.runners.cpu import processor
+from ixir.runners.llvm import processor
 
 _PACKAGES = {
     "numpy": "",

@@ -73,7 +73,7 @@ class Program:
         if dialect == "stablehlo":
             from ixir.dialect_emitters.stablehlo import module_text
         elif fuse:
-            from ixir.dialect_emitters.linalg.fused import module_text
+            from ixir.dialect_emitters.cpu.module import module_text
         else:
             from ixir.dialect_emitters.linalg.tensors import module_text
 
@@ -89,7 +89,7 @@ class Program:
 
     def explain(self) -> str:
         """Each kernel with its source lines, and each buffer with its size and why it is stored."""
-        from ixir.dialect_emitters.kernels.explain import explain
+        from ixir.dialect_emitters.cpu.explain import explain
 
         function = self._function
         work = partial(explain, function.name, self._plan, self._traced.notes)
@@ -97,7 +97,8 @@ class Program:
 
     @cached_property
     def _plan(self) -> Plan:
-        from ixir.dialect_emitters.kernels import planner, schedule
+        from ixir.dialect_emitters.cpu import schedule
+        from ixir.dialect_emitters.kernels import planner
 
         return compiling(self._function, "planning kernels", lambda: schedule.schedule(planner.plan(self._function)))
 

@@ -24,8 +24,9 @@ from ixir.frontend.transforms.grad import Gradient, record
 from ixir.frontend.transforms.grad import vjp as traced_vjp
 from ixir.frontend.transforms.vmap import Mapping, scope
 from ixir.jitted import Jitted, WrappedAnnotations
-from ixir.runners import Target, replicas
+from ixir.runners import Target
 from ixir.runners.diagnostics import compiling
+from ixir.runners.xla import pmap as replicas
 
 Function = Callable[..., Any]
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ixir.dialect_emitters.kernels import policy
-from ixir.dialect_emitters.kernels.elements import FUSIBLE, at, define, open_loops, selected, visits
+from ixir.dialect_emitters.kernels.analysis import Moment, Survey, check_groups
 from ixir.dialect_emitters.kernels.expr import Element, Expr, Row, RowItem, Var, find
+from ixir.dialect_emitters.kernels.lowering import FUSIBLE, at, define, open_loops, selected, visits
 from ixir.dialect_emitters.kernels.policy import Use
-from ixir.dialect_emitters.kernels.survey import Moment, Survey, check_groups
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, counts
 from ixir.frontend.ir.primitives import Check, Nonzero, Scan, Sort, Update

@@ -9,11 +9,11 @@ from functools import reduce
 from typing import NamedTuple
 
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, terms_of
-from ixir.dialect_emitters.kernels.assignment import simultaneous
-from ixir.dialect_emitters.kernels.elements import FUSIBLE, fold, open_loops
 from ixir.dialect_emitters.kernels.expr import Buffer, Element, Expr, Load, Var, find
 from ixir.dialect_emitters.kernels.fusion import Draft, Fusion
 from ixir.dialect_emitters.kernels.hazards import without_hazards
+from ixir.dialect_emitters.kernels.lowering import FUSIBLE, fold, open_loops
+from ixir.dialect_emitters.kernels.parallel_copy import simultaneous
 from ixir.dialect_emitters.kernels.sorting import sort_steps
 from ixir.dialect_emitters.kernels.steps import (
     Accumulate,

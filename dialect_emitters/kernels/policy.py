@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from ixir.dialect_emitters.kernels.elements import visits
+from ixir.dialect_emitters.kernels.analysis import Moment, Survey, is_gather
 from ixir.dialect_emitters.kernels.expr import Element
-from ixir.dialect_emitters.kernels.survey import Moment, Survey, is_gather
+from ixir.dialect_emitters.kernels.lowering import visits
 from ixir.frontend.ir.graph import Node, bound, capacity
 from ixir.frontend.ir.primitives import Dot, Elementwise, Reduce
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, ravel, scaled
-from ixir.dialect_emitters.kernels.elements import fold
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Var
+from ixir.dialect_emitters.kernels.lowering import fold
 from ixir.dialect_emitters.kernels.steps import Branch, Compress, SortRows, Step, Store
 from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType, limits
 

@@ -10,8 +10,8 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.kernels.algebra import terms_of
-from ixir.dialect_emitters.kernels.elements import at, define, selected
 from ixir.dialect_emitters.kernels.expr import Const, Element, Expr, Fold, Var, find, walk
+from ixir.dialect_emitters.kernels.lowering import at, define, selected
 from ixir.dialect_emitters.kernels.sorting import sort_keys
 from ixir.dialect_emitters.linalg.merge_sort import sorted_positions
 from ixir.dialect_emitters.linalg.scalars import constant, from_index, reduced, term, to_index

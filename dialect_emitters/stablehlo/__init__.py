@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.stablehlo.emitter import emit
-from ixir.dialect_emitters.stablehlo.preparation import prepare
+from ixir.dialect_emitters.stablehlo.slicing.preparation import prepare
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.passes.checkify import StaticFunction
 

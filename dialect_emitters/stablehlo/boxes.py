@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.stablehlo import ops
 from ixir.dialect_emitters.stablehlo.machine import shape_of
-from ixir.dialect_emitters.stablehlo.primitives import Margin
+from ixir.dialect_emitters.stablehlo.slicing.primitives import Margin
 from ixir.frontend.ir.dtypes import BOOL
 
 

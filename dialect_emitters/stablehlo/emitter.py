@@ -10,10 +10,10 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.mlir import Module, ir
 from ixir.dialect_emitters.signature import signature
-from ixir.dialect_emitters.stablehlo import collectives, folds, ops
+from ixir.dialect_emitters.stablehlo import collectives, ops, reductions
 from ixir.dialect_emitters.stablehlo.indexing import Access, marked, marked_with_all
 from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, tensor, tensor_type
-from ixir.dialect_emitters.stablehlo.primitives import Concatenate, Label, Pad
+from ixir.dialect_emitters.stablehlo.slicing.primitives import Concatenate, Label, Pad
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir import primitives as p
 from ixir.frontend.ir.dtypes import INT32
@@ -94,13 +94,13 @@ def _plain(node: Node, operands: Sequence[Term]) -> Term:
         case Label(traced), [x]:
             return marked(x, traced)
         case p.Reduce(function, axes), [x]:
-            return folds.reduce(function, x, axes)
+            return reductions.reduce(function, x, axes)
         case p.Scan(function, axis), [x]:
-            return folds.scan(function, x, axis)
+            return reductions.scan(function, x, axis)
         case p.Sort(positions), [x]:
-            return folds.sort(x, positions=positions)
+            return reductions.sort(x, positions=positions)
         case p.Dot(), [a, b]:
-            return folds.dot(a, b)
+            return reductions.dot(a, b)
         case ReplicaId(), _:
             return collectives.replica_id()
         case AllReduce(function=function, groups=groups), [x]:

@@ -10,7 +10,7 @@ from ixir.dialect_emitters.stablehlo import ops
 from ixir.dialect_emitters.stablehlo.boxes import Box, Run
 from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, shape_of
 from ixir.dialect_emitters.stablehlo.points import Points
-from ixir.dialect_emitters.stablehlo.primitives import Traced
+from ixir.dialect_emitters.stablehlo.slicing.primitives import Traced
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Value, bound, bounds, capacity
 from ixir.frontend.ir.primitives import Schema

@@ -10,7 +10,7 @@ from functools import partial
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.arithmetic.updates import updated
-from ixir.dialect_emitters.stablehlo import folds, ops
+from ixir.dialect_emitters.stablehlo import ops, reductions
 from ixir.dialect_emitters.stablehlo.machine import broadcast, operation, shape_of
 from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT64, INT64
 from ixir.frontend.ir.primitives.reduction import REORDERABLE
@@ -105,7 +105,7 @@ class Points:
         for coordinate in self.coordinates.values():
             line = ops.reshape(coordinate, [count])
             turns = broadcast(line, pairs, [0]).equal(broadcast(line, pairs, [1])).where(turns, -1)
-        return ops.reshape(folds.reduce("maximum", turns, [1]), self.shape)
+        return ops.reshape(reductions.reduce("maximum", turns, [1]), self.shape)
 
     def _one_by_one(self, x: Term, new: Term, mode: str) -> Term:
         count, others = math.prod(self.shape), [self.source[axis] for axis in self._other_axes()]

@@ -10,21 +10,22 @@ from itertools import repeat
 import numpy as np
 
 from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.cpu.module import emit, parameters
+from ixir.dialect_emitters.cpu.schedule import schedule
 from ixir.dialect_emitters.kernels.arena import pack
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.planner import plan
-from ixir.dialect_emitters.kernels.schedule import schedule
-from ixir.dialect_emitters.linalg import fused, tensors
+from ixir.dialect_emitters.linalg import tensors
 from ixir.dialect_emitters.mlir import Module
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.ir.graph import Extent, Graph, bounds, capacity
 from ixir.frontend.ir.passes.checkify import StaticFunction
 from ixir.runners import pipeline
-from ixir.runners.cpu.buffers import BUFFERIZE
+from ixir.runners.cpu.bufferize import BUFFERIZE
 from ixir.runners.cpu.native import compile_main
 from ixir.runners.memory import allocator
-from ixir.runners.pure import PureExecutable, Run
+from ixir.runners.tensor_executable import PureExecutable, Run
 
 _WORD = np.dtype(np.complex128)  # of scratch memory: the most strictly aligned dtype
 
@@ -44,14 +45,14 @@ class FusedExecutable:
     def __init__(self, function: Function) -> None:
         planned = schedule(plan(function))
         arena = pack(planned)
-        self._constants = tuple(b.data for b in fused.parameters(planned) if b.data is not None)
+        self._constants = tuple(b.data for b in parameters(planned) if b.data is not None)
         self._allocators = [
             *(allocator(bounds(x.shape), x.dtype, order) for x, order in zip(function.results, function.orders)),
             allocator((-(-arena.size // 16),), _WORD) if arena.size else repeat(np.empty(0, _WORD)).__next__,
         ]
         shifts = [-place.first * place.buffer.dtype.itemsize for place in planned.inputs]
         with mlir.fresh_context():
-            module = fused.emit(planned, arena, schemas=False)
+            module = emit(planned, arena, schemas=False)
             self._entry = compile_main(module, shifts + [0] * (len(self._constants) + len(self._allocators)))
 
         def word(buffer: Buffer) -> int:

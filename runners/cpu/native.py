@@ -9,15 +9,15 @@ from functools import partial
 from typing import NamedTuple
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.linalg.blas import ROUTINES
-from ixir.dialect_emitters.linalg.functions import PARALLEL
+from ixir.dialect_emitters.cpu.blas import ROUTINES
+from ixir.dialect_emitters.cpu.functions import PARALLEL
 from ixir.dialect_emitters.mlir import Module
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.runners import pipeline
-from ixir.runners.cpu import blas, escapes
-from ixir.runners.cpu.engine import NativeCode, append
-from ixir.runners.cpu.lowering import TO_LLVM
+from ixir.runners.cpu import blas, interrupts
 from ixir.runners.cpu.pool import parallel_address
+from ixir.runners.llvm.engine import NativeCode, append
+from ixir.runners.llvm.lowering import TO_LLVM
 from ixir.runners.pipeline import Stage
 from ixir.runners.stack import with_room
 
@@ -41,10 +41,10 @@ class _Launch(NamedTuple):
 def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Callable[[tuple[NDArray, ...]], int]:
     """Compile a module on buffers. Each of `@main`'s starts `shifts[i]` bytes from the array's first element."""
     launches = _detach_launches(module)
-    has_status = bool(escapes.function_named(module, "main").attributes["function_type"].value.results)
+    has_status = bool(interrupts.function_named(module, "main").attributes["function_type"].value.results)
     stack = _WIDEST * sum(math.prod(x.result.type.shape) for x in mlir.operations(module, "memref.alloca"))
-    exits = Stage("exits", partial(escapes.open_exits, has_status=has_status))
-    pipeline.run(module, [Stage("mark exits", escapes.mark_exits), *TO_LLVM, exits])
+    exits = Stage("exits", partial(interrupts.open_exits, has_status=has_status))
+    pipeline.run(module, [Stage("mark exits", interrupts.mark_exits), *TO_LLVM, exits])
     replaced = {launch.name for launch in launches}
     for function in list(module.body):
         if function.attributes["sym_name"].value in replaced:
@@ -66,7 +66,7 @@ def _outside(name: str) -> int | None:
     if name in ROUTINES:
         return blas.address(ROUTINES[name])
     if name == "ixir_clock" or name.startswith("Py"):
-        function = escapes.clock() if name == "ixir_clock" else ctypes.pythonapi[name]
+        function = interrupts.clock() if name == "ixir_clock" else ctypes.pythonapi[name]
         return ctypes.cast(function, ctypes.c_void_p).value
     return None
 

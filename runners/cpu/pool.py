@@ -12,7 +12,7 @@ from ixir.dialect_emitters import headroom, mlir
 from ixir.dialect_emitters.mlir import ir
 from ixir.frontend import signals
 from ixir.runners import threads
-from ixir.runners.cpu.engine import NativeCode, bundled
+from ixir.runners.llvm.engine import NativeCode, bundled
 from ixir.runners.once import once
 from ixir.runners.stack import AMPLE, ample_stacks
 

@@ -16,9 +16,9 @@ from ixir.dialect_emitters.linalg.scalars import constant, from_index, term
 from ixir.dialect_emitters.mlir import Handle, Module, ir
 from ixir.frontend.ir.dtypes import INT32, INT64
 from ixir.runners import pipeline
-from ixir.runners.cpu.engine import NativeCode, append, bundled
 from ixir.runners.cuda.device import Device, Kernels
 from ixir.runners.cuda.driver import Driver
+from ixir.runners.llvm.engine import NativeCode, append, bundled
 from ixir.runners.once import once
 from ixir.runners.pipeline import Stage
 

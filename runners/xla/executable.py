@@ -8,7 +8,7 @@ from ixir.dialect_emitters.stablehlo import artifact, module_text, prepare
 from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.ir.passes.checkify import StaticFunction
 from ixir.runners import diagnostics
-from ixir.runners.pure import PureExecutable, Run
+from ixir.runners.tensor_executable import PureExecutable, Run
 from ixir.runners.xla import client
 
 

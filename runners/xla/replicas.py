@@ -9,7 +9,7 @@ from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.passes.checkify import StaticFunction, make_payload_function
 from ixir.runners.diagnostics import DeviceError
-from ixir.runners.pure import packed
+from ixir.runners.tensor_executable import packed
 from ixir.runners.xla import client
 from ixir.runners.xla.client import Device, process_count
 

@@ -6,9 +6,9 @@ from support.harness import check
 from support.schedule_cases import threads
 
 import ixir as ix
+from ixir.dialect_emitters.cpu.schedule import schedule
 from ixir.dialect_emitters.kernels.expr import Tile, find
 from ixir.dialect_emitters.kernels.planner import plan
-from ixir.dialect_emitters.kernels.schedule import schedule
 
 ROWS = 40_009
 

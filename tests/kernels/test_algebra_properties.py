@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from support.brute_force import examples, int64, points, value_of
 
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, ravel, stride, unravel
-from ixir.dialect_emitters.kernels.elements import selected
 from ixir.dialect_emitters.kernels.expr import Const, Element, Parameter, Var, find
 from ixir.dialect_emitters.kernels.loops import merged, replaced, strip_mined, undivided
+from ixir.dialect_emitters.kernels.lowering import selected
 from ixir.frontend.ir.dtypes import INT64, limits
 from ixir.frontend.ir.graph import Extent, Value
 from ixir.frontend.ir.primitives import Positions, Schema

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from support.brute_force import examples, points, run, value_of
 
 from ixir.dialect_emitters.kernels.algebra import ZERO, apply, linear, plus, remainder
-from ixir.dialect_emitters.kernels.assignment import simultaneous
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Fold, Load, Var
 from ixir.dialect_emitters.kernels.hazards import without_hazards
+from ixir.dialect_emitters.kernels.parallel_copy import simultaneous
 from ixir.dialect_emitters.kernels.steps import Move, Store
 from ixir.dialect_emitters.kernels.verify import verify_kernel
 from ixir.frontend.ir.dtypes import INT64

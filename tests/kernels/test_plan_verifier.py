@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import ixir as ix
+from ixir.dialect_emitters.cpu import schedule
 from ixir.dialect_emitters.gpu import schedule as gpu_schedule
-from ixir.dialect_emitters.kernels import arena, planner, schedule
+from ixir.dialect_emitters.kernels import arena, planner
 from ixir.dialect_emitters.kernels.algebra import ZERO, apply, plus
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Element, Fold, Load, Var
 from ixir.dialect_emitters.kernels.steps import Branch, Move, Place, Plan, Repeat, RepeatWhile, Store, walk_steps

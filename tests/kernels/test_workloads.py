@@ -6,8 +6,8 @@ from support.harness import assert_like_numpy, check
 from support.workloads import WORKLOADS
 
 import ixir as ix
+from ixir.dialect_emitters.cpu.schedule import schedule
 from ixir.dialect_emitters.kernels.planner import plan
-from ixir.dialect_emitters.kernels.schedule import schedule
 from ixir.dialect_emitters.kernels.steps import Store
 
 F32, I64 = np.float32, np.int64

@@ -13,8 +13,9 @@ GRAPH = """frontend frontend/ir frontend/ir/primitives frontend/ir/passes fronte
 TRACER = """frontend/tracing frontend/numpy frontend/transforms frontend/mirror frontend/control frontend/pybuiltins
     frontend/rewriting frontend/capture""".split()  # noqa: SIM905
 BACK_ENDS = """dialect_emitters dialect_emitters/arithmetic dialect_emitters/kernels dialect_emitters/linalg
-    dialect_emitters/cpu dialect_emitters/gpu dialect_emitters/stablehlo runners runners/cpu runners/cpu/stablehlo
-    runners/cuda runners/cuda/simulator runners/xla""".split()  # noqa: SIM905
+    dialect_emitters/cpu dialect_emitters/gpu dialect_emitters/stablehlo/slicing dialect_emitters/stablehlo
+    runners runners/llvm runners/cpu/blas runners/cpu runners/cpu/stablehlo runners/cuda runners/cuda/simulator
+    runners/xla""".split()  # noqa: SIM905
 API = ["api"]
 ORDER = [*GRAPH, *TRACER, *BACK_ENDS, *API]
 

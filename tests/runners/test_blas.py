@@ -8,8 +8,9 @@ import sys
 import numpy as np
 import pytest
 
-from ixir.dialect_emitters.linalg.blas import Routine
-from ixir.runners.cpu import blas, processor
+from ixir.dialect_emitters.cpu.blas import Routine
+from ixir.runners.cpu import blas
+from ixir.runners.llvm import processor
 from ixir.runners.once import once
 
 rng = np.random.default_rng(0)

@@ -13,7 +13,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.linalg import tensors
 from ixir.runners import pipeline, threads
 from ixir.runners.cpu import linalg
-from ixir.runners.cpu.lowering import TO_LLVM
+from ixir.runners.llvm.lowering import TO_LLVM
 
 
 def bump(x, rows):

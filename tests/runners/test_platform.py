@@ -18,7 +18,7 @@ import ixir as ix
 from ixir.dialect_emitters import mlir
 from ixir.runners import threads
 from ixir.runners.cgroups import cpu_quota
-from ixir.runners.cpu import engine, processor
+from ixir.runners.llvm import engine, processor
 from ixir.runners.once import once
 
 on_linux_x86 = pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs Linux x86")

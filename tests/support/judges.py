@@ -9,7 +9,7 @@ from ixir.dialect_emitters import mlir, stablehlo
 from ixir.dialect_emitters.mlir import ir
 from ixir.dialect_emitters.stablehlo.machine import dense, tensor
 from ixir.frontend.ir.graph import bounds
-from ixir.runners.pure import PureExecutable
+from ixir.runners.tensor_executable import PureExecutable
 from support.harness import ALL_BACK_ENDS
 
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 
 import ixir as ix
-from ixir.dialect_emitters.kernels import thresholds
+from ixir.dialect_emitters.cpu import thresholds
 
 # With these, small arrays take the paths of large ones.
 LOWERED = {

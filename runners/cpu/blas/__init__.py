@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.linalg.blas import Routine
+from ixir.dialect_emitters.cpu.blas import Routine
 from ixir.dialect_emitters.mlir import ir
 from ixir.frontend.ir.dtypes import DType, component
 from ixir.runners.cpu.blas import gemm, gemv, tiles
 from ixir.runners.cpu.blas.pointers import INTEGER, POINTER, Lines, function
-from ixir.runners.cpu.engine import NativeCode, append
-from ixir.runners.cpu.lowering import LLVM_DIALECT
+from ixir.runners.llvm.engine import NativeCode, append
+from ixir.runners.llvm.lowering import LLVM_DIALECT
 from ixir.runners.once import once
 
 _TYPES = (*[INTEGER] * 3, *[POINTER, INTEGER] * 3)

@@ -11,8 +11,8 @@ from typing import TypeAlias
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.kernels.thresholds import CACHE_LINE
-from ixir.dialect_emitters.linalg.blas import Routine
+from ixir.dialect_emitters.cpu.blas import Routine
+from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.linalg.scalars import constant
 from ixir.frontend.ir.dtypes import INT64, component
 from ixir.runners.cpu.blas.pointers import Lines, Pointer, rearranged, span, times_i, when

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import reduce
 
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.linalg.blas import DOTS, Routine
+from ixir.dialect_emitters.cpu.blas import DOTS, Routine
 from ixir.runners.cpu.blas.pointers import Lines, Pointer, accumulate, rearranged, span, times_i, zeros
-from ixir.runners.cpu.lanes import width_of
+from ixir.runners.llvm.vector_ops import width_of
 
 _STEP_BYTES = 64  # on every machine, so that the sums are the same
 _BLOCK = 4096  # real numbers whose products are summed before they join the total

@@ -11,12 +11,12 @@ import numpy as np
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.kernels.thresholds import CACHE_LINE
+from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.linalg.scalars import constant, term
 from ixir.dialect_emitters.linalg.structured import annotate
 from ixir.dialect_emitters.mlir import Handle, Operation, ir
 from ixir.frontend.ir.dtypes import INT32, INT64, DType
-from ixir.runners.cpu.lanes import as_term, shuffle, splat, vector_type, width_of
+from ixir.runners.llvm.vector_ops import as_term, shuffle, splat, vector_type, width_of
 
 POINTER, INTEGER = "!llvm.ptr", "i64"
 _DYNAMIC_INDEX = -(2**31)  # tells `llvm.getelementptr` that the index is an operand

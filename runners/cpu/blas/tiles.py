@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.kernels.thresholds import CACHE_LINE
+from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.linalg.scalars import constant
 from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.frontend.ir.dtypes import DType
-from ixir.runners.cpu import processor
 from ixir.runners.cpu.blas.pointers import INTEGER, POINTER, Lines, Pointer, accumulate, function, span, when, zeros
-from ixir.runners.cpu.lanes import as_term
+from ixir.runners.llvm import processor
+from ixir.runners.llvm.vector_ops import as_term
 
 ROWS = 6
 STRIP = "ixir_strip"

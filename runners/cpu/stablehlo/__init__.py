@@ -10,7 +10,7 @@ from ixir.frontend.ir.passes.checkify import StaticFunction
 from ixir.runners import pipeline
 from ixir.runners.cpu.linalg import compile_tensors
 from ixir.runners.cpu.stablehlo.lowering import TO_LINALG
-from ixir.runners.pure import PureExecutable, Run
+from ixir.runners.tensor_executable import PureExecutable, Run
 
 
 def build(function: Function, fuse: bool) -> Executable:

@@ -21,8 +21,8 @@ from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import ir
 from ixir.frontend.ir.dtypes import INT64
 from ixir.runners import pipeline
-from ixir.runners.cpu.engine import NativeCode, append
 from ixir.runners.cuda.host import TO_LLVM
+from ixir.runners.llvm.engine import NativeCode, append
 from ixir.runners.once import ProcessLock, once
 
 MOST_THREADS = 1024

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
 from ixir.runners import pipeline
-from ixir.runners.cpu.engine import NativeCode, append
 from ixir.runners.cuda.host import unpacking
 from ixir.runners.cuda.simulator import grid
+from ixir.runners.llvm.engine import NativeCode, append
 from ixir.runners.pipeline import Stage
 
 _BARRIER, _SHUFFLE = "nvvm.barrier", "nvvm.shfl.sync"

@@ -1,0 +1,1 @@
+"""A plan as the module that `jit` runs on a CPU."""

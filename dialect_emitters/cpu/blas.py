@@ -1,0 +1,135 @@
+"""A matrix product as calls of `gemm` or `gemv` on tiles, which threads share. The runner supplies the routines."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.arithmetic import Term
+from ixir.dialect_emitters.cpu.nests import NestEmitter
+from ixir.dialect_emitters.cpu.products import Matrix, Product
+from ixir.dialect_emitters.kernels.algebra import apply, plus, quotient, unravel
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Var
+from ixir.dialect_emitters.linalg.scalars import constant, from_index
+from ixir.dialect_emitters.mlir import Handle, ir
+from ixir.frontend.ir.dtypes import DType
+
+_SHARED_MATRICES, _SHARED_VECTOR = 1 << 19, 1 << 17  # multiplications below which threads cost more than they save
+_SIDE = 512  # each tile packs its operands again, so only larger ones are halved to give more threads work
+_LINE = 2048
+_ENOUGH_TILES = 64
+_LANES = 16
+DOTS = 4  # that `gemv` takes in one pass over its vector
+
+
+class Routine(NamedTuple):
+    """A function that sets `c = a @ b`. It takes `m`, `n`, `k`, and each matrix's address and leading length."""
+
+    dtype: DType
+    is_vector: bool  # whether `a` is one contiguous row
+    a_transposed: bool
+    b_transposed: bool
+
+    @staticmethod
+    def of(product: Product) -> Routine:
+        is_vector = product.rows.bound == 1
+        return Routine(product.c.buffer.dtype, is_vector, product.a.transposed and not is_vector, product.b.transposed)
+
+    @property
+    def name(self) -> str:
+        layouts = "nt"[self.a_transposed] + "nt"[self.b_transposed]
+        return f"ixir_{'gemv' if self.is_vector else 'gemm'}_{layouts}_{self.dtype.name}"
+
+    @property
+    def parts(self) -> int:
+        """The real numbers in an element."""
+        return 2 if self.dtype.kind == "c" else 1
+
+
+ROUTINES = {
+    routine.name: routine
+    for routine in (
+        Routine(np.dtype(code), *flags) for code in "fdFD" for flags in itertools.product((False, True), repeat=3)
+    )
+}
+
+
+class Tiles(NamedTuple):
+    height: int
+    width: int
+
+    @staticmethod
+    def of(product: Product) -> Tiles:
+        sides, count = [product.rows.bound, product.columns.bound], math.prod(loop.bound for loop in product.loops)
+        # Long lines matter more to a vector's product than many tasks do.
+        widest = _LINE if sides[0] == 1 and not product.b.transposed else _SIDE
+        unit = DOTS if sides[0] == 1 and product.b.transposed else _LANES
+        while count < _ENOUGH_TILES and math.prod(sides) * product.inner.bound >= _worth_sharing(product):
+            if max(sides) < 2 * unit or (count > 1 and max(sides) <= widest):
+                break
+            longer = sides.index(max(sides))
+            sides[longer], count = -(-sides[longer] // (2 * unit)) * unit, 2 * count
+        return Tiles(*sides)
+
+    def grid(self, product: Product) -> list[Expr]:
+        """How many tasks there are along each of the kernel's loops, its rows and its columns."""
+        sides = zip((product.rows, product.columns), self)
+        tiles = [quotient(plus(loop.length, side - 1), side) for loop, side in sides]
+        return [*(loop.length for loop in product.loops), *tiles]
+
+
+def task_count(product: Product) -> Expr:
+    return _times(Tiles.of(product).grid(product))
+
+
+def is_large(product: Product) -> Expr:
+    """Whether this run has enough work for threads."""
+    lengths = [loop.length for loop in (*product.loops, product.rows, product.columns, product.inner)]
+    return apply("greater_equal", _times(lengths), Const(_worth_sharing(product)))
+
+
+def _worth_sharing(product: Product) -> int:
+    return _SHARED_VECTOR if product.rows.bound == 1 else _SHARED_MATRICES
+
+
+def _times(factors: Sequence[Expr]) -> Expr:
+    return reduce(lambda a, b: apply("multiply", a, b), factors)
+
+
+def tile_emitter(
+    product: Product, memory: Mapping[Buffer, Handle], call: Callable[[str, list[Handle]], object]
+) -> Callable[[Term], None]:
+    """What emits one task, given its number."""
+    emitter, tiles, dtype = NestEmitter(memory), Tiles.of(product), product.c.buffer.dtype
+    number = Var(task_count(product), task_count(product).range[1])
+
+    def address(matrix: Matrix, row: Term, column: Term) -> Handle:
+        line, along = (column, row) if matrix.transposed else (row, column)
+        return _pointer(memory[matrix.buffer], (emitter(matrix.first) + line * matrix.leading + along) * dtype.itemsize)
+
+    def emit(task: Term) -> None:
+        emitter.terms[number] = task
+        *batch, down, across = map(emitter, unravel(number, tiles.grid(product)))
+        emitter.terms.update(zip(product.loops, batch))
+        a, b, c = product.a, product.b, product.c
+        row, column, zero = down * tiles.height, across * tiles.width, constant(0)
+        m = (emitter(product.rows.length) - row).call("minimum", tiles.height)
+        n = (emitter(product.columns.length) - column).call("minimum", tiles.width)
+        k = emitter(product.inner.length)
+        operands = [size.handle for size in (m, n, k)]
+        for matrix, corner in ((a, (row, zero)), (b, (zero, column)), (c, (row, column))):
+            operands += address(matrix, *corner), constant(matrix.leading).handle
+        call(Routine.of(product).name, operands)
+
+    return emit
+
+
+def _pointer(memory: Handle, offset: Term) -> Handle:
+    start = from_index(mlir.value("memref.extract_aligned_pointer_as_index", [memory], mlir.index_type()))
+    return mlir.value("llvm.inttoptr", [(start + offset).handle], ir.Type.parse("!llvm.ptr"))

@@ -1,0 +1,64 @@
+"""A plan as text for people: its kernels with their source lines, and its buffers with their reasons."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ixir.dialect_emitters.cpu.products import Product
+from ixir.dialect_emitters.cpu.threads import share
+from ixir.dialect_emitters.kernels.arena import pack
+from ixir.dialect_emitters.kernels.expr import Buffer, Row, find
+from ixir.dialect_emitters.kernels.steps import Kernel, Move, Plan, SortRows, Step, Verify, bodies
+from ixir.frontend.errors import NOWHERE
+from ixir.frontend.ir.dtypes import NAMES
+
+
+def explain(name: str, plan: Plan, notes: Sequence[str] = ()) -> str:
+    names = {buffer: f"b{number}" for number, buffer in enumerate(plan.buffers)}
+    kernels = {kernel: number for number, kernel in enumerate(k for k in plan.kernels if is_shown(k))}
+    lines = [f"{name}: {len(kernels)} kernel{'s' * (len(kernels) != 1)}, {pack(plan).size} bytes of scratch memory"]
+    lines += _steps(plan.steps, names, kernels, "")
+    for buffer, label in names.items():
+        why = f"the input {buffer.reason}" if buffer.kind == "input" else buffer.reason
+        lines.append(f"buffer {label}: {NAMES[buffer.dtype]}[{buffer.size}], {buffer.bytes} bytes: {why}")
+    return "\n".join([*lines, *notes])
+
+
+def is_shown(kernel: Kernel) -> bool:
+    """The search for the first bad index runs only after a failure."""
+    return not (isinstance(kernel, Verify) and kernel.suspect)
+
+
+def _steps(steps: Sequence[Step], names: dict[Buffer, str], kernels: dict[Kernel, int], indent: str) -> Iterator[str]:
+    for step in steps:
+        if not isinstance(step, Kernel):
+            for label, body in zip(step.node.op.regions or ["only if needed"], bodies(step)):
+                yield f"{indent}{step.node.op.name} at {step.node.location}, {label}:"
+                yield from _steps(body, names, kernels, indent + "  ")
+        elif step in kernels:
+            yield from (indent + line for line in _kernel(step, kernels[step], names))
+
+
+def _extent(kernel: Kernel) -> str:
+    loops = "x".join(str(loop.bound) for loop in kernel.loops)
+    if isinstance(kernel, Move):
+        return "trades addresses"
+    if isinstance(kernel, SortRows):
+        return f"sorts {kernel.rows}x{kernel.bound}"
+    if isinstance(kernel, Product):
+        rows, inner, columns = kernel.rows.bound, kernel.inner.bound, kernel.columns.bound
+        return f"BLAS multiplies {rows}x{inner} by {inner}x{columns}" + (f" in loops {loops}" if loops else "")
+    return f"loops {loops}" if loops else "one result"
+
+
+def _kernel(kernel: Kernel, number: int, names: dict[Buffer, str]) -> Iterator[str]:
+    facts = [_extent(kernel)]
+    if reads := dict.fromkeys(names[load.buffer] for load in kernel.loads):
+        facts.append(f"reads {' '.join(reads)}")
+    facts.append(f"writes {' '.join(names[buffer] for buffer in kernel.writes)}")
+    facts += [f"keeps a row of {row.loops[0].bound} in cache" for row in find(Row, kernel.exprs)]
+    facts += ["threaded"] if share(kernel) and not isinstance(kernel, Move) else []
+    yield f"kernel {number}: {', '.join(facts)}"
+    for location in sorted({node.location for node in kernel.nodes} - {NOWHERE}):
+        operations = dict.fromkeys(node.op.title for node in kernel.nodes[::-1] if node.location == location)
+        yield f"  {location}: {location.source}  [{' '.join(operations)}]"

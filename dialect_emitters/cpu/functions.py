@@ -1,0 +1,140 @@
+"""The private functions of the fused module: one for each distinct kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.arithmetic import Term
+from ixir.dialect_emitters.cpu import blas
+from ixir.dialect_emitters.cpu.nests import NestEmitter, load, memref_type
+from ixir.dialect_emitters.cpu.products import Product
+from ixir.dialect_emitters.cpu.sorting import MergeSort
+from ixir.dialect_emitters.cpu.threads import Sharing
+from ixir.dialect_emitters.kernels.expr import Buffer
+from ixir.dialect_emitters.kernels.steps import Compress, Kernel, SortRows, Store, Verify
+from ixir.dialect_emitters.kernels.structural_key import form
+from ixir.dialect_emitters.linalg.scalars import from_index, to_index
+from ixir.dialect_emitters.linalg.structured import for_loop
+from ixir.dialect_emitters.mlir import DYNAMIC, Handle, Operation, ir
+from ixir.frontend.ir.dtypes import INT32, INT64
+
+# On a function that is only an `scf.forall` over a kernel, which a runner hands to its threads.
+PARALLEL = "ixir.parallel"
+# On a kernel: "inline" for one that costs little more than a call, and "cold" for one that runs only after a failure.
+HINT = "ixir.hint"
+
+Hint: TypeAlias = Literal["inline", "cold"] | None
+Memory: TypeAlias = Mapping[Buffer, Handle]
+
+
+def buffer_type(buffer: Buffer) -> Any:
+    return memref_type(buffer.dtype, buffer.size)
+
+
+def unaliased(count: int) -> tuple[dict[str, Any], ...]:
+    return ({"llvm.noalias": ir.UnitAttr.get()},) * count
+
+
+class Functions:
+    """Each method defines a function and gives its name. One for a *part* takes a range of tasks before its buffers."""
+
+    def __init__(self, main: Operation) -> None:
+        self._main = main
+        self._names: dict[Hashable, str] = {}  # by form, so that equal kernels compile once
+        self._declared: set[str] = set()
+
+    def whole(self, kernel: Kernel, hint: Hint) -> str:
+        def body(memory: Memory, _: list[Term]) -> list[Handle]:
+            emitter = NestEmitter(memory)
+            if isinstance(kernel, Verify):
+                return [emitter.verify(kernel).handle]
+            if isinstance(kernel, Compress):
+                emitter.compress(kernel)
+            else:
+                assert isinstance(kernel, Store)
+                emitter.write(kernel)
+            return []
+
+        if isinstance(kernel, Verify):
+            return self._define("check", kernel, body, results=[mlir.scalar_type(INT32)], hint=hint)
+        return self._define("kernel", kernel, body, hint=hint)
+
+    def part(self, kernel: Kernel, sharing: Sharing) -> str:
+        def body(memory: Memory, bounds: list[Term]) -> None:
+            emitter = NestEmitter(memory)
+            emitter.terms.update(zip((sharing.begin, sharing.end), bounds))
+            emitter.write(sharing.kernel, sharing)
+
+        return self._define("kernel", kernel, body, bounds=2)
+
+    def product_part(self, kernel: Product) -> str:
+        def body(memory: Memory, bounds: list[Term]) -> None:
+            _each(bounds, blas.tile_emitter(kernel, memory, self.call_outside))
+
+        return self._define("product", kernel, body, bounds=2)
+
+    def sort_part(self, kernel: SortRows, level: Buffer) -> str:
+        def body(memory: Memory, bounds: list[Term]) -> None:
+            sort = MergeSort(kernel, [memory[key] for key in kernel.keys], NestEmitter(memory)(kernel.length))
+            _each(bounds, lambda task: sort.task(task, load(memory[level], mlir.index_constant(0), INT64)))
+
+        return self._define("sort", kernel, body, bounds=2, extra=[level])
+
+    def parallel(self, part: str, buffers: Sequence[Buffer], parts_per_thread: int) -> str:
+        """A function that takes the number of tasks, and runs them all."""
+        name = f"{part}_parallel"
+        if name in self._declared:
+            return name
+        self._declared.add(name)
+        types = [mlir.index_type(), *map(buffer_type, buffers)]
+        described = {"kernel": ir.FlatSymbolRefAttr.get(part), "parts_per_thread": parts_per_thread}
+        function = self._private(name, types, [], **{PARALLEL: described})
+        with mlir.block(function, types) as (total, *handles):
+            ranges = {"staticLowerBound": [0], "staticUpperBound": [DYNAMIC], "staticStep": [1]}
+            forall = mlir.create("scf.forall", [total], [], {**ranges, **mlir.segments(0, 1, 0, 0)}, 1)
+            with mlir.block(forall, [mlir.index_type()]) as (task,):
+                mlir.call(part, [task, to_index(from_index(task) + 1), *handles])
+                mlir.create("scf.forall.in_parallel", regions=1).regions[0].blocks.append()
+            mlir.create("func.return")
+        return name
+
+    def call_outside(self, name: str, operands: list[Handle]) -> None:
+        """Call a function that the runner supplies."""
+        if name not in self._declared:
+            self._declared.add(name)
+            self._private(name, [operand.type for operand in operands], [])
+        mlir.call(name, operands)
+
+    def _define(
+        self,
+        kind: str,
+        kernel: Kernel,
+        body: Callable[[Memory, list[Term]], list[Handle] | None],
+        *,
+        bounds: int = 0,
+        extra: Sequence[Buffer] = (),
+        results: Sequence[Any] = (),
+        hint: Hint = None,
+    ) -> str:
+        key, buffers = (form(kernel), bounds, hint), [*extra, *kernel.buffers]
+        if key in self._names:
+            return self._names[key]
+        name = self._names[key] = f"{kind}_{len(self._names)}"
+        types = [*[mlir.index_type()] * bounds, *map(buffer_type, buffers)]
+        hints = {HINT: hint} if hint else {}
+        function = self._private(name, types, results, arg_attrs=(*[{}] * bounds, *unaliased(len(buffers))), **hints)
+        with mlir.block(function, types) as arguments:
+            memory = dict(zip(buffers, arguments[bounds:]))
+            mlir.create("func.return", body(memory, [*map(from_index, arguments[:bounds])]) or [])
+        return name
+
+    def _private(self, name: str, types: Sequence[Any], results: Sequence[Any], **attributes: Any) -> Operation:
+        with ir.InsertionPoint(self._main):
+            return mlir.function(name, types, results, sym_visibility="private", **attributes)
+
+
+def _each(bounds: list[Term], task: Callable[[Term], None]) -> None:
+    begin, end = bounds
+    for_loop(to_index(end - begin), [], lambda count, _: task(begin + count))

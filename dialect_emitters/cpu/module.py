@@ -1,0 +1,287 @@
+"""The module that `jit` runs on a CPU: a function for each kernel, and a `@main` that calls them in order.
+
+`@main` takes the inputs, constants and results as flat buffers, and then the scratch memory. It returns the status.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.arithmetic import Term
+from ixir.dialect_emitters.cpu import blas, costs
+from ixir.dialect_emitters.cpu.buffers import Storage
+from ixir.dialect_emitters.cpu.functions import Functions, Hint, buffer_type, unaliased
+from ixir.dialect_emitters.cpu.lift_constants import generalised
+from ixir.dialect_emitters.cpu.nests import NestEmitter, memref_type
+from ixir.dialect_emitters.cpu.products import Product
+from ixir.dialect_emitters.cpu.schedule import schedule
+from ixir.dialect_emitters.cpu.sorting import SHARED_SORT, Levels
+from ixir.dialect_emitters.cpu.threads import share
+from ixir.dialect_emitters.kernels import planner
+from ixir.dialect_emitters.kernels.algebra import apply, scaled
+from ixir.dialect_emitters.kernels.arena import Arena, pack
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, find
+from ixir.dialect_emitters.kernels.steps import (
+    Branch,
+    Kernel,
+    Move,
+    Plan,
+    Repeat,
+    RepeatWhile,
+    SortRows,
+    Step,
+    Store,
+    Verify,
+    walk_steps,
+)
+from ixir.dialect_emitters.linalg.scalars import constant, term, to_index
+from ixir.dialect_emitters.linalg.structured import for_loop, if_else, while_loop
+from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
+from ixir.frontend.errors import NOWHERE
+from ixir.frontend.ir.dtypes import INT32, INT64
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.primitives.indexing import Selection
+
+# `@main` tells this function how much work a long loop is about to do. The runner may stop the program there.
+PROGRESS = "ixir_progress"
+
+_SLOW_KERNEL = 20_000  # operations beside which a call costs nothing
+_LONG_BODY = 200  # steps in a loop beyond which inlining them would slow compilation down
+
+
+def parameters(plan: Plan) -> list[Buffer]:
+    """The buffers that `@main` takes before the scratch memory."""
+    constants = [buffer for buffer in plan.buffers if buffer.kind == "constant"]
+    return [*(place.buffer for place in plan.inputs), *constants, *(place.buffer for place in plan.results)]
+
+
+def module_text(function: Function, *, locations: bool) -> str:
+    with mlir.fresh_context():
+        planned = schedule(planner.plan(function))
+        module = emit(planned, pack(planned))
+        mlir.run_passes(module, ["cse"])
+        return mlir.text(module, locations=locations)
+
+
+def emit(plan: Plan, arena: Arena, *, schemas: bool = True) -> Module:
+    module = ir.Module.create()
+    with ir.InsertionPoint(module.body):
+        _Host(generalised(plan), arena, schemas).main()
+    return module
+
+
+def _can_fail(steps: Sequence[Step]) -> bool:
+    return any(isinstance(step, Verify) for step in walk_steps(steps))
+
+
+class _Host:
+    def __init__(self, plan: Plan, arena: Arena, schemas: bool) -> None:
+        self._plan, self._arena, self._schemas = plan, arena, schemas
+        self._statuses = {check: status for status, check in enumerate(plan.checks, 1)}
+        self._is_hot = False  # whether the current step is in a loop that is short enough to inline
+
+    def main(self) -> None:
+        given = parameters(self._plan)
+        types = [*map(buffer_type, given), memref_type(np.dtype(np.uint8), self._arena.size)]
+        self._main = mlir.function("main", types, [mlir.scalar_type(INT32)], arg_attrs=unaliased(len(types)))
+        self._functions = Functions(self._main)
+        with mlir.block(self._main, types) as (*handles, scratch):
+            self._storage = Storage(self._plan, self._arena, dict(zip(given, handles)), scratch)
+            mlir.create("func.return", [self._steps(self._plan.steps).handle])
+
+    def _steps(self, steps: Sequence[Step]) -> Term:
+        """Run steps until one fails, and give the status."""
+        runs: list[list[Step]] = [[]]
+        for step in steps:
+            if _can_fail(runs[-1][-1:]):
+                runs.append([])
+            runs[-1].append(step)
+        status = self._run(runs[0])
+        for run in runs[1:]:
+            status = _choose(status.equal(0), lambda run=run: self._run(run), lambda failed=status: failed)  # type: ignore[misc]
+        return status
+
+    def _run(self, steps: Sequence[Step]) -> Term:
+        status = None
+        for step in steps:
+            nodes = step.nodes if isinstance(step, Kernel) else [step.node]
+            with mlir.source(nodes[0].location if nodes else NOWHERE):
+                status = self._step(step)
+        return constant(0, INT32) if status is None else status
+
+    def _step(self, step: Step) -> Term | None:
+        match step:
+            case Repeat() | RepeatWhile():
+                was_hot, self._is_hot = self._is_hot, sum(1 for _ in walk_steps(step.body)) <= _LONG_BODY
+                status = self._repeat(step) if isinstance(step, Repeat) else self._repeat_while(step)
+                self._is_hot = was_hot
+                return status
+            case Branch(_, predicate, if_true, if_false):
+                return _choose(
+                    self._storage.read(predicate), lambda: self._steps(if_true), lambda: self._steps(if_false)
+                )
+            case Verify(suspect=Buffer() as suspect):
+                return _choose(self._storage.read(suspect), lambda: self._verify(step), lambda: constant(0, INT32))
+            case Verify():
+                return self._verify(step)
+            case Product():
+                part = self._functions.product_part(step)
+                self._tasks(part, step, step.buffers, self._evaluate(blas.task_count(step)), blas.is_large(step))
+            case Store(loops=(), buffer=Buffer(size=1) as scalar, value=Const() as known, mode="set"):
+                self._storage.write(scalar, constant(known.value, known.dtype))
+            case Move():
+                self._storage.trade(*step.buffers)
+            case SortRows():
+                self._sort(step)
+            case _:
+                self._launch(step)
+        return None
+
+    def _repeat(self, step: Repeat) -> Term:
+        trips, can_fail, work = self._storage.read(step.trips), _can_fail(step.body), costs.unreported_work(step.body)
+
+        def trip(count: Term) -> Term:
+            self._storage.write(step.counter, count)
+            return self._steps(step.body)
+
+        if costs.is_brief(step):
+            return _count(trips, trip, can_fail)
+        # Reporting once for a stretch of trips leaves a plain inner loop, which LLVM can vectorise.
+        length = costs.STRETCH // work
+
+        def stretch(number: Term) -> Term:
+            first = number * length
+            count = (trips - first).call("minimum", length)
+            self._report(count * work)
+            return _count(count, lambda done: trip(first + done), can_fail)
+
+        return _count((trips > 0).where((trips - 1) / length + 1, 0), stretch, can_fail)
+
+    def _repeat_while(self, step: RepeatWhile) -> Term:
+        def trip(_: list[Handle]) -> list[Handle]:
+            self._report(constant(costs.unreported_work(step.body)))
+            return [self._steps(step.body).handle]
+
+        def goes_on(carried: list[Handle]) -> Handle:
+            return (term(carried[0], INT32).equal(0) & self._storage.read(step.go)).handle
+
+        return term(while_loop([constant(0, INT32).handle], goes_on, trip).result, INT32)
+
+    def _report(self, work: Term) -> None:
+        self._functions.call_outside(PROGRESS, [work.handle])
+
+    def _hint(self, kernel: Kernel) -> Hint:
+        if not (kernel.loops or find(Nest, kernel.exprs)):
+            return "inline"
+        if isinstance(kernel, Verify) and kernel.suspect:
+            return "cold"
+        is_slow = costs.is_static(kernel) and costs.most_work(kernel) > _SLOW_KERNEL
+        return "inline" if self._is_hot and not is_slow else None
+
+    def _whole(self, kernel: Kernel, results: Sequence[Any] = ()) -> Operation:
+        hint = self._hint(kernel)
+        name = self._functions.whole(kernel, hint)
+        return self._call(name, kernel, [], kernel.buffers, results, is_inlined=hint == "inline")
+
+    def _verify(self, kernel: Verify) -> Term:
+        found = term(self._whole(kernel, [mlir.scalar_type(INT32)]).result, INT32)
+        return found.equal(0).where(0, found + (self._statuses[kernel.checks[0]] - 1))
+
+    def _evaluate(self, expr: Expr) -> Term:
+        return NestEmitter({load.buffer: self._storage[load.buffer] for load in find(Load, [expr])})(expr)
+
+    def _launch(self, kernel: Kernel) -> None:
+        sharing = share(kernel)
+        if sharing is None:
+            self._whole(kernel)
+            return
+        part, total = self._functions.part(kernel, sharing), self._evaluate(sharing.total)
+        alone = (lambda: self._whole(kernel)) if self._is_hot else None
+        # Threads that own rows each read all the indices, so finer parts would only add work.
+        self._tasks(part, kernel, kernel.buffers, total, sharing.is_large, 1 if sharing.owner else 8, alone)
+
+    def _sort(self, kernel: SortRows) -> None:
+        levels, level = Levels.of(kernel), self._storage.add(Buffer(INT64, 1))
+        part = self._functions.sort_part(kernel, level)
+        is_large = apply("greater_equal", scaled(kernel.length, kernel.rows), Const(SHARED_SORT))
+
+        def launch(count: Term, _: list[Handle]) -> None:
+            self._storage.write(level, count + levels.local)
+            total = levels.runs(kernel, count + levels.local) * kernel.rows
+            self._tasks(part, kernel, [level, *kernel.buffers], total, is_large)
+
+        for_loop(mlir.index_constant(levels.last - levels.local + 1), [], launch)
+
+    def _tasks(
+        self,
+        part: str,
+        kernel: Kernel,
+        buffers: Sequence[Buffer],
+        total: Term,
+        is_large: Expr,
+        parts_per_thread: int = 8,
+        alone: Callable[[], object] | None = None,
+    ) -> None:
+        """Run `total` tasks of a function: on the threads if `is_large`, and else here, or by way of `alone`."""
+
+        def threaded() -> None:
+            if self._is_hot:
+                self._report(constant(costs.STRETCH))
+            self._call(self._functions.parallel(part, buffers, parts_per_thread), kernel, [to_index(total)], buffers)
+
+        def here() -> None:
+            if alone:
+                alone()
+            else:
+                self._call(part, kernel, [mlir.index_constant(0), to_index(total)], buffers)
+
+        if isinstance(is_large, Const):
+            (threaded if is_large.value else here)()
+        else:
+            if_else(self._evaluate(is_large).handle, [], threaded, here)
+
+    def _call(
+        self,
+        name: str,
+        kernel: Kernel,
+        leading: list[Handle],
+        buffers: Sequence[Buffer],
+        results: Sequence[Any] = (),
+        *,
+        is_inlined: bool = False,
+    ) -> Operation:
+        if self._is_hot and not is_inlined:
+            with self._storage.shielded(kernel, buffers) as handles:
+                call = mlir.call(name, [*leading, *handles], results)
+        else:
+            call = mlir.call(name, [*leading, *(self._storage[buffer] for buffer in buffers)], results)
+        selections = [(n.op, n.operands[0]) for n in kernel.nodes if isinstance(n.op, Selection) and self._schemas]
+        if selections:
+            fused = ({"ixir.index": op.schema.attribute(x.shape)} for op, x in selections[::-1])
+            call.attributes["ixir.fused"] = mlir.attribute(tuple(fused))
+        return call
+
+
+def _count(trips: Term, trip: Callable[[Term], Term], can_fail: bool) -> Term:
+    """Run trips until one gives a status other than 0, and give that."""
+    if not can_fail:
+        for_loop(to_index(trips), [], lambda count, _: [trip(count).handle][:0])
+        return constant(0, INT32)
+    loop = while_loop(
+        [constant(0).handle, constant(0, INT32).handle],
+        lambda carried: ((term(carried[0], INT64) < trips) & term(carried[1], INT32).equal(0)).handle,
+        lambda carried: [(term(carried[0], INT64) + 1).handle, trip(term(carried[0], INT64)).handle],
+    )
+    return term(loop.results[1], INT32)
+
+
+def _choose(condition: Term, if_true: Callable[[], Term], if_false: Callable[[], Term]) -> Term:
+    kind = mlir.scalar_type(INT32)
+    return term(
+        if_else(condition.handle, [kind], lambda: [if_true().handle], lambda: [if_false().handle]).result,
+        INT32,
+    )

@@ -1,0 +1,310 @@
+"""One kernel's loop nest on buffers. Each innermost loop is a `linalg.generic` over strided views."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.arithmetic import Term
+from ixir.dialect_emitters.arithmetic.updates import updated
+from ixir.dialect_emitters.cpu.prefetch import is_long, prefetches
+from ixir.dialect_emitters.cpu.threads import Sharing
+from ixir.dialect_emitters.cpu.tiles import Streamed
+from ixir.dialect_emitters.kernels.algebra import ZERO, linear, stride
+from ixir.dialect_emitters.kernels.expr import (
+    Buffer,
+    Const,
+    Expr,
+    Fold,
+    Load,
+    Nest,
+    Row,
+    RowItem,
+    Tile,
+    Var,
+    Watch,
+    walk,
+)
+from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Store, Verify
+from ixir.dialect_emitters.linalg.scalars import constant, reduced, term, to_index
+from ixir.dialect_emitters.linalg.structured import (
+    Evaluator,
+    annotate,
+    for_loop,
+    generic,
+    if_else,
+    loop_position,
+)
+from ixir.dialect_emitters.mlir import DYNAMIC, Handle, ir
+from ixir.frontend.ir.dtypes import BOOL, INT32, INT64, DType
+from ixir.frontend.ir.primitives.reduction import identity
+
+# On a `linalg.generic` whose output would only crowd the caches.
+STREAMING = "ixir.streaming"
+_BYTE = np.dtype(np.uint8)
+_MOST_UNROLLED = 8  # trips of a loop around others. Unrolling a longer one only makes compilation slow
+
+# Gives an element's new value from a way to get its old one.
+Combine = Callable[[Callable[[], Term]], Term]
+
+
+def memref_type(dtype: DType, size: int) -> Any:
+    """A bool takes a byte, and any byte but 0 is true, as in NumPy."""
+    return ir.MemRefType.get([max(size, 1)], mlir.scalar_type(_BYTE if dtype == BOOL else dtype))
+
+
+def _from_memory(handle: Handle, dtype: DType) -> Term:
+    return term(handle, _BYTE).not_equal(0) if dtype == BOOL else term(handle, dtype)
+
+
+def _for_memory(item: Term) -> Handle:
+    return (item.convert(_BYTE) if item.dtype == BOOL else item).handle
+
+
+def load(memory: Handle, position: Handle, dtype: DType) -> Term:
+    return _from_memory(mlir.value("memref.load", [memory, position], memory.type.element_type), dtype)
+
+
+def store(item: Term, memory: Handle, position: Handle) -> None:
+    mlir.create("memref.store", [_for_memory(item), memory, position])
+
+
+def _prefetch(memory: Handle, position: Handle) -> None:
+    locality = ir.IntegerAttr.get(mlir.scalar_type(INT32), 2)
+    mlir.create(
+        "memref.prefetch", [memory, position], [], {"isWrite": False, "localityHint": locality, "isDataCache": True}
+    )
+
+
+class NestEmitter(Evaluator):
+    """Emits into the current function. Whatever a loop does not change is evaluated before it."""
+
+    def __init__(self, buffers: Mapping[Buffer, Handle]) -> None:
+        super().__init__()
+        self._buffers = dict(buffers)
+        self._prefetches: Mapping[Var, Sequence[Load]] = {}
+        self._streamed: Handle | None = None
+        self._entry = ir.InsertionPoint.current.block
+        self._open: frozenset[Var] = frozenset()
+
+    def write(self, kernel: Store, sharing: Sharing | None = None) -> None:
+        target, dtype = self._buffers[kernel.buffer], kernel.buffer.dtype
+        self._prefetches = prefetches(kernel) if sharing or is_long(kernel) else {}
+        self._streamed = target if isinstance(kernel, Streamed) else None
+
+        def combine(old: Callable[[], Term]) -> Term:
+            return self(kernel.value) if kernel.mode == "set" else updated(kernel.mode, old(), self(kernel.value))
+
+        def run(loops: Sequence[Var]) -> None:
+            self._sweep(loops, [kernel.value], target, kernel.offset, dtype, combine)
+
+        if isinstance(kernel, Accumulate):
+            self._nest(kernel.loops[:-1], kernel.exprs, lambda: self._accumulate(kernel))
+        elif sharing and (owner := sharing.owner):
+            self._buffers |= {buffer: self._stack(buffer.dtype, buffer.size) for buffer in owner.sift.writes}
+
+            def block() -> None:
+                self.compress(owner.sift)
+                run(kernel.loops)
+
+            self._nest([owner.blocks], [], block)
+        else:
+            run(kernel.loops)
+
+    def _accumulate(self, kernel: Accumulate) -> None:
+        along, dtype = kernel.loops[-1], kernel.buffer.dtype
+        running = self._variable(constant(0, dtype))
+
+        def step() -> None:
+            item, zero = self(kernel.value), self.index(ZERO)
+            result = self(along).equal(0).where(item, updated(kernel.mode, load(running, zero, dtype), item))
+            store(result, running, zero)
+            store(result, self._buffers[kernel.buffer], self.index(kernel.offset))
+
+        self._nest([along], kernel.exprs, step)
+
+    def compress(self, kernel: Compress) -> None:
+        count = self._variable(constant(0))
+
+        def step() -> None:
+            # Writing before testing avoids a branch that a random mask would defeat.
+            found = load(count, self.index(ZERO), INT64)
+            for buffer, item in kernel.items:
+                store(self(item), self._buffers[buffer], to_index(found))
+            store(found + self(kernel.keep).convert(INT64), count, self.index(ZERO))
+
+        self._nest(kernel.loops, kernel.exprs, step)
+        store(load(count, self.index(ZERO), INT64), self._buffers[kernel.count], self.index(ZERO))
+
+    def verify(self, kernel: Verify) -> Term:
+        """0, or which of the conditions failed, counting from 1."""
+        # One pass keeps the first failure of the earliest condition, so the conditions share their code.
+        none = len(kernel.conditions) + 1
+        status, first = self._variable(constant(none, INT32)), self.index(ZERO)
+
+        def test(number: int, ok: Expr, details: Sequence[Expr]) -> None:
+            def report() -> None:
+                store(constant(number, INT32), status, first)
+                for place, detail in enumerate(details):
+                    store(self(detail).convert(INT64), self._buffers[kernel.report], mlir.index_constant(place))
+
+            is_first = ~self(ok) & (load(status, first, INT32) > number)
+            with self.scope():
+                if_else(is_first.handle, [], report)
+
+        def test_all() -> None:
+            for number, condition in enumerate(kernel.conditions, 1):
+                test(number, *condition)
+
+        self._nest(kernel.loops, [], test_all)
+        found = load(status, first, INT32)
+        return found.equal(none).where(0, found)
+
+    def read(self, expr: Expr) -> Term:
+        if isinstance(expr, Load | RowItem):
+            return load(self._memory(expr), self.index(expr.offset), expr.dtype)
+        if isinstance(expr, Watch):
+            value, alarm, raised, first = self(expr.value), self(expr.alarm), constant(1, _BYTE), self.index(ZERO)
+            if_else(alarm.handle, [], lambda: store(raised, self._buffers[expr.flag], first))
+            return value
+        if isinstance(expr, Fold):
+            total = self._variable(constant(identity(expr.function, expr.dtype), expr.dtype))
+            self._fold(expr, expr.loops, total, ZERO)
+            return load(total, self.index(ZERO), expr.dtype)
+        if isinstance(expr, Tile):
+            tile, inside = self._stack(expr.dtype, expr.loops[0].bound * expr.strides[0]), expr.body
+            offset = linear(zip(expr.loops, expr.strides))
+            self._sweep(expr.loops, [inside], tile, offset, expr.dtype, lambda _: self(inside))
+            return term(tile, expr.dtype)
+        assert isinstance(expr, Row), "a variable is used outside its loop"
+        (lane,), body = expr.loops, expr.body
+        row = self._stack(expr.dtype, lane.bound)
+        first = Const(identity(body.function, body.dtype), body.dtype) if isinstance(body, Fold) else body
+        self._sweep([lane], [first], row, lane, expr.dtype, lambda _: self(first))
+        if isinstance(body, Fold):
+            self._fold(body, (*body.loops, lane), row, lane)
+        return term(row, expr.dtype)
+
+    def _fold(self, fold: Fold, loops: Sequence[Var], totals: Handle, offset: Expr) -> None:
+        def combine(old: Callable[[], Term]) -> Term:
+            return reduced(fold.function, old(), self(fold.body))
+
+        self._sweep(loops, [fold.body], totals, offset, fold.dtype, combine)
+
+    def _memory(self, access: Load | RowItem) -> Handle:
+        return self._buffers[access.buffer] if isinstance(access, Load) else self(access.row).handle
+
+    def _stack(self, dtype: DType, size: int) -> Handle:
+        """Allocated on entry, so that a loop does not grow the stack."""
+        with ir.InsertionPoint.at_block_begin(self._entry):
+            alignment = {"alignment": 64} if size > 1 else {}
+            return mlir.value("memref.alloca", [], memref_type(dtype, size), **mlir.segments(0, 0), **alignment)
+
+    def _variable(self, initial: Term) -> Handle:
+        memory = self._stack(initial.dtype, 1)
+        store(initial, memory, self.index(ZERO))
+        return memory
+
+    def _hoist(self, roots: Sequence[Expr]) -> None:
+        for expr in walk(roots, lambda expr: not expr.free <= self._open):
+            if expr.free <= self._open and not isinstance(expr, Const):
+                self(expr)
+
+    def _nest(self, loops: Sequence[Var], roots: Sequence[Expr], body: Callable[[], None]) -> None:
+        """Plain loops around a body that needs the `roots`."""
+        if not loops:
+            return body()
+        self._hoist(roots)
+
+        def iteration(position: Term, _: list[Handle]) -> None:
+            outer, self._open = self._open, self._open | {loops[0]}
+            with self.scope():
+                self.terms[loops[0]] = position
+                self._nest(loops[1:], roots, body)
+            self._open = outer
+
+        loop = for_loop(self.index(loops[0].length), [], iteration)
+        if loops[0].bound > _MOST_UNROLLED:
+            annotate(loop, "unroll = <disable = true>")
+
+    def _sweep(
+        self,
+        loops: Sequence[Var],
+        roots: list[Expr],
+        target: Handle,
+        offset: Expr,
+        dtype: DType,
+        combine: Combine,
+    ) -> None:
+        """Loops that replace `target[offset]` in each iteration."""
+
+        def one() -> None:
+            position = self.index(offset)
+            store(combine(lambda: load(target, position, dtype)), target, position)
+
+        def innermost() -> None:
+            if not (loops and self._as_generic(loops[-1], roots, target, offset, dtype, combine)):
+                self._nest(loops[-1:], [*roots, offset], one)
+
+        self._nest(loops[:-1], [*roots, offset], innermost)
+
+    def _as_generic(
+        self, loop: Var, roots: list[Expr], target: Handle, offset: Expr, dtype: DType, combine: Combine
+    ) -> bool:
+        """Emit the innermost loop as a `linalg.generic`, unless it scatters or holds further loops."""
+
+        def is_strided(expr: Expr) -> bool:
+            return isinstance(expr, Load | RowItem) and bool(stride(expr.offset, loop))
+
+        varying = [e for e in walk(roots, lambda e: loop in e.free and not is_strided(e)) if loop in e.free]
+        reads = [expr for expr in varying if isinstance(expr, Load | RowItem) and is_strided(expr)]
+        step = stride(offset, loop)
+        nested = any(
+            isinstance(expr, Nest) or (isinstance(expr, RowItem) and loop in expr.row.free) for expr in varying
+        )
+        if step is None or step < 0 or nested or not (step or reads):
+            return False
+        self._hoist(roots)
+        along = [ir.AffineDimExpr.get(0)]
+        inputs = [(self._view(self._memory(read), read.offset, loop), along) for read in reads]
+        wanted = (ahead for ahead in self._prefetches.get(loop, ()) if ahead.free - {loop} <= self._open)
+        starts = [(self._buffers[x.buffer], self(linear([(x.offset, 1), (loop, -1)]))) for x in wanted]
+        for memory, start in starts:
+            # A row seldom starts on a cache line, so its end has a line that the loop's prefetches miss.
+            _prefetch(memory, to_index(start + self(loop.length) - 1))
+
+        def body(elements: list[Handle], old: Handle) -> Handle:
+            with self.scope():
+                self.terms.update({read: _from_memory(item, read.dtype) for read, item in zip(reads, elements)})
+                if starts or loop in varying:
+                    self.terms[loop] = loop_position(0)
+                for memory, start in starts:
+                    _prefetch(memory, to_index(start + self(loop)))
+                return _for_memory(combine(lambda: _from_memory(old, dtype)))
+
+        operation = generic(inputs, (self._view(target, offset, loop), along if step else []), [not step], body)
+        if target is self._streamed:
+            operation.attributes[STREAMING] = ir.UnitAttr.get()
+        return True
+
+    def _view(self, memory: Handle, offset: Expr, loop: Var) -> Handle:
+        """The elements that an offset visits along a loop. If it stands still, that one element."""
+        step = stride(offset, loop) or 0
+        first = linear([(offset, 1), (loop, -step)])
+        parts = [first, *([loop.length] if step else [])]
+        start, *sizes = (int(part.value) if isinstance(part, Const) and part.value >= 0 else DYNAMIC for part in parts)
+        dynamic = [self.index(part) for part, static in zip(parts, [start, *sizes]) if static == DYNAMIC]
+        strides = [step] if step else []
+        kind = ir.MemRefType.get(sizes, memory.type.element_type, ir.StridedLayoutAttr.get(start, strides))
+        return mlir.value(
+            "memref.reinterpret_cast",
+            [memory, *dynamic],
+            kind,
+            static_offsets=[start],
+            static_sizes=sizes,
+            static_strides=strides,
+            **mlir.segments(1, int(start == DYNAMIC), sizes.count(DYNAMIC), 0),
+        )

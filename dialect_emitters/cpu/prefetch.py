@@ -1,0 +1,140 @@
+"""Which memory an innermost loop should ask for while it works, because the processor cannot guess it in time.
+
+That is the start of each short run after a jump, as in gathered rows, and the next row of a kernel that makes
+several passes over each: memory would idle during all but the first.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ixir.dialect_emitters.cpu import thresholds
+from ixir.dialect_emitters.cpu.costs import operations
+from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
+from ixir.dialect_emitters.cpu.tiles import Streamed
+from ixir.dialect_emitters.kernels.algebra import (
+    ZERO,
+    Substitution,
+    apply,
+    plus,
+    quotient,
+    ravel,
+    remainder,
+    stride,
+    terms_of,
+)
+from ixir.dialect_emitters.kernels.expr import Const, Expr, Fold, Load, Nest, Row, Var, find, walk
+from ixir.dialect_emitters.kernels.loops import Loops
+from ixir.dialect_emitters.kernels.steps import Store
+
+_MOST_STREAMS = 6  # in one loop
+_MOST_ROWS_AHEAD = 16
+
+
+class _Pass(NamedTuple):
+    """An innermost loop."""
+
+    loops: Loops  # with those around it
+    accesses: list[Load]
+    weight: int
+
+    def inside(self, loop: Var) -> Loops:
+        return self.loops[self.loops.index(loop) + 1 :]
+
+
+def is_long(store: Store) -> bool:
+    return all(loop.is_static for loop in store.loops) and store.size >= thresholds.PARALLEL_WORK
+
+
+def prefetches(store: Store) -> dict[Var, list[Load]]:
+    """By innermost loop. Only the addresses are needed, and they may lie outside their buffers."""
+    if all(buffer.bytes < thresholds.UNCACHED for buffer in store.buffers):
+        return {}
+    target = [] if isinstance(store, Streamed) else [Load(store.buffer, store.offset)]
+    passes = list(_passes(store.loops, [store.value, *target], set()))
+    shared = {loop for loop, count in Counter(loop for each in passes for loop in each.loops[:-1]).items() if count > 1}
+    found: dict[Var, dict[object, Load]] = defaultdict(dict)
+    for each in passes:
+        for access in each.accesses:
+            if access.buffer.bytes < thresholds.UNCACHED or not (jump := _jump(each, access, shared)):
+                continue
+            row, run = jump
+            if run < CACHE_LINE and access.buffer.bytes < 4 * thresholds.UNCACHED:
+                continue  # the processor overlaps such short waits by itself
+            carrier = _carrier(each, row, passes) if row in shared else each
+            if offset := _ahead(each, access, row, run, carrier):
+                terms, first = terms_of(offset)
+                line = access.buffer, frozenset(terms.items()), first * access.dtype.itemsize // CACHE_LINE
+                found[carrier.loops[-1]][line] = Load(access.buffer, offset)
+    return {loop: list(loads.values())[:_MOST_STREAMS] for loop, loads in found.items()}
+
+
+def _passes(loops: Loops, roots: Sequence[Expr], seen: set[Nest]) -> Iterator[_Pass]:
+    flat = list(walk(roots, lambda expr: not isinstance(expr, Nest)))
+    nests = [expr for expr in flat if isinstance(expr, Nest)]
+    for nest in nests:
+        if nest not in seen:
+            seen.add(nest)
+            depth = max((place for place, loop in enumerate(loops, 1) if loop in nest.free), default=0)
+            inner = nest.body if isinstance(nest, Row) and isinstance(nest.body, Fold) else nest
+            own = nest.loops if inner is nest else (*inner.loops, *nest.loops)
+            yield from _passes((*loops[:depth], *own), [inner.body], seen)
+    if loops and not any(loops[-1] in nest.free for nest in nests):
+        varying = [expr for expr in flat if loops[-1] in expr.free]
+        accesses = [expr for expr in varying if isinstance(expr, Load) and stride(expr.offset, loops[-1]) == 1]
+        yield _Pass(loops, accesses, sum(map(operations, varying)))
+
+
+def _jump(each: _Pass, access: Load, shared: set[Var]) -> tuple[Var, int] | None:
+    """The loop that ends the access's contiguous run, and the bytes of that run."""
+    itemsize, run = access.dtype.itemsize, each.loops[-1].bound
+    for loop in each.loops[-2::-1]:
+        step = stride(access.offset, loop)
+        if step == 0:
+            return None
+        if loop in shared:
+            return (loop, run * itemsize) if run * itemsize <= thresholds.UNCACHED // 4 else None
+        if step is None or not 0 <= (step - run) * itemsize < CACHE_LINE:
+            return (loop, run * itemsize) if run * itemsize < thresholds.LONGEST_PREFETCHED else None
+        run = step * loop.bound
+    return None
+
+
+def _carrier(each: _Pass, row: Var, passes: Sequence[_Pass]) -> _Pass:
+    """The pass over the same row that computes most, and so has most time to hide."""
+
+    def extent(other: _Pass) -> int:
+        return math.prod(loop.bound for loop in other.inside(row))
+
+    alike = (other for other in passes if row in other.loops[:-1] and 0.5 < extent(other) / extent(each) < 2)
+    return max(alike, key=lambda other: other.weight)
+
+
+def _ahead(each: _Pass, access: Load, row: Var, run: int, carrier: _Pass) -> Expr | None:
+    """The access's offset some rows later, as the carrier's loops walk it."""
+    if not run or find(Nest, [access.offset]):
+        return None
+    given: dict[Expr, Expr] = {loop: loop for loop in each.loops}
+    later = plus(row, min(-(-thresholds.PREFETCH_AHEAD // run), _MOST_ROWS_AHEAD))
+    place = each.loops.index(row)
+    # An index may be loaded only where the kernel itself loads it.
+    is_gathered = any(isinstance(x, Load) and x.free for x in walk([access.offset], lambda x: not isinstance(x, Var)))
+    if place and (row.is_static or not is_gathered):
+        parent = each.loops[place - 1]
+        given[row], given[parent] = (
+            remainder(later, row.bound),
+            _clamped(plus(parent, quotient(later, row.bound)), parent),
+        )
+    else:
+        given[row] = _clamped(later, row)
+    if carrier is each:
+        return Substitution(given)(access.offset)
+    first = Substitution(given | dict.fromkeys(each.inside(row), ZERO))(access.offset)
+    return plus(first, ravel(carrier.inside(row), [Const(loop.bound) for loop in carrier.inside(row)]))
+
+
+def _clamped(position: Expr, loop: Var) -> Expr:
+    return apply("minimum", position, plus(loop.length, -1))

@@ -1,0 +1,159 @@
+"""Dividing a kernel's work into tasks that threads can run at once, with no atomics.
+
+The tasks are the same whatever the number of threads, so every element takes the same path through the code.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ixir.dialect_emitters.cpu import thresholds
+from ixir.dialect_emitters.cpu.costs import operations, work
+from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, quotient, terms_of, unravel
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Parameter, Var, find, walk
+from ixir.dialect_emitters.kernels.loops import Loops, strip_mined
+from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Kernel, Store
+from ixir.dialect_emitters.kernels.verify import verified_kernel
+from ixir.frontend.ir.dtypes import INT64
+
+_ENOUGH_ITERATIONS = 64
+_GROUP_BITS = 10
+
+
+class Ownership(NamedTuple):
+    """For each of the `blocks` of updates, `sift` lists those that fall into the thread's rows."""
+
+    blocks: Var
+    sift: Compress
+
+
+class Sharing(NamedTuple):
+    """`kernel` does the tasks from `begin` to `end`, out of `total`.
+
+    With an `owner`, a task is a group of the target's rows, and `kernel` makes the updates of one block's list.
+    """
+
+    kernel: Store
+    begin: Parameter
+    end: Parameter
+    total: Expr
+    is_large: Expr  # whether this run has enough work for threads
+    owner: Ownership | None = None
+
+
+def share(kernel: Kernel) -> Sharing | None:
+    if not isinstance(kernel, Store) or not kernel.loops or not kernel.size:
+        return None
+    each = _work_per_iteration(kernel)
+    if kernel.size * each < thresholds.PARALLEL_WORK:
+        return None
+    lengths = [Const(loop.bound) if loop.length.free else loop.length for loop in kernel.loops]
+    size = reduce(lambda a, b: apply("multiply", a, b), lengths)
+    is_large = apply("greater_equal", size, Const(thresholds.PARALLEL_WORK // each))
+    if kernel.loops[0] not in kernel.ordered:
+        return _by_iterations(kernel, kernel.size * each, is_large)
+    return None if isinstance(kernel, Accumulate) else _by_owner(kernel, is_large)
+
+
+def _work_per_iteration(kernel: Store) -> int:
+    """What is hoisted out of the inner loops is shared among their iterations."""
+    total, own = kernel.size, set(kernel.loops)
+    for part in walk(kernel.exprs):
+        if part.free <= own and not isinstance(part, Const | Var):
+            depth = max((place for place, loop in enumerate(kernel.loops, 1) if loop in part.free), default=0)
+            once = work([part]) if isinstance(part, Nest) else operations(part)
+            total += math.prod(loop.bound for loop in kernel.loops[:depth]) * once
+    return total // kernel.size
+
+
+def _as_one(loops: Loops) -> Var:
+    """All but the first must be static."""
+    inner = math.prod(loop.bound for loop in loops[1:])
+    return Var(linear([(loops[0].length, inner)]), loops[0].bound * inner)
+
+
+def _spread(position: Expr, loops: Loops) -> Substitution:
+    return Substitution(dict(zip(loops, unravel(position, [loop.length for loop in loops]))))
+
+
+def _by_iterations(kernel: Store, all_work: int, is_large: Expr) -> Sharing:
+    """Share the leading loops, as one. Going deeper than a hoisted nest would compute it again."""
+    nests = [nest for nest in find(Nest, kernel.exprs) if nest.free and nest.free <= set(kernel.loops)]
+    count = 1
+    while count < len(kernel.loops) - 1 and math.prod(loop.bound for loop in kernel.loops[:count]) < _ENOUGH_ITERATIONS:
+        loop, leading = kernel.loops[count], set(kernel.loops[:count])
+        if loop in kernel.ordered or not loop.is_static or any(nest.free <= leading for nest in nests):
+            break
+        count += 1
+    whole = _as_one(kernel.loops[:count])
+    tasks, within, position = strip_mined(whole, _task_size(whole, all_work, count == len(kernel.loops) and not nests))
+    begin, end = Parameter((0, tasks.bound)), Parameter((0, tasks.bound))
+    task = Var(linear([(end, 1), (begin, -1)]), tasks.bound)
+    # The sum is below the number of tasks. Saying so keeps the intervals of the offsets tight.
+    numbered = Substitution({tasks: apply("minimum", plus(begin, task), Const(tasks.bound - 1))})
+    change = _spread(numbered(position), kernel.loops[:count])
+    part = kernel.substituted(change, (task, *numbered.loops([within]), *change.loops(kernel.loops[count:])))
+    return Sharing(verified_kernel(part), begin, end, tasks.length, is_large)
+
+
+def _task_size(loop: Var, all_work: int, is_innermost: bool) -> int:
+    """In iterations: whole vectors of an innermost loop, and if possible a divisor of the length."""
+    size = -(-thresholds.TASK_WORK * loop.bound // all_work)
+    size = max(size, loop.bound // thresholds.MOST_TASKS if loop.is_static else 1)
+    unit = CACHE_LINE if is_innermost else 1
+    size = -(-size // unit) * unit
+    return next((even for even in range(size, 2 * size, unit)[:256] if loop.bound % even == 0), size)
+
+
+def _dealt(run: Expr) -> Expr:
+    """A group for each run of rows, by Fibonacci hashing: popular rows are often neighbours, as frequent words are."""
+    word = np.dtype(np.uint32)
+    mixed = apply("multiply", apply("cast", run, dtype=word), Const(0x9E3779B1, word))
+    return apply("cast", apply("right_shift", mixed, Const(32 - _GROUP_BITS, word)), dtype=INT64)
+
+
+def _by_owner(kernel: Store, is_large: Expr) -> Sharing | None:
+    """Give each thread some of the target's rows. Each row then gets its updates in order."""
+    points, rest = kernel.loops[: len(kernel.ordered)], kernel.loops[len(kernel.ordered) :]
+    ordered = set(points)
+    if ordered != set(kernel.ordered) or not all(loop.is_static for loop in points[1:]):
+        return None
+    # Every thread reads all the indices, which pays only if an update takes much longer than that.
+    if math.prod(loop.bound for loop in rest) < thresholds.SHORTEST_OWNED_ROW:
+        return None
+    if any(load.buffer is kernel.buffer for load in kernel.loads):
+        return None
+    terms = {term: factor for term, factor in terms_of(kernel.offset)[0].items() if term.free & ordered}
+    if not terms or not all(term.free <= ordered for term in terms):
+        return None
+    unit = math.gcd(*terms.values())
+    row = linear((term, factor // unit) for term, factor in terms.items())
+    low, high = row.range
+    if high - low >= kernel.buffer.size:
+        return None
+    group, groups = plus(row, -low), high - low + 1
+    row_bytes = unit * kernel.buffer.dtype.itemsize
+    if groups * row_bytes >= thresholds.UNCACHED:
+        group, groups = _dealt(quotient(group, -(-thresholds.OWNED_RUN // row_bytes))), 1 << _GROUP_BITS
+    begin, end = Parameter((0, groups)), Parameter((0, groups))
+
+    # A list spares a branch that random indices would defeat, and tells what to prefetch.
+    size = thresholds.OWNER_BLOCK
+    blocks, item, position = strip_mined(_as_one(points), size)
+    mine, count = Buffer(np.dtype(np.uint16), size), Buffer(INT64, 1)
+    distance = linear([(_spread(position, points)(group), 1), (begin, -1)])
+    pair = (apply("cast", x, dtype=np.dtype(np.uint64)) for x in (distance, linear([(end, 1), (begin, -1)])))
+    sift = Compress(
+        (item,), kernel.nodes, apply("less", *pair), ((mine, apply("cast", item, dtype=mine.dtype)),), count
+    )
+    entry = Var(Load(count, ZERO), size)
+    change = _spread(linear([(blocks, size), (apply("cast", Load(mine, entry), dtype=INT64), 1)]), points)
+    update = replace(kernel, ordered=(entry,)).substituted(change, (entry, *change.loops(rest)))
+    owner = Ownership(blocks, verified_kernel(sift, [blocks]))
+    return Sharing(verified_kernel(update, [blocks]), begin, end, Const(groups), is_large, owner)

@@ -1,0 +1,155 @@
+"""Shaping a kernel's traffic with memory: transposes in tiles, tables of positions, stores past the caches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ixir.dialect_emitters.cpu import thresholds
+from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
+from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, stride, terms_of
+from ixir.dialect_emitters.kernels.expr import Expr, Fold, Load, Nest, Row, RowItem, Tile, Var, find
+from ixir.dialect_emitters.kernels.loops import Loops, offsets_in, replaced, strides_of, strip_mined
+from ixir.dialect_emitters.kernels.steps import Store
+from ixir.frontend.ir import intervals
+from ixir.frontend.ir.dtypes import INT32, INT64, limits
+
+_MOST_STAGED = 4  # tiles of one kernel
+_LEAST_TILED_FOLD = 64
+_MOST_TILED_ROW = 1 << 16  # the squares' shares are added in order, which a longer sum would show
+_FEWEST_ROWS = 256  # that share a table of positions, which each task of a thread fills again
+
+
+@dataclass(frozen=True, eq=False)
+class Streamed(Store):
+    """A store whose innermost loop should go straight to memory."""
+
+
+def tiled(store: Store) -> Store:
+    """Where a load is contiguous along another loop than the innermost, walk both in small squares."""
+    if store.ordered:
+        return store
+    if not (nests := find(Nest, store.exprs)):
+        squares = _squares(store.loops, store.exprs)
+        return replace(store, loops=squares[0], offset=squares[1][0], value=squares[1][1]) if squares else store
+    fold, *others = nests
+    if others or not isinstance(fold, Fold) or math.prod(loop.bound for loop in fold.loops) < _LEAST_TILED_FOLD:
+        return store
+    if squares := _squares(fold.loops, [fold.body]):
+        return store.substituted(Substitution({fold: Fold(fold.function, squares[0], *squares[1])}))
+    return _tiled_rows(store, fold) or store
+
+
+def _tiled_rows(store: Store, fold: Fold) -> Store | None:
+    """Reduce a strip of rows at a time, adding each square's share to their totals."""
+    if not store.loops or len(fold.loops) > 1 or fold.loops[0].bound > _MOST_TILED_ROW:
+        return None
+    row, (column,) = store.loops[-1], fold.loops
+    if row.length.free or column.length.free or (edge := _edge(row, column, [fold.body])) is None:
+        return None
+    strip, within, position = strip_mined(row, edge)
+    columns, inner, place = strip_mined(column, edge)
+    lane = Var(within.length, within.bound)
+    body = Substitution({row: Substitution({within: lane})(position), column: place})(fold.body)
+    share = Fold(fold.function, (inner,), *_with_staged(lane, inner, [body]))
+    totals = Row(lane, Fold(fold.function, (columns,), share))
+    change = Substitution({fold: RowItem(totals, within), row: position})
+    return store.substituted(change, replaced(store.loops, row, strip, within))
+
+
+def _squares(loops: Loops, exprs: Sequence[Expr]) -> tuple[Loops, list[Expr]] | None:
+    if any(loop.length.free for loop in loops):
+        return None
+    for near in loops[:-1]:
+        if (edge := _edge(near, loops[-1], exprs)) is None:
+            continue
+        outer, square, positions = loops, [], {}
+        for loop in (near, loops[-1]):
+            strip, within = None, loop
+            if loop.bound > edge + edge // 4:
+                strip, within, positions[loop] = strip_mined(loop, edge)
+            outer = replaced(outer, loop, *([strip] if strip else []))
+            square.append(within)
+        return (*outer, *square), _with_staged(square[0], square[1], [*map(Substitution(positions), exprs)])
+    return None
+
+
+def _edge(near: Var, inner: Var, exprs: Sequence[Expr]) -> int | None:
+    """A square's side, if some load calls for squares."""
+    sizes = [load.dtype.itemsize for load in find(Load, exprs) if _crosses(load, near, inner)]
+    return max(thresholds.TILE_EDGE // max(*sizes, 4), 2) if sizes else None
+
+
+def _with_staged(near: Var, inner: Var, exprs: Sequence[Expr]) -> list[Expr]:
+    crossing = [load for load in find(Load, exprs) if _crosses(load, near, inner)]
+    if min(near.bound, inner.bound) * 32 < thresholds.TILE_EDGE:
+        crossing = []  # so few lines stay in cache as they are
+    return [*map(Substitution({load: _staged(load, near, inner) for load in crossing[:_MOST_STAGED]}), exprs)]
+
+
+def _crosses(load: Load, near: Var, inner: Var) -> bool:
+    is_far = abs(stride(load.offset, inner) or 0) * load.dtype.itemsize >= CACHE_LINE
+    return is_far and stride(load.offset, near) in (1, -1)
+
+
+def _staged(load: Load, near: Var, inner: Var) -> Expr:
+    """A load from a copy of its square. The copy reads along memory, and its rows do not compete for a cache set."""
+    line = max(CACHE_LINE // load.dtype.itemsize, 1)
+    return through_tile(load, (inner, near), ((-(-near.bound // line) | 1) * line, 1))
+
+
+def through_tile(expr: Expr, loops: Loops, strides: Sequence[int], offset: Expr | None = None) -> Expr:
+    own = tuple(Var(loop.length, loop.bound) for loop in loops)
+    tile = Tile(own, tuple(strides), Substitution(dict(zip(loops, own)))(expr))
+    return RowItem(tile, offset or linear(zip(loops, strides)))
+
+
+def tabulated(store: Store) -> Store:
+    """Work out once the positions that every row gathers from, as in `x[:, columns]`."""
+    if len(store.loops) < 2 or (inner := store.loops[-1]).length.free or store.size < _FEWEST_ROWS * inner.bound:
+        return store
+    terms = {
+        term: None for x in (store.offset, *offsets_in(store.exprs)) for term in terms_of(x)[0] if term.free == {inner}
+    }
+    tables: dict[Expr, Expr] = {}
+    for term in terms:
+        is_gathered = not isinstance(term, Var | Load) and find(Load, [term]) and not find(Nest, [term])
+        fits = 4 * inner.bound * len(terms) <= thresholds.STACK // 4 and intervals.within(term.range, limits(INT32))
+        if is_gathered and fits:
+            place = through_tile(apply("cast", term, dtype=INT32), (inner,), (1,))
+            tables[term] = apply("cast", place, dtype=term.dtype)
+    return store.substituted(Substitution(tables)) if tables else store
+
+
+def batched(store: Store) -> Store:
+    """Compute a batch of a scatter's positions and values on vectors, and leave only the writing to a scalar loop."""
+    if type(store) is not Store or not store.loops or stride(store.offset, inner := store.loops[-1]) is not None:
+        return store
+    if inner.bound < thresholds.SCATTER_BATCH or not inner.is_static or find(Nest, store.exprs):
+        return store
+    if store.buffer.size >= 2**31 or (store.ordered and inner not in store.ordered):
+        return store  # threads that own rows need to see which row an offset is in
+    batch, within, position = strip_mined(inner, thresholds.SCATTER_BATCH)
+    offset, value = map(Substitution({inner: position}), store.exprs)
+    offset = apply("cast", through_tile(apply("cast", offset, dtype=INT32), (within,), (1,)), dtype=INT64)
+    value = through_tile(value, (within,), (1,)) if within in value.free and not isinstance(value, Load) else value
+    loops, ordered = (replaced(each, inner, batch, within) for each in (store.loops, store.ordered))
+    return replace(store, loops=loops, offset=offset, value=value, ordered=ordered)
+
+
+def streamed(store: Store) -> Store:
+    """A cached store first reads the line that it overwrites, and pushes the kernel's inputs out of the cache."""
+    buffer = store.buffer
+    if type(store) is not Store or store.mode != "set" or store.ordered or buffer.kind != "result":
+        return store
+    if buffer.bytes < thresholds.STREAMED or store.size != buffer.size or buffer.dtype.kind == "c":
+        return store
+    steps = tuple(stride(store.offset, loop) for loop in store.loops)
+    if steps != strides_of(store.loops) or not all(loop.is_static for loop in store.loops):
+        return store
+    # Only runs of whole lines gain. Gathering shorter ones in a tile first costs more than it saves.
+    run = store.loops[-1].bound * buffer.dtype.itemsize
+    if len(store.loops) > 1 and (run % CACHE_LINE or run < 4 * CACHE_LINE):
+        return store
+    return Streamed(store.loops, store.nodes, buffer, store.offset, store.value)

@@ -1,0 +1,117 @@
+"""Facts about a function's nodes that one forward walk finds, for the fusion policy."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ixir.dialect_emitters.kernels.lowering import FUSIBLE
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Graph, Node, Value, capacity, unaliased
+from ixir.frontend.ir.primitives import Check, Dot, Elementwise, Index, Reduce, Transpose
+from ixir.frontend.ir.strides import Order, order_like
+
+_HEAVIEST = 64
+
+
+class Moment(NamedTuple):
+    """When a kernel runs: its position, and the loops and branches around it, outermost first."""
+
+    position: int
+    around: tuple[Node, ...]
+
+
+class Survey:
+    def __init__(self, function: Function) -> None:
+        # Positions count through regions. A graph's own moment is that of its outputs.
+        self.moments: dict[Node | Graph, Moment] = {}
+        self.ends: dict[Node, int] = {}
+        self.depths: dict[Value, int] = {}  # how many regions enclose the definition
+        self._overwritten: dict[Value, list[int]] = {}
+        self._number(function.graph, ())
+        # The position after which a value can no longer be computed from memory as it then is.
+        self.deadlines: dict[Value, float] = {}
+        # Roughly how many operations inlining a value costs.
+        self.weights: dict[Value, int] = {}
+        # How many gathers it costs. A gather's source and indices are read at different places, so each counts.
+        self.gathers: dict[Value, int] = {}
+        self.orders: dict[Value, Order] = {
+            value: order_like(value.shape, described.strides)
+            for value, described in zip(function.graph.inputs, function.inputs)
+        }
+        for node in function.graph.walk():
+            self._visit(node)
+        # The reshapes and transposes by which a write reaches the caller's memory.
+        self.written_through: set[Value] = set()
+        for node, slot in function.visible_writes:
+            value = node.operands[slot]
+            while value is not unaliased(value):
+                self.written_through.add(value)
+                value = value.operands[0]
+
+    def _number(self, graph: Graph, around: tuple[Node, ...]) -> None:
+        self.depths.update(dict.fromkeys(graph.inputs, len(around)))
+        for node in graph.nodes:
+            position = len(self.moments)
+            self.moments[node] = Moment(position, around)
+            self.depths.update(dict.fromkeys(node.results, len(around)))
+            for slot in node.op.overwritten(node.operands):
+                target = unaliased(node.operands[slot])
+                if not target.is_constant or not isinstance(target.op, FUSIBLE):
+                    self._overwritten.setdefault(target, []).append(position)
+            for region in node.op.regions.values():
+                self._number(region, (*around, node))
+            self.ends[node] = len(self.moments) - 1
+        self.moments[graph] = Moment(len(self.moments), around)
+
+    def _visit(self, node: Node) -> None:
+        if not isinstance(node.op, FUSIBLE):
+            for slot, result in zip(node.op.overwritten(node.operands), node.results):
+                self.orders[result] = self.order(node.operands[slot])
+            return
+        position, result = self.moments[node].position, node.result
+        limits = [limit for use in node.uses for limit in (self.deadlines.get(use, 0), *self._overwritten.get(use, ()))]
+        self.deadlines[result] = min((limit for limit in limits if limit > position), default=math.inf)
+        if not isinstance(node.op, Reduce | Dot):
+            inherited = sum(self.weights.get(operand, 0) for operand in set(node.operands))
+            self.weights[result] = min(inherited + isinstance(node.op, Elementwise), _HEAVIEST)
+            operands = node.operands if is_gather(node) else set(node.operands)
+            self.gathers[result] = min(sum(self.gathers.get(x, 0) for x in operands) + is_gather(node), _HEAVIEST)
+        match node.op:
+            case Transpose(perm):
+                self.orders[result] = tuple(map(perm.index, self.order(node.operands[0])))
+            case Elementwise() | Index():
+                like = [x for x in node.operands if x in self.orders and x.ndim == result.ndim]
+                if like and not (isinstance(node.op, Index) and node.op.schema.operand_dims):
+                    self.orders[result] = self.orders[like[0]]
+
+    def order(self, value: Value) -> Order:
+        """The order of axes in which computing the value reads memory most evenly."""
+        return self.orders.get(value, tuple(range(value.ndim)))
+
+    def reached(self, moment: Moment, value: Value) -> int:
+        """The last position at which a kernel reads a value: in a loop that the value is outside, its end."""
+        crossed = moment.around[self.depths.get(value, 0) :]
+        return self.ends[crossed[0]] if crossed else moment.position
+
+
+def is_gather(node: Node) -> bool:
+    return isinstance(node.op, Index) and any(key.shape for key in node.operands[1:])
+
+
+def check_groups(graph: Graph) -> dict[Node, list[Node]]:
+    """Checks that one pass over their common shape can make, by the last of them.
+
+    What stands between them is pure, and every gather clamps, so a check may wait for the next.
+    """
+    groups: dict[Node, list[Node]] = {}
+    run: list[Node] = []
+    for node in graph.nodes:
+        if isinstance(node.op, Check):
+            shape = node.operands[0].shape
+            joins = run and capacity(shape) > 1 and shape == run[-1].operands[0].shape
+            run = [*groups.pop(run[-1]), node] if joins else [node]
+            groups[node] = run
+        elif node.op.overwritten(node.operands) or node.op.regions:
+            run = []
+    return groups

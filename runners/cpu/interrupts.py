@@ -1,0 +1,140 @@
+"""Leaving `@main` early with a Python exception: on Ctrl-C in a long loop, and when memory runs out.
+
+A `cf.assert` marks each way out, and once it is lowered a return takes the place of its `abort`.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import sys
+from typing import Any
+
+from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.cpu.costs import STRETCH
+from ixir.dialect_emitters.cpu.module import PROGRESS
+from ixir.dialect_emitters.linalg.scalars import constant, from_index
+from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
+from ixir.frontend.ir.dtypes import BOOL, INT32, INT64
+from ixir.runners.llvm.engine import append, bundled
+
+_LONGEST_RUN = 32  # of linalg operations
+_SPEND = "llvm.func @ixir_spend(!llvm.ptr, i64, i64) -> i1"
+
+
+def clock() -> Any:
+    """C11's `timespec_get`."""
+    return ctypes.CDLL("ucrtbase")["_timespec64_get"] if sys.platform == "win32" else ctypes.CDLL(None).timespec_get
+
+
+def report_progress(module: Module) -> None:
+    """Make every loop of a bufferized module report its work, as the long loops of a fused module do."""
+    loops = mlir.operations(module, "scf.for", "scf.while")
+    for loop in loops:
+        sizes = (math.prod(x.type.shape) for op in _linalg_inside(loop) for x in op.operands if _is_static(x))
+        with ir.InsertionPoint.at_block_begin(loop.regions[len(loop.regions) - 1].blocks[0]), loop.location:
+            mlir.call(PROGRESS, [constant(min(sum(sizes, 8), STRETCH)).handle])
+    # A look at the clock also ends a basic block, and LLVM's scheduler can take minutes over a long one.
+    breaks = _linalg_inside(module)[_LONGEST_RUN::_LONGEST_RUN]
+    for operation in breaks:
+        with ir.InsertionPoint(operation), operation.location:
+            mlir.call(PROGRESS, [constant(STRETCH).handle])
+    if loops or breaks:
+        append(module, f"func.func private @{PROGRESS}(i64)")
+
+
+def _linalg_inside(loop: Operation) -> list[Operation]:
+    return mlir.operations(loop, "linalg.generic", "linalg.fill", "linalg.transpose", "linalg.map", "linalg.reduce")
+
+
+def _is_static(operand: Handle) -> bool:
+    return isinstance(operand.type, ir.MemRefType) and operand.type.has_static_shape
+
+
+def mark_exits(module: Module) -> None:
+    main = function_named(module, "main")
+    reports = [call for call in mlir.operations(main, "func.call") if _callee(call) == PROGRESS]
+    allocations = mlir.operations(main, "memref.alloc")
+    if reports or allocations:
+        ir.Context.current.dialects["cf"]
+    for allocation in allocations:
+        with ir.InsertionPoint.after(allocation):
+            address = mlir.value("memref.extract_aligned_pointer_as_index", [allocation.result], mlir.index_type())
+            _leave_unless(from_index(address).not_equal(0).handle)
+    if not reports:
+        return
+    append(module, _SPEND)
+    with _on_entry(main):
+        meter = _frame()
+        _fill(meter, [constant(STRETCH).handle, constant(0).handle])
+    for report in reports:
+        with ir.InsertionPoint(report):
+            operands = [meter, report.operands[0], constant(STRETCH).handle]
+            _leave_unless(mlir.llvm_call("ixir_spend", operands, [mlir.scalar_type(BOOL)]).result)
+        report.erase()
+
+
+def open_exits(module: Module, *, has_status: bool) -> None:
+    """Finish, in the LLVM dialect, what `mark_exits` began."""
+    main = function_named(module, "main")
+    calls: dict[str | None, list[Operation]] = {"abort": [], "malloc": [], "free": []}
+    for call in mlir.operations(main, "llvm.call"):
+        calls.get(_callee(call), []).append(call)
+    if not calls["abort"]:
+        return
+    with _on_entry(main):
+        blocks = _frame()
+        _fill(blocks, [blocks, blocks])
+    for call in calls["malloc"]:
+        with ir.InsertionPoint(call):
+            call.result.replace_all_uses_with(
+                mlir.llvm_call("ixir_allocate", [blocks, *call.operands], [blocks.type]).result
+            )
+        call.erase()
+    for call in calls["free"]:
+        call.attributes["callee"] = ir.FlatSymbolRefAttr.get("ixir_free")
+    for call in calls["abort"]:
+        block = call.block
+        for operation in list(block.operations)[::-1]:
+            operation.erase()
+        with ir.InsertionPoint(block):
+            if calls["malloc"]:
+                mlir.llvm_call("ixir_free_all", [blocks])
+            mlir.create("llvm.return", [_integer(0, INT32)] if has_status else [])
+    for function in mlir.operations(module, "llvm.func"):
+        if function.attributes["sym_name"].value == "ixir_spend":
+            function.erase()
+    append(module, bundled(__package__, "interrupts.mlir"))
+
+
+def function_named(module: Module, name: str) -> Operation:
+    return ir.SymbolTable(module.operation)[name].operation
+
+
+def _callee(call: Operation) -> str | None:
+    return str(call.attributes["callee"].value) if "callee" in call.attributes else None
+
+
+def _on_entry(function: Operation) -> Any:
+    return ir.InsertionPoint.at_block_begin(function.regions[0].blocks[0])
+
+
+def _leave_unless(condition: Handle) -> None:
+    mlir.create("cf.assert", [condition], attributes={"msg": ""})
+
+
+def _integer(number: int, dtype: Any = INT64) -> Handle:
+    kind = mlir.scalar_type(dtype)
+    return mlir.value("llvm.mlir.constant", [], kind, value=ir.IntegerAttr.get(kind, number))
+
+
+def _frame() -> Handle:
+    """Two words on the stack."""
+    word = ir.TypeAttr.get(mlir.scalar_type(INT64))
+    return mlir.value("llvm.alloca", [_integer(2)], ir.Type.parse("!llvm.ptr"), elem_type=word)
+
+
+def _fill(frame: Handle, words: list[Handle]) -> None:
+    for place, word in enumerate(words):
+        where = {"rawConstantIndices": ir.DenseI32ArrayAttr.get([place]), "elem_type": ir.TypeAttr.get(word.type)}
+        mlir.create("llvm.store", [word, mlir.value("llvm.getelementptr", [frame], frame.type, **where)])

@@ -1,0 +1,1 @@
+"""From MLIR to native code for this processor."""

@@ -1,0 +1,57 @@
+"""Calls into C's math library, for the operations that are marked to round as it does."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.arithmetic import Term
+from ixir.dialect_emitters.arithmetic.libm import MARK
+from ixir.dialect_emitters.linalg.scalars import term
+from ixir.dialect_emitters.mlir import Module, ir
+from ixir.frontend.ir.dtypes import FLOAT32, FLOAT64
+from ixir.runners.llvm.vector_ops import as_term, lane_by_lane, rarely
+
+_FUNCTIONS = {f"math.{name}": name for name in ("exp", "exp2", "expm1", "log", "log1p", "sin", "cos")}
+_FUNCTIONS["math.powf"] = "exp2"  # StableHLO spells it as a power of 2
+_AT_ZERO = {"exp": 1, "exp2": 1, "cos": 1, "log": -math.inf}  # the others give the zero itself
+
+
+def call_marked(module: Module) -> None:
+    """Upstream's lowering would not do: it makes `exp(x) - 1` of `expm1`."""
+    declared = set()
+    for operation in mlir.operations(module, *_FUNCTIONS):
+        if MARK not in operation.attributes:
+            continue
+        kind = getattr(operation.result.type, "element_type", operation.result.type)
+        dtype = FLOAT32 if kind.width == 32 else FLOAT64
+        function = _FUNCTIONS[operation.name]
+        name = function + "f" * (dtype == FLOAT32)
+        with operation.location:
+            if name not in declared:
+                declared.add(name)
+                with ir.InsertionPoint.at_block_begin(module.body):
+                    mlir.function(
+                        name, [kind], [kind], sym_visibility="private", **{"llvm.readnone": ir.UnitAttr.get()}
+                    )
+            with ir.InsertionPoint(operation):
+                result = _unless_zero(function, name, as_term([*operation.operands][-1], dtype))
+        operation.result.replace_all_uses_with(result.handle)
+        operation.erase()
+
+
+def _unless_zero(function: str, name: str, x: Term) -> Term:
+    def called(item: Term) -> Term:
+        return term(mlir.call(name, [item.handle], [item.handle.type]).result, item.dtype)
+
+    at_zero = x.like(_AT_ZERO[function]) if function in _AT_ZERO else x
+    return rarely(x.not_equal(0), partial(lane_by_lane, x, called), at_zero)
+
+
+def mark_inside(module: Module) -> None:
+    """Legalizing StableHLO leaves an operation's attributes on the `linalg.generic` around it."""
+    for generic in mlir.operations(module, "linalg.generic"):
+        if MARK in generic.attributes:
+            for operation in mlir.operations(generic, *_FUNCTIONS):
+                operation.attributes[MARK] = generic.attributes[MARK]

@@ -1,0 +1,45 @@
+"""The pipeline from `linalg` to the LLVM dialect."""
+
+from __future__ import annotations
+
+from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.cpu.functions import HINT
+from ixir.dialect_emitters.mlir import Module, ir
+from ixir.runners.llvm import libm, vector_math
+from ixir.runners.llvm.vectorise import vectorise
+from ixir.runners.pipeline import Stage
+
+_LLVM_HINTS = {"inline": ["always_inline"], "cold": ["no_inline", "optimize_none"], None: ["no_inline"]}
+
+
+def _mark_functions(module: Module) -> None:
+    """Only the entry point is exported, and a kernel with loops is compiled once, not at every call."""
+    for function in mlir.operations(module, "llvm.func"):
+        attributes = function.attributes
+        if function.regions[0].blocks:
+            attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+            for name in _LLVM_HINTS[attributes[HINT].value if HINT in attributes else None]:
+                attributes[name] = ir.UnitAttr.get()
+
+
+LLVM_DIALECT = [
+    "convert-scf-to-cf{allow-pattern-rollback=0}",  # the record for a rollback grows with the square of the loops
+    "convert-math-to-llvm{approximate-log1p=0}",
+    "convert-math-to-libm",
+    "convert-vector-to-llvm",
+    "convert-func-to-llvm{use-bare-ptr-memref-call-conv}",
+    "finalize-memref-to-llvm",
+    "convert-complex-to-llvm",
+    "convert-arith-to-llvm",
+    "convert-cf-to-llvm",
+    "convert-ub-to-llvm",
+    "reconcile-unrealized-casts",
+]
+TO_LLVM = [
+    Stage("vectorise", vectorise),
+    Stage("libm", libm.call_marked),
+    Stage("vector math", vector_math.expand),
+    Stage("loops", ["convert-linalg-to-loops", "lower-affine", "cse"]),
+    Stage("llvm", LLVM_DIALECT),
+    Stage("linkage", _mark_functions),
+]
