@@ -9,6 +9,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from ixir.cache import Cache
+from ixir.dialect_emitters.dumps import dump
 from ixir.files import replacing
 from ixir.frontend.capture import driver as tracer
 from ixir.frontend.capture.request import Request
@@ -20,7 +21,7 @@ from ixir.frontend.mirror.signatures import signature
 from ixir.frontend.tracing.trace_memory import TraceMemory
 from ixir.jitted import Jitted
 from ixir.runners import DIALECTS, Target
-from ixir.runners.diagnostics import compiling, dump
+from ixir.runners.diagnostics import compiling
 
 if TYPE_CHECKING:
     from ixir.dialect_emitters.kernels.steps import Plan

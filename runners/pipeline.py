@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters import dumps, mlir
 from ixir.dialect_emitters.mlir import Module
-from ixir.runners import diagnostics
 
 
 class Stage(NamedTuple):
@@ -18,12 +17,12 @@ class Stage(NamedTuple):
 def run(module: Module, stages: Sequence[Stage]) -> None:
     # Not `mlir.text`: a module is worth seeing even when it does not verify.
     text = module.operation.get_asm
-    diagnostics.dump("input.mlir", text)
+    dumps.dump("input.mlir", text)
     for name, action in stages:
         if callable(action):
             mlir.checkpoint(module)
             action(module)
         else:
-            diagnostics.announce(f"builtin.module({','.join(action)})")
+            dumps.announce(f"builtin.module({','.join(action)})")
             mlir.run_passes(module, action)
-        diagnostics.dump(f"{name}.mlir", text)
+        dumps.dump(f"{name}.mlir", text)

@@ -11,6 +11,6 @@ from ixir.frontend.ir.passes.checkify import StaticFunction
 __all__ = ["emit", "module_text", "prepare"]
 
 
-def module_text(function: Function, *, locations: bool, static: StaticFunction | None = None) -> str:
+def module_text(function: Function, *, locations: bool) -> str:
     with mlir.fresh_context(with_stablehlo=True):
-        return mlir.text(emit(function, static or prepare(function)), locations=locations)
+        return mlir.text(emit(function, prepare(function)), locations=locations)

@@ -6,7 +6,7 @@ import importlib.util
 from pathlib import Path
 from typing import Any
 
-from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters import dumps, mlir
 from ixir.dialect_emitters.gpu.schedule import schedule
 from ixir.dialect_emitters.kernels.planner import plan
 from ixir.dialect_emitters.mlir import Module
@@ -68,7 +68,7 @@ def translate(kernels: Module, arch: str) -> str:
         builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
         builder.getModulePassManager().run(module, builder)
         assembly: str = machine.emit_assembly(module)
-    diagnostics.dump("kernels.ptx", lambda: assembly)
+    dumps.dump("kernels.ptx", lambda: assembly)
     return assembly
 
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from ixir.dialect_emitters.stablehlo import artifact, module_text, prepare
+from ixir.dialect_emitters.stablehlo import artifact, prepare
 from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.ir.passes.checkify import StaticFunction
-from ixir.runners import diagnostics
 from ixir.runners.tensor_executable import PureExecutable, Run
 from ixir.runners.xla import client
 
@@ -18,6 +17,5 @@ def build(function: Function, fuse: bool) -> Executable:
 
 
 def _compile(function: Function, static: StaticFunction) -> Run:
-    diagnostics.dump("stablehlo.mlir", lambda: module_text(function, locations=False, static=static))
     loaded = client.Loaded(artifact.serialize(function, static), [client.default_device()])
     return lambda inputs: loaded([inputs])[0]
