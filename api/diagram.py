@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ixir.dialect_emitters.cpu.explain import is_shown
-from ixir.dialect_emitters.kernels.steps import Kernel, Plan, Step, bodies
+from ixir.dialect_emitters.kernels.steps import Kernel, KernelPlan, Step, bodies
 from ixir.frontend.ir.dtypes import NAMES
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Extent, Node, Value
@@ -39,7 +39,7 @@ class Frame:
     frames: list[Frame] = field(default_factory=list)
 
 
-def diagram(function: Function, plan: Plan) -> list[Frame]:
+def diagram(function: Function, plan: KernelPlan) -> list[Frame]:
     """A node that several kernels compute appears in each, and so does an input. A large program is cut short."""
     return _Builder(function, plan).frames
 
@@ -50,7 +50,7 @@ def _type(value: Value) -> str:
 
 
 class _Builder:
-    def __init__(self, function: Function, plan: Plan) -> None:
+    def __init__(self, function: Function, plan: KernelPlan) -> None:
         self._numbers = {kernel: number for number, kernel in enumerate(filter(is_shown, plan.kernels))}
         self._order = {node: position for position, node in enumerate(function.graph.walk())}
         self._names = {value: described.name for value, described in zip(function.graph.inputs, function.inputs)}

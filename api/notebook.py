@@ -6,7 +6,7 @@ import re
 from html import escape
 
 from ixir.diagram import diagram
-from ixir.dialect_emitters.kernels.steps import Plan
+from ixir.dialect_emitters.kernels.steps import KernelPlan
 from ixir.frontend.ir.function import Function
 from ixir.picture import svg
 
@@ -29,7 +29,7 @@ _SCROLLING = "overflow:auto;max-height:720px;box-sizing:border-box"
 _CODE = "font:12px/1.45 ui-monospace,Menlo,Consolas,monospace"
 
 
-def html(heading: str, function: Function, plan: Plan, mlir: str) -> str:
+def html(heading: str, function: Function, plan: KernelPlan, mlir: str) -> str:
     return f"""<div style="display:flex;flex-wrap:wrap;gap:8px;align-items:flex-start;text-align:left">
 <div style="flex:1 0 100%;{_CODE};font-weight:bold">{escape(heading)}</div>
 <div style="flex:0 1 auto;max-width:60%;{_PANEL};{_SCROLLING}">{svg(diagram(function, plan))}</div>

@@ -24,7 +24,7 @@ from ixir.runners import DIALECTS, Target
 from ixir.runners.diagnostics import compiling
 
 if TYPE_CHECKING:
-    from ixir.dialect_emitters.kernels.steps import Plan
+    from ixir.dialect_emitters.kernels.steps import KernelPlan
 
 
 class ArgumentMismatch(TypeError, ValueError):
@@ -97,7 +97,7 @@ class Program:
         return encodable(compiling(function, "explaining", work))
 
     @cached_property
-    def _plan(self) -> Plan:
+    def _plan(self) -> KernelPlan:
         from ixir.dialect_emitters.cpu import schedule
         from ixir.dialect_emitters.kernels import planner
 

@@ -196,7 +196,7 @@ def operations(root: Operation, *names: str) -> list[Operation]:
 
 
 def run_passes(module: Module, passes: Sequence[str]) -> None:
-    """Verify once before them. Doing so after each would take longer than the passes."""
+    """Run passes, verifying once before them. Doing so after each would take longer than the passes."""
     checkpoint(module)
     module.operation.verify()
     manager = PassManager.parse(f"builtin.module({','.join(passes)})")

@@ -10,7 +10,7 @@ from ixir.frontend import signals
 from ixir.frontend.errors import CompilerError, refusal
 from ixir.frontend.ir.function import Executable, Function
 from ixir.runners.diagnostics import DeviceError, compiling
-from ixir.runners.stack import with_room
+from ixir.runners.stack import with_large_stack
 from ixir.runners.threads import get_num_threads
 
 __all__ = ["DEVICES", "DIALECTS", "TARGETS", "CompilerError", "DeviceError", "Target"]
@@ -62,7 +62,7 @@ class Target(NamedTuple):
 
     def _back_end(self) -> ModuleType:
         try:
-            return with_room(importlib.import_module, _BACK_ENDS[self])
+            return with_large_stack(importlib.import_module, _BACK_ENDS[self])
         except ImportError as error:
             raise DeviceError(f"the device {self.device!r} needs a package that cannot be imported: {error}") from error
 

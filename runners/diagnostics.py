@@ -11,7 +11,7 @@ from ixir.frontend import signals
 from ixir.frontend.errors import CompilerError, TraceError
 from ixir.frontend.ir.function import Function
 from ixir.frontend.reproducers import report
-from ixir.runners.stack import with_room
+from ixir.runners.stack import with_large_stack
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ _NOT_BUGS = (TraceError, MemoryError, ImportError, DeviceError, CompilerError, d
 @signals.watched()
 def compiling(function: Function, purpose: str, work: Callable[[], T]) -> T:
     """Do some compiling, with dumps if they are asked for. A failure that is ixir's becomes a `CompilerError`."""
-    return with_room(lambda: _compiled(function, purpose, work))
+    return with_large_stack(lambda: _compiled(function, purpose, work))
 
 
 def _compiled(function: Function, purpose: str, work: Callable[[], T]) -> T:

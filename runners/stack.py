@@ -39,12 +39,12 @@ def _own_size() -> int | None:
     return size.value
 
 
-class _Thread(threading.local):
+class _StackSize(threading.local):
     def __init__(self) -> None:
         self.stack_size = _own_size() or _ENOUGH
 
 
-_thread = _Thread()
+_thread = _StackSize()
 
 
 _sizing = ProcessLock()
@@ -61,7 +61,7 @@ def ample_stacks() -> Iterator[None]:
             threading.stack_size(before)
 
 
-def with_room(function: Callable[..., T], *args: Any, needed: int = _ENOUGH) -> T:
+def with_large_stack(function: Callable[..., T], *args: Any, needed: int = _ENOUGH) -> T:
     """Make a call: here, or if this thread's stack is smaller than `needed`, on a thread of its own."""
     if _thread.stack_size >= min(needed, _ENOUGH):
         return function(*args)

@@ -12,13 +12,13 @@ from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Extent, bounds
 from ixir.frontend.ir.passes.checkify import StaticFunction, make_payload_function, make_static
 from ixir.runners.memory import allocator
-from ixir.runners.stack import with_room
+from ixir.runners.stack import with_large_stack
 
 # Runs a compiled `@main`: takes the inputs in C order, changes none, and gives the outputs.
 Run: TypeAlias = Callable[[list[NDArray]], Sequence[NDArray]]
 
 
-class PureExecutable:
+class TensorExecutable:
     def __init__(
         self,
         function: Function,
@@ -54,7 +54,9 @@ class PureExecutable:
         if "{" not in check.message:
             return check.exception((), location)
         if status not in self._payload_functions:
-            self._payload_functions[status] = with_room(self._compile, make_payload_function(self._function, status))
+            self._payload_functions[status] = with_large_stack(
+                self._compile, make_payload_function(self._function, status)
+            )
         *details, _ = self._payload_functions[status](arguments)
         return check.exception([*map(int, details)], location)
 

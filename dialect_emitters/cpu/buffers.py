@@ -12,12 +12,12 @@ from ixir.dialect_emitters.cpu.functions import buffer_type
 from ixir.dialect_emitters.cpu.nests import load, store
 from ixir.dialect_emitters.kernels.arena import Arena, trading_groups
 from ixir.dialect_emitters.kernels.expr import Buffer
-from ixir.dialect_emitters.kernels.steps import Kernel, Plan
+from ixir.dialect_emitters.kernels.steps import Kernel, KernelPlan
 from ixir.dialect_emitters.mlir import Handle, ir
 
 
-class Storage:
-    def __init__(self, plan: Plan, arena: Arena, arguments: Mapping[Buffer, Handle], scratch: Handle) -> None:
+class MainBuffers:
+    def __init__(self, plan: KernelPlan, arena: Arena, arguments: Mapping[Buffer, Handle], scratch: Handle) -> None:
         self._entry, self._homes = ir.InsertionPoint.current.block, dict(arguments)
         self._registers: set[Buffer] = set()
         for buffer in plan.buffers:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Expr, Nest, Var, find, walk
-from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Repeat, SortRows, Step, Verify
+from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Repeat, RunChecks, SortRows, Step
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
 
 STRETCH = 1 << 20  # the work between two looks at the clock, in a loop that Ctrl-C can interrupt
@@ -59,7 +59,7 @@ def unreported_work(steps: Sequence[Step]) -> int:
 
 def _unreported(step: Step) -> int:
     match step:
-        case Verify(suspect=Buffer()):
+        case RunChecks(flag=Buffer()):
             return 1
         case Kernel():
             return most_work(step) if is_static(step) else min(most_work(step), _UNCERTAIN)

@@ -8,12 +8,12 @@ from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.threads import share
 from ixir.dialect_emitters.kernels.arena import pack
 from ixir.dialect_emitters.kernels.expr import Buffer, Row, find
-from ixir.dialect_emitters.kernels.steps import Kernel, Move, Plan, SortRows, Step, Verify, bodies
+from ixir.dialect_emitters.kernels.steps import Kernel, KernelPlan, Move, RunChecks, SortRows, Step, bodies
 from ixir.frontend.errors import NOWHERE
 from ixir.frontend.ir.dtypes import NAMES
 
 
-def explain(name: str, plan: Plan, notes: Sequence[str] = ()) -> str:
+def explain(name: str, plan: KernelPlan, notes: Sequence[str] = ()) -> str:
     names = {buffer: f"b{number}" for number, buffer in enumerate(plan.buffers)}
     kernels = {kernel: number for number, kernel in enumerate(k for k in plan.kernels if is_shown(k))}
     lines = [f"{name}: {len(kernels)} kernel{'s' * (len(kernels) != 1)}, {pack(plan).size} bytes of scratch memory"]
@@ -26,7 +26,7 @@ def explain(name: str, plan: Plan, notes: Sequence[str] = ()) -> str:
 
 def is_shown(kernel: Kernel) -> bool:
     """The search for the first bad index runs only after a failure."""
-    return not (isinstance(kernel, Verify) and kernel.suspect)
+    return not (isinstance(kernel, RunChecks) and kernel.flag)
 
 
 def _steps(steps: Sequence[Step], names: dict[Buffer, str], kernels: dict[Kernel, int], indent: str) -> Iterator[str]:

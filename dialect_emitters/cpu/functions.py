@@ -11,10 +11,10 @@ from ixir.dialect_emitters.cpu import blas
 from ixir.dialect_emitters.cpu.nests import NestEmitter, load, memref_type
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.sorting import MergeSort
-from ixir.dialect_emitters.cpu.threads import Sharing
+from ixir.dialect_emitters.cpu.threads import Partition
 from ixir.dialect_emitters.kernels.expr import Buffer
-from ixir.dialect_emitters.kernels.steps import Compress, Kernel, SortRows, Store, Verify
-from ixir.dialect_emitters.kernels.structural_key import form
+from ixir.dialect_emitters.kernels.steps import Compress, Kernel, RunChecks, SortRows, Store
+from ixir.dialect_emitters.kernels.structural_key import structural_key
 from ixir.dialect_emitters.linalg.scalars import from_index, to_index
 from ixir.dialect_emitters.linalg.structured import for_loop
 from ixir.dialect_emitters.mlir import DYNAMIC, Handle, Operation, ir
@@ -37,7 +37,7 @@ def unaliased(count: int) -> tuple[dict[str, Any], ...]:
     return ({"llvm.noalias": ir.UnitAttr.get()},) * count
 
 
-class Functions:
+class KernelFunctions:
     """Each method defines a function and gives its name. One for a *part* takes a range of tasks before its buffers."""
 
     def __init__(self, main: Operation) -> None:
@@ -48,7 +48,7 @@ class Functions:
     def whole(self, kernel: Kernel, hint: Hint) -> str:
         def body(memory: Memory, _: list[Term]) -> list[Handle]:
             emitter = NestEmitter(memory)
-            if isinstance(kernel, Verify):
+            if isinstance(kernel, RunChecks):
                 return [emitter.verify(kernel).handle]
             if isinstance(kernel, Compress):
                 emitter.compress(kernel)
@@ -57,15 +57,15 @@ class Functions:
                 emitter.write(kernel)
             return []
 
-        if isinstance(kernel, Verify):
+        if isinstance(kernel, RunChecks):
             return self._define("check", kernel, body, results=[mlir.scalar_type(INT32)], hint=hint)
         return self._define("kernel", kernel, body, hint=hint)
 
-    def part(self, kernel: Kernel, sharing: Sharing) -> str:
+    def part(self, kernel: Kernel, partition: Partition) -> str:
         def body(memory: Memory, bounds: list[Term]) -> None:
             emitter = NestEmitter(memory)
-            emitter.terms.update(zip((sharing.begin, sharing.end), bounds))
-            emitter.write(sharing.kernel, sharing)
+            emitter.terms.update(zip((partition.begin, partition.end), bounds))
+            emitter.write(partition.kernel, partition)
 
         return self._define("kernel", kernel, body, bounds=2)
 
@@ -118,7 +118,7 @@ class Functions:
         results: Sequence[Any] = (),
         hint: Hint = None,
     ) -> str:
-        key, buffers = (form(kernel), bounds, hint), [*extra, *kernel.buffers]
+        key, buffers = (structural_key(kernel), bounds, hint), [*extra, *kernel.buffers]
         if key in self._names:
             return self._names[key]
         name = self._names[key] = f"{kind}_{len(self._names)}"

@@ -13,27 +13,27 @@ from typing import NamedTuple
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.products import as_product
 from ixir.dialect_emitters.kernels.algebra import Substitution
-from ixir.dialect_emitters.kernels.expr import Const, Expr, Fold, Load, Nest, Watch, find, walk
+from ixir.dialect_emitters.kernels.expr import Const, Expr, FusedCheck, Load, Nest, Reduction, find, walk
 from ixir.dialect_emitters.kernels.loops import Loops
-from ixir.dialect_emitters.kernels.steps import Step, Store, Verify
+from ixir.dialect_emitters.kernels.steps import RunChecks, Step, Store
 from ixir.frontend.ir.dtypes import BOOL
 
 _DEEPEST = 5  # loops, whose every order is tried
 
 
-class _Check(NamedTuple):
+class _PendingCheck(NamedTuple):
     scan: Store  # sets the flag on which `search` runs
-    search: Verify
+    search: RunChecks
 
 
 def watched(steps: Sequence[Step]) -> Iterator[Step]:
     """The steps, with the checks that stand just before a kernel moved into it where they can be."""
-    waiting: list[_Check] = []
+    waiting: list[_PendingCheck] = []
     position = 0
     while position < len(steps):
         step, following = steps[position], steps[position + 1] if position + 1 < len(steps) else None
-        if isinstance(step, Store) and isinstance(following, Verify) and following.suspect is step.buffer:
-            waiting.append(_Check(step, following))
+        if isinstance(step, Store) and isinstance(following, RunChecks) and following.flag is step.buffer:
+            waiting.append(_PendingCheck(step, following))
             position += 2
             continue
         yield from _together(waiting, step)
@@ -41,7 +41,7 @@ def watched(steps: Sequence[Step]) -> Iterator[Step]:
     yield from (part for check in waiting for part in check)
 
 
-def _together(checks: Sequence[_Check], step: Step) -> list[Step]:
+def _together(checks: Sequence[_PendingCheck], step: Step) -> list[Step]:
     apart: list[Step] = [*(part for check in checks for part in check), step]
     if not checks or type(step) is not Store or step.buffer.kind == "input" or as_product(step):
         return apart
@@ -58,22 +58,26 @@ def _together(checks: Sequence[_Check], step: Step) -> list[Step]:
 def _watching(store: Store, scan: Store) -> Store | None:
     """The store with the scan's test at a place that has the same loops, and loads all that the test does."""
     test = scan.value
-    if not isinstance(test, Fold) or len(test.loops) > _DEEPEST or find(Nest, [test.body]):
+    if not isinstance(test, Reduction) or len(test.loops) > _DEEPEST or find(Nest, [test.body]):
         return None
 
     def watch(body: Expr, loops: Loops) -> Expr | None:
         for order in permutations(loops) if len(loops) == len(test.loops) else ():
             if all(ours.length is theirs.length for ours, theirs in zip(order, test.loops)):
-                alarm = Substitution(dict(zip(test.loops, order)))(test.body)
-                if set(find(Load, [alarm])) <= set(store.loads):
-                    return Watch(body, alarm, scan.buffer)
+                failed = Substitution(dict(zip(test.loops, order)))(test.body)
+                if set(find(Load, [failed])) <= set(store.loads):
+                    return FusedCheck(body, failed, scan.buffer)
         return None
 
     value = watch(store.value, store.loops)
-    for fold in walk([store.value], lambda expr: not isinstance(expr, Nest)) if value is None else ():
-        around = tuple(loop for loop in store.loops if loop in fold.free)
-        if isinstance(fold, Fold) and around == store.loops and (body := watch(fold.body, (*around, *fold.loops))):
-            value = Substitution({fold: Fold(fold.function, fold.loops, body)})(store.value)
+    for reduction in walk([store.value], lambda expr: not isinstance(expr, Nest)) if value is None else ():
+        around = tuple(loop for loop in store.loops if loop in reduction.free)
+        if (
+            isinstance(reduction, Reduction)
+            and around == store.loops
+            and (body := watch(reduction.body, (*around, *reduction.loops)))
+        ):
+            value = Substitution({reduction: Reduction(reduction.function, reduction.loops, body)})(store.value)
             break
     nodes = tuple(dict.fromkeys((*store.nodes, *scan.nodes)))
     return None if value is None else replace(store, value=value, nodes=nodes)

@@ -9,8 +9,8 @@ from dataclasses import replace
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, terms_of
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Nest, find
-from ixir.dialect_emitters.kernels.steps import Kernel, Move, Plan, Step, Store, bodies
-from ixir.dialect_emitters.kernels.structural_key import form
+from ixir.dialect_emitters.kernels.steps import Kernel, KernelPlan, Move, Step, Store, bodies
+from ixir.dialect_emitters.kernels.structural_key import structural_key
 from ixir.dialect_emitters.kernels.verify import verified
 from ixir.frontend.ir.dtypes import DType
 
@@ -22,7 +22,7 @@ _INDIFFERENT = frozenset({"add", "subtract", "multiply", "divide", "less", "grea
 Variables = dict[tuple[int, DType], Buffer]
 
 
-def generalised(plan: Plan) -> Plan:
+def generalised(plan: KernelPlan) -> KernelPlan:
     """The plan with each such kernel reading its constants from scalars, which are set just before it."""
     candidates = [kernel for kernel in plan.kernels if _is_costly(kernel)]
     variables: Variables = {}
@@ -32,7 +32,7 @@ def generalised(plan: Plan) -> Plan:
         lifter = _Lifter(variables)
         general = lifter.kernel(kernel)
         settings = [Store((), kernel.nodes[:1], buffer, ZERO, value) for buffer, value in lifter.settings.values()]
-        families[key := form(general)][kernel] = [*settings, general]
+        families[key := structural_key(general)][kernel] = [*settings, general]
         variants[key].add(tuple(setting.value for setting in settings))
     chosen = {k: new for key in families if len(variants[key]) >= _MANY_VARIANTS for k, new in families[key].items()}
 

@@ -13,8 +13,8 @@ import numpy as np
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu import blas, costs
-from ixir.dialect_emitters.cpu.buffers import Storage
-from ixir.dialect_emitters.cpu.functions import Functions, Hint, buffer_type, unaliased
+from ixir.dialect_emitters.cpu.buffers import MainBuffers
+from ixir.dialect_emitters.cpu.functions import Hint, KernelFunctions, buffer_type, unaliased
 from ixir.dialect_emitters.cpu.lift_constants import generalised
 from ixir.dialect_emitters.cpu.nests import NestEmitter, memref_type
 from ixir.dialect_emitters.cpu.products import Product
@@ -28,14 +28,14 @@ from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, 
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
     Kernel,
+    KernelPlan,
     Move,
-    Plan,
     Repeat,
     RepeatWhile,
+    RunChecks,
     SortRows,
     Step,
     Store,
-    Verify,
     walk_steps,
 )
 from ixir.dialect_emitters.linalg.scalars import constant, term, to_index
@@ -53,7 +53,7 @@ _SLOW_KERNEL = 20_000  # operations beside which a call costs nothing
 _LONG_BODY = 200  # steps in a loop beyond which inlining them would slow compilation down
 
 
-def parameters(plan: Plan) -> list[Buffer]:
+def parameters(plan: KernelPlan) -> list[Buffer]:
     """The buffers that `@main` takes before the scratch memory."""
     constants = [buffer for buffer in plan.buffers if buffer.kind == "constant"]
     return [*(place.buffer for place in plan.inputs), *constants, *(place.buffer for place in plan.results)]
@@ -67,19 +67,19 @@ def module_text(function: Function, *, locations: bool) -> str:
         return mlir.text(module, locations=locations)
 
 
-def emit(plan: Plan, arena: Arena, *, schemas: bool = True) -> Module:
+def emit(plan: KernelPlan, arena: Arena, *, schemas: bool = True) -> Module:
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
-        _Host(generalised(plan), arena, schemas).main()
+        _MainEmitter(generalised(plan), arena, schemas).main()
     return module
 
 
 def _can_fail(steps: Sequence[Step]) -> bool:
-    return any(isinstance(step, Verify) for step in walk_steps(steps))
+    return any(isinstance(step, RunChecks) for step in walk_steps(steps))
 
 
-class _Host:
-    def __init__(self, plan: Plan, arena: Arena, schemas: bool) -> None:
+class _MainEmitter:
+    def __init__(self, plan: KernelPlan, arena: Arena, schemas: bool) -> None:
         self._plan, self._arena, self._schemas = plan, arena, schemas
         self._statuses = {check: status for status, check in enumerate(plan.checks, 1)}
         self._is_hot = False  # whether the current step is in a loop that is short enough to inline
@@ -88,9 +88,9 @@ class _Host:
         given = parameters(self._plan)
         types = [*map(buffer_type, given), memref_type(np.dtype(np.uint8), self._arena.size)]
         self._main = mlir.function("main", types, [mlir.scalar_type(INT32)], arg_attrs=unaliased(len(types)))
-        self._functions = Functions(self._main)
+        self._functions = KernelFunctions(self._main)
         with mlir.block(self._main, types) as (*handles, scratch):
-            self._storage = Storage(self._plan, self._arena, dict(zip(given, handles)), scratch)
+            self._buffers = MainBuffers(self._plan, self._arena, dict(zip(given, handles)), scratch)
             mlir.create("func.return", [self._steps(self._plan.steps).handle])
 
     def _steps(self, steps: Sequence[Step]) -> Term:
@@ -122,19 +122,19 @@ class _Host:
                 return status
             case Branch(_, predicate, if_true, if_false):
                 return _choose(
-                    self._storage.read(predicate), lambda: self._steps(if_true), lambda: self._steps(if_false)
+                    self._buffers.read(predicate), lambda: self._steps(if_true), lambda: self._steps(if_false)
                 )
-            case Verify(suspect=Buffer() as suspect):
-                return _choose(self._storage.read(suspect), lambda: self._verify(step), lambda: constant(0, INT32))
-            case Verify():
+            case RunChecks(flag=Buffer() as flag):
+                return _choose(self._buffers.read(flag), lambda: self._verify(step), lambda: constant(0, INT32))
+            case RunChecks():
                 return self._verify(step)
             case Product():
                 part = self._functions.product_part(step)
                 self._tasks(part, step, step.buffers, self._evaluate(blas.task_count(step)), blas.is_large(step))
             case Store(loops=(), buffer=Buffer(size=1) as scalar, value=Const() as known, mode="set"):
-                self._storage.write(scalar, constant(known.value, known.dtype))
+                self._buffers.write(scalar, constant(known.value, known.dtype))
             case Move():
-                self._storage.trade(*step.buffers)
+                self._buffers.trade(*step.buffers)
             case SortRows():
                 self._sort(step)
             case _:
@@ -142,10 +142,10 @@ class _Host:
         return None
 
     def _repeat(self, step: Repeat) -> Term:
-        trips, can_fail, work = self._storage.read(step.trips), _can_fail(step.body), costs.unreported_work(step.body)
+        trips, can_fail, work = self._buffers.read(step.trips), _can_fail(step.body), costs.unreported_work(step.body)
 
         def trip(count: Term) -> Term:
-            self._storage.write(step.counter, count)
+            self._buffers.write(step.counter, count)
             return self._steps(step.body)
 
         if costs.is_brief(step):
@@ -167,7 +167,7 @@ class _Host:
             return [self._steps(step.body).handle]
 
         def goes_on(carried: list[Handle]) -> Handle:
-            return (term(carried[0], INT32).equal(0) & self._storage.read(step.go)).handle
+            return (term(carried[0], INT32).equal(0) & self._buffers.read(step.go)).handle
 
         return term(while_loop([constant(0, INT32).handle], goes_on, trip).result, INT32)
 
@@ -177,7 +177,7 @@ class _Host:
     def _hint(self, kernel: Kernel) -> Hint:
         if not (kernel.loops or find(Nest, kernel.exprs)):
             return "inline"
-        if isinstance(kernel, Verify) and kernel.suspect:
+        if isinstance(kernel, RunChecks) and kernel.flag:
             return "cold"
         is_slow = costs.is_static(kernel) and costs.most_work(kernel) > _SLOW_KERNEL
         return "inline" if self._is_hot and not is_slow else None
@@ -187,30 +187,30 @@ class _Host:
         name = self._functions.whole(kernel, hint)
         return self._call(name, kernel, [], kernel.buffers, results, is_inlined=hint == "inline")
 
-    def _verify(self, kernel: Verify) -> Term:
+    def _verify(self, kernel: RunChecks) -> Term:
         found = term(self._whole(kernel, [mlir.scalar_type(INT32)]).result, INT32)
         return found.equal(0).where(0, found + (self._statuses[kernel.checks[0]] - 1))
 
     def _evaluate(self, expr: Expr) -> Term:
-        return NestEmitter({load.buffer: self._storage[load.buffer] for load in find(Load, [expr])})(expr)
+        return NestEmitter({load.buffer: self._buffers[load.buffer] for load in find(Load, [expr])})(expr)
 
     def _launch(self, kernel: Kernel) -> None:
-        sharing = share(kernel)
-        if sharing is None:
+        partition = share(kernel)
+        if partition is None:
             self._whole(kernel)
             return
-        part, total = self._functions.part(kernel, sharing), self._evaluate(sharing.total)
+        part, total = self._functions.part(kernel, partition), self._evaluate(partition.total)
         alone = (lambda: self._whole(kernel)) if self._is_hot else None
         # Threads that own rows each read all the indices, so finer parts would only add work.
-        self._tasks(part, kernel, kernel.buffers, total, sharing.is_large, 1 if sharing.owner else 8, alone)
+        self._tasks(part, kernel, kernel.buffers, total, partition.is_large, 1 if partition.owner else 8, alone)
 
     def _sort(self, kernel: SortRows) -> None:
-        levels, level = Levels.of(kernel), self._storage.add(Buffer(INT64, 1))
+        levels, level = Levels.of(kernel), self._buffers.add(Buffer(INT64, 1))
         part = self._functions.sort_part(kernel, level)
         is_large = apply("greater_equal", scaled(kernel.length, kernel.rows), Const(SHARED_SORT))
 
         def launch(count: Term, _: list[Handle]) -> None:
-            self._storage.write(level, count + levels.local)
+            self._buffers.write(level, count + levels.local)
             total = levels.runs(kernel, count + levels.local) * kernel.rows
             self._tasks(part, kernel, [level, *kernel.buffers], total, is_large)
 
@@ -255,10 +255,10 @@ class _Host:
         is_inlined: bool = False,
     ) -> Operation:
         if self._is_hot and not is_inlined:
-            with self._storage.shielded(kernel, buffers) as handles:
+            with self._buffers.shielded(kernel, buffers) as handles:
                 call = mlir.call(name, [*leading, *handles], results)
         else:
-            call = mlir.call(name, [*leading, *(self._storage[buffer] for buffer in buffers)], results)
+            call = mlir.call(name, [*leading, *(self._buffers[buffer] for buffer in buffers)], results)
         selections = [(n.op, n.operands[0]) for n in kernel.nodes if isinstance(n.op, Selection) and self._schemas]
         if selections:
             fused = ({"ixir.index": op.schema.attribute(x.shape)} for op, x in selections[::-1])

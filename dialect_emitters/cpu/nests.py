@@ -11,24 +11,24 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.cpu.prefetch import is_long, prefetches
-from ixir.dialect_emitters.cpu.threads import Sharing
+from ixir.dialect_emitters.cpu.threads import Partition
 from ixir.dialect_emitters.cpu.tiles import Streamed
 from ixir.dialect_emitters.kernels.algebra import ZERO, linear, stride
 from ixir.dialect_emitters.kernels.expr import (
     Buffer,
     Const,
     Expr,
-    Fold,
+    FusedCheck,
     Load,
     Nest,
+    Reduction,
     Row,
     RowItem,
     Tile,
     Var,
-    Watch,
     walk,
 )
-from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Store, Verify
+from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, RunChecks, Store
 from ixir.dialect_emitters.linalg.scalars import constant, reduced, term, to_index
 from ixir.dialect_emitters.linalg.structured import (
     Evaluator,
@@ -90,9 +90,9 @@ class NestEmitter(Evaluator):
         self._entry = ir.InsertionPoint.current.block
         self._open: frozenset[Var] = frozenset()
 
-    def write(self, kernel: Store, sharing: Sharing | None = None) -> None:
+    def write(self, kernel: Store, partition: Partition | None = None) -> None:
         target, dtype = self._buffers[kernel.buffer], kernel.buffer.dtype
-        self._prefetches = prefetches(kernel) if sharing or is_long(kernel) else {}
+        self._prefetches = prefetches(kernel) if partition or is_long(kernel) else {}
         self._streamed = target if isinstance(kernel, Streamed) else None
 
         def combine(old: Callable[[], Term]) -> Term:
@@ -103,7 +103,7 @@ class NestEmitter(Evaluator):
 
         if isinstance(kernel, Accumulate):
             self._nest(kernel.loops[:-1], kernel.exprs, lambda: self._accumulate(kernel))
-        elif sharing and (owner := sharing.owner):
+        elif partition and (owner := partition.owner):
             self._buffers |= {buffer: self._stack(buffer.dtype, buffer.size) for buffer in owner.sift.writes}
 
             def block() -> None:
@@ -139,7 +139,7 @@ class NestEmitter(Evaluator):
         self._nest(kernel.loops, kernel.exprs, step)
         store(load(count, self.index(ZERO), INT64), self._buffers[kernel.count], self.index(ZERO))
 
-    def verify(self, kernel: Verify) -> Term:
+    def verify(self, kernel: RunChecks) -> Term:
         """0, or which of the conditions failed, counting from 1."""
         # One pass keeps the first failure of the earliest condition, so the conditions share their code.
         none = len(kernel.conditions) + 1
@@ -166,13 +166,13 @@ class NestEmitter(Evaluator):
     def read(self, expr: Expr) -> Term:
         if isinstance(expr, Load | RowItem):
             return load(self._memory(expr), self.index(expr.offset), expr.dtype)
-        if isinstance(expr, Watch):
-            value, alarm, raised, first = self(expr.value), self(expr.alarm), constant(1, _BYTE), self.index(ZERO)
-            if_else(alarm.handle, [], lambda: store(raised, self._buffers[expr.flag], first))
+        if isinstance(expr, FusedCheck):
+            value, failed, raised, first = self(expr.value), self(expr.failed), constant(1, _BYTE), self.index(ZERO)
+            if_else(failed.handle, [], lambda: store(raised, self._buffers[expr.flag], first))
             return value
-        if isinstance(expr, Fold):
+        if isinstance(expr, Reduction):
             total = self._variable(constant(identity(expr.function, expr.dtype), expr.dtype))
-            self._fold(expr, expr.loops, total, ZERO)
+            self._reduce(expr, expr.loops, total, ZERO)
             return load(total, self.index(ZERO), expr.dtype)
         if isinstance(expr, Tile):
             tile, inside = self._stack(expr.dtype, expr.loops[0].bound * expr.strides[0]), expr.body
@@ -182,17 +182,17 @@ class NestEmitter(Evaluator):
         assert isinstance(expr, Row), "a variable is used outside its loop"
         (lane,), body = expr.loops, expr.body
         row = self._stack(expr.dtype, lane.bound)
-        first = Const(identity(body.function, body.dtype), body.dtype) if isinstance(body, Fold) else body
+        first = Const(identity(body.function, body.dtype), body.dtype) if isinstance(body, Reduction) else body
         self._sweep([lane], [first], row, lane, expr.dtype, lambda _: self(first))
-        if isinstance(body, Fold):
-            self._fold(body, (*body.loops, lane), row, lane)
+        if isinstance(body, Reduction):
+            self._reduce(body, (*body.loops, lane), row, lane)
         return term(row, expr.dtype)
 
-    def _fold(self, fold: Fold, loops: Sequence[Var], totals: Handle, offset: Expr) -> None:
+    def _reduce(self, reduction: Reduction, loops: Sequence[Var], totals: Handle, offset: Expr) -> None:
         def combine(old: Callable[[], Term]) -> Term:
-            return reduced(fold.function, old(), self(fold.body))
+            return reduced(reduction.function, old(), self(reduction.body))
 
-        self._sweep(loops, [fold.body], totals, offset, fold.dtype, combine)
+        self._sweep(loops, [reduction.body], totals, offset, reduction.dtype, combine)
 
     def _memory(self, access: Load | RowItem) -> Handle:
         return self._buffers[access.buffer] if isinstance(access, Load) else self(access.row).handle

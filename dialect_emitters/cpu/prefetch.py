@@ -26,7 +26,7 @@ from ixir.dialect_emitters.kernels.algebra import (
     stride,
     terms_of,
 )
-from ixir.dialect_emitters.kernels.expr import Const, Expr, Fold, Load, Nest, Row, Var, find, walk
+from ixir.dialect_emitters.kernels.expr import Const, Expr, Load, Nest, Reduction, Row, Var, find, walk
 from ixir.dialect_emitters.kernels.loops import Loops
 from ixir.dialect_emitters.kernels.steps import Store
 
@@ -79,7 +79,7 @@ def _passes(loops: Loops, roots: Sequence[Expr], seen: set[Nest]) -> Iterator[_P
         if nest not in seen:
             seen.add(nest)
             depth = max((place for place, loop in enumerate(loops, 1) if loop in nest.free), default=0)
-            inner = nest.body if isinstance(nest, Row) and isinstance(nest.body, Fold) else nest
+            inner = nest.body if isinstance(nest, Row) and isinstance(nest.body, Reduction) else nest
             own = nest.loops if inner is nest else (*inner.loops, *nest.loops)
             yield from _passes((*loops[:depth], *own), [inner.body], seen)
     if loops and not any(loops[-1] in nest.free for nest in nests):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from ixir.dialect_emitters.kernels.algebra import Substitution, linear, ravel, stride
-from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Fold, Load, Var
+from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Reduction, Var
 from ixir.dialect_emitters.kernels.steps import Accumulate, Kernel, Store
 from ixir.frontend.ir.dtypes import FLOAT16
 from ixir.frontend.ir.primitives import Dot
@@ -67,7 +67,7 @@ def as_product(store: Store) -> tuple[list[Store], Product] | None:
     """The kernel as a product, after those that copy any operand which BLAS cannot read where it lies."""
     total = store.value
     is_plain = store.mode == "set" and not store.ordered and not isinstance(store, Accumulate)
-    if not (is_plain and isinstance(total, Fold) and total.function == "add" and len(total.loops) == 1):
+    if not (is_plain and isinstance(total, Reduction) and total.function == "add" and len(total.loops) == 1):
         return None
     is_float = total.dtype.kind in "fc" and total.dtype != FLOAT16
     if not (is_float and isinstance(total.body, Apply) and total.body.function == "multiply"):

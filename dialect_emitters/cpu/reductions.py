@@ -9,7 +9,7 @@ from dataclasses import replace
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import work
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, plus, ravel, stride, terms_of
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Fold, Load, Nest, Row, RowItem, Var, find, walk
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Reduction, Row, RowItem, Var, find, walk
 from ixir.dialect_emitters.kernels.hazards import spill
 from ixir.dialect_emitters.kernels.loops import Loops, by_stride, merged, offsets_in, replaced, strip_mined, undivided
 from ixir.dialect_emitters.kernels.steps import Accumulate, Store
@@ -20,32 +20,34 @@ _WIDEST_STEP = 4  # between neighbouring columns, in elements
 
 
 def tidied(expr: Expr) -> Expr:
-    """A fold with its loops in memory order and merged, and with narrow integers where they suffice."""
-    if not isinstance(expr, Fold):
+    """A reduction with its loops in memory order and merged, and with narrow integers where they suffice."""
+    if not isinstance(expr, Reduction):
         return expr
     loops, (body,) = undivided(expr.loops, [expr.body])
     if not any(nest.free & set(loops) for nest in find(Nest, [body])):
         loops = by_stride(loops, offsets_in([body]))
     loops, (body,) = merged(loops, [body])
     if _fits_int32(expr):
-        return apply("cast", Fold(expr.function, loops, apply("cast", body, dtype=INT32)), dtype=expr.dtype)
-    return Fold(expr.function, loops, body)
+        return apply("cast", Reduction(expr.function, loops, apply("cast", body, dtype=INT32)), dtype=expr.dtype)
+    return Reduction(expr.function, loops, body)
 
 
-def _fits_int32(fold: Fold) -> bool:
+def _fits_int32(reduction: Reduction) -> bool:
     """As in a count, or the search for a position. A vector then holds twice as many."""
-    if fold.dtype.kind not in "iu" or fold.dtype.itemsize != 8:
+    if reduction.dtype.kind not in "iu" or reduction.dtype.itemsize != 8:
         return False
-    (low, high), size = fold.body.range, math.prod(loop.bound for loop in fold.loops)
-    if fold.function == "add":
+    (low, high), size = reduction.body.range, math.prod(loop.bound for loop in reduction.loops)
+    if reduction.function == "add":
         return intervals.within((low * size, high * size), limits(INT32))
-    is_never_empty = size > 0 and all(loop.is_static for loop in fold.loops)  # since the identities differ
-    return fold.function in ("minimum", "maximum") and is_never_empty and intervals.within((low, high), limits(INT32))
+    is_never_empty = size > 0 and all(loop.is_static for loop in reduction.loops)  # since the identities differ
+    return (
+        reduction.function in ("minimum", "maximum") and is_never_empty and intervals.within((low, high), limits(INT32))
+    )
 
 
-def _outer_folds(store: Store) -> list[Fold]:
+def _outer_reductions(store: Store) -> list[Reduction]:
     outermost = walk(store.exprs, lambda expr: not isinstance(expr, Nest))
-    return [expr for expr in outermost if isinstance(expr, Fold)]
+    return [expr for expr in outermost if isinstance(expr, Reduction)]
 
 
 def _columns(dtype: DType) -> int:
@@ -56,49 +58,51 @@ def split(store: Store, in_loop: bool) -> Iterator[Store]:
     """Give each long reduction that has few results a first stage, which threads can share."""
     totals: dict[Expr, Expr] = {}
     partials = []
-    for fold in _outer_folds(store):
-        around = tuple(loop for loop in store.loops if loop in fold.free)
-        results, first = math.prod(loop.bound for loop in around), fold.loops[0]
+    for reduction in _outer_reductions(store):
+        around = tuple(loop for loop in store.loops if loop in reduction.free)
+        results, first = math.prod(loop.bound for loop in around), reduction.loops[0]
         if in_loop and not first.is_static:
             continue  # its bound says little: a sparse row has the whole matrix for one
         tasks = results
-        if around and _runs_across(fold, around[-1]):
-            tasks = results // around[-1].bound * -(-around[-1].bound // _columns(fold.dtype))
-        if tasks >= thresholds.ENOUGH_TASKS or work([fold]) * results < thresholds.PARALLEL_WORK:
+        if around and _runs_across(reduction, around[-1]):
+            tasks = results // around[-1].bound * -(-around[-1].bound // _columns(reduction.dtype))
+        if tasks >= thresholds.ENOUGH_TASKS or work([reduction]) * results < thresholds.PARALLEL_WORK:
             continue
         # Many partial results of each of many results would cost more to write than the inputs to read.
         parts = min(thresholds.SPLIT_PARTS, first.bound // 32 if results >= thresholds.ENOUGH_TASKS else first.bound)
         if parts < 2:
             continue
-        if repeated := _repeated_folds(fold, around):
+        if repeated := _repeated_reductions(reduction, around):
             stores, rest = spill(store, repeated, "each part of a reduction would compute it again")
             yield from (stage for each in (*stores, rest) for stage in split(each, in_loop))
             return
         part, inner, position = strip_mined(first, -(-first.bound // parts))
-        body = Substitution({first: position})(fold.body)
-        buffer = Buffer(fold.dtype, results * part.bound, reason="the partial results of a reduction")
+        body = Substitution({first: position})(reduction.body)
+        buffer = Buffer(reduction.dtype, results * part.bound, reason="the partial results of a reduction")
         offset = ravel((part, *around), [Const(loop.bound) for loop in (part, *around)])
-        share = Fold(fold.function, (inner, *fold.loops[1:]), body)
+        share = Reduction(reduction.function, (inner, *reduction.loops[1:]), body)
         partials.append(Store((part, *around), store.nodes, buffer, offset, share))
-        totals[fold] = Fold(fold.function, (part,), Load(buffer, offset))
+        totals[reduction] = Reduction(reduction.function, (part,), Load(buffer, offset))
     yield from partials
     yield store.substituted(Substitution(totals))
 
 
-def _repeated_folds(fold: Fold, around: Loops) -> list[Fold]:
-    """The folds inside that none of this one's loops changes, such as the maximum that `argmax` looks for."""
-    inside = walk([fold.body], lambda expr: not (isinstance(expr, Fold) and expr.free <= set(around)))
-    return [expr for expr in inside if isinstance(expr, Fold) and expr.free <= set(around)]
+def _repeated_reductions(reduction: Reduction, around: Loops) -> list[Reduction]:
+    """The reductions inside that none of this one's loops changes, such as the maximum that `argmax` looks for."""
+    inside = walk([reduction.body], lambda expr: not (isinstance(expr, Reduction) and expr.free <= set(around)))
+    return [expr for expr in inside if isinstance(expr, Reduction) and expr.free <= set(around)]
 
 
-def _runs_across(fold: Fold, column: Var) -> bool:
-    """Whether memory is denser along a kernel's loop than along the fold's own."""
-    inner = fold.loops[-1]
-    strides = [(stride(o, inner), stride(o, column)) for o in offsets_in([fold.body]) if inner in o.free]
+def _runs_across(reduction: Reduction, column: Var) -> bool:
+    """Whether memory is denser along a kernel's loop than along the reduction's own."""
+    inner = reduction.loops[-1]
+    strides = [(stride(o, inner), stride(o, column)) for o in offsets_in([reduction.body]) if inner in o.free]
     jumps = any(across and (down is None or abs(down) > abs(across)) for down, across in strides)
     smooth = all(across is not None and abs(across) <= _WIDEST_STEP for _, across in strides)
-    unrolled = math.prod(loop.bound for loop in fold.loops) <= 4
-    nested = any(not nest.free.isdisjoint(fold.loops) for nest in find(Nest, [fold.body]) if column in nest.free)
+    unrolled = math.prod(loop.bound for loop in reduction.loops) <= 4
+    nested = any(
+        not nest.free.isdisjoint(reduction.loops) for nest in find(Nest, [reduction.body]) if column in nest.free
+    )
     return jumps and smooth and column.bound >= 4 and not unrolled and not nested
 
 
@@ -107,45 +111,47 @@ def across_rows(store: Store) -> Store:
     if not store.loops or store.loops[-1] in store.ordered:
         return store
     column = store.loops[-1]
-    folds = [fold for fold in find(Fold, store.exprs) if _is_columnar(fold, column, store)]
-    if not folds:
+    reductions = [reduction for reduction in find(Reduction, store.exprs) if _is_columnar(reduction, column, store)]
+    if not reductions:
         return store
-    room = thresholds.STACK // sum(3 * fold.dtype.itemsize for fold in folds)
-    if column.bound > (most := max(min(room, *(_columns(fold.dtype) for fold in folds)), 4)):
+    room = thresholds.STACK // sum(3 * reduction.dtype.itemsize for reduction in reductions)
+    if column.bound > (most := max(min(room, *(_columns(reduction.dtype) for reduction in reductions)), 4)):
         strip, inner, position = strip_mined(column, most)
         store = store.substituted(Substitution({column: position}), replaced(store.loops, column, strip, inner))
         column = inner
 
     def as_row(expr: Expr) -> Expr:
-        if not (isinstance(expr, Fold) and _is_columnar(expr, column, store)):
+        if not (isinstance(expr, Reduction) and _is_columnar(expr, column, store)):
             return expr
         first = expr.loops[0]
         block = -(-thresholds.COLUMN_BLOCK // max(math.prod(loop.bound for loop in expr.loops[1:]), 1))
         if not _is_float_sum(expr) or first.bound <= 2 * block:
             return _from_row(expr, column)
         blocks, inner, position = strip_mined(first, block)
-        share = _from_row(Fold("add", (inner, *expr.loops[1:]), Substitution({first: position})(expr.body)), column)
-        total = Fold("add", (blocks,), apply("cast", share, dtype=_wide(expr.dtype)))
+        share = _from_row(
+            Reduction("add", (inner, *expr.loops[1:]), Substitution({first: position})(expr.body)), column
+        )
+        total = Reduction("add", (blocks,), apply("cast", share, dtype=_wide(expr.dtype)))
         return apply("cast", _from_row(total, column), dtype=expr.dtype)
 
     return store.substituted(Substitution(rule=as_row))
 
 
-def _from_row(fold: Fold, column: Var) -> Expr:
+def _from_row(reduction: Reduction, column: Var) -> Expr:
     lane = Var(column.length, column.bound)
-    return RowItem(Row(lane, Substitution({column: lane})(fold)), column)
+    return RowItem(Row(lane, Substitution({column: lane})(reduction)), column)
 
 
-def _is_float_sum(fold: Fold) -> bool:
-    return fold.function == "add" and fold.dtype.kind in "fc"
+def _is_float_sum(reduction: Reduction) -> bool:
+    return reduction.function == "add" and reduction.dtype.kind in "fc"
 
 
 def _wide(dtype: DType) -> DType:
     return COMPLEX128 if dtype.kind == "c" else FLOAT64
 
 
-def _is_columnar(fold: Fold, column: Var, store: Store) -> bool:
-    return fold.free <= set(store.loops) and _runs_across(fold, column)
+def _is_columnar(reduction: Reduction, column: Var, store: Store) -> bool:
+    return reduction.free <= set(store.loops) and _runs_across(reduction, column)
 
 
 def running_across_rows(store: Store) -> list[Store]:
@@ -184,7 +190,7 @@ def privatised(store: Store) -> list[Store]:
     tables = Buffer(dtype, copy.bound * size, reason="the tables that threads add to")
     each, entry = Var(Const(tables.size), tables.size), Var(Const(size), size)
     shared = replace(store, buffer=tables, offset=plus(ravel([copy, store.offset], [ZERO, Const(size)]), -low))
-    total = Fold("add", (copy,), Load(tables, ravel([copy, entry], [ZERO, Const(size)])))
+    total = Reduction("add", (copy,), Load(tables, ravel([copy, entry], [ZERO, Const(size)])))
     return [
         Store((each,), store.nodes, tables, each, Const(0, dtype)),
         replace(shared, ordered=(inner,)).substituted(Substitution({store.loops[0]: position}), (copy, inner)),
@@ -197,10 +203,10 @@ def blocked_sums(store: Store) -> Store:
 
     A sum across rows has its blocks already.
     """
-    lanes = {row.loops[0] for row in find(Row, store.exprs) if isinstance(row.body, Fold)}
+    lanes = {row.loops[0] for row in find(Row, store.exprs) if isinstance(row.body, Reduction)}
 
     def block(expr: Expr) -> Expr:
-        if not (isinstance(expr, Fold) and _is_float_sum(expr) and lanes.isdisjoint(expr.free)):
+        if not (isinstance(expr, Reduction) and _is_float_sum(expr) and lanes.isdisjoint(expr.free)):
             return expr
         loops, body = list(expr.loops), expr.body
         wide = _wide(expr.dtype)
@@ -212,7 +218,7 @@ def blocked_sums(store: Store) -> Store:
                 outer, loop, position = strip_mined(whole := loop, size)
                 loops.append(outer)
                 body = Substitution({whole: position})(body)
-            body, size = apply("cast", Fold("add", (loop,), body), dtype=wide), thresholds.SUM_FAN
+            body, size = apply("cast", Reduction("add", (loop,), body), dtype=wide), thresholds.SUM_FAN
         return apply("cast", body, dtype=expr.dtype)
 
     return store.substituted(Substitution(rule=block))

@@ -16,14 +16,14 @@ from ixir.dialect_emitters.cpu.tiles import batched, streamed, tabulated, tiled
 from ixir.dialect_emitters.kernels.algebra import Substitution
 from ixir.dialect_emitters.kernels.expr import Expr, Row, RowItem, find
 from ixir.dialect_emitters.kernels.loops import merged, undivided
-from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Move, Plan, Step, Store, bodies
+from ixir.dialect_emitters.kernels.steps import Branch, Kernel, KernelPlan, Move, Step, Store, bodies
 from ixir.dialect_emitters.kernels.verify import verified, verified_kernel
 
 # Each takes one kernel to one, in this order.
 _SHAPERS = (reductions.across_rows, tiled, in_strips, tabulated, batched, reductions.blocked_sums)
 
 
-def schedule(plan: Plan) -> Plan:
+def schedule(plan: KernelPlan) -> KernelPlan:
     return verified(replace(plan, steps=list(_steps(plan.steps, in_loop=False))))
 
 

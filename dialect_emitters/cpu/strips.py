@@ -13,7 +13,7 @@ from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import work
 from ixir.dialect_emitters.cpu.tiles import through_tile
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, scaled
-from ixir.dialect_emitters.kernels.expr import Apply, Expr, Fold, Nest, Row, RowItem, Tile, Var, find, walk
+from ixir.dialect_emitters.kernels.expr import Apply, Expr, Nest, Reduction, Row, RowItem, Tile, Var, find, walk
 from ixir.dialect_emitters.kernels.loops import Loops, replaced, strides_of, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
 
@@ -26,7 +26,7 @@ def in_strips(store: Store) -> Store:
     nests = find(Nest, store.exprs)
     if not any(map(_is_short, [*store.loops, *(loop for nest in nests for loop in nest.loops)])):
         return store
-    if any(isinstance(nest, Tile) or (isinstance(nest, Row) and isinstance(nest.body, Fold)) for nest in nests):
+    if any(isinstance(nest, Tile) or (isinstance(nest, Row) and isinstance(nest.body, Reduction)) for nest in nests):
         return store  # its loops have been arranged already
     if store.size * work(store.exprs) < thresholds.PARALLEL_WORK:
         return store  # the steps would take longer to compile than they save
@@ -34,8 +34,8 @@ def in_strips(store: Store) -> Store:
         return replace(store, loops=found[0], offset=found[1][0], value=found[1][1])
 
     def rule(expr: Expr) -> Expr:
-        if isinstance(expr, Fold) and (found := _stripped(expr.loops, [expr.body])):
-            return Fold(expr.function, found[0], *found[1])
+        if isinstance(expr, Reduction) and (found := _stripped(expr.loops, [expr.body])):
+            return Reduction(expr.function, found[0], *found[1])
         return expr
 
     return store.substituted(Substitution(rule=rule)) if nests else store
@@ -76,14 +76,16 @@ def _is_short(loop: Var) -> bool:
 
 def _is_step(expr: Expr) -> bool:
     is_polynomial = isinstance(expr, Apply) and expr.function in _POLYNOMIALS and expr.dtype.kind == "f"
-    return is_polynomial or isinstance(expr, Fold)
+    return is_polynomial or isinstance(expr, Reduction)
 
 
 def _lacks_lanes(step: Expr, row: Var, width: int) -> bool:
     """LLVM spreads one reduction across the rows by itself, but not one that needs another."""
-    if not isinstance(step, Fold):
+    if not isinstance(step, Reduction):
         return width < _ENOUGH_LANES
-    return step.loops[-1].bound < _ENOUGH_LANES and any(row in fold.free for fold in find(Fold, [step.body]))
+    return step.loops[-1].bound < _ENOUGH_LANES and any(
+        row in reduction.free for reduction in find(Reduction, [step.body])
+    )
 
 
 def _on_a_line(call: Apply, loops: Loops) -> Expr:

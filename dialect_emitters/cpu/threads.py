@@ -33,7 +33,7 @@ class Ownership(NamedTuple):
     sift: Compress
 
 
-class Sharing(NamedTuple):
+class Partition(NamedTuple):
     """`kernel` does the tasks from `begin` to `end`, out of `total`.
 
     With an `owner`, a task is a group of the target's rows, and `kernel` makes the updates of one block's list.
@@ -47,7 +47,7 @@ class Sharing(NamedTuple):
     owner: Ownership | None = None
 
 
-def share(kernel: Kernel) -> Sharing | None:
+def share(kernel: Kernel) -> Partition | None:
     if not isinstance(kernel, Store) or not kernel.loops or not kernel.size:
         return None
     each = _work_per_iteration(kernel)
@@ -82,7 +82,7 @@ def _spread(position: Expr, loops: Loops) -> Substitution:
     return Substitution(dict(zip(loops, unravel(position, [loop.length for loop in loops]))))
 
 
-def _by_iterations(kernel: Store, all_work: int, is_large: Expr) -> Sharing:
+def _by_iterations(kernel: Store, all_work: int, is_large: Expr) -> Partition:
     """Share the leading loops, as one. Going deeper than a hoisted nest would compute it again."""
     nests = [nest for nest in find(Nest, kernel.exprs) if nest.free and nest.free <= set(kernel.loops)]
     count = 1
@@ -99,7 +99,7 @@ def _by_iterations(kernel: Store, all_work: int, is_large: Expr) -> Sharing:
     numbered = Substitution({tasks: apply("minimum", plus(begin, task), Const(tasks.bound - 1))})
     change = _spread(numbered(position), kernel.loops[:count])
     part = kernel.substituted(change, (task, *numbered.loops([within]), *change.loops(kernel.loops[count:])))
-    return Sharing(verified_kernel(part), begin, end, tasks.length, is_large)
+    return Partition(verified_kernel(part), begin, end, tasks.length, is_large)
 
 
 def _task_size(loop: Var, all_work: int, is_innermost: bool) -> int:
@@ -118,7 +118,7 @@ def _dealt(run: Expr) -> Expr:
     return apply("cast", apply("right_shift", mixed, Const(32 - _GROUP_BITS, word)), dtype=INT64)
 
 
-def _by_owner(kernel: Store, is_large: Expr) -> Sharing | None:
+def _by_owner(kernel: Store, is_large: Expr) -> Partition | None:
     """Give each thread some of the target's rows. Each row then gets its updates in order."""
     points, rest = kernel.loops[: len(kernel.ordered)], kernel.loops[len(kernel.ordered) :]
     ordered = set(points)
@@ -156,4 +156,4 @@ def _by_owner(kernel: Store, is_large: Expr) -> Sharing | None:
     change = _spread(linear([(blocks, size), (apply("cast", Load(mine, entry), dtype=INT64), 1)]), points)
     update = replace(kernel, ordered=(entry,)).substituted(change, (entry, *change.loops(rest)))
     owner = Ownership(blocks, verified_kernel(sift, [blocks]))
-    return Sharing(verified_kernel(update, [blocks]), begin, end, Const(groups), is_large, owner)
+    return Partition(verified_kernel(update, [blocks]), begin, end, Const(groups), is_large, owner)

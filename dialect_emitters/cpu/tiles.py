@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, stride, terms_of
-from ixir.dialect_emitters.kernels.expr import Expr, Fold, Load, Nest, Row, RowItem, Tile, Var, find
+from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, RowItem, Tile, Var, find
 from ixir.dialect_emitters.kernels.loops import Loops, offsets_in, replaced, strides_of, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
 from ixir.frontend.ir import intervals
 from ixir.frontend.ir.dtypes import INT32, INT64, limits
 
 _MOST_STAGED = 4  # tiles of one kernel
-_LEAST_TILED_FOLD = 64
+_LEAST_TILED_REDUCTION = 64
 _MOST_TILED_ROW = 1 << 16  # the squares' shares are added in order, which a longer sum would show
 _FEWEST_ROWS = 256  # that share a table of positions, which each task of a thread fills again
 
@@ -33,28 +33,32 @@ def tiled(store: Store) -> Store:
     if not (nests := find(Nest, store.exprs)):
         squares = _squares(store.loops, store.exprs)
         return replace(store, loops=squares[0], offset=squares[1][0], value=squares[1][1]) if squares else store
-    fold, *others = nests
-    if others or not isinstance(fold, Fold) or math.prod(loop.bound for loop in fold.loops) < _LEAST_TILED_FOLD:
+    reduction, *others = nests
+    if (
+        others
+        or not isinstance(reduction, Reduction)
+        or math.prod(loop.bound for loop in reduction.loops) < _LEAST_TILED_REDUCTION
+    ):
         return store
-    if squares := _squares(fold.loops, [fold.body]):
-        return store.substituted(Substitution({fold: Fold(fold.function, squares[0], *squares[1])}))
-    return _tiled_rows(store, fold) or store
+    if squares := _squares(reduction.loops, [reduction.body]):
+        return store.substituted(Substitution({reduction: Reduction(reduction.function, squares[0], *squares[1])}))
+    return _tiled_rows(store, reduction) or store
 
 
-def _tiled_rows(store: Store, fold: Fold) -> Store | None:
+def _tiled_rows(store: Store, reduction: Reduction) -> Store | None:
     """Reduce a strip of rows at a time, adding each square's share to their totals."""
-    if not store.loops or len(fold.loops) > 1 or fold.loops[0].bound > _MOST_TILED_ROW:
+    if not store.loops or len(reduction.loops) > 1 or reduction.loops[0].bound > _MOST_TILED_ROW:
         return None
-    row, (column,) = store.loops[-1], fold.loops
-    if row.length.free or column.length.free or (edge := _edge(row, column, [fold.body])) is None:
+    row, (column,) = store.loops[-1], reduction.loops
+    if row.length.free or column.length.free or (edge := _edge(row, column, [reduction.body])) is None:
         return None
     strip, within, position = strip_mined(row, edge)
     columns, inner, place = strip_mined(column, edge)
     lane = Var(within.length, within.bound)
-    body = Substitution({row: Substitution({within: lane})(position), column: place})(fold.body)
-    share = Fold(fold.function, (inner,), *_with_staged(lane, inner, [body]))
-    totals = Row(lane, Fold(fold.function, (columns,), share))
-    change = Substitution({fold: RowItem(totals, within), row: position})
+    body = Substitution({row: Substitution({within: lane})(position), column: place})(reduction.body)
+    share = Reduction(reduction.function, (inner,), *_with_staged(lane, inner, [body]))
+    totals = Row(lane, Reduction(reduction.function, (columns,), share))
+    change = Substitution({reduction: RowItem(totals, within), row: position})
     return store.substituted(change, replaced(store.loops, row, strip, within))
 
 

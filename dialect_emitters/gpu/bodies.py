@@ -37,7 +37,7 @@ def _point(thread: Thread, launch: Launch, numbers: Sequence[Term]) -> None:
             (_scan_in_order if launch.team == 1 else _scan_together)(thread, launch)
         case launches.Transposition():
             tiles.transposition(thread, launch)
-        case launches.Product():
+        case launches.TiledProduct():
             tiles.matrix_product(thread, launch)
         case launches.Exchange():
             tiles.exchange(thread, launch, *numbers)
@@ -47,9 +47,9 @@ def _point(thread: Thread, launch: Launch, numbers: Sequence[Term]) -> None:
 
 
 def _spread(thread: Thread, launch: Spread) -> None:
-    for fold in launch.folds:
-        mine = thread.share_of(fold, thread.rank, launch.team)
-        thread.terms[fold] = teams.reduce(thread, launch.team, fold.function, mine)
+    for reduction in launch.reductions:
+        mine = thread.share_of(reduction, thread.rank, launch.team)
+        thread.terms[reduction] = teams.reduce(thread, launch.team, reduction.function, mine)
     if launch.inner:
         thread.hoist(launch.exprs)
         thread.sweep(launch.inner, thread.rank, launch.team, [], lambda _: thread.write(launch.outputs))

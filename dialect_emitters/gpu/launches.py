@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
-from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Fold, Load, Var
+from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Load, Reduction, Var
 from ixir.dialect_emitters.kernels.steps import Kernel, SortRows, Step, buffers_of, walk_steps
 
 WARP = 32
@@ -70,14 +70,14 @@ class Launch(Writer):
 
 @dataclass(frozen=True, eq=False)
 class Spread(Launch):
-    """The team computes the `folds` together, then shares out the `inner` loops. A lone thread keeps their order."""
+    """The team computes the `reductions` together, then shares the `inner` loops. A lone thread keeps their order."""
 
     inner: tuple[Var, ...] = ()
-    folds: tuple[Fold, ...] = ()
+    reductions: tuple[Reduction, ...] = ()
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return "reduce" if self.folds else "scatter" if self.outputs[0].is_atomic else "map"
+        return "reduce" if self.reductions else "scatter" if self.outputs[0].is_atomic else "map"
 
     @property
     def exprs(self) -> list[Expr]:
@@ -115,8 +115,8 @@ class Transposition(Tiled):
 
 
 @dataclass(frozen=True, eq=False)
-class Product(Tiled):
-    """The output's value is a fold of `left * right`. Only `left` varies `down`, and only `right` varies `across`."""
+class TiledProduct(Tiled):
+    """Stores a sum of `left * right`. Only `left` varies `down`, and only `right` varies `across`."""
 
     name = "product"
     side = 64

@@ -11,7 +11,7 @@ from ixir.dialect_emitters.gpu.bodies import emit_body
 from ixir.dialect_emitters.gpu.flow import Flow
 from ixir.dialect_emitters.gpu.launches import Launch
 from ixir.dialect_emitters.gpu.memory import BYTE, HOST, Memory, memory_type
-from ixir.dialect_emitters.gpu.schedule import GridPlan, schedule
+from ixir.dialect_emitters.gpu.schedule import GpuPlan, schedule
 from ixir.dialect_emitters.gpu.thread import Thread
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.planner import plan
@@ -26,12 +26,12 @@ KERNELS = "kernels"
 MOST_ARGUMENTS = 4096 // 8  # every driver takes 4 KiB of them
 
 
-def emit(grid: GridPlan) -> Module:
+def emit(grid: GpuPlan) -> Module:
     ir.Context.current.dialects["gpu"]
     module = ir.Module.create()
     module.operation.attributes["gpu.container_module"] = ir.UnitAttr.get()
     with ir.InsertionPoint(module.body):
-        _Host(grid).main()
+        _HostEmitter(grid).main()
     return module
 
 
@@ -42,10 +42,10 @@ def module_text(function: Function) -> str:
         return mlir.text(module)
 
 
-class _Host(Flow):
+class _HostEmitter(Flow):
     patience = 64
 
-    def __init__(self, grid: GridPlan) -> None:
+    def __init__(self, grid: GpuPlan) -> None:
         self._grid = grid
         self._kernels = (
             mlir.create("gpu.module", attributes={"sym_name": KERNELS}, regions=1).regions[0].blocks.append()

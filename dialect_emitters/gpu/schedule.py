@@ -27,7 +27,7 @@ from ixir.dialect_emitters.gpu.reductions import (
     SHORT,
     dense_offset,
     flattened,
-    place_folds,
+    place_reductions,
     surrounding,
     tile_loops,
     write_of,
@@ -35,17 +35,17 @@ from ixir.dialect_emitters.gpu.reductions import (
 from ixir.dialect_emitters.gpu.scatters import scatter
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, stride, unravel
 from ixir.dialect_emitters.kernels.arena import ALIGNMENT, Arena, pack
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Fold, Load, Nest, Row, RowItem, Var, find
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Reduction, Row, RowItem, Var, find
 from ixir.dialect_emitters.kernels.loops import Loops, by_stride, merged, offsets_in, strip_mined, undivided
 from ixir.dialect_emitters.kernels.steps import (
     Accumulate,
     Compress,
     Kernel,
-    Plan,
+    KernelPlan,
+    RunChecks,
     SortRows,
     Step,
     Store,
-    Verify,
     bodies,
 )
 from ixir.dialect_emitters.kernels.verify import verified
@@ -61,8 +61,8 @@ LARGEST_SOLO = 128  # statements, or buffers
 
 
 @dataclass(eq=False)
-class GridPlan:
-    plan: Plan  # whose kernels are all launches
+class GpuPlan:
+    plan: KernelPlan  # whose kernels are all launches
     checks: list[Node]  # a status of `n` means that check `n - 1` failed
     status: Buffer
     arena: Arena
@@ -76,22 +76,22 @@ class GridPlan:
         return [*(place.buffer for place in plan.inputs), *constants, *(place.buffer for place in plan.results)]
 
 
-def schedule(plan: Plan) -> GridPlan:
+def schedule(plan: KernelPlan) -> GpuPlan:
     checks, scheduler = plan.checks, _Scheduler(plan)
     zeroed = (scheduler.status, scheduler.earliest, plan.report, *plan.counts)
     plan = verified(replace(plan, steps=scheduler.steps(plan.steps), zeroed=zeroed))
     size, offsets = pack(plan, with_scalars=True)
     header = max(offsets[buffer] + max(buffer.bytes, INT64.itemsize) for buffer in zeroed)
-    return GridPlan(plan, checks, scheduler.status, Arena(size + ALIGNMENT, offsets), header)
+    return GpuPlan(plan, checks, scheduler.status, Arena(size + ALIGNMENT, offsets), header)
 
 
 class _Scheduler:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: KernelPlan) -> None:
         self.status = Buffer(INT64, 1, reason="which check failed")
         self.earliest = Buffer(INT64, 1, reason="where a check failed first")
         self._statuses = {check: status for status, check in enumerate(plan.checks, 1)}
         # A CPU looks twice for a failure, and here once is enough.
-        self._unneeded = {kernel.suspect for kernel in plan.kernels if isinstance(kernel, Verify)}
+        self._unneeded = {kernel.flag for kernel in plan.kernels if isinstance(kernel, RunChecks)}
 
     def steps(self, old: Sequence[Step]) -> list[Step]:
         new: list[Step] = []
@@ -127,7 +127,7 @@ class _Scheduler:
         spills, kernel = _without_rows(kernel)
         for spill in spills:
             yield from self._kernel(spill)
-        launches, rest = place_folds(_tidied(kernel))
+        launches, rest = place_reductions(_tidied(kernel))
         yield from launches
         match rest:
             case None:
@@ -140,7 +140,7 @@ class _Scheduler:
                 yield from scatter(rest) if rest.ordered else [_elementwise(rest)]
             case Compress():
                 yield from self._compress(rest)
-            case Verify():
+            case RunChecks():
                 yield from self._verify(rest)
             case SortRows():
                 yield from _sort(rest)
@@ -148,7 +148,7 @@ class _Scheduler:
                 location = rest.nodes[0].location if rest.nodes else NOWHERE
                 raise refusal("this operation for a GPU", "Do it outside the jitted function.", location)
 
-    def _verify(self, kernel: Verify) -> Iterator[Step]:
+    def _verify(self, kernel: RunChecks) -> Iterator[Step]:
         """Each failure bids for `earliest`, the earlier the higher. One thread then reports the winner."""
         size, count, winner = kernel.size, len(kernel.conditions), Load(self.earliest, ZERO)
         if not size:
@@ -222,8 +222,8 @@ class _Scheduler:
             tile, inside, position = strip_mined(along, SCAN_TILE)
             change, rows, along = Substitution({along: position}), (*rows, tile), inside
             totals, sums = (Buffer(item.dtype, volume(rows), reason="the tiles of a scan") for _ in range(2))
-            offset, fold = dense_offset(rows), Fold(function, (inside,), change(item))
-            yield Spread(rows, kernel.nodes, (Write(totals, offset, fold),), (), (fold,))
+            offset, reduction = dense_offset(rows), Reduction(function, (inside,), change(item))
+            yield Spread(rows, kernel.nodes, (Write(totals, offset, reduction),), (), (reduction,))
             yield from self._accumulate(
                 Accumulate(rows, kernel.nodes, sums, offset, Load(totals, offset), function, (tile,))
             )
@@ -257,15 +257,15 @@ def _without_rows(kernel: Kernel) -> tuple[list[Store], Kernel]:
 
 
 def _tidied(kernel: Kernel) -> Kernel:
-    """With as few loops and divisions as can be, and with each fold's contiguous loop innermost."""
+    """With as few loops and divisions as can be, and with each reduction's contiguous loop innermost."""
 
     def tidy(expr: Expr) -> Expr:
-        if not isinstance(expr, Fold):
+        if not isinstance(expr, Reduction):
             return expr
         loops, (body,) = merged(by_stride(expr.loops, offsets_in([expr.body])), [expr.body])
-        return Fold(expr.function, loops, body)
+        return Reduction(expr.function, loops, body)
 
-    if find(Fold, kernel.exprs):
+    if find(Reduction, kernel.exprs):
         kernel = kernel.substituted(Substitution(rule=tidy))
     if isinstance(kernel, Store):
         for rewrite in (undivided, merged):

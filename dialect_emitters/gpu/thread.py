@@ -13,7 +13,7 @@ from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.gpu.flow import count
 from ixir.dialect_emitters.gpu.launches import Launch, Write, volume
 from ixir.dialect_emitters.gpu.memory import SHARED, Memory, memory_type
-from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Fold, Load, Var, walk
+from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Load, Reduction, Var, walk
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.linalg.structured import Evaluator, if_else
 from ixir.dialect_emitters.mlir import Operation, ir
@@ -24,7 +24,7 @@ Visit = Callable[[list[Term]], Sequence[Term] | None]
 
 
 def combined(function: str, x: Term, y: Term) -> Term:
-    """One step of a fold. The hardware's own minimum and maximum give the same bits either way round."""
+    """One step of a reduction. The hardware's own minimum and maximum give the same bits either way round."""
     is_extreme = x.dtype.kind == "f" and x.dtype.itemsize == 4 and function in ("minimum", "maximum")
     return x.call(function, y) if is_extreme else compute(function, x.dtype, x, y)
 
@@ -88,23 +88,23 @@ class Thread(Evaluator):
             if_else(condition.handle, [], body)
 
     def hoist(self, roots: Sequence[Expr]) -> None:
-        """Evaluate now the folds that a loop about to open would repeat. LLVM moves the rest."""
+        """Evaluate now the reductions that a loop about to open would repeat. LLVM moves the rest."""
         for expr in walk(roots, lambda expr: expr not in self.terms):
-            if isinstance(expr, Fold) and all(loop in self.terms for loop in expr.free):
+            if isinstance(expr, Reduction) and all(loop in self.terms for loop in expr.free):
                 self(expr)
 
-    def share_of(self, fold: Fold, first: Term, step: int) -> Term:
-        """The fold of every `step`th element."""
-        self.hoist([fold.body])
-        start = constant(identity(fold.function, fold.dtype), fold.dtype)
+    def share_of(self, reduction: Reduction, first: Term, step: int) -> Term:
+        """The reduction of every `step`th element."""
+        self.hoist([reduction.body])
+        start = constant(identity(reduction.function, reduction.dtype), reduction.dtype)
 
         def add_one(carried: list[Term]) -> list[Term]:
-            return [combined(fold.function, carried[0], self(fold.body))]
+            return [combined(reduction.function, carried[0], self(reduction.body))]
 
-        return self.sweep(fold.loops, first, step, [start], add_one)[0]
+        return self.sweep(reduction.loops, first, step, [start], add_one)[0]
 
     def read(self, expr: Expr) -> Term:
-        if isinstance(expr, Fold):
+        if isinstance(expr, Reduction):
             return self.share_of(expr, constant(0), 1)
         assert isinstance(expr, Load), "a variable is used outside its loop"
         if expr.buffer in self._scalars:

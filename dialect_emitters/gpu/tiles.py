@@ -9,12 +9,12 @@ from operator import and_
 
 from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.gpu.flow import choose, count
-from ixir.dialect_emitters.gpu.launches import BLOCK, Exchange, Product, SortTile, Tiled, Transposition
+from ixir.dialect_emitters.gpu.launches import BLOCK, Exchange, SortTile, Tiled, TiledProduct, Transposition
 from ixir.dialect_emitters.gpu.memory import Memory
 from ixir.dialect_emitters.gpu.teams import barrier
 from ixir.dialect_emitters.gpu.thread import Thread, split
 from ixir.dialect_emitters.kernels.algebra import stride
-from ixir.dialect_emitters.kernels.expr import Expr, Fold, Var
+from ixir.dialect_emitters.kernels.expr import Expr, Reduction, Var
 from ixir.dialect_emitters.kernels.loops import offsets_in
 from ixir.dialect_emitters.linalg.scalars import constant
 
@@ -33,7 +33,7 @@ def _bind(thread: Thread, positions: Mapping[Var, Term]) -> Term:
 
 
 def _cover(thread: Thread, height: int, width: int, body: Callable[[Term, Term], None]) -> None:
-    """Each cell of a tile once, with neighbouring threads along its width."""
+    """Each slot of a tile once, with neighbouring threads along its width."""
 
     def turn(number: Term, _: list[Term]) -> None:
         with thread.scope():
@@ -51,12 +51,12 @@ def transposition(thread: Thread, launch: Transposition) -> None:
         inside = _bind(thread, {launch.down: top + row, launch.across: left + column})
         thread.when(inside, lambda: action(column * pitch + row))
 
-    def fetch(cell: Term) -> None:
+    def fetch(slot: Term) -> None:
         for load, tile in tiles.items():
-            tile.store(cell, thread(load))
+            tile.store(slot, thread(load))
 
-    def finish(cell: Term) -> None:
-        thread.terms.update({load: tile.load(cell) for load, tile in tiles.items()})
+    def finish(slot: Term) -> None:
+        thread.terms.update({load: tile.load(slot) for load, tile in tiles.items()})
         thread.write(launch.outputs)
 
     _cover(thread, side, side, lambda column, row: at(row, column, fetch))
@@ -65,23 +65,23 @@ def transposition(thread: Thread, launch: Transposition) -> None:
     barrier()
 
 
-def matrix_product(thread: Thread, launch: Product) -> None:
-    fold = launch.outputs[0].value
-    assert isinstance(fold, Fold)
-    (inner,), dtype, side, pitch = fold.loops, fold.dtype, launch.side, launch.side + 1
+def matrix_product(thread: Thread, launch: TiledProduct) -> None:
+    reduction = launch.outputs[0].value
+    assert isinstance(reduction, Reduction)
+    (inner,), dtype, side, pitch = reduction.loops, reduction.dtype, launch.side, launch.side + 1
     corner, seat, zero = _corner(thread, launch), split(thread.id, _GRID), constant(0, dtype)
     tiles = [thread.shared(dtype, DEPTH * pitch) for _ in range(2)]
     places = [[first + offset for offset in range(0, side, _GRID)] for first in seat]
 
     def fetch(tile: Memory, factor: Expr, loop: Var, origin: Term, start: Term) -> None:
-        def cell(depth: Term, place: Term) -> None:
+        def slot(depth: Term, place: Term) -> None:
             inside = _bind(thread, {loop: origin + place, inner: start + depth})
             tile.store(depth * pitch + place, choose(inside, lambda: thread(factor), zero))
 
         if any(stride(offset, inner) in (1, -1) for offset in offsets_in([factor])):
-            _cover(thread, side, DEPTH, lambda place, depth: cell(depth, place))
+            _cover(thread, side, DEPTH, lambda place, depth: slot(depth, place))
         else:
-            _cover(thread, DEPTH, side, cell)
+            _cover(thread, DEPTH, side, slot)
 
     def accumulate(depth: Term, totals: list[Term]) -> list[Term]:
         lines = ([tile.load(depth * pitch + place) for place in own] for tile, own in zip(tiles, places))
@@ -98,7 +98,7 @@ def matrix_product(thread: Thread, launch: Product) -> None:
     totals = count(constant(0), thread(inner.length), DEPTH, [zero] * (side // _GRID) ** 2, one_slice)
     for (row, column), total in zip(product(*places), totals):
         with thread.scope():
-            thread.terms[fold] = total
+            thread.terms[reduction] = total
             inside = _bind(thread, {launch.down: corner[0] + row, launch.across: corner[1] + column})
             thread.when(inside, partial(thread.write, launch.outputs))
 

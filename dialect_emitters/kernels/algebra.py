@@ -12,14 +12,14 @@ from ixir.dialect_emitters.kernels.expr import (
     Const,
     Element,
     Expr,
-    Fold,
+    FusedCheck,
     Load,
+    Reduction,
     Row,
     RowItem,
     Sum,
     Tile,
     Var,
-    Watch,
 )
 from ixir.frontend.ir.dtypes import INT64, DType
 from ixir.frontend.ir.primitives.elementwise import result_dtype
@@ -227,14 +227,14 @@ def _rebuilt(expr: Expr, children: tuple[Expr, ...]) -> Expr:
             return Element(expr.value, children)
         case Load():
             return Load(expr.buffer, children[0], expr.version)
-        case Fold():
-            return Fold(expr.function, loops, children[-1])
+        case Reduction():
+            return Reduction(expr.function, loops, children[-1])
         case Row():
             return Row(loops[0], children[-1])
         case Tile():
             return Tile(loops, expr.strides, children[-1])
-        case Watch():
-            return Watch(children[0], children[1], expr.flag)
+        case FusedCheck():
+            return FusedCheck(children[0], children[1], expr.flag)
     return RowItem(*children)
 
 

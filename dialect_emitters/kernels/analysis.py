@@ -14,17 +14,17 @@ from ixir.frontend.ir.strides import Order, order_like
 _HEAVIEST = 64
 
 
-class Moment(NamedTuple):
+class ProgramPoint(NamedTuple):
     """When a kernel runs: its position, and the loops and branches around it, outermost first."""
 
     position: int
     around: tuple[Node, ...]
 
 
-class Survey:
+class Analysis:
     def __init__(self, function: Function) -> None:
-        # Positions count through regions. A graph's own moment is that of its outputs.
-        self.moments: dict[Node | Graph, Moment] = {}
+        # Positions count through regions. A graph's own point is that of its outputs.
+        self.points: dict[Node | Graph, ProgramPoint] = {}
         self.ends: dict[Node, int] = {}
         self.depths: dict[Value, int] = {}  # how many regions enclose the definition
         self._overwritten: dict[Value, list[int]] = {}
@@ -52,8 +52,8 @@ class Survey:
     def _number(self, graph: Graph, around: tuple[Node, ...]) -> None:
         self.depths.update(dict.fromkeys(graph.inputs, len(around)))
         for node in graph.nodes:
-            position = len(self.moments)
-            self.moments[node] = Moment(position, around)
+            position = len(self.points)
+            self.points[node] = ProgramPoint(position, around)
             self.depths.update(dict.fromkeys(node.results, len(around)))
             for slot in node.op.overwritten(node.operands):
                 target = unaliased(node.operands[slot])
@@ -61,15 +61,15 @@ class Survey:
                     self._overwritten.setdefault(target, []).append(position)
             for region in node.op.regions.values():
                 self._number(region, (*around, node))
-            self.ends[node] = len(self.moments) - 1
-        self.moments[graph] = Moment(len(self.moments), around)
+            self.ends[node] = len(self.points) - 1
+        self.points[graph] = ProgramPoint(len(self.points), around)
 
     def _visit(self, node: Node) -> None:
         if not isinstance(node.op, FUSIBLE):
             for slot, result in zip(node.op.overwritten(node.operands), node.results):
                 self.orders[result] = self.order(node.operands[slot])
             return
-        position, result = self.moments[node].position, node.result
+        position, result = self.points[node].position, node.result
         limits = [limit for use in node.uses for limit in (self.deadlines.get(use, 0), *self._overwritten.get(use, ()))]
         self.deadlines[result] = min((limit for limit in limits if limit > position), default=math.inf)
         if not isinstance(node.op, Reduce | Dot):
@@ -89,10 +89,10 @@ class Survey:
         """The order of axes in which computing the value reads memory most evenly."""
         return self.orders.get(value, tuple(range(value.ndim)))
 
-    def reached(self, moment: Moment, value: Value) -> int:
+    def reached(self, point: ProgramPoint, value: Value) -> int:
         """The last position at which a kernel reads a value: in a loop that the value is outside, its end."""
-        crossed = moment.around[self.depths.get(value, 0) :]
-        return self.ends[crossed[0]] if crossed else moment.position
+        crossed = point.around[self.depths.get(value, 0) :]
+        return self.ends[crossed[0]] if crossed else point.position
 
 
 def is_gather(node: Node) -> bool:

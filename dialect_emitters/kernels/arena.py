@@ -9,7 +9,7 @@ from itertools import count
 from typing import NamedTuple
 
 from ixir.dialect_emitters.kernels.expr import Buffer
-from ixir.dialect_emitters.kernels.steps import Move, Plan, Step, bodies, buffers_of, walk_steps
+from ixir.dialect_emitters.kernels.steps import KernelPlan, Move, Step, bodies, buffers_of, walk_steps
 from ixir.dialect_emitters.kernels.verify import verify_arena
 from ixir.frontend.ir.verify import is_verifying
 
@@ -22,7 +22,7 @@ class Arena(NamedTuple):
     offsets: dict[Buffer, int]
 
 
-def pack(plan: Plan, *, with_scalars: bool = False) -> Arena:
+def pack(plan: KernelPlan, *, with_scalars: bool = False) -> Arena:
     """Scalars are left to registers unless asked for, or unless the caller reads them. The zeroed come first."""
     lives = _lifetimes(plan.steps)
     forever = (-1, max((last for _, last in lives.values()), default=0) + 1)
@@ -35,7 +35,7 @@ def pack(plan: Plan, *, with_scalars: bool = False) -> Arena:
         offsets[buffer], size = size, size + _rounded(buffer.bytes, _WORD)
     if size:
         gaps.take(_rounded(size, ALIGNMENT))
-    events = [(moment, ends, buffer) for buffer, life in lives.items() for ends, moment in enumerate(life)]
+    events = [(time, ends, buffer) for buffer, life in lives.items() for ends, time in enumerate(life)]
     for _, ends, buffer in sorted(events, key=lambda event: event[:2]):
         room = _rounded(buffer.bytes, ALIGNMENT)
         if ends:

@@ -168,12 +168,12 @@ class Nest(Expr):
         self.loops, self.body = loops, body
 
 
-class Fold(Nest):
+class Reduction(Nest):
     """The body combined over the loops, in any order."""
 
     function: str
 
-    def __new__(cls, function: str, loops: tuple[Var, ...], body: Expr) -> Fold:
+    def __new__(cls, function: str, loops: tuple[Var, ...], body: Expr) -> Reduction:
         self, new = _intern(cls, function, loops, body)
         if new:
             self.function = function
@@ -184,7 +184,7 @@ class Fold(Nest):
 class Row(Nest):
     """A small array on the stack, of the body at each position of one loop. Only `RowItem` reads it.
 
-    Where the body is a `Fold`, the fold's loops run outside, and the row holds its accumulators.
+    Where the body is a `Reduction`, the reduction's loops run outside, and the row holds its accumulators.
     """
 
     def __new__(cls, loop: Var, body: Expr) -> Row:
@@ -219,18 +219,18 @@ class RowItem(Expr):
         return self
 
 
-class Watch(Expr):
-    """`value`. Evaluating it also sets the scalar `flag` if `alarm` holds."""
+class FusedCheck(Expr):
+    """`value`. Evaluating it also sets the scalar `flag` if `failed` holds."""
 
     value: Expr
-    alarm: Expr
+    failed: Expr
     flag: Buffer
 
-    def __new__(cls, value: Expr, alarm: Expr, flag: Buffer) -> Watch:
-        self, new = _intern(cls, value, alarm, flag)
+    def __new__(cls, value: Expr, failed: Expr, flag: Buffer) -> FusedCheck:
+        self, new = _intern(cls, value, failed, flag)
         if new:
-            self.value, self.alarm, self.flag = value, alarm, flag
-            self._define(value.dtype, [value, alarm])
+            self.value, self.failed, self.flag = value, failed, flag
+            self._define(value.dtype, [value, failed])
         return self
 
 

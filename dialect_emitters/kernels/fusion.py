@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ixir.dialect_emitters.kernels import policy
-from ixir.dialect_emitters.kernels.analysis import Moment, Survey, check_groups
+from ixir.dialect_emitters.kernels.analysis import Analysis, ProgramPoint, check_groups
 from ixir.dialect_emitters.kernels.expr import Element, Expr, Row, RowItem, Var, find
 from ixir.dialect_emitters.kernels.lowering import FUSIBLE, at, define, open_loops, selected, visits
-from ixir.dialect_emitters.kernels.policy import Use
+from ixir.dialect_emitters.kernels.policy import ElementUse
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, counts
 from ixir.frontend.ir.primitives import Check, Nonzero, Scan, Sort, Update
@@ -31,7 +31,7 @@ class Draft:
 
 class Fusion:
     def __init__(self, function: Function) -> None:
-        self.survey = Survey(function)
+        self.analysis = Analysis(function)
         self.definitions: dict[Expr, Expr] = {}  # of the inlined elements
         self.reasons: dict[Value, str] = {}  # why each fusible value that is stored is so
         self.last_reads: dict[Value, int] = {}
@@ -39,16 +39,16 @@ class Fusion:
         self.drafts: dict[Node, Draft] = {}
         self.fetches: dict[Node | Graph, list[Draft]] = {}
         self.checks: dict[Node, list[Node]] = {}
-        self._uses: dict[Value, dict[tuple[Element, Draft], Use]] = defaultdict(dict)
+        self._uses: dict[Value, dict[tuple[Element, Draft], ElementUse]] = defaultdict(dict)
         self._orders: dict[Value, Order] = dict(zip(function.results, function.orders))
         lengths = [count for result in function.results for count in counts(result.shape)]
         outputs = [*function.graph.outputs, *lengths]
         self._graph(function.graph, outputs, function.orders)
 
     def _graph(self, graph: Graph, outputs: Sequence[Value], orders: Sequence[Order] = ()) -> None:
-        moment = self.survey.moments[graph]
+        point = self.analysis.points[graph]
         wanted = [*orders, *map(self._order, outputs[len(orders) :])]
-        self.fetches[graph] = [self._fetch(value, order, moment) for value, order in zip(outputs, wanted)]
+        self.fetches[graph] = [self._fetch(value, order, point) for value, order in zip(outputs, wanted)]
         self.checks |= check_groups(graph)
         for node in reversed(graph.nodes):
             if isinstance(node.op, FUSIBLE):
@@ -57,35 +57,35 @@ class Fusion:
                 self._anchored(node)
 
     def _order(self, value: Value) -> Order:
-        return self._orders.get(value) or self.survey.order(value)
+        return self._orders.get(value) or self.analysis.order(value)
 
-    def _fetch(self, value: Value, order: Order, moment: Moment) -> Draft:
+    def _fetch(self, value: Value, order: Order, point: ProgramPoint) -> Draft:
         loops, coordinates = open_loops(value.shape, order)
-        return self._open(Draft(loops, coordinates, [at(value, coordinates)], order), moment)
+        return self._open(Draft(loops, coordinates, [at(value, coordinates)], order), point)
 
-    def _open(self, draft: Draft, moment: Moment, nodes: Iterable[Node] = ()) -> Draft:
+    def _open(self, draft: Draft, point: ProgramPoint, nodes: Iterable[Node] = ()) -> Draft:
         draft.nodes.update(dict.fromkeys(nodes))
-        self._need([*draft.loops, *draft.exprs], draft, moment, 0)
+        self._need([*draft.loops, *draft.exprs], draft, point, 0)
         return draft
 
-    def _need(self, exprs: Iterable[Expr], draft: Draft, moment: Moment, depth: int) -> None:
+    def _need(self, exprs: Iterable[Expr], draft: Draft, point: ProgramPoint, depth: int) -> None:
         for element in find(Element, exprs):
             value, uses = element.value, self._uses[element.value]
             if (element, draft) not in uses or uses[element, draft].depth < depth:
-                uses[element, draft] = Use(element, draft, moment, depth)
-            self.last_reads[value] = max(self.last_reads.get(value, 0), self.survey.reached(moment, value))
+                uses[element, draft] = ElementUse(element, draft, point, depth)
+            self.last_reads[value] = max(self.last_reads.get(value, 0), self.analysis.reached(point, value))
 
     def _fusible(self, node: Node) -> None:
         value, uses = node.result, self._uses.pop(node.result, {})
         if not uses:
             return
-        decision = policy.decide(node, list(uses.values()), self.survey)
+        decision = policy.decide(node, list(uses.values()), self.analysis)
         if decision.action == "store":
             order = self._order(value)
             loops, coordinates = open_loops(value.shape, order)
             draft = Draft(loops, coordinates, [define(node, coordinates)], order)
             self.reasons[value] = decision.reason
-            self.drafts[node] = self._open(draft, self.survey.moments[node], [node])
+            self.drafts[node] = self._open(draft, self.analysis.points[node], [node])
             return
         row = None
         if decision.action == "row":
@@ -97,23 +97,23 @@ class Fusion:
                 inlined = RowItem(row, element.children[-1]) if row else define(node, element.children)
                 self.definitions[element] = inlined
             draft.nodes[node] = None
-            self._need([self.definitions[element]], draft, use.moment, use.depth + 1)
+            self._need([self.definitions[element]], draft, use.point, use.depth + 1)
 
     def _anchored(self, node: Node) -> None:
         """Draft the kernels of a node that runs where it stands."""
-        moment, operands = self.survey.moments[node], node.operands
+        point, operands = self.analysis.points[node], node.operands
         slots = node.op.overwritten(operands)
         for slot, result in zip(slots, node.results):
             if result in self._orders:
                 self._orders.setdefault(operands[slot], self._orders[result])
         fetched = operands if isinstance(node.op, Control) else [operands[slot] for slot in slots]
-        self.fetches[node] = [self._fetch(value, self._order(value), moment) for value in fetched]
+        self.fetches[node] = [self._fetch(value, self._order(value), point) for value in fetched]
         for region in node.op.regions.values():
             carried = zip(region.outputs[::-1], operands[:0:-1])
             self._orders.update((output, self._order(initial)) for output, initial in carried)
             self._graph(region, region.outputs)
         if draft := self._draft(node):
-            self.drafts[node] = self._open(draft, moment, self.checks.get(node, [node]))
+            self.drafts[node] = self._open(draft, point, self.checks.get(node, [node]))
 
     def _draft(self, node: Node) -> Draft | None:
         match node.op, node.operands:

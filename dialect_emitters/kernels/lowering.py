@@ -17,7 +17,7 @@ from ixir.dialect_emitters.kernels.algebra import (
     remainder,
     unravel,
 )
-from ixir.dialect_emitters.kernels.expr import Const, Element, Expr, Fold, Var
+from ixir.dialect_emitters.kernels.expr import Const, Element, Expr, Reduction, Var
 from ixir.frontend.errors import NOWHERE
 from ixir.frontend.ir.dtypes import INT64, NDArray
 from ixir.frontend.ir.graph import Dim, Extent, Node, Shape, Type, Value, bound, capacity
@@ -71,9 +71,9 @@ def open_loops(shape: Shape, order: Iterable[int] | None = None, outer: int = 1)
     return tuple(loops), coordinates
 
 
-def fold(function: str, loops: tuple[Var, ...], body: Expr) -> Expr:
+def reduce_over(function: str, loops: tuple[Var, ...], body: Expr) -> Expr:
     if loops:
-        return Fold(function, loops, body)
+        return Reduction(function, loops, body)
     # Even a sum of one element starts from 0, which turns -0.0 into 0.0.
     return apply("add", body, Const(0, body.dtype)) if function == "add" else body
 
@@ -100,11 +100,11 @@ def define(node: Node, coordinates: Sequence[Expr]) -> Expr:
         case Reduce(function, axes), [x]:
             loops, inner = open_loops(tuple(x.shape[axis] for axis in axes), outer=visits(coordinates))
             kept, reduced = iter(coordinates), iter(inner)
-            return fold(function, loops, at(x, [next(reduced if a in axes else kept) for a in range(x.ndim)]))
+            return reduce_over(function, loops, at(x, [next(reduced if a in axes else kept) for a in range(x.ndim)]))
         case Dot(), [a, b]:
             *batch, i, j = coordinates
             loops, (k,) = open_loops(a.shape[-1:], outer=visits(coordinates))
-            return fold("add", loops, apply("multiply", at(a, [*batch, i, k]), at(b, [*batch, k, j])))
+            return reduce_over("add", loops, apply("multiply", at(a, [*batch, i, k]), at(b, [*batch, k, j])))
     raise AssertionError(f"{node.op.name} is not fusible")
 
 

@@ -13,7 +13,7 @@ _CHEAP_COPY = 64  # elements
 _REASON = "values that a loop carries change places"
 
 
-def simultaneous(stores: Sequence[Store], spent: Container[Buffer] | None = None) -> Iterator[Store]:
+def sequentialise(stores: Sequence[Store], spent: Container[Buffer] | None = None) -> Iterator[Store]:
     """The stores in a safe order. If it says which buffers are `spent` after them, whole copies become moves."""
     kept = {store.buffer for store in stores if _source(store) is store.buffer}
     pending = [store for store in stores if store.buffer not in kept and store.size and store.buffer.size]

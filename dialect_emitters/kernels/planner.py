@@ -12,22 +12,22 @@ from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, ter
 from ixir.dialect_emitters.kernels.expr import Buffer, Element, Expr, Load, Var, find
 from ixir.dialect_emitters.kernels.fusion import Draft, Fusion
 from ixir.dialect_emitters.kernels.hazards import without_hazards
-from ixir.dialect_emitters.kernels.lowering import FUSIBLE, fold, open_loops
-from ixir.dialect_emitters.kernels.parallel_copy import simultaneous
+from ixir.dialect_emitters.kernels.lowering import FUSIBLE, open_loops, reduce_over
+from ixir.dialect_emitters.kernels.parallel_copy import sequentialise
 from ixir.dialect_emitters.kernels.sorting import sort_steps
 from ixir.dialect_emitters.kernels.steps import (
     Accumulate,
     Branch,
     Compress,
     Condition,
+    KernelPlan,
     Move,
     Place,
-    Plan,
     Repeat,
     RepeatWhile,
+    RunChecks,
     Step,
     Store,
-    Verify,
 )
 from ixir.dialect_emitters.kernels.verify import verified
 from ixir.frontend.errors import refusal
@@ -65,7 +65,7 @@ class Fetched(NamedTuple):
         return None if terms or not is_nested(value.shape, strides) else Place(load.buffer, strides, first)
 
 
-def plan(function: Function) -> Plan:
+def plan(function: Function) -> KernelPlan:
     return verified(_Planner(function).plan())
 
 
@@ -77,7 +77,7 @@ class _Planner:
     def __init__(self, function: Function) -> None:
         self._function, self._fusion = function, Fusion(function)
         self._places: dict[Value, Place] = {}
-        self._tenants: dict[Buffer, list[Value]] = defaultdict(list)
+        self._contents: dict[Buffer, list[Value]] = defaultdict(list)
         self._owned: set[Buffer] = set()  # what the current region may overwrite
         self._steps: list[Step] = []
         self._loops = 0  # around the current region
@@ -86,14 +86,14 @@ class _Planner:
         details = (len(node.operands) - 1 for node in function.graph.walk() if isinstance(node.op, Check))
         self._report = Buffer(INT64, max(details, default=0), reason="the details of a failed check")
 
-    def plan(self) -> Plan:
+    def plan(self) -> KernelPlan:
         function, graph = self._function, self._function.graph
         inputs = []
         for value, described in zip(graph.inputs, function.inputs):
             low, high = reach(value.shape, described.strides)
             buffer = Buffer(value.dtype, high - low + 1 if capacity(value.shape) else 0, "input", described.name)
             inputs.append(Place(buffer, described.strides, -low))
-            self._settle(value, inputs[-1])
+            self._put(value, inputs[-1])
         self._owned = {inputs[position].buffer for position in function.written}
         self._nodes(graph)
 
@@ -105,7 +105,9 @@ class _Planner:
         places = [inputs[position] for position in function.written]
         places += [new_place(count, None, "a result's run-time length") for count in lengths]
         self._assign(fetched[len(results) :], places)
-        return Plan(self._steps, inputs, results, [p.buffer for p in places[len(function.written) :]], self._report)
+        return KernelPlan(
+            self._steps, inputs, results, [p.buffer for p in places[len(function.written) :]], self._report
+        )
 
     def _result(self, value: Value, order: Order, fetched: Fetched) -> Place:
         place, alias = new_place(value, order, "a result"), fetched.alias(value)
@@ -114,7 +116,7 @@ class _Planner:
         if alias and is_whole and alias.offset(fetched.coordinates) is place.offset(fetched.coordinates):
             place = place._replace(buffer=alias.buffer)
         else:
-            place = self._recycled(place, fetched, self._fusion.survey.moments[self._function.graph].position)
+            place = self._recycled(place, fetched, self._fusion.analysis.points[self._function.graph].position)
         place.buffer.kind, place.buffer.reason = "result", "a result"
         if not (alias and alias.buffer is place.buffer):
             self._add(fetched.store(place))
@@ -127,22 +129,22 @@ class _Planner:
             fits = old in self._owned and (old.kind, old.dtype, old.size) == ("scratch", new.dtype, new.size)
             in_step = fits and all(load.offset is store.offset for load in store.loads if load.buffer is old)
             if in_step and not self._needed(old, position):
-                self._tenants[old] = []
+                self._contents[old] = []
                 return place._replace(buffer=old)
         return place
 
     def _needed(self, buffer: Buffer, position: int) -> list[Value]:
         """The values in a buffer that something reads after this position."""
-        return [value for value in self._tenants[buffer] if self._fusion.last_reads.get(value, 0) > position]
+        return [value for value in self._contents[buffer] if self._fusion.last_reads.get(value, 0) > position]
 
-    def _settle(self, value: Value, place: Place) -> None:
+    def _put(self, value: Value, place: Place) -> None:
         self._places[value] = place
-        self._tenants[place.buffer].append(value)
+        self._contents[place.buffer].append(value)
 
     def _create(self, value: Value, order: Order | None, reason: str) -> Place:
         place = new_place(value, order, reason)
         self._owned.add(place.buffer)
-        self._settle(value, place)
+        self._put(value, place)
         return place
 
     def _add(self, store: Store) -> None:
@@ -199,9 +201,9 @@ class _Planner:
                     self._add(replace(copy, value=ZERO) if positions else copy)
             case op if isinstance(op, FUSIBLE):
                 place = new_place(node.result, draft.order, self._fusion.reasons[node.result])
-                place = self._recycled(place, fetched, self._fusion.survey.moments[node].position)
+                place = self._recycled(place, fetched, self._fusion.analysis.points[node].position)
                 self._owned.add(place.buffer)
-                self._settle(node.result, place)
+                self._put(node.result, place)
                 self._add(fetched.store(place))
             case op:
                 raise refusal(f"{op.name} for this device", "Do it outside the jitted function.", node.location)
@@ -209,14 +211,14 @@ class _Planner:
     def _verify(self, checks: list[Node], fetched: Fetched) -> None:
         exprs = iter(fetched.exprs)
         conditions = tuple(Condition(next(exprs), tuple(next(exprs) for _ in c.operands[1:])) for c in checks)
-        suspect = None
+        flag = None
         if fetched.loops:
             # One fast pass says whether anything failed. Only then does a slow one look for the first.
-            suspect = Buffer(BOOL, 1, reason="whether a check failed")
+            flag = Buffer(BOOL, 1, reason="whether a check failed")
             ok = reduce(lambda a, b: apply("logical_and", a, b), (condition.ok for condition in conditions))
-            failed = fold("logical_or", fetched.loops, apply("logical_not", ok))
-            self._add(Store((), fetched.nodes, suspect, ZERO, failed))
-        self._steps.append(Verify(fetched.loops, fetched.nodes, conditions, tuple(checks), self._report, suspect))
+            failed = reduce_over("logical_or", fetched.loops, apply("logical_not", ok))
+            self._add(Store((), fetched.nodes, flag, ZERO, failed))
+        self._steps.append(RunChecks(fetched.loops, fetched.nodes, conditions, tuple(checks), self._report, flag))
 
     def _update(self, node: Node, op: Update, draft: Draft) -> None:
         _, _, *keys = node.operands
@@ -231,19 +233,19 @@ class _Planner:
         value, *target = fetched.exprs
         self._add(Store(fetched.loops, fetched.nodes, place.buffer, place.offset(target), value, op.mode, ordered))
         self._blank.discard(place.buffer)
-        self._settle(node.result, place)
+        self._put(node.result, place)
 
     def _claim(self, node: Node, slot: int, draft: Draft, taken: set[Buffer]) -> Place:
         """A place that holds an operand and that the node may overwrite: the operand's own, if possible."""
         value, fetched = node.operands[slot], self._fetched(draft)
-        alias, position = fetched.alias(value), self._fusion.survey.moments[node].position
+        alias, position = fetched.alias(value), self._fusion.analysis.points[node].position
         if alias and alias.buffer in self._owned and alias.buffer not in taken:
             needed = self._needed(alias.buffer, position)
             visible = (node, slot) in self._function.visible_writes
             if visible or not (needed or alias.buffer.kind == "input"):
                 for old in needed:
                     self._save(old, node)
-                self._tenants[alias.buffer] = []
+                self._contents[alias.buffer] = []
                 return alias
         place = new_place(value, draft.order, "it is written in place")
         self._owned.add(place.buffer)
@@ -255,7 +257,7 @@ class _Planner:
 
     def _save(self, value: Value, node: Node) -> None:
         """Move a value out of the caller's array, which is about to change."""
-        loops, coordinates = open_loops(bounds(value.shape), order := self._fusion.survey.order(value))
+        loops, coordinates = open_loops(bounds(value.shape), order := self._fusion.analysis.order(value))
         old = self._loaded(Element(value, coordinates))
         place = self._create(value, order, "it is needed after the array that held it is overwritten")
         self._add(Store(loops, (node,), place.buffer, place.offset(coordinates), old))
@@ -276,7 +278,7 @@ class _Planner:
         match node.op:
             case Loop(body):
                 counter = Place(Buffer(INT64, 1, reason="it counts a loop"))
-                self._settle(body.inputs[0], counter)
+                self._put(body.inputs[0], counter)
                 step: Repeat | RepeatWhile | Branch = Repeat(
                     node, scalar.buffer, counter.buffer, self._region(body, carried, carried)
                 )
@@ -287,22 +289,22 @@ class _Planner:
         self._loops -= not isinstance(node.op, Cond)
         self._steps.append(replace(step, blanks=blanks))
         for result, place in zip(node.results, carried):
-            self._settle(result, place)
+            self._put(result, place)
 
     def _region(self, graph: Graph, carried: list[Place], outputs: list[Place]) -> list[Step]:
         outer = self._steps, self._owned
         self._steps, self._owned = [], {place.buffer for place in carried}
         for value, place in zip(graph.inputs[::-1], carried[::-1]):
-            self._settle(value, place)
+            self._put(value, place)
         self._nodes(graph)
         self._assign([self._fetched(draft) for draft in self._fusion.fetches[graph]], outputs)
         for place in carried:
-            self._tenants[place.buffer] = []
+            self._contents[place.buffer] = []
         steps, (self._steps, self._owned) = self._steps, outer
         return steps
 
     def _assign(self, values: Sequence[Fetched], places: Sequence[Place]) -> None:
         stores = [value.store(place) for value, place in zip(values, places)]
-        for store in simultaneous(stores, self._owned if self._loops else None):
+        for store in sequentialise(stores, self._owned if self._loops else None):
             self._steps.append(store)
             self._moved.update(store.buffers if isinstance(store, Move) else ())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from ixir.dialect_emitters.kernels.analysis import Moment, Survey, is_gather
+from ixir.dialect_emitters.kernels.analysis import Analysis, ProgramPoint, is_gather
 from ixir.dialect_emitters.kernels.expr import Element
 from ixir.dialect_emitters.kernels.lowering import visits
 from ixir.frontend.ir.graph import Node, bound, capacity
@@ -22,12 +22,12 @@ LARGE = 1 << 16  # elements
 LONGEST_ROW = 256 * 1024  # bytes
 
 
-class Use(NamedTuple):
+class ElementUse(NamedTuple):
     """One place that needs a value's element."""
 
     element: Element
     kernel: object
-    moment: Moment
+    point: ProgramPoint
     depth: int
 
 
@@ -39,24 +39,24 @@ class Decision(NamedTuple):
 INLINE = Decision("inline")
 
 
-def decide(node: Node, uses: Sequence[Use], survey: Survey) -> Decision:
+def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decision:
     value, op = node.result, node.op
-    if value in survey.written_through:
+    if value in analysis.written_through:
         return INLINE  # stored, it would take the write in place of the caller's array
-    if any(survey.reached(use.moment, value) > survey.deadlines[value] for use in uses):
+    if any(analysis.reached(use.point, value) > analysis.deadlines[value] for use in uses):
         return Decision("store", "its source is overwritten before it is used")
     if max(use.depth for use in uses) > DEEPEST:
         return Decision("store", "the kernel that uses it is long enough")
-    is_in_region = any(len(use.moment.around) > survey.depths[value] for use in uses)
+    is_in_region = any(len(use.point.around) > analysis.depths[value] for use in uses)
     if is_gather(node) and is_in_region:
         return Decision("store", "a loop or a branch uses it")
     # Each copy needs its source and its indices at places of its own, so copies of `p[p]` would double at each step.
-    if is_gather(node) and len(uses) > 1 and len(uses) * survey.gathers[value] > MOST_COPIES:
+    if is_gather(node) and len(uses) > 1 and len(uses) * analysis.gathers[value] > MOST_COPIES:
         return Decision("store", f"inlining would repeat its gathers in {len(uses)} places")
     if not isinstance(op, Elementwise | Reduce | Dot):
         return INLINE
 
-    size, weight = capacity(value.shape), survey.weights.get(value, 0)
+    size, weight = capacity(value.shape), analysis.weights.get(value, 0)
     # Index arithmetic stays visible, so that it can become a stride.
     is_position = isinstance(op, Elementwise) and value.dtype.kind == "i" and (value.is_constant or size == 1)
     costly = not isinstance(op, Elementwise) or (op.function in COSTLY_UFUNCS and not is_position)
@@ -72,7 +72,7 @@ def decide(node: Node, uses: Sequence[Use], survey: Survey) -> Decision:
     evaluations = sum(visits([use.element]) for use in uses)
     cheap = not costly and weight <= CHEAP and (is_position or evaluations <= MOST_REPEATS * size)
     # Operands that lie in different orders are best combined once, tile by tile.
-    cheap &= size < LARGE or len({survey.order(x) for x in node.operands if x in survey.orders}) < 2
+    cheap &= size < LARGE or len({analysis.order(x) for x in node.operands if x in analysis.orders}) < 2
     if evaluations <= size or cheap:
         return INLINE
     if _fits_a_row(node, uses):
@@ -80,7 +80,7 @@ def decide(node: Node, uses: Sequence[Use], survey: Survey) -> Decision:
     return Decision("store", f"inlining would compute each element {evaluations / size:.3g} times")
 
 
-def _fits_a_row(node: Node, uses: Sequence[Use]) -> bool:
+def _fits_a_row(node: Node, uses: Sequence[ElementUse]) -> bool:
     """Whether one kernel reads one short row at a time, and comes to each row once."""
     shape = node.result.shape
     rows = {(use.kernel, use.element.children[:-1]) for use in uses}

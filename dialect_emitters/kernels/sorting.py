@@ -8,7 +8,7 @@ import numpy as np
 
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, ravel, scaled
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Var
-from ixir.dialect_emitters.kernels.lowering import fold
+from ixir.dialect_emitters.kernels.lowering import reduce_over
 from ixir.dialect_emitters.kernels.steps import Branch, Compress, SortRows, Step, Store
 from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType, limits
 
@@ -69,16 +69,19 @@ def _by_keys(rows: _Rows, item: Expr) -> list[Step]:
         return steps + _zeros_in_order(rows.copy)
     if item.dtype != INT64 or rows.copy.size < _MANY_INTEGERS:
         return steps
-    survey = _survey(rows, item)
+    any_wide = _any_wide(rows, item)
     narrow, key = rows.sorted([apply("cast", item, dtype=INT32)])
-    return [survey, Branch(survey.nodes[0], survey.buffer, steps, [*narrow, rows.result(_from_key(key, INT64))])]
+    return [
+        any_wide,
+        Branch(any_wide.nodes[0], any_wide.buffer, steps, [*narrow, rows.result(_from_key(key, INT64))]),
+    ]
 
 
-def _survey(rows: _Rows, key: Expr) -> Store:
+def _any_wide(rows: _Rows, key: Expr) -> Store:
     """Finds whether any key needs more than 32 bits. Few labels, counts or positions do."""
     is_wide = apply("not_equal", key, apply("cast", apply("cast", key, dtype=INT32), dtype=INT64))
     flag = Buffer(BOOL, 1, reason="whether a sort's keys need their high halves")
-    return Store((), rows.copy.nodes, flag, ZERO, fold("logical_or", rows.copy.loops, is_wide))
+    return Store((), rows.copy.nodes, flag, ZERO, reduce_over("logical_or", rows.copy.loops, is_wide))
 
 
 def _by_halves(rows: _Rows, key: Expr) -> list[Step]:
@@ -86,13 +89,13 @@ def _by_halves(rows: _Rows, key: Expr) -> list[Step]:
 
     A half and a position fit one word, and two sorts of such records take half the time of one with two words.
     """
-    survey, low = _survey(rows, key), apply("cast", key, dtype=INT32)
+    any_wide, low = _any_wide(rows, key), apply("cast", key, dtype=INT32)
     # Beneath a high half, the low one has no sign.
-    sign = apply("where", Load(survey.buffer, ZERO), Const(limits(INT32)[0], INT32), Const(0, INT32))
+    sign = apply("where", Load(any_wide.buffer, ZERO), Const(limits(INT32)[0], INT32), Const(0, INT32))
     first, by_low = rows.ordered([apply("bitwise_xor", low, sign)])
     second, by_high = rows.ordered([apply("cast", apply("right_shift", rows.at(by_low, key), Const(32)), dtype=INT32)])
     wide = [*second, rows.result(rows.at(by_high, by_low))]
-    return [survey, *first, Branch(survey.nodes[0], survey.buffer, wide, [rows.result(by_low)])]
+    return [any_wide, *first, Branch(any_wide.nodes[0], any_wide.buffer, wide, [rows.result(by_low)])]
 
 
 def sort_keys(item: Expr) -> list[Expr]:
@@ -169,5 +172,7 @@ def _zeros_in_order(copy: Store) -> list[Step]:
         Compress(copy.loops, nodes, is_zero(stored), ((places, copy.offset),), count),
         Store((each,), nodes, copy.buffer, Load(places, each), Load(zeros, each)),
     ]
-    any_negative = fold("logical_or", copy.loops, apply("logical_and", is_zero(stored), apply("signbit", stored)))
+    any_negative = reduce_over(
+        "logical_or", copy.loops, apply("logical_and", is_zero(stored), apply("signbit", stored))
+    )
     return [Store((), nodes, needed, ZERO, any_negative), Branch(nodes[0], needed, repair)]

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
 
 from ixir.dialect_emitters.kernels.algebra import Substitution, linear
-from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Load, Var, Watch, find
+from ixir.dialect_emitters.kernels.expr import Buffer, Expr, FusedCheck, Load, Var, find
 from ixir.frontend.ir.graph import Node
 
 
@@ -90,7 +90,7 @@ class Store(Kernel):
 
     @property
     def writes(self) -> list[Buffer]:
-        return [self.buffer, *(watch.flag for watch in find(Watch, [self.value]))]
+        return [self.buffer, *(check.flag for check in find(FusedCheck, [self.value]))]
 
     def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
         loops = change.loops(self.loops) if loops is None else loops
@@ -173,16 +173,16 @@ class Condition(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Verify(Kernel):
+class RunChecks(Kernel):
     """Stops the program at the first condition that fails anywhere, and leaves its details in `report`.
 
-    `checks` are the conditions' nodes. Where there is a `suspect` flag, it runs only if that is set.
+    `checks` are the conditions' nodes. Where there is a `flag` flag, it runs only if that is set.
     """
 
     conditions: tuple[Condition, ...]
     checks: tuple[Node, ...]
     report: Buffer
-    suspect: Buffer | None = None
+    flag: Buffer | None = None
 
     @property
     def exprs(self) -> list[Expr]:
@@ -194,7 +194,7 @@ class Verify(Kernel):
 
     @property
     def reads(self) -> list[Buffer]:
-        return [*super().reads, *([self.suspect] if self.suspect else [])]
+        return [*super().reads, *([self.flag] if self.flag else [])]
 
     def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
         conditions = tuple(Condition(change(ok), tuple(map(change, details))) for ok, details in self.conditions)
@@ -249,7 +249,7 @@ def bodies(step: Step) -> list[list[Step]]:
 def buffers_of(step: Step) -> list[Buffer]:
     """The buffers that a step itself touches, not counting its bodies."""
     if isinstance(step, Kernel):
-        return [*step.buffers, *([step.suspect] if isinstance(step, Verify) and step.suspect else [])]
+        return [*step.buffers, *([step.flag] if isinstance(step, RunChecks) and step.flag else [])]
     return [*(item for item in vars(step).values() if isinstance(item, Buffer)), *step.blanks]
 
 
@@ -261,7 +261,7 @@ def walk_steps(steps: Sequence[Step]) -> Iterator[Step]:
 
 
 @dataclass(eq=False)
-class Plan:
+class KernelPlan:
     steps: list[Step]
     inputs: list[Place]
     results: list[Place]  # dense in each result's order, with room for its bounds
@@ -276,7 +276,7 @@ class Plan:
     @property
     def checks(self) -> list[Node]:
         """A status of `n` means that check `n - 1` failed."""
-        return [check for kernel in self.kernels if isinstance(kernel, Verify) for check in kernel.checks]
+        return [check for kernel in self.kernels if isinstance(kernel, RunChecks) for check in kernel.checks]
 
     @property
     def buffers(self) -> list[Buffer]:

@@ -15,7 +15,7 @@ from ixir.dialect_emitters.kernels.steps import Kernel
 _HISTORY = frozenset({"nodes", "checks", "serial", "free", "version", "visits"})
 
 
-def form(kernel: Kernel) -> Hashable:
+def structural_key(kernel: Kernel) -> Hashable:
     """Equal for kernels that one function can run, given each one's `buffers`."""
     buffers = {buffer: place for place, buffer in enumerate(kernel.buffers)}
     numbers: dict[Expr, int] = {}

@@ -17,8 +17,8 @@ from ixir.dialect_emitters.kernels.steps import (
     Accumulate,
     Branch,
     Kernel,
+    KernelPlan,
     Move,
-    Plan,
     Repeat,
     RepeatWhile,
     Step,
@@ -34,7 +34,7 @@ Buffers = frozenset[Buffer]
 K = TypeVar("K", bound=Kernel)
 
 
-def verified(plan: Plan) -> Plan:
+def verified(plan: KernelPlan) -> KernelPlan:
     """Return a pass's output, checked if `IXIR_VERIFY` is set."""
     if is_verifying():
         verify_plan(plan)
@@ -48,7 +48,7 @@ def verified_kernel(kernel: K, around: Sequence[Var] = ()) -> K:
     return kernel
 
 
-def verify_plan(plan: Plan) -> None:
+def verify_plan(plan: KernelPlan) -> None:
     """Check each kernel, and that every path writes a buffer before it reads it."""
     _verify_kernels(plan.steps)
     _Definitions(plan)
@@ -112,7 +112,7 @@ class _Definitions:
     the rest of its contents.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: KernelPlan) -> None:
         self.starts: dict[Step, Buffers] = {}
         given = (b for b in plan.buffers if b.kind in ("input", "constant") or not b.size)
         defined = self._steps(plan.steps, frozenset([*given, *plan.zeroed]))
@@ -174,7 +174,7 @@ def _builds_on_its_target(store: Store) -> bool:
     return store.mode != "set" and not isinstance(store, Accumulate)
 
 
-def verify_arena(plan: Plan, size: int, offsets: Mapping[Buffer, int]) -> None:
+def verify_arena(plan: KernelPlan, size: int, offsets: Mapping[Buffer, int]) -> None:
     """Check that the buffers lie in the arena, and that no two share a byte while both are live."""
     for buffer, offset in offsets.items():
         if offset < 0 or offset + buffer.bytes > size or offset % buffer.dtype.itemsize:
@@ -183,7 +183,7 @@ def verify_arena(plan: Plan, size: int, offsets: Mapping[Buffer, int]) -> None:
         if buffer.kind == "scratch" and buffer.size > 1 and buffer not in offsets:
             raise VerificationError(f"{_named(buffer)} has no place in the arena")
     # The caller reads these afterwards, and the report after any check.
-    liveness = _Liveness(_Definitions(plan).starts, frozenset([*plan.counts, plan.report, *plan.zeroed]))
+    liveness = _BufferLiveness(_Definitions(plan).starts, frozenset([*plan.counts, plan.report, *plan.zeroed]))
     liveness.before(plan.steps, frozenset())
     partners = _partners(plan.steps)
     for step, live in liveness.during.items():
@@ -193,7 +193,7 @@ def verify_arena(plan: Plan, size: int, offsets: Mapping[Buffer, int]) -> None:
             _require(not _overlap([first, second], offsets), step, problem)
 
 
-class _Liveness:
+class _BufferLiveness:
     """A backward analysis. `during` has, for each step, the buffers that it touches or that are read after it."""
 
     def __init__(self, starts: Mapping[Step, Buffers], always: Buffers) -> None:

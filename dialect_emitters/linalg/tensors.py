@@ -10,7 +10,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.kernels.algebra import terms_of
-from ixir.dialect_emitters.kernels.expr import Const, Element, Expr, Fold, Var, find, walk
+from ixir.dialect_emitters.kernels.expr import Const, Element, Expr, Reduction, Var, find, walk
 from ixir.dialect_emitters.kernels.lowering import at, define, selected
 from ixir.dialect_emitters.kernels.sorting import sort_keys
 from ixir.dialect_emitters.linalg.merge_sort import sorted_positions
@@ -116,12 +116,12 @@ class _Tensors(Evaluator):
 
     def _generic(self, result: Value, loops: list[Var], expr: Expr) -> Operation:
         output, inner = mlir.value("tensor.empty", [], tensor_type(result)), []
-        fold = expr if isinstance(expr, Fold) else None
-        if fold:
-            start = Const(identity(fold.function, fold.dtype), fold.dtype)
-            if not all(loop.bound for loop in fold.loops) or not capacity(result.shape):
+        reduction = expr if isinstance(expr, Reduction) else None
+        if reduction:
+            start = Const(identity(reduction.function, reduction.dtype), reduction.dtype)
+            if not all(loop.bound for loop in reduction.loops) or not capacity(result.shape):
                 return self._generic(result, loops, start)
-            output, inner, expr = self._fill(output, start), list(fold.loops), fold.body
+            output, inner, expr = self._fill(output, start), list(reduction.loops), reduction.body
         dims = {loop: ir.AffineDimExpr.get(place) for place, loop in enumerate([*loops, *inner])}
         maps = {e: m for e in find(Element, [expr]) if (m := _affine(e, dims)) is not None}
 
@@ -130,10 +130,12 @@ class _Tensors(Evaluator):
                 self.terms.update({element: term(item, element.dtype) for element, item in zip(maps, elements)})
                 used = set(walk([expr], lambda e: e not in maps))
                 self.terms.update({loop: loop_position(place) for place, loop in enumerate(dims) if loop in used})
-                return (reduced(fold.function, term(old, result.dtype), self(expr)) if fold else self(expr)).handle
+                return (
+                    reduced(reduction.function, term(old, result.dtype), self(expr)) if reduction else self(expr)
+                ).handle
 
         inputs = [(self._tensor(element.value), indices) for element, indices in maps.items()]
-        if fold and not set(inner) <= {child for element in maps for child in element.children}:
+        if reduction and not set(inner) <= {child for element in maps for child in element.children}:
             # Nothing else tells linalg how long the reduction's loops are.
             extent = mlir.value("tensor.empty", [], tensor_type(result, [loop.bound for loop in inner]))
             inputs.append((extent, [dims[loop] for loop in inner]))

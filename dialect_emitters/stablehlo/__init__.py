@@ -6,7 +6,6 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.stablehlo.emitter import emit
 from ixir.dialect_emitters.stablehlo.slicing.preparation import prepare
 from ixir.frontend.ir.function import Function
-from ixir.frontend.ir.passes.checkify import StaticFunction
 
 __all__ = ["emit", "module_text", "prepare"]
 

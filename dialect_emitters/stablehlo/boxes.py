@@ -19,7 +19,7 @@ class Run(NamedTuple):
     length: int
 
 
-class Box:
+class StridedBox:
     """A run on each axis of a tensor. An axis that is not named is taken whole."""
 
     def __init__(self, source: tuple[int, ...], named: dict[int, Run]) -> None:

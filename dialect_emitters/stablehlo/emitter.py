@@ -11,7 +11,7 @@ from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.mlir import Module, ir
 from ixir.dialect_emitters.signature import signature
 from ixir.dialect_emitters.stablehlo import collectives, ops, reductions
-from ixir.dialect_emitters.stablehlo.indexing import Access, marked, marked_with_all
+from ixir.dialect_emitters.stablehlo.indexing import AccessEmitter, marked, marked_with_all
 from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, tensor, tensor_type
 from ixir.dialect_emitters.stablehlo.slicing.primitives import Concatenate, Label, Pad
 from ixir.frontend.errors import refusal
@@ -70,11 +70,11 @@ def _plain(node: Node, operands: Sequence[Term]) -> Term:
     shape, dtype = bounds(node.result.shape), node.result.dtype
     match node.op, operands:
         case p.Index(schema), [x, *keys]:
-            return Access(schema, node.operands[0], node.operands[1:], keys).read(x)
+            return AccessEmitter(schema, node.operands[0], node.operands[1:], keys).read(x)
         case _ if isinstance(node.op, p.Empty) or not capacity(shape):
             return ops.full(shape, 0, dtype)
         case p.Update(schema, mode), [x, new, *keys]:
-            return Access(schema, node.operands[0], node.operands[2:], keys).write(x, new, mode)
+            return AccessEmitter(schema, node.operands[0], node.operands[2:], keys).write(x, new, mode)
         case p.Constant() as op, _:
             return constant(op.array, dtype)
         case p.Iota(axis=axis), _:

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.stablehlo import ops
-from ixir.dialect_emitters.stablehlo.boxes import Box, Run
+from ixir.dialect_emitters.stablehlo.boxes import Run, StridedBox
 from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, shape_of
 from ixir.dialect_emitters.stablehlo.points import Points
-from ixir.dialect_emitters.stablehlo.slicing.primitives import Traced
+from ixir.dialect_emitters.stablehlo.slicing.primitives import SourceAccess
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Value, bound, bounds, capacity
 from ixir.frontend.ir.primitives import Schema
 
 
-def marked(result: Term, traced: Traced) -> Term:
+def marked(result: Term, traced: SourceAccess) -> Term:
     """Put `ixir.index` on the operation that chose the elements, which only rearrangements follow."""
     if attribute := traced[0].attribute(traced[1]):
         owner = result.handle.owner
@@ -26,7 +26,7 @@ def marked(result: Term, traced: Traced) -> Term:
     return result
 
 
-def marked_with_all(result: Term, accesses: Sequence[Traced]) -> Term:
+def marked_with_all(result: Term, accesses: Sequence[SourceAccess]) -> Term:
     """One operation for several accesses lists their schemas, as a fused kernel does."""
     if accesses:
         schemas = tuple(schema.attribute(source) for schema, source in accesses)
@@ -34,7 +34,7 @@ def marked_with_all(result: Term, accesses: Sequence[Traced]) -> Term:
     return result
 
 
-class Access:
+class AccessEmitter:
     """A schema on a source, with its keys as values of the graph and as tensors."""
 
     def __init__(self, schema: Schema, source: Value, keys: Sequence[Value], tensors: Sequence[Term]) -> None:
@@ -77,7 +77,7 @@ class Access:
             positions[axis] = (index < 0).where(index + self._source[axis], index) if may_be_negative else index
         return positions
 
-    def _box(self) -> Box:
+    def _box(self) -> StridedBox:
         schema = self._schema
         runs = {part.axis: Run(part.start, part.step, part.length) for part in schema.slices}
         for window, start in zip(schema.windows, self._tensors[len(schema.operand_dims) :]):
@@ -86,7 +86,7 @@ class Access:
             )
         if not self._has_points:
             runs |= {axis: Run(position, 1, 1) for axis, position in self._positions().items()}
-        return Box(self._source, runs)
+        return StridedBox(self._source, runs)
 
     def _points(self, region: tuple[int, ...]) -> Points:
         """The index arrays' axes come first, and then one axis for each list."""

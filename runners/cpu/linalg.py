@@ -25,13 +25,13 @@ from ixir.runners import pipeline
 from ixir.runners.cpu.bufferize import BUFFERIZE
 from ixir.runners.cpu.native import compile_main
 from ixir.runners.memory import allocator
-from ixir.runners.tensor_executable import PureExecutable, Run
+from ixir.runners.tensor_executable import Run, TensorExecutable
 
 _WORD = np.dtype(np.complex128)  # of scratch memory: the most strictly aligned dtype
 
 
 def build(function: Function, fuse: bool) -> Executable:
-    return FusedExecutable(function) if fuse else PureExecutable(function, partial(_compile_unfused, function))
+    return FusedExecutable(function) if fuse else TensorExecutable(function, partial(_compile_unfused, function))
 
 
 def _compile_unfused(function: Function, static: StaticFunction) -> Run:

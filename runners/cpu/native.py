@@ -19,7 +19,7 @@ from ixir.runners.cpu.pool import parallel_address
 from ixir.runners.llvm.engine import NativeCode, append
 from ixir.runners.llvm.lowering import TO_LLVM
 from ixir.runners.pipeline import Stage
-from ixir.runners.stack import with_room
+from ixir.runners.stack import with_large_stack
 
 # A tuple's items follow its fixed part, and an ndarray's data pointer follows the object header.
 _FIRST_ITEM, _DATA = tuple.__basicsize__, object.__basicsize__
@@ -31,7 +31,7 @@ _SPARE_STACK = 512 << 10  # for the frames of the caller
 _PARALLEL = "llvm.func @ixir_parallel(!llvm.ptr, !llvm.ptr, i64, i64)"
 
 
-class _Launch(NamedTuple):
+class _ParallelCall(NamedTuple):
     name: str
     kernel: str
     buffers: int
@@ -56,7 +56,7 @@ def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Ca
     entry = _Entry(code.addresses["entry"])
     vars(entry)["code"] = code
     stack += max((blas.stack_bytes(ROUTINES[name]) for name in imports.keys() & ROUTINES.keys()), default=0)
-    return partial(with_room, entry, needed=stack + _SPARE_STACK) if stack > _FEW_ON_STACK else entry
+    return partial(with_large_stack, entry, needed=stack + _SPARE_STACK) if stack > _FEW_ON_STACK else entry
 
 
 def _outside(name: str) -> int | None:
@@ -71,7 +71,7 @@ def _outside(name: str) -> int | None:
     return None
 
 
-def _detach_launches(module: Module) -> list[_Launch]:
+def _detach_launches(module: Module) -> list[_ParallelCall]:
     """Empty each `scf.forall` function. The thread pool takes its place after lowering."""
     launches = []
     for function in mlir.operations(module, "func.func"):
@@ -79,12 +79,12 @@ def _detach_launches(module: Module) -> list[_Launch]:
             attributes, described = function.attributes, function.attributes[PARALLEL]
             buffers = len(attributes["function_type"].value.inputs) - 1
             parts = described["parts_per_thread"].value
-            launches.append(_Launch(attributes["sym_name"].value, described["kernel"].value, buffers, parts))
+            launches.append(_ParallelCall(attributes["sym_name"].value, described["kernel"].value, buffers, parts))
             mlir.operations(function, "scf.forall")[0].erase()
     return launches
 
 
-def _launcher(launch: _Launch) -> str:
+def _launcher(launch: _ParallelCall) -> str:
     name, kernel, count, parts = launch
     pointers = ", ".join(["!llvm.ptr"] * count)
     slots = [f"%slot{i} = llvm.getelementptr %context[{i}] : (!llvm.ptr) -> !llvm.ptr, !llvm.ptr" for i in range(count)]

@@ -17,7 +17,7 @@ from ixir.dialect_emitters.mlir import Module
 from ixir.frontend.ir.dtypes import NAMES, DType, NDArray
 from ixir.frontend.memory.device_array import OPEN_GPUS, Allocation, DeviceArray
 from ixir.frontend.memory.host import address
-from ixir.runners.cuda.driver import Constant, Driver, DriverError, Result
+from ixir.runners.cuda.driver import CudaConstant, Driver, DriverError, Result
 from ixir.runners.diagnostics import DeviceError
 
 ORDINAL = 0  # CUDA_VISIBLE_DEVICES chooses which GPU that is
@@ -32,7 +32,7 @@ class _Idle(NamedTuple):
     was_shared: bool
 
 
-class Block:
+class DeviceBlock:
     """Device memory, which returns to the pool when this object dies."""
 
     def __init__(self, address: int, size: int, pool: deque[_Idle]) -> None:
@@ -75,8 +75,12 @@ class Device:
                 'or use device="cpu" or "cuda-sim".'
             )
         handle = driver.get(c_int, "cuDeviceGet", ORDINAL)
-        major = driver.get(c_int, "cuDeviceGetAttribute", Constant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle)
-        minor = driver.get(c_int, "cuDeviceGetAttribute", Constant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle)
+        major = driver.get(
+            c_int, "cuDeviceGetAttribute", CudaConstant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle
+        )
+        minor = driver.get(
+            c_int, "cuDeviceGetAttribute", CudaConstant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle
+        )
         self.capability = 10 * major + minor
         self._context = driver.get(c_void_p, "cuDevicePrimaryCtxRetain", handle)
         # Finalisers run at any moment and on any thread, so they only append to these.
@@ -85,7 +89,7 @@ class Device:
         self._lock = threading.RLock()
         with self.current():
             # This kind of stream takes turns with the legacy default stream, on which arrays are handed over.
-            self.stream = driver.get(c_void_p, "cuStreamCreate", Constant.STREAM_DEFAULT)
+            self.stream = driver.get(c_void_p, "cuStreamCreate", CudaConstant.STREAM_DEFAULT)
         OPEN_GPUS.add(self)
 
     @contextmanager
@@ -103,16 +107,16 @@ class Device:
                 with suppress(DriverError):  # a context that has failed says so in every call
                     self.driver.get(c_void_p, "cuCtxPopCurrent_v2")
 
-    def allocate(self, size: int) -> Block:
+    def allocate(self, size: int) -> DeviceBlock:
         grain = max(_SMALLEST_BLOCK, 1 << max(size.bit_length() - 4, 0))
         size = max(-(-size // grain), 1) * grain
         with self._lock:
             if idle := next((idle for idle in self._idle.copy() if idle.size == size), None):
                 self._reclaim(idle)
-                return Block(idle.address, size, self._idle)
+                return DeviceBlock(idle.address, size, self._idle)
             for is_last_try in (False, True) if size < 2**63 else ():
                 try:
-                    return Block(self.driver.get(c_uint64, "cuMemAlloc_v2", size), size, self._idle)
+                    return DeviceBlock(self.driver.get(c_uint64, "cuMemAlloc_v2", size), size, self._idle)
                 except DriverError as error:
                     if error.code != Result.OUT_OF_MEMORY:
                         raise
@@ -160,7 +164,7 @@ class Device:
             self.synchronize()
         return self.array(block, packed.shape, packed.strides, packed.dtype)
 
-    def array(self, block: Block, shape: Sequence[int], strides: Sequence[int], dtype: DType) -> DeviceArray:
+    def array(self, block: DeviceBlock, shape: Sequence[int], strides: Sequence[int], dtype: DType) -> DeviceArray:
         return DeviceArray(Allocation(block, self, on_export=block.share), block.address, shape, strides, dtype, True)
 
     def owns(self, address: int) -> bool:
@@ -168,7 +172,7 @@ class Device:
         with self.current():
             try:
                 ordinal = self.driver.get(
-                    c_int, "cuPointerGetAttribute", Constant.POINTER_ATTRIBUTE_DEVICE_ORDINAL, address
+                    c_int, "cuPointerGetAttribute", CudaConstant.POINTER_ATTRIBUTE_DEVICE_ORDINAL, address
                 )
             except DriverError as error:
                 if error.code != Result.INVALID_VALUE:
@@ -181,7 +185,7 @@ class Device:
 
     def wait_for(self, stream: int) -> None:
         """Hold back what follows until another stream has done what it has now."""
-        event = self.driver.get(c_void_p, "cuEventCreate", Constant.EVENT_DISABLE_TIMING)
+        event = self.driver.get(c_void_p, "cuEventCreate", CudaConstant.EVENT_DISABLE_TIMING)
         try:
             self.driver("cuEventRecord", event, stream)
             self.driver("cuStreamWaitEvent", self.stream, event, 0)
@@ -192,7 +196,7 @@ class Device:
         if not names:
             return Kernels([])
         image, log = self._image(kernels, self.capability), ctypes.create_string_buffer(_LOG_BYTES)
-        options = (c_int * 2)(Constant.JIT_ERROR_LOG_BUFFER, Constant.JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
+        options = (c_int * 2)(CudaConstant.JIT_ERROR_LOG_BUFFER, CudaConstant.JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
         values = (c_void_p * 2)(ctypes.addressof(log), _LOG_BYTES - 1)
         try:
             module = self.driver.get(c_void_p, "cuModuleLoadDataEx", image, len(options), options, values)

@@ -64,7 +64,7 @@ class Result(IntEnum):
     UNKNOWN = 999
 
 
-class Constant(IntEnum):
+class CudaConstant(IntEnum):
     """`CU_...`."""
 
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75

@@ -20,7 +20,7 @@ from ixir.frontend.ir.graph import Extent, bounds
 from ixir.frontend.ir.primitives import Check
 from ixir.frontend.memory.device_array import DeviceArray
 from ixir.frontend.memory.host import address, overlap
-from ixir.runners.cuda.device import Block, Device
+from ixir.runners.cuda.device import Device, DeviceBlock
 from ixir.runners.cuda.driver import DriverError
 from ixir.runners.cuda.host import HostCode
 from ixir.runners.cuda.lowering import lower
@@ -87,7 +87,7 @@ class GpuExecutable:
             raise check.op.exception(words(grid.plan.report)[: len(check.operands) - 1], check.location)
         return [*self._results(results, (words(count)[0] for count in grid.plan.counts), keep_results)]
 
-    def _copy_back(self, array: NDArray, place: Place, copy: Block) -> None:
+    def _copy_back(self, array: NDArray, place: Place, copy: DeviceBlock) -> None:
         if array.size == place.buffer.size:
             self._device.download(_start(array, place), copy.address, place.buffer.bytes)
             return
@@ -96,7 +96,9 @@ class GpuExecutable:
         self._device.download(address(span), copy.address, span.nbytes)
         array[...] = np.ndarray(array.shape, array.dtype, span, place.first * array.itemsize, _strides(place))
 
-    def _results(self, blocks: Sequence[Block], counts: Iterator[int], keep: bool) -> Iterator[NDArray | DeviceArray]:
+    def _results(
+        self, blocks: Sequence[DeviceBlock], counts: Iterator[int], keep: bool
+    ) -> Iterator[NDArray | DeviceArray]:
         """A scalar always comes to the host, where Python needs it."""
         for value, place, allocate, block in zip(
             self._function.results, self._grid.plan.results, self._allocators, blocks

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.gpu.module import emit
-from ixir.dialect_emitters.gpu.schedule import GridPlan
+from ixir.dialect_emitters.gpu.schedule import GpuPlan
 from ixir.dialect_emitters.mlir import Module, ir
 from ixir.runners import pipeline
 from ixir.runners.pipeline import Stage
@@ -20,7 +20,7 @@ class Lowered(NamedTuple):
     names: list[str]
 
 
-def lower(grid: GridPlan) -> Lowered:
+def lower(grid: GpuPlan) -> Lowered:
     host = emit(grid)
     pipeline.run(host, TO_NVVM)
     (container,) = mlir.operations(host, "gpu.module")

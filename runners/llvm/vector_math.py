@@ -87,7 +87,7 @@ def exp(x: Term, precision: DType | None = None) -> Term:
     return rarely(x > (bias - lift) * math.log(2), huge, small * _power_of_two(k, x.dtype))
 
 
-def _bounded_expm1(x: Term) -> Term:
+def _expm1_in_range(x: Term) -> Term:
     """`2 * (2**(n - 1) * expm1(r) + (2**(n - 1) - 0.5))`, since `2**n` may be just out of range."""
     k, r = _reduced(x, np.finfo(x.dtype).maxexp - 2)
     half = _power_of_two(k, x.dtype)
@@ -102,11 +102,11 @@ def _unless_tiny(x: Term, result: Term) -> Term:
 
 def expm1(x: Term) -> Term:
     highest = (np.finfo(x.dtype).maxexp + 0.25) * math.log(2)
-    return _unless_tiny(x, _bounded_expm1((x < -40).where(-40, (x > highest).where(highest, x))))
+    return _unless_tiny(x, _expm1_in_range((x < -40).where(-40, (x > highest).where(highest, x))))
 
 
 def tanh(x: Term) -> Term:
-    grown = _bounded_expm1((abs(x) > 20).where(20, abs(x)) * 2)
+    grown = _expm1_in_range((abs(x) > 20).where(20, abs(x)) * 2)
     return _unless_tiny(x, copysign(grown / (grown + 2), x))
 
 

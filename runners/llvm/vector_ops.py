@@ -168,7 +168,7 @@ def is_flat(memory: Handle) -> bool:
     return bool(kind.rank == 1 and kind.has_static_shape and kind == ir.MemRefType.get(kind.shape, kind.element_type))
 
 
-class View(NamedTuple):
+class StridedMemref(NamedTuple):
     """What a `memref.reinterpret_cast` of flat memory selects. A size is an int where it is static."""
 
     memory: Handle
@@ -177,7 +177,7 @@ class View(NamedTuple):
     strides: tuple[int, ...]
 
     @staticmethod
-    def of(operand: Handle) -> View | None:
+    def of(operand: Handle) -> StridedMemref | None:
         if not isinstance(operand, ir.OpResult) or (cast := operand.owner.operation).name != "memref.reinterpret_cast":
             return None
         memory, *rest = cast.operands
@@ -186,7 +186,7 @@ class View(NamedTuple):
             return None
         static = [*cast.attributes["static_offsets"], *cast.attributes["static_sizes"]]
         first, *sizes = (next(dynamic) if number == DYNAMIC else number for number in static)
-        return View(memory, first, tuple(sizes), strides)
+        return StridedMemref(memory, first, tuple(sizes), strides)
 
     def position(self, *coordinates: Handle) -> Handle:
         total = as_index(self.first)

@@ -16,7 +16,7 @@ from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
 from ixir.runners.llvm import vector_ops
 from ixir.runners.llvm.vector_math import is_expanded
-from ixir.runners.llvm.vector_ops import View, arith, shuffle, splat, vector_type, width_of
+from ixir.runners.llvm.vector_ops import StridedMemref, arith, shuffle, splat, vector_type, width_of
 
 SHORTEST = 8  # trips below which LLVM unrolls a loop, and vectorises the one around it
 WIDEST_INTERLEAVED = 8  # the largest stride that LLVM reads with whole vectors
@@ -39,7 +39,7 @@ _IDEMPOTENT = {"arith.andi", "arith.ori", "arith.maxsi", "arith.maxui", "arith.m
 def vectorise(module: Module) -> None:
     module.context.get_dialect_descriptor("vector")  # loads it
     for generic in mlir.operations(module, "linalg.generic"):
-        if loop := _Loop.of(generic):
+        if loop := _VectorLoop.of(generic):
             with ir.InsertionPoint(generic), generic.location:
                 loop.emit()
             generic.erase()
@@ -100,18 +100,20 @@ def _power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
 
 
-class _Loop:
-    def __init__(self, body: list[Operation], views: dict[Handle, View], chain: list[Operation], streams: bool) -> None:
+class _VectorLoop:
+    def __init__(
+        self, body: list[Operation], views: dict[Handle, StridedMemref], chain: list[Operation], streams: bool
+    ) -> None:
         """`views` are by block argument, and the output's is last. `chain` is empty unless the loop reduces."""
         self._body, self._views, self._chain, self._streams = body, views, chain, streams
         *_, (self._old, self._output) = views.items()
         self._trips = next(view.sizes[0] for view in views.values() if view.sizes)
 
     @staticmethod
-    def of(generic: Operation) -> _Loop | None:
+    def of(generic: Operation) -> _VectorLoop | None:
         block = generic.regions[0].blocks[0]
         arguments, body = block.arguments, [inner.operation for inner in block.operations]
-        views = {argument: view for argument, x in zip(arguments, generic.operands) if (view := View.of(x))}
+        views = {argument: view for argument, x in zip(arguments, generic.operands) if (view := StridedMemref.of(x))}
         if len(views) < len(arguments) or len(generic.attributes["iterator_types"]) != 1:
             return None
         if not (all(_fits_lanes(x.type) for x in arguments) and all(map(_has_vector_form, body))):
@@ -120,7 +122,7 @@ class _Loop:
         chain = [] if output.strides else _reduction(body, arguments[len(inputs)])
         if chain is None or output.strides not in ((), (1,)) or not all(view.strides for view in inputs):
             return None
-        loop = _Loop(body, views, chain, STREAMING in generic.attributes)
+        loop = _VectorLoop(body, views, chain, STREAMING in generic.attributes)
         is_interleaved = any(1 < abs(view.strides[0]) <= WIDEST_INTERLEAVED for view in inputs)
         is_short = isinstance(loop._trips, int) and loop._trips < SHORTEST
         is_awkward = is_interleaved or is_short or any(map(_is_serial, body))
@@ -160,9 +162,9 @@ class _Loop:
             is_short = self._weight <= _LIGHT and width > 8
             for narrower in (width, 4, 1) if is_short else (width, 1):
                 end = arith("andi", trips, -narrower)
-                totals, start = self._run(start, end, narrower, [self._folded(x, narrower) for x in totals]), end
+                totals, start = self._run(start, end, narrower, [self._reduced_to(x, narrower) for x in totals]), end
         if totals:
-            self._finish(vector_ops.lane(self._folded(totals[0], 1), 0))
+            self._finish(vector_ops.lane(self._reduced_to(totals[0], 1), 0))
 
     def _run(self, begin: Handle, end: Handle, width: int, totals: list[Handle]) -> list[Handle]:
         return vector_ops.loop(begin, end, width, totals, lambda start, carried: self._step(start, width, carried))
@@ -202,7 +204,7 @@ class _Loop:
         flags = {"fastmath": self._combiner.attributes["fastmath"]} if self._combiner.name.endswith("imumf") else {}
         return mlir.value(self._combiner.name, [left, right], left.type, **flags)
 
-    def _folded(self, total: Handle, width: int) -> Handle:
+    def _reduced_to(self, total: Handle, width: int) -> Handle:
         while (half := width_of(total) // 2) >= width:
             total = self._combined(*(shuffle(total, total, range(first, first + half)) for first in (0, half)))
         return total

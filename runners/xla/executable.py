@@ -7,13 +7,13 @@ from functools import partial
 from ixir.dialect_emitters.stablehlo import artifact, prepare
 from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.ir.passes.checkify import StaticFunction
-from ixir.runners.tensor_executable import PureExecutable, Run
+from ixir.runners.tensor_executable import Run, TensorExecutable
 from ixir.runners.xla import client
 
 
 def build(function: Function, fuse: bool) -> Executable:
     """XLA does its own fusing, whatever `fuse` says."""
-    return PureExecutable(function, partial(_compile, function), prepare)
+    return TensorExecutable(function, partial(_compile, function), prepare)
 
 
 def _compile(function: Function, static: StaticFunction) -> Run:

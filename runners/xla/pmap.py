@@ -33,14 +33,16 @@ def outermost_map(function: Function) -> tuple[Node, Map] | None:
 
 def build(function: Function) -> Executable:
     found = outermost_map(function)
-    return compiling(function, _PURPOSE, lambda: _Spread(function, *found)) if found else _on_one_device(function)
+    return (
+        compiling(function, _PURPOSE, lambda: _ReplicatedMap(function, *found)) if found else _on_one_device(function)
+    )
 
 
 def _on_one_device(function: Function) -> Executable:
     return _XLA.build(compiling(function, _PURPOSE, lambda: without_maps(function)))
 
 
-class _Spread:
+class _ReplicatedMap:
     """Around its one map, the function only views its arguments and writes them back, which NumPy does here."""
 
     def __init__(self, function: Function, node: Node, op: Map) -> None:

@@ -16,7 +16,7 @@ from support.gpu_harness import jit, nvidia_file, own_simulator, whole
 import ixir as ix
 from ixir.runners.cuda import device as devices
 from ixir.runners.cuda import hardware, host, ptx
-from ixir.runners.cuda.driver import SIGNATURES, Constant, DriverError, Result
+from ixir.runners.cuda.driver import SIGNATURES, CudaConstant, DriverError, Result
 from ixir.runners.cuda.simulator.driver import SimulatedDriver
 
 HANDLES = {"CUcontext", "CUstream", "CUevent", "CUmodule", "CUfunction"}
@@ -61,7 +61,7 @@ def test_the_native_host_code_declares_what_cuda_h_does(header):
 
 
 def test_constants_are_those_of_cuda_h(header):
-    for prefix, members in (("CUDA_ERROR_", Result), ("CU_", Constant)):
+    for prefix, members in (("CUDA_ERROR_", Result), ("CU_", CudaConstant)):
         for name, value in members.__members__.items():
             assert int(re.search(rf"\b{prefix}{name}\s*=\s*(\w+)", header)[1], 0) == value, name
     assert re.search(r"#define CU_STREAM_LEGACY +\(\(CUstream\)0x1\)", header)
@@ -219,7 +219,7 @@ def test_a_real_driver_is_given_ptx_for_its_gpu(machine):
     class Recording(SimulatedDriver):
         def cuModuleLoadDataEx(self, out, text, count, options, values):
             self.text = ctypes.string_at(text).decode()
-            assert (ctypes.c_int * count).from_address(options)[0] == Constant.JIT_ERROR_LOG_BUFFER
+            assert (ctypes.c_int * count).from_address(options)[0] == CudaConstant.JIT_ERROR_LOG_BUFFER
             ctypes.memmove(ctypes.c_void_p.from_address(values).value, b"line 1: no", 10)
             self.cuModuleUnload(0)
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from support.brute_force import examples, points, run, value_of
 
 from ixir.dialect_emitters.kernels.algebra import ZERO, apply, linear, plus, remainder
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Fold, Load, Var
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Load, Reduction, Var
 from ixir.dialect_emitters.kernels.hazards import without_hazards
-from ixir.dialect_emitters.kernels.parallel_copy import simultaneous
+from ixir.dialect_emitters.kernels.parallel_copy import sequentialise
 from ixir.dialect_emitters.kernels.steps import Move, Store
 from ixir.dialect_emitters.kernels.verify import verify_kernel
 from ixir.frontend.ir.dtypes import INT64
@@ -54,7 +54,7 @@ class Stores:
             return apply(self.rng.choice(["add", "bitwise_xor"]), *parts)
         if kind == "fold":
             inner = self.loop()
-            return Fold("add", (inner,), self.value([*loops, inner], plus(written, inner), depth + 1))
+            return Reduction("add", (inner,), self.value([*loops, inner], plus(written, inner), depth + 1))
         offset = written if kind == "near" else linear((loop, self.rng.randint(-4, 4)) for loop in loops)
         offset = self.inside(plus(offset, self.shift()))
         return Load(self.rng.choice(self.buffers), self.scalar(SIZE, offset) if kind == "gathered" else offset)
@@ -105,7 +105,7 @@ def test_a_store_without_hazards(rng):
 def test_simultaneous_stores_see_the_old_values(rng):
     drawn = Stores(rng, 4)
     stores = [drawn.assignment(buffer) for buffer in drawn.buffers[: rng.randint(1, 4)]]
-    kernels = list(simultaneous(stores, rng.choice([None, drawn.buffers])))
+    kernels = list(sequentialise(stores, rng.choice([None, drawn.buffers])))
     for backwards in (False, True):
         after = drawn.after(kernels, backwards)
         for store in stores:

@@ -10,8 +10,8 @@ from ixir.dialect_emitters.cpu import schedule
 from ixir.dialect_emitters.gpu import schedule as gpu_schedule
 from ixir.dialect_emitters.kernels import arena, planner
 from ixir.dialect_emitters.kernels.algebra import ZERO, apply, plus
-from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Element, Fold, Load, Var
-from ixir.dialect_emitters.kernels.steps import Branch, Move, Place, Plan, Repeat, RepeatWhile, Store, walk_steps
+from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Element, Load, Reduction, Var
+from ixir.dialect_emitters.kernels.steps import Branch, KernelPlan, Move, Place, Repeat, RepeatWhile, Store, walk_steps
 from ixir.dialect_emitters.kernels.verify import verify_arena, verify_kernel, verify_plan
 from ixir.frontend.errors import NOWHERE
 from ixir.frontend.ir.dtypes import BOOL, FLOAT64, INT64
@@ -45,16 +45,16 @@ def branch(if_true, if_false):
 
 
 def plan_of(*steps):
-    return Plan(list(steps), [Place(GIVEN)], [Place(RESULT)], [], Buffer(INT64, 0))
+    return KernelPlan(list(steps), [Place(GIVEN)], [Place(RESULT)], [], Buffer(INT64, 0))
 
 
 TRIANGULAR = Var(I, SIZE)
 BROKEN_KERNELS = {
     "a free variable in the value": (Store((I,), (), A, I, J), "outside its loop"),
     "a free variable in the offset": (Store((I,), (), A, J, I), "outside its loop"),
-    "a variable beside its fold": (Store((), (), A, ZERO, plus(Fold("add", (J,), J), J)), "outside its loop"),
+    "a variable beside its fold": (Store((), (), A, ZERO, plus(Reduction("add", (J,), J), J)), "outside its loop"),
     "loops in the wrong order": (Store((TRIANGULAR, I), (), A, I, I), "depends on an inner one"),
-    "a fold's loops in the wrong order": (Store((), (), A, ZERO, Fold("add", (TRIANGULAR, I), I)), "inner one"),
+    "a fold's loops in the wrong order": (Store((), (), A, ZERO, Reduction("add", (TRIANGULAR, I), I)), "inner one"),
     "a loop twice": (Store((I, I), (), A, I, I), "twice"),
     "a loop beyond its bound": (Store((Var(Const(9), 8),), (), A, ZERO, ZERO), "longer than its bound"),
     "an element that is no load": (Store((), (), A, ZERO, Element(Value((), INT64))), "has no place"),

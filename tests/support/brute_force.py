@@ -8,7 +8,7 @@ import os
 import numpy as np
 from hypothesis import HealthCheck, settings
 
-from ixir.dialect_emitters.kernels.expr import Apply, Const, Fold, Load, Sum
+from ixir.dialect_emitters.kernels.expr import Apply, Const, Load, Reduction, Sum
 from ixir.frontend.ir.primitives import Elementwise
 from ixir.frontend.ir.primitives.reduction import identity
 
@@ -46,7 +46,7 @@ def value_of(expr, known, memory=None):
             offset = value_of(expr.offset, known, memory)
             assert 0 <= offset < expr.buffer.size
             found = memory[expr.buffer][offset]
-        case Fold():
+        case Reduction():
             items = [value_of(expr.body, point, memory) for point in points(expr.loops, known, memory)]
             start = identity(expr.function, expr.dtype)
             found = int(getattr(np, expr.function).reduce(np.array(items, expr.dtype), initial=start))

@@ -9,7 +9,7 @@ from ixir.dialect_emitters import mlir, stablehlo
 from ixir.dialect_emitters.mlir import ir
 from ixir.dialect_emitters.stablehlo.machine import dense, tensor
 from ixir.frontend.ir.graph import bounds
-from ixir.runners.tensor_executable import PureExecutable
+from ixir.runners.tensor_executable import TensorExecutable
 from support.harness import ALL_BACK_ENDS
 
 
@@ -44,7 +44,7 @@ def _compile(function, static):
 
 
 def on_reference(function):
-    cache = Cache(function, lambda traced: PureExecutable(traced, partial(_compile, traced), stablehlo.prepare))
+    cache = Cache(function, lambda traced: TensorExecutable(traced, partial(_compile, traced), stablehlo.prepare))
     return lambda *args, **kwargs: cache.call(args, kwargs)
 
 

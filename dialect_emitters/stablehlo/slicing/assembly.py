@@ -6,7 +6,7 @@ import math
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
-from ixir.dialect_emitters.stablehlo.slicing.primitives import Concatenate, Margin, Pad, Traced
+from ixir.dialect_emitters.stablehlo.slicing.primitives import Concatenate, Margin, Pad, SourceAccess
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.graph import Node, Value, bounds, capacity
 from ixir.frontend.ir.primitives import Empty, Schema, Update
@@ -45,7 +45,7 @@ class Assemblies:
         return _padded(pieces, shape, writes) or _joined(pieces, shape, writes)
 
 
-def _joined(pieces: list[_Piece], shape: tuple[int, ...], writes: tuple[Traced, ...]) -> Value | None:
+def _joined(pieces: list[_Piece], shape: tuple[int, ...], writes: tuple[SourceAccess, ...]) -> Value | None:
     axes = {axis for piece in pieces for axis, run in enumerate(piece.box) if len(run) != shape[axis]}
     if len(axes) != 1:
         return None
@@ -56,7 +56,7 @@ def _joined(pieces: list[_Piece], shape: tuple[int, ...], writes: tuple[Traced, 
     return emit(Concatenate(axis, writes), *(piece.value for piece in pieces))
 
 
-def _padded(pieces: list[_Piece], shape: tuple[int, ...], writes: tuple[Traced, ...]) -> Value | None:
+def _padded(pieces: list[_Piece], shape: tuple[int, ...], writes: tuple[SourceAccess, ...]) -> Value | None:
     """The first piece, where all the others are one scalar."""
     inner, *borders = pieces
     fill, *others = {unsplat(piece.value) for piece in borders}

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from ixir.dialect_emitters.stablehlo.slicing.assembly import Assemblies
 from ixir.dialect_emitters.stablehlo.slicing.formulas import Formulas, NeedsGather
-from ixir.dialect_emitters.stablehlo.slicing.primitives import Label, Traced
+from ixir.dialect_emitters.stablehlo.slicing.primitives import Label, SourceAccess
 from ixir.dialect_emitters.stablehlo.slicing.routes import find_route
-from ixir.dialect_emitters.stablehlo.slicing.writes import Return
+from ixir.dialect_emitters.stablehlo.slicing.writes import RouteWriter
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import BOOL
 from ixir.frontend.ir.function import Function
@@ -52,7 +52,7 @@ class _Preparer(Checkifier):
         # Only a scatter combines repeats one by one.
         if (may_repeat and mode != "set" and not schema.unordered) or not (route := self._route(schema, x, keys)):
             return super().update(node, allowed)
-        back, new = Return(route, self[x]), self[traced_new]
+        back, new = RouteWriter(route, self[x]), self[traced_new]
         allowed = apply("logical_and", allowed, self.valid(traced_new.shape))
         for axis, key in zip(schema.operand_dims, keys) if not schema.in_bounds else ():
             # Under `vmap`, an example that is not running has skipped its check, and must stay in its own row.
@@ -78,7 +78,7 @@ class _Preparer(Checkifier):
             return None
 
 
-def _labelled(result: Value, traced: Traced) -> Value:
+def _labelled(result: Value, traced: SourceAccess) -> Value:
     """The label goes before the last reshapes and transposes, so that they can still cancel those that follow."""
     labelled = emit(Label(traced), unaliased(result))
     for node in moves(result):

@@ -10,7 +10,7 @@ from ixir.frontend.ir.graph import Primitive, Shape, Type, Value, bound, bounds
 from ixir.frontend.ir.passes.labels import unlabelled
 from ixir.frontend.ir.primitives import Index, Schema, Slice
 
-Traced: TypeAlias = tuple[Schema, Shape]  # an access as the user wrote it, and the shape of its source
+SourceAccess: TypeAlias = tuple[Schema, Shape]  # an access as the user wrote it, and the shape of its source
 
 
 class _Private:
@@ -22,7 +22,7 @@ class _Private:
 @dataclass(frozen=True)
 class Concatenate(_Private, Primitive):
     axis: int
-    writes: tuple[Traced, ...] = ()  # those that it stands for
+    writes: tuple[SourceAccess, ...] = ()  # those that it stands for
 
     def infer(self, *operands: Value) -> Type:
         shape, length = operands[0].shape, sum(bound(x.shape[self.axis]) for x in operands)
@@ -45,7 +45,7 @@ class Pad(_Private, Primitive):
     """`pad(x, fill)`, or `pad(x)` with zeros."""
 
     margins: tuple[Margin, ...]
-    writes: tuple[Traced, ...] = ()  # those that it stands for
+    writes: tuple[SourceAccess, ...] = ()  # those that it stands for
 
     def infer(self, *operands: Value) -> Type:
         return Type(tuple(map(Margin.widened, self.margins, bounds(operands[0].shape))), operands[0].dtype)
@@ -58,7 +58,7 @@ class Pad(_Private, Primitive):
 class Label(_Private, Primitive):
     """Its operand, whose operation gets the `ixir.index` of an access that took several."""
 
-    traced: Traced
+    traced: SourceAccess
 
     def infer(self, *operands: Value) -> Type:
         return operands[0].type

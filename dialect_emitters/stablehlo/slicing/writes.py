@@ -27,7 +27,7 @@ from ixir.frontend.ir.primitives.indexing import flipped
 from ixir.frontend.ir.primitives.movement import filled, moved_back
 
 
-class Return:
+class RouteWriter:
     """A route that has been taken from `x`, and the ways back."""
 
     def __init__(self, route: Graph, x: Value) -> None:

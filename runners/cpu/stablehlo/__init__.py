@@ -10,12 +10,12 @@ from ixir.frontend.ir.passes.checkify import StaticFunction
 from ixir.runners import pipeline
 from ixir.runners.cpu.linalg import compile_tensors
 from ixir.runners.cpu.stablehlo.lowering import TO_LINALG
-from ixir.runners.tensor_executable import PureExecutable, Run
+from ixir.runners.tensor_executable import Run, TensorExecutable
 
 
 def build(function: Function, fuse: bool) -> Executable:
     """There is one StableHLO module, whatever `fuse` says."""
-    return PureExecutable(function, partial(_compile, function), stablehlo.prepare)
+    return TensorExecutable(function, partial(_compile, function), stablehlo.prepare)
 
 
 def _compile(function: Function, static: StaticFunction) -> Run:

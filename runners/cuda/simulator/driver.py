@@ -16,9 +16,9 @@ from ctypes import c_int, c_uint64, c_void_p
 from functools import partial
 from typing import Any
 
-from ixir.runners.cuda.driver import SIGNATURES, Constant, Driver, Result, prototype
+from ixir.runners.cuda.driver import SIGNATURES, CudaConstant, Driver, Result, prototype
 from ixir.runners.cuda.simulator import grid
-from ixir.runners.cuda.simulator.kernels import Image, Kernel
+from ixir.runners.cuda.simulator.kernels import Image, LoadedKernel
 from ixir.runners.cuda.simulator.memory import DeviceMemory
 
 # The limits of every compute capability from 7.5 on.
@@ -60,7 +60,7 @@ class _Stream:
             self.work.popleft()()
 
 
-class _Thread(threading.local):
+class _CallerState(threading.local):
     contexts = 0
     reason = b""
     surprise: BaseException | None = None  # such as KeyboardInterrupt, which cannot pass through C
@@ -85,7 +85,7 @@ class SimulatedDriver(Driver):
         self._planned: dict[tuple[str, int], int] = {}
         self._fatal: _Failure | None = None
         self._is_initialised = False
-        self._lock, self._thread = threading.RLock(), _Thread()
+        self._lock, self._thread = threading.RLock(), _CallerState()
         self._callbacks = {name: prototype(name)(partial(self._dispatch, name)) for name in SIGNATURES}
         super().__init__(lambda name: ctypes.cast(self._callbacks[name], c_void_p).value or 0)
 
@@ -179,7 +179,7 @@ class SimulatedDriver(Driver):
         c_int.from_address(out).value = ordinal
 
     def cuDeviceGetAttribute(self, out: int, attribute: int, device: int) -> None:
-        place = attribute - Constant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+        place = attribute - CudaConstant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
         _require(place in (0, 1), Result.INVALID_VALUE, "that attribute is not simulated")
         c_int.from_address(out).value = divmod(self._capability, 10)[place]
 
@@ -246,7 +246,7 @@ class SimulatedDriver(Driver):
         self._queue(stream, partial(ctypes.memset, self._locate(target, size), byte, size))
 
     def cuPointerGetAttribute(self, out: int, attribute: int, pointer: int) -> None:
-        is_known = attribute == Constant.POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        is_known = attribute == CudaConstant.POINTER_ATTRIBUTE_DEVICE_ORDINAL
         _require(is_known, Result.INVALID_VALUE, "that attribute is not simulated")
         self._locate(pointer, 1)
         c_int.from_address(out).value = 0
@@ -283,7 +283,7 @@ class SimulatedDriver(Driver):
         words = [c_uint64.from_address(at).value for at in (c_uint64 * len(kernel.parameters)).from_address(parameters)]
         self._queue(stream, partial(self._run, image, kernel, words, blocks[0], threads[0]))
 
-    def _run(self, image: Image, kernel: Kernel, words: list[int], blocks: int, threads: int) -> None:
+    def _run(self, image: Image, kernel: LoadedKernel, words: list[int], blocks: int, threads: int) -> None:
         """As on a GPU, a kernel's fault spoils the context for good."""
         try:
             for slot, (size, alignment) in enumerate(kernel.parameters):

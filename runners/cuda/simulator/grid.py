@@ -77,7 +77,7 @@ def run(kernel: int, parameters: Sequence[int], blocks: int, threads: int) -> Fa
     return Fault(fault) if fault else None
 
 
-class _State:
+class _ThreadTables:
     """A word for each thread. Its `site` is 0 once it has ended, a barrier's number, or minus a shuffle's."""
 
     NAMES = ("site", "sent", "source", "received", "frame", "allocation", "fault")
@@ -100,10 +100,10 @@ class _State:
 
 
 @contextmanager
-def _function(name: str) -> Iterator[tuple[_State, list[Term]]]:
+def _function(name: str) -> Iterator[tuple[_ThreadTables, list[Term]]]:
     types = [mlir.scalar_type(INT64)] * _EXPORTS[name]
     with mlir.block(mlir.function(name, types, types[:1]), types) as arguments:
-        yield _State(), [term(argument, INT64) for argument in arguments]
+        yield _ThreadTables(), [term(argument, INT64) for argument in arguments]
 
 
 def _give(result: Term) -> None:
@@ -113,7 +113,7 @@ def _give(result: Term) -> None:
 def _define() -> None:
     kind = memory_type(INT64, MOST_THREADS, HOST)
     zeros = ir.Attribute.parse(f"dense<0> : tensor<{MOST_THREADS}xi64>")
-    for name in _State.NAMES:
+    for name in _ThreadTables.NAMES:
         described = {"sym_visibility": "private", "type": ir.TypeAttr.get(kind), "initial_value": zeros}
         mlir.create("memref.global", attributes={"sym_name": name, **described})
 
@@ -167,7 +167,7 @@ def _backwards(first: Term, end: Term, body: Callable[[Term], object]) -> None:
     count(first, end, 1, [], step)
 
 
-def _run_block(state: _State, kernel: Term, parameters: Term, block: Term, threads: Term) -> None:
+def _run_block(state: _ThreadTables, kernel: Term, parameters: Term, block: Term, threads: Term) -> None:
     warps = (threads + WARP - 1) / WARP
 
     def start(thread: Term) -> None:

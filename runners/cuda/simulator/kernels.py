@@ -17,14 +17,14 @@ _POSITIONS = ("nvvm.read.ptx.sreg.ctaid.x", "nvvm.read.ptx.sreg.tid.x")
 _LIBDEVICE = "__nv_"  # the rest of such a name is that of the C library's function
 
 
-class Parameter(NamedTuple):
+class KernelArgument(NamedTuple):
     size: int  # the bytes that a pointer must lead to; 0 for an integer
     alignment: int
 
 
-class Kernel(NamedTuple):
+class LoadedKernel(NamedTuple):
     name: str
-    parameters: list[Parameter]
+    parameters: list[KernelArgument]
     most_threads: int
     shared_bytes: int
 
@@ -33,12 +33,12 @@ class Image:
     def __init__(self, text: str) -> None:
         with mlir.fresh_context():
             module = ir.Module.parse(text)
-            self.kernels: dict[str, Kernel] = {}
+            self.kernels: dict[str, LoadedKernel] = {}
             pipeline.run(module, [Stage("simulated", self._adapt)])
             exports = {f"start_{name}": f"llvm.func @start_{name}(i64, i64, i64)" for name in self.kernels}
             self._code = NativeCode(module, exports, {name: grid.code().addresses[name] for name in grid.SERVICES}, 0)
 
-    def entry(self, kernel: Kernel) -> int:
+    def entry(self, kernel: LoadedKernel) -> int:
         return self._code.addresses[f"start_{kernel.name}"]
 
     def _adapt(self, module: Module) -> None:
@@ -115,7 +115,7 @@ class _Adapter:
             self._entry.add_argument(ir.IntegerType.get_signless(64), function.location) for _ in _POSITIONS
         ]
 
-    def adapt(self, shared: dict[str, int]) -> Kernel:
+    def adapt(self, shared: dict[str, int]) -> LoadedKernel:
         function, attributes = self._function, self._function.attributes
         promises = attributes["arg_attrs"] if "arg_attrs" in attributes else [{}] * len(self._given)
         sizes = [p["llvm.dereferenceable"].value if "llvm.dereferenceable" in p else 0 for p in promises]
@@ -124,8 +124,8 @@ class _Adapter:
             use.result: use.attributes["global_name"].value for use in mlir.operations(function, "llvm.mlir.addressof")
         }
         widths = self._check_accesses(extents | {use: shared[name] for use, name in arrays.items()})
-        parameters = [Parameter(size, widths.get(argument, 1)) for argument, size in extents.items()]
-        described = Kernel(
+        parameters = [KernelArgument(size, widths.get(argument, 1)) for argument, size in extents.items()]
+        described = LoadedKernel(
             _name(function), parameters, attributes["nvvm.maxntid"][0], sum(shared[n] for n in {*arrays.values()})
         )
 
