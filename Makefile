@@ -39,7 +39,7 @@ lint: $(VENV)/installed types
 types:
 	mkdir -p $(TYPED)/ixir
 	find $(TYPED)/ixir -xtype l -delete
-	ln -sfn $(CURDIR)/api/*.py $(CURDIR)/frontend $(CURDIR)/dialect_emitters $(CURDIR)/runners $(TYPED)/ixir/
+	ln -sfn $(CURDIR)/api/* $(CURDIR)/frontend $(CURDIR)/dialect_emitters $(CURDIR)/runners $(TYPED)/ixir/
 	cd $(TYPED) && $(abspath $(BIN))/mypy --strict --config-file $(CURDIR)/pyproject.toml -p ixir
 
 bench: $(VENV)/installed

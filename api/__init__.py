@@ -1,4 +1,20 @@
-"""ixir compiles NumPy code, with its indexing, views and in-place writes, through MLIR."""
+"""ixir compiles NumPy code, with its indexing, views and in-place writes, through MLIR.
+
+>>> import numpy as np
+>>> import ixir as ix
+>>> @ix.jit
+... def count(bins, items):
+...     np.add.at(bins[::-1], items, 1)
+>>> bins = np.zeros(3, int)
+>>> count(bins, np.array([0, 0, 1]))
+>>> bins
+array([0, 1, 2])
+>>> ix.trace(count, bins, ix.Spec(100, int)).writes
+('bins',)
+
+This folder joins the front end to the runners under the public names. Start with `jitted.py`, and follow a call into
+`cache.py`. `program.py` has `trace`, and `transforms.py` has `grad`, `vmap` and `pmap`.
+"""
 
 from ixir import testing as testing
 from ixir.control import cond, fori_loop, while_loop
@@ -28,10 +44,9 @@ from ixir.program import Program, trace
 from ixir.runners import CompilerError, DeviceError
 from ixir.runners.threads import get_num_threads, set_num_threads
 from ixir.transforms import grad, pmap, value_and_grad, vjp, vmap
+from ixir.version import __version__ as __version__
 
 _keep_former_names()
-
-__version__ = "0.1.0"
 
 __all__ = [
     "CompilerError",

@@ -58,7 +58,7 @@ class Program:
         return f"<ixir.Program {encodable(self._function.name)}({', '.join(self._traced.argument_types)})>"
 
     def _repr_html_(self) -> str:
-        from ixir.notebook import html
+        from ixir.display.notebook import html
 
         return encodable(html(repr(self).strip("<>"), self._function, self._plan, self.mlir()))
 

@@ -55,7 +55,7 @@ def test_mypy_checks_calls_of_a_jitted_function(tmp_path):
     """In strict mode an `ignore` that hides nothing is an error, so each wrong call must be caught."""
     pytest.importorskip("mypy")
     (package := tmp_path / "ixir").mkdir()
-    for part in [*ROOT.glob("api/*.py"), ROOT / "frontend", ROOT / "dialect_emitters", ROOT / "runners"]:
+    for part in [*ROOT.glob("api/*"), ROOT / "frontend", ROOT / "dialect_emitters", ROOT / "runners"]:
         (package / part.name).symlink_to(part)
     (tmp_path / "user.py").write_text(USER)
     # Leaving out the installed libraries takes most of the time off.

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ixir as ix
-from ixir import diagram, notebook
+from ixir.display import diagram, notebook
 
 SVG = "{http://www.w3.org/2000/svg}"
 X, ROWS = ix.Spec((8, 8), np.float32), ix.Spec(4, int)

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import ixir as ix
-from ixir.comparison import Outcome, assert_same
-from ixir.copying import copy_with_layout
 from ixir.runners import Target
 from ixir.testing import assert_golden, assert_matches_numpy
+from ixir.testing.comparison import Outcome, assert_same
+from ixir.testing.copying import copy_with_layout
 
 
 def scatter(x, rows, scale=1.0):

@@ -11,8 +11,9 @@ import numpy as np
 from support.harness import ALL_BACK_ENDS
 
 import ixir as ix
-from ixir.comparison import Outcome, named_arrays, named_leaves
-from ixir.copying import copy_with_layout
+from ixir.leaves import named_arrays, named_leaves
+from ixir.testing.comparison import Outcome
+from ixir.testing.copying import copy_with_layout
 
 AGREED, REFUSED, SKIPPED = "agreed", "refused", "skipped"
 FAULTS = CRASHED, WRONG_EXCEPTION, WRONG_RESULT = "CompilerError", "wrong exception", "wrong result"

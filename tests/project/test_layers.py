@@ -16,8 +16,10 @@ BACK_ENDS = """dialect_emitters dialect_emitters/arithmetic dialect_emitters/ker
     dialect_emitters/cpu dialect_emitters/gpu dialect_emitters/stablehlo/slicing dialect_emitters/stablehlo
     runners runners/llvm runners/cpu/blas runners/cpu runners/cpu/stablehlo runners/cuda runners/cuda/simulator
     runners/xla""".split()  # noqa: SIM905
-API = ["api"]
+API = ["api/display", "api", "api/testing", "api/cli"]
 ORDER = [*GRAPH, *TRACER, *BACK_ENDS, *API]
+# These two only gather what the folders offer, so they come last and nothing else imports them.
+LAST = {"ixir": "api/__init__.py", "ixir.__main__": "api/__main__.py"}
 
 
 def module_name(file):
@@ -26,7 +28,7 @@ def module_name(file):
 
 
 FILES = [file for top in ("api", "frontend", "dialect_emitters", "runners") for file in (ROOT / top).rglob("*.py")]
-FOLDERS = {module_name(file): file.parent.relative_to(ROOT).as_posix() for file in FILES}
+FOLDERS = {module_name(file): file.parent.relative_to(ROOT).as_posix() for file in FILES} | LAST
 
 
 def imported_folders(file):
@@ -40,11 +42,12 @@ def imported_folders(file):
 
 
 def test_imports_run_down_the_order_and_back_ends_never_see_the_tracer():
-    assert {*FOLDERS.values()} == {*ORDER}
+    order = [*ORDER, *LAST.values()]
+    assert {*FOLDERS.values()} == {*order}
     wrong = []
     for file in FILES:
         own = FOLDERS[module_name(file)]
-        allowed = set(ORDER[: ORDER.index(own) + 1]) - set(TRACER if own in BACK_ENDS else ())
+        allowed = set(order[: order.index(own) + 1]) - set(TRACER if own in BACK_ENDS else ())
         wrong += [f"{file.relative_to(ROOT)} imports {folder}" for folder in {*imported_folders(file)} - allowed]
     assert not wrong
 

@@ -13,7 +13,7 @@ from support import (
 from support.harness import ALL_BACK_ENDS, check
 
 import ixir as ix
-from ixir.comparison import Outcome
+from ixir.testing.comparison import Outcome
 
 PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "30"))
 READS = """

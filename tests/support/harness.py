@@ -7,12 +7,12 @@ import numpy as np
 
 import ixir as ix
 from ixir.cache import Cache
-from ixir.comparison import Outcome, assert_same
 from ixir.frontend.ir.graph import bounds
 from ixir.frontend.ir.interpreter import Interpreter
 from ixir.frontend.ir.passes.checkify import make_static
 from ixir.runners import Target
 from ixir.runners.memory import allocator
+from ixir.testing.comparison import Outcome, assert_same
 
 __all__ = ["ALL_BACK_ENDS", "BACK_ENDS", "assert_like_numpy", "assert_program_agrees", "assert_same", "check"]
 

@@ -9,7 +9,7 @@ from support.harness import BACK_ENDS, assert_program_agrees, check
 from support.random_growth import GrowthGenerator
 from support.random_programs import Generator, ViewGenerator
 
-from ixir.comparison import Outcome
+from ixir.testing.comparison import Outcome
 
 PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "100"))
 SEED = int(os.environ.get("IXIR_FUZZ_SEED", "0"))

@@ -9,9 +9,11 @@ from importlib import metadata
 
 import numpy as np
 
-import ixir as ix
+from ixir.program import trace
 from ixir.runners import TARGETS, Target
 from ixir.runners.llvm import processor
+from ixir.runners.threads import get_num_threads
+from ixir.version import __version__
 
 _PACKAGES = {
     "numpy": "",
@@ -23,7 +25,7 @@ _PACKAGES = {
 
 def run() -> bool:
     """Print the report, and say whether the default device works."""
-    _row("ixir", ix.__version__)
+    _row("ixir", __version__)
     _row("Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")
     for package, purpose in _PACKAGES.items():
         _row(package, _version(package) + (f" ({purpose})" if purpose else ""))
@@ -57,7 +59,7 @@ def _vector_width() -> str:
 
 def _threads() -> str:
     try:
-        return f"{ix.get_num_threads()}, on a machine with {os.cpu_count()} cores"
+        return f"{get_num_threads()}, on a machine with {os.cpu_count()} cores"
     except ValueError as error:
         return str(error)
 
@@ -66,7 +68,7 @@ def _problem(target: Target) -> str | None:
     """Why a small gather cannot be compiled and run there. Nothing less proves that a device works."""
     table, rows = np.arange(12, dtype=np.float32).reshape(4, 3), np.array([3, 0, 3])
     try:
-        program = ix.trace(operator.getitem, table, rows)
+        program = trace(operator.getitem, table, rows)
         result = program.compile(dialect=target.dialect, device=target.device)(table, rows)
     except Exception as error:
         return " ".join(str(error).split()) or type(error).__name__

@@ -9,9 +9,10 @@ from functools import partial
 
 import numpy as np
 
-import ixir as ix
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.provenance import count_as_users
+from ixir.jitted import jit
+from ixir.program import trace
 from ixir.testing import assert_matches_numpy
 
 count_as_users(__name__)
@@ -27,13 +28,13 @@ def run() -> None:
     random = np.random.default_rng(0)
     table = random.standard_normal((4096, 256), np.float32)
     rows = random.integers(0, len(table), 8192)
-    program = ix.trace(blend, table, rows)
+    program = trace(blend, table, rows)
     _section("The function", inspect.getsource(blend))
     _section("Its graph", str(program))
     _section("Its MLIR, on tensors", program.mlir())
     _section("Its kernels after fusion", program.explain())
 
-    compiled = ix.jit(blend)
+    compiled = jit(blend)
     start = time.perf_counter()
     result = compiled(table, rows)
     first_call = time.perf_counter() - start

@@ -1,21 +1,14 @@
-"""Assertions for regression tests of compiled functions. They work with any test runner."""
+"""Comparing a compiled call with the plain one."""
 
 from __future__ import annotations
 
 import copy
-import difflib
-import itertools
-import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from ixir.comparison import Outcome, assert_same, named_leaves
-from ixir.copying import copy_with_layout
-from ixir.files import replacing
 from ixir.frontend.capture.driver import trace
 from ixir.frontend.capture.request import Request
 from ixir.frontend.capture.traced import Traced
@@ -24,11 +17,9 @@ from ixir.frontend.ir.function import Function
 from ixir.frontend.memory.host import overlap
 from ixir.frontend.tracing.trace_memory import TraceMemory
 from ixir.jitted import Jitted, disabled, jit
-from ixir.program import Program
-
-__all__ = ["assert_golden", "assert_matches_numpy"]
-
-_LONGEST_DIFF = 200
+from ixir.leaves import named_leaves
+from ixir.testing.comparison import Outcome, assert_same
+from ixir.testing.copying import copy_with_layout
 
 
 def assert_matches_numpy(
@@ -87,37 +78,3 @@ def _captured_targets(traced: Traced, objects: list[Any], arguments: Sequence[An
         for number, array in enumerate(traced.arrays(objects))
         if id(array) not in given and array.flags.writeable and any(overlap(array, target) for target in written)
     }
-
-
-def assert_golden(
-    program: Program,
-    path: str | os.PathLike[str],
-    dialect: str = "linalg",
-    *,
-    fuse: bool = False,
-    update: bool | None = None,
-) -> None:
-    """Assert that the program's MLIR is the text in a file. `dialect="graph"` takes the graph, with no source lines.
-
-    `update=True`, or `IXIR_UPDATE_GOLDEN=1` in the environment, writes the file instead.
-    """
-    __tracebackhide__ = True
-    if dialect == "graph":
-        lines = [line.rsplit("  # ", 1)[0] for line in str(program).splitlines()]
-    else:
-        lines = program.mlir(dialect, fuse=fuse).rstrip("\n").splitlines()
-    file, remedy = Path(path), "If this is intended, run again with IXIR_UPDATE_GOLDEN=1."
-    golden = file.read_text("utf-8").rstrip("\n").splitlines() if file.exists() else None
-    if lines == golden:
-        return
-    if os.environ.get("IXIR_UPDATE_GOLDEN", "0") not in ("", "0") if update is None else update:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(file) as stream:
-            stream.write("".join(f"{line}\n" for line in lines).encode())
-    elif golden is None:
-        raise AssertionError(f"there is no golden file {file}. {remedy}")
-    else:
-        diff = difflib.unified_diff(golden, lines, str(file), "the program", lineterm="")
-        shown = list(itertools.islice(diff, _LONGEST_DIFF))
-        shown += [f"... and {hidden} more lines"] if (hidden := sum(1 for _ in diff)) else []
-        raise AssertionError("\n".join([f"the program differs from {file}. {remedy}", *shown]))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from html import escape
 from statistics import fmean
 
-from ixir.diagram import Box, Frame
+from ixir.display.diagram import Box, Frame
 
 _CHARACTER, _BOX_HEIGHT, _ROW_GAP, _GAP, _HEADING, _INSET = 7.3, 34, 20, 12, 24, 8
 _LONGEST_LABEL = 40

@@ -5,8 +5,7 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
-from types import ModuleType
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,32 +13,8 @@ import numpy as np
 from ixir.frontend.errors import TraceError
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.memory.host import overlap
-from ixir.frontend.tracing import tree
+from ixir.leaves import children, named_arrays, named_nodes
 from ixir.runners import CompilerError, DeviceError
-
-
-def _parts(item: Any) -> dict[str, Any] | None:
-    """What an object holds, by the Python that reaches it. None for a leaf."""
-    if isinstance(item, Mapping):
-        return {f"[{key!r}]": part for key, part in item.items()}
-    if isinstance(item, list | tuple):
-        return {f"[{position}]": part for position, part in enumerate(item)}
-    if is_dataclass(item) and not isinstance(item, type):
-        return {f".{field.name}": getattr(item, field.name) for field in fields(item)}
-    if getattr(item, "__dict__", None) and not isinstance(item, type | ModuleType | np.ndarray):
-        return {f".{name}": part for name, part in vars(item).items() if not callable(part) or _parts(part)}
-    return None
-
-
-def _walk(item: Any, name: str) -> Iterator[tuple[str, Any, bool]]:
-    """Everything inside, with its name and whether it is a leaf."""
-    for path, part in tree.walk(item, lambda node: (_parts(node) or {}).items()):
-        yield name + "".join(path), part, _parts(part) is None
-
-
-def named_leaves(item: Any, name: str) -> list[tuple[str, Any]]:
-    """What lies inside containers and objects, with names such as `params['w']`."""
-    return [(path, leaf) for path, leaf, is_leaf in _walk(item, name) if is_leaf]
 
 
 def assert_same(got: Any, expected: Any, rtol: float = 0.0, atol: float | None = 0.0, name: str = "result") -> None:
@@ -48,11 +23,11 @@ def assert_same(got: Any, expected: Any, rtol: float = 0.0, atol: float | None =
     An `atol` of None is `rtol` times the size of a typical element.
     """
     __tracebackhide__ = True
-    for (path, ours, _), (_, theirs, is_leaf) in zip(_walk(got, name), _walk(expected, name)):
+    for (path, ours, _), (_, theirs, is_leaf) in zip(named_nodes(got, name), named_nodes(expected, name)):
         if type(ours) is not type(theirs):
             raise AssertionError(f"{path} has the type {type(ours).__name__}, but {type(theirs).__name__} under NumPy")
         if not is_leaf:
-            held, wanted = ("".join(_parts(x) or ()) or "nothing" for x in (ours, theirs))
+            held, wanted = ("".join(children(x) or ()) or "nothing" for x in (ours, theirs))
             if held != wanted:
                 raise AssertionError(f"{path} holds {held}, but {wanted} under NumPy")
         elif isinstance(theirs, np.ndarray | np.generic | float | complex):
@@ -133,10 +108,6 @@ class Outcome:
             yield f"{name} shares memory with {other_name}", overlap(array, other)
             yield f"{name} is the very object {other_name}", array is other
         yield from ((f"{name} is writeable", array.flags.writeable) for name, array in results)
-
-
-def named_arrays(item: Any, name: str) -> list[tuple[str, NDArray]]:
-    return [(path, leaf) for path, leaf in named_leaves(item, name) if isinstance(leaf, np.ndarray)]
 
 
 def _whole_buffer(array: NDArray) -> NDArray:

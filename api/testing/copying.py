@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ixir.comparison import named_arrays
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.memory.host import address
+from ixir.leaves import named_arrays
 
 T = TypeVar("T")
 _ALIGNMENT = 64

@@ -15,15 +15,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-import ixir as ix
-from ixir.cli_arguments import Call, UsageError, parse_call
-from ixir.comparison import named_leaves
+from ixir.cli.arguments import Call, UsageError, parse_call
 from ixir.files import replacing
 from ixir.frontend.capture.request import signature_of
 from ixir.frontend.errors import Cited, CompilerError, raised_at
 from ixir.frontend.provenance import entry_point
 from ixir.jitted import Jitted
+from ixir.leaves import named_leaves
+from ixir.program import Program, trace
 from ixir.runners import DEVICES, DIALECTS, Target
+from ixir.version import __version__
 
 
 class Exit(IntEnum):
@@ -86,7 +87,7 @@ def _parser() -> _Parser:
         description="Compile NumPy code through MLIR.",
         epilog="Exit codes: 0 success, 1 the function failed or was refused, 2 a wrong command line, 3 a bug in ixir.",
     )
-    parser.add_argument("--version", action="version", version=f"ixir {ix.__version__}")
+    parser.add_argument("--version", action="version", version=f"ixir {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     made = {}
     for command in (_demo, _emit, _explain, _run, _doctor):
@@ -107,16 +108,16 @@ def _parser() -> _Parser:
     return parser
 
 
-def _trace(options: argparse.Namespace, *, allow_types: bool = True) -> tuple[Call, ix.Program]:
+def _trace(options: argparse.Namespace, *, allow_types: bool = True) -> tuple[Call, Program]:
     # What the user's file prints must not end up in the module that is piped on.
     with redirect_stdout(sys.stderr):
         call = parse_call(options.function, options.arguments, allow_types=allow_types)
-        return call, ix.trace(call.function, *call.args, **call.kwargs)
+        return call, trace(call.function, *call.args, **call.kwargs)
 
 
 def _demo(options: argparse.Namespace) -> None:
     """Compile a small function, show each step, and check it against NumPy."""
-    from ixir import demo
+    from ixir.cli import demo
 
     demo.run()
 
@@ -178,6 +179,6 @@ def _save(path: str, outputs: list[tuple[str, Any]]) -> None:
 
 def _doctor(options: argparse.Namespace) -> Exit:
     """Report versions, threads, and why each device is or is not usable."""
-    from ixir import doctor
+    from ixir.cli import doctor
 
     return Exit.OK if doctor.run() else Exit.FAILED

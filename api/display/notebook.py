@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from html import escape
 
-from ixir.diagram import diagram
 from ixir.dialect_emitters.kernels.steps import KernelPlan
+from ixir.display.diagram import diagram
+from ixir.display.picture import svg
 from ixir.frontend.ir.function import Function
-from ixir.picture import svg
 
 _MOST_LINES, _LONGEST_LINE = 1500, 600
 # The first pattern that fits gives a token its style.
