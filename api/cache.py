@@ -19,7 +19,7 @@ from ixir.frontend.tracing.trace_memory import TraceMemory
 
 MOST_PROGRAMS = 128
 
-Key: TypeAlias = tuple[Hashable, ...]  # the arguments' outlines, and then the keywords
+Key: TypeAlias = tuple[Hashable, ...]  # the arguments' signatures, and then the keywords
 
 logger = logging.getLogger("ixir")
 # Tracing and compiling hold the GIL anyway, and this way two threads never compile the same thing.
@@ -40,6 +40,8 @@ class CacheInfo(NamedTuple):
 
 
 class _Entry:
+    """A compiled program. `used` is the cache's count of hits when it last ran."""
+
     __slots__ = ("executable", "key", "traced", "used")
 
     def __init__(self, key: Key, traced: Traced, executable: Executable, used: int) -> None:
@@ -47,7 +49,11 @@ class _Entry:
 
 
 class Cache:
-    """Programs are found by the outlines of the arguments, and then by their guards."""
+    """The programs of one function, looked up by the arguments' signatures and then by their guards.
+
+    A program runs only on a call for which all its guards hold. Past `MOST_PROGRAMS` the least recently used one goes.
+    Lookups take no lock, so the entries of a key are a tuple that is replaced whole.
+    """
 
     def __init__(
         self,
@@ -56,7 +62,7 @@ class Cache:
         static: Callable[[int, Sequence[str]], Collection[int]] = lambda count, keywords: (),
         approve: Callable[[Traced], None] | None = None,
     ) -> None:
-        """`static` says which of a call's arguments are static. `approve` may reject a new trace."""
+        """`static` returns the positions of a call's static arguments. `approve` may raise to reject a new trace."""
         self._function, self._build, self._static, self._approve = function, build, static, approve
         self.clear()
 
@@ -70,6 +76,7 @@ class Cache:
         return CacheInfo(self._hits, self._misses, MOST_PROGRAMS, sum(map(len, list(self._entries.values()))))
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reason: str = "") -> Any:
+        """Run the program for these arguments, compiling it first if there is none. `reason` is for the log."""
         try:
             # A call is most often like the one before, and then it needs no key.
             entry = None if kwargs else self._latest
@@ -114,16 +121,19 @@ class Cache:
                 self._approve(traced)
             if traced.failure is not None:
                 # What came before the exception still happens, but this program is of no further use.
-                has_work = bool(traced.function.graph.nodes or traced.function.graph.outputs)
-                return _Entry(key, traced, self._build(traced.function) if has_work else lambda inputs: [], 0), objects
+                graph = traced.function.graph
+                executable = self._build(traced.function) if graph.nodes or graph.outputs else lambda inputs: []
+                return _Entry(key, traced, executable, 0), objects
             return self.add(key, traced), objects
 
     def add(self, key: Key, traced: Traced) -> _Entry:
+        """Compile a trace and keep it."""
         with _compiling:
             entry = _Entry(key, traced, self._build(traced.function), self._hits)
             self._misses += 1
             if self.info().currsize >= MOST_PROGRAMS:
-                self._remove(min((e for group in self._entries.values() for e in group[::-1]), key=lambda e: e.used))
+                oldest_first = (other for group in self._entries.values() for other in reversed(group))
+                self._remove(min(oldest_first, key=lambda other: other.used))
             self._entries[key] = (entry, *self._entries.get(key, ()))
             return entry
 
@@ -133,6 +143,7 @@ class Cache:
             self._entries[entry.key] = rest
 
     def _grow(self, entry: _Entry, site: int, needed: int) -> None:
+        """Drop a program whose capacity was too small, and remember a larger one for the next trace."""
         with _compiling:
             capacities = self._memory.capacities
             capacities += [0] * (site + 1 - len(capacities))
@@ -140,6 +151,7 @@ class Cache:
             self._remove(entry)
 
     def _reason(self, key: Key, request: Request) -> str:
+        """Say why no program fits, by comparing the call with the one that ran last."""
         entries = self._entries.get(key) or [entry for group in self._entries.values() for entry in group]
         if not entries:
             return "the first call"
@@ -147,7 +159,8 @@ class Cache:
         if latest.key == key:
             changed = str(latest.traced.bind(request.arguments))
             return f"{changed} has changed" if " " in changed else f"`{changed}` has changed"
-        for name, now, before in zip(request.names, key, latest.key if len(latest.key) == len(key) else ()):
-            if now != before:
-                return f"`{name}` is {describe_signature(now, before)}, and was {describe_signature(before, now)}"
+        if len(latest.key) == len(key):
+            for name, now, before in zip(request.names, key, latest.key):
+                if now != before:
+                    return f"`{name}` is {describe_signature(now, before)}, and was {describe_signature(before, now)}"
         return "the arguments are passed in a new way"

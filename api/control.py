@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 @takes_unions
 def fori_loop(lo: Any, hi: Any, body: Callable[[Any, T], T], init: T) -> T:
-    """`state = body(i, state)` for each `i` in `range(lo, hi)`, from `init`. Gives the last state."""
+    """Run `state = body(i, state)` for each `i` in `range(lo, hi)`, from `init`, and return the last state."""
     if not active.trace:
         for i in range(lo, hi):
             init = body(i, init)
@@ -32,7 +32,7 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, T], T], init: T) -> T:
 
 @takes_unions
 def while_loop(cond: Callable[[T], Any], body: Callable[[T], T], init: T) -> T:
-    """`state = body(state)` for as long as `cond(state)` is true, from `init`. Gives the last state."""
+    """Run `state = body(state)` for as long as `cond(state)` is true, from `init`, and return the last state."""
     if not active.trace:
         while cond(init):
             init = body(init)
@@ -45,12 +45,13 @@ def while_loop(cond: Callable[[T], Any], body: Callable[[T], T], init: T) -> T:
 
 @takes_unions
 def cond(pred: Any, if_true: Callable[..., T], if_false: Callable[..., T], *operands: Any) -> T:
-    """`if_true(*operands)` if `pred` is true, and otherwise `if_false(*operands)`. Only one of them runs."""
+    """Return `if_true(*operands)` if `pred` is true, and otherwise `if_false(*operands)`. Only one of them runs."""
     if not active.trace:
         return (if_true if pred else if_false)(*operands)
-    result, functions = CellType(operands), (if_true, if_false)
-    first, second = (partial(_advance, result, partial(_unpacking, function)) for function in functions)
-    branch(truth(pred), first, second, Variables({"<result>": result}), functions)
+    result = CellType(operands)
+    then = partial(_advance, result, partial(_unpacking, if_true))
+    otherwise = partial(_advance, result, partial(_unpacking, if_false))
+    branch(truth(pred), then, otherwise, Variables({"<result>": result}), (if_true, if_false))
     return result.cell_contents  # type: ignore[no-any-return]
 
 

@@ -1,4 +1,4 @@
-"""`ix.to_device`."""
+"""`ix.to_device`, which moves an array to a GPU."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ixir.frontend.memory.device_array import DeviceArray
 
 
 def to_device(array: Any, device: str = "cuda") -> DeviceArray:
-    """A copy of an array on a GPU. A jitted function uses it in place, and then leaves its results there too."""
+    """Copy an array to a GPU. A jitted function uses the copy in place, and then leaves its results there too."""
     if device not in ("cuda", "cuda-sim"):
         raise ValueError(f"device must be 'cuda' or 'cuda-sim', not {device!r}")
     from ixir.runners.cuda import hardware, simulator

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` if the block ends well. A link is followed and a mode is kept."""
+    """Open a file that replaces `path` unless the block raises. A link is followed, and the mode is kept."""
     if os.path.exists(path) and not os.path.isfile(path):
         # Renaming over a device or a pipe would destroy it.
         with open(path, "wb") as file:

@@ -1,4 +1,4 @@
-"""`ix.jit`."""
+"""`ix.jit`, and the wrapper that sends a call to the cache, into an enclosing trace, or to the plain function."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _plain = _Plain()
 
 @contextmanager
 def disabled() -> Iterator[None]:
-    """On this thread, jitted functions run as plain NumPy."""
+    """Run jitted functions as plain NumPy, on this thread."""
     _plain.depth += 1
     try:
         yield
@@ -82,20 +82,19 @@ class Jitted(Generic[P, R]):
         return self if instance is None else MethodType(self, instance)
 
     def cache_info(self) -> CacheInfo:
-        """As in `functools`. `misses` counts compilations."""
+        """Return the cache's statistics, as in `functools`. `misses` counts compilations."""
         return self._cache.info()
 
     def cache_clear(self) -> None:
+        """Drop the compiled programs."""
         self._cache.clear()
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """By name where the name means this object, as after `@jit`. Compiled code is never pickled."""
+        """Pickle by name if the name means this object, as after `@jit`. Compiled code is never pickled."""
         name = vars(self).get("__qualname__", "")
-        found: object = functools.reduce(
-            lambda parent, part: getattr(parent, part, None),
-            name.split("."),
-            sys.modules.get(self.__module__),
-        )
+        found: object = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
         # cloudpickle sends what `__main__` defines by value, since the other process has another `__main__`.
         by_name = found is self and not (self.__module__ == "__main__" and _pickled_by_value())
         return name if by_name else (_unpickled, (self.__wrapped__, *self._options))
@@ -105,7 +104,7 @@ class Jitted(Generic[P, R]):
 
 
 def _unpickled(function: Callable[P, R], target: Target, numbers: Sequence[int], names: Sequence[str]) -> Jitted[P, R]:
-    """A cluster unpickles the function anew for each task, so these copies share their native code."""
+    """Rebuild a jitted function. A cluster does so for each task, so these copies share their native code."""
     jitted = Jitted(function, target, numbers, names)
     jitted._cache = Cache(function, functools.partial(shared_build, target), jitted._static)
     return jitted
@@ -125,7 +124,8 @@ class _StaticArguments:
         parameters = signature_of(function).parameters
         kinds = {parameter.kind for parameter in parameters.values()}
         positional = [p.name for p in parameters.values() if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-        if inspect.Parameter.VAR_KEYWORD not in kinds and (unknown := self._names - parameters.keys()):
+        unknown = self._names - parameters.keys()
+        if unknown and inspect.Parameter.VAR_KEYWORD not in kinds:
             raise ValueError(f"static_argnames names {min(unknown)!r}, which is not a parameter")
         if inspect.Parameter.VAR_POSITIONAL not in kinds:
             if not all(-len(positional) <= number < len(positional) for number in numbers):
@@ -135,8 +135,9 @@ class _StaticArguments:
         self._numbers |= {number for number, name in enumerate(positional) if name in self._names}
 
     def __call__(self, count: int, keywords: Sequence[str]) -> set[int]:
+        """Return the static positions among `count` positional arguments and the keywords that follow them."""
         by_position = {number for number in range(count) if {number, number - count} & self._numbers}
-        return by_position | {slot for slot, name in enumerate(keywords, count) if name in self._names}
+        return by_position | {position for position, name in enumerate(keywords, count) if name in self._names}
 
 
 @overload

@@ -14,7 +14,7 @@ from ixir.frontend.tracing import tree
 
 
 def children(item: Any) -> dict[str, Any] | None:
-    """What an object holds, by the Python that reaches it. None for a leaf."""
+    """Return what an object holds, keyed by the subscript or attribute that reaches it, or None for a leaf."""
     if isinstance(item, Mapping):
         return {f"[{key!r}]": part for key, part in item.items()}
     if isinstance(item, list | tuple):
@@ -27,13 +27,13 @@ def children(item: Any) -> dict[str, Any] | None:
 
 
 def named_nodes(item: Any, name: str) -> Iterator[tuple[str, Any, bool]]:
-    """Everything inside, with its name and whether it is a leaf."""
+    """Yield the object and everything in it, parents first, each with its name and whether it is a leaf."""
     for path, part in tree.walk(item, lambda node: (children(node) or {}).items()):
         yield name + "".join(path), part, children(part) is None
 
 
 def named_leaves(item: Any, name: str) -> list[tuple[str, Any]]:
-    """What lies inside containers and objects, with names such as `params['w']`."""
+    """Return the leaves inside containers and objects, each with its name."""
     return [(path, leaf) for path, leaf, is_leaf in named_nodes(item, name) if is_leaf]
 
 

@@ -21,5 +21,6 @@ _MOVED = {
 
 
 def keep_former_names() -> None:
+    """Register each moved module under its former name, which is where `pickle` looks."""
     for former, present in _MOVED.items():
         sys.modules[f"ixir.frontend.{former}"] = importlib.import_module(f"ixir.frontend.{present}")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ixir.cache import Cache
 from ixir.dialect_emitters.dumps import dump
 from ixir.files import replacing
-from ixir.frontend.capture import driver as tracer
+from ixir.frontend.capture import driver
 from ixir.frontend.capture.request import Request
 from ixir.frontend.capture.traced import Traced
 from ixir.frontend.errors import refusal
@@ -34,17 +34,22 @@ class ArgumentMismatch(TypeError, ValueError):
 def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
     """Trace `fn(*args, **kwargs)`, running nothing and writing nothing. A `Spec` may stand for an array."""
     if isinstance(fn, MethodType) and isinstance(fn.__func__, Jitted):
-        static = {slot - 1 for slot in fn.__func__._static(len(args) + 1, list(kwargs))}
+        static = {position - 1 for position in fn.__func__._static(len(args) + 1, list(kwargs))}
+    elif isinstance(fn, Jitted):
+        static = fn._static(len(args), list(kwargs))
     else:
-        static = fn._static(len(args), list(kwargs)) if isinstance(fn, Jitted) else set()
+        static = set()
     return Program(Request(fn, (*args, *kwargs.values()), tuple(kwargs), static, eager=True))
 
 
 class Program:
-    """A traced function: its graph, its MLIR, its plan of kernels, and a way to compile it."""
+    """A traced function: its graph, its MLIR, its plan of kernels, and a way to compile it.
+
+    The graph is fixed when the program is made. Only the callable that `compile` returns runs it.
+    """
 
     def __init__(self, request: Request) -> None:
-        self._traced, _ = tracer.trace(request, TraceMemory())
+        self._traced, _ = driver.trace(request, TraceMemory())
         if self._traced.failure is not None:
             raise self._traced.failure
         self._source, self._static = request.function, request.static
@@ -68,7 +73,7 @@ class Program:
         return tuple(self._function.inputs[position].name for position in self._function.written)
 
     def mlir(self, dialect: str = "linalg", *, fuse: bool = False, locations: bool = False) -> str:
-        """A verified module. `fuse=True` gives the kernels that `jit` runs; `locations=True` adds source lines."""
+        """Emit a verified module. `fuse=True` gives the kernels that `jit` runs; `locations=True` adds source lines."""
         if dialect not in DIALECTS:
             raise ValueError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, not {dialect!r}")
         if dialect == "stablehlo":
@@ -78,18 +83,18 @@ class Program:
         else:
             from ixir.dialect_emitters.linalg.tensors import module_text
 
-        form = f"{'fused' if fuse else 'unfused'} {dialect}"
+        stage = f"{'fused' if fuse else 'unfused'} {dialect}"
         function = self._function if fuse and dialect == "linalg" else self._traced.exported
 
         def emit() -> str:
             text = module_text(function, locations=locations)
-            dump(f"{form}.mlir", lambda: text)
+            dump(f"{stage}.mlir", lambda: text)
             return text
 
-        return compiling(function, form, emit)
+        return compiling(function, stage, emit)
 
     def explain(self) -> str:
-        """Each kernel with its source lines, and each buffer with its size and why it is stored."""
+        """Describe each kernel with its source lines, and each buffer with its size and why it is stored."""
         from ixir.dialect_emitters.cpu.explain import explain
 
         function = self._function
@@ -104,7 +109,7 @@ class Program:
         return compiling(self._function, "planning kernels", lambda: schedule.schedule(planner.plan(self._function)))
 
     def compile(self, *, dialect: str | None = None, device: str = "cpu", fuse: bool = True) -> Callable[..., Any]:
-        """A callable for arguments of the traced shapes and dtypes, in any layout. Others raise `TypeError`."""
+        """Return a callable for arguments of the traced shapes and dtypes, in any layout. Others raise `TypeError`."""
         build = partial(Target.of(dialect, device).build, fuse=fuse)
         cache = Cache(self._source, build, lambda count, keywords: self._static, self._require_like)
         cache.add(self._key, self._traced)
@@ -123,12 +128,13 @@ class Program:
             file.write(content)
 
     def ptx(self, arch: str = "sm_80") -> str:
-        """The GPU kernels. This needs no GPU."""
+        """Emit the GPU kernels. This needs no GPU."""
         from ixir.runners.cuda import ptx
 
         return ptx.ptx(self._function, arch)
 
     def _require_like(self, other: Traced) -> None:
+        """Reject a new trace whose types or specialised values are not this program's."""
         expected, given = self._traced.argument_types, other.argument_types
         if expected != given:
             raise ArgumentMismatch(f"the program was traced for ({', '.join(expected)}), not ({', '.join(given)})")

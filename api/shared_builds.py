@@ -20,7 +20,7 @@ _builds: OrderedDict[Hashable, Executable] = OrderedDict()
 
 
 class _Fingerprinter(pickle.Pickler):
-    """Equal pickles mean equal graphs, given that classes count by identity: a name can be bound again."""
+    """A pickler whose output is equal only for equal graphs. Classes count by identity: a name can be bound again."""
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
@@ -31,14 +31,17 @@ class _Fingerprinter(pickle.Pickler):
 
 
 def shared_build(target: Target, function: Function) -> Executable:
-    """As `target.build`. The caller holds the lock on compiling."""
-    fingerprinter = _Fingerprinter(file := io.BytesIO())
+    """Compile as `target.build` does, unless an equal graph has been. The caller holds the lock on compiling."""
+    file = io.BytesIO()
+    fingerprinter = _Fingerprinter(file)
     try:
         fingerprinter.dump(function)
     except (pickle.PicklingError, AttributeError, TypeError, RecursionError):
         return target.build(function)
     key = target, hashlib.sha256(file.getvalue()).digest(), *fingerprinter.classes
-    executable = _builds[key] = _builds.pop(key) if key in _builds else target.build(function)
+    if key not in _builds:
+        _builds[key] = target.build(function)
+    _builds.move_to_end(key)
     if len(_builds) > _MOST_BUILDS:
         _builds.popitem(last=False)
-    return executable
+    return _builds[key]

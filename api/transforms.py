@@ -33,7 +33,10 @@ Function = Callable[..., Any]
 
 @dataclass(frozen=True)
 class _Transform:
-    """`apply(fn, *args)`, compiled. The function is an argument, so a new closure of the same code is no miss."""
+    """`apply(fn, *args)`, compiled. Transforms that compare equal share one cache.
+
+    The user's function is an argument, so that a new closure of the same code does not compile again.
+    """
 
     identity: Hashable
     target: Target
@@ -47,7 +50,7 @@ class _Transform:
 
     @property
     def outermost(self) -> Function:
-        """What is traced outside `jit`, with the user's names for messages."""
+        """The function to trace when no `jit` encloses the call. It has the user's names, for messages."""
         apply, code = self.apply, self.code
         if isinstance(apply, Mapping) and self.on_replicas:
             apply = replace(apply, processes=replicas.process_count)
@@ -79,7 +82,7 @@ class _Transform:
 
 @functools.lru_cache(maxsize=512)
 def _shared(transform: _Transform) -> _Transform:
-    """The first of the equal transforms, which has their programs."""
+    """Intern a transform: return the first equal one, whose cache has their programs."""
     return transform
 
 
@@ -93,14 +96,15 @@ class Transformed(functools.partial[Any]):
         return self if instance is None else MethodType(self, instance)
 
     def cache_info(self) -> CacheInfo:
-        """As for `jit`. The same transform of the same code shares one cache."""
+        """Return statistics as for `jit`. The same transform of the same code shares one cache."""
         return self.func.cache.info()
 
     def cache_clear(self) -> None:
+        """Drop the compiled programs."""
         self.func.cache.clear()
 
     def replica_mlir(self, /, *args: Any, **kwargs: Any) -> str:
-        """For a `pmap` on "xla", the StableHLO module that each replica runs. This needs no devices."""
+        """Emit the StableHLO module that each replica of a `pmap` on "xla" runs. This needs no devices."""
         from ixir.dialect_emitters.stablehlo import module_text
 
         request = Request(self.func.outermost, (*self.args, *args, *kwargs.values()), tuple(kwargs))
@@ -121,10 +125,11 @@ class Transformed(functools.partial[Any]):
 
 
 def _origin(fn: Any) -> tuple[Hashable, CodeType | None]:
-    """What the functions have in common that may share programs, and their code where it names the arguments."""
+    """Return a key for the functions that may share `fn`'s programs, and its code if that names the arguments."""
     if isinstance(fn, Transformed):
         return fn.func, fn.func.code
-    if inner := fn.func if isinstance(fn, functools.partial) else getattr(fn, "__func__", None):
+    inner = fn.func if isinstance(fn, functools.partial) else getattr(fn, "__func__", None)
+    if inner:
         return _origin(inner)[0], None
     code = getattr(fn, "__code__", None)
     return id(code or type(fn)), code if isinstance(code, CodeType) else None
@@ -134,7 +139,11 @@ def _transformed(name: str, fn: Function, apply: Function, options: Hashable, de
     if not callable(fn):
         raise TypeError(f"ix.{name} needs a function, not a {type(fn).__name__}")
     # What an inner `jit` or `pmap` asked for holds, unless this transform asks for another device.
-    target = fn.target if isinstance(fn, Jitted) else fn.func.target if isinstance(fn, Transformed) else None
+    target = None
+    if isinstance(fn, Jitted):
+        target = fn.target
+    elif isinstance(fn, Transformed):
+        target = fn.func.target
     if target is None or device not in (None, target.device):
         target = Target.of(None, device or "cpu")
     inner = fn.__wrapped__ if isinstance(fn, Jitted) and not active.trace else fn
@@ -153,7 +162,7 @@ def _gradient(name: str, fn: Function, argnums: int | Sequence[int], has_aux: bo
 
 
 def grad(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Transformed:
-    """The gradient of a real scalar result with respect to the arguments' values on entry.
+    """Return a function for the gradient of `fn`'s real scalar result, with respect to the arguments' values on entry.
 
     With `has_aux`, `fn` returns `(scalar, aux)` and the call gives `(gradient, aux)`.
     """
@@ -161,13 +170,13 @@ def grad(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) 
 
 
 def value_and_grad(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Transformed:
-    """As `grad`, but the call gives `(what fn returns, gradient)`."""
+    """Differentiate as `grad` does, but the call gives `(what fn returns, gradient)`."""
     return _gradient("value_and_grad", fn, argnums, has_aux)
 
 
 @takes_unions
 def vjp(fn: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
-    """`fn(*args)`, and a pullback that takes a cotangent like that result and gives one gradient an argument."""
+    """Return `fn(*args)`, and a pullback that maps a cotangent like that result to one gradient an argument."""
     recorder = _transformed("vjp", fn, record, None)
     if active.trace:
         return traced_vjp(fn, *args)
@@ -190,7 +199,7 @@ def _mapped(
 
 
 def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0, axis_name: Hashable = None) -> Transformed:
-    """`fn` on each position of an axis of the arguments, as one program on whole arrays.
+    """Map `fn` over an axis of the arguments, as one program on whole arrays.
 
     `in_axes` is an axis, None for what the examples share, or a tuple with one such for each positional argument.
     """
@@ -198,6 +207,6 @@ def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0, axis_name: Hashable 
 
 
 def pmap(fn: Function, axis_name: Hashable, *, in_axes: Any = 0, device: str = "cpu") -> Transformed:
-    """As `vmap` with a named axis. The outermost call's device holds: threads on "cpu", replicas on "xla"."""
+    """Map `fn` over a named axis. The outermost call's device holds: threads on "cpu", replicas on "xla"."""
     Target.of(None, device)
     return _mapped("pmap", fn, in_axes, 0, axis_name, device)

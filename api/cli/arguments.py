@@ -35,6 +35,7 @@ class Call(NamedTuple):
 
 
 def parse_call(reference: str, words: Sequence[str], *, allow_types: bool) -> Call:
+    """Load the function and its arguments, and check that they fit. `allow_types` admits `f32[4,8]` for an array."""
     args, kwargs = [], {}
     for word in words:
         name, equals, text = word.partition("=")
@@ -65,9 +66,8 @@ def _function(reference: str) -> Callable[..., Any]:
         found: object = functools.reduce(getattr, name.split("."), module)
     except AttributeError:
         close = difflib.get_close_matches(name, [key for key, item in vars(module).items() if callable(item)], 1)
-        raise UsageError(
-            f"{file} has no function {name!r}" + (f"; did you mean {close[0]!r}?" if close else "")
-        ) from None
+        hint = f"; did you mean {close[0]!r}?" if close else ""
+        raise UsageError(f"{file} has no function {name!r}{hint}") from None
     if not callable(found):
         raise UsageError(f"{name} in {file} is not a function: its type is {type(found).__name__}")
     return found

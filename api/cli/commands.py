@@ -1,4 +1,4 @@
-"""The `ixir` command."""
+"""The parser of the command line, the commands, and their exit codes."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class _Parser(argparse.ArgumentParser):
 
 @entry_point
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and give its exit code."""
+    """Run a command and return its exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as on stderr, for a name that the encoding lacks
     try:
@@ -74,8 +74,9 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     # An ARG may follow an option, or be a number such as -1e-3, and argparse leaves both over.
     options, rest = parser.parse_known_args(argv)
     rest = [word for word in rest if word != "--"]
-    if unknown := [word for word in rest if "arguments" not in options or re.match(r"-[-A-Za-z].*", word)]:
-        parser.error(f"unrecognised argument: {unknown[0]}")
+    for word in rest:
+        if "arguments" not in options or re.match(r"-[-A-Za-z].*", word):
+            parser.error(f"unrecognised argument: {word}")
     if rest:
         options.arguments += rest
     return options
@@ -161,11 +162,11 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _save(path: str, outputs: list[tuple[str, Any]]) -> None:
-    """Not by `np.savez`, which cannot take an array named `file`."""
+    """Write an .npz archive. `np.savez` will not do, since it cannot take an array named `file`."""
     arrays: dict[str, Any] = {}
     for name, leaf in outputs:
-        # An argument may be called `result`.
-        arrays[f"argument {name}" if name in arrays else name] = array = np.asarray(leaf)
+        key = f"argument {name}" if name in arrays else name  # an argument may be called `result`
+        array = arrays[key] = np.asarray(leaf)
         if array.dtype.hasobject:
             raise TypeError(f"cannot save {name} without pickling it: its type is {type(leaf).__name__}")
     try:

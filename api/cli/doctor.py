@@ -24,7 +24,7 @@ _PACKAGES = {
 
 
 def run() -> bool:
-    """Print the report, and say whether the default device works."""
+    """Print the report, and return whether the default device works."""
     _row("ixir", __version__)
     _row("Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")
     for package, purpose in _PACKAGES.items():
@@ -65,7 +65,7 @@ def _threads() -> str:
 
 
 def _problem(target: Target) -> str | None:
-    """Why a small gather cannot be compiled and run there. Nothing less proves that a device works."""
+    """Compile and run a small gather, and return why it fails, if it does. Nothing less proves that a device works."""
     table, rows = np.arange(12, dtype=np.float32).reshape(4, 3), np.array([3, 0, 3])
     try:
         program = trace(operator.getitem, table, rows)

@@ -22,6 +22,8 @@ MOST_NODES = 250
 
 @dataclass(eq=False)
 class Box:
+    """A graph node, an input or an output. `sources` are the boxes that its operands come from."""
+
     kind: Literal["outside", "constant", "operation", "indexing", "check"]
     label: str
     detail: str = ""
@@ -40,7 +42,10 @@ class Frame:
 
 
 def diagram(function: Function, plan: KernelPlan) -> list[Frame]:
-    """A node that several kernels compute appears in each, and so does an input. A large program is cut short."""
+    """Return the frames of a program, cut short past `MOST_NODES` nodes.
+
+    A node that several kernels compute appears in each, and so does an input.
+    """
     return _Builder(function, plan).frames
 
 
@@ -63,31 +68,34 @@ class _Builder:
                 for result, output in zip(node.results[::-1], region.outputs[::-1]):
                     self._origins[result].append(output)
         self._latest: dict[Node, Box] = {}
-        self._room, self._kernels_left = MOST_NODES, len(self._numbers)
+        self._nodes_left, self._kernels_left = MOST_NODES, len(self._numbers)
         self.frames = list(self._steps(plan.steps))
-        if self._room < 0:
+        if self._nodes_left < 0:
             self.frames.append(Frame("plain", f"… and {self._kernels_left} more kernels: see explain()"))
         else:
             self.frames.append(self._outputs(function))
 
     def _steps(self, steps: Sequence[Step]) -> Iterator[Frame]:
-        for step in itertools.takewhile(lambda _: self._room >= 0, steps):
+        for step in itertools.takewhile(lambda _: self._nodes_left >= 0, steps):
             if not isinstance(step, Kernel):
                 for label, body in zip(step.node.op.regions, bodies(step)):
                     heading = f"{step.node.op.name} at {step.node.location}, {label.replace('_', ' ')}"
                     yield Frame("region", heading, frames=list(self._steps(body)))
             elif step in self._numbers:
                 nodes = self._with_undrawn(self._computed_by(step))
-                self._room -= len(nodes)
-                if self._room >= 0:
+                self._nodes_left -= len(nodes)
+                if self._nodes_left >= 0:
                     self._kernels_left -= 1
                     loops = " x ".join(str(loop.bound) for loop in step.loops)
-                    heading = f"kernel {self._numbers[step]}" + (f", over {loops}" if loops else "")
-                    heading += "" if nodes else ", only moves data"
+                    heading = f"kernel {self._numbers[step]}"
+                    if loops:
+                        heading += f", over {loops}"
+                    if not nodes:
+                        heading += ", only moves data"
                     yield Frame("kernel", heading, _rows(self._boxes(nodes, {})))
 
     def _computed_by(self, kernel: Kernel) -> list[Node]:
-        """A scalar kernel that is listed under a loop or branch computes its trip count or predicate."""
+        """Return a kernel's nodes. A scalar kernel listed under a loop or branch computes its count or predicate."""
         heads = [] if kernel.loops else [node.operands[0].node for node in kernel.nodes if node.op.regions]
         nodes = [*kernel.nodes, *(head for head in heads if head and self._is_undrawn(head))]
         return [node for node in nodes if node in self._order and not node.op.regions]
@@ -104,6 +112,7 @@ class _Builder:
         return Frame("plain", "", _rows(list(dict.fromkeys([*leaves.values(), *boxes]))))
 
     def _resolve(self, value: Value) -> list[Value]:
+        """Follow a value through the inputs and outputs of regions to the values that it may be."""
         found: dict[Value, None] = {}
         pending = [value]
         while pending:
@@ -116,7 +125,7 @@ class _Builder:
         return node not in self._latest and not isinstance(node.op, Constant)
 
     def _with_undrawn(self, nodes: list[Node]) -> list[Node]:
-        """A view that costs nothing is in no kernel, so it goes with the first that reads it."""
+        """Add the undrawn nodes that these read. A view that costs nothing is in no kernel of its own."""
         found = {node for node in nodes if not isinstance(node.op, Constant)}
         pending = list(found)
         while pending:
@@ -130,14 +139,13 @@ class _Builder:
     def _boxes(self, nodes: list[Node], leaves: dict[Value, Box]) -> list[Box]:
         boxes = []
         for node in nodes:
-            is_check = isinstance(node.op, Check)
-            box = Box(
-                "check" if is_check else "indexing" if isinstance(node.op, Selection) else "operation",
-                node.op.title,
-                node.op.error.__name__ if isinstance(node.op, Check) else " ".join(map(_type, node.results)),
-                f"{node.location}: {node.location.source}\n{node.op.describe(*node.operands)}".strip(),
-                self._sources(node.operands[:1] if is_check else node.operands, leaves),
-            )
+            op = node.op
+            tooltip = f"{node.location}: {node.location.source}\n{op.describe(*node.operands)}".strip()
+            if isinstance(op, Check):
+                box = Box("check", op.title, op.error.__name__, tooltip, self._sources(node.operands[:1], leaves))
+            else:
+                types, sources = " ".join(map(_type, node.results)), self._sources(node.operands, leaves)
+                box = Box("indexing" if isinstance(op, Selection) else "operation", op.title, types, tooltip, sources)
             self._latest[node] = box
             boxes.append(box)
         return [*leaves.values(), *boxes]
@@ -157,7 +165,7 @@ class _Builder:
 
 
 def _rows(boxes: list[Box]) -> list[list[Box]]:
-    """Each box just above the first that uses it. `boxes` has sources before their users."""
+    """Put each box in the row just above the first that uses it. `boxes` has sources before their users."""
     heights = dict.fromkeys(boxes, 0)
     for box in reversed(boxes):
         for source in box.sources:

@@ -38,6 +38,7 @@ def html(heading: str, function: Function, plan: KernelPlan, mlir: str) -> str:
 
 
 def highlight(mlir: str) -> str:
+    """Return MLIR as HTML, with its tokens coloured."""
     parts, end = [], 0
     for token in _TOKEN.finditer(mlir):
         style = _STYLES[(token.lastindex or 1) - 1]
@@ -47,7 +48,9 @@ def highlight(mlir: str) -> str:
 
 
 def _cut(mlir: str) -> str:
-    """A notebook keeps its outputs, so a large module must not be there whole."""
+    """Shorten a large module, since a notebook stores its outputs."""
     lines = mlir.splitlines()
     kept = [line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + " …" for line in lines[:_MOST_LINES]]
-    return "\n".join(kept + [f"… and {len(lines) - len(kept)} more lines: see mlir()"] * (len(lines) > len(kept)))
+    if len(lines) > len(kept):
+        kept.append(f"… and {len(lines) - len(kept)} more lines: see mlir()")
+    return "\n".join(kept)

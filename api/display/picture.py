@@ -77,7 +77,7 @@ class _Picture:
         return y
 
     def _connect(self) -> None:
-        """All the edges from one box share a lane through the rows that they cross."""
+        """Link each box to its sources. The edges from one box share a lane through the rows that they cross."""
         lanes = {spot.box: [spot] for row in self._rows for spot in row}
         for box, (spot, *_) in list(lanes.items()):
             for source in box.sources if box else ():
@@ -90,20 +90,17 @@ class _Picture:
 
     def svg(self) -> str:
         size = f'width="{self._width:.0f}" height="{self._height:.0f}"'
-        return "\n".join(
-            [
-                f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {self._width:.0f} {self._height:.0f}"'
-                ' role="img" font-family="ui-monospace,Menlo,Consolas,monospace" font-size="12" fill="#1f2328">',
-                *(_rectangle(f.kind, _INSET * d + 1, top, self._width - 2 * (_INSET * d + 1), bottom - top)
-                  for f, d, top, bottom in self._frames),
-                f'<path fill="none" stroke="#6e7781" d="{"".join(self._edges())}"/>',
-                *(f'<text x="{_INSET * (depth + 1)}" y="{top + 16}" font-weight="bold" paint-order="stroke"'
-                  f' stroke="{_COLOURS[frame.kind][0]}" stroke-width="5">{escape(frame.title)}</text>'
-                  for frame, depth, top, _ in self._frames if frame.title),
-                *(_box(spot.box, spot.x, self._tops[spot.row], spot.width) for spot in self._spots if spot.box),
-                "</svg>",
-            ]
-        )  # fmt: skip
+        parts = [
+            f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {self._width:.0f} {self._height:.0f}"'
+            ' role="img" font-family="ui-monospace,Menlo,Consolas,monospace" font-size="12" fill="#1f2328">'
+        ]
+        for frame, depth, top, bottom in self._frames:
+            left = _INSET * depth + 1
+            parts.append(_rectangle(frame.kind, left, top, self._width - 2 * left, bottom - top))
+        parts.append(f'<path fill="none" stroke="#6e7781" d="{"".join(self._edges())}"/>')
+        parts += [_title(frame, depth, top) for frame, depth, top, _ in self._frames if frame.title]
+        parts += [_box(spot.box, spot.x, self._tops[spot.row], spot.width) for spot in self._spots if spot.box]
+        return "\n".join([*parts, "</svg>"])
 
     def _edges(self) -> Iterator[str]:
         for spot in self._spots:
@@ -121,14 +118,14 @@ def _link(above: _Spot, below: _Spot) -> None:
     below.above.append(above)
 
 
-def _arrange(row: list[_Spot], wishes: list[float]) -> None:
-    """Put each spot as near its wish as its neighbours allow: spots that would overlap move as one run."""
-    ordered = sorted(zip(wishes, row), key=lambda pair: pair[0])
+def _arrange(row: list[_Spot], targets: list[float]) -> None:
+    """Put each spot as near its target as its neighbours allow: spots that would overlap move as one run."""
+    ordered = sorted(zip(targets, row), key=lambda pair: pair[0])
     ends = itertools.accumulate(spot.width + _GAP for _, spot in ordered)
     offsets = [end - (spot.width + _GAP) / 2 for end, (_, spot) in zip(ends, ordered)]
     runs: list[list[float]] = []
-    for offset, (wish, _) in zip(offsets, ordered):
-        runs.append([wish - offset])
+    for offset, (target, _) in zip(offsets, ordered):
+        runs.append([target - offset])
         while len(runs) > 1 and fmean(runs[-2]) > fmean(runs[-1]):
             runs[-2:] = [runs[-2] + runs[-1]]
     shifts = (shift for run in runs for shift in [fmean(run)] * len(run))
@@ -148,6 +145,13 @@ def _rectangle(kind: str, x: float, y: float, width: float, height: float) -> st
     fill, outline = _COLOURS[kind]
     place = f'x="{x:.0f}" y="{y:.0f}" width="{width:.0f}" height="{height:.0f}"'
     return f'<rect {place} rx="{14 if kind in ("outside", "constant") else 5}" fill="{fill}" stroke="{outline}"/>'
+
+
+def _title(frame: Frame, depth: int, top: float) -> str:
+    return (
+        f'<text x="{_INSET * (depth + 1)}" y="{top + 16}" font-weight="bold" paint-order="stroke"'
+        f' stroke="{_COLOURS[frame.kind][0]}" stroke-width="5">{escape(frame.title)}</text>'
+    )
 
 
 def _box(box: Box, x: float, top: float, width: float) -> str:

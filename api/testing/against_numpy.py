@@ -62,16 +62,17 @@ def assert_matches_numpy(
 
 
 def _rounding(function: Function) -> float:
-    """A float64 result is only as exact as the float32 values that it was computed from."""
+    """Return the default tolerance, which is that of the narrowest float that the function computes with."""
     dtypes = {value.dtype for node in function.graph.walk() for value in node.results}
     return max((float(np.finfo(dtype).eps) ** 0.7 for dtype in dtypes if dtype.kind in "fc"), default=0.0)
 
 
 def _captured_targets(traced: Traced, objects: list[Any], arguments: Sequence[Any]) -> dict[str, NDArray]:
-    """The arrays of globals and closures that the call writes to. Both sides must find them in the same state."""
+    """Return the arrays of globals and closures that the call writes to. Both sides must find them alike."""
     inputs = traced.inputs(objects)
     names = {id(inputs[position]): traced.function.inputs[position].name for position in traced.function.written}
-    written = [*(inputs[position] for position in traced.function.written), *(objects[h] for _, h in traced.copies)]
+    written = [inputs[position] for position in traced.function.written]
+    written += [objects[handle] for _, handle in traced.copies]
     given = {id(leaf) for _, leaf in named_leaves(arguments, "")}
     return {
         names.get(id(array), f"captured array {number}"): array

@@ -1,4 +1,4 @@
-"""What it means for two calls to have done the same."""
+"""Comparing two calls by their results, exceptions, writes and aliasing."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ixir.runners import CompilerError, DeviceError
 
 
 def assert_same(got: Any, expected: Any, rtol: float = 0.0, atol: float | None = 0.0, name: str = "result") -> None:
-    """The same structure, kinds, dtypes, shapes and values. With no tolerance, the same zeros' signs too.
+    """Assert the same structure, types, dtypes, shapes and values, and with no tolerance the same signs of zeros.
 
     An `atol` of None is `rtol` times the size of a typical element.
     """
@@ -37,7 +37,7 @@ def assert_same(got: Any, expected: Any, rtol: float = 0.0, atol: float | None =
 
 
 def _has_equality(item: Any) -> bool:
-    """An object that is equal only to itself has nothing to compare with another call's."""
+    """Return whether an object compares by value. One that is equal only to itself cannot equal another call's."""
     return any("__eq__" in vars(kind) for kind in type(item).__mro__[:-1])
 
 
@@ -59,13 +59,14 @@ def _assert_same_array(got: NDArray, expected: NDArray, rtol: float, atol: float
 
 
 def _typical(array: NDArray) -> float:
+    """Return the median magnitude of the elements that are finite and not zero."""
     sizes = np.abs(array[np.isfinite(array) & (array != 0)]).astype(np.float64)
     return float(np.median(sizes)) if sizes.size else 0.0
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """All that can be seen after a call."""
+    """All that the caller can observe after a call."""
 
     result: Any
     error: Exception | None
@@ -73,7 +74,7 @@ class Outcome:
 
     @staticmethod
     def of(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Outcome:
-        """Make the call. ixir's own errors are not the function's, so they pass."""
+        """Make the call. ixir's own errors are not the function's, so they propagate."""
         arguments = {f"args[{position}]": item for position, item in enumerate(args)} | dict(kwargs or {})
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             try:

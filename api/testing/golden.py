@@ -34,7 +34,9 @@ def assert_golden(
     golden = file.read_text("utf-8").rstrip("\n").splitlines() if file.exists() else None
     if lines == golden:
         return
-    if os.environ.get("IXIR_UPDATE_GOLDEN", "0") not in ("", "0") if update is None else update:
+    if update is None:
+        update = os.environ.get("IXIR_UPDATE_GOLDEN", "0") not in ("", "0")
+    if update:
         file.parent.mkdir(parents=True, exist_ok=True)
         with replacing(file) as stream:
             stream.write("".join(f"{line}\n" for line in lines).encode())
@@ -43,5 +45,6 @@ def assert_golden(
     else:
         diff = difflib.unified_diff(golden, lines, str(file), "the program", lineterm="")
         shown = list(itertools.islice(diff, _LONGEST_DIFF))
-        shown += [f"... and {hidden} more lines"] if (hidden := sum(1 for _ in diff)) else []
+        if hidden := sum(1 for _ in diff):
+            shown.append(f"... and {hidden} more lines")
         raise AssertionError("\n".join([f"the program differs from {file}. {remedy}", *shown]))
