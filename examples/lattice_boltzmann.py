@@ -1,10 +1,9 @@
-"""Flow round a cylinder by the lattice Boltzmann method (D2Q9), saved as a picture of its vorticity."""
+"""Flow round a cylinder by the lattice Boltzmann method (D2Q9). With `-o`, its vorticity is saved as a picture."""
 
 import argparse
 import time
 
 import numpy as np
-from PIL import Image
 
 import ixir as ix
 
@@ -36,6 +35,8 @@ def step(f, solid, inflow, rate):
 
 
 def save_picture(path, f, solid):
+    from PIL import Image
+
     _, ux, uy = moments(f)
     curl = np.gradient(uy, axis=1) - np.gradient(ux, axis=0)
     shade = np.clip(curl / np.percentile(np.abs(curl), 98), -1, 1)[..., None]
@@ -47,7 +48,7 @@ def save_picture(path, f, solid):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true", help="a coarse grid and few steps")
-    parser.add_argument("-o", "--output", default="lattice_boltzmann.png", help="where the picture goes")
+    parser.add_argument("-o", "--output", metavar="FILE.png", help="run on until vortices shed, and save a picture")
     options = parser.parse_args()
     height, width, checked, steps = (50, 120, 50, 200) if options.small else (100, 400, 300, 6000)
     y, x = np.ogrid[:height, :width]
@@ -70,6 +71,9 @@ def main():
         print(f"{name:5} {(time.perf_counter() - start) / checked * 1e3:7.3f} ms a step")
     np.testing.assert_allclose(states["ixir"], states["NumPy"], rtol=1e-4, equal_nan=False)
     print(f"The flow equals NumPy's after {checked + 1} steps.")
+    if options.output is None:
+        print("Add `-o flow.png` for a picture of the vortices.")
+        return
 
     for _ in range(checked + 1, steps):
         compiled(states["ixir"], solid, inflow, rate)

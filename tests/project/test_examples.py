@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLES = sorted(Path(__file__).parents[2].glob("examples/*.py"))
+FOLDER = Path(__file__).parents[2] / "examples"
+EXAMPLES = sorted(FOLDER.glob("*.py"))
 NEEDS = {
     "gpt2": ["huggingface_hub", "safetensors", "tokenizers"],
-    "lattice_boltzmann": ["PIL"],
     "dask_blocks": ["dask", "distributed"],
 }
 
@@ -28,4 +28,13 @@ def test_example(example, disable, tmp_path):
     assert done.returncode == 0, done.stderr
     timed = {line.split()[0].strip(",") for line in done.stdout.splitlines() if " ms" in line or " a second" in line}
     assert timed == {"ixir", "NumPy"}
-    assert [file.name for file in tmp_path.iterdir()] == ["lattice_boltzmann.png"] * ("lattice" in example.stem)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_picture_goes_where_it_is_told_to(tmp_path):
+    image = pytest.importorskip("PIL.Image")
+    command = [sys.executable, FOLDER / "lattice_boltzmann.py", "--small", "-o", "flow.png"]
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=900)
+    assert [file.name for file in tmp_path.iterdir()] == ["flow.png"]
+    with image.open(tmp_path / "flow.png") as picture:
+        assert picture.size == (360, 150) and len(picture.getcolors(2**24)) > 10
