@@ -1,6 +1,9 @@
-"""What editors and type checkers see of a jitted function."""
+"""What editors and type checkers see of the package, and of a jitted function."""
 
 import inspect
+import json
+import pkgutil
+import shutil
 import subprocess
 import sys
 import typing
@@ -62,6 +65,22 @@ def test_mypy_checks_calls_of_a_jitted_function(tmp_path):
     command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "--no-site-packages", "user.py"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="pyright needs Node.js")
+def test_pyright_resolves_every_module(tmp_path):
+    pytest.importorskip("pyright")
+    modules = [module.name for module in pkgutil.walk_packages(ix.__path__, "ixir.")]
+    for part in ("frontend", "dialect_emitters", "runners"):
+        modules += [module.name for module in pkgutil.walk_packages([ROOT / part], f"ixir.{part}.")]
+    lines = ["# pyright: basic", *(f"import {name}" for name in modules), "from ixir import jit", "import ixir.absent"]
+    (tmp_path / "user.py").write_text("\n".join(lines))
+    command = [sys.executable, "-m", "pyright", "--outputjson", tmp_path / "user.py"]
+    report = json.loads(subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout)
+    errors = [
+        lines[item["range"]["start"]["line"]] for item in report["generalDiagnostics"] if item["severity"] == "error"
+    ]
+    assert errors == ["import ixir.absent"] and "ixir.frontend.ir.graph" in modules
 
 
 @pytest.mark.parametrize("name", [*ix.__all__, "testing.assert_golden", "testing.assert_matches_numpy"])
