@@ -12,12 +12,18 @@ SHARE ?= tests/memory tests/pybuiltins tests/capture tests/tracing/test_{aliasin
 
 .PHONY: demo test test-newest test-oldest lint types bench fuzz test-numpy test-gpu bench-gpu
 
-$(VENV)/installed: pyproject.toml
+# The demo needs only ixir's own dependencies. Every other target adds the tools for development.
+$(VENV)/installed-runtime: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -e '.[dev]'
+	$(BIN)/python -m pip install -e .
 	touch $@
 
-demo: $(VENV)/installed
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -e '.[dev]'
+	touch $@ $(VENV)/installed-runtime
+
+demo: $(VENV)/installed-runtime
 	$(BIN)/ixir demo
 
 test: $(VENV)/installed
@@ -31,12 +37,12 @@ build/%/installed: pyproject.toml .ci/environment
 test-newest test-oldest: test-%: build/%/installed
 	IXIR_TEST_BACK_ENDS=$${IXIR_TEST_BACK_ENDS:-interpreter} bash -c 'build/$*/venv/bin/pytest -q -n auto $(SHARE)'
 
-lint: $(VENV)/installed types
+lint: types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
 # mypy must see the four source folders as the one package that they install as.
-types:
+types: $(VENV)/installed
 	mkdir -p $(TYPED)/ixir
 	find $(TYPED)/ixir -xtype l -delete
 	ln -sfn $(CURDIR)/api/* $(CURDIR)/frontend $(CURDIR)/dialect_emitters $(CURDIR)/runners $(TYPED)/ixir/

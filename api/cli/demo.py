@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 import time
 import timeit
 from functools import partial
@@ -31,7 +32,7 @@ def run() -> None:
     program = trace(blend, table, rows)
     _section("The function", inspect.getsource(blend))
     _section("Its graph", str(program))
-    _section("Its MLIR, on tensors", program.mlir())
+    _section("Its MLIR: the operations that carry ixir.index", _excerpt(program.mlir()))
     _section("Its kernels after fusion", program.explain())
 
     compiled = jit(blend)
@@ -47,6 +48,18 @@ def run() -> None:
         f"NumPy {plain * 1e3:7.2f} ms\n"
         f"ixir  {ours * 1e3:7.2f} ms  ({plain / ours:.1f} times NumPy's speed; the first call took {first_call:.2f} s)",
     )
+
+
+def _excerpt(mlir: str) -> str:
+    """Return the entry point and its indexing operations, without their bodies, affine maps and empty lists."""
+    lines = [line.strip() for line in mlir.splitlines()]
+    shown = [line for line in lines if line.startswith("func.func @main")]
+    for line in lines:
+        if match := re.match(r"(.*) attrs = +\{ixir\.index = \{(.*?)\}", line):
+            operation = re.sub(r"\{.*\}", "...", match[1])
+            fields = re.findall(r"\w+ = array<i64: .*?>", match[2])
+            shown += ["  ...", f"  {operation} attrs = {{ixir.index = {{", f"    {', '.join(fields)}}}}}"]
+    return "\n".join([*shown, "  ...", "}", f"`ixir emit` prints a whole module. This one has {len(lines)} lines."])
 
 
 def _section(title: str, body: str) -> None:

@@ -83,6 +83,7 @@ def test_demo(ixir):
     assert code == 0
     for part in ("def blend", "func.func @main", "ixir.index", "demo.py:", "equal to NumPy's", "NumPy  ", "ixir  "):
         assert part in out
+    assert out.count("{ixir.index = {") == 2 and "operand_dims = array<i64: 0>" in out and "arith." not in out
 
 
 @pytest.mark.parametrize(

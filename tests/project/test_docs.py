@@ -34,3 +34,13 @@ def test_page_runs(page, tmp_path):
     file.write_text(script(page.read_text("utf-8")), "utf-8")
     done = subprocess.run([sys.executable, file.name], cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, f"{page.name} failed; the line numbers are the page's:\n{done.stderr}"
+
+
+def test_the_readmes_excerpt_is_a_line_that_its_example_prints(tmp_path):
+    """White space is free, and `...` stands for any text."""
+    readme = (ROOT / "README.md").read_text("utf-8")
+    (tmp_path / "example.py").write_text(script(readme), "utf-8")
+    printed = subprocess.check_output([sys.executable, "example.py"], cwd=tmp_path, text=True)
+    (excerpt,) = re.findall(r"```mlir\n(.*?)```", readme, re.DOTALL)
+    pattern = " *".join(".*" if word == "..." else re.escape(word) for word in excerpt.split())
+    assert re.search(pattern, printed), [line for line in printed.splitlines() if "ixir.index" in line]
