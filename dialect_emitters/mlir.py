@@ -182,6 +182,16 @@ def index_constant(number: int) -> Handle:
     return value("arith.constant", [], index_type(), value=ir.IntegerAttr.get(index_type(), number))
 
 
+def llvm_constant(number: int, bits: int = 64) -> Handle:
+    kind = ir.IntegerType.get_signless(bits)
+    return value("llvm.mlir.constant", [], kind, value=ir.IntegerAttr.get(kind, number))
+
+
+def address(memref: Handle) -> Handle:
+    """Emit the address of a memref's memory, as an `index`."""
+    return value("memref.extract_aligned_pointer_as_index", [memref], index_type())
+
+
 def operations(root: Operation, *names: str) -> list[Operation]:
     """The operations inside, of the given names if there are any."""
     found = []

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +13,8 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu.nests import NestEmitter
 from ixir.dialect_emitters.cpu.products import Matrix, Product
-from ixir.dialect_emitters.kernels.algebra import apply, plus, quotient, unravel
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Var
+from ixir.dialect_emitters.kernels.algebra import apply, plus, quotient, times, unravel
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Var, volume
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.mlir import Handle, ir
 from ixir.frontend.ir.dtypes import DType
@@ -66,7 +65,7 @@ class Tiles(NamedTuple):
 
     @staticmethod
     def of(product: Product) -> Tiles:
-        sides, count = [product.rows.bound, product.columns.bound], math.prod(loop.bound for loop in product.loops)
+        sides, count = [product.rows.bound, product.columns.bound], volume(product.loops)
         # Long lines matter more to a vector's product than many tasks do.
         widest = _LINE if sides[0] == 1 and not product.b.transposed else _SIDE
         unit = DOTS if sides[0] == 1 and product.b.transposed else _LANES
@@ -85,21 +84,17 @@ class Tiles(NamedTuple):
 
 
 def task_count(product: Product) -> Expr:
-    return _times(Tiles.of(product).grid(product))
+    return times(Tiles.of(product).grid(product))
 
 
 def is_large(product: Product) -> Expr:
     """Whether this run has enough work for threads."""
     lengths = [loop.length for loop in (*product.loops, product.rows, product.columns, product.inner)]
-    return apply("greater_equal", _times(lengths), Const(_worth_sharing(product)))
+    return apply("greater_equal", times(lengths), Const(_worth_sharing(product)))
 
 
 def _worth_sharing(product: Product) -> int:
     return _SHARED_VECTOR if product.rows.bound == 1 else _SHARED_MATRICES
-
-
-def _times(factors: Sequence[Expr]) -> Expr:
-    return reduce(lambda a, b: apply("multiply", a, b), factors)
 
 
 def tile_emitter(
@@ -131,5 +126,5 @@ def tile_emitter(
 
 
 def _pointer(memory: Handle, offset: Term) -> Handle:
-    start = from_index(mlir.value("memref.extract_aligned_pointer_as_index", [memory], mlir.index_type()))
+    start = from_index(mlir.address(memory))
     return mlir.value("llvm.inttoptr", [(start + offset).handle], ir.Type.parse("!llvm.ptr"))

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 
-from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Expr, Nest, Var, find, walk
+from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Expr, Nest, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Repeat, RunChecks, SortRows, Step
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
 
@@ -23,11 +22,7 @@ def work(exprs: Iterable[Expr]) -> int:
     """Roughly how many operations one evaluation takes, counting the loops inside."""
     total = 0
     for expr in walk(exprs, lambda expr: not isinstance(expr, Nest)):
-        total += (
-            math.prod(loop.bound for loop in expr.loops) * _inner_work(expr)
-            if isinstance(expr, Nest)
-            else operations(expr)
-        )
+        total += volume(expr.loops) * _inner_work(expr) if isinstance(expr, Nest) else operations(expr)
     return total
 
 

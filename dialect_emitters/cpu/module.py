@@ -8,8 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu import blas, costs
@@ -36,12 +34,12 @@ from ixir.dialect_emitters.kernels.steps import (
     SortRows,
     Step,
     Store,
+    location,
     walk_steps,
 )
-from ixir.dialect_emitters.linalg.scalars import constant, term, to_index
+from ixir.dialect_emitters.linalg.scalars import BYTE, constant, term, to_index
 from ixir.dialect_emitters.linalg.structured import for_loop, if_else, while_loop
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
-from ixir.frontend.errors import NOWHERE
 from ixir.frontend.ir.dtypes import INT32, INT64
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.primitives.indexing import Selection
@@ -51,12 +49,6 @@ PROGRESS = "ixir_progress"
 
 _SLOW_KERNEL = 20_000  # operations beside which a call costs nothing
 _LONG_BODY = 200  # steps in a loop beyond which inlining them would slow compilation down
-
-
-def parameters(plan: KernelPlan) -> list[Buffer]:
-    """The buffers that `@main` takes before the scratch memory."""
-    constants = [buffer for buffer in plan.buffers if buffer.kind == "constant"]
-    return [*(place.buffer for place in plan.inputs), *constants, *(place.buffer for place in plan.results)]
 
 
 def module_text(function: Function, *, locations: bool) -> str:
@@ -85,8 +77,8 @@ class _MainEmitter:
         self._is_hot = False  # whether the current step is in a loop that is short enough to inline
 
     def main(self) -> None:
-        given = parameters(self._plan)
-        types = [*map(buffer_type, given), memref_type(np.dtype(np.uint8), self._arena.size)]
+        given = self._plan.parameters
+        types = [*map(buffer_type, given), memref_type(BYTE, self._arena.size)]
         self._main = mlir.function("main", types, [mlir.scalar_type(INT32)], arg_attrs=unaliased(len(types)))
         self._functions = KernelFunctions(self._main)
         with mlir.block(self._main, types) as (*handles, scratch):
@@ -108,8 +100,7 @@ class _MainEmitter:
     def _run(self, steps: Sequence[Step]) -> Term:
         status = None
         for step in steps:
-            nodes = step.nodes if isinstance(step, Kernel) else [step.node]
-            with mlir.source(nodes[0].location if nodes else NOWHERE):
+            with mlir.source(location(step)):
                 status = self._step(step)
         return constant(0, INT32) if status is None else status
 

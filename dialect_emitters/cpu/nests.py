@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
@@ -29,7 +27,7 @@ from ixir.dialect_emitters.kernels.expr import (
     walk,
 )
 from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, RunChecks, Store
-from ixir.dialect_emitters.linalg.scalars import constant, reduced, term, to_index
+from ixir.dialect_emitters.linalg.scalars import BYTE, constant, for_memory, from_memory, reduced, term, to_index
 from ixir.dialect_emitters.linalg.structured import (
     Evaluator,
     annotate,
@@ -44,7 +42,6 @@ from ixir.frontend.ir.primitives.reduction import identity
 
 # On a `linalg.generic` whose output would only crowd the caches.
 STREAMING = "ixir.streaming"
-_BYTE = np.dtype(np.uint8)
 _MOST_UNROLLED = 8  # trips of a loop around others. Unrolling a longer one only makes compilation slow
 
 # Gives an element's new value from a way to get its old one.
@@ -52,24 +49,15 @@ Combine = Callable[[Callable[[], Term]], Term]
 
 
 def memref_type(dtype: DType, size: int) -> Any:
-    """A bool takes a byte, and any byte but 0 is true, as in NumPy."""
-    return ir.MemRefType.get([max(size, 1)], mlir.scalar_type(_BYTE if dtype == BOOL else dtype))
-
-
-def _from_memory(handle: Handle, dtype: DType) -> Term:
-    return term(handle, _BYTE).not_equal(0) if dtype == BOOL else term(handle, dtype)
-
-
-def _for_memory(item: Term) -> Handle:
-    return (item.convert(_BYTE) if item.dtype == BOOL else item).handle
+    return ir.MemRefType.get([max(size, 1)], mlir.scalar_type(BYTE if dtype == BOOL else dtype))
 
 
 def load(memory: Handle, position: Handle, dtype: DType) -> Term:
-    return _from_memory(mlir.value("memref.load", [memory, position], memory.type.element_type), dtype)
+    return from_memory(mlir.value("memref.load", [memory, position], memory.type.element_type), dtype)
 
 
 def store(item: Term, memory: Handle, position: Handle) -> None:
-    mlir.create("memref.store", [_for_memory(item), memory, position])
+    mlir.create("memref.store", [for_memory(item), memory, position])
 
 
 def _prefetch(memory: Handle, position: Handle) -> None:
@@ -167,7 +155,7 @@ class NestEmitter(Evaluator):
         if isinstance(expr, Load | RowItem):
             return load(self._memory(expr), self.index(expr.offset), expr.dtype)
         if isinstance(expr, FusedCheck):
-            value, failed, raised, first = self(expr.value), self(expr.failed), constant(1, _BYTE), self.index(ZERO)
+            value, failed, raised, first = self(expr.value), self(expr.failed), constant(1, BYTE), self.index(ZERO)
             if_else(failed.handle, [], lambda: store(raised, self._buffers[expr.flag], first))
             return value
         if isinstance(expr, Reduction):
@@ -278,12 +266,12 @@ class NestEmitter(Evaluator):
 
         def body(elements: list[Handle], old: Handle) -> Handle:
             with self.scope():
-                self.terms.update({read: _from_memory(item, read.dtype) for read, item in zip(reads, elements)})
+                self.terms.update({read: from_memory(item, read.dtype) for read, item in zip(reads, elements)})
                 if starts or loop in varying:
                     self.terms[loop] = loop_position(0)
                 for memory, start in starts:
                     _prefetch(memory, to_index(start + self(loop)))
-                return _for_memory(combine(lambda: _from_memory(old, dtype)))
+                return for_memory(combine(lambda: from_memory(old, dtype)))
 
         operation = generic(inputs, (self._view(target, offset, loop), along if step else []), [not step], body)
         if target is self._streamed:

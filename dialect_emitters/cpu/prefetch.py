@@ -6,7 +6,6 @@ several passes over each: memory would idle during all but the first.
 
 from __future__ import annotations
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -19,14 +18,14 @@ from ixir.dialect_emitters.kernels.algebra import (
     ZERO,
     Substitution,
     apply,
+    dense_offset,
     plus,
     quotient,
-    ravel,
     remainder,
     stride,
     terms_of,
 )
-from ixir.dialect_emitters.kernels.expr import Const, Expr, Load, Nest, Reduction, Row, Var, find, walk
+from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.loops import Loops
 from ixir.dialect_emitters.kernels.steps import Store
 
@@ -107,7 +106,7 @@ def _carrier(each: _Pass, row: Var, passes: Sequence[_Pass]) -> _Pass:
     """The pass over the same row that computes most, and so has most time to hide."""
 
     def extent(other: _Pass) -> int:
-        return math.prod(loop.bound for loop in other.inside(row))
+        return volume(other.inside(row))
 
     alike = (other for other in passes if row in other.loops[:-1] and 0.5 < extent(other) / extent(each) < 2)
     return max(alike, key=lambda other: other.weight)
@@ -133,7 +132,7 @@ def _ahead(each: _Pass, access: Load, row: Var, run: int, carrier: _Pass) -> Exp
     if carrier is each:
         return Substitution(given)(access.offset)
     first = Substitution(given | dict.fromkeys(each.inside(row), ZERO))(access.offset)
-    return plus(first, ravel(carrier.inside(row), [Const(loop.bound) for loop in carrier.inside(row)]))
+    return plus(first, dense_offset(carrier.inside(row)))
 
 
 def _clamped(position: Expr, loop: Var) -> Expr:

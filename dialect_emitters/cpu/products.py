@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from ixir.dialect_emitters.kernels.algebra import Substitution, linear, ravel, stride
+from ixir.dialect_emitters.kernels.algebra import Substitution, dense_offset, linear, stride
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Reduction, Var
 from ixir.dialect_emitters.kernels.steps import Accumulate, Kernel, Store
 from ixir.frontend.ir.dtypes import FLOAT16
@@ -99,7 +99,7 @@ def as_product(store: Store) -> tuple[list[Store], Product] | None:
         if matrix := _matrix(item, down, across):
             return matrix
         loops = (*(loop for loop in batch if loop in item.free), down, across)
-        offset = ravel(loops, [Const(loop.bound) for loop in loops])
+        offset = dense_offset(loops)
         buffer = Buffer(item.dtype, offset.range[1] + 1, reason="BLAS needs a matrix with contiguous lines")
         copies.append(Store(loops, store.nodes, buffer, offset, item))
         return Matrix(buffer, linear([(offset, 1), (down, -across.bound), (across, -1)]), across.bound)

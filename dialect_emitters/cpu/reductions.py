@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import work
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, plus, ravel, stride, terms_of
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Reduction, Row, RowItem, Var, find, walk
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, dense_offset, plus, ravel, stride, terms_of
+from ixir.dialect_emitters.kernels.expr import (
+    Buffer,
+    Const,
+    Expr,
+    Load,
+    Nest,
+    Reduction,
+    Row,
+    RowItem,
+    Var,
+    find,
+    volume,
+    walk,
+)
 from ixir.dialect_emitters.kernels.hazards import spill
 from ixir.dialect_emitters.kernels.loops import Loops, by_stride, merged, offsets_in, replaced, strip_mined, undivided
 from ixir.dialect_emitters.kernels.steps import Accumulate, Store
@@ -36,7 +48,7 @@ def _fits_int32(reduction: Reduction) -> bool:
     """As in a count, or the search for a position. A vector then holds twice as many."""
     if reduction.dtype.kind not in "iu" or reduction.dtype.itemsize != 8:
         return False
-    (low, high), size = reduction.body.range, math.prod(loop.bound for loop in reduction.loops)
+    (low, high), size = reduction.body.range, volume(reduction.loops)
     if reduction.function == "add":
         return intervals.within((low * size, high * size), limits(INT32))
     is_never_empty = size > 0 and all(loop.is_static for loop in reduction.loops)  # since the identities differ
@@ -60,7 +72,7 @@ def split(store: Store, in_loop: bool) -> Iterator[Store]:
     partials = []
     for reduction in _outer_reductions(store):
         around = tuple(loop for loop in store.loops if loop in reduction.free)
-        results, first = math.prod(loop.bound for loop in around), reduction.loops[0]
+        results, first = volume(around), reduction.loops[0]
         if in_loop and not first.is_static:
             continue  # its bound says little: a sparse row has the whole matrix for one
         tasks = results
@@ -79,7 +91,7 @@ def split(store: Store, in_loop: bool) -> Iterator[Store]:
         part, inner, position = strip_mined(first, -(-first.bound // parts))
         body = Substitution({first: position})(reduction.body)
         buffer = Buffer(reduction.dtype, results * part.bound, reason="the partial results of a reduction")
-        offset = ravel((part, *around), [Const(loop.bound) for loop in (part, *around)])
+        offset = dense_offset((part, *around))
         share = Reduction(reduction.function, (inner, *reduction.loops[1:]), body)
         partials.append(Store((part, *around), store.nodes, buffer, offset, share))
         totals[reduction] = Reduction(reduction.function, (part,), Load(buffer, offset))
@@ -99,7 +111,7 @@ def _runs_across(reduction: Reduction, column: Var) -> bool:
     strides = [(stride(o, inner), stride(o, column)) for o in offsets_in([reduction.body]) if inner in o.free]
     jumps = any(across and (down is None or abs(down) > abs(across)) for down, across in strides)
     smooth = all(across is not None and abs(across) <= _WIDEST_STEP for _, across in strides)
-    unrolled = math.prod(loop.bound for loop in reduction.loops) <= 4
+    unrolled = volume(reduction.loops) <= 4
     nested = any(
         not nest.free.isdisjoint(reduction.loops) for nest in find(Nest, [reduction.body]) if column in nest.free
     )
@@ -124,7 +136,7 @@ def across_rows(store: Store) -> Store:
         if not (isinstance(expr, Reduction) and _is_columnar(expr, column, store)):
             return expr
         first = expr.loops[0]
-        block = -(-thresholds.COLUMN_BLOCK // max(math.prod(loop.bound for loop in expr.loops[1:]), 1))
+        block = -(-thresholds.COLUMN_BLOCK // max(volume(expr.loops[1:]), 1))
         if not _is_float_sum(expr) or first.bound <= 2 * block:
             return _from_row(expr, column)
         blocks, inner, position = strip_mined(first, block)

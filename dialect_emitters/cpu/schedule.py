@@ -13,7 +13,7 @@ from ixir.dialect_emitters.cpu.fused_checks import watched
 from ixir.dialect_emitters.cpu.products import as_product
 from ixir.dialect_emitters.cpu.strips import in_strips
 from ixir.dialect_emitters.cpu.tiles import batched, streamed, tabulated, tiled
-from ixir.dialect_emitters.kernels.algebra import Substitution
+from ixir.dialect_emitters.kernels.algebra import Substitution, inlined
 from ixir.dialect_emitters.kernels.expr import Expr, Row, RowItem, find
 from ixir.dialect_emitters.kernels.loops import merged, undivided
 from ixir.dialect_emitters.kernels.steps import Branch, Kernel, KernelPlan, Move, Step, Store, bodies
@@ -56,9 +56,9 @@ def _within_stack(store: Store) -> Store:
     if sum(row.loops[0].bound * row.dtype.itemsize for row in find(Row, store.exprs)) <= thresholds.STACK:
         return store
 
-    def inlined(expr: Expr) -> Expr:
+    def rule(expr: Expr) -> Expr:
         if isinstance(expr, RowItem) and isinstance(expr.row, Row):
-            return Substitution({expr.row.loops[0]: expr.offset})(expr.row.body)
+            return inlined(expr)
         return expr
 
-    return store.substituted(Substitution(rule=inlined))
+    return store.substituted(Substitution(rule=rule))

@@ -5,15 +5,14 @@ Row by row, a polynomial such as `exp` would have a few lanes or one, and each r
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import work
 from ixir.dialect_emitters.cpu.tiles import through_tile
-from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, scaled
-from ixir.dialect_emitters.kernels.expr import Apply, Expr, Nest, Reduction, Row, RowItem, Tile, Var, find, walk
+from ixir.dialect_emitters.kernels.algebra import Substitution, apply, inlined, linear, scaled
+from ixir.dialect_emitters.kernels.expr import Apply, Expr, Nest, Reduction, Row, RowItem, Tile, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.loops import Loops, replaced, strides_of, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
 
@@ -52,7 +51,7 @@ def _stripped(loops: Loops, exprs: Sequence[Expr]) -> tuple[Loops, list[Expr]] |
     steps = [expr for expr in walk(exprs) if row in expr.free and _is_step(expr)]
     if not (inner and all(map(_is_short, inner)) and 0 < len(steps) <= _MOST_STEPS):
         return None
-    widths = {step: math.prod(loop.bound for loop in step.free & inner) for step in steps}
+    widths = {step: volume(step.free & inner) for step in steps}
     widest = max(4, *widths.values())
     if widest > thresholds.SHORT_ROW or not any(_lacks_lanes(step, row, width) for step, width in widths.items()):
         return None
@@ -60,7 +59,7 @@ def _stripped(loops: Loops, exprs: Sequence[Expr]) -> tuple[Loops, list[Expr]] |
 
     def staged(expr: Expr) -> Expr:
         if isinstance(expr, RowItem) and isinstance(expr.row, Row) and isinstance(expr.row.body, RowItem):
-            return Substitution({expr.row.loops[0]: expr.offset})(expr.row.body)  # the strip holds that row
+            return inlined(expr)  # the strip holds that row
         if within not in expr.free or not _is_step(expr):
             return expr
         own = (within, *sorted(expr.free & inner, key=lambda loop: loop.serial))

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +14,18 @@ import numpy as np
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import operations, work
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, quotient, terms_of, unravel
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Parameter, Var, find, walk
+from ixir.dialect_emitters.kernels.algebra import (
+    ZERO,
+    Substitution,
+    apply,
+    linear,
+    plus,
+    quotient,
+    terms_of,
+    times,
+    unravel,
+)
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Parameter, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.loops import Loops, strip_mined
 from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Kernel, Store
 from ixir.dialect_emitters.kernels.verify import verified_kernel
@@ -54,7 +63,7 @@ def share(kernel: Kernel) -> Partition | None:
     if kernel.size * each < thresholds.PARALLEL_WORK:
         return None
     lengths = [Const(loop.bound) if loop.length.free else loop.length for loop in kernel.loops]
-    size = reduce(lambda a, b: apply("multiply", a, b), lengths)
+    size = times(lengths)
     is_large = apply("greater_equal", size, Const(thresholds.PARALLEL_WORK // each))
     if kernel.loops[0] not in kernel.ordered:
         return _by_iterations(kernel, kernel.size * each, is_large)
@@ -68,13 +77,13 @@ def _work_per_iteration(kernel: Store) -> int:
         if part.free <= own and not isinstance(part, Const | Var):
             depth = max((place for place, loop in enumerate(kernel.loops, 1) if loop in part.free), default=0)
             once = work([part]) if isinstance(part, Nest) else operations(part)
-            total += math.prod(loop.bound for loop in kernel.loops[:depth]) * once
+            total += volume(kernel.loops[:depth]) * once
     return total // kernel.size
 
 
 def _as_one(loops: Loops) -> Var:
     """All but the first must be static."""
-    inner = math.prod(loop.bound for loop in loops[1:])
+    inner = volume(loops[1:])
     return Var(linear([(loops[0].length, inner)]), loops[0].bound * inner)
 
 
@@ -86,7 +95,7 @@ def _by_iterations(kernel: Store, all_work: int, is_large: Expr) -> Partition:
     """Share the leading loops, as one. Going deeper than a hoisted nest would compute it again."""
     nests = [nest for nest in find(Nest, kernel.exprs) if nest.free and nest.free <= set(kernel.loops)]
     count = 1
-    while count < len(kernel.loops) - 1 and math.prod(loop.bound for loop in kernel.loops[:count]) < _ENOUGH_ITERATIONS:
+    while count < len(kernel.loops) - 1 and volume(kernel.loops[:count]) < _ENOUGH_ITERATIONS:
         loop, leading = kernel.loops[count], set(kernel.loops[:count])
         if loop in kernel.ordered or not loop.is_static or any(nest.free <= leading for nest in nests):
             break
@@ -125,7 +134,7 @@ def _by_owner(kernel: Store, is_large: Expr) -> Partition | None:
     if ordered != set(kernel.ordered) or not all(loop.is_static for loop in points[1:]):
         return None
     # Every thread reads all the indices, which pays only if an update takes much longer than that.
-    if math.prod(loop.bound for loop in rest) < thresholds.SHORTEST_OWNED_ROW:
+    if volume(rest) < thresholds.SHORTEST_OWNED_ROW:
         return None
     if any(load.buffer is kernel.buffer for load in kernel.loads):
         return None

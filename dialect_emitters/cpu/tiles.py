@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, stride, terms_of
-from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, RowItem, Tile, Var, find
+from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, RowItem, Tile, Var, find, volume
 from ixir.dialect_emitters.kernels.loops import Loops, offsets_in, replaced, strides_of, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
 from ixir.frontend.ir import intervals
@@ -34,11 +33,7 @@ def tiled(store: Store) -> Store:
         squares = _squares(store.loops, store.exprs)
         return replace(store, loops=squares[0], offset=squares[1][0], value=squares[1][1]) if squares else store
     reduction, *others = nests
-    if (
-        others
-        or not isinstance(reduction, Reduction)
-        or math.prod(loop.bound for loop in reduction.loops) < _LEAST_TILED_REDUCTION
-    ):
+    if others or not isinstance(reduction, Reduction) or volume(reduction.loops) < _LEAST_TILED_REDUCTION:
         return store
     if squares := _squares(reduction.loops, [reduction.body]):
         return store.substituted(Substitution({reduction: Reduction(reduction.function, squares[0], *squares[1])}))

@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.kernels.expr import Buffer
-from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Repeat, RepeatWhile, Step
+from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Repeat, RepeatWhile, Step, location
 from ixir.dialect_emitters.linalg.scalars import constant, term
 from ixir.dialect_emitters.linalg.structured import if_else, while_loop
-from ixir.frontend.errors import NOWHERE
 from ixir.frontend.ir.dtypes import BOOL, INT64
 
 Body = Callable[[Term, list[Term]], Sequence[Term] | None]
@@ -57,8 +56,7 @@ class Flow:
 
     def run(self, steps: Sequence[Step]) -> None:
         for step in steps:
-            nodes = step.nodes if isinstance(step, Kernel) else [step.node]
-            with mlir.source(nodes[0].location if nodes else NOWHERE):
+            with mlir.source(location(step)):
                 self._step(step)
 
     def _step(self, step: Step) -> None:

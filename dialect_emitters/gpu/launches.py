@@ -6,8 +6,6 @@ their true lengths itself, so the host never waits for a length.
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -17,10 +15,6 @@ from ixir.dialect_emitters.kernels.steps import Kernel, SortRows, Step, buffers_
 WARP = 32
 BLOCK = 256
 MOST_BLOCKS = 1 << 14  # fills any device many times over; beyond it, each block takes several turns
-
-
-def volume(loops: Iterable[Var]) -> int:
-    return math.prod(loop.bound for loop in loops)
 
 
 class Write(NamedTuple):

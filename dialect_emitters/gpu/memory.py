@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
-from ixir.dialect_emitters.linalg.scalars import term, to_index
+from ixir.dialect_emitters.linalg.scalars import BYTE, for_memory, from_memory, to_index
 from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import Handle, ir
 from ixir.frontend.ir.dtypes import BOOL, FLOAT32, DType, component
 
-BYTE = np.dtype(np.uint8)
 HOST, GLOBAL, SHARED = 0, 1, 3  # NVVM's address spaces
 
 # The values of arith's AtomicRMWKind, for floats, signed and unsigned integers. Others need a compare-and-swap.
@@ -43,14 +40,15 @@ class Memory(NamedTuple):
     def load(self, position: Term) -> Term:
         if self.dtype.kind == "c":
             return self._parts.load(position * 2).complex(self._parts.load(position * 2 + 1))
-        return self._read(mlir.value("memref.load", [self.handle, to_index(position)], self.handle.type.element_type))
+        loaded = mlir.value("memref.load", [self.handle, to_index(position)], self.handle.type.element_type)
+        return from_memory(loaded, self.dtype)
 
     def store(self, position: Term, item: Term) -> None:
         if self.dtype.kind == "c":
             self._parts.store(position * 2, item.real)
             self._parts.store(position * 2 + 1, item.imag)
         else:
-            mlir.create("memref.store", [_stored(item), self.handle, to_index(position)])
+            mlir.create("memref.store", [for_memory(item), self.handle, to_index(position)])
 
     def update_atomically(self, position: Term, mode: str, item: Term) -> None:
         if self.dtype.kind == "c":
@@ -81,15 +79,8 @@ class Memory(NamedTuple):
         element = self.handle.type.element_type
         loop = mlir.create("memref.generic_atomic_rmw", [self.handle, to_index(position)], [element], regions=1)
         with mlir.block(loop, [element]) as (old,):
-            mlir.create("memref.atomic_yield", [_stored(updated(mode, self._read(old), item))])
+            mlir.create("memref.atomic_yield", [for_memory(updated(mode, from_memory(old, self.dtype), item))])
 
     @property
     def _parts(self) -> Memory:
         return Memory(self.handle, component(self.dtype))
-
-    def _read(self, handle: Handle) -> Term:
-        return term(handle, BYTE).not_equal(0) if self.dtype == BOOL else term(handle, self.dtype)
-
-
-def _stored(item: Term) -> Handle:
-    return (item.convert(BYTE) if item.dtype == BOOL else item).handle

@@ -10,13 +10,13 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.gpu.bodies import emit_body
 from ixir.dialect_emitters.gpu.flow import Flow
 from ixir.dialect_emitters.gpu.launches import Launch
-from ixir.dialect_emitters.gpu.memory import BYTE, HOST, Memory, memory_type
+from ixir.dialect_emitters.gpu.memory import HOST, Memory, memory_type
 from ixir.dialect_emitters.gpu.schedule import GpuPlan, schedule
 from ixir.dialect_emitters.gpu.thread import Thread
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.planner import plan
 from ixir.dialect_emitters.kernels.steps import Kernel
-from ixir.dialect_emitters.linalg.scalars import constant, term
+from ixir.dialect_emitters.linalg.scalars import BYTE, constant, term
 from ixir.dialect_emitters.mlir import Handle, Module, ir
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import BOOL, INT64
@@ -55,7 +55,7 @@ class _HostEmitter(Flow):
         self._names: dict[str, str] = {}  # by text, so that equal kernels compile once
 
     def main(self) -> None:
-        given, arena = self._grid.parameters, self._grid.arena
+        given, arena = self._grid.plan.parameters, self._grid.arena
         types = [*(memory_type(buffer.dtype, buffer.size) for buffer in given), memory_type(BYTE, arena.size)]
         self._main = mlir.function("main", types, [])
         with mlir.block(self._main, types) as (*handles, scratch):

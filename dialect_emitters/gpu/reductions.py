@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from ixir.dialect_emitters.gpu.launches import BLOCK, WARP, Launch, Spread, TiledProduct, Write, volume
-from ixir.dialect_emitters.kernels.algebra import Substitution, apply, ravel, stride, unravel
-from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Reduction, Var, walk
+from ixir.dialect_emitters.gpu.launches import BLOCK, WARP, Launch, Spread, TiledProduct, Write
+from ixir.dialect_emitters.kernels.algebra import Substitution, dense_offset, stride, times, unravel
+from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Expr, Load, Reduction, Var, volume, walk
 from ixir.dialect_emitters.kernels.loops import Loops, by_stride, offsets_in, strip_mined
 from ixir.dialect_emitters.kernels.steps import Accumulate, Kernel, Store
 
@@ -19,19 +19,12 @@ WARP_ROW = 1024  # a longer row gets a block
 K = TypeVar("K", bound=Kernel)
 
 
-def dense_offset(loops: Sequence[Var]) -> Expr:
-    return ravel(loops, [Const(loop.bound) for loop in loops])
-
-
 def flattened(loops: Loops) -> tuple[Var, Substitution]:
     """One loop in place of several, in the same order."""
     if len(loops) == 1:
         return loops[0], Substitution()
     lengths = [loop.length for loop in loops]
-    total: Expr = Const(1)
-    for length in lengths:
-        total = apply("multiply", total, length)
-    position = Var(total, volume(loops))
+    position = Var(times(lengths), volume(loops))
     return position, Substitution(dict(zip(loops, unravel(position, lengths))))
 
 

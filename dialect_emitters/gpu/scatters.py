@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
-from ixir.dialect_emitters.gpu.launches import Spread, Write, volume
-from ixir.dialect_emitters.gpu.reductions import SHORT, dense_offset, write_of
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, quotient, terms_of
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Load
+from ixir.dialect_emitters.gpu.launches import Spread, Write
+from ixir.dialect_emitters.gpu.reductions import SHORT, write_of
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, dense_offset, quotient, terms_of
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Load, volume
 from ixir.dialect_emitters.kernels.steps import Store
 from ixir.frontend.ir.dtypes import INT32, INT64
 from ixir.frontend.ir.primitives.reduction import REORDERABLE

@@ -21,11 +21,9 @@ from ixir.dialect_emitters.gpu.launches import (
     Statement,
     Transposition,
     Write,
-    volume,
 )
 from ixir.dialect_emitters.gpu.reductions import (
     SHORT,
-    dense_offset,
     flattened,
     place_reductions,
     surrounding,
@@ -33,10 +31,39 @@ from ixir.dialect_emitters.gpu.reductions import (
     write_of,
 )
 from ixir.dialect_emitters.gpu.scatters import scatter
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, stride, unravel
+from ixir.dialect_emitters.kernels.algebra import (
+    ZERO,
+    Substitution,
+    apply,
+    dense_offset,
+    inlined,
+    linear,
+    plus,
+    stride,
+    unravel,
+)
 from ixir.dialect_emitters.kernels.arena import ALIGNMENT, Arena, pack
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Reduction, Row, RowItem, Var, find
-from ixir.dialect_emitters.kernels.loops import Loops, by_stride, merged, offsets_in, strip_mined, undivided
+from ixir.dialect_emitters.kernels.expr import (
+    Buffer,
+    Const,
+    Expr,
+    Load,
+    Nest,
+    Reduction,
+    Row,
+    RowItem,
+    Var,
+    find,
+    volume,
+)
+from ixir.dialect_emitters.kernels.loops import (
+    Loops,
+    by_stride,
+    merged,
+    offsets_in,
+    strip_mined,
+    with_simple_loops,
+)
 from ixir.dialect_emitters.kernels.steps import (
     Accumulate,
     Compress,
@@ -47,9 +74,10 @@ from ixir.dialect_emitters.kernels.steps import (
     Step,
     Store,
     bodies,
+    location,
 )
 from ixir.dialect_emitters.kernels.verify import verified
-from ixir.frontend.errors import NOWHERE, refusal
+from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Node
 from ixir.frontend.ir.primitives.reduction import REORDERABLE, identity
@@ -67,13 +95,6 @@ class GpuPlan:
     status: Buffer
     arena: Arena
     header: int  # the bytes at the arena's start that begin as zeros, and that the host reads at the end
-
-    @property
-    def parameters(self) -> list[Buffer]:
-        """The buffers that `@main` takes before the arena."""
-        plan = self.plan
-        constants = [buffer for buffer in plan.buffers if buffer.kind == "constant"]
-        return [*(place.buffer for place in plan.inputs), *constants, *(place.buffer for place in plan.results)]
 
 
 def schedule(plan: KernelPlan) -> GpuPlan:
@@ -145,8 +166,7 @@ class _Scheduler:
             case SortRows():
                 yield from _sort(rest)
             case _:
-                location = rest.nodes[0].location if rest.nodes else NOWHERE
-                raise refusal("this operation for a GPU", "Do it outside the jitted function.", location)
+                raise refusal("this operation for a GPU", "Do it outside the jitted function.", location(rest))
 
     def _verify(self, kernel: RunChecks) -> Iterator[Step]:
         """Each failure bids for `earliest`, the earlier the higher. One thread then reports the winner."""
@@ -244,14 +264,13 @@ def _without_rows(kernel: Kernel) -> tuple[list[Store], Kernel]:
         row = expr.row
         assert isinstance(row, Row)
         (lane,) = row.loops
-        at_offset = Substitution({lane: expr.offset})
         if not any(lane in nest.free for nest in find(Nest, [row.body])):
-            return at_offset(row.body)
+            return inlined(expr)
         loops = (*surrounding(row, kernel), lane)
         if row not in stored:
             stored[row] = Buffer(row.dtype, volume(loops), reason="inlining would repeat its reductions")
             spills.append(Store(loops, kernel.nodes, stored[row], dense_offset(loops), row.body))
-        return Load(stored[row], at_offset(dense_offset(loops)))
+        return Load(stored[row], Substitution({lane: expr.offset})(dense_offset(loops)))
 
     return spills, kernel.substituted(Substitution(rule=rule)) if find(Row, [*kernel.loops, *kernel.exprs]) else kernel
 
@@ -267,11 +286,7 @@ def _tidied(kernel: Kernel) -> Kernel:
 
     if find(Reduction, kernel.exprs):
         kernel = kernel.substituted(Substitution(rule=tidy))
-    if isinstance(kernel, Store):
-        for rewrite in (undivided, merged):
-            loops, (offset, value) = rewrite(kernel.loops, kernel.exprs, kernel.ordered)
-            kernel = replace(kernel, loops=loops, offset=offset, value=value)
-    return kernel
+    return with_simple_loops(kernel) if isinstance(kernel, Store) else kernel
 
 
 def _elementwise(store: Store) -> Spread | Transposition:

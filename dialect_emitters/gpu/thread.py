@@ -11,9 +11,9 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.gpu.flow import count
-from ixir.dialect_emitters.gpu.launches import Launch, Write, volume
+from ixir.dialect_emitters.gpu.launches import Launch, Write
 from ixir.dialect_emitters.gpu.memory import SHARED, Memory, memory_type
-from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Load, Reduction, Var, walk
+from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Load, Reduction, Var, volume, walk
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.linalg.structured import Evaluator, if_else
 from ixir.dialect_emitters.mlir import Operation, ir

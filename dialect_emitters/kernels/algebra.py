@@ -75,13 +75,21 @@ def plus(*parts: Expr | int) -> Expr:
     return linear(((part, 1) for part in parts if isinstance(part, Expr)), sum(p for p in parts if isinstance(p, int)))
 
 
+def times(factors: Iterable[Expr]) -> Expr:
+    total: Expr = Const(1)
+    for factor in factors:
+        total = apply("multiply", total, factor)
+    return total
+
+
 def scaled(expr: Expr, factor: int) -> Expr:
     return linear([(expr, factor)])
 
 
-def division(expr: Expr, function: str) -> tuple[Expr, int] | None:
-    """The operands of an int64 quotient or remainder by a positive constant."""
-    if isinstance(expr, Apply) and expr.function == function and expr.dtype == INT64:
+def division(expr: Expr, function: str | None = None) -> tuple[Expr, int] | None:
+    """Return the operands of an int64 quotient or remainder by a positive constant. `function` may say which."""
+    functions = (function,) if function else ("floor_divide", "remainder")
+    if isinstance(expr, Apply) and expr.function in functions and expr.dtype == INT64:
         whole, divisor = expr.children
         if isinstance(divisor, Const) and divisor.value > 0:
             return whole, int(divisor.value)
@@ -169,6 +177,11 @@ def ravel(coordinates: Sequence[Expr], lengths: Sequence[Expr]) -> Expr:
     return total
 
 
+def dense_offset(loops: Sequence[Var]) -> Expr:
+    """Return the offset in a dense array that these loops walk in order."""
+    return ravel(loops, [Const(loop.bound) for loop in loops])
+
+
 def unravel(position: Expr, lengths: Sequence[Expr]) -> list[Expr]:
     coordinates = []
     for length in lengths[:0:-1]:
@@ -242,3 +255,9 @@ def stride(offset: Expr, loop: Var) -> int | None:
     """How far an offset moves for one step of a loop. None where it is not affine in it."""
     terms, _ = terms_of(offset)
     return None if any(term is not loop and loop in term.free for term in terms) else terms.get(loop, 0)
+
+
+def inlined(item: RowItem) -> Expr:
+    """Return the element of a `Row` that `item` reads, computed in place."""
+    assert isinstance(item.row, Row)
+    return Substitution({item.row.loops[0]: item.offset})(item.row.body)

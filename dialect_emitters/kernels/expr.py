@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
@@ -249,3 +250,8 @@ def walk(roots: Iterable[Expr], within: Any = lambda expr: True) -> Iterator[Exp
 
 def find(kind: type[E], roots: Iterable[Expr]) -> list[E]:
     return [expr for expr in walk(roots) if isinstance(expr, kind)]
+
+
+def volume(loops: Iterable[Var]) -> int:
+    """Return the most iterations that a nest of these loops runs."""
+    return math.prod(loop.bound for loop in loops)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ixir.dialect_emitters.kernels.algebra import Substitution, linear, ravel, terms_of
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, RowItem, Var, walk
+from ixir.dialect_emitters.kernels.algebra import Substitution, dense_offset, linear, terms_of
+from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Load, Nest, RowItem, Var, volume, walk
 from ixir.dialect_emitters.kernels.steps import Store
 
 _REASON = "an update reads its target at other positions"
@@ -37,7 +37,7 @@ def _small_parts(expr: Expr, inner: Sequence[list[Expr] | None], size: int) -> l
     """Parts that hold every clobbered load and depend on few of the loops, such as a row of a matrix."""
     if isinstance(expr, Var):
         return []
-    if 2 * math.prod(loop.bound for loop in expr.free) <= size or not expr.free:
+    if 2 * volume(expr.free) <= size or not expr.free:
         return [expr]
     if None in inner or isinstance(expr, Nest | RowItem):
         return None
@@ -49,8 +49,8 @@ def spill(store: Store, parts: Sequence[Expr], reason: str) -> tuple[list[Store]
     spills, loads = [], {}
     for part in dict.fromkeys(parts):
         loops = tuple(loop for loop in store.loops if loop in part.free)
-        buffer = Buffer(part.dtype, math.prod(loop.bound for loop in loops), reason=reason)
-        offset = ravel(loops, [Const(loop.bound) for loop in loops])
+        buffer = Buffer(part.dtype, volume(loops), reason=reason)
+        offset = dense_offset(loops)
         spills.append(Store(loops, store.nodes, buffer, offset, part))
         loads[part] = Load(buffer, offset)
     return spills, store.substituted(Substitution(loads))

@@ -18,6 +18,7 @@ from ixir.dialect_emitters.kernels.algebra import (
     terms_of,
 )
 from ixir.dialect_emitters.kernels.expr import Const, Expr, Load, Sum, Var, find, walk
+from ixir.dialect_emitters.kernels.steps import Store
 from ixir.frontend.ir.strides import Strides, dense_strides
 
 Loops = tuple[Var, ...]
@@ -56,7 +57,7 @@ def _walk_together(outer: Var, inner: Var, exprs: Sequence[Expr]) -> bool:
 def undivided(loops: Loops, exprs: Sequence[Expr], fixed: Iterable[Var] = ()) -> tuple[Loops, list[Expr]]:
     """Each loop that is divided by a constant split in two, so that no division is left."""
     for expr in walk(exprs):
-        whole, divisor = division(expr, "floor_divide") or division(expr, "remainder") or (None, 1)
+        whole, divisor = division(expr) or (None, 1)
         if not (isinstance(whole, Var) and whole in loops and whole not in fixed and whole.is_static):
             continue
         if whole.bound % divisor == 0 and divisor < whole.bound:
@@ -64,6 +65,13 @@ def undivided(loops: Loops, exprs: Sequence[Expr], fixed: Iterable[Var] = ()) ->
             change = Substitution({whole: position})
             return undivided(replaced(loops, whole, outer, inner), [*map(change, exprs)], fixed)
     return loops, list(exprs)
+
+
+def with_simple_loops(store: Store) -> Store:
+    """Return a store with no division of a loop variable that can go, and with as few loops as can be."""
+    for rewrite in (undivided, merged):
+        store = store.with_nest(*rewrite(store.loops, store.exprs, store.ordered))
+    return store
 
 
 def strip_mined(loop: Var, size: int) -> tuple[Var, Var, Expr]:

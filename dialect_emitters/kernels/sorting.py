@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, ravel, scaled
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, dense_offset, linear, plus, scaled
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Var
 from ixir.dialect_emitters.kernels.lowering import reduce_over
 from ixir.dialect_emitters.kernels.steps import Branch, Compress, SortRows, Step, Store
@@ -49,7 +49,7 @@ class _Rows:
         copy, along = self.copy, self._along
         grain = min(GRAIN, 1 << (along.bound - 1).bit_length())
         rows, pitch, outer = copy.size // along.bound, 2 * grain * -(-along.bound // grain), copy.loops[:-1]
-        offset = plus(scaled(ravel(outer, [Const(loop.bound) for loop in outer]), pitch), along)
+        offset = plus(scaled(dense_offset(outer), pitch), along)
         keys = tuple(Buffer(word.dtype, rows * pitch, reason="the keys of a sort") for word in words)
         stores = (Store(copy.loops, copy.nodes, key, offset, word) for key, word in zip(keys, words))
         sort = SortRows((), copy.nodes[:1], keys, rows, pitch, along.length, along.bound)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
 
 from ixir.dialect_emitters.kernels.algebra import Substitution, linear
-from ixir.dialect_emitters.kernels.expr import Buffer, Expr, FusedCheck, Load, Var, find
+from ixir.dialect_emitters.kernels.expr import Buffer, Expr, FusedCheck, Load, Var, find, volume
+from ixir.frontend.errors import NOWHERE, Location
 from ixir.frontend.ir.graph import Node
 
 
@@ -68,7 +68,7 @@ class Kernel:
 
     @property
     def size(self) -> int:
-        return math.prod(loop.bound for loop in self.loops)
+        return volume(self.loops)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +96,11 @@ class Store(Kernel):
         loops = change.loops(self.loops) if loops is None else loops
         offset, value = change(self.offset), change(self.value)
         return replace(self, loops=loops, offset=offset, value=value, ordered=change.loops(self.ordered))
+
+    def with_nest(self, loops: tuple[Var, ...], exprs: Sequence[Expr]) -> Self:
+        """Return the store with other loops, and with the `exprs` that go with them."""
+        offset, value = exprs
+        return replace(self, loops=loops, offset=offset, value=value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,6 +217,10 @@ class Structure:
     node: Node
     blanks: tuple[Buffer, ...] = field(default=(), kw_only=True)
 
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return (self.node,)
+
 
 @dataclass(eq=False)
 class Repeat(Structure):
@@ -238,6 +247,10 @@ class Branch(Structure):
 
 
 Step: TypeAlias = Kernel | Repeat | RepeatWhile | Branch
+
+
+def location(step: Step) -> Location:
+    return step.nodes[0].location if step.nodes else NOWHERE
 
 
 def bodies(step: Step) -> list[list[Step]]:
@@ -268,6 +281,12 @@ class KernelPlan:
     counts: list[Buffer]  # the run-time lengths of the results' axes, in order
     report: Buffer  # the details of a failed check
     zeroed: tuple[Buffer, ...] = ()  # scratch buffers that each call starts with zeros in
+
+    @property
+    def parameters(self) -> list[Buffer]:
+        """The buffers that a module's `@main` takes before the arena: the inputs, the constants and the results."""
+        constants = [buffer for buffer in self.buffers if buffer.kind == "constant"]
+        return [*(place.buffer for place in self.inputs), *constants, *(place.buffer for place in self.results)]
 
     @property
     def kernels(self) -> list[Kernel]:

@@ -24,6 +24,7 @@ from ixir.dialect_emitters.kernels.steps import (
     Step,
     Store,
     buffers_of,
+    location,
     walk_steps,
 )
 from ixir.frontend.ir.dtypes import INT64
@@ -236,6 +237,5 @@ def _named(buffer: Buffer) -> str:
 
 def _require(holds: bool, step: Step, problem: str) -> None:
     if not holds:
-        nodes = step.nodes if isinstance(step, Kernel) else [step.node]
-        origin = f" for `{nodes[0].op.title}` at {nodes[0].location}" if nodes else ""
+        origin = f" for `{step.nodes[0].op.title}` at {location(step)}" if step.nodes else ""
         raise VerificationError(f"the {type(step).__name__}{origin} {problem}")

@@ -11,8 +11,9 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.arithmetic.term import COMPARISONS, LIBRARY
 from ixir.dialect_emitters.mlir import Handle, ir
-from ixir.frontend.ir.dtypes import INT64, DType
+from ixir.frontend.ir.dtypes import BOOL, INT64, DType
 
+BYTE = np.dtype(np.uint8)
 # For floats, signed and unsigned integers.
 _ARITH = {
     "add": ("addf", "addi", "addi"),
@@ -94,6 +95,15 @@ def to_index(number: Term) -> Handle:
 
 def from_index(handle: Handle) -> Term:
     return term(mlir.value("arith.index_cast", [handle], mlir.scalar_type(INT64)), INT64)
+
+
+def from_memory(handle: Handle, dtype: DType) -> Term:
+    """Return a loaded element as a term. A bool takes a byte, and any byte but 0 is true, as in NumPy."""
+    return term(handle, BYTE).not_equal(0) if dtype == BOOL else term(handle, dtype)
+
+
+def for_memory(item: Term) -> Handle:
+    return (item.convert(BYTE) if item.dtype == BOOL else item).handle
 
 
 def reduced(function: str, total: Term, item: Term) -> Term:

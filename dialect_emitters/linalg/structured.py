@@ -64,7 +64,7 @@ class Evaluator:
             case Apply():
                 operands = [self(child) for child in expr.children]
                 is_narrow = bool(expr.free) and all(map(_fits_32_bits, expr.children))
-                parts = division(expr, "floor_divide") or division(expr, "remainder")
+                parts = division(expr)
                 if parts and parts[0].range[0] >= 0:
                     unsigned = np.dtype(np.uint32) if is_narrow else UINT64
                     x, y = operands[0].convert(unsigned), constant(operands[1].known, unsigned)

@@ -91,7 +91,7 @@ def _differ(first: Handle, second: Handle) -> Handle:
     def description(buffer: Handle) -> list[Handle]:
         types = [ir.MemRefType.get([], buffer.type.element_type), *[mlir.index_type()] * (1 + 2 * buffer.type.rank)]
         _, *layout = mlir.create("memref.extract_strided_metadata", [buffer], types).results
-        return [mlir.value("memref.extract_aligned_pointer_as_index", [buffer], mlir.index_type()), *layout]
+        return [mlir.address(buffer), *layout]
 
     unequal = (from_index(a).not_equal(from_index(b)) for a, b in zip(description(first), description(second)))
     return reduce(lambda a, b: a | b, unequal).handle
@@ -123,23 +123,13 @@ def _free(module: Module) -> None:
     last_users: dict[Handle, Operation] = {}
     for operation in _operations(module):
         used = {operation.result} if operation.name == "memref.alloc" else set()
-        used.update(source for operand in _operands_within(operation) for source in sources.get(operand, ()))
+        operands = (operand for inner in mlir.operations(operation) for operand in inner.operands)
+        used.update(source for operand in operands for source in sources.get(operand, ()))
         last_users.update(dict.fromkeys(used, operation))
         sources.update((result, used) for result in operation.results if isinstance(result.type, ir.MemRefType))
     for allocation, user in last_users.items():
         with ir.InsertionPoint.after(user), user.location:
             mlir.create("memref.dealloc", [allocation])
-
-
-def _operands_within(root: Operation) -> list[Handle]:
-    found: list[Handle] = []
-
-    def visit(operation: Operation) -> Any:
-        found.extend(operation.operands)
-        return ir.WalkResult.ADVANCE
-
-    root.operation.walk(visit)
-    return found
 
 
 BUFFERIZE = [

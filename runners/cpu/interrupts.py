@@ -14,8 +14,8 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.cpu.costs import STRETCH
 from ixir.dialect_emitters.cpu.module import PROGRESS
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
-from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
-from ixir.frontend.ir.dtypes import BOOL, INT32, INT64
+from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir, llvm_constant
+from ixir.frontend.ir.dtypes import BOOL, INT64
 from ixir.runners.llvm.engine import append, bundled
 
 _LONGEST_RUN = 32  # of linalg operations
@@ -59,7 +59,7 @@ def mark_exits(module: Module) -> None:
         ir.Context.current.dialects["cf"]
     for allocation in allocations:
         with ir.InsertionPoint.after(allocation):
-            address = mlir.value("memref.extract_aligned_pointer_as_index", [allocation.result], mlir.index_type())
+            address = mlir.address(allocation.result)
             _leave_unless(from_index(address).not_equal(0).handle)
     if not reports:
         return
@@ -100,7 +100,7 @@ def open_exits(module: Module, *, has_status: bool) -> None:
         with ir.InsertionPoint(block):
             if calls["malloc"]:
                 mlir.llvm_call("ixir_free_all", [blocks])
-            mlir.create("llvm.return", [_integer(0, INT32)] if has_status else [])
+            mlir.create("llvm.return", [llvm_constant(0, 32)] if has_status else [])
     for function in mlir.operations(module, "llvm.func"):
         if function.attributes["sym_name"].value == "ixir_spend":
             function.erase()
@@ -123,15 +123,10 @@ def _leave_unless(condition: Handle) -> None:
     mlir.create("cf.assert", [condition], attributes={"msg": ""})
 
 
-def _integer(number: int, dtype: Any = INT64) -> Handle:
-    kind = mlir.scalar_type(dtype)
-    return mlir.value("llvm.mlir.constant", [], kind, value=ir.IntegerAttr.get(kind, number))
-
-
 def _frame() -> Handle:
     """Two words on the stack."""
     word = ir.TypeAttr.get(mlir.scalar_type(INT64))
-    return mlir.value("llvm.alloca", [_integer(2)], ir.Type.parse("!llvm.ptr"), elem_type=word)
+    return mlir.value("llvm.alloca", [llvm_constant(2)], ir.Type.parse("!llvm.ptr"), elem_type=word)
 
 
 def _fill(frame: Handle, words: list[Handle]) -> None:

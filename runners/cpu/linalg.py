@@ -10,7 +10,7 @@ from itertools import repeat
 import numpy as np
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.cpu.module import emit, parameters
+from ixir.dialect_emitters.cpu.module import emit
 from ixir.dialect_emitters.cpu.schedule import schedule
 from ixir.dialect_emitters.kernels.arena import pack
 from ixir.dialect_emitters.kernels.expr import Buffer
@@ -45,7 +45,7 @@ class FusedExecutable:
     def __init__(self, function: Function) -> None:
         planned = schedule(plan(function))
         arena = pack(planned)
-        self._constants = tuple(b.data for b in parameters(planned) if b.data is not None)
+        self._constants = tuple(b.data for b in planned.parameters if b.data is not None)
         self._allocators = [
             *(allocator(bounds(x.shape), x.dtype, order) for x, order in zip(function.results, function.orders)),
             allocator((-(-arena.size // 16),), _WORD) if arena.size else repeat(np.empty(0, _WORD)).__next__,

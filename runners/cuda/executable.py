@@ -33,7 +33,7 @@ class GpuExecutable:
         self._grid = grid = schedule(plan(function))
         results = zip(function.results, function.orders)
         self._allocators = [allocator(bounds(result.shape), result.dtype, order) for result, order in results]
-        self._constants = [device.from_host(buffer.data) for buffer in grid.parameters if buffer.data is not None]
+        self._constants = [device.from_host(buffer.data) for buffer in grid.plan.parameters if buffer.data is not None]
         with mlir.fresh_context(), device.current():
             host, kernels, names = lower(grid)
             self._host = HostCode(host, names, device, device.load(kernels, names))

@@ -88,7 +88,7 @@ def _runtime(driver: Driver) -> NativeCode:
 
 
 def _address(memory: Handle) -> Handle:
-    return from_index(mlir.value("memref.extract_aligned_pointer_as_index", [memory], mlir.index_type())).handle
+    return from_index(mlir.address(memory)).handle
 
 
 def _call_driver(module: Module, names: Sequence[str]) -> None:

@@ -73,7 +73,7 @@ def _assembled(memory: Handle, positions: Iterable[Handle]) -> Handle:
 
 def stream(vector: Handle, memory: Handle, first: Handle) -> None:
     """Store past the caches, which spares reading what is overwritten. Only an aligned address allows that."""
-    base = mlir.value("memref.extract_aligned_pointer_as_index", [memory], mlir.index_type())
+    base = mlir.address(memory)
     address = arith("addi", base, arith("muli", first, memory.type.element_type.width // 8))
     pair = [arith("andi", address, CACHE_LINE - 1), as_index(0)]
 

@@ -176,7 +176,7 @@ class _Router:
 
 def _divisor(expr: Expr) -> int:
     """0 unless it is a quotient or a remainder by a constant."""
-    found = division(expr, "floor_divide") or division(expr, "remainder")
+    found = division(expr)
     return found[1] if found else 0
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
+from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir, llvm_constant
 from ixir.runners import pipeline
 from ixir.runners.cuda.host import unpacking
 from ixir.runners.cuda.simulator import grid
@@ -84,11 +84,6 @@ def _starter(kernel: Operation) -> str:
     }}"""
 
 
-def _integer(number: int, bits: int = 64) -> Handle:
-    kind = ir.IntegerType.get_signless(bits)
-    return mlir.value("llvm.mlir.constant", [], kind, value=ir.IntegerAttr.get(kind, number))
-
-
 def _service(name: str, *operands: Handle) -> Handle:
     word = ir.IntegerType.get_signless(64)
     wide = [x if x.type == word else mlir.value("llvm.zext", [x], word) for x in operands]
@@ -152,9 +147,11 @@ class _Adapter:
             widths[base] = element.width // 8
             with ir.InsertionPoint(step):
                 index = (
-                    step.operands[1] if len(step.operands) > 1 else _integer(step.attributes["rawConstantIndices"][0])
+                    step.operands[1]
+                    if len(step.operands) > 1
+                    else llvm_constant(step.attributes["rawConstantIndices"][0])
                 )
-                length = _integer(extents[base] // widths[base]) if base in extents else _described_length(base)
+                length = llvm_constant(extents[base] // widths[base]) if base in extents else _described_length(base)
                 safe = _service("sim_checked", index, length)
                 layout = {
                     "elem_type": ir.TypeAttr.get(element),
@@ -170,14 +167,14 @@ class _Adapter:
         function.attributes["passthrough"] = mlir.attribute(("presplitcoroutine",))
         with ir.InsertionPoint.at_block_begin(self._entry):
             null, none = mlir.value("llvm.mlir.zero", [], pointer), mlir.value("llvm.mlir.none", [], token)
-            identity = mlir.value("llvm.intr.coro.id", [_integer(0, 32), null, null, null], token)
+            identity = mlir.value("llvm.intr.coro.id", [llvm_constant(0, 32), null, null, null], token)
             frame = _service("sim_frame", thread, mlir.value("llvm.intr.coro.size", [], thread.type))
             handle = mlir.value(
                 "llvm.intr.coro.begin", [identity, mlir.value("llvm.inttoptr", [frame], pointer)], pointer
             )
         returns, leave = mlir.operations(function, "llvm.return"), function.regions[0].blocks.append()
         with ir.InsertionPoint(leave):
-            mlir.create("llvm.intr.coro.end", [handle, _integer(0, 1), none], [ir.IntegerType.get_signless(1)])
+            mlir.create("llvm.intr.coro.end", [handle, llvm_constant(0, 1), none], [ir.IntegerType.get_signless(1)])
             mlir.create("llvm.return")
         for operation in returns:
             ir.Operation.create("llvm.br", successors=[leave], ip=ir.InsertionPoint(operation))
@@ -186,12 +183,16 @@ class _Adapter:
             before, after = _split_at(wait)
             with ir.InsertionPoint(before):
                 if wait.name == _BARRIER:
-                    _service("sim_barrier", thread, _integer(site))
+                    _service("sim_barrier", thread, llvm_constant(site))
                 else:
                     mode = next(i for i, name in enumerate(grid.SHUFFLES) if name in str(wait.attributes["kind"]))
-                    _service("sim_shuffle", thread, _integer(site), _integer(mode), *wait.operands)
-                state = mlir.value("llvm.intr.coro.suspend", [none, _integer(0, 1)], ir.IntegerType.get_signless(8))
-                resumed = mlir.value("llvm.icmp", [state, _integer(0, 8)], ir.IntegerType.get_signless(1), predicate=0)
+                    _service("sim_shuffle", thread, llvm_constant(site), llvm_constant(mode), *wait.operands)
+                state = mlir.value(
+                    "llvm.intr.coro.suspend", [none, llvm_constant(0, 1)], ir.IntegerType.get_signless(8)
+                )
+                resumed = mlir.value(
+                    "llvm.icmp", [state, llvm_constant(0, 8)], ir.IntegerType.get_signless(1), predicate=0
+                )
                 ir.Operation.create("llvm.cond_br", [], [resumed], mlir.segments(1, 0, 0), [after, leave])
             if wait.name == _SHUFFLE:
                 with ir.InsertionPoint(wait):
