@@ -24,7 +24,7 @@ from ixir.runners import DIALECTS, Target
 from ixir.runners.diagnostics import compiling
 
 if TYPE_CHECKING:
-    from ixir.dialect_emitters.kernels.steps import KernelPlan
+    from ixir.dialect_emitters.cpu.plan import CpuPlan
 
 
 class ArgumentMismatch(TypeError, ValueError):
@@ -102,7 +102,7 @@ class Program:
         return encodable(compiling(function, "explaining", work))
 
     @cached_property
-    def _plan(self) -> KernelPlan:
+    def _plan(self) -> CpuPlan:
         from ixir.dialect_emitters.cpu import schedule
         from ixir.dialect_emitters.kernels import planner
 

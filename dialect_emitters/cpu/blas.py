@@ -11,20 +11,15 @@ import numpy as np
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
+from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.nests import NestEmitter
 from ixir.dialect_emitters.cpu.products import Matrix, Product
-from ixir.dialect_emitters.kernels.algebra import apply, plus, quotient, times, unravel
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Var, volume
+from ixir.dialect_emitters.cpu.threads import least_shared
+from ixir.dialect_emitters.kernels.algebra import plus, quotient, times, unravel
+from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Var, volume
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.mlir import Handle, ir
 from ixir.frontend.ir.dtypes import DType
-
-_SHARED_MATRICES, _SHARED_VECTOR = 1 << 19, 1 << 17  # multiplications below which threads cost more than they save
-_SIDE = 512  # each tile packs its operands again, so only larger ones are halved to give more threads work
-_LINE = 2048
-_ENOUGH_TILES = 64
-_LANES = 16
-DOTS = 4  # that `gemv` takes in one pass over its vector
 
 
 class Routine(NamedTuple):
@@ -67,9 +62,9 @@ class Tiles(NamedTuple):
     def of(product: Product) -> Tiles:
         sides, count = [product.rows.bound, product.columns.bound], volume(product.loops)
         # Long lines matter more to a vector's product than many tasks do.
-        widest = _LINE if sides[0] == 1 and not product.b.transposed else _SIDE
-        unit = DOTS if sides[0] == 1 and product.b.transposed else _LANES
-        while count < _ENOUGH_TILES and math.prod(sides) * product.inner.bound >= _worth_sharing(product):
+        widest = thresholds.PRODUCT_LINE if sides[0] == 1 and not product.b.transposed else thresholds.PRODUCT_SIDE
+        unit = thresholds.GEMV_PASS if sides[0] == 1 and product.b.transposed else thresholds.PRODUCT_GRAIN
+        while count < thresholds.PRODUCT_TASKS and math.prod(sides) * product.inner.bound >= least_shared(product):
             if max(sides) < 2 * unit or (count > 1 and max(sides) <= widest):
                 break
             longer = sides.index(max(sides))
@@ -85,16 +80,6 @@ class Tiles(NamedTuple):
 
 def task_count(product: Product) -> Expr:
     return times(Tiles.of(product).grid(product))
-
-
-def is_large(product: Product) -> Expr:
-    """Whether this run has enough work for threads."""
-    lengths = [loop.length for loop in (*product.loops, product.rows, product.columns, product.inner)]
-    return apply("greater_equal", times(lengths), Const(_worth_sharing(product)))
-
-
-def _worth_sharing(product: Product) -> int:
-    return _SHARED_VECTOR if product.rows.bound == 1 else _SHARED_MATRICES
 
 
 def tile_emitter(

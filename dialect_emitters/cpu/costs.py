@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Expr, Nest, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Repeat, RunChecks, SortRows, Step
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
 
-STRETCH = 1 << 20  # the work between two looks at the clock, in a loop that Ctrl-C can interrupt
-# A run-time length is often far below its bound, and a look at the clock on every trip would then show.
-_UNCERTAIN = STRETCH >> 7
-
 
 def operations(expr: Expr) -> int:
     """Roughly what an expression costs once its children are known."""
-    return 8 if isinstance(expr, Apply) and expr.function in COSTLY_UFUNCS and expr.dtype.kind in "fc" else 1
+    is_costly = isinstance(expr, Apply) and expr.function in COSTLY_UFUNCS and expr.dtype.kind in "fc"
+    return thresholds.COSTLY_FUNCTION if is_costly else 1
 
 
 def work(exprs: Iterable[Expr]) -> int:
@@ -44,12 +42,12 @@ def most_work(kernel: Kernel) -> int:
 
 def is_brief(loop: Repeat) -> bool:
     """Whether the loop is sure to end soon, so that it need not report its own work."""
-    return _most_trips(loop) * unreported_work(loop.body) <= STRETCH
+    return _most_trips(loop) * unreported_work(loop.body) <= thresholds.STRETCH
 
 
 def unreported_work(steps: Sequence[Step]) -> int:
     """The work of one pass over the steps, apart from the long loops among them."""
-    return min(1 + sum(map(_unreported, steps)), STRETCH)
+    return min(1 + sum(map(_unreported, steps)), thresholds.STRETCH)
 
 
 def _unreported(step: Step) -> int:
@@ -57,12 +55,12 @@ def _unreported(step: Step) -> int:
         case RunChecks(flag=Buffer()):
             return 1
         case Kernel():
-            return most_work(step) if is_static(step) else min(most_work(step), _UNCERTAIN)
+            return most_work(step) if is_static(step) else min(most_work(step), thresholds.UNCERTAIN_WORK)
         case Branch():
             return max(unreported_work(step.if_true), unreported_work(step.if_false))
         case Repeat():
             total = _most_trips(step) * unreported_work(step.body)
-            return total if total <= STRETCH else 0
+            return total if total <= thresholds.STRETCH else 0
     return 0
 
 

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ixir.dialect_emitters.cpu.plan import CpuPlan, SetConstant
 from ixir.dialect_emitters.cpu.products import Product
-from ixir.dialect_emitters.cpu.threads import share
 from ixir.dialect_emitters.kernels.arena import pack
 from ixir.dialect_emitters.kernels.expr import Buffer, Row, find
-from ixir.dialect_emitters.kernels.steps import Kernel, KernelPlan, Move, RunChecks, SortRows, Step, bodies
+from ixir.dialect_emitters.kernels.printer import buffer_names
+from ixir.dialect_emitters.kernels.steps import Kernel, Move, RunChecks, SortRows, Step, bodies
 from ixir.frontend.errors import NOWHERE
 from ixir.frontend.ir.dtypes import NAMES
 
 
-def explain(name: str, plan: KernelPlan, notes: Sequence[str] = ()) -> str:
-    names = {buffer: f"b{number}" for number, buffer in enumerate(plan.buffers)}
-    kernels = {kernel: number for number, kernel in enumerate(k for k in plan.kernels if is_shown(k))}
-    lines = [f"{name}: {len(kernels)} kernel{'s' * (len(kernels) != 1)}, {pack(plan).size} bytes of scratch memory"]
-    lines += _steps(plan.steps, names, kernels, "")
+def explain(name: str, plan: CpuPlan, notes: Sequence[str] = ()) -> str:
+    """Return the text of `Program.explain`."""
+    names = buffer_names(plan)
+    kernels = {kernel: number for number, kernel in enumerate(filter(is_shown, plan.kernels))}
+    count = "1 kernel" if len(kernels) == 1 else f"{len(kernels)} kernels"
+    lines = [f"{name}: {count}, {pack(plan).size} bytes of scratch memory"]
+    lines += _steps(plan, plan.steps, names, kernels, "")
     for buffer, label in names.items():
         why = f"the input {buffer.reason}" if buffer.kind == "input" else buffer.reason
         lines.append(f"buffer {label}: {NAMES[buffer.dtype]}[{buffer.size}], {buffer.bytes} bytes: {why}")
@@ -25,21 +28,23 @@ def explain(name: str, plan: KernelPlan, notes: Sequence[str] = ()) -> str:
 
 
 def is_shown(kernel: Kernel) -> bool:
-    """The search for the first bad index runs only after a failure."""
-    return not (isinstance(kernel, RunChecks) and kernel.flag)
+    """Leave out the setting of lifted constants, and the search for a bad index, which runs only after a failure."""
+    return not (isinstance(kernel, SetConstant) or (isinstance(kernel, RunChecks) and kernel.flag))
 
 
-def _steps(steps: Sequence[Step], names: dict[Buffer, str], kernels: dict[Kernel, int], indent: str) -> Iterator[str]:
+def _steps(
+    plan: CpuPlan, steps: Sequence[Step], names: dict[Buffer, str], kernels: dict[Kernel, int], indent: str
+) -> Iterator[str]:
     for step in steps:
         if not isinstance(step, Kernel):
             for label, body in zip(step.node.op.regions or ["only if needed"], bodies(step)):
                 yield f"{indent}{step.node.op.name} at {step.node.location}, {label}:"
-                yield from _steps(body, names, kernels, indent + "  ")
+                yield from _steps(plan, body, names, kernels, indent + "  ")
         elif step in kernels:
-            yield from (indent + line for line in _kernel(step, kernels[step], names))
+            yield from (indent + line for line in _kernel(step, kernels[step], names, plan.reasons[step]))
 
 
-def _extent(kernel: Kernel) -> str:
+def _summary(kernel: Kernel) -> str:
     loops = "x".join(str(loop.bound) for loop in kernel.loops)
     if isinstance(kernel, Move):
         return "trades addresses"
@@ -51,14 +56,14 @@ def _extent(kernel: Kernel) -> str:
     return f"loops {loops}" if loops else "one result"
 
 
-def _kernel(kernel: Kernel, number: int, names: dict[Buffer, str]) -> Iterator[str]:
-    facts = [_extent(kernel)]
+def _kernel(kernel: Kernel, number: int, names: dict[Buffer, str], reasons: Sequence[str]) -> Iterator[str]:
+    facts = [_summary(kernel)]
     if reads := dict.fromkeys(names[load.buffer] for load in kernel.loads):
         facts.append(f"reads {' '.join(reads)}")
     facts.append(f"writes {' '.join(names[buffer] for buffer in kernel.writes)}")
     facts += [f"keeps a row of {row.loops[0].bound} in cache" for row in find(Row, kernel.exprs)]
-    facts += ["threaded"] if share(kernel) and not isinstance(kernel, Move) else []
     yield f"kernel {number}: {', '.join(facts)}"
     for location in sorted({node.location for node in kernel.nodes} - {NOWHERE}):
         operations = dict.fromkeys(node.op.title for node in kernel.nodes[::-1] if node.location == location)
         yield f"  {location}: {location.source}  [{' '.join(operations)}]"
+    yield from (f"  - {reason}" for reason in reasons)

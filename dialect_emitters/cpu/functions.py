@@ -9,9 +9,9 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu import blas
 from ixir.dialect_emitters.cpu.nests import NestEmitter, load, memref_type
+from ixir.dialect_emitters.cpu.plan import CpuPlan, Partition
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.sorting import MergeSort
-from ixir.dialect_emitters.cpu.threads import Partition
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.steps import Compress, Kernel, RunChecks, SortRows, Store
 from ixir.dialect_emitters.kernels.structural_key import structural_key
@@ -40,8 +40,8 @@ def unaliased(count: int) -> tuple[dict[str, Any], ...]:
 class KernelFunctions:
     """Each method defines a function and gives its name. One for a *part* takes a range of tasks before its buffers."""
 
-    def __init__(self, main: Operation) -> None:
-        self._main = main
+    def __init__(self, plan: CpuPlan, main: Operation) -> None:
+        self._plan, self._main = plan, main
         self._names: dict[Hashable, str] = {}  # by form, so that equal kernels compile once
         self._declared: set[str] = set()
 
@@ -54,7 +54,7 @@ class KernelFunctions:
                 emitter.compress(kernel)
             else:
                 assert isinstance(kernel, Store)
-                emitter.write(kernel)
+                emitter.write(kernel, self._plan.prefetches.get(kernel, {}))
             return []
 
         if isinstance(kernel, RunChecks):
@@ -65,7 +65,7 @@ class KernelFunctions:
         def body(memory: Memory, bounds: list[Term]) -> None:
             emitter = NestEmitter(memory)
             emitter.terms.update(zip((partition.begin, partition.end), bounds))
-            emitter.write(partition.kernel, partition)
+            emitter.write(partition.kernel, self._plan.prefetches.get(partition.kernel, {}), partition.owner)
 
         return self._define("kernel", kernel, body, bounds=2)
 

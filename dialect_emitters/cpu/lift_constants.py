@@ -6,42 +6,44 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
+from ixir.dialect_emitters.cpu import thresholds
+from ixir.dialect_emitters.cpu.plan import CpuPlan, SetConstant, blocks
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, terms_of
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Nest, find
-from ixir.dialect_emitters.kernels.steps import Kernel, KernelPlan, Move, Step, Store, bodies
+from ixir.dialect_emitters.kernels.steps import Kernel, Move, Step, Store
 from ixir.dialect_emitters.kernels.structural_key import structural_key
-from ixir.dialect_emitters.kernels.verify import verified
 from ixir.frontend.ir.dtypes import DType
 
-_MANY_KERNELS = 24  # in a plan with fewer, compiling each costs little
-_MANY_VARIANTS = 4
 # These run as fast with a variable for an operand, which a power, say, does not.
 _INDIFFERENT = frozenset({"add", "subtract", "multiply", "divide", "less", "greater", "where"})
 
 Variables = dict[tuple[int, DType], Buffer]
 
 
-def generalised(plan: KernelPlan) -> KernelPlan:
-    """The plan with each such kernel reading its constants from scalars, which are set just before it."""
+def lift_constants(plan: CpuPlan) -> None:
+    """Make each kernel with many variants read its constants from scalars, which are set just before it."""
     candidates = [kernel for kernel in plan.kernels if _is_costly(kernel)]
+    if len(candidates) < thresholds.MANY_KERNELS:
+        return
     variables: Variables = {}
-    families: dict[Hashable, dict[Step, list[Step]]] = defaultdict(dict)
-    variants: dict[Hashable, set[tuple[Expr, ...]]] = defaultdict(set)
-    for kernel in candidates if len(candidates) >= _MANY_KERNELS else ():
+    families: dict[Hashable, dict[Kernel, tuple[list[SetConstant], Kernel]]] = defaultdict(dict)
+    for kernel in candidates:
         lifter = _Lifter(variables)
         general = lifter.kernel(kernel)
-        settings = [Store((), kernel.nodes[:1], buffer, ZERO, value) for buffer, value in lifter.settings.values()]
-        families[key := structural_key(general)][kernel] = [*settings, general]
-        variants[key].add(tuple(setting.value for setting in settings))
-    chosen = {k: new for key in families if len(variants[key]) >= _MANY_VARIANTS for k, new in families[key].items()}
-
-    def steps(old: list[Step]) -> list[Step]:
-        for body in (body for step in old for body in bodies(step)):
-            body[:] = steps(body)
-        return [new for step in old for new in chosen.get(step, [step])]
-
-    return verified(replace(plan, steps=steps(plan.steps))) if chosen else plan
+        settings = [SetConstant((), kernel.nodes[:1], buffer, ZERO, x) for buffer, x in lifter.settings.values()]
+        families[structural_key(general)][kernel] = settings, general
+    chosen: dict[Step, list[Step]] = {}
+    for family in families.values():
+        variants = {tuple(setting.value for setting in settings) for settings, _ in family.values()}
+        if len(variants) < thresholds.MANY_VARIANTS:
+            continue
+        for kernel, (settings, general) in family.items():
+            chosen[kernel] = [*settings, general]
+            reason = f"constants lifted: {len(family)} kernels then share one function"
+            plan.reasons[general] = [*plan.reasons.pop(kernel, []), reason]
+    for steps, _ in blocks(plan.steps):
+        steps[:] = [new for step in steps for new in chosen.get(step, [step])]
 
 
 def _is_costly(kernel: Kernel) -> bool:

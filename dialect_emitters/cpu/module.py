@@ -10,23 +10,20 @@ from typing import Any
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.cpu import blas, costs
+from ixir.dialect_emitters.cpu import blas, costs, threads, thresholds
 from ixir.dialect_emitters.cpu.buffers import MainBuffers
 from ixir.dialect_emitters.cpu.functions import Hint, KernelFunctions, buffer_type, unaliased
-from ixir.dialect_emitters.cpu.lift_constants import generalised
 from ixir.dialect_emitters.cpu.nests import NestEmitter, memref_type
+from ixir.dialect_emitters.cpu.plan import CpuPlan
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.schedule import schedule
-from ixir.dialect_emitters.cpu.sorting import SHARED_SORT, Levels
-from ixir.dialect_emitters.cpu.threads import share
+from ixir.dialect_emitters.cpu.sorting import Levels
 from ixir.dialect_emitters.kernels import planner
-from ixir.dialect_emitters.kernels.algebra import apply, scaled
 from ixir.dialect_emitters.kernels.arena import Arena, pack
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, find
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
     Kernel,
-    KernelPlan,
     Move,
     Repeat,
     RepeatWhile,
@@ -47,9 +44,6 @@ from ixir.frontend.ir.primitives.indexing import Selection
 # `@main` tells this function how much work a long loop is about to do. The runner may stop the program there.
 PROGRESS = "ixir_progress"
 
-_SLOW_KERNEL = 20_000  # operations beside which a call costs nothing
-_LONG_BODY = 200  # steps in a loop beyond which inlining them would slow compilation down
-
 
 def module_text(function: Function, *, locations: bool) -> str:
     with mlir.fresh_context():
@@ -59,10 +53,10 @@ def module_text(function: Function, *, locations: bool) -> str:
         return mlir.text(module, locations=locations)
 
 
-def emit(plan: KernelPlan, arena: Arena, *, schemas: bool = True) -> Module:
+def emit(plan: CpuPlan, arena: Arena, *, schemas: bool = True) -> Module:
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
-        _MainEmitter(generalised(plan), arena, schemas).main()
+        _MainEmitter(plan, arena, schemas).main()
     return module
 
 
@@ -71,7 +65,7 @@ def _can_fail(steps: Sequence[Step]) -> bool:
 
 
 class _MainEmitter:
-    def __init__(self, plan: KernelPlan, arena: Arena, schemas: bool) -> None:
+    def __init__(self, plan: CpuPlan, arena: Arena, schemas: bool) -> None:
         self._plan, self._arena, self._schemas = plan, arena, schemas
         self._statuses = {check: status for status, check in enumerate(plan.checks, 1)}
         self._is_hot = False  # whether the current step is in a loop that is short enough to inline
@@ -80,7 +74,7 @@ class _MainEmitter:
         given = self._plan.parameters
         types = [*map(buffer_type, given), memref_type(BYTE, self._arena.size)]
         self._main = mlir.function("main", types, [mlir.scalar_type(INT32)], arg_attrs=unaliased(len(types)))
-        self._functions = KernelFunctions(self._main)
+        self._functions = KernelFunctions(self._plan, self._main)
         with mlir.block(self._main, types) as (*handles, scratch):
             self._buffers = MainBuffers(self._plan, self._arena, dict(zip(given, handles)), scratch)
             mlir.create("func.return", [self._steps(self._plan.steps).handle])
@@ -107,7 +101,7 @@ class _MainEmitter:
     def _step(self, step: Step) -> Term | None:
         match step:
             case Repeat() | RepeatWhile():
-                was_hot, self._is_hot = self._is_hot, sum(1 for _ in walk_steps(step.body)) <= _LONG_BODY
+                was_hot, self._is_hot = self._is_hot, sum(1 for _ in walk_steps(step.body)) <= thresholds.LONG_BODY
                 status = self._repeat(step) if isinstance(step, Repeat) else self._repeat_while(step)
                 self._is_hot = was_hot
                 return status
@@ -121,7 +115,7 @@ class _MainEmitter:
                 return self._verify(step)
             case Product():
                 part = self._functions.product_part(step)
-                self._tasks(part, step, step.buffers, self._evaluate(blas.task_count(step)), blas.is_large(step))
+                self._tasks(part, step, step.buffers, self._evaluate(blas.task_count(step)), threads.is_large(step))
             case Store(loops=(), buffer=Buffer(size=1) as scalar, value=Const() as known, mode="set"):
                 self._buffers.write(scalar, constant(known.value, known.dtype))
             case Move():
@@ -142,7 +136,7 @@ class _MainEmitter:
         if costs.is_brief(step):
             return _count(trips, trip, can_fail)
         # Reporting once for a stretch of trips leaves a plain inner loop, which LLVM can vectorise.
-        length = costs.STRETCH // work
+        length = thresholds.STRETCH // work
 
         def stretch(number: Term) -> Term:
             first = number * length
@@ -170,7 +164,7 @@ class _MainEmitter:
             return "inline"
         if isinstance(kernel, RunChecks) and kernel.flag:
             return "cold"
-        is_slow = costs.is_static(kernel) and costs.most_work(kernel) > _SLOW_KERNEL
+        is_slow = costs.is_static(kernel) and costs.most_work(kernel) > thresholds.SLOW_KERNEL
         return "inline" if self._is_hot and not is_slow else None
 
     def _whole(self, kernel: Kernel, results: Sequence[Any] = ()) -> Operation:
@@ -186,24 +180,24 @@ class _MainEmitter:
         return NestEmitter({load.buffer: self._buffers[load.buffer] for load in find(Load, [expr])})(expr)
 
     def _launch(self, kernel: Kernel) -> None:
-        partition = share(kernel)
+        partition = self._plan.partitions.get(kernel)
         if partition is None:
             self._whole(kernel)
             return
         part, total = self._functions.part(kernel, partition), self._evaluate(partition.total)
         alone = (lambda: self._whole(kernel)) if self._is_hot else None
         # Threads that own rows each read all the indices, so finer parts would only add work.
-        self._tasks(part, kernel, kernel.buffers, total, partition.is_large, 1 if partition.owner else 8, alone)
+        parts = 1 if partition.owner else thresholds.PARTS_PER_THREAD
+        self._tasks(part, kernel, kernel.buffers, total, partition.is_large, parts, alone)
 
     def _sort(self, kernel: SortRows) -> None:
         levels, level = Levels.of(kernel), self._buffers.add(Buffer(INT64, 1))
         part = self._functions.sort_part(kernel, level)
-        is_large = apply("greater_equal", scaled(kernel.length, kernel.rows), Const(SHARED_SORT))
 
         def launch(count: Term, _: list[Handle]) -> None:
             self._buffers.write(level, count + levels.local)
             total = levels.runs(kernel, count + levels.local) * kernel.rows
-            self._tasks(part, kernel, [level, *kernel.buffers], total, is_large)
+            self._tasks(part, kernel, [level, *kernel.buffers], total, threads.is_large(kernel))
 
         for_loop(mlir.index_constant(levels.last - levels.local + 1), [], launch)
 
@@ -214,14 +208,14 @@ class _MainEmitter:
         buffers: Sequence[Buffer],
         total: Term,
         is_large: Expr,
-        parts_per_thread: int = 8,
+        parts_per_thread: int = thresholds.PARTS_PER_THREAD,
         alone: Callable[[], object] | None = None,
     ) -> None:
         """Run `total` tasks of a function: on the threads if `is_large`, and else here, or by way of `alone`."""
 
         def threaded() -> None:
             if self._is_hot:
-                self._report(constant(costs.STRETCH))
+                self._report(constant(thresholds.STRETCH))
             self._call(self._functions.parallel(part, buffers, parts_per_thread), kernel, [to_index(total)], buffers)
 
         def here() -> None:

@@ -8,9 +8,8 @@ from typing import Any
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
-from ixir.dialect_emitters.cpu.prefetch import is_long, prefetches
-from ixir.dialect_emitters.cpu.threads import Partition
-from ixir.dialect_emitters.cpu.tiles import Streamed
+from ixir.dialect_emitters.cpu import thresholds
+from ixir.dialect_emitters.cpu.plan import Ownership, Streamed
 from ixir.dialect_emitters.kernels.algebra import ZERO, linear, stride
 from ixir.dialect_emitters.kernels.expr import (
     Buffer,
@@ -42,7 +41,6 @@ from ixir.frontend.ir.primitives.reduction import identity
 
 # On a `linalg.generic` whose output would only crowd the caches.
 STREAMING = "ixir.streaming"
-_MOST_UNROLLED = 8  # trips of a loop around others. Unrolling a longer one only makes compilation slow
 
 # Gives an element's new value from a way to get its old one.
 Combine = Callable[[Callable[[], Term]], Term]
@@ -78,9 +76,9 @@ class NestEmitter(Evaluator):
         self._entry = ir.InsertionPoint.current.block
         self._open: frozenset[Var] = frozenset()
 
-    def write(self, kernel: Store, partition: Partition | None = None) -> None:
+    def write(self, kernel: Store, prefetches: Mapping[Var, Sequence[Load]], owner: Ownership | None = None) -> None:
         target, dtype = self._buffers[kernel.buffer], kernel.buffer.dtype
-        self._prefetches = prefetches(kernel) if partition or is_long(kernel) else {}
+        self._prefetches = prefetches
         self._streamed = target if isinstance(kernel, Streamed) else None
 
         def combine(old: Callable[[], Term]) -> Term:
@@ -91,7 +89,7 @@ class NestEmitter(Evaluator):
 
         if isinstance(kernel, Accumulate):
             self._nest(kernel.loops[:-1], kernel.exprs, lambda: self._accumulate(kernel))
-        elif partition and (owner := partition.owner):
+        elif owner:
             self._buffers |= {buffer: self._stack(buffer.dtype, buffer.size) for buffer in owner.sift.writes}
 
             def block() -> None:
@@ -215,7 +213,7 @@ class NestEmitter(Evaluator):
             self._open = outer
 
         loop = for_loop(self.index(loops[0].length), [], iteration)
-        if loops[0].bound > _MOST_UNROLLED:
+        if loops[0].bound > thresholds.MOST_UNROLLED:
             annotate(loop, "unroll = <disable = true>")
 
     def _sweep(

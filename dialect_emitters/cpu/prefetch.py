@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import operations
+from ixir.dialect_emitters.cpu.plan import CpuPlan, Streamed, blocks
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
-from ixir.dialect_emitters.cpu.tiles import Streamed
 from ixir.dialect_emitters.kernels.algebra import (
     ZERO,
     Substitution,
@@ -27,10 +27,7 @@ from ixir.dialect_emitters.kernels.algebra import (
 )
 from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.loops import Loops
-from ixir.dialect_emitters.kernels.steps import Store
-
-_MOST_STREAMS = 6  # in one loop
-_MOST_ROWS_AHEAD = 16
+from ixir.dialect_emitters.kernels.steps import Move, Store
 
 
 class _Pass(NamedTuple):
@@ -44,11 +41,27 @@ class _Pass(NamedTuple):
         return self.loops[self.loops.index(loop) + 1 :]
 
 
-def is_long(store: Store) -> bool:
+def add_prefetches(plan: CpuPlan) -> None:
+    """Find the prefetches of each long store, in every form that the module runs it in."""
+    for steps, in_loop in blocks(plan.steps):
+        for store in steps:
+            if not isinstance(store, Store) or isinstance(store, Move):
+                continue
+            partition = plan.partitions.get(store)
+            forms = [partition.kernel] if partition else []
+            # In a loop, a partitioned store runs whole on the trips that are too small for threads.
+            if _is_long(store) and (in_loop or not partition):
+                forms.append(store)
+            plan.prefetches |= {form: found for form in forms if (found := _prefetches(form))}
+            if any(form in plan.prefetches for form in forms):
+                plan.reasons[store].append("prefetched: it jumps between short runs of a large buffer, or rereads rows")
+
+
+def _is_long(store: Store) -> bool:
     return all(loop.is_static for loop in store.loops) and store.size >= thresholds.PARALLEL_WORK
 
 
-def prefetches(store: Store) -> dict[Var, list[Load]]:
+def _prefetches(store: Store) -> dict[Var, list[Load]]:
     """By innermost loop. Only the addresses are needed, and they may lie outside their buffers."""
     if all(buffer.bytes < thresholds.UNCACHED for buffer in store.buffers):
         return {}
@@ -68,7 +81,7 @@ def prefetches(store: Store) -> dict[Var, list[Load]]:
                 terms, first = terms_of(offset)
                 line = access.buffer, frozenset(terms.items()), first * access.dtype.itemsize // CACHE_LINE
                 found[carrier.loops[-1]][line] = Load(access.buffer, offset)
-    return {loop: list(loads.values())[:_MOST_STREAMS] for loop, loads in found.items()}
+    return {loop: list(loads.values())[: thresholds.MOST_PREFETCHES] for loop, loads in found.items()}
 
 
 def _passes(loops: Loops, roots: Sequence[Expr], seen: set[Nest]) -> Iterator[_Pass]:
@@ -117,7 +130,7 @@ def _ahead(each: _Pass, access: Load, row: Var, run: int, carrier: _Pass) -> Exp
     if not run or find(Nest, [access.offset]):
         return None
     given: dict[Expr, Expr] = {loop: loop for loop in each.loops}
-    later = plus(row, min(-(-thresholds.PREFETCH_AHEAD // run), _MOST_ROWS_AHEAD))
+    later = plus(row, min(-(-thresholds.PREFETCH_AHEAD // run), thresholds.MOST_ROWS_AHEAD))
     place = each.loops.index(row)
     # An index may be loaded only where the kernel itself loads it.
     is_gathered = any(isinstance(x, Load) and x.free for x in walk([access.offset], lambda x: not isinstance(x, Var)))

@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+from ixir.dialect_emitters.cpu import thresholds
+from ixir.dialect_emitters.cpu.plan import Rewrite
+from ixir.dialect_emitters.cpu.simplify import simplified
 from ixir.dialect_emitters.kernels.algebra import Substitution, dense_offset, linear, stride
-from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Reduction, Var
+from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Reduction, Var, find, volume
 from ixir.dialect_emitters.kernels.steps import Accumulate, Kernel, Store
 from ixir.frontend.ir.dtypes import FLOAT16
 from ixir.frontend.ir.primitives import Dot
 
-_FEWEST_MULTIPLICATIONS = 512  # in one matrix; a call of BLAS costs more than fewer do
-_FEWEST_IN_ALL = 4096  # nor is BLAS worth compiling for fewer
-_SMALL_MATRIX = 1 << 14  # elements
+_NO_MATRIX = "the kernel is no plain product of two matrices"
 
 
 class Matrix(NamedTuple):
@@ -63,35 +64,50 @@ class Product(Kernel):
         return replace(self, loops=loops, a=a, b=b, c=c, rows=rows, columns=columns, inner=inner)
 
 
-def as_product(store: Store) -> tuple[list[Store], Product] | None:
-    """The kernel as a product, after those that copy any operand which BLAS cannot read where it lies."""
+def to_blas(store: Store) -> Rewrite | None:
+    """Turn a matrix product into calls of BLAS, after copies of any operand that BLAS cannot read where it lies."""
+    found = _as_product(store)
+    if isinstance(found, Rewrite):
+        return found
+    return Rewrite(store, f"no BLAS: {found}") if _is_dot(store) and find(Reduction, store.exprs) else None
+
+
+def goes_to_blas(store: Store) -> bool:
+    return isinstance(_as_product(store), Rewrite)
+
+
+def _is_dot(store: Store) -> bool:
+    return any(isinstance(node.op, Dot) for node in store.nodes)
+
+
+def _as_product(store: Store) -> Rewrite | str:
+    """Return the store as a `Product`, or the reason why it is none."""
     total = store.value
+    if total.dtype.kind not in "fc" or total.dtype == FLOAT16:
+        return f"it has no routine for {total.dtype}"
     is_plain = store.mode == "set" and not store.ordered and not isinstance(store, Accumulate)
     if not (is_plain and isinstance(total, Reduction) and total.function == "add" and len(total.loops) == 1):
-        return None
-    is_float = total.dtype.kind in "fc" and total.dtype != FLOAT16
-    if not (is_float and isinstance(total.body, Apply) and total.body.function == "multiply"):
-        return None
+        return _NO_MATRIX
+    if not (isinstance(total.body, Apply) and total.body.function == "multiply"):
+        return _NO_MATRIX
     (inner,), (a, b) = total.loops, total.body.children
     columns = next((loop for loop in store.loops if stride(store.offset, loop) == 1), None)
     a, b = (b, a) if columns in a.free else (a, b)
-    rows = max(
-        (loop for loop in store.loops if loop in a.free - b.free and loop.bound > 1),
-        key=lambda loop: loop.bound,
-        default=None,
-    )
     if columns is None or columns not in b.free - a.free or inner not in a.free & b.free:
-        return None
-    if rows is None:
+        return _NO_MATRIX
+    if only_in_a := [loop for loop in store.loops if loop in a.free - b.free and loop.bound > 1]:
+        rows = max(only_in_a, key=lambda loop: loop.bound)
+        leading = stride(store.offset, rows) or 0
+        c = Matrix(store.buffer, linear([(store.offset, 1), (rows, -leading), (columns, -1)]), leading)
+        each, in_all = volume([rows, columns, inner]), store.size * inner.bound
+        pays = each >= thresholds.BLAS_EACH and in_all >= thresholds.BLAS_IN_ALL
+    else:
         rows, c = Var(Const(1), 1), Matrix(store.buffer, linear([(store.offset, 1), (columns, -1)]), columns.bound)
         pays = _pays_for_a_vector(store, b, inner, columns)
-    else:
-        each, leading = rows.bound * columns.bound * inner.bound, stride(store.offset, rows) or 0
-        c = Matrix(store.buffer, linear([(store.offset, 1), (rows, -leading), (columns, -1)]), leading)
-        pays = each >= _FEWEST_MULTIPLICATIONS and store.size * inner.bound >= _FEWEST_IN_ALL
-    if not (pays and columns.bound <= c.leading) or any(load.buffer is store.buffer for load in store.loads):
-        return None
-
+    if not pays:
+        return "loops do as well at this size and layout"
+    if columns.bound > c.leading or store.buffer in store.reads:
+        return "the result's rows overlap each other or an operand"
     batch = tuple(loop for loop in store.loops if loop not in (rows, columns))
     copies = []
 
@@ -104,9 +120,9 @@ def as_product(store: Store) -> tuple[list[Store], Product] | None:
         copies.append(Store(loops, store.nodes, buffer, offset, item))
         return Matrix(buffer, linear([(offset, 1), (down, -across.bound), (across, -1)]), across.bound)
 
-    return copies, Product(
-        batch, store.nodes, operand(a, rows, inner), operand(b, inner, columns), c, rows, columns, inner
-    )
+    product = Product(batch, store.nodes, operand(a, rows, inner), operand(b, inner, columns), c, rows, columns, inner)
+    reason = f"BLAS: {product.size} multiplications of floats are worth its calls"
+    return Rewrite(product, reason).after(map(simplified, copies), to_blas)
 
 
 def _pays_for_a_vector(store: Store, matrix: Expr, inner: Var, columns: Var) -> bool:
@@ -115,9 +131,12 @@ def _pays_for_a_vector(store: Store, matrix: Expr, inner: Var, columns: Var) -> 
     A sum that the user wrote as one stays a sum, which is more accurate.
     """
     found = _matrix(matrix, inner, columns)
-    if found is None or not inner.is_static or not any(isinstance(node.op, Dot) for node in store.nodes):
+    if found is None or not inner.is_static or not _is_dot(store):
         return False
-    return columns.bound >= (8 if found.transposed else 256) and inner.bound >= max(16, _SMALL_MATRIX // columns.bound)
+    fewest = thresholds.GEMV_DOTS if found.transposed else thresholds.GEMV_ROW
+    if columns.bound < fewest:
+        return False
+    return inner.bound >= max(thresholds.GEMV_DEPTH, thresholds.GEMV_MATRIX // columns.bound)
 
 
 def _matrix(item: Expr, down: Var, across: Var) -> Matrix | None:

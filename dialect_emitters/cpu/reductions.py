@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import work
+from ixir.dialect_emitters.cpu.plan import Rewrite
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, dense_offset, plus, ravel, stride, terms_of
 from ixir.dialect_emitters.kernels.expr import (
     Buffer,
@@ -23,38 +24,9 @@ from ixir.dialect_emitters.kernels.expr import (
     walk,
 )
 from ixir.dialect_emitters.kernels.hazards import spill
-from ixir.dialect_emitters.kernels.loops import Loops, by_stride, merged, offsets_in, replaced, strip_mined, undivided
+from ixir.dialect_emitters.kernels.loops import Loops, offsets_in, replaced, strip_mined
 from ixir.dialect_emitters.kernels.steps import Accumulate, Store
-from ixir.frontend.ir import intervals
-from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT64, INT32, DType, limits
-
-_WIDEST_STEP = 4  # between neighbouring columns, in elements
-
-
-def tidied(expr: Expr) -> Expr:
-    """A reduction with its loops in memory order and merged, and with narrow integers where they suffice."""
-    if not isinstance(expr, Reduction):
-        return expr
-    loops, (body,) = undivided(expr.loops, [expr.body])
-    if not any(nest.free & set(loops) for nest in find(Nest, [body])):
-        loops = by_stride(loops, offsets_in([body]))
-    loops, (body,) = merged(loops, [body])
-    if _fits_int32(expr):
-        return apply("cast", Reduction(expr.function, loops, apply("cast", body, dtype=INT32)), dtype=expr.dtype)
-    return Reduction(expr.function, loops, body)
-
-
-def _fits_int32(reduction: Reduction) -> bool:
-    """As in a count, or the search for a position. A vector then holds twice as many."""
-    if reduction.dtype.kind not in "iu" or reduction.dtype.itemsize != 8:
-        return False
-    (low, high), size = reduction.body.range, volume(reduction.loops)
-    if reduction.function == "add":
-        return intervals.within((low * size, high * size), limits(INT32))
-    is_never_empty = size > 0 and all(loop.is_static for loop in reduction.loops)  # since the identities differ
-    return (
-        reduction.function in ("minimum", "maximum") and is_never_empty and intervals.within((low, high), limits(INT32))
-    )
+from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT64, DType
 
 
 def _outer_reductions(store: Store) -> list[Reduction]:
@@ -66,7 +38,7 @@ def _columns(dtype: DType) -> int:
     return thresholds.COLUMN_STRIP // max(dtype.itemsize, 4)
 
 
-def split(store: Store, in_loop: bool) -> Iterator[Store]:
+def split(store: Store, in_loop: bool = False) -> Rewrite | None:
     """Give each long reduction that has few results a first stage, which threads can share."""
     totals: dict[Expr, Expr] = {}
     partials = []
@@ -81,13 +53,13 @@ def split(store: Store, in_loop: bool) -> Iterator[Store]:
         if tasks >= thresholds.ENOUGH_TASKS or work([reduction]) * results < thresholds.PARALLEL_WORK:
             continue
         # Many partial results of each of many results would cost more to write than the inputs to read.
-        parts = min(thresholds.SPLIT_PARTS, first.bound // 32 if results >= thresholds.ENOUGH_TASKS else first.bound)
+        shortest = thresholds.SHORTEST_PART if results >= thresholds.ENOUGH_TASKS else 1
+        parts = min(thresholds.SPLIT_PARTS, first.bound // shortest)
         if parts < 2:
             continue
         if repeated := _repeated_reductions(reduction, around):
             stores, rest = spill(store, repeated, "each part of a reduction would compute it again")
-            yield from (stage for each in (*stores, rest) for stage in split(each, in_loop))
-            return
+            return (split(rest, in_loop) or Rewrite(rest)).after(stores, partial(split, in_loop=in_loop))
         part, inner, position = strip_mined(first, -(-first.bound // parts))
         body = Substitution({first: position})(reduction.body)
         buffer = Buffer(reduction.dtype, results * part.bound, reason="the partial results of a reduction")
@@ -95,8 +67,10 @@ def split(store: Store, in_loop: bool) -> Iterator[Store]:
         share = Reduction(reduction.function, (inner, *reduction.loops[1:]), body)
         partials.append(Store((part, *around), store.nodes, buffer, offset, share))
         totals[reduction] = Reduction(reduction.function, (part,), Load(buffer, offset))
-    yield from partials
-    yield store.substituted(Substitution(totals))
+    if not partials:
+        return None
+    reason = f"split: too few results for threads, so it combines {partials[0].loops[0].bound} partial ones"
+    return Rewrite(store.substituted(Substitution(totals)), reason, tuple(partials))
 
 
 def _repeated_reductions(reduction: Reduction, around: Loops) -> list[Reduction]:
@@ -110,24 +84,24 @@ def _runs_across(reduction: Reduction, column: Var) -> bool:
     inner = reduction.loops[-1]
     strides = [(stride(o, inner), stride(o, column)) for o in offsets_in([reduction.body]) if inner in o.free]
     jumps = any(across and (down is None or abs(down) > abs(across)) for down, across in strides)
-    smooth = all(across is not None and abs(across) <= _WIDEST_STEP for _, across in strides)
-    unrolled = volume(reduction.loops) <= 4
-    nested = any(
-        not nest.free.isdisjoint(reduction.loops) for nest in find(Nest, [reduction.body]) if column in nest.free
-    )
-    return jumps and smooth and column.bound >= 4 and not unrolled and not nested
+    smooth = all(across is not None and abs(across) <= thresholds.WIDEST_COLUMN_STEP for _, across in strides)
+    unrolled = volume(reduction.loops) <= thresholds.UNROLLED_REDUCTION
+    inside = (nest for nest in find(Nest, [reduction.body]) if column in nest.free)
+    nested = any(not nest.free.isdisjoint(reduction.loops) for nest in inside)
+    return jumps and smooth and column.bound >= thresholds.FEWEST_COLUMNS and not unrolled and not nested
 
 
-def across_rows(store: Store) -> Store:
+def reduce_across_rows(store: Store) -> Rewrite | None:
     """Reduce a strip of columns at a time, so that the vector loop runs along the rows."""
     if not store.loops or store.loops[-1] in store.ordered:
-        return store
+        return None
     column = store.loops[-1]
     reductions = [reduction for reduction in find(Reduction, store.exprs) if _is_columnar(reduction, column, store)]
     if not reductions:
-        return store
-    room = thresholds.STACK // sum(3 * reduction.dtype.itemsize for reduction in reductions)
-    if column.bound > (most := max(min(room, *(_columns(reduction.dtype) for reduction in reductions)), 4)):
+        return None
+    fitting = thresholds.STACK // sum(3 * reduction.dtype.itemsize for reduction in reductions)
+    most = max(min(fitting, *(_columns(reduction.dtype) for reduction in reductions)), thresholds.FEWEST_COLUMNS)
+    if column.bound > most:
         strip, inner, position = strip_mined(column, most)
         store = store.substituted(Substitution({column: position}), replaced(store.loops, column, strip, inner))
         column = inner
@@ -140,13 +114,13 @@ def across_rows(store: Store) -> Store:
         if not _is_float_sum(expr) or first.bound <= 2 * block:
             return _from_row(expr, column)
         blocks, inner, position = strip_mined(first, block)
-        share = _from_row(
-            Reduction("add", (inner, *expr.loops[1:]), Substitution({first: position})(expr.body)), column
-        )
+        body = Substitution({first: position})(expr.body)
+        share = _from_row(Reduction("add", (inner, *expr.loops[1:]), body), column)
         total = Reduction("add", (blocks,), apply("cast", share, dtype=_wide(expr.dtype)))
         return apply("cast", _from_row(total, column), dtype=expr.dtype)
 
-    return store.substituted(Substitution(rule=as_row))
+    reason = f"across rows: memory is denser that way, so it reduces {column.bound} columns at a time"
+    return Rewrite(store.substituted(Substitution(rule=as_row)), reason)
 
 
 def _from_row(reduction: Reduction, column: Var) -> Expr:
@@ -166,16 +140,16 @@ def _is_columnar(reduction: Reduction, column: Var, store: Store) -> bool:
     return reduction.free <= set(store.loops) and _runs_across(reduction, column)
 
 
-def running_across_rows(store: Store) -> list[Store]:
+def scan_across_rows(store: Store) -> Rewrite | None:
     """A running result down columns as a row at a time, each from the one before."""
     if not isinstance(store, Accumulate) or len(store.loops) < 2 or find(Nest, store.exprs):
-        return [store]
+        return None
     *outer, column, along = store.loops
     step, dtype = stride(store.offset, along), store.buffer.dtype
     if not (step and along.is_static and along.bound > 1 and store.value.dtype == dtype):
-        return [store]
-    if stride(store.offset, column) != 1 or column.bound < 8:
-        return [store]
+        return None
+    if stride(store.offset, column) != 1 or column.bound < thresholds.FEWEST_SCAN_COLUMNS:
+        return None
     plain = Store((*outer, column), store.nodes, store.buffer, store.offset, store.value)
     row = Var(Const(along.bound - 1), along.bound - 1)
     value = apply(store.mode, Load(store.buffer, plus(store.offset, -step)), store.value)
@@ -184,38 +158,43 @@ def running_across_rows(store: Store) -> list[Store]:
         strip, inner, positions[column] = strip_mined(column, most)
         outer, column = [*outer, strip], inner
     rest = replace(plain, value=value, ordered=(row,)).substituted(Substitution(positions), (*outer, row, column))
-    return [plain.substituted(Substitution({along: ZERO})), rest]
+    reason = "across rows: memory is denser that way, so each row of the scan comes from the one before"
+    return Rewrite(rest, reason, (plain.substituted(Substitution({along: ZERO})),))
 
 
-def privatised(store: Store) -> list[Store]:
+def privatise(store: Store) -> Rewrite | None:
     """Many additions to a small table of integers as additions to several copies, which threads can share."""
     dtype, copies = store.buffer.dtype, thresholds.PRIVATE_TABLES
     if type(store) is not Store or store.mode != "add" or dtype.kind not in "iu" or store.value.dtype != dtype:
-        return [store]
+        return None
     (low, high), factors = store.offset.range, terms_of(store.offset)[0].values()
     size = high - low + 1
     if len(store.loops) != 1 or not store.ordered or not store.loops[0].is_static or list(factors) != [1]:
-        return [store]
-    if low < 0 or high >= store.buffer.size or store.size < max(thresholds.PARALLEL_WORK, 16 * copies * size):
-        return [store]
+        return None
+    enough = max(thresholds.PARALLEL_WORK, thresholds.PRIVATE_ADDITIONS * copies * size)
+    if low < 0 or high >= store.buffer.size or store.size < enough:
+        return None
     copy, inner, position = strip_mined(store.loops[0], -(-store.size // copies))
     tables = Buffer(dtype, copy.bound * size, reason="the tables that threads add to")
     each, entry = Var(Const(tables.size), tables.size), Var(Const(size), size)
     shared = replace(store, buffer=tables, offset=plus(ravel([copy, store.offset], [ZERO, Const(size)]), -low))
     total = Reduction("add", (copy,), Load(tables, ravel([copy, entry], [ZERO, Const(size)])))
-    return [
-        Store((each,), store.nodes, tables, each, Const(0, dtype)),
-        replace(shared, ordered=(inner,)).substituted(Substitution({store.loops[0]: position}), (copy, inner)),
-        Store((entry,), store.nodes, store.buffer, plus(entry, low), total, "add"),
-    ]
+    clear = Store((each,), store.nodes, tables, each, Const(0, dtype))
+    fill = replace(shared, ordered=(inner,)).substituted(Substitution({store.loops[0]: position}), (copy, inner))
+    merge = Store((entry,), store.nodes, store.buffer, plus(entry, low), total, "add")
+    return Rewrite(merge, f"privatised: the table is small, so threads add to {copy.bound} copies first", (clear, fill))
 
 
-def blocked_sums(store: Store) -> Store:
+def block_sums(store: Store) -> Rewrite | None:
     """Add floats level by level, so that the error grows as slowly as that of NumPy's pairwise sum.
 
     A sum across rows has its blocks already.
     """
-    lanes = {row.loops[0] for row in find(Row, store.exprs) if isinstance(row.body, Reduction)}
+    nests = find(Nest, store.exprs)
+    lanes = {row.loops[0] for row in nests if isinstance(row, Row) and isinstance(row.body, Reduction)}
+    sums = [x for x in nests if isinstance(x, Reduction) and _is_float_sum(x) and lanes.isdisjoint(x.free)]
+    if not sums:
+        return None
 
     def block(expr: Expr) -> Expr:
         if not (isinstance(expr, Reduction) and _is_float_sum(expr) and lanes.isdisjoint(expr.free)):
@@ -227,10 +206,13 @@ def blocked_sums(store: Store) -> Store:
             loop = loops.pop()
             # Above the first level float64 is precise enough for float32, but not for itself.
             if loop.bound > size and (body is expr.body or expr.dtype == wide):
-                outer, loop, position = strip_mined(whole := loop, size)
+                whole = loop
+                outer, loop, position = strip_mined(whole, size)
                 loops.append(outer)
                 body = Substitution({whole: position})(body)
             body, size = apply("cast", Reduction("add", (loop,), body), dtype=wide), thresholds.SUM_FAN
         return apply("cast", body, dtype=expr.dtype)
 
-    return store.substituted(Substitution(rule=block))
+    is_long = any(total.loops[-1].bound > thresholds.SUM_BLOCK for total in sums)
+    reason = f"summed in blocks of {thresholds.SUM_BLOCK}: that is as accurate as NumPy's pairwise sum"
+    return Rewrite(store.substituted(Substitution(rule=block)), reason if is_long else "")

@@ -1,64 +1,60 @@
-"""Shaping a plan's kernels for a CPU: contiguous inner loops, tiles that stay in cache, work for threads.
+"""The CPU's schedule: a list of named stages that shape a plan's kernels for vectors, caches and threads.
 
-No choice here depends on the number of threads, so neither does any result.
+No choice depends on the number of threads, so neither does any result.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 
-from ixir.dialect_emitters.cpu import reductions, thresholds
-from ixir.dialect_emitters.cpu.fused_checks import watched
-from ixir.dialect_emitters.cpu.products import as_product
-from ixir.dialect_emitters.cpu.strips import in_strips
-from ixir.dialect_emitters.cpu.tiles import batched, streamed, tabulated, tiled
-from ixir.dialect_emitters.kernels.algebra import Substitution, inlined
-from ixir.dialect_emitters.kernels.expr import Expr, Row, RowItem, find
-from ixir.dialect_emitters.kernels.loops import merged, undivided
-from ixir.dialect_emitters.kernels.steps import Branch, Kernel, KernelPlan, Move, Step, Store, bodies
-from ixir.dialect_emitters.kernels.verify import verified, verified_kernel
+from ixir.dialect_emitters.cpu import (
+    fused_checks,
+    lift_constants,
+    prefetch,
+    products,
+    reductions,
+    simplify,
+    strips,
+    threads,
+    tiles,
+)
+from ixir.dialect_emitters.cpu.plan import CpuPlan, each_store
+from ixir.dialect_emitters.dumps import dump
+from ixir.dialect_emitters.kernels.printer import plan_text
+from ixir.dialect_emitters.kernels.steps import KernelPlan
+from ixir.dialect_emitters.kernels.verify import verify_plan
+from ixir.frontend.ir.verify import is_verifying
 
-# Each takes one kernel to one, in this order.
-_SHAPERS = (reductions.across_rows, tiled, in_strips, tabulated, batched, reductions.blocked_sums)
-
-
-def schedule(plan: KernelPlan) -> KernelPlan:
-    return verified(replace(plan, steps=list(_steps(plan.steps, in_loop=False))))
-
-
-def _steps(steps: list[Step], in_loop: bool) -> Iterator[Step]:
-    for step in steps if in_loop else watched(steps):
-        for body in bodies(step):
-            body[:] = _steps(body, in_loop or not isinstance(step, Branch))
-        yield from _kernels(step, in_loop) if isinstance(step, Store) and not isinstance(step, Move) else [step]
-
-
-def _kernels(store: Store, in_loop: bool) -> Iterator[Kernel]:
-    store = _within_stack(store).substituted(Substitution(rule=reductions.tidied))
-    for rewrite in (undivided, merged):
-        loops, (offset, value) = rewrite(store.loops, store.exprs, store.ordered)
-        store = replace(store, loops=loops, offset=offset, value=value)
-    if found := as_product(store):
-        copies, product = found
-        yield from (kernel for copy in copies for kernel in _kernels(copy, in_loop))
-        yield product
-        return
-    stages = (stage for part in reductions.running_across_rows(store) for stage in reductions.privatised(part))
-    for part in (part for stage in stages for part in reductions.split(stage, in_loop)):
-        for shape in _SHAPERS if in_loop else (*_SHAPERS, streamed):
-            part = verified_kernel(shape(part))
-        yield part
+STAGES: dict[str, Callable[[CpuPlan], None]] = {
+    "fuse checks": fused_checks.fuse_checks,
+    "fit the stack": each_store(simplify.fit_stack),
+    "simplify loops": each_store(simplify.simplify_loops),
+    "products": each_store(products.to_blas),
+    "scan across rows": each_store(reductions.scan_across_rows),
+    "privatise": each_store(reductions.privatise),
+    "split reductions": each_store(reductions.split, in_loops=partial(reductions.split, in_loop=True)),
+    "reduce across rows": each_store(reductions.reduce_across_rows),
+    "tile": each_store(tiles.tile),
+    "strips": each_store(strips.in_strips),
+    "tabulate": each_store(tiles.tabulate),
+    "batch scatters": each_store(tiles.batch_scatter),
+    "block sums": each_store(reductions.block_sums),
+    "stream": each_store(tiles.stream, in_loops=lambda store: None),  # the next trip may read what this one wrote
+    "lift constants": lift_constants.lift_constants,
+    "threads": threads.assign_threads,
+    "prefetch": prefetch.add_prefetches,
+}
 
 
-def _within_stack(store: Store) -> Store:
-    """Where a kernel's rows would not fit on a thread's stack, compute their elements again instead."""
-    if sum(row.loops[0].bound * row.dtype.itemsize for row in find(Row, store.exprs)) <= thresholds.STACK:
-        return store
-
-    def rule(expr: Expr) -> Expr:
-        if isinstance(expr, RowItem) and isinstance(expr.row, Row):
-            return inlined(expr)
-        return expr
-
-    return store.substituted(Substitution(rule=rule))
+def schedule(given: KernelPlan) -> CpuPlan:
+    """Run the stages on a plan, which they use up."""
+    plan = CpuPlan(list(given.steps), given.inputs, given.results, given.counts, given.report)
+    verified = plan.kernels
+    for name, stage in STAGES.items():
+        stage(plan)
+        dump(f"{name}.txt", lambda: plan_text(plan, plan.reasons))
+        if is_verifying() and plan.kernels != verified:
+            verify_plan(plan)
+            verified = plan.kernels
+    return plan

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
+from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.nests import load, store
 from ixir.dialect_emitters.kernels.steps import SortRows
 from ixir.dialect_emitters.linalg.scalars import constant, term, to_index
@@ -14,11 +15,6 @@ from ixir.dialect_emitters.linalg.structured import for_loop, if_else
 from ixir.dialect_emitters.mlir import Handle, ir
 from ixir.frontend.ir.dtypes import BOOL, INT64, limits
 
-SHARED_SORT = 1 << 12  # records below which threads cost more than they save
-
-_BLOCK_BYTES = 128  # two blocks of records fill half of AVX2's registers
-_CACHED_RUN = 1 << 15  # records that one task sorts on its own
-_SHARED_RUN = 1 << 10  # a longer row is split, so that threads can share it
 _EQUAL, _LESS = 0, 2  # arith.cmpi's predicates
 
 Block = list[Handle]  # consecutive records, as a vector for each of their words
@@ -34,13 +30,17 @@ class Levels(NamedTuple):
     @staticmethod
     def of(step: SortRows) -> Levels:
         record = sum(key.dtype.itemsize for key in step.keys)
-        block = min(_BLOCK_BYTES // record, 1 << (step.bound - 1).bit_length() - 1)
+        block = min(thresholds.SORT_BLOCK // record, 1 << (step.bound - 1).bit_length() - 1)
         block = 1 << block.bit_length() - 1
 
         def reaching(length: int) -> int:
             return (-(-length // (2 * block)) - 1).bit_length()
 
-        longest = _CACHED_RUN if step.rows > 1 else min(max(step.bound // 4, _SHARED_RUN), _CACHED_RUN)
+        longest = (
+            thresholds.CACHED_RUN
+            if step.rows > 1
+            else min(max(step.bound // 4, thresholds.SHARED_RUN), thresholds.CACHED_RUN)
+        )
         return Levels(block, reaching(min(step.bound, longest)), reaching(step.bound))
 
     def run(self, level: Term) -> Term:

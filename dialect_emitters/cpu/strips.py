@@ -6,38 +6,40 @@ Row by row, a polynomial such as `exp` would have a few lanes or one, and each r
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import work
+from ixir.dialect_emitters.cpu.plan import Rewrite
 from ixir.dialect_emitters.cpu.tiles import through_tile
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, inlined, linear, scaled
 from ixir.dialect_emitters.kernels.expr import Apply, Expr, Nest, Reduction, Row, RowItem, Tile, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.loops import Loops, replaced, strides_of, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
 
+_REASON = "in strips: one row is too short to fill a vector"
 _POLYNOMIALS = frozenset({"exp", "expm1", "log", "log1p", "logaddexp", "tanh", "sin", "cos", "power"})
-_MOST_STEPS = 16
-_ENOUGH_LANES = 16
 
 
-def in_strips(store: Store) -> Store:
+def in_strips(store: Store) -> Rewrite | None:
+    """Take a strip of short rows through each costly step, in the kernel's loops or in a reduction's."""
     nests = find(Nest, store.exprs)
     if not any(map(_is_short, [*store.loops, *(loop for nest in nests for loop in nest.loops)])):
-        return store
+        return None
     if any(isinstance(nest, Tile) or (isinstance(nest, Row) and isinstance(nest.body, Reduction)) for nest in nests):
-        return store  # its loops have been arranged already
+        return None  # its loops have been arranged already
     if store.size * work(store.exprs) < thresholds.PARALLEL_WORK:
-        return store  # the steps would take longer to compile than they save
+        return None  # the steps would take longer to compile than they save
     if type(store) is Store and not store.ordered and (found := _stripped(store.loops, store.exprs)):
-        return replace(store, loops=found[0], offset=found[1][0], value=found[1][1])
+        return Rewrite(store.with_nest(*found), _REASON)
 
     def rule(expr: Expr) -> Expr:
         if isinstance(expr, Reduction) and (found := _stripped(expr.loops, [expr.body])):
-            return Reduction(expr.function, found[0], *found[1])
+            loops, (body,) = found
+            return Reduction(expr.function, loops, body)
         return expr
 
-    return store.substituted(Substitution(rule=rule)) if nests else store
+    stripped = store.substituted(Substitution(rule=rule)) if nests else store
+    return None if stripped.exprs == store.exprs else Rewrite(stripped, _REASON)
 
 
 def _stripped(loops: Loops, exprs: Sequence[Expr]) -> tuple[Loops, list[Expr]] | None:
@@ -49,7 +51,7 @@ def _stripped(loops: Loops, exprs: Sequence[Expr]) -> tuple[Loops, list[Expr]] |
     nests = [nest for nest in find(Nest, exprs) if not nest.free.isdisjoint((row, *later))]
     inner = {*later, *(loop for nest in nests for loop in nest.loops)}
     steps = [expr for expr in walk(exprs) if row in expr.free and _is_step(expr)]
-    if not (inner and all(map(_is_short, inner)) and 0 < len(steps) <= _MOST_STEPS):
+    if not (inner and all(map(_is_short, inner)) and 0 < len(steps) <= thresholds.MOST_STRIP_STEPS):
         return None
     widths = {step: volume(step.free & inner) for step in steps}
     widest = max(4, *widths.values())
@@ -81,8 +83,8 @@ def _is_step(expr: Expr) -> bool:
 def _lacks_lanes(step: Expr, row: Var, width: int) -> bool:
     """LLVM spreads one reduction across the rows by itself, but not one that needs another."""
     if not isinstance(step, Reduction):
-        return width < _ENOUGH_LANES
-    return step.loops[-1].bound < _ENOUGH_LANES and any(
+        return width < thresholds.ENOUGH_LANES
+    return step.loops[-1].bound < thresholds.ENOUGH_LANES and any(
         row in reduction.free for reduction in find(Reduction, [step.body])
     )
 

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import operations, work
+from ixir.dialect_emitters.cpu.plan import CpuPlan, Ownership, Partition
+from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.kernels.algebra import (
     ZERO,
@@ -21,53 +22,69 @@ from ixir.dialect_emitters.kernels.algebra import (
     linear,
     plus,
     quotient,
+    scaled,
     terms_of,
     times,
     unravel,
 )
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Parameter, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.loops import Loops, strip_mined
-from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Kernel, Store
+from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Kernel, Move, SortRows, Store
 from ixir.dialect_emitters.kernels.verify import verified_kernel
 from ixir.frontend.ir.dtypes import INT64
 
-_ENOUGH_ITERATIONS = 64
-_GROUP_BITS = 10
+
+def assign_threads(plan: CpuPlan) -> None:
+    """Decide for each kernel whether threads share it, and partition the stores that they do."""
+    for kernel in plan.kernels:
+        if reason := _assign(plan, kernel):
+            plan.reasons[kernel].append(reason)
 
 
-class Ownership(NamedTuple):
-    """For each of the `blocks` of updates, `sift` lists those that fall into the thread's rows."""
-
-    blocks: Var
-    sift: Compress
-
-
-class Partition(NamedTuple):
-    """`kernel` does the tasks from `begin` to `end`, out of `total`.
-
-    With an `owner`, a task is a group of the target's rows, and `kernel` makes the updates of one block's list.
-    """
-
-    kernel: Store
-    begin: Parameter
-    end: Parameter
-    total: Expr
-    is_large: Expr  # whether this run has enough work for threads
-    owner: Ownership | None = None
-
-
-def share(kernel: Kernel) -> Partition | None:
-    if not isinstance(kernel, Store) or not kernel.loops or not kernel.size:
+def _assign(plan: CpuPlan, kernel: Kernel) -> str | None:
+    """Return the reason for `explain()`, unless the kernel is too plain to need one."""
+    if isinstance(kernel, Product | SortRows):
+        unit = "multiplications" if isinstance(kernel, Product) else "records"
+        if kernel.size < least_shared(kernel):
+            return f"serial: {kernel.size} {unit}, and threads pay from {least_shared(kernel)}"
+        return _threaded(f"{kernel.size} {unit}", is_large(kernel))
+    if isinstance(kernel, Compress):
+        return "serial: it appends in order"
+    if not isinstance(kernel, Store) or isinstance(kernel, Move) or not kernel.loops or not kernel.size:
         return None
     each = _work_per_iteration(kernel)
-    if kernel.size * each < thresholds.PARALLEL_WORK:
-        return None
-    lengths = [Const(loop.bound) if loop.length.free else loop.length for loop in kernel.loops]
-    size = times(lengths)
-    is_large = apply("greater_equal", size, Const(thresholds.PARALLEL_WORK // each))
+    total = kernel.size * each
+    if total < thresholds.PARALLEL_WORK:
+        return f"serial: about {total} operations, and threads pay from {thresholds.PARALLEL_WORK}"
+    size = times(Const(loop.bound) if loop.length.free else loop.length for loop in kernel.loops)
+    has_enough = apply("greater_equal", size, Const(thresholds.PARALLEL_WORK // each))
     if kernel.loops[0] not in kernel.ordered:
-        return _by_iterations(kernel, kernel.size * each, is_large)
-    return None if isinstance(kernel, Accumulate) else _by_owner(kernel, is_large)
+        plan.partitions[kernel] = partition = _by_iterations(kernel, total, has_enough)
+        return _threaded(f"about {total} operations in {partition.end.range[1]} tasks", has_enough)
+    if not isinstance(kernel, Accumulate) and (owned := _by_owner(kernel, has_enough)):
+        plan.partitions[kernel] = owned
+        return _threaded("each thread owns some rows of the target", has_enough)
+    return "serial: its writes must keep their order"
+
+
+def _threaded(how: str, has_enough: Expr) -> str:
+    return f"threaded: {how}" if isinstance(has_enough, Const) else f"threaded where the run-time size is large: {how}"
+
+
+def least_shared(kernel: Product | SortRows) -> int:
+    """Return the size from which a product or a sort is worth threads."""
+    if isinstance(kernel, SortRows):
+        return thresholds.PARALLEL_SORT
+    return thresholds.PARALLEL_GEMV if kernel.rows.bound == 1 else thresholds.PARALLEL_GEMM
+
+
+def is_large(kernel: Product | SortRows) -> Expr:
+    """Return whether this run of a product or a sort has enough work for threads."""
+    if isinstance(kernel, SortRows):
+        size = scaled(kernel.length, kernel.rows)
+    else:
+        size = times(loop.length for loop in (*kernel.loops, *kernel.own_loops))
+    return apply("greater_equal", size, Const(least_shared(kernel)))
 
 
 def _work_per_iteration(kernel: Store) -> int:
@@ -91,11 +108,11 @@ def _spread(position: Expr, loops: Loops) -> Substitution:
     return Substitution(dict(zip(loops, unravel(position, [loop.length for loop in loops]))))
 
 
-def _by_iterations(kernel: Store, all_work: int, is_large: Expr) -> Partition:
+def _by_iterations(kernel: Store, all_work: int, has_enough: Expr) -> Partition:
     """Share the leading loops, as one. Going deeper than a hoisted nest would compute it again."""
     nests = [nest for nest in find(Nest, kernel.exprs) if nest.free and nest.free <= set(kernel.loops)]
     count = 1
-    while count < len(kernel.loops) - 1 and volume(kernel.loops[:count]) < _ENOUGH_ITERATIONS:
+    while count < len(kernel.loops) - 1 and volume(kernel.loops[:count]) < thresholds.ENOUGH_ITERATIONS:
         loop, leading = kernel.loops[count], set(kernel.loops[:count])
         if loop in kernel.ordered or not loop.is_static or any(nest.free <= leading for nest in nests):
             break
@@ -108,7 +125,7 @@ def _by_iterations(kernel: Store, all_work: int, is_large: Expr) -> Partition:
     numbered = Substitution({tasks: apply("minimum", plus(begin, task), Const(tasks.bound - 1))})
     change = _spread(numbered(position), kernel.loops[:count])
     part = kernel.substituted(change, (task, *numbered.loops([within]), *change.loops(kernel.loops[count:])))
-    return Partition(verified_kernel(part), begin, end, tasks.length, is_large)
+    return Partition(verified_kernel(part), begin, end, tasks.length, has_enough)
 
 
 def _task_size(loop: Var, all_work: int, is_innermost: bool) -> int:
@@ -124,10 +141,10 @@ def _dealt(run: Expr) -> Expr:
     """A group for each run of rows, by Fibonacci hashing: popular rows are often neighbours, as frequent words are."""
     word = np.dtype(np.uint32)
     mixed = apply("multiply", apply("cast", run, dtype=word), Const(0x9E3779B1, word))
-    return apply("cast", apply("right_shift", mixed, Const(32 - _GROUP_BITS, word)), dtype=INT64)
+    return apply("cast", apply("right_shift", mixed, Const(32 - thresholds.OWNER_GROUP_BITS, word)), dtype=INT64)
 
 
-def _by_owner(kernel: Store, is_large: Expr) -> Partition | None:
+def _by_owner(kernel: Store, has_enough: Expr) -> Partition | None:
     """Give each thread some of the target's rows. Each row then gets its updates in order."""
     points, rest = kernel.loops[: len(kernel.ordered)], kernel.loops[len(kernel.ordered) :]
     ordered = set(points)
@@ -136,7 +153,7 @@ def _by_owner(kernel: Store, is_large: Expr) -> Partition | None:
     # Every thread reads all the indices, which pays only if an update takes much longer than that.
     if volume(rest) < thresholds.SHORTEST_OWNED_ROW:
         return None
-    if any(load.buffer is kernel.buffer for load in kernel.loads):
+    if kernel.buffer in kernel.reads:
         return None
     terms = {term: factor for term, factor in terms_of(kernel.offset)[0].items() if term.free & ordered}
     if not terms or not all(term.free <= ordered for term in terms):
@@ -149,7 +166,7 @@ def _by_owner(kernel: Store, is_large: Expr) -> Partition | None:
     group, groups = plus(row, -low), high - low + 1
     row_bytes = unit * kernel.buffer.dtype.itemsize
     if groups * row_bytes >= thresholds.UNCACHED:
-        group, groups = _dealt(quotient(group, -(-thresholds.OWNED_RUN // row_bytes))), 1 << _GROUP_BITS
+        group, groups = _dealt(quotient(group, -(-thresholds.OWNED_RUN // row_bytes))), 1 << thresholds.OWNER_GROUP_BITS
     begin, end = Parameter((0, groups)), Parameter((0, groups))
 
     # A list spares a branch that random indices would defeat, and tells what to prefetch.
@@ -165,4 +182,4 @@ def _by_owner(kernel: Store, is_large: Expr) -> Partition | None:
     change = _spread(linear([(blocks, size), (apply("cast", Load(mine, entry), dtype=INT64), 1)]), points)
     update = replace(kernel, ordered=(entry,)).substituted(change, (entry, *change.loops(rest)))
     owner = Ownership(blocks, verified_kernel(sift, [blocks]))
-    return Partition(verified_kernel(update, [blocks]), begin, end, Const(groups), is_large, owner)
+    return Partition(verified_kernel(update, [blocks]), begin, end, Const(groups), has_enough, owner)

@@ -1,30 +1,114 @@
-"""The sizes at which a CPU kernel changes shape. None depends on the machine, so neither does any result."""
+"""Every size that tunes the CPU's code. None depends on the machine or on its threads, so no result does.
 
-# In scalar operations.
-PARALLEL_WORK = 150_000  # below this, handing work to other threads costs more than it saves
-TASK_WORK = 16_000  # the least that a thread takes at a time
+A size counts elements or iterations, unless its comment says bytes or operations. `costs.py` counts the operations.
+"""
 
-# In elements or iterations.
-MOST_TASKS = 256
+# The machine, in bytes.
+CACHE_LINE = 64
+UNCACHED = 1 << 20  # a buffer this large is unlikely to be in a core's own caches
+STACK = 1 << 20  # the most that one kernel's rows may take
+
+# Costs, in operations.
+COSTLY_FUNCTION = 8  # such as `exp`
+STRETCH = 1 << 20  # between two looks at the clock, in a loop that Ctrl-C can interrupt
+UNCERTAIN_WORK = STRETCH >> 7  # the most that is charged for a run-time length, which is often far below its bound
+LONGEST_UNREPORTED = 32  # linalg operations of an unfused module between two looks at the clock
+
+# Fused checks.
+FUSED_CHECK = 4096  # indices from which a pass of their own costs more than a test in the gather
+DEEPEST_CHECK = 5  # loops, whose every order is tried
+
+# Matrix products.
+BLAS_EACH = 512  # multiplications in one matrix; a call of BLAS costs more than fewer do
+BLAS_IN_ALL = 4096  # nor is BLAS worth compiling for fewer
+GEMV_MATRIX = 1 << 14  # loops do as well on a smaller matrix
+GEMV_DEPTH = 16  # or on a shorter sum
+GEMV_ROW = 256  # or on fewer results, where these lie along the matrix's lines
+GEMV_DOTS = 8  # or on fewer results, where each is the dot product with a line
+PRODUCT_SIDE = 512  # each task packs its operands again, so only larger tiles are halved to give more threads work
+PRODUCT_LINE = 2048  # the same for a vector's product, to which long lines matter more than many tasks do
+PRODUCT_TASKS = 64
+PRODUCT_GRAIN = 16  # a task's sides are multiples of this
+
+# Inside `gemm` and `gemv`. The tile of registers is sized by the instruction set, in `runners/cpu/blas/tiles.py`.
+GEMM_DEPTH = 256  # products that are summed before they join the result
+GEMM_BLOCK = 256 << 10  # bytes of `b` that stay in the second cache
+GEMM_PACKED_STRIPS = 8  # of a transposed `a`, packed at a time
+GEMM_FEW_STRIPS = 3  # up to here, reading `b` takes most of the time
+GEMM_LINES_AHEAD = 8  # that packing prefetches
+GEMV_PASS = 4  # dot products in one pass over the vector
+GEMV_STEP = 64  # bytes at a time, on every machine, so that the sums are the same
+GEMV_BLOCK = 4096  # real numbers whose products are summed before they join the total
+GEMV_LINES = 8  # whose multiples are summed before they join the result
+
+# Reductions and scans.
 ENOUGH_TASKS = 16  # a reduction with fewer results is split
 SPLIT_PARTS = 64  # the partial results of a reduction that threads share
+SHORTEST_PART = 32  # of a reduction that has many results
 SUM_BLOCK = 1024  # what one vector loop adds before its total joins the next level
 SUM_FAN = 64  # totals that each further level adds
+UNROLLED_REDUCTION = 4  # LLVM unrolls one this short, and vectorises the loop around it
+FEWEST_COLUMNS = 4  # that a reduction takes across rows
+FEWEST_SCAN_COLUMNS = 8
+WIDEST_COLUMN_STEP = 4  # between neighbouring columns
 COLUMN_BLOCK = 128  # rows that a sum down columns adds in order
-OWNER_BLOCK = 2048  # updates that a thread sifts for its own at a time
-SHORTEST_OWNED_ROW = 16
-SCATTER_BATCH = 256  # single elements whose positions are computed at a time
-WATCHED = 4096  # indices from which a pass of their own costs more than a test in the gather
-SHORT_ROW = 32  # rows up to this long may go through each step in strips, of at most its square
+COLUMN_STRIP = 8192  # bytes of accumulators, for a reduction that runs across rows
 PRIVATE_TABLES = 8  # copies of a small table of integers that threads add to
+PRIVATE_ADDITIONS = 16  # to each entry of each copy, from which the copies pay
 
-# In bytes.
-CACHE_LINE = 64
-COLUMN_STRIP = 8192  # the accumulators of a reduction that runs across rows
-TILE_EDGE = 512
-OWNED_RUN = 4096  # of neighbouring rows that one thread owns in a large target
-STACK = 1 << 20  # the most that one kernel's rows may take
-UNCACHED = 1 << 20  # a buffer this large is unlikely to be in a core's own caches
-PREFETCH_AHEAD = 2048
-LONGEST_PREFETCHED = 16384  # the processor follows a longer run by itself
-STREAMED = 24 << 20  # a result this large would have left the shared cache before anything read it
+# Tiles and strips.
+TILE_EDGE = 512  # bytes
+MOST_STAGED = 4  # loads of one kernel that go through a tile
+SHORTEST_TILED_REDUCTION = 64
+LONGEST_TILED_ROW = 1 << 16  # the tiles' shares are added in order, which a longer sum would show
+TABULATED_ROWS = 256  # that must share a table of positions, since each task fills it again
+SCATTER_BATCH = 256  # single elements whose positions are computed at a time
+SHORT_ROW = 32  # rows up to this long may go through each step in strips, of at most its square
+ENOUGH_LANES = 16  # a step with fewer is worth a strip
+MOST_STRIP_STEPS = 16
+STREAMED = 24 << 20  # bytes: a result this large would have left the shared cache before anything read it
+STREAMED_RUN = 4 * CACHE_LINE  # bytes of the shortest row that gains by it
+
+# Lifted constants.
+MANY_KERNELS = 24  # in a plan with fewer, compiling each costs little
+MANY_VARIANTS = 4  # of one kernel
+
+# Threads.
+PARALLEL_WORK = 150_000  # operations below which handing work to other threads costs more than it saves
+PARALLEL_GEMM = 1 << 19  # the same in multiplications
+PARALLEL_GEMV = 1 << 17
+PARALLEL_SORT = 1 << 12  # the same in records
+TASK_WORK = 16_000  # the fewest operations that a thread takes at a time
+MOST_TASKS = 256
+ENOUGH_ITERATIONS = 64  # of the outer loops, or else the next loop is shared too
+PARTS_PER_THREAD = 8  # ranges of tasks, so that a slow thread holds up little
+SHORTEST_OWNED_ROW = 16  # of a scatter's target, for which threads own rows
+OWNER_BLOCK = 2048  # updates that a thread sifts for its own at a time
+OWNED_RUN = 4096  # bytes of neighbouring rows that one thread owns in a large target
+OWNER_GROUP_BITS = 10  # of the hash that deals those runs to threads
+
+# Sorts.
+SORT_BLOCK = 128  # bytes: two blocks of records fill half of AVX2's registers
+CACHED_RUN = 1 << 15  # records that one task sorts on its own
+SHARED_RUN = 1 << 10  # a longer row is split, so that threads can share it
+
+# Prefetching.
+PREFETCH_AHEAD = 2048  # bytes
+MOST_ROWS_AHEAD = 16
+MOST_PREFETCHES = 6  # in one loop
+LONGEST_PREFETCHED = 16384  # bytes: the processor follows a longer run by itself
+
+# Inlining and unrolling.
+SLOW_KERNEL = 20_000  # operations beside which a call costs nothing
+LONG_BODY = 200  # steps in a loop beyond which inlining them would slow compilation down
+MOST_UNROLLED = 8  # trips of a loop around others. Unrolling a longer one only makes compilation slow
+STACK_BUFFER = 64  # bytes up to which an unfused module's buffer goes on the stack
+
+# Vector loops.
+SHORTEST_VECTOR_LOOP = 8  # trips below which LLVM unrolls a loop, and vectorises the one around it
+WIDEST_INTERLEAVED = 8  # the largest stride that LLVM reads with whole vectors
+LIGHT_BODY, HEAVY_BODY = 20, 80  # instructions
+POLYNOMIAL = 24  # instructions of `exp` and its kin
+VECTOR_STEP = 64  # bytes, or twice that where a loop waits on a chain of results
+MOST_LANES = 32
+GATHER_LANES = 8  # of a loop that reads lane by lane

@@ -8,12 +8,14 @@ from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
+from ixir.dialect_emitters.dumps import dump
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, terms_of
 from ixir.dialect_emitters.kernels.expr import Buffer, Element, Expr, Load, Var, find
 from ixir.dialect_emitters.kernels.fusion import Draft, Fusion
 from ixir.dialect_emitters.kernels.hazards import without_hazards
 from ixir.dialect_emitters.kernels.lowering import FUSIBLE, open_loops, reduce_over
 from ixir.dialect_emitters.kernels.parallel_copy import sequentialise
+from ixir.dialect_emitters.kernels.printer import plan_text
 from ixir.dialect_emitters.kernels.sorting import sort_steps
 from ixir.dialect_emitters.kernels.steps import (
     Accumulate,
@@ -66,7 +68,10 @@ class Fetched(NamedTuple):
 
 
 def plan(function: Function) -> KernelPlan:
-    return verified(_Planner(function).plan())
+    """Fuse a function's graph into kernels, and give every stored value a place."""
+    planned = _Planner(function).plan()
+    dump("plan.txt", lambda: plan_text(planned))
+    return verified(planned)
 
 
 def new_place(value: Value, order: Order | None, reason: str) -> Place:

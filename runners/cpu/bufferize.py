@@ -6,6 +6,7 @@ from functools import partial, reduce
 from typing import Any
 
 from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.cpu.thresholds import STACK_BUFFER
 from ixir.dialect_emitters.linalg.scalars import from_index
 from ixir.dialect_emitters.linalg.structured import generic, if_else
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
@@ -148,7 +149,7 @@ BUFFERIZE = [
     ),
     Stage("carry in place", _carry_in_place),
     Stage("hoist", _hoist_allocations),
-    Stage("stack", ["canonicalize", "func.func(promote-buffers-to-stack{max-alloc-size-in-bytes=64})"]),
+    Stage("stack", ["canonicalize", f"func.func(promote-buffers-to-stack{{max-alloc-size-in-bytes={STACK_BUFFER}}})"]),
     Stage("free", _free),
     Stage("copies", _copies_as_loops),
     Stage("views", ["expand-strided-metadata"]),

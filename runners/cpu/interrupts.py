@@ -11,14 +11,13 @@ import sys
 from typing import Any
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.cpu.costs import STRETCH
 from ixir.dialect_emitters.cpu.module import PROGRESS
+from ixir.dialect_emitters.cpu.thresholds import LONGEST_UNREPORTED, STRETCH
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir, llvm_constant
 from ixir.frontend.ir.dtypes import BOOL, INT64
 from ixir.runners.llvm.engine import append, bundled
 
-_LONGEST_RUN = 32  # of linalg operations
 _SPEND = "llvm.func @ixir_spend(!llvm.ptr, i64, i64) -> i1"
 
 
@@ -35,7 +34,7 @@ def report_progress(module: Module) -> None:
         with ir.InsertionPoint.at_block_begin(loop.regions[len(loop.regions) - 1].blocks[0]), loop.location:
             mlir.call(PROGRESS, [constant(min(sum(sizes, 8), STRETCH)).handle])
     # A look at the clock also ends a basic block, and LLVM's scheduler can take minutes over a long one.
-    breaks = _linalg_inside(module)[_LONGEST_RUN::_LONGEST_RUN]
+    breaks = _linalg_inside(module)[LONGEST_UNREPORTED::LONGEST_UNREPORTED]
     for operation in breaks:
         with ir.InsertionPoint(operation), operation.location:
             mlir.call(PROGRESS, [constant(STRETCH).handle])

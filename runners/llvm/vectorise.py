@@ -10,6 +10,7 @@ import math
 from typing import Any
 
 from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.nests import STREAMING
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.linalg.structured import if_else
@@ -17,10 +18,6 @@ from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
 from ixir.runners.llvm import vector_ops
 from ixir.runners.llvm.vector_math import is_expanded
 from ixir.runners.llvm.vector_ops import StridedMemref, arith, shuffle, splat, vector_type, width_of
-
-SHORTEST = 8  # trips below which LLVM unrolls a loop, and vectorises the one around it
-WIDEST_INTERLEAVED = 8  # the largest stride that LLVM reads with whole vectors
-_LIGHT, _HEAVY = 20, 80  # instructions of a body
 
 _ROUNDINGS = {"math.floor", "math.ceil", "math.trunc", "math.roundeven"}
 _INSTRUCTIONS = {"math.sqrt", "math.absf", *_ROUNDINGS}
@@ -123,29 +120,28 @@ class _VectorLoop:
         if chain is None or output.strides not in ((), (1,)) or not all(view.strides for view in inputs):
             return None
         loop = _VectorLoop(body, views, chain, STREAMING in generic.attributes)
-        is_interleaved = any(1 < abs(view.strides[0]) <= WIDEST_INTERLEAVED for view in inputs)
-        is_short = isinstance(loop._trips, int) and loop._trips < SHORTEST
+        is_interleaved = any(1 < abs(view.strides[0]) <= thresholds.WIDEST_INTERLEAVED for view in inputs)
+        is_short = isinstance(loop._trips, int) and loop._trips < thresholds.SHORTEST_VECTOR_LOOP
         is_awkward = is_interleaved or is_short or any(map(_is_serial, body))
         return None if is_awkward and not any(map(is_expanded, body)) else loop
 
     def _width(self) -> int:
-        """Enough lanes to hide the latency of a chain, unless the body is long or reads lane by lane."""
-        strides = (stride for view in self._views.values() for stride in view.strides)
-        floats = [x.type for op in self._body for x in op.results if isinstance(x.type, ir.FloatType)]
-        widest = max(map(_bytes, [*floats, *(argument.type for argument in self._views)]))
-        if any(op.name == "memref.load" or _is_serial(op) for op in self._body) or any(
-            abs(stride) > 1 for stride in strides
-        ):
-            return 8
+        """Return enough lanes to hide the latency of a chain, unless the body is long or reads lane by lane."""
+        is_strided = any(abs(stride) > 1 for view in self._views.values() for stride in view.strides)
+        if is_strided or any(op.name == "memref.load" or _is_serial(op) for op in self._body):
+            return thresholds.GATHER_LANES
         if self._streams:
             return CACHE_LINE // _bytes(self._old.type)
-        waits = self._weight <= _HEAVY and (self._chain or self._weight > _LIGHT)
-        return min((128 if waits else 64) // widest, 32)
+        floats = [x.type for op in self._body for x in op.results if isinstance(x.type, ir.FloatType)]
+        widest = max(map(_bytes, [*floats, *(argument.type for argument in self._views)]))
+        waits = self._weight <= thresholds.HEAVY_BODY and (self._chain or self._weight > thresholds.LIGHT_BODY)
+        step = 2 * thresholds.VECTOR_STEP if waits else thresholds.VECTOR_STEP
+        return min(step // widest, thresholds.MOST_LANES)
 
     @property
     def _weight(self) -> int:
         """Roughly the body's instructions."""
-        return sum(24 if is_expanded(op) else op.name not in _FREE for op in self._body)
+        return sum(thresholds.POLYNOMIAL if is_expanded(op) else 1 for op in self._body if op.name not in _FREE)
 
     def emit(self) -> None:
         trips, width, start = self._trips, self._width(), mlir.index_constant(0)
@@ -159,7 +155,7 @@ class _VectorLoop:
             if trips % width:
                 totals = self._step(end, trips % width, totals)
         else:
-            is_short = self._weight <= _LIGHT and width > 8
+            is_short = self._weight <= thresholds.LIGHT_BODY and width > thresholds.GATHER_LANES
             for narrower in (width, 4, 1) if is_short else (width, 1):
                 end = arith("andi", trips, -narrower)
                 totals, start = self._run(start, end, narrower, [self._reduced_to(x, narrower) for x in totals]), end

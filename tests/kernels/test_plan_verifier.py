@@ -7,6 +7,7 @@ import pytest
 
 import ixir as ix
 from ixir.dialect_emitters.cpu import schedule
+from ixir.dialect_emitters.cpu.plan import Rewrite, each_store
 from ixir.dialect_emitters.gpu import schedule as gpu_schedule
 from ixir.dialect_emitters.kernels import arena, planner
 from ixir.dialect_emitters.kernels.algebra import ZERO, apply, plus
@@ -168,7 +169,7 @@ def without_loops(kernel):
 
 BROKEN_PASSES = {
     "planner": (planner, "without_hazards", lambda store: [], "cpu"),
-    "schedule": (schedule, "_SHAPERS", [without_loops], "cpu"),
+    "schedule": (schedule, "STAGES", {"broken": each_store(lambda store: Rewrite(without_loops(store)))}, "cpu"),
     "packer": (arena._Gaps, "take", lambda self, size: 0, "cpu"),
     "GPU schedule": (gpu_schedule, "_tidied", without_loops, "cuda-sim"),
     "GPU packer": (arena._Gaps, "take", lambda self, size: 0, "cuda-sim"),

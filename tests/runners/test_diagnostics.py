@@ -10,6 +10,7 @@ import pytest
 import ixir as ix
 from ixir import cli
 from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.cpu.schedule import STAGES
 from ixir.dialect_emitters.linalg import tensors
 from ixir.runners import pipeline, threads
 from ixir.runners.cpu import linalg
@@ -30,7 +31,9 @@ def test_dump_holds_the_graph_and_every_stage(tmp_path, monkeypatch):
         ix.jit(bump)(*arguments())
     first, second = sorted((tmp_path / "new").iterdir())
     assert (first.name, second.name) == ("bump-1", "bump-2")
-    graph, *stages = sorted(first.iterdir())
+    (graph, *plans), stages = sorted(first.glob("*.txt")), sorted(first.glob("*.mlir"))
+    assert [file.stem[3:].replace("-", " ") for file in plans] == ["plan", *STAGES]
+    assert all(file.read_text() == (second / file.name).read_text() for file in plans)
     assert graph.name == "00-graph.txt" and "update(" in graph.read_text()
     assert {stage.name.replace(" ", "-") for stage in TO_LLVM} <= {file.stem[3:] for file in stages}
     assert "linalg.generic" in stages[0].read_text() and "llvm.func" in stages[-1].read_text()

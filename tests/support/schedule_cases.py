@@ -18,7 +18,7 @@ LOWERED = {
     "COLUMN_BLOCK": 3,
     "OWNER_BLOCK": 13,
     "SCATTER_BATCH": 9,
-    "WATCHED": 2,
+    "FUSED_CHECK": 2,
     "SHORT_ROW": 11,
     "PRIVATE_TABLES": 3,
     "COLUMN_STRIP": 160,

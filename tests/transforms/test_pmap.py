@@ -18,7 +18,7 @@ def test_the_whole_nest_is_one_program():
     assert_array_equal(mapped(CUBE), CUBE * np.arange(3)[:, None, None])
     assert mapped.cache_info().misses == 1 and mapped.args[0].cache_info().misses == 0
     plan = ix.trace(mapped, ix.Spec((2, 3, 4, 100_000), float)).explain()
-    assert "1 kernel," in plan and "threaded" in plan
+    assert "1 kernel," in plan and "- threaded" in plan
 
 
 def test_the_outermost_device_holds():

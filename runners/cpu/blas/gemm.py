@@ -12,20 +12,24 @@ from typing import TypeAlias
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu.blas import Routine
-from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
+from ixir.dialect_emitters.cpu.thresholds import (
+    CACHE_LINE,
+    GEMM_BLOCK,
+    GEMM_DEPTH,
+    GEMM_FEW_STRIPS,
+    GEMM_LINES_AHEAD,
+    GEMM_PACKED_STRIPS,
+)
 from ixir.dialect_emitters.linalg.scalars import constant
 from ixir.frontend.ir.dtypes import INT64, component
 from ixir.runners.cpu.blas.pointers import Lines, Pointer, rearranged, span, times_i, when
 from ixir.runners.cpu.blas.tiles import ROWS, STRIP, Panel
 
-_DEPTH = 256  # products that are summed before they join the result
-_BLOCK_BYTES = 256 << 10  # of `b`
-_PACKED_ROWS = 8 * ROWS  # of a transposed `a`
-_PITCH = _DEPTH + 16  # of those rows. A power of two would crowd them into few sets of the cache
-_FEW_ROWS = 3 * ROWS
+_PACKED_ROWS = GEMM_PACKED_STRIPS * ROWS  # of a transposed `a`
+_PITCH = GEMM_DEPTH + 16  # of those rows. A power of two would crowd them into few sets of the cache
+_FEW_ROWS = GEMM_FEW_STRIPS * ROWS
 _SQUARE = 4  # real numbers in a line of what is transposed at a time
-_LINES_AHEAD = 8
-STACK_BYTES = _BLOCK_BYTES + _PACKED_ROWS * _PITCH * 8  # roughly
+STACK_BYTES = GEMM_BLOCK + _PACKED_ROWS * _PITCH * 8  # roughly
 
 # Takes a piece of a matrix, after its row and its first column.
 Take: TypeAlias = Callable[[Term, Term, Term], None]
@@ -33,10 +37,13 @@ Take: TypeAlias = Callable[[Term, Term, Term], None]
 
 def multiply(routine: Routine, m: Term, n: Term, k: Term, a: Lines, b: Lines, c: Lines) -> None:
     dtype, parts = component(routine.dtype), routine.parts
-    panel, panels = Panel.of(dtype), Pointer.on_stack(_BLOCK_BYTES // dtype.itemsize // _DEPTH * (_DEPTH + 1), dtype)
+    panel, panels = (
+        Panel.of(dtype),
+        Pointer.on_stack(GEMM_BLOCK // dtype.itemsize // GEMM_DEPTH * (GEMM_DEPTH + 1), dtype),
+    )
     packed_rows = Lines(Pointer.on_stack(_PACKED_ROWS * _PITCH, dtype), constant(_PITCH))
 
-    deepest, widest = constant(_DEPTH // parts), constant(_BLOCK_BYTES // routine.dtype.itemsize // _DEPTH)
+    deepest, widest = constant(GEMM_DEPTH // parts), constant(GEMM_BLOCK // routine.dtype.itemsize // GEMM_DEPTH)
     if not routine.b_transposed:
         # For a few rows, reading `b` takes most of the time, and longer lines read faster.
         deepest, widest = (m <= _FEW_ROWS).where(deepest / 8, deepest), (m <= _FEW_ROWS).where(widest * 4, widest)
@@ -81,7 +88,7 @@ def _read_rows(block: Lines, count: Term, length: Term, width: int, take: Take) 
     with span(0, count) as line:
         with span(0, whole, width) as start:
             for offset in range(0, width, CACHE_LINE // block.first.dtype.itemsize):
-                block.at(line + _LINES_AHEAD, start + offset).prefetch()
+                block.at(line + GEMM_LINES_AHEAD, start + offset).prefetch()
             take(line, start, block.at(line, start).load(width))
         with when(whole < length):
             take(line, whole, block.at(line, whole).load_first(length - whole, width))
@@ -95,7 +102,7 @@ def _read_columns(block: Lines, count: Term, length: Term, filled: Term, parts: 
         lines = [block.at((start / parts + number).call("minimum", count - 1)) for number in range(side)]
         with span(0, length * parts, CACHE_LINE // block.first.dtype.itemsize) as at:
             for number in range(side):
-                block.at(start / parts + (_LINES_AHEAD + number), at).prefetch()
+                block.at(start / parts + (GEMM_LINES_AHEAD + number), at).prefetch()
         with span(0, whole, side) as at:
             square = [(line + at * parts).load(_SQUARE) for line in lines]
             for number, piece in enumerate(_transposed(square, parts)):

@@ -5,13 +5,10 @@ from __future__ import annotations
 from functools import reduce
 
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.cpu.blas import DOTS, Routine
+from ixir.dialect_emitters.cpu.blas import Routine
+from ixir.dialect_emitters.cpu.thresholds import GEMV_BLOCK, GEMV_LINES, GEMV_PASS, GEMV_STEP
 from ixir.runners.cpu.blas.pointers import Lines, Pointer, accumulate, rearranged, span, times_i, zeros
 from ixir.runners.llvm.vector_ops import width_of
-
-_STEP_BYTES = 64  # on every machine, so that the sums are the same
-_BLOCK = 4096  # real numbers whose products are summed before they join the total
-_LINES = 8  # whose multiples are summed before they join the result
 
 
 def multiply(routine: Routine, n: Term, k: Term, x: Pointer, matrix: Lines, y: Pointer) -> None:
@@ -20,10 +17,10 @@ def multiply(routine: Routine, n: Term, k: Term, x: Pointer, matrix: Lines, y: P
 
 def _dots(parts: int, n: Term, k: Term, x: Pointer, matrix: Lines, y: Pointer) -> None:
     """Make each result the dot product of `x` and a line."""
-    width, length = _STEP_BYTES // x.dtype.itemsize // parts, k * parts
-    whole, nothing = length & -width, [zeros(width, x.dtype)] * (DOTS * parts)
-    with span(0, n, DOTS) as first:
-        numbers = [(first + number).call("minimum", n - 1) for number in range(DOTS)]
+    width, length = GEMV_STEP // x.dtype.itemsize // parts, k * parts
+    whole, nothing = length & -width, [zeros(width, x.dtype)] * (GEMV_PASS * parts)
+    with span(0, n, GEMV_PASS) as first:
+        numbers = [(first + number).call("minimum", n - 1) for number in range(GEMV_PASS)]
         sources = [x, *map(matrix.at, numbers)]
 
         def step(pieces: list[Term], sums: list[Term]) -> list[Term]:
@@ -35,13 +32,13 @@ def _dots(parts: int, n: Term, k: Term, x: Pointer, matrix: Lines, y: Pointer) -
             return step([(source + at).load(width) for source in sources], sums)
 
         def block(begin: Term, totals: list[Term]) -> list[Term]:
-            sums = accumulate(begin, (begin + _BLOCK).call("minimum", whole), width, nothing, whole_step)
+            sums = accumulate(begin, (begin + GEMV_BLOCK).call("minimum", whole), width, nothing, whole_step)
             return [total + part for total, part in zip(totals, sums)]
 
         def rest(at: Term, totals: list[Term]) -> list[Term]:
             return step([(source + at).load_first(length - at, width) for source in sources], totals)
 
-        totals = accumulate(whole, length, width, accumulate(0, whole, _BLOCK, nothing, block), rest)
+        totals = accumulate(whole, length, width, accumulate(0, whole, GEMV_BLOCK, nothing, block), rest)
         places = [y + (number * parts + part) for number in numbers for part in range(parts)]
         for place, total in zip(places, totals):
             place.store(_sum_of_lanes(total))
@@ -62,7 +59,7 @@ def _sum_of_lanes(vector: Term) -> Term:
 
 def _multiples(parts: int, n: Term, k: Term, x: Pointer, matrix: Lines, y: Pointer) -> None:
     """Make the result the sum of the lines, each times its element of `x`."""
-    width, length, group = _STEP_BYTES // 2 // x.dtype.itemsize, n * parts, _LINES // parts
+    width, length, group = GEMV_STEP // 2 // x.dtype.itemsize, n * parts, GEMV_LINES // parts
     whole, grouped = length & -width, k & -group
     with span(0, length) as at:
         (y + at).store(zeros(1, x.dtype))

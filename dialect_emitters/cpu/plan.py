@@ -1,0 +1,97 @@
+"""A kernel plan with the CPU's decisions, and the form that a stage of the schedule takes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from ixir.dialect_emitters.kernels.expr import Expr, Load, Parameter, Var
+from ixir.dialect_emitters.kernels.steps import Branch, Compress, Kernel, KernelPlan, Move, Step, Store, bodies
+
+
+@dataclass(frozen=True, eq=False)
+class Streamed(Store):
+    """A store whose innermost loop goes straight to memory, past the caches."""
+
+
+@dataclass(frozen=True, eq=False)
+class SetConstant(Store):
+    """Sets a scalar that the next kernel reads in place of a constant."""
+
+
+class Ownership(NamedTuple):
+    """For each of the `blocks` of a scatter's updates, `sift` lists those that fall into the thread's rows."""
+
+    blocks: Var
+    sift: Compress
+
+
+class Partition(NamedTuple):
+    """A store as `total` tasks, no two of which write one element. `kernel` does those from `begin` to `end`.
+
+    With an `owner`, a task is a group of the target's rows, and `kernel` makes the updates of one block's list.
+    """
+
+    kernel: Store
+    begin: Parameter
+    end: Parameter
+    total: Expr
+    is_large: Expr  # whether this run has enough work for threads
+    owner: Ownership | None = None
+
+
+@dataclass(eq=False)
+class CpuPlan(KernelPlan):
+    """A plan that the stages edit in place. After each, it computes what it did before and passes the verifier."""
+
+    reasons: defaultdict[Kernel, list[str]] = field(default_factory=lambda: defaultdict(list))  # for `explain()`
+    partitions: dict[Kernel, Partition] = field(default_factory=dict)
+    prefetches: dict[Kernel, dict[Var, list[Load]]] = field(default_factory=dict)  # by innermost loop
+
+
+class Rewrite(NamedTuple):
+    """The kernel that takes a store's place, the reason, and any kernels that must run before it."""
+
+    kernel: Kernel
+    reason: str = ""
+    before: tuple[Kernel, ...] = ()
+
+    def after(self, stores: Iterable[Store], rule: Rule) -> Rewrite:
+        """Return this rewrite with some new stores in front, to which a rule is applied in turn."""
+        rewrites = (rule(store) or Rewrite(store) for store in stores)
+        kernels = (kernel for rewrite in rewrites for kernel in (*rewrite.before, rewrite.kernel))
+        return self._replace(before=(*kernels, *self.before))
+
+
+Rule: TypeAlias = Callable[[Store], Rewrite | None]
+
+
+def blocks(steps: list[Step], in_loop: bool = False) -> Iterator[tuple[list[Step], bool]]:
+    """Yield each list of steps, which the caller may edit, and whether a loop is around it."""
+    yield steps, in_loop
+    for step in steps:
+        for body in bodies(step):
+            yield from blocks(body, in_loop or not isinstance(step, Branch))
+
+
+def each_store(rule: Rule, in_loops: Rule | None = None) -> Callable[[CpuPlan], None]:
+    """Return the stage that applies a rule to every store. Those inside loops may have a rule of their own."""
+
+    def stage(plan: CpuPlan) -> None:
+        for steps, in_loop in blocks(plan.steps):
+            steps[:] = _rewritten(plan, steps, in_loops if in_loop and in_loops else rule)
+
+    return stage
+
+
+def _rewritten(plan: CpuPlan, steps: list[Step], rule: Rule) -> Iterator[Step]:
+    for step in steps:
+        if not isinstance(step, Store) or isinstance(step, Move) or not (rewrite := rule(step)):
+            yield step
+            continue
+        plan.reasons[rewrite.kernel] = plan.reasons.pop(step, [])
+        if rewrite.reason:
+            plan.reasons[rewrite.kernel].append(rewrite.reason)
+        yield from (*rewrite.before, rewrite.kernel)

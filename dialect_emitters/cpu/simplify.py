@@ -1,0 +1,55 @@
+"""The stages that put a kernel into the plain form that the later ones expect."""
+
+from __future__ import annotations
+
+from ixir.dialect_emitters.cpu import thresholds
+from ixir.dialect_emitters.cpu.plan import Rewrite
+from ixir.dialect_emitters.kernels.algebra import Substitution, apply, inlined
+from ixir.dialect_emitters.kernels.expr import Expr, Nest, Reduction, Row, RowItem, find, volume
+from ixir.dialect_emitters.kernels.loops import by_stride, merged, offsets_in, undivided, with_simple_loops
+from ixir.dialect_emitters.kernels.steps import Store
+from ixir.frontend.ir import intervals
+from ixir.frontend.ir.dtypes import INT32, limits
+
+
+def fit_stack(store: Store) -> Rewrite | None:
+    """Where a kernel's rows would not fit on a thread's stack, compute their elements again instead."""
+    size = sum(row.loops[0].bound * row.dtype.itemsize for row in find(Row, store.exprs))
+    if size <= thresholds.STACK:
+        return None
+    change = Substitution(rule=lambda expr: inlined(expr) if isinstance(expr, RowItem) else expr)
+    return Rewrite(store.substituted(change), f"rows recomputed: their {size} bytes would not fit on the stack")
+
+
+def simplify_loops(store: Store) -> Rewrite:
+    return Rewrite(simplified(store))
+
+
+def simplified(store: Store) -> Store:
+    """Return a store whose loops, and those of its reductions, are merged and free of divisions."""
+    return with_simple_loops(store.substituted(Substitution(rule=_simple_reduction)))
+
+
+def _simple_reduction(expr: Expr) -> Expr:
+    """A reduction with its loops in memory order and merged, and with narrow integers where they suffice."""
+    if not isinstance(expr, Reduction):
+        return expr
+    loops, (body,) = undivided(expr.loops, [expr.body])
+    if not any(nest.free & set(loops) for nest in find(Nest, [body])):
+        loops = by_stride(loops, offsets_in([body]))
+    loops, (body,) = merged(loops, [body])
+    if _fits_int32(expr):
+        return apply("cast", Reduction(expr.function, loops, apply("cast", body, dtype=INT32)), dtype=expr.dtype)
+    return Reduction(expr.function, loops, body)
+
+
+def _fits_int32(reduction: Reduction) -> bool:
+    """As in a count, or the search for a position. A vector then holds twice as many."""
+    if reduction.dtype.kind not in "iu" or reduction.dtype.itemsize != 8:
+        return False
+    (low, high), size = reduction.body.range, volume(reduction.loops)
+    if reduction.function == "add":
+        return intervals.within((low * size, high * size), limits(INT32))
+    is_never_empty = size > 0 and all(loop.is_static for loop in reduction.loops)  # since the identities differ
+    is_extreme = reduction.function in ("minimum", "maximum")
+    return is_extreme and is_never_empty and intervals.within((low, high), limits(INT32))
