@@ -12,7 +12,7 @@ _THREAD_HEAP = 128 << 20
 
 
 def is_free(size: int) -> bool:
-    """Whether the process may map so many more bytes. No page is touched, so asking takes microseconds."""
+    """Return whether the process may map so many more bytes. No page is touched, so asking takes microseconds."""
     try:
         mmap.mmap(-1, size, **_PRIVATE).close()
     except (OSError, OverflowError):
@@ -21,6 +21,7 @@ def is_free(size: int) -> bool:
 
 
 def require(size: int, purpose: str) -> None:
+    """Raise `MemoryError` unless the process may map so many more bytes."""
     if threading.current_thread() is not threading.main_thread():
         size += _THREAD_HEAP
     if not is_free(size):

@@ -52,7 +52,7 @@ class _Context(ir.Context):  # type: ignore[misc]
 
 @contextmanager
 def _generic_operations() -> Iterator[None]:
-    """The bindings would import each dialect's Python classes, which takes longer than a compilation."""
+    """Keep the bindings from importing each dialect's Python classes, which takes longer than a compilation."""
     searched, _bindings.dialect_search_modules = _bindings.dialect_search_modules, []
     try:
         yield
@@ -63,7 +63,7 @@ def _generic_operations() -> Iterator[None]:
 
 @contextmanager
 def fresh_context(*, with_stablehlo: bool = False) -> Iterator[None]:
-    """A context never frees its constants, so each module gets its own. Ctrl-C in it waits for a `checkpoint`."""
+    """Enter a context for one module, since none frees its constants. Ctrl-C in it waits for a `checkpoint`."""
     checkpoint()
     with (
         signals.held(),
@@ -89,7 +89,7 @@ def checkpoint(module: Module | None = None) -> None:
 
 
 def source(location: Location) -> Any:
-    """A user's line, without the directory, so that the IR is the same on every machine."""
+    """Return a user's line, without the directory, so that the IR is the same on every machine."""
     if location == NOWHERE:
         return ir.Location.unknown()
     return ir.Location.file(encodable(os.path.basename(location.file)), location.line, 0)
@@ -100,7 +100,7 @@ def index_type() -> Any:
 
 
 def scalar_type(dtype: DType) -> Any:
-    """Integers are signless, as `arith` needs them."""
+    """Return a dtype's type. Integers are signless, as `arith` needs them."""
     if dtype.kind == "c":
         return ir.ComplexType.get(scalar_type(component(dtype)))
     if dtype.kind == "f":
@@ -109,7 +109,7 @@ def scalar_type(dtype: DType) -> Any:
 
 
 def attribute(item: Any) -> Any:
-    """Python data as an attribute. A list of ints is a dense array, and a tuple a plain one."""
+    """Return Python data as an attribute. A list of ints is a dense array, and a tuple a plain one."""
     match item:
         case bool():
             return ir.BoolAttr.get(item)
@@ -193,7 +193,7 @@ def address(memref: Handle) -> Handle:
 
 
 def operations(root: Operation, *names: str) -> list[Operation]:
-    """The operations inside, of the given names if there are any."""
+    """Return the operations inside, of the given names if there are any."""
     found = []
 
     def visit(operation: Operation) -> Any:
@@ -221,7 +221,7 @@ def text(module: Module, *, locations: bool = False) -> str:
 
 
 def llvm_ir(module: Module) -> str:
-    """A module of the `llvm` and `nvvm` dialects as LLVM IR. Any other operation crashes the process."""
+    """Return a module of the `llvm` and `nvvm` dialects as LLVM IR. Any other operation crashes the process."""
     from torch_mlir._mlir_libs._mlirDialectsLLVM import translate_module_to_llvmir
 
     return str(translate_module_to_llvmir(module.operation))

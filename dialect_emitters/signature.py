@@ -12,7 +12,7 @@ VERSION = 1
 
 
 def signature(function: Function, static: StaticFunction) -> dict[str, Any]:
-    """As data for `mlir.attribute`. docs/calling-convention.md describes each field."""
+    """Return the signature as data for `mlir.attribute`. docs/calling-convention.md describes each field."""
 
     def typed(value: Value) -> dict[str, Any]:
         return {"dtype": value.dtype.name, "shape": list(bounds(value.shape))}

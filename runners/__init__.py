@@ -1,4 +1,17 @@
-"""Lowering modules and running them: one back end for each pair of a dialect and a device."""
+"""Lowering modules and running them: one back end for each pair of a dialect and a device.
+
+`Target.build` imports a back end, whose `build` turns a function into an *executable*: a callable from the input
+arrays to the results. The back ends are in `cpu/`, `cuda/` and `xla/`, and `llvm/` makes their native code.
+`pipeline.py` runs the stages of a lowering, `diagnostics.py` reports their failures, `tensor_executable.py` wraps a
+pure module, and `memory.py`, `threads.py` and `stack.py` look after the process's resources.
+
+>>> import numpy as np
+>>> import ixir as ix
+>>> x = np.arange(4)
+>>> executable = Target.of(None, "cpu").build(ix.trace(lambda x: x[::-1] * 2, x)._function)
+>>> executable((x,))
+[array([6, 4, 2, 0])]
+"""
 
 from __future__ import annotations
 
@@ -29,11 +42,14 @@ _BACK_ENDS = {
 
 
 class Target(NamedTuple):
+    """A dialect and a device that has a back end for it."""
+
     dialect: str
     device: str
 
     @staticmethod
     def of(dialect: str | None, device: str) -> Target:
+        """Return the target for the arguments of `jit`. Without a dialect, it has the device's own."""
         if device not in DEVICES:
             raise ValueError(f"device must be one of {', '.join(map(repr, DEVICES))}, not {device!r}")
         if dialect is not None and dialect not in DIALECTS:
@@ -41,13 +57,11 @@ class Target(NamedTuple):
         for pair in _BACK_ENDS:
             if pair[1] == device and dialect in (None, pair[0]):
                 return Target(*pair)
-        raise ValueError(
-            f"ixir cannot run {f'the dialect {dialect!r}' if dialect else 'programs'} on the device {device!r}"
-        )
+        raise ValueError(f"ixir cannot run the dialect {dialect!r} on the device {device!r}")
 
     @signals.watched()
     def build(self, function: Function, *, fuse: bool = True) -> Executable:
-        """Importing MLIR takes a while, so it waits until something is compiled."""
+        """Compile a function. Only now is the back end imported, since importing MLIR takes a while."""
         # The user's mistakes are found first, since what fails inside `compiling` counts as a bug.
         get_num_threads()
         if not fuse and self.device.startswith("cuda"):

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 
 def cpu_quota(process: Path = Path("/proc/self")) -> int | None:
-    """The tightest quota on the process's group and those above it, rounded up to whole cores."""
+    """Return the tightest quota on the process's group and those above it, rounded up to whole cores."""
     quotas = []
     with suppress(OSError, ValueError):
         for folder, files in _folders(process):
@@ -23,7 +23,7 @@ def cpu_quota(process: Path = Path("/proc/self")) -> int | None:
 
 
 def _folders(process: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder that may hold a quota, with the files that give it and its period."""
+    """Yield each folder that may hold a quota, with the files that give it and its period."""
     groups = {}  # by controller, which is "" in version 2
     for line in _lines(process / "cgroup"):
         _, controllers, path = line.split(":", 2)

@@ -68,7 +68,7 @@ def _take(size: int) -> tuple[NDArray, int]:
 
 
 def allocator(shape: tuple[int, ...], dtype: DType, order: tuple[int, ...] | None = None) -> Callable[[], NDArray]:
-    """A function that makes an uninitialised array, with its axes in memory in this order."""
+    """Return a function that makes an uninitialised array, with its axes in memory in this order."""
     if order is not None and order != tuple(range(len(shape))):
         allocate, perm = allocator(tuple(shape[axis] for axis in order), dtype), inverse(order)
         return lambda: allocate().transpose(perm)

@@ -1,4 +1,4 @@
-"""Room on the stack. LLVM and the largest kernels need more than a thread may have been given."""
+"""Large enough stacks. LLVM and the largest kernels need more than a thread may have been given."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ AMPLE = 16 << 20
 
 
 def _own_size() -> int | None:
-    """None where the system does not say."""
+    """Return the size of this thread's stack, if the system says."""
     if sys.platform == "win32":
         return None
     libc = ctypes.CDLL(None)
@@ -52,7 +52,7 @@ _sizing = ProcessLock()
 
 @contextmanager
 def ample_stacks() -> Iterator[None]:
-    """For the threads that start meanwhile."""
+    """Give a large stack to each thread that starts meanwhile."""
     with _sizing():
         before = threading.stack_size(AMPLE)
         try:

@@ -19,6 +19,8 @@ Run: TypeAlias = Callable[[list[NDArray]], Sequence[NDArray]]
 
 
 class TensorExecutable:
+    """Runs a pure module on tensors, and then makes its writes to the arguments, even if a later check has failed."""
+
     def __init__(
         self,
         function: Function,
@@ -49,7 +51,10 @@ class TensorExecutable:
         return results
 
     def _error(self, status: int, arguments: list[NDArray]) -> BaseException:
-        """The status names the check. Its details, such as the bad index, come from a module made when first needed."""
+        """Return a status's exception.
+
+        Its payload, such as the bad index, comes from a module compiled on first need.
+        """
         check, location = self._checks[status - 1]
         if "{" not in check.message:
             return check.exception((), location)
@@ -62,5 +67,5 @@ class TensorExecutable:
 
 
 def packed(array: NDArray) -> NDArray:
-    """NumPy takes any byte but 0 as true, and an `i1` does not."""
+    """Return an array in C order, with each bool as 0 or 1. NumPy takes any byte but 0 as true, and `i1` does not."""
     return np.asarray(array.view(np.uint8) != 0 if array.dtype == bool else array, order="C")

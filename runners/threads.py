@@ -28,7 +28,7 @@ def set_num_threads(n: int) -> None:
 
 
 def get_num_threads() -> int:
-    """From `set_num_threads`, `IXIR_NUM_THREADS` or `OMP_NUM_THREADS`, else the cores that the process may use."""
+    """Return the number from `set_num_threads`, `IXIR_NUM_THREADS` or `OMP_NUM_THREADS`, or else the usable cores."""
     if _chosen is not None:
         return _chosen
     if setting := os.environ.get("IXIR_NUM_THREADS", "").strip():

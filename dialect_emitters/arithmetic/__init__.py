@@ -1,4 +1,19 @@
-"""NumPy's elementwise functions in terms of machine instructions, written once for every dialect."""
+"""NumPy's elementwise functions in terms of machine instructions, written once for every dialect.
+
+Start with `term.py`. A dialect supplies a `Machine`, which emits a few dozen instructions on scalars, vectors or
+tensors. `compute` looks a function up in `integers.py`, `floats.py` or `complexes.py`, whose rules spell out NumPy's
+special cases in those instructions.
+
+This machine only writes its instructions down. NumPy's `maximum` passes a NaN on:
+
+>>> import numpy as np
+>>> class Printer:
+...     def instruction(self, name, operands, dtype):
+...         return f"{name}({', '.join(x.handle for x in operands)})"
+>>> x, y = (Term(Printer(), name, np.dtype("float64")) for name in "xy")
+>>> compute("maximum", x.dtype, x, y).handle
+'where(or(greater(x, y), not_equal(x, x)), x, y)'
+"""
 
 from __future__ import annotations
 
@@ -19,7 +34,7 @@ _RULES = {
 
 
 def compute(function: str, dtype: DType, *operands: Term) -> Term:
-    """A function of the graph's elementwise table, whose result has this dtype."""
+    """Emit a function of the graph's elementwise table, whose result has this dtype."""
     first = operands[0]
     match function:
         case "cast":

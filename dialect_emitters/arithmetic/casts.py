@@ -43,7 +43,7 @@ def _saturated(x: Term, dtype: DType) -> Term:
 
 
 def _rounded_to_odd(x: Term) -> Term:
-    """A float32 that rounds to the same float16 as the float64 does. Processors lack that conversion."""
+    """Return a float32 that rounds to the same float16 as the float64 does. Processors lack that conversion."""
     near = x.convert(FLOAT32)
     back = near.convert(FLOAT64)
     truncated = (abs(back) > abs(x)).where(near.bits - 1, near.bits)

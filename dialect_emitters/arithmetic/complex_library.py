@@ -38,7 +38,7 @@ def sqrt(z: Term) -> Term:
 
 
 def _square(x: Term) -> tuple[Term, Term]:
-    """`x * x` and its rounding error, by Dekker's splitting."""
+    """Return `x * x` and its rounding error, by Dekker's splitting."""
     spread = x * (2.0**27 + 1)
     high = spread - (spread - x)
     low, square = x - high, x * x
@@ -46,7 +46,7 @@ def _square(x: Term) -> tuple[Term, Term]:
 
 
 def _inserted(x: Term, ascending: list[Term]) -> list[Term]:
-    """A list in order of size, with one more term."""
+    """Insert a term into a list that is in order of size."""
     result = []
     for other in ascending:
         stays = abs(x) <= abs(other)
@@ -56,7 +56,7 @@ def _inserted(x: Term, ascending: list[Term]) -> list[Term]:
 
 
 def _beyond_unit_circle(x: Term, y: Term) -> Term:
-    """`x**2 + y**2 - 1`, without the cancellation: the smallest two terms are added, and the errors saved for last."""
+    """Return `x**2 + y**2 - 1` without cancellation: add the smallest two terms, and keep the errors for last."""
     if x.dtype != FLOAT64:
         long, short = x.convert(FLOAT64), y.convert(FLOAT64)
         return ((long - 1) * (long + 1) + short * short).convert(x.dtype)
@@ -97,13 +97,16 @@ def log(z: Term) -> Term:
 
 
 def _times(factor: Term, wave: Term) -> Term:
-    """A product in which an exact zero wins over infinity and NaN."""
+    """Return a product in which an exact zero wins over infinity and NaN."""
     is_zero = factor.equal(0) | wave.equal(0)
     return is_zero.where(copysign(factor.like(0), factor) * copysign(wave.like(1), wave), factor * wave)
 
 
 def _spiral(x: Term, y: Term, growth: tuple[Term, Term], share: float) -> Term:
-    """`growth * (cos y, sin y)`. The growth tends to `share * exp(x)`, and may overflow when the product does not."""
+    """Return `growth * (cos y, sin y)`.
+
+    The growth tends to `share * exp(x)`, and may overflow when the product does not.
+    """
     step = x.like(math.exp(_LARGEST_EXPONENT))
     once, twice = x > _LARGEST_EXPONENT, x > 2 * _LARGEST_EXPONENT
     rest = (x - twice.where(2, x.like(1)) * _LARGEST_EXPONENT).call("exp")
@@ -125,7 +128,7 @@ def exp(z: Term) -> Term:
 
 
 def _hyperbolic(x: Term) -> tuple[Term, Term]:
-    """sinh and cosh, which round the same in every dialect."""
+    """Return sinh and cosh, which round the same in every dialect."""
     size = abs(x)
     t, e = libm.call(size, "expm1"), libm.call(size, "exp")
     sinh = (size < 22).where((size < 1).where(2 * t - t * t / (t + 1), t + t / (t + 1)), e) * 0.5
@@ -153,7 +156,7 @@ def tanh(z: Term) -> Term:
 
 
 def _near_the_cut(x: Term, y: Term) -> tuple[Term, Term]:
-    """For `_inverse_sine`: the root, and `|w|**2 - 1` as a sum of positive terms."""
+    """Return the root for `_inverse_sine`, and `|w|**2 - 1` as a sum of positive terms."""
     gap, yy = abs((1 + x) * (1 - x)), y * y
     excess = yy * (2 + yy + 2 * x * x)
     large = (gap * gap + excess).call("sqrt") + gap
@@ -166,7 +169,7 @@ def _near_the_cut(x: Term, y: Term) -> tuple[Term, Term]:
 
 
 def _inverse_sine(z: Term) -> tuple[Term, Term, Term]:
-    """The real parts of arcsin and arccos, and the imaginary part of arcsin.
+    """Return the real parts of arcsin and arccos, and the imaginary part of arcsin.
 
     They are the angles and the log of the size of `w = u + sqrt(u**2 + 1)`, where `u` is `z` with its parts swapped.
     """
@@ -213,14 +216,14 @@ def arctanh(z: Term) -> Term:
     return copysign(real, x).complex(copysign(imag, y))
 
 
-def _mirrored(function: Callable[[Term], Term]) -> Callable[[Term], Term]:
-    """An odd function's twin across the diagonal, such as sin for sinh."""
+def _with_parts_swapped(function: Callable[[Term], Term]) -> Callable[[Term], Term]:
+    """Return an odd function with the real and imaginary parts swapped on both sides, such as sin for sinh."""
 
-    def twin(z: Term) -> Term:
+    def swapped(z: Term) -> Term:
         result = function(z.imag.complex(z.real))
         return result.imag.complex(result.real)
 
-    return twin
+    return swapped
 
 
 def _in_double(function: Callable[[Term], Term]) -> Callable[[Term], Term]:
@@ -230,9 +233,9 @@ def _in_double(function: Callable[[Term], Term]) -> Callable[[Term], Term]:
 RULES: Rules = {
     **{rule.__name__: _in_double(rule) for rule in (sqrt, exp, sinh, cosh)},
     **{rule.__name__: rule for rule in (log, tanh, arcsin, arccos, arccosh, arctanh)},
-    "sin": _in_double(_mirrored(sinh)),
+    "sin": _in_double(_with_parts_swapped(sinh)),
     "cos": _in_double(lambda z: cosh((-z.imag).complex(z.real))),
-    "arcsinh": _mirrored(arcsin),
-    "tan": _mirrored(tanh),
-    "arctan": _mirrored(arctanh),
+    "arcsinh": _with_parts_swapped(arcsin),
+    "tan": _with_parts_swapped(tanh),
+    "arctan": _with_parts_swapped(arctanh),
 }

@@ -22,7 +22,7 @@ def multiply(x: Term, y: Term) -> Term:
 
 
 def divide(x: Term, y: Term) -> Term:
-    """Smith's method, which scales by the divisor's larger part so that nothing overflows early."""
+    """Divide by Smith's method, which scales by the divisor's larger part so that nothing overflows early."""
     a, b, c, d = x.real, x.imag, y.real, y.imag
     wide = abs(c) >= abs(d)
     large, small = wide.where(c, d), wide.where(d, c)
@@ -47,7 +47,7 @@ def equal(x: Term, y: Term) -> Term:
 
 
 def _before(x: Term, y: Term, *, or_equal: bool = False) -> Term:
-    """NumPy orders by the real part and then by the imaginary one."""
+    """Compare as NumPy does, by the real part and then by the imaginary one."""
     ordered = ~(floats.isnan(x.imag) | floats.isnan(y.imag))
     return ((x.real < y.real) & ordered) | (x.real.equal(y.real) & (x.imag <= y.imag if or_equal else x.imag < y.imag))
 
@@ -76,13 +76,13 @@ def expm1(z: Term) -> Term:
 
 
 def log1p(z: Term) -> Term:
-    """As in NumPy, this loses the digits of a small real part."""
+    """Follow NumPy's formula, which loses the digits of a small real part."""
     x, y = z.real + 1, z.imag
     return floats.hypot(x, y, corrected=True).call("log").complex(y.call("arctan2", x))
 
 
 def _product_in_c(x: Term, y: Term) -> Term:
-    """C99's product, which is infinite and not NaN where an infinite factor or an overflow gives it a direction."""
+    """Return C99's product, which is infinite, not NaN, where an infinite factor or an overflow has a direction."""
 
     def direction(z: Term) -> Term:
         parts = (_is_infinite(z).where(floats.isinf(part).convert(part.dtype), part) for part in (z.real, z.imag))

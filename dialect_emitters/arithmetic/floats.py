@@ -42,7 +42,7 @@ def remainder(x: Term, y: Term) -> Term:
 
 
 def floor_divide(x: Term, y: Term) -> Term:
-    """Python's method: divide what is left after the exact remainder, and snap to the nearest integer."""
+    """Divide as Python does: take what is left after the exact remainder, and snap to the nearest integer."""
     rest = x % y
     exact = (x - rest) / y
     exact = _differs_in_sign(rest, y).where(exact - 1, exact)
@@ -52,7 +52,7 @@ def floor_divide(x: Term, y: Term) -> Term:
 
 
 def hypot(x: Term, y: Term, *, corrected: bool = False) -> Term:
-    """Within 1 ULP. With the correction it rounds as glibc's does."""
+    """Return the length within 1 ULP. With the correction it rounds as glibc's does."""
     if x.dtype == FLOAT32:
         a, b = x.convert(FLOAT64), y.convert(FLOAT64)
         length = (a * a + b * b).call("sqrt").convert(FLOAT32)
@@ -67,7 +67,7 @@ def hypot(x: Term, y: Term, *, corrected: bool = False) -> Term:
 
 
 def _corrected(length: Term, long: Term, short: Term) -> Term:
-    """A step of Newton's method, on Borges's forms of `length**2 - long**2 - short**2` that do not cancel."""
+    """Take a step of Newton's method, on Borges's forms of `length**2 - long**2 - short**2` that do not cancel."""
     over_short, over_long = length - short, length - long
     if_alike = long * (2 * over_short - long) + (over_short - 2 * (long - short)) * over_short
     if_apart = 2 * over_long * (long - 2 * short) + ((4 * over_long - short) * short + over_long * over_long)
@@ -84,10 +84,17 @@ def _log_of_sum(exponential: str, base: float, x: Term, y: Term) -> Term:
 
 
 def power(x: Term, y: Term) -> Term:
-    if y.known is not None and y.known in (1, 2, -1):
-        return x if y.known == 1 else x * x if y.known == 2 else 1 / x
-    if y.known is not None and y.known in (3, 4):  # within 2 ULP
-        return x * x * x if y.known == 3 else (x * x) * (x * x)
+    match y.known:
+        case 1:
+            return x
+        case 2:
+            return x * x
+        case 3:  # this and the next are within 2 ULP
+            return x * x * x
+        case 4:
+            return (x * x) * (x * x)
+        case -1:
+            return 1 / x
     return x.call("power", y)
 
 

@@ -13,14 +13,14 @@ def _is_positive(x: Term) -> bool:
 
 
 def _divisor(y: Term) -> Term:
-    """1 in place of 0 and -1, by which the hardware may trap."""
+    """Return 1 in place of 0 and -1, by which the hardware may trap."""
     if _is_positive(y):
         return y
     return (y.equal(0) | y.equal(-1) if y.dtype.kind == "i" else y.equal(0)).where(1, y)
 
 
 def _overshoots(rest: Term, y: Term) -> Term:
-    """Whether a truncated quotient lies above the floor."""
+    """Return whether a truncated quotient lies above the floor."""
     return rest < 0 if _is_positive(y) else rest.not_equal(0) & ((rest ^ y) < 0)
 
 
@@ -39,7 +39,7 @@ def remainder(x: Term, y: Term) -> Term:
 
 
 def power(x: Term, y: Term) -> Term:
-    """By squaring. A negative exponent has failed its check."""
+    """Raise to a power by squaring. A negative exponent has failed its check."""
     result = x.like(1)
     if y.known is not None:
         for bit in bin(max(int(y.known), 0))[2:]:

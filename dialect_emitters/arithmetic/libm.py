@@ -14,7 +14,7 @@ MARK = "ixir.libm"
 
 
 def call(x: Term, name: str, needed: Term | None = None) -> Term:
-    """Where it is not needed the operand becomes 0, for which the CPU skips the call."""
+    """Emit a marked call. Where it is not `needed` the operand becomes 0, for which the CPU skips the call."""
     result = (x if needed is None else needed.where(x, 0)).call(name)
     result.handle.owner.attributes[MARK] = ir.BoolAttr.get(True)  # a portable artifact cannot hold a unit
     return result

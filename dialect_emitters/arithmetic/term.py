@@ -48,6 +48,11 @@ def _binary(name: str, *, swapped: bool = False) -> Callable[[Term, Operand], Te
 
 @dataclass(frozen=True, eq=False)
 class Term:
+    """An SSA value with its NumPy dtype, which MLIR's signless types do not tell.
+
+    Each operator emits one of its machine's instructions at the current insertion point. A term has no truth value.
+    """
+
     machine: Machine
     handle: Any
     dtype: DType
@@ -60,7 +65,7 @@ class Term:
         return Term(machine, machine.constant(scalar), dtype, scalar)
 
     def like(self, other: Operand) -> Term:
-        """A number as a constant of this dtype."""
+        """Return a number as a constant of this dtype."""
         return other if isinstance(other, Term) else Term.constant(self.machine, other, self.dtype)
 
     def emit(self, name: str, operands: Sequence[Term], dtype: DType) -> Term:
@@ -124,7 +129,7 @@ class Term:
 
 
 def instructions(*names: str) -> Rules:
-    """Rules for the functions that are one instruction of the same name."""
+    """Return rules for the functions that are one instruction of the same name."""
 
     def rule(name: str) -> Callable[..., Term]:
         return lambda x, *rest: x.emit(name, [x, *rest], BOOL if name in COMPARISONS else x.dtype)

@@ -7,6 +7,6 @@ from ixir.frontend.ir.primitives.elementwise import result_dtype
 
 
 def updated(mode: str, old: Term, new: Term) -> Term:
-    """What an `Update` or a `Scan` stores: `mode` computed in the new element's dtype, in order."""
+    """Return what an `Update` or a `Scan` stores: `mode` computed in the new element's dtype, in order."""
     result = compute(mode, result_dtype(mode, new.dtype), compute("cast", new.dtype, old), new)
     return compute("cast", old.dtype, result)

@@ -37,7 +37,7 @@ class Routine(NamedTuple):
 
     @property
     def name(self) -> str:
-        layouts = "nt"[self.a_transposed] + "nt"[self.b_transposed]
+        layouts = "".join("t" if transposed else "n" for transposed in (self.a_transposed, self.b_transposed))
         return f"ixir_{'gemv' if self.is_vector else 'gemm'}_{layouts}_{self.dtype.name}"
 
     @property
@@ -55,6 +55,8 @@ ROUTINES = {
 
 
 class Tiles(NamedTuple):
+    """The sides of the part of a product's result that one task computes."""
+
     height: int
     width: int
 
@@ -72,7 +74,7 @@ class Tiles(NamedTuple):
         return Tiles(*sides)
 
     def grid(self, product: Product) -> list[Expr]:
-        """How many tasks there are along each of the kernel's loops, its rows and its columns."""
+        """Return how many tasks there are along each of the kernel's loops, its rows and its columns."""
         sides = zip((product.rows, product.columns), self)
         tiles = [quotient(plus(loop.length, side - 1), side) for loop, side in sides]
         return [*(loop.length for loop in product.loops), *tiles]
@@ -85,7 +87,7 @@ def task_count(product: Product) -> Expr:
 def tile_emitter(
     product: Product, memory: Mapping[Buffer, Handle], call: Callable[[str, list[Handle]], object]
 ) -> Callable[[Term], None]:
-    """What emits one task, given its number."""
+    """Return a function that emits one task, given its number."""
     emitter, tiles, dtype = NestEmitter(memory), Tiles.of(product), product.c.buffer.dtype
     number = Var(task_count(product), task_count(product).range[1])
 

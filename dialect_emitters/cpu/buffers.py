@@ -17,6 +17,8 @@ from ixir.dialect_emitters.mlir import Handle, ir
 
 
 class MainBuffers:
+    """Gives each of a plan's buffers as a memref, at the current point of `@main`."""
+
     def __init__(self, plan: KernelPlan, arena: Arena, arguments: Mapping[Buffer, Handle], scratch: Handle) -> None:
         self._entry, self._homes = ir.InsertionPoint.current.block, dict(arguments)
         self._registers: set[Buffer] = set()
@@ -52,12 +54,16 @@ class MainBuffers:
         store(item, self[scalar], mlir.index_constant(0))
 
     def trade(self, first: Buffer, second: Buffer) -> None:
+        """Swap the addresses of two buffers."""
         for buffer, address in zip((first, second), (self[second], self[first])):
             mlir.create("memref.store", [address, self._addresses[buffer]])
 
     @contextmanager
     def shielded(self, kernel: Kernel, buffers: Iterable[Buffer]) -> Iterator[list[Handle]]:
-        """The buffers for a call, with copies of the scalars: one whose address escapes cannot stay in a register."""
+        """Yield the buffers for a call, with copies of the scalars.
+
+        One whose address escapes cannot stay in a register.
+        """
         copies = {b: self.add(Buffer(b.dtype, b.size)) for b in kernel.buffers if b in self._registers}
         for buffer, copy in copies.items():
             self.write(copy, self.read(buffer))

@@ -1,4 +1,4 @@
-"""Rough bounds on how long steps take, in scalar operations."""
+"""The CPU's cost model: roughly how long expressions and steps take, in scalar operations."""
 
 from __future__ import annotations
 
@@ -11,27 +11,30 @@ from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
 
 
 def operations(expr: Expr) -> int:
-    """Roughly what an expression costs once its children are known."""
+    """Return roughly what an expression costs once its children are known."""
     is_costly = isinstance(expr, Apply) and expr.function in COSTLY_UFUNCS and expr.dtype.kind in "fc"
     return thresholds.COSTLY_FUNCTION if is_costly else 1
 
 
 def work(exprs: Iterable[Expr]) -> int:
-    """Roughly how many operations one evaluation takes, counting the loops inside."""
-    total = 0
-    for expr in walk(exprs, lambda expr: not isinstance(expr, Nest)):
-        total += volume(expr.loops) * _inner_work(expr) if isinstance(expr, Nest) else operations(expr)
-    return total
+    """Return roughly how many operations one evaluation takes, counting the loops inside."""
+    return sum(map(own_work, walk(exprs, lambda expr: not isinstance(expr, Nest))))
+
+
+def own_work(expr: Expr) -> int:
+    """Return the work of a whole nest, or of one operation."""
+    return volume(expr.loops) * _inner_work(expr) if isinstance(expr, Nest) else operations(expr)
 
 
 def _inner_work(nest: Nest) -> int:
-    """What the nest's loops repeat. The rest is hoisted out of them."""
+    """Return the work that a nest's loops repeat. The rest is hoisted out of them."""
     own = set(nest.loops)
     inside = walk([nest.body], lambda expr: not isinstance(expr, Nest) and not own.isdisjoint(expr.free))
-    return 1 + sum(work([e]) if isinstance(e, Nest) else operations(e) for e in inside if not own.isdisjoint(e.free))
+    return 1 + sum(own_work(expr) for expr in inside if not own.isdisjoint(expr.free))
 
 
 def is_static(kernel: Kernel) -> bool:
+    """Return whether the length of each of the kernel's loops is known at compile time."""
     lengths_are_known = all(loop.is_static for loop in find(Var, [*kernel.loops, *kernel.exprs]))
     return lengths_are_known and not (isinstance(kernel, SortRows) and kernel.loads)
 
@@ -41,12 +44,12 @@ def most_work(kernel: Kernel) -> int:
 
 
 def is_brief(loop: Repeat) -> bool:
-    """Whether the loop is sure to end soon, so that it need not report its own work."""
+    """Return whether the loop is sure to end soon, so that it need not report its own work."""
     return _most_trips(loop) * unreported_work(loop.body) <= thresholds.STRETCH
 
 
 def unreported_work(steps: Sequence[Step]) -> int:
-    """The work of one pass over the steps, apart from the long loops among them."""
+    """Return the work of one pass over the steps, apart from the long loops among them."""
     return min(1 + sum(map(_unreported, steps)), thresholds.STRETCH)
 
 

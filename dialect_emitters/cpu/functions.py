@@ -38,7 +38,10 @@ def unaliased(count: int) -> tuple[dict[str, Any], ...]:
 
 
 class KernelFunctions:
-    """Each method defines a function and gives its name. One for a *part* takes a range of tasks before its buffers."""
+    """Each method defines a function and returns its name. Kernels with equal structural keys share one function.
+
+    A function for a *part* takes a range of tasks before its buffers.
+    """
 
     def __init__(self, plan: CpuPlan, main: Operation) -> None:
         self._plan, self._main = plan, main
@@ -49,7 +52,7 @@ class KernelFunctions:
         def body(memory: Memory, _: list[Term]) -> list[Handle]:
             emitter = NestEmitter(memory)
             if isinstance(kernel, RunChecks):
-                return [emitter.verify(kernel).handle]
+                return [emitter.check(kernel).handle]
             if isinstance(kernel, Compress):
                 emitter.compress(kernel)
             else:
@@ -62,28 +65,28 @@ class KernelFunctions:
         return self._define("kernel", kernel, body, hint=hint)
 
     def part(self, kernel: Kernel, partition: Partition) -> str:
-        def body(memory: Memory, bounds: list[Term]) -> None:
+        def body(memory: Memory, limits: list[Term]) -> None:
             emitter = NestEmitter(memory)
-            emitter.terms.update(zip((partition.begin, partition.end), bounds))
+            emitter.terms.update(zip((partition.begin, partition.end), limits))
             emitter.write(partition.kernel, self._plan.prefetches.get(partition.kernel, {}), partition.owner)
 
-        return self._define("kernel", kernel, body, bounds=2)
+        return self._define("kernel", kernel, body, limits=2)
 
     def product_part(self, kernel: Product) -> str:
-        def body(memory: Memory, bounds: list[Term]) -> None:
-            _each(bounds, blas.tile_emitter(kernel, memory, self.call_outside))
+        def body(memory: Memory, limits: list[Term]) -> None:
+            _each(limits, blas.tile_emitter(kernel, memory, self.call_outside))
 
-        return self._define("product", kernel, body, bounds=2)
+        return self._define("product", kernel, body, limits=2)
 
     def sort_part(self, kernel: SortRows, level: Buffer) -> str:
-        def body(memory: Memory, bounds: list[Term]) -> None:
+        def body(memory: Memory, limits: list[Term]) -> None:
             sort = MergeSort(kernel, [memory[key] for key in kernel.keys], NestEmitter(memory)(kernel.length))
-            _each(bounds, lambda task: sort.task(task, load(memory[level], mlir.index_constant(0), INT64)))
+            _each(limits, lambda task: sort.task(task, load(memory[level], mlir.index_constant(0), INT64)))
 
-        return self._define("sort", kernel, body, bounds=2, extra=[level])
+        return self._define("sort", kernel, body, limits=2, extra=[level])
 
     def parallel(self, part: str, buffers: Sequence[Buffer], parts_per_thread: int) -> str:
-        """A function that takes the number of tasks, and runs them all."""
+        """Define a function that takes the number of tasks, and runs them all."""
         name = f"{part}_parallel"
         if name in self._declared:
             return name
@@ -113,21 +116,21 @@ class KernelFunctions:
         kernel: Kernel,
         body: Callable[[Memory, list[Term]], list[Handle] | None],
         *,
-        bounds: int = 0,
+        limits: int = 0,
         extra: Sequence[Buffer] = (),
         results: Sequence[Any] = (),
         hint: Hint = None,
     ) -> str:
-        key, buffers = (structural_key(kernel), bounds, hint), [*extra, *kernel.buffers]
+        key, buffers = (structural_key(kernel), limits, hint), [*extra, *kernel.buffers]
         if key in self._names:
             return self._names[key]
         name = self._names[key] = f"{kind}_{len(self._names)}"
-        types = [*[mlir.index_type()] * bounds, *map(buffer_type, buffers)]
+        types = [*[mlir.index_type()] * limits, *map(buffer_type, buffers)]
         hints = {HINT: hint} if hint else {}
-        function = self._private(name, types, results, arg_attrs=(*[{}] * bounds, *unaliased(len(buffers))), **hints)
+        function = self._private(name, types, results, arg_attrs=(*[{}] * limits, *unaliased(len(buffers))), **hints)
         with mlir.block(function, types) as arguments:
-            memory = dict(zip(buffers, arguments[bounds:]))
-            mlir.create("func.return", body(memory, [*map(from_index, arguments[:bounds])]) or [])
+            memory = dict(zip(buffers, arguments[limits:]))
+            mlir.create("func.return", body(memory, [*map(from_index, arguments[:limits])]) or [])
         return name
 
     def _private(self, name: str, types: Sequence[Any], results: Sequence[Any], **attributes: Any) -> Operation:
@@ -135,6 +138,6 @@ class KernelFunctions:
             return mlir.function(name, types, results, sym_visibility="private", **attributes)
 
 
-def _each(bounds: list[Term], task: Callable[[Term], None]) -> None:
-    begin, end = bounds
+def _each(limits: list[Term], task: Callable[[Term], None]) -> None:
+    begin, end = limits
     for_loop(to_index(end - begin), [], lambda count, _: task(begin + count))

@@ -1,4 +1,4 @@
-"""Making one kernel of the many that an unrolled loop leaves, which differ only in positions and constants."""
+"""Lifting constants out of the many kernels that an unrolled loop leaves, so that one function serves them all."""
 
 from __future__ import annotations
 
@@ -53,6 +53,8 @@ def _is_costly(kernel: Kernel) -> bool:
 
 
 class _Lifter:
+    """Replaces one kernel's offsets and float constants by loads of scalars, and lists their `settings`."""
+
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
         self.settings: dict[Hashable, tuple[Buffer, Const]] = {}

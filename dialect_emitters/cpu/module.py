@@ -54,6 +54,7 @@ def module_text(function: Function, *, locations: bool) -> str:
 
 
 def emit(plan: CpuPlan, arena: Arena, *, schemas: bool = True) -> Module:
+    """Return the module of a scheduled plan. With `schemas`, each call lists the accesses that were fused into it."""
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
         _MainEmitter(plan, arena, schemas).main()
@@ -65,6 +66,8 @@ def _can_fail(steps: Sequence[Step]) -> bool:
 
 
 class _MainEmitter:
+    """Emits `@main`. Once a step has given a status other than 0, no later step runs."""
+
     def __init__(self, plan: CpuPlan, arena: Arena, schemas: bool) -> None:
         self._plan, self._arena, self._schemas = plan, arena, schemas
         self._statuses = {check: status for status, check in enumerate(plan.checks, 1)}
@@ -110,9 +113,9 @@ class _MainEmitter:
                     self._buffers.read(predicate), lambda: self._steps(if_true), lambda: self._steps(if_false)
                 )
             case RunChecks(flag=Buffer() as flag):
-                return _choose(self._buffers.read(flag), lambda: self._verify(step), lambda: constant(0, INT32))
+                return _choose(self._buffers.read(flag), lambda: self._check(step), lambda: constant(0, INT32))
             case RunChecks():
-                return self._verify(step)
+                return self._check(step)
             case Product():
                 part = self._functions.product_part(step)
                 self._tasks(part, step, step.buffers, self._evaluate(blas.task_count(step)), threads.is_large(step))
@@ -172,7 +175,7 @@ class _MainEmitter:
         name = self._functions.whole(kernel, hint)
         return self._call(name, kernel, [], kernel.buffers, results, is_inlined=hint == "inline")
 
-    def _verify(self, kernel: RunChecks) -> Term:
+    def _check(self, kernel: RunChecks) -> Term:
         found = term(self._whole(kernel, [mlir.scalar_type(INT32)]).result, INT32)
         return found.equal(0).where(0, found + (self._statuses[kernel.checks[0]] - 1))
 
@@ -225,7 +228,8 @@ class _MainEmitter:
                 self._call(part, kernel, [mlir.index_constant(0), to_index(total)], buffers)
 
         if isinstance(is_large, Const):
-            (threaded if is_large.value else here)()
+            run = threaded if is_large.value else here
+            run()
         else:
             if_else(self._evaluate(is_large).handle, [], threaded, here)
 
@@ -254,7 +258,11 @@ class _MainEmitter:
 def _count(trips: Term, trip: Callable[[Term], Term], can_fail: bool) -> Term:
     """Run trips until one gives a status other than 0, and give that."""
     if not can_fail:
-        for_loop(to_index(trips), [], lambda count, _: [trip(count).handle][:0])
+
+        def body(count: Term, _: list[Handle]) -> None:
+            trip(count)
+
+        for_loop(to_index(trips), [], body)
         return constant(0, INT32)
     loop = while_loop(
         [constant(0).handle, constant(0, INT32).handle],

@@ -77,6 +77,7 @@ class NestEmitter(Evaluator):
         self._open: frozenset[Var] = frozenset()
 
     def write(self, kernel: Store, prefetches: Mapping[Var, Sequence[Load]], owner: Ownership | None = None) -> None:
+        """Emit a store. With an `owner`, it makes only the updates that fall into this thread's rows."""
         target, dtype = self._buffers[kernel.buffer], kernel.buffer.dtype
         self._prefetches = prefetches
         self._streamed = target if isinstance(kernel, Streamed) else None
@@ -125,8 +126,8 @@ class NestEmitter(Evaluator):
         self._nest(kernel.loops, kernel.exprs, step)
         store(load(count, self.index(ZERO), INT64), self._buffers[kernel.count], self.index(ZERO))
 
-    def verify(self, kernel: RunChecks) -> Term:
-        """0, or which of the conditions failed, counting from 1."""
+    def check(self, kernel: RunChecks) -> Term:
+        """Emit the checks, and return 0 or which of the conditions failed, counting from 1."""
         # One pass keeps the first failure of the earliest condition, so the conditions share their code.
         none = len(kernel.conditions) + 1
         status, first = self._variable(constant(none, INT32)), self.index(ZERO)
@@ -184,7 +185,7 @@ class NestEmitter(Evaluator):
         return self._buffers[access.buffer] if isinstance(access, Load) else self(access.row).handle
 
     def _stack(self, dtype: DType, size: int) -> Handle:
-        """Allocated on entry, so that a loop does not grow the stack."""
+        """Allocate on entry to the function, so that a loop does not grow the stack."""
         with ir.InsertionPoint.at_block_begin(self._entry):
             alignment = {"alignment": 64} if size > 1 else {}
             return mlir.value("memref.alloca", [], memref_type(dtype, size), **mlir.segments(0, 0), **alignment)
@@ -200,7 +201,7 @@ class NestEmitter(Evaluator):
                 self(expr)
 
     def _nest(self, loops: Sequence[Var], roots: Sequence[Expr], body: Callable[[], None]) -> None:
-        """Plain loops around a body that needs the `roots`."""
+        """Emit plain loops around a body that needs the `roots`."""
         if not loops:
             return body()
         self._hoist(roots)
@@ -225,7 +226,7 @@ class NestEmitter(Evaluator):
         dtype: DType,
         combine: Combine,
     ) -> None:
-        """Loops that replace `target[offset]` in each iteration."""
+        """Emit loops that replace `target[offset]` in each iteration."""
 
         def one() -> None:
             position = self.index(offset)
@@ -277,7 +278,7 @@ class NestEmitter(Evaluator):
         return True
 
     def _view(self, memory: Handle, offset: Expr, loop: Var) -> Handle:
-        """The elements that an offset visits along a loop. If it stands still, that one element."""
+        """Emit a view of the elements that an offset visits along a loop, or of the one at which it stays."""
         step = stride(offset, loop) or 0
         first = linear([(offset, 1), (loop, -step)])
         parts = [first, *([loop.length] if step else [])]

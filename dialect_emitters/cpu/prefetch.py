@@ -1,7 +1,7 @@
-"""Which memory an innermost loop should ask for while it works, because the processor cannot guess it in time.
+"""Software prefetching: which memory an innermost loop asks for, because the processor cannot guess it in time.
 
-That is the start of each short run after a jump, as in gathered rows, and the next row of a kernel that makes
-several passes over each: memory would idle during all but the first.
+That is the start of each short run after a jump, as in gathered rows, and the next row of a kernel that makes several
+passes over each: memory would idle during all but the first.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ def _is_long(store: Store) -> bool:
 
 
 def _prefetches(store: Store) -> dict[Var, list[Load]]:
-    """By innermost loop. Only the addresses are needed, and they may lie outside their buffers."""
+    """Return the loads to prefetch, by innermost loop. Their addresses may lie outside their buffers."""
     if all(buffer.bytes < thresholds.UNCACHED for buffer in store.buffers):
         return {}
     target = [] if isinstance(store, Streamed) else [Load(store.buffer, store.offset)]
@@ -101,7 +101,7 @@ def _passes(loops: Loops, roots: Sequence[Expr], seen: set[Nest]) -> Iterator[_P
 
 
 def _jump(each: _Pass, access: Load, shared: set[Var]) -> tuple[Var, int] | None:
-    """The loop that ends the access's contiguous run, and the bytes of that run."""
+    """Return the loop that ends the access's contiguous run, and the bytes of that run."""
     itemsize, run = access.dtype.itemsize, each.loops[-1].bound
     for loop in each.loops[-2::-1]:
         step = stride(access.offset, loop)
@@ -116,7 +116,7 @@ def _jump(each: _Pass, access: Load, shared: set[Var]) -> tuple[Var, int] | None
 
 
 def _carrier(each: _Pass, row: Var, passes: Sequence[_Pass]) -> _Pass:
-    """The pass over the same row that computes most, and so has most time to hide."""
+    """Return the pass over the same row that computes most, and so has most time to hide."""
 
     def extent(other: _Pass) -> int:
         return volume(other.inside(row))
@@ -126,7 +126,7 @@ def _carrier(each: _Pass, row: Var, passes: Sequence[_Pass]) -> _Pass:
 
 
 def _ahead(each: _Pass, access: Load, row: Var, run: int, carrier: _Pass) -> Expr | None:
-    """The access's offset some rows later, as the carrier's loops walk it."""
+    """Return the access's offset some rows later, as the carrier's loops walk it."""
     if not run or find(Nest, [access.offset]):
         return None
     given: dict[Expr, Expr] = {loop: loop for loop in each.loops}

@@ -126,9 +126,10 @@ def _as_product(store: Store) -> Rewrite | str:
 
 
 def _pays_for_a_vector(store: Store, matrix: Expr, inner: Var, columns: Var) -> bool:
-    """Loops do as well on a small matrix, and better on one that they can fuse or must split along the sum.
+    """Return whether `gemv` beats loops.
 
-    A sum that the user wrote as one stays a sum, which is more accurate.
+    Loops do as well on a small matrix, and better on one that they can fuse or must split along the sum. A sum that the
+    user wrote as one stays a sum, which is more accurate.
     """
     found = _matrix(matrix, inner, columns)
     if found is None or not inner.is_static or not _is_dot(store):
@@ -140,6 +141,7 @@ def _pays_for_a_vector(store: Store, matrix: Expr, inner: Var, columns: Var) -> 
 
 
 def _matrix(item: Expr, down: Var, across: Var) -> Matrix | None:
+    """Return the matrix that an expression loads, if BLAS can read it where it lies."""
     if not isinstance(item, Load):
         return None
     steps = stride(item.offset, down) or 0, stride(item.offset, across) or 0

@@ -35,6 +35,7 @@ def _outer_reductions(store: Store) -> list[Reduction]:
 
 
 def _columns(dtype: DType) -> int:
+    """Return how many columns a strip takes."""
     return thresholds.COLUMN_STRIP // max(dtype.itemsize, 4)
 
 
@@ -74,13 +75,13 @@ def split(store: Store, in_loop: bool = False) -> Rewrite | None:
 
 
 def _repeated_reductions(reduction: Reduction, around: Loops) -> list[Reduction]:
-    """The reductions inside that none of this one's loops changes, such as the maximum that `argmax` looks for."""
+    """Return the reductions inside that none of this one's loops changes, such as the maximum in `argmax`."""
     inside = walk([reduction.body], lambda expr: not (isinstance(expr, Reduction) and expr.free <= set(around)))
     return [expr for expr in inside if isinstance(expr, Reduction) and expr.free <= set(around)]
 
 
 def _runs_across(reduction: Reduction, column: Var) -> bool:
-    """Whether memory is denser along a kernel's loop than along the reduction's own."""
+    """Return whether memory is denser along a kernel's loop than along the reduction's own."""
     inner = reduction.loops[-1]
     strides = [(stride(o, inner), stride(o, column)) for o in offsets_in([reduction.body]) if inner in o.free]
     jumps = any(across and (down is None or abs(down) > abs(across)) for down, across in strides)
@@ -141,7 +142,7 @@ def _is_columnar(reduction: Reduction, column: Var, store: Store) -> bool:
 
 
 def scan_across_rows(store: Store) -> Rewrite | None:
-    """A running result down columns as a row at a time, each from the one before."""
+    """Run a scan down columns a row at a time, each from the one before."""
     if not isinstance(store, Accumulate) or len(store.loops) < 2 or find(Nest, store.exprs):
         return None
     *outer, column, along = store.loops
@@ -163,7 +164,7 @@ def scan_across_rows(store: Store) -> Rewrite | None:
 
 
 def privatise(store: Store) -> Rewrite | None:
-    """Many additions to a small table of integers as additions to several copies, which threads can share."""
+    """Spread many additions to a small table of integers over several copies, which threads can share."""
     dtype, copies = store.buffer.dtype, thresholds.PRIVATE_TABLES
     if type(store) is not Store or store.mode != "add" or dtype.kind not in "iu" or store.value.dtype != dtype:
         return None

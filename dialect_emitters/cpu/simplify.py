@@ -31,7 +31,7 @@ def simplified(store: Store) -> Store:
 
 
 def _simple_reduction(expr: Expr) -> Expr:
-    """A reduction with its loops in memory order and merged, and with narrow integers where they suffice."""
+    """Return a reduction with its loops in memory order and merged, and with narrow integers where they suffice."""
     if not isinstance(expr, Reduction):
         return expr
     loops, (body,) = undivided(expr.loops, [expr.body])
@@ -44,7 +44,7 @@ def _simple_reduction(expr: Expr) -> Expr:
 
 
 def _fits_int32(reduction: Reduction) -> bool:
-    """As in a count, or the search for a position. A vector then holds twice as many."""
+    """Return whether an int64 reduction, such as a count, fits int32. A vector then holds twice as many."""
     if reduction.dtype.kind not in "iu" or reduction.dtype.itemsize != 8:
         return False
     (low, high), size = reduction.body.range, volume(reduction.loops)

@@ -47,12 +47,12 @@ class Levels(NamedTuple):
         return constant(2 * self.block) << level
 
     def runs(self, step: SortRows, level: Term) -> Term:
-        """How many a row has after this level."""
+        """Return how many runs a row has after this level."""
         return (self.run(level) + (step.bound - 1)) / self.run(level)
 
 
 class MergeSort:
-    """Runs move between the two halves of a row's room, and end in the first."""
+    """Emits the tasks of a `SortRows`. Runs move between the two halves of a row's pitch, and end in the first."""
 
     def __init__(self, step: SortRows, keys: Sequence[Handle], length: Term) -> None:
         ir.Context.current.dialects["vector"]
@@ -118,7 +118,7 @@ class MergeSort:
 
 
 def _range(start: Term, stop: Term, step: Term) -> Iterator[Term]:
-    """An `scf.for`, whose body is that of a Python `for` statement."""
+    """Emit an `scf.for`, whose body is that of a Python `for` statement."""
     loop = mlir.create("scf.for", [start.handle, stop.handle, step.handle], regions=1)
     with mlir.block(loop, [start.handle.type]) as (position,):
         yield term(position, INT64)
@@ -126,12 +126,18 @@ def _range(start: Term, stop: Term, step: Term) -> Iterator[Term]:
 
 
 def _merging(bits: int) -> list[int]:
-    """The stages that merge sorted halves of `2 ** bits` records. In each, record `i` meets record `i ^ stage`."""
+    """Return the stages that merge sorted halves of `2 ** bits` records.
+
+    In each, record `i` meets record `i ^ stage`.
+    """
     return [2**bits - 1, *(2**bit for bit in reversed(range(bits - 1)))]
 
 
 def _network(low: Block, high: Block, stages: Sequence[int]) -> tuple[Block, Block]:
-    """Each stage lines up its pairs lane by lane, moving as few records as it can. Only the end restores the order."""
+    """Emit a sorting network on two blocks.
+
+    Each stage lines up its pairs lane by lane, moving as few records as it can. Only the end restores the order.
+    """
     size = low[0].type.shape[0]
     lanes, apart = list(range(2 * size)), size  # the record in each lane, and the bit that is set in all of `high`
 
@@ -158,7 +164,7 @@ def _ordered(a: Block, b: Block) -> tuple[Block, Block]:
 
 
 def _less(a: Sequence[Handle], b: Sequence[Handle]) -> Handle:
-    """Lexicographically, on scalars or lane by lane."""
+    """Compare records lexicographically, as scalars or lane by lane."""
     truth: Any = mlir.scalar_type(BOOL)
     if isinstance(a[0].type, ir.VectorType):
         truth = ir.VectorType.get(a[0].type.shape, truth)

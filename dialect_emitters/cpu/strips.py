@@ -43,7 +43,7 @@ def in_strips(store: Store) -> Rewrite | None:
 
 
 def _stripped(loops: Loops, exprs: Sequence[Expr]) -> tuple[Loops, list[Expr]] | None:
-    """None unless the last long loop has only short ones inside, and some step there lacks lanes."""
+    """Return the nest in strips, if the last long loop has only short ones inside, and some step there lacks lanes."""
     row = next((loop for loop in loops[::-1] if not _is_short(loop)), None)
     if row is None or row.bound <= thresholds.SHORT_ROW:
         return None
@@ -81,7 +81,7 @@ def _is_step(expr: Expr) -> bool:
 
 
 def _lacks_lanes(step: Expr, row: Var, width: int) -> bool:
-    """LLVM spreads one reduction across the rows by itself, but not one that needs another."""
+    """Return whether a step would leave lanes idle. LLVM spreads a reduction across rows, unless it needs another."""
     if not isinstance(step, Reduction):
         return width < thresholds.ENOUGH_LANES
     return step.loops[-1].bound < thresholds.ENOUGH_LANES and any(
@@ -90,7 +90,7 @@ def _lacks_lanes(step: Expr, row: Var, width: int) -> bool:
 
 
 def _on_a_line(call: Apply, loops: Loops) -> Expr:
-    """A function of operands that are stored densely, in one loop over all of them."""
+    """Store a function's operands densely, and apply it in one loop over all of them."""
     strides = strides_of(loops)
     line = Var(scaled(loops[0].length, strides[0]), loops[0].bound * strides[0])
     operands = (x if x.free.isdisjoint(loops) else through_tile(x, loops, strides, line) for x in call.children)

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.cpu.costs import operations, work
+from ixir.dialect_emitters.cpu.costs import own_work
 from ixir.dialect_emitters.cpu.plan import CpuPlan, Ownership, Partition
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
@@ -88,23 +88,23 @@ def is_large(kernel: Product | SortRows) -> Expr:
 
 
 def _work_per_iteration(kernel: Store) -> int:
-    """What is hoisted out of the inner loops is shared among their iterations."""
+    """Return the average work of an iteration. What is hoisted is shared among the inner loops' iterations."""
     total, own = kernel.size, set(kernel.loops)
     for part in walk(kernel.exprs):
         if part.free <= own and not isinstance(part, Const | Var):
             depth = max((place for place, loop in enumerate(kernel.loops, 1) if loop in part.free), default=0)
-            once = work([part]) if isinstance(part, Nest) else operations(part)
-            total += volume(kernel.loops[:depth]) * once
+            total += volume(kernel.loops[:depth]) * own_work(part)
     return total // kernel.size
 
 
 def _as_one(loops: Loops) -> Var:
-    """All but the first must be static."""
+    """Return one loop as long as several. All but the first must be static."""
     inner = volume(loops[1:])
     return Var(linear([(loops[0].length, inner)]), loops[0].bound * inner)
 
 
 def _spread(position: Expr, loops: Loops) -> Substitution:
+    """Return the substitution that puts each of the loops at its part of one flat position."""
     return Substitution(dict(zip(loops, unravel(position, [loop.length for loop in loops]))))
 
 
@@ -129,7 +129,7 @@ def _by_iterations(kernel: Store, all_work: int, has_enough: Expr) -> Partition:
 
 
 def _task_size(loop: Var, all_work: int, is_innermost: bool) -> int:
-    """In iterations: whole vectors of an innermost loop, and if possible a divisor of the length."""
+    """Return the iterations of a task: whole vectors of an innermost loop, and if possible a divisor of the length."""
     size = -(-thresholds.TASK_WORK * loop.bound // all_work)
     size = max(size, loop.bound // thresholds.MOST_TASKS if loop.is_static else 1)
     unit = CACHE_LINE if is_innermost else 1
@@ -138,7 +138,7 @@ def _task_size(loop: Var, all_work: int, is_innermost: bool) -> int:
 
 
 def _dealt(run: Expr) -> Expr:
-    """A group for each run of rows, by Fibonacci hashing: popular rows are often neighbours, as frequent words are."""
+    """Hash each run of rows to a group, since popular rows are often neighbours, as frequent words are."""
     word = np.dtype(np.uint32)
     mixed = apply("multiply", apply("cast", run, dtype=word), Const(0x9E3779B1, word))
     return apply("cast", apply("right_shift", mixed, Const(32 - thresholds.OWNER_GROUP_BITS, word)), dtype=INT64)

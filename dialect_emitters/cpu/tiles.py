@@ -71,7 +71,7 @@ def _squares(loops: Loops, exprs: Sequence[Expr]) -> tuple[Loops, list[Expr]] | 
 
 
 def _edge(near: Var, inner: Var, exprs: Sequence[Expr]) -> int | None:
-    """A square's side, if some load calls for squares."""
+    """Return a square's side, if some load calls for squares."""
     sizes = [load.dtype.itemsize for load in find(Load, exprs) if _crosses(load, near, inner)]
     return max(thresholds.TILE_EDGE // max(*sizes, 4), 2) if sizes else None
 
@@ -86,17 +86,22 @@ def _with_staged(near: Var, inner: Var, exprs: Sequence[Expr]) -> list[Expr]:
 
 
 def _crosses(load: Load, near: Var, inner: Var) -> bool:
+    """Return whether a load is contiguous along `near`, and takes a new cache line at each step of `inner`."""
     is_far = abs(stride(load.offset, inner) or 0) * load.dtype.itemsize >= CACHE_LINE
     return is_far and stride(load.offset, near) in (1, -1)
 
 
 def _staged(load: Load, near: Var, inner: Var) -> Expr:
-    """A load from a copy of its square. The copy reads along memory, and its rows do not compete for a cache set."""
+    """Return a load from a copy of its square.
+
+    The copy reads along memory, and its rows do not compete for a cache set.
+    """
     line = max(CACHE_LINE // load.dtype.itemsize, 1)
     return through_tile(load, (inner, near), ((-(-near.bound // line) | 1) * line, 1))
 
 
 def through_tile(expr: Expr, loops: Loops, strides: Sequence[int], offset: Expr | None = None) -> Expr:
+    """Return an expression as a read of a `Tile` on the stack, which holds its values over some loops."""
     own = tuple(Var(loop.length, loop.bound) for loop in loops)
     copy = Tile(own, tuple(strides), Substitution(dict(zip(loops, own)))(expr))
     return RowItem(copy, offset or linear(zip(loops, strides)))
@@ -142,7 +147,10 @@ def batch_scatter(store: Store) -> Rewrite | None:
 
 
 def stream(store: Store) -> Rewrite | None:
-    """A cached store first reads the line that it overwrites, and pushes the kernel's inputs out of the cache."""
+    """Write a large result past the caches.
+
+    A cached store first reads the line that it overwrites, and pushes the kernel's inputs out of the cache.
+    """
     buffer = store.buffer
     if type(store) is not Store or store.mode != "set" or store.ordered or buffer.kind != "result":
         return None

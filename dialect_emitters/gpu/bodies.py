@@ -19,7 +19,10 @@ from ixir.frontend.ir.primitives.reduction import identity
 
 
 def emit_body(thread: Thread, launch: Launch, numbers: Sequence[Term], status: Buffer | None) -> None:
-    """`status` is there if the program has checks. Only a lone thread changes it, so a whole grid sees one value."""
+    """Emit what a thread does in a launch.
+
+    `status` is there if the program has checks. Only a lone thread changes it, so a whole grid sees one value.
+    """
     flow = _LoneFlow(thread, status)
     if isinstance(launch, Solo):
         flow.run(launch.steps)

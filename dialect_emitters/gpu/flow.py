@@ -16,6 +16,7 @@ Body = Callable[[Term, list[Term]], Sequence[Term] | None]
 
 
 def count(start: Term, stop: Term, step: int, carried: Sequence[Term], body: Body) -> list[Term]:
+    """Emit an `scf.for` that carries terms, and return their last values."""
     handles = [item.handle for item in carried]
     types = [handle.type for handle in handles]
     loop = mlir.create("scf.for", [start.handle, stop.handle, constant(step).handle, *handles], types, regions=1)
@@ -39,13 +40,15 @@ def choose(condition: Term, if_true: Callable[[], Term], otherwise: Term) -> Ter
 
 
 class Flow:
+    """Emits a plan's loops and branches. A subclass says how a scalar is read and how a kernel runs."""
+
     patience = 1  # the trips of a counted loop between two looks at the status
 
     def scalar(self, buffer: Buffer) -> Term:
         raise NotImplementedError
 
     def is_running(self) -> Term:
-        """Whether nothing has failed. After a failure, the scalars that steer hold anything."""
+        """Emit whether nothing has failed. After a failure, the scalars that steer hold anything."""
         raise NotImplementedError
 
     def set_counter(self, buffer: Buffer, trip: Term) -> None:

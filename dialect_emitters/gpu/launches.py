@@ -1,7 +1,7 @@
 """What a GPU runs: each kind of kernel, with the shape of its grid.
 
-A launch's `loops` are spread over the grid. The grid's size comes from their bounds and the kernel reads
-their true lengths itself, so the host never waits for a length.
+A launch's `loops` are spread over the grid. The grid's size comes from their bounds and the kernel reads their true
+lengths itself, so the host never waits for a length.
 """
 
 from __future__ import annotations
@@ -34,6 +34,8 @@ class Write(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Writer(Kernel):
+    """A kernel that makes some writes at each point of its loops."""
+
     outputs: tuple[Write, ...]
 
     @property
@@ -71,7 +73,9 @@ class Spread(Launch):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return "reduce" if self.reductions else "scatter" if self.outputs[0].is_atomic else "map"
+        if self.reductions:
+            return "reduce"
+        return "scatter" if self.outputs[0].is_atomic else "map"
 
     @property
     def exprs(self) -> list[Expr]:

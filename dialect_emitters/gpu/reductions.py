@@ -20,7 +20,7 @@ K = TypeVar("K", bound=Kernel)
 
 
 def flattened(loops: Loops) -> tuple[Var, Substitution]:
-    """One loop in place of several, in the same order."""
+    """Return one loop in place of several, in the same order."""
     if len(loops) == 1:
         return loops[0], Substitution()
     lengths = [loop.length for loop in loops]
@@ -29,13 +29,16 @@ def flattened(loops: Loops) -> tuple[Var, Substitution]:
 
 
 def surrounding(expr: Expr, kernel: Kernel) -> Loops:
-    """The loops that an expression depends on, outermost first."""
+    """Return the loops that an expression depends on, outermost first."""
     inside = sorted(expr.free - set(kernel.loops), key=lambda loop: loop.serial)
     return (*(loop for loop in kernel.loops if loop in expr.free), *inside)
 
 
 def long_reductions(exprs: Iterable[Expr]) -> list[Reduction]:
-    """Each after those inside it. A reduction in a loop's length is small, and is left to each thread."""
+    """Return the reductions that are too long for one thread, each after those inside it.
+
+    One in a loop's length is small, and is left to each thread.
+    """
     found = (expr for expr in walk(exprs, lambda expr: not isinstance(expr, Var)) if isinstance(expr, Reduction))
     return sorted(
         (reduction for reduction in found if volume(reduction.loops) > SHORT), key=lambda reduction: reduction.serial
@@ -43,7 +46,7 @@ def long_reductions(exprs: Iterable[Expr]) -> list[Reduction]:
 
 
 def place_reductions(kernel: K) -> tuple[list[Launch], K | None]:
-    """Launches, and what is left of the kernel after them. That has no long reduction."""
+    """Return launches for a kernel's long reductions, and what is left of the kernel after them."""
     launches: list[Launch] = []
     while reductions := long_reductions(kernel.exprs):
         fitting = [reduction for reduction in reductions if _fits_a_row(reduction, kernel)]
@@ -83,7 +86,7 @@ def _team(width: int) -> int:
 
 
 def _split(width: int, results: int, team: int, shortest: int = SHORT, longest: int = LONGEST_RUN) -> int:
-    """Into how many parts to cut each reduction, so that the device is busy and no thread's run is long."""
+    """Return into how many parts to cut each reduction, so that the device is busy and no thread's run is long."""
     part = team * min(max(width * results // ENOUGH_THREADS, shortest), longest)
     return 1 if width <= 2 * part else -(-width // part)
 
@@ -110,7 +113,7 @@ def _by_rows(store: Store, reductions: Sequence[Reduction]) -> Spread:
 
 
 def _column(reduction: Reduction, around: Loops) -> Var | None:
-    """The loop around a reduction along which its memory is contiguous, if it is not so along the reduction's own."""
+    """Return the loop around a reduction along which its memory is contiguous, if there is one."""
     offsets = [offset for offset in offsets_in([reduction.body]) if not offset.free.isdisjoint(reduction.loops)]
     for loop in (loop for loop in around[::-1] if loop.bound >= SHORT):
         if any(stride(offset, loop) in (1, -1) for offset in offsets):
@@ -119,7 +122,7 @@ def _column(reduction: Reduction, around: Loops) -> Var | None:
 
 
 def _factors(reduction: Reduction, around: Loops) -> tuple[Var, Var, Expr, Expr] | None:
-    """For a matrix product that is worth tiling: its two loops, and the factor that varies along each."""
+    """Return the two loops of a matrix product that is worth tiling, and the factor that varies along each."""
     body = reduction.body
     if not (
         reduction.function == "add"
@@ -156,7 +159,7 @@ def _stored(part: Expr, around: Loops, kernel: Kernel) -> Store:
 
 
 def _staged(reduction: Reduction, around: Loops, parts: int, kernel: Kernel) -> tuple[Store, Expr]:
-    """A kernel that stores a reduction's results or partial results, and the reduction in terms of those."""
+    """Return a kernel that stores a reduction's whole or partial results, and the reduction in terms of those."""
     if parts == 1:
         store = _stored(reduction, around, kernel)
         return store, Load(store.buffer, store.offset)
@@ -171,7 +174,7 @@ def _staged(reduction: Reduction, around: Loops, parts: int, kernel: Kernel) -> 
 
 
 def _alone(store: Store) -> Launch:
-    """The launch for a kernel whose value is one reduction."""
+    """Return the launch for a kernel whose value is one reduction."""
     reduction, outputs = store.value, (write_of(store),)
     assert isinstance(reduction, Reduction)
     if factors := _factors(reduction, store.loops):

@@ -14,6 +14,7 @@ from ixir.frontend.ir.primitives.reduction import REORDERABLE
 
 
 def scatter(store: Store) -> list[Spread]:
+    """Return the launches for a store whose iterations may meet at one element."""
     write = write_of(store)
     if volume(store.ordered) > SHORT:
         if store.mode == "set":
@@ -34,7 +35,7 @@ def _commutes(store: Store) -> bool:
 
 
 def _last_wins(store: Store) -> list[Spread]:
-    """Each writer bids its position for its target, and writes only if that bid was the highest."""
+    """Let each writer bid its position for its target, and write only if that bid was the highest."""
     ordered, (terms, _) = frozenset(store.ordered), terms_of(store.offset)
     moving = {term: factor for term, factor in terms.items() if not term.free.isdisjoint(ordered)}
     loops, target, step = store.loops, store.offset, 1

@@ -90,6 +90,8 @@ LARGEST_SOLO = 128  # statements, or buffers
 
 @dataclass(eq=False)
 class GpuPlan:
+    """A plan of launches with its arena. All that the host reads after a call lies in the arena's header."""
+
     plan: KernelPlan  # whose kernels are all launches
     checks: list[Node]  # a status of `n` means that check `n - 1` failed
     status: Buffer
@@ -98,6 +100,7 @@ class GpuPlan:
 
 
 def schedule(plan: KernelPlan) -> GpuPlan:
+    """Turn each of a plan's kernels into launches, and pack the arena. This uses the plan up."""
     checks, scheduler = plan.checks, _Scheduler(plan)
     zeroed = (scheduler.status, scheduler.earliest, plan.report, *plan.counts)
     plan = verified(replace(plan, steps=scheduler.steps(plan.steps), zeroed=zeroed))
@@ -162,14 +165,14 @@ class _Scheduler:
             case Compress():
                 yield from self._compress(rest)
             case RunChecks():
-                yield from self._verify(rest)
+                yield from self._check(rest)
             case SortRows():
                 yield from _sort(rest)
             case _:
                 raise refusal("this operation for a GPU", "Do it outside the jitted function.", location(rest))
 
-    def _verify(self, kernel: RunChecks) -> Iterator[Step]:
-        """Each failure bids for `earliest`, the earlier the higher. One thread then reports the winner."""
+    def _check(self, kernel: RunChecks) -> Iterator[Step]:
+        """Let each failure bid for `earliest`, the earlier the higher. One thread then reports the winner."""
         size, count, winner = kernel.size, len(kernel.conditions), Load(self.earliest, ZERO)
         if not size:
             return
@@ -207,7 +210,7 @@ class _Scheduler:
             yield Prefix(tuple(rows), kernel.nodes, outputs(running, Substitution()), kernel.mode, running, team=1)
 
     def _compress(self, kernel: Compress) -> Iterator[Step]:
-        """An element's place is the number of kept ones before it.
+        """Scan the mask, since an element's place is the number of kept ones before it.
 
         The first place is filled even if nothing is kept, since a gather from an empty selection still reads it.
         """
@@ -235,7 +238,10 @@ class _Scheduler:
         item: Expr,
         outputs: Callable[[Expr, Substitution], tuple[Write, ...]],
     ) -> Iterator[Step]:
-        """A long row goes in three phases: its tiles' totals, the scan of those, and each tile from there."""
+        """Yield a scan's launches.
+
+        A long row has three: its tiles' totals, the scan of those, and each tile from there.
+        """
         change = Substitution()
         carry: Expr = Const(identity(function, item.dtype), item.dtype)
         if along.bound > 2 * SCAN_TILE:
@@ -254,7 +260,7 @@ class _Scheduler:
 
 
 def _without_rows(kernel: Kernel) -> tuple[list[Store], Kernel]:
-    """A GPU has arithmetic to spare and little cache, so a row is computed again. One that holds loops is stored."""
+    """Inline each `Row`, since a GPU has arithmetic to spare and little cache. Store one that holds loops."""
     spills: list[Store] = []
     stored: dict[Expr, Buffer] = {}
 
@@ -276,7 +282,7 @@ def _without_rows(kernel: Kernel) -> tuple[list[Store], Kernel]:
 
 
 def _tidied(kernel: Kernel) -> Kernel:
-    """With as few loops and divisions as can be, and with each reduction's contiguous loop innermost."""
+    """Return a kernel with as few loops and divisions as can be, and each reduction's contiguous loop innermost."""
 
     def tidy(expr: Expr) -> Expr:
         if not isinstance(expr, Reduction):
@@ -290,14 +296,15 @@ def _tidied(kernel: Kernel) -> Kernel:
 
 
 def _elementwise(store: Store) -> Spread | Transposition:
-    """Neighbouring threads write neighbouring elements. Loads that run the other way go through a tile."""
+    """Let neighbouring threads write neighbouring elements. Loads that run the other way go through a tile."""
     *outer, across = store.loops
     for down in (loop for loop in outer[::-1] if min(loop.bound, across.bound) >= SHORT):
         staged: list[Load] = []
         for load in store.loads:
             crosses = stride(load.offset, down) in (1, -1) and abs(stride(load.offset, across) or 0) > 1
             fits = sum(x.dtype.itemsize for x in (load, *staged)) <= MOST_STAGED_BYTES
-            staged += [load] if crosses and fits and load.free <= set(store.loops) else []
+            if crosses and fits and load.free <= set(store.loops):
+                staged.append(load)
         if staged:
             loops = tile_loops(store.loops, down, across, Transposition.side)
             return Transposition(loops, store.nodes, (write_of(store),), down, across, tuple(staged))
@@ -305,7 +312,7 @@ def _elementwise(store: Store) -> Spread | Transposition:
 
 
 def _sort(kernel: SortRows) -> Iterator[Step]:
-    """Level `n` of a bitonic network merges runs into ones of `2 ** n`, in steps from `n - 1` down to 0."""
+    """Yield a bitonic network. Level `n` merges runs into ones of `2 ** n`, in steps from `n - 1` down to 0."""
     levels = max(kernel.bound - 1, 0).bit_length()
     if not (levels and kernel.rows):
         return

@@ -20,7 +20,7 @@ def barrier() -> None:
 
 
 def shuffle(item: Term, mode: str, lane: int) -> Term:
-    """Another lane's item. The hardware moves 32 bits at a time."""
+    """Return another lane's item. The hardware moves 32 bits at a time."""
     if item.dtype.kind == "c":
         return shuffle(item.real, mode, lane).complex(shuffle(item.imag, mode, lane))
     if item.dtype == BOOL:
@@ -36,7 +36,7 @@ def shuffle(item: Term, mode: str, lane: int) -> Term:
 
 
 def _from_each_warp(thread: Thread, team: int, item: Term) -> list[Term]:
-    """The item of every warp's last lane."""
+    """Return the item of every warp's last lane."""
     warp, lane = split(thread.id, WARP)
     exchange = thread.shared(item.dtype, team // WARP)
     thread.when(lane.equal(WARP - 1), lambda: exchange.store(warp, item))
@@ -47,7 +47,7 @@ def _from_each_warp(thread: Thread, team: int, item: Term) -> list[Term]:
 
 
 def reduce(thread: Thread, team: int, function: str, item: Term) -> Term:
-    """The whole team's items combined, in a fixed tree. Every thread gets the result."""
+    """Combine the whole team's items, in a fixed tree. Every thread gets the result."""
     for distance in _DISTANCES:
         item = combined(function, item, shuffle(item, "xor", distance))
     items = _from_each_warp(thread, team, item) if team > WARP else [item]
@@ -57,7 +57,7 @@ def reduce(thread: Thread, team: int, function: str, item: Term) -> Term:
 
 
 def scan(thread: Thread, team: int, function: str, item: Term, carry: Term) -> tuple[Term, Term]:
-    """The carry combined with the items up to this thread's, and with all of the team's."""
+    """Return the carry combined with the items up to this thread's, and with all of the team's."""
     warp, lane = split(thread.rank, WARP)
     for distance in _DISTANCES:
         item = (lane >= distance).where(compute(function, item.dtype, shuffle(item, "up", distance), item), item)

@@ -24,13 +24,13 @@ Visit = Callable[[list[Term]], Sequence[Term] | None]
 
 
 def combined(function: str, x: Term, y: Term) -> Term:
-    """One step of a reduction. The hardware's own minimum and maximum give the same bits either way round."""
+    """Emit one step of a reduction. The hardware's own minimum and maximum give the same bits either way round."""
     is_extreme = x.dtype.kind == "f" and x.dtype.itemsize == 4 and function in ("minimum", "maximum")
     return x.call(function, y) if is_extreme else compute(function, x.dtype, x, y)
 
 
 def split(position: Term, size: int) -> tuple[Term, Term]:
-    """The quotient and remainder by a power of two."""
+    """Emit the quotient and remainder by a power of two."""
     return position >> (size.bit_length() - 1), position & (size - 1)
 
 
@@ -58,14 +58,14 @@ class Thread(Evaluator):
         return Memory(handle, dtype)
 
     def each_point(self, body: Callable[[], None]) -> None:
-        """The points of the launch's loops that fall to this thread's team. All its threads take the same turns."""
+        """Emit a body for each point of the launch's loops that falls to this team. Its threads take the same turns."""
         launch = self._launch
         teams = launch.threads // launch.team
         first = self._block * teams + split(self.id, launch.team)[0] if teams > 1 else self._block
         self.sweep(launch.loops, first, launch.blocks * teams, [], lambda _: body())
 
     def sweep(self, loops: Sequence[Var], first: Term, step: int, carried: Sequence[Term], body: Visit) -> list[Term]:
-        """Every `step`th point of some loops."""
+        """Emit a body for every `step`th point of some loops."""
         lengths = [self(loop.length) for loop in loops]
         total = lengths[0] if lengths else constant(1)
         for length in lengths[1:]:
@@ -94,7 +94,7 @@ class Thread(Evaluator):
                 self(expr)
 
     def share_of(self, reduction: Reduction, first: Term, step: int) -> Term:
-        """The reduction of every `step`th element."""
+        """Emit the reduction of every `step`th element."""
         self.hoist([reduction.body])
         start = constant(identity(reduction.function, reduction.dtype), reduction.dtype)
 

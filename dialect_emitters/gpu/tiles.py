@@ -33,7 +33,7 @@ def _bind(thread: Thread, positions: Mapping[Var, Term]) -> Term:
 
 
 def _cover(thread: Thread, height: int, width: int, body: Callable[[Term, Term], None]) -> None:
-    """Each slot of a tile once, with neighbouring threads along its width."""
+    """Emit a body for each element of a tile, with neighbouring threads along its width."""
 
     def turn(number: Term, _: list[Term]) -> None:
         with thread.scope():
@@ -112,7 +112,11 @@ def _multiply_add(x: Term, y: Term, total: Term) -> Term:
 def _compare_and_swap(
     thread: Thread, keys: Sequence[Memory], base: Term, length: Term, pair: Term, level: Term, step: Term
 ) -> None:
-    """A level's first step pairs mirror images, so that every run ascends, and a missing record counts as infinite."""
+    """Put one pair of records in order.
+
+    A level's first step pairs records from opposite ends, so that every run ascends. A missing record counts as
+    infinite.
+    """
     below = (constant(1) << step) - 1
     low = ((pair & ~below) << 1) | (pair & below)
     high = low ^ step.equal(level - 1).where(below * 2 + 1, below + 1)

@@ -33,13 +33,14 @@ _quotients: WeakKeyDictionary[Expr, Expr] = WeakKeyDictionary()
 
 
 def terms_of(expr: Expr) -> tuple[Terms, int]:
+    """Return the terms of an int64 expression with their factors, and its constant."""
     if isinstance(expr, Sum):
         return dict(expr.terms), expr.constant
     return ({}, int(expr.value)) if isinstance(expr, Const) else ({expr: 1}, 0)
 
 
 def linear(parts: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
-    """`constant + sum(factor * part)`."""
+    """Return `constant + sum(factor * part)`."""
     terms: Terms = {}
     for part, factor in parts:
         inner, offset = terms_of(part)
@@ -61,7 +62,7 @@ def _wrap(number: int) -> int:
 
 
 def _rejoined(terms: Terms) -> list[tuple[Expr, int]] | None:
-    """The sum with one `c * (e // c) + e % c` put back together as `e`."""
+    """Return the sum with one `c * (e // c) + e % c` put back together as `e`."""
     for term, factor in terms.items():
         if parts := division(term, "remainder"):
             whole, divisor = parts
@@ -97,7 +98,7 @@ def division(expr: Expr, function: str | None = None) -> tuple[Expr, int] | None
 
 
 def _split(expr: Expr, divisor: int) -> tuple[Expr, Expr]:
-    """`(q, r)` with `expr == divisor * q + r`, where `r` has the terms that do not divide."""
+    """Return `(q, r)` with `expr == divisor * q + r`, where `r` has the terms that do not divide."""
     if isinstance(expr, Sum) and not expr.is_exact:
         return ZERO, expr
     terms, constant = terms_of(expr)
@@ -110,7 +111,7 @@ def _split(expr: Expr, divisor: int) -> tuple[Expr, Expr]:
 
 
 def _common_factor(expr: Expr, divisor: int) -> tuple[int, Expr, Expr] | None:
-    """`(g, a, r)` with `expr == g * a + r` and `0 <= r < g`, for some `g` that divides the divisor."""
+    """Return `(g, a, r)` with `expr == g * a + r` and `0 <= r < g`, for some `g` that divides the divisor."""
     for factor in sorted({math.gcd(f, divisor) for f in terms_of(expr)[0].values()} - {1, divisor}, reverse=True):
         high, low = _split(expr, factor)
         if 0 <= low.range[0] <= low.range[1] < factor:
@@ -144,6 +145,7 @@ def remainder(expr: Expr, divisor: int) -> Expr:
 
 
 def apply(function: str, *operands: Expr, dtype: DType | None = None) -> Expr:
+    """Return an elementwise function of expressions, simplified."""
     dtype = result_dtype(function, operands[-1].dtype) if dtype is None else dtype
     if dtype == INT64 and (simple := _on_indices(function, operands)):
         return simple
@@ -166,7 +168,8 @@ def _on_indices(function: str, operands: Sequence[Expr]) -> Expr | None:
         case "floor_divide" | "remainder", [x, Const() as y] if y.value > 0:
             return (quotient if function == "floor_divide" else remainder)(x, int(y.value))
         case "minimum" | "maximum", [x, y] if x.range[1] <= y.range[0] or y.range[1] <= x.range[0]:
-            return x if (x.range[1] <= y.range[0]) == (function == "minimum") else y
+            low, high = (x, y) if x.range[1] <= y.range[0] else (y, x)
+            return low if function == "minimum" else high
     return None
 
 
@@ -252,7 +255,7 @@ def _rebuilt(expr: Expr, children: tuple[Expr, ...]) -> Expr:
 
 
 def stride(offset: Expr, loop: Var) -> int | None:
-    """How far an offset moves for one step of a loop. None where it is not affine in it."""
+    """Return how far an offset moves for one step of a loop. None where it is not affine in it."""
     terms, _ = terms_of(offset)
     return None if any(term is not loop and loop in term.free for term in terms) else terms.get(loop, 0)
 

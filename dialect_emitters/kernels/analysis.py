@@ -1,4 +1,4 @@
-"""Facts about a function's nodes that one forward walk finds, for the fusion policy."""
+"""The forward analysis of a graph that fusion needs: program points, costs, memory orders and overwrites."""
 
 from __future__ import annotations
 
@@ -15,15 +15,17 @@ _HEAVIEST = 64
 
 
 class ProgramPoint(NamedTuple):
-    """When a kernel runs: its position, and the loops and branches around it, outermost first."""
+    """Where a kernel runs: its position in program order, and the loops and branches around it, outermost first."""
 
     position: int
     around: tuple[Node, ...]
 
 
 class Analysis:
+    """Facts about each node and value of a function. They are computed once, and fusion does not change them."""
+
     def __init__(self, function: Function) -> None:
-        # Positions count through regions. A graph's own point is that of its outputs.
+        # Positions count through regions. A graph's own program point is that of its outputs.
         self.points: dict[Node | Graph, ProgramPoint] = {}
         self.ends: dict[Node, int] = {}
         self.depths: dict[Value, int] = {}  # how many regions enclose the definition
@@ -86,11 +88,14 @@ class Analysis:
                     self.orders[result] = self.orders[like[0]]
 
     def order(self, value: Value) -> Order:
-        """The order of axes in which computing the value reads memory most evenly."""
+        """Return the order of axes in which computing the value reads memory most evenly."""
         return self.orders.get(value, tuple(range(value.ndim)))
 
     def reached(self, point: ProgramPoint, value: Value) -> int:
-        """The last position at which a kernel reads a value: in a loop that the value is outside, its end."""
+        """Return the last position at which a kernel reads a value.
+
+        In a loop that the value is outside, that is its end.
+        """
         crossed = point.around[self.depths.get(value, 0) :]
         return self.ends[crossed[0]] if crossed else point.position
 
@@ -100,7 +105,7 @@ def is_gather(node: Node) -> bool:
 
 
 def check_groups(graph: Graph) -> dict[Node, list[Node]]:
-    """Checks that one pass over their common shape can make, by the last of them.
+    """Return the runs of checks that one pass over their common shape can make, by the last of each.
 
     What stands between them is pure, and every gather clamps, so a check may wait for the next.
     """

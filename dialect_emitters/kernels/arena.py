@@ -1,4 +1,4 @@
-"""Packing a plan's scratch buffers into one block, so that dead ones make room for later ones."""
+"""Packing a plan's scratch buffers into one block, so that later ones reuse the memory of dead ones."""
 
 from __future__ import annotations
 
@@ -18,12 +18,17 @@ _WORD = 8
 
 
 class Arena(NamedTuple):
+    """One block of scratch memory. No two buffers that are live together share a byte of it."""
+
     size: int  # in bytes
     offsets: dict[Buffer, int]
 
 
 def pack(plan: KernelPlan, *, with_scalars: bool = False) -> Arena:
-    """Scalars are left to registers unless asked for, or unless the caller reads them. The zeroed come first."""
+    """Give each scratch buffer an offset, the zeroed ones first.
+
+    Scalars are left to registers, unless they are asked for or the caller reads them.
+    """
     lives = _lifetimes(plan.steps)
     forever = (-1, max((last for _, last in lives.values()), default=0) + 1)
     visible = dict.fromkeys([*plan.counts, *([plan.report] if plan.report in lives else [])], forever)
@@ -37,11 +42,11 @@ def pack(plan: KernelPlan, *, with_scalars: bool = False) -> Arena:
         gaps.take(_rounded(size, ALIGNMENT))
     events = [(time, ends, buffer) for buffer, life in lives.items() for ends, time in enumerate(life)]
     for _, ends, buffer in sorted(events, key=lambda event: event[:2]):
-        room = _rounded(buffer.bytes, ALIGNMENT)
+        taken = _rounded(buffer.bytes, ALIGNMENT)
         if ends:
-            gaps.release(offsets[buffer], room)
+            gaps.release(offsets[buffer], taken)
         else:
-            offsets[buffer] = gaps.take(room)
+            offsets[buffer] = gaps.take(taken)
             size = max(size, offsets[buffer] + buffer.bytes)
     if is_verifying():
         verify_arena(plan, size, offsets)
@@ -59,8 +64,12 @@ class _Gaps:
         self._ranges: list[tuple[int, float]] = [(0, math.inf)]
 
     def take(self, size: int) -> int:
-        place, (start, end) = next(item for item in enumerate(self._ranges) if item[1][0] + size <= item[1][1])
-        self._ranges[place : place + 1] = [(start + size, end)] * (start + size < end)
+        place = next(place for place, (start, end) in enumerate(self._ranges) if start + size <= end)
+        start, end = self._ranges[place]
+        if start + size < end:
+            self._ranges[place] = start + size, end
+        else:
+            del self._ranges[place]
         return start
 
     def release(self, start: int, size: int) -> None:
@@ -73,6 +82,7 @@ class _Gaps:
 
 
 def _lifetimes(steps: Sequence[Step]) -> dict[Buffer, tuple[int, int]]:
+    """Return the first and the last time at which each buffer is live."""
     lives: dict[Buffer, tuple[int, int]] = {}
     clock = count()
 
@@ -94,7 +104,7 @@ def _lifetimes(steps: Sequence[Step]) -> dict[Buffer, tuple[int, int]]:
 
 
 def trading_groups(steps: Sequence[Step]) -> list[tuple[Buffer, ...]]:
-    """The sets of buffers that moves connect. Each member may come to lie where any other began."""
+    """Return the sets of buffers that moves connect. Each member may come to lie where any other began."""
     groups: dict[Buffer, tuple[Buffer, ...]] = {}
     for step in walk_steps(steps):
         if isinstance(step, Move):

@@ -37,7 +37,13 @@ class Buffer:
 
 
 class Expr:
-    """`children` are the expressions inside; `free` are the variables that nothing inside binds."""
+    """An immutable scalar expression.
+
+    Two with the same structure are one object, and each value lies in its `interval`.
+
+    `children` are the expressions inside. `free` are the loop variables that it depends on, but for those of its own
+    loops.
+    """
 
     dtype: DType
     children: tuple[Expr, ...]
@@ -57,7 +63,7 @@ class Expr:
 
 
 def _intern(cls: type[E], *key: Any) -> tuple[E, bool]:
-    """The one expression with this key, and whether it is new."""
+    """Return the one expression with this key, and whether it is new."""
     found = _interned.get((cls, *key))
     if found is not None:
         return found, False
@@ -66,7 +72,7 @@ def _intern(cls: type[E], *key: Any) -> tuple[E, bool]:
 
 
 class Var(Expr):
-    """A loop variable, from 0 up to `length`. `visits` bounds how often the loop's body runs in all."""
+    """A loop variable, from 0 up to `length`, which is at most `bound`. The body runs at most `visits` times in all."""
 
     def __init__(self, length: Expr, bound: int, visits: int = 0) -> None:
         self._define(INT64, [length], (0, max(bound - 1, 0)))
@@ -143,7 +149,7 @@ class Element(Expr):
 
 
 class Load(Expr):
-    """`version` keeps apart loads that a write stands between, and knows the contents' interval."""
+    """An element of a buffer. `version` keeps apart loads that a write stands between, and knows their interval."""
 
     buffer: Buffer
     offset: Expr
@@ -163,7 +169,7 @@ class Nest(Expr):
     loops: tuple[Var, ...]
     body: Expr
 
-    def _bind(self, loops: tuple[Var, ...], body: Expr, interval: Interval | None) -> None:
+    def _define_nest(self, loops: tuple[Var, ...], body: Expr, interval: Interval | None) -> None:
         self._define(body.dtype, [*loops, body], interval)
         self.free -= set(loops)
         self.loops, self.body = loops, body
@@ -178,7 +184,7 @@ class Reduction(Nest):
         self, new = _intern(cls, function, loops, body)
         if new:
             self.function = function
-            self._bind(loops, body, None)
+            self._define_nest(loops, body, None)
         return self
 
 
@@ -191,7 +197,7 @@ class Row(Nest):
     def __new__(cls, loop: Var, body: Expr) -> Row:
         self, new = _intern(cls, loop, body)
         if new:
-            self._bind((loop,), body, body.interval)
+            self._define_nest((loop,), body, body.interval)
         return self
 
 
@@ -204,11 +210,13 @@ class Tile(Nest):
         self, new = _intern(cls, loops, strides, body)
         if new:
             self.strides = strides
-            self._bind(loops, body, body.interval)
+            self._define_nest(loops, body, body.interval)
         return self
 
 
 class RowItem(Expr):
+    """An element of a `Row` or a `Tile`."""
+
     row: Expr
     offset: Expr
 
@@ -221,7 +229,7 @@ class RowItem(Expr):
 
 
 class FusedCheck(Expr):
-    """`value`. Evaluating it also sets the scalar `flag` if `failed` holds."""
+    """A fused bounds check. It has the given `value`, and evaluating it sets the scalar `flag` if `failed` holds."""
 
     value: Expr
     failed: Expr
@@ -236,7 +244,7 @@ class FusedCheck(Expr):
 
 
 def walk(roots: Iterable[Expr], within: Any = lambda expr: True) -> Iterator[Expr]:
-    """Each expression once, parents first, going inside only those for which `within` holds."""
+    """Yield each expression once, parents first, going inside only those for which `within` holds."""
     seen: set[Expr] = set()
     pending = list(roots)[::-1]
     while pending:

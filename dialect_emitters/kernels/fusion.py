@@ -30,6 +30,11 @@ class Draft:
 
 
 class Fusion:
+    """The kernels of a function, as drafts. Each `Element` in one has a definition to inline, or its value is stored.
+
+    The walk runs backwards, so all of a value's uses are known when the policy decides about it.
+    """
+
     def __init__(self, function: Function) -> None:
         self.analysis = Analysis(function)
         self.definitions: dict[Expr, Expr] = {}  # of the inlined elements
@@ -137,7 +142,7 @@ class Fusion:
 
 
 def _update_order(operand_dims: Sequence[int], rank: int, memory: Order) -> Order:
-    """The selection's axes in the target's memory order, with the index arrays' at their slowest axis."""
+    """Return the selection's axes in the target's memory order, with the index arrays' at their slowest axis."""
     kept = [axis for axis in sorted(memory) if axis not in operand_dims]
     order: list[int] = []
     for axis in memory:

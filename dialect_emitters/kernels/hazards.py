@@ -13,6 +13,7 @@ _REASON = "an update reads its target at other positions"
 
 
 def without_hazards(store: Store) -> list[Store]:
+    """Return stores that do what this one would if it read everything before it wrote anything."""
     clobbered = {load for load in store.loads if load.buffer is store.buffer and not _is_safe(load, store)}
     if not clobbered or not store.loops:
         return [store]
@@ -34,7 +35,7 @@ def without_hazards(store: Store) -> list[Store]:
 
 
 def _small_parts(expr: Expr, inner: Sequence[list[Expr] | None], size: int) -> list[Expr] | None:
-    """Parts that hold every clobbered load and depend on few of the loops, such as a row of a matrix."""
+    """Return parts that hold every clobbered load and depend on few of the loops, such as a row of a matrix."""
     if isinstance(expr, Var):
         return []
     if 2 * volume(expr.free) <= size or not expr.free:
@@ -45,7 +46,7 @@ def _small_parts(expr: Expr, inner: Sequence[list[Expr] | None], size: int) -> l
 
 
 def spill(store: Store, parts: Sequence[Expr], reason: str) -> tuple[list[Store], Store]:
-    """Kernels that store some parts of a kernel, and that kernel loading them instead."""
+    """Return kernels that store some parts of a kernel, and that kernel loading them instead."""
     spills, loads = [], {}
     for part in dict.fromkeys(parts):
         loops = tuple(loop for loop in store.loops if loop in part.free)
@@ -57,7 +58,7 @@ def spill(store: Store, parts: Sequence[Expr], reason: str) -> tuple[list[Store]
 
 
 def _is_safe(load: Load, store: Store) -> bool:
-    """Whether no iteration loads an element that another one writes."""
+    """Return whether no iteration loads an element that another one writes."""
     read, written = load.offset, store.offset
     if read.range[1] < written.range[0] or written.range[1] < read.range[0]:
         return True

@@ -25,7 +25,7 @@ Loops = tuple[Var, ...]
 
 
 def strides_of(loops: Loops) -> Strides:
-    """Those of a dense array that the loops walk in order."""
+    """Return the strides of a dense array that the loops walk in order."""
     return dense_strides(tuple(loop.bound for loop in loops))
 
 
@@ -34,7 +34,7 @@ def offsets_in(exprs: Iterable[Expr]) -> list[Expr]:
 
 
 def merged(loops: Loops, exprs: Sequence[Expr], fixed: Iterable[Var] = ()) -> tuple[Loops, list[Expr]]:
-    """Neighbouring loops as one, wherever every use walks them as one."""
+    """Merge neighbouring loops into one, wherever every use walks them as one."""
     for place, (outer, inner) in enumerate(pairwise(loops)):
         if inner.is_static and {outer, inner}.isdisjoint(fixed) and _walk_together(outer, inner, exprs):
             both = Var(linear([(outer.length, inner.bound)]), outer.bound * inner.bound)
@@ -55,7 +55,7 @@ def _walk_together(outer: Var, inner: Var, exprs: Sequence[Expr]) -> bool:
 
 
 def undivided(loops: Loops, exprs: Sequence[Expr], fixed: Iterable[Var] = ()) -> tuple[Loops, list[Expr]]:
-    """Each loop that is divided by a constant split in two, so that no division is left."""
+    """Split in two each loop that is divided by a constant, so that no division is left."""
     for expr in walk(exprs):
         whole, divisor = division(expr) or (None, 1)
         if not (isinstance(whole, Var) and whole in loops and whole not in fixed and whole.is_static):
@@ -75,7 +75,7 @@ def with_simple_loops(store: Store) -> Store:
 
 
 def strip_mined(loop: Var, size: int) -> tuple[Var, Var, Expr]:
-    """A loop over strips, one inside a strip, and the old position. The last strip may be short."""
+    """Return a loop over strips, one inside a strip, and the old position. The last strip may be short."""
     outer = Var(quotient(plus(loop.length, size - 1), size), -(-loop.bound // size))
     even = loop.is_static and loop.bound % size == 0
     left = Const(size) if even else apply("minimum", linear([(loop.length, 1), (outer, -size)]), Const(size))
@@ -88,7 +88,7 @@ def replaced(loops: Loops, old: Var, *new: Var) -> Loops:
 
 
 def by_stride(loops: Loops, offsets: Sequence[Expr]) -> Loops:
-    """The loops with the one that moves least through memory innermost."""
+    """Return the loops with the one that moves least through memory innermost."""
 
     def distance(loop: Var) -> float:
         strides = (stride(offset, loop) for offset in offsets)

@@ -46,7 +46,7 @@ def length(dim: Dim) -> Expr:
 
 
 def at(value: Value, coordinates: Sequence[Expr] = ()) -> Expr:
-    """One element of a value. A scalar ignores the coordinates."""
+    """Return one element of a value. A scalar ignores the coordinates."""
     if not capacity(value.shape):
         return Const(0, value.dtype)
     if isinstance(value.op, Constant) and capacity(value.shape) == 1:
@@ -55,12 +55,12 @@ def at(value: Value, coordinates: Sequence[Expr] = ()) -> Expr:
 
 
 def visits(exprs: Iterable[Expr]) -> int:
-    """How often these are evaluated, once hoisted out of every loop that they do not depend on."""
+    """Return how often these are evaluated, once hoisted out of every loop that they do not depend on."""
     return max((loop.visits for expr in exprs for loop in expr.free), default=1)
 
 
 def open_loops(shape: Shape, order: Iterable[int] | None = None, outer: int = 1) -> tuple[tuple[Var, ...], list[Expr]]:
-    """Loops over a shape, in some order of its axes, and the coordinates. An axis of length 1 needs none."""
+    """Return loops over a shape, in some order of its axes, and the coordinates. An axis of length 1 needs none."""
     coordinates: list[Expr] = [ZERO] * len(shape)
     loops = []
     for axis in range(len(shape)) if order is None else order:
@@ -72,6 +72,7 @@ def open_loops(shape: Shape, order: Iterable[int] | None = None, outer: int = 1)
 
 
 def reduce_over(function: str, loops: tuple[Var, ...], body: Expr) -> Expr:
+    """Return the body reduced over some loops, of which there may be none."""
     if loops:
         return Reduction(function, loops, body)
     # Even a sum of one element starts from 0, which turns -0.0 into 0.0.
@@ -79,7 +80,7 @@ def reduce_over(function: str, loops: tuple[Var, ...], body: Expr) -> Expr:
 
 
 def define(node: Node, coordinates: Sequence[Expr]) -> Expr:
-    """A fusible node's result at the coordinates, in terms of its operands' elements."""
+    """Return a fusible node's result at the coordinates, in terms of its operands' elements."""
     result = node.result
     match node.op, node.operands:
         case Elementwise(function, dtype), operands:
@@ -118,13 +119,16 @@ def _reshaped(old: Shape, new: Shape, coordinates: Sequence[Expr]) -> list[Expr]
 
 
 def _stretched(have: Dim, want: Dim, coordinate: Expr) -> Expr:
-    if have == 1 or have == want or not isinstance(have, Extent):
-        return ZERO if have == 1 else coordinate
+    """Return an operand's coordinate on a broadcast axis. An extent may turn out to be 1 at run time."""
+    if have == 1:
+        return ZERO
+    if have == want or not isinstance(have, Extent):
+        return coordinate
     return apply("multiply", coordinate, apply("cast", apply("not_equal", length(have), Const(1)), dtype=INT64))
 
 
 def selected(schema: Schema, source: Shape, keys: Sequence[Value], coordinates: Sequence[Expr]) -> list[Expr]:
-    """Where an element of a selection lies in its source."""
+    """Return where an element of a selection lies in its source."""
     rank = len(schema.point_shape(keys))
     places = dict(zip(schema.kept_axes(len(source)), coordinates[rank:]))
     for part in schema.slices:
@@ -142,7 +146,7 @@ def selected(schema: Schema, source: Shape, keys: Sequence[Value], coordinates: 
 
 
 def _safe(index: Expr, dim: Dim) -> Expr:
-    """An index counted from the start and kept in range, whatever memory holds when it is read."""
+    """Return an index counted from the start and kept in range, whatever memory holds when it is read."""
     size, one = apply("cast", length(dim), dtype=index.dtype), Const(1, index.dtype)
     if index.range[1] < 0:
         index = apply("add", index, size)
@@ -158,7 +162,7 @@ def _safe(index: Expr, dim: Dim) -> Expr:
 
 
 def _listed(positions: Positions, place: Expr) -> Expr:
-    """A static list's entry: a formula where the list is a stride, a repeat or a cycle, and else a lookup."""
+    """Return a static list's entry: a formula where the list is a stride, a repeat or a cycle, and else a lookup."""
     line = positions.array
     counting = np.arange(line.size)
     repeat = int(np.argmax(line != line[0])) or line.size

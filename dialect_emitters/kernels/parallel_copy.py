@@ -1,4 +1,4 @@
-"""Storing several values at once, as the end of a loop's body does: none may see another's new contents."""
+"""Parallel copies: storing several values at once, as the end of a loop's body does, so that none sees another's."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _REASON = "values that a loop carries change places"
 
 
 def sequentialise(stores: Sequence[Store], spent: Container[Buffer] | None = None) -> Iterator[Store]:
-    """The stores in a safe order. If it says which buffers are `spent` after them, whole copies become moves."""
+    """Yield the stores in a safe order. Given the buffers that are `spent` after them, whole copies become moves."""
     kept = {store.buffer for store in stores if _source(store) is store.buffer}
     pending = [store for store in stores if store.buffer not in kept and store.size and store.buffer.size]
     readers = Counter(buffer for store in pending for buffer in _reads(store))
@@ -55,11 +55,11 @@ def _loaded(store: Store) -> set[Buffer]:
 
 
 def _reads(store: Store) -> set[Buffer]:
-    """The other buffers that a store reads."""
+    """Return the other buffers that a store reads."""
     return _loaded(store) - {store.buffer}
 
 
 def _source(store: Store) -> Buffer | None:
-    """The buffer that the store copies, where each element keeps its offset."""
+    """Return the buffer that the store copies, where each element keeps its offset."""
     value = store.value
     return value.buffer if isinstance(value, Load) and value.offset is store.offset else None

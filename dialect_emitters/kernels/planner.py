@@ -58,7 +58,7 @@ class Fetched(NamedTuple):
         return Store(self.loops, self.nodes, place.buffer, place.offset(self.coordinates), self.exprs[0])
 
     def alias(self, value: Value) -> Place | None:
-        """Where the value already lies, if the kernel only copies distinct elements."""
+        """Return where the value already lies, if the kernel only copies distinct elements."""
         (load,) = self.exprs
         if not isinstance(load, Load):
             return None
@@ -79,13 +79,15 @@ def new_place(value: Value, order: Order | None, reason: str) -> Place:
 
 
 class _Planner:
+    """Walks the graph forwards. It overwrites a buffer only when it owns it and nothing later reads its contents."""
+
     def __init__(self, function: Function) -> None:
         self._function, self._fusion = function, Fusion(function)
         self._places: dict[Value, Place] = {}
         self._contents: dict[Buffer, list[Value]] = defaultdict(list)
         self._owned: set[Buffer] = set()  # what the current region may overwrite
         self._steps: list[Step] = []
-        self._loops = 0  # around the current region
+        self._in_loop = False  # whether one is around the current region
         self._blank: set[Buffer] = set()  # claimed for an empty array, and not yet handed to a step
         self._moved: set[Buffer] = set()  # these may end at another address, so they cannot be results
         details = (len(node.operands) - 1 for node in function.graph.walk() if isinstance(node.op, Check))
@@ -116,9 +118,7 @@ class _Planner:
 
     def _result(self, value: Value, order: Order, fetched: Fetched) -> Place:
         place, alias = new_place(value, order, "a result"), fetched.alias(value)
-        is_free = alias and alias.buffer.kind == "scratch" and alias.buffer not in self._moved
-        is_whole = is_free and alias and alias.buffer.size == place.buffer.size
-        if alias and is_whole and alias.offset(fetched.coordinates) is place.offset(fetched.coordinates):
+        if alias and self._can_be_result(alias, place, fetched.coordinates):
             place = place._replace(buffer=alias.buffer)
         else:
             place = self._recycled(place, fetched, self._fusion.analysis.points[self._function.graph].position)
@@ -127,8 +127,14 @@ class _Planner:
             self._add(fetched.store(place))
         return place
 
+    def _can_be_result(self, alias: Place, place: Place, coordinates: Sequence[Expr]) -> bool:
+        """Return whether a value already fills a scratch buffer, in the layout that its result must have."""
+        buffer = alias.buffer
+        is_free = buffer.kind == "scratch" and buffer not in self._moved
+        return is_free and buffer.size == place.buffer.size and alias.offset(coordinates) is place.offset(coordinates)
+
     def _recycled(self, place: Place, fetched: Fetched, position: int) -> Place:
-        """The place, moved to a buffer that this kernel is the last to read, and reads only where it writes."""
+        """Move a place into a buffer that this kernel is the last to read, and reads only where it writes, if any."""
         new, store = place.buffer, fetched.store(place)
         for old in fetched.buffers if new.size > _SMALL else ():
             fits = old in self._owned and (old.kind, old.dtype, old.size) == ("scratch", new.dtype, new.size)
@@ -139,7 +145,7 @@ class _Planner:
         return place
 
     def _needed(self, buffer: Buffer, position: int) -> list[Value]:
-        """The values in a buffer that something reads after this position."""
+        """Return the values in a buffer that something reads after this position."""
         return [value for value in self._contents[buffer] if self._fusion.last_reads.get(value, 0) > position]
 
     def _put(self, value: Value, place: Place) -> None:
@@ -185,7 +191,7 @@ class _Planner:
         fetched = self._fetched(draft)
         match node.op:
             case Check():
-                self._verify(self._fusion.checks[node], fetched)
+                self._check(self._fusion.checks[node], fetched)
             case Nonzero():
                 count, *lines = (self._create(r, None, "the positions of a mask") for r in node.results)
                 items = tuple((line.buffer, coordinate) for line, coordinate in zip(lines, fetched.coordinates))
@@ -213,7 +219,7 @@ class _Planner:
             case op:
                 raise refusal(f"{op.name} for this device", "Do it outside the jitted function.", node.location)
 
-    def _verify(self, checks: list[Node], fetched: Fetched) -> None:
+    def _check(self, checks: list[Node], fetched: Fetched) -> None:
         exprs = iter(fetched.exprs)
         conditions = tuple(Condition(next(exprs), tuple(next(exprs) for _ in c.operands[1:])) for c in checks)
         flag = None
@@ -233,7 +239,8 @@ class _Planner:
         rank = len(op.schema.point_shape(keys))
         kept = op.schema.kept_axes(node.result.ndim)
         repeating = [rank + kept.index(positions.axis) for positions in op.schema.lists if positions.repeats]
-        repeating += [] if op.schema.distinct else range(rank)
+        if not op.schema.distinct:
+            repeating += range(rank)
         ordered = tuple(loop for loop in fetched.loops if loop in [fetched.coordinates[a] for a in repeating])
         value, *target = fetched.exprs
         self._add(Store(fetched.loops, fetched.nodes, place.buffer, place.offset(target), value, op.mode, ordered))
@@ -241,7 +248,7 @@ class _Planner:
         self._put(node.result, place)
 
     def _claim(self, node: Node, slot: int, draft: Draft, taken: set[Buffer]) -> Place:
-        """A place that holds an operand and that the node may overwrite: the operand's own, if possible."""
+        """Return a place that holds an operand and that the node may overwrite: the operand's own, if possible."""
         value, fetched = node.operands[slot], self._fetched(draft)
         alias, position = fetched.alias(value), self._fusion.analysis.points[node].position
         if alias and alias.buffer in self._owned and alias.buffer not in taken:
@@ -279,7 +286,8 @@ class _Planner:
         carried = [claimed[slot] for slot in sorted(claimed)]
         blanks = tuple(place.buffer for place in carried if place.buffer in self._blank)
         self._blank.difference_update(blanks)
-        self._loops += not isinstance(node.op, Cond)
+        was_in_loop = self._in_loop
+        self._in_loop |= not isinstance(node.op, Cond)
         match node.op:
             case Loop(body):
                 counter = Place(Buffer(INT64, 1, reason="it counts a loop"))
@@ -291,7 +299,7 @@ class _Planner:
                 step = RepeatWhile(node, scalar.buffer, self._region(body, carried, [scalar, *carried]))
             case Cond(if_true, if_false):
                 step = Branch(node, scalar.buffer, *(self._region(g, carried, carried) for g in (if_true, if_false)))
-        self._loops -= not isinstance(node.op, Cond)
+        self._in_loop = was_in_loop
         self._steps.append(replace(step, blanks=blanks))
         for result, place in zip(node.results, carried):
             self._put(result, place)
@@ -310,6 +318,6 @@ class _Planner:
 
     def _assign(self, values: Sequence[Fetched], places: Sequence[Place]) -> None:
         stores = [value.store(place) for value, place in zip(values, places)]
-        for store in sequentialise(stores, self._owned if self._loops else None):
+        for store in sequentialise(stores, self._owned if self._in_loop else None):
             self._steps.append(store)
             self._moved.update(store.buffers if isinstance(store, Move) else ())

@@ -1,4 +1,7 @@
-"""The one decision of fusion: whether a value is inlined, kept row by row in cache, or stored, and why."""
+"""The one decision of fusion: whether a value is inlined, kept row by row in cache, or stored, and why.
+
+The sizes here are the same for every device.
+"""
 
 from __future__ import annotations
 
@@ -40,6 +43,7 @@ INLINE = Decision("inline")
 
 
 def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decision:
+    """Choose what to do with a fusible node's result, given all of its uses."""
     value, op = node.result, node.op
     if value in analysis.written_through:
         return INLINE  # stored, it would take the write in place of the caller's array
@@ -81,7 +85,7 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
 
 
 def _fits_a_row(node: Node, uses: Sequence[ElementUse]) -> bool:
-    """Whether one kernel reads one short row at a time, and comes to each row once."""
+    """Return whether one kernel reads one short row at a time, and comes to each row once."""
     shape = node.result.shape
     rows = {(use.kernel, use.element.children[:-1]) for use in uses}
     if len(shape) < 2 or len(rows) > 1 or not isinstance(node.op, Elementwise):

@@ -58,7 +58,8 @@ class _KernelPrinter:
         uses, variables = Counter(child for expr in exprs for child in expr.children), count()
         for expr in exprs:
             text = f"i{next(variables)}" if isinstance(expr, Var) else self._expr(expr)
-            if not isinstance(expr, Var | Const) and (uses[expr] > 1 or len(text) > _LONGEST_INLINE):
+            is_long = uses[expr] == 1 and len(text) > _LONGEST_INLINE
+            if not isinstance(expr, Var | Const) and (uses[expr] > 1 or is_long):
                 name = f"t{len(self._definitions)}"
                 self._definitions.append(f"{name} = {text}")
                 text = name

@@ -19,7 +19,7 @@ _LONG_ROW = 32  # from here, sorting costs more than the passes around it
 
 
 def sort_steps(copy: Store, along: Var, positions: bool) -> list[Step]:
-    """What `copy` stores, but sorted along its innermost loop; or the positions that would sort it."""
+    """Return steps that store what `copy` does, sorted along its innermost loop, or the positions that sort it."""
     item, rows = copy.value, _Rows(copy, along)
     if not positions and (item.dtype.kind in "biu" or (item.dtype.kind == "f" and copy.size >= _FEW_FLOATS)):
         return _by_keys(rows, item)
@@ -45,7 +45,7 @@ class _Rows:
         return Store(self.copy.loops, self.copy.nodes[:1], self.copy.buffer, self.copy.offset, value)
 
     def sorted(self, words: Sequence[Expr]) -> tuple[list[Step], Expr]:
-        """Steps that sort records, and the last word of each afterwards."""
+        """Return steps that sort records, and the last word of each afterwards."""
         copy, along = self.copy, self._along
         grain = min(GRAIN, 1 << (along.bound - 1).bit_length())
         rows, pitch, outer = copy.size // along.bound, 2 * grain * -(-along.bound // grain), copy.loops[:-1]
@@ -56,13 +56,13 @@ class _Rows:
         return [*stores, sort], Load(keys[-1], offset)
 
     def ordered(self, keys: Sequence[Expr]) -> tuple[list[Step], Expr]:
-        """Steps that sort by some keys and then by position, and where each record came from."""
+        """Return steps that sort by some keys and then by position, and where each record came from."""
         steps, last = self.sorted(_packed([*keys, self._position]))
         return steps, apply("cast", apply("cast", last, dtype=self._position.dtype), dtype=INT64)
 
 
 def _by_keys(rows: _Rows, item: Expr) -> list[Step]:
-    """The sorted elements, from keys that stand for them one to one."""
+    """Return steps that sort the elements by keys that stand for them one to one."""
     steps, key = rows.sorted([_key(item)])
     steps.append(rows.result(_from_key(key, item.dtype)))
     if item.dtype.kind == "f":
@@ -78,14 +78,14 @@ def _by_keys(rows: _Rows, item: Expr) -> list[Step]:
 
 
 def _any_wide(rows: _Rows, key: Expr) -> Store:
-    """Finds whether any key needs more than 32 bits. Few labels, counts or positions do."""
+    """Return a kernel that finds whether any key needs more than 32 bits. Few labels, counts or positions do."""
     is_wide = apply("not_equal", key, apply("cast", apply("cast", key, dtype=INT32), dtype=INT64))
     flag = Buffer(BOOL, 1, reason="whether a sort's keys need their high halves")
     return Store((), rows.copy.nodes, flag, ZERO, reduce_over("logical_or", rows.copy.loops, is_wide))
 
 
 def _by_halves(rows: _Rows, key: Expr) -> list[Step]:
-    """The positions that sort a wide key: by its low half, and then by its high half if that tells any apart.
+    """Return the positions that sort a wide key: by its low half, and then by its high half if that tells any apart.
 
     A half and a position fit one word, and two sorts of such records take half the time of one with two words.
     """
@@ -99,7 +99,10 @@ def _by_halves(rows: _Rows, key: Expr) -> list[Step]:
 
 
 def sort_keys(item: Expr) -> list[Expr]:
-    """Signed integers whose lexicographic order is NumPy's order of the elements. Equal elements get equal keys."""
+    """Return signed integers whose lexicographic order is NumPy's order of the elements.
+
+    Equal elements get equal keys.
+    """
     if item.dtype.kind in "biu":
         return [_key(item)]
     if item.dtype.kind == "f":
@@ -115,7 +118,7 @@ def _word(dtype: DType) -> DType:
 
 
 def _key(item: Expr) -> Expr:
-    """A one-to-one key of a real number, in which -0.0 is below 0.0 and every NaN is above infinity."""
+    """Return a one-to-one key of a real number, in which -0.0 is below 0.0 and every NaN is above infinity."""
     word = _word(item.dtype)
     if item.dtype.kind != "f":
         return _unsigned_flipped(apply("cast", item, dtype=word), item.dtype)
@@ -142,12 +145,12 @@ def _negatives_flipped(bits: Expr) -> Expr:
 
 
 def _negative_nans(dtype: DType) -> Const:
-    """How many there are. Subtracting that from every key wraps them round to the top."""
+    """Return how many negative NaNs there are. Subtracting that from every key wraps them round to the top."""
     return Const(2 ** np.finfo(dtype).nmant - 1, _word(dtype))
 
 
 def _packed(words: Sequence[Expr]) -> list[Expr]:
-    """The same order in int64 words. Where two narrow words share one, a cast gives the second back."""
+    """Return the same order in int64 words. Where two narrow words share one, a cast gives the second back."""
     packed: list[Expr] = []
     for word in words:
         if packed and packed[-1].dtype == word.dtype == INT32:
@@ -157,7 +160,7 @@ def _packed(words: Sequence[Expr]) -> list[Expr]:
 
 
 def _zeros_in_order(copy: Store) -> list[Step]:
-    """The keys put -0.0 before 0.0, where a stable sort leaves zeros in the order in which they came."""
+    """Return steps that put zeros back in the order in which they came. The keys put -0.0 before 0.0."""
     nodes, item, stored = copy.nodes[:1], copy.value, Load(copy.buffer, copy.offset)
     reason = "a sort keeps the order of 0.0 and -0.0"
     needed, count = Buffer(BOOL, 1, reason=reason), Buffer(INT64, 1, reason=reason)

@@ -46,7 +46,7 @@ class Kernel:
 
     @property
     def own_loops(self) -> tuple[Var, ...]:
-        """The variables that it binds inside `loops`."""
+        """The loops that it runs inside `loops`."""
         return ()
 
     @property
@@ -55,7 +55,7 @@ class Kernel:
         return ()
 
     def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
-        """The kernel with every expression changed, and with other loops if they are given."""
+        """Return the kernel with every expression changed, and with other loops if they are given."""
         raise NotImplementedError
 
     @cached_property
@@ -142,7 +142,7 @@ class Compress(Kernel):
 class SortRows(Kernel):
     """Sorts the first `length` records of each row in place. A record has a signed word in each of `keys`.
 
-    The order is lexicographic, so equal records are alike. Rows are `pitch` apart, which leaves room for a second
+    The order is lexicographic, so equal records are alike. Rows are `pitch` apart, which leaves space for a second
     copy that the kernel may use as it likes. It has no `loops`.
     """
 
@@ -260,7 +260,7 @@ def bodies(step: Step) -> list[list[Step]]:
 
 
 def buffers_of(step: Step) -> list[Buffer]:
-    """The buffers that a step itself touches, not counting its bodies."""
+    """Return the buffers that a step itself touches, not counting its bodies."""
     if isinstance(step, Kernel):
         return [*step.buffers, *([step.flag] if isinstance(step, RunChecks) and step.flag else [])]
     return [*(item for item in vars(step).values() if isinstance(item, Buffer)), *step.blanks]
@@ -275,9 +275,14 @@ def walk_steps(steps: Sequence[Step]) -> Iterator[Step]:
 
 @dataclass(eq=False)
 class KernelPlan:
+    """A function as steps over flat buffers, in the order in which they run.
+
+    Every path writes a buffer before it reads it, and no access leaves its buffer. `verify.py` checks that.
+    """
+
     steps: list[Step]
     inputs: list[Place]
-    results: list[Place]  # dense in each result's order, with room for its bounds
+    results: list[Place]  # dense in each result's order, with the capacity of its bounds
     counts: list[Buffer]  # the run-time lengths of the results' axes, in order
     report: Buffer  # the details of a failed check
     zeroed: tuple[Buffer, ...] = ()  # scratch buffers that each call starts with zeros in

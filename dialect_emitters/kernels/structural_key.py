@@ -16,7 +16,7 @@ _HISTORY = frozenset({"nodes", "checks", "serial", "free", "version", "visits"})
 
 
 def structural_key(kernel: Kernel) -> Hashable:
-    """Equal for kernels that one function can run, given each one's `buffers`."""
+    """Return a key that is equal for kernels that one function can run, given each one's `buffers`."""
     buffers = {buffer: place for place, buffer in enumerate(kernel.buffers)}
     numbers: dict[Expr, int] = {}
     met: list[Expr] = []

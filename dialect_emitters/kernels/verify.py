@@ -43,7 +43,7 @@ def verified(plan: KernelPlan) -> KernelPlan:
 
 
 def verified_kernel(kernel: K, around: Sequence[Var] = ()) -> K:
-    """As `verified`, for a pass on one kernel, which may run inside the loops `around`."""
+    """Return one kernel, checked if `IXIR_VERIFY` is set. It may run inside the loops `around`."""
     if is_verifying():
         verify_kernel(kernel, around)
     return kernel
@@ -63,22 +63,22 @@ def _verify_kernels(steps: Sequence[Step]) -> None:
 
 
 def verify_kernel(kernel: Kernel, around: Sequence[Var] = ()) -> None:
-    """Check that variables are bound, that types agree, and that no access with static loops leaves its buffer."""
-    bound = _bound(kernel, [*kernel.loops, *kernel.own_loops], frozenset(around))
-    _require(all(expr.free <= bound for expr in kernel.exprs), kernel, "uses a variable outside its loop")
+    """Check that variables are in scope, that types agree, and that no access with static loops leaves its buffer."""
+    scope = _scope(kernel, [*kernel.loops, *kernel.own_loops], frozenset(around))
+    _require(all(expr.free <= scope for expr in kernel.exprs), kernel, "uses a variable outside its loop")
     _require(all(buffer.kind != "constant" for buffer in kernel.writes), kernel, "writes a constant")
     for expr in walk([*kernel.loops, *kernel.exprs]):
         _require(not isinstance(expr, Element), kernel, "reads a value that has no place")
         match expr:
             case Nest():
-                _bound(kernel, expr.loops, expr.free)
+                _scope(kernel, expr.loops, expr.free)
             case Load():
                 _check_access(kernel, expr.buffer, expr.offset)
                 _require(not expr.version or expr.version.dtype == expr.dtype, kernel, "loads another dtype")
             case Sum() | Var():
                 _require(all(x.dtype == INT64 for x in expr.children), kernel, "counts in another dtype than int64")
             case Apply():
-                operands = expr.children[expr.function == "where" :]
+                operands = expr.children[1:] if expr.function == "where" else expr.children
                 _require(len({x.dtype for x in operands}) == 1, kernel, f"mixes dtypes in `{expr.function}`")
     if isinstance(kernel, Store):
         _check_access(kernel, kernel.buffer, kernel.offset)
@@ -89,11 +89,11 @@ def verify_kernel(kernel: Kernel, around: Sequence[Var] = ()) -> None:
         _require(kinds == {("scratch", kernel.buffer.dtype, kernel.size)}, kernel, "trades unlike buffers")
 
 
-def _bound(kernel: Kernel, loops: Iterable[Var], outside: frozenset[Var]) -> frozenset[Var]:
-    """The variables that are bound inside some loops."""
+def _scope(kernel: Kernel, loops: Iterable[Var], outside: frozenset[Var]) -> frozenset[Var]:
+    """Check some loops, and return the variables that are in scope inside them."""
     for loop in loops:
         _require(loop.length.free <= outside, kernel, "has a loop whose length depends on an inner one")
-        _require(loop not in outside, kernel, "binds a variable twice")
+        _require(loop not in outside, kernel, "opens a loop twice")
         _require(loop.length.range[0] <= loop.bound, kernel, "has a loop longer than its bound")
         outside |= {loop}
     return outside
@@ -167,7 +167,7 @@ def _reads(step: Step) -> list[Buffer]:
 
 
 def _builds_on_its_target(store: Store) -> bool:
-    """Whether the buffer's new value is partly its old one. An update of `np.empty` has none to build on."""
+    """Return whether the buffer's new value is partly its old one. An update of `np.empty` has none to build on."""
     root = store.nodes[0] if store.nodes else None
     if root and isinstance(root.op, Update):
         is_partial = store.mode != "set" or store.size < store.buffer.size
@@ -217,7 +217,7 @@ class _BufferLiveness:
 
 
 def _partners(steps: Sequence[Step]) -> dict[Buffer, set[Buffer]]:
-    """For each buffer that trades addresses, the buffers at whose offsets it may come to lie."""
+    """Return, for each buffer that trades addresses, the buffers at whose offsets it may come to lie."""
     homes: dict[Buffer, set[Buffer]] = defaultdict(set)
     moves = [step.buffers for step in walk_steps(steps) if isinstance(step, Move)]
     while unsettled := [pair for pair in moves if not homes[pair[0]] == homes[pair[1]] >= set(pair)]:

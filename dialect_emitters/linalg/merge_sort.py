@@ -16,7 +16,7 @@ Precedes = Callable[[list[Handle], list[Handle]], Term]
 
 
 def sorted_positions(shape: Sequence[int], axis: int, precedes: Precedes) -> Handle:
-    """An int64 tensor of this shape: the positions along the axis that sort each line."""
+    """Emit an int64 tensor of this shape: the positions along the axis that sort each line."""
     kind, length = ir.RankedTensorType.get(shape, mlir.scalar_type(INT64)), shape[axis]
     dims = [ir.AffineDimExpr.get(place) for place in range(len(shape))]
     output = (mlir.value("tensor.empty", [], kind), dims)

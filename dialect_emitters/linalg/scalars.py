@@ -46,13 +46,10 @@ class ScalarMachine:
             return mlir.value("complex.create", [self.constant(value.real), self.constant(value.imag)], kind)
         if isinstance(value, np.floating):
             return mlir.value("arith.constant", [], kind, value=ir.FloatAttr.get(kind, float(value)))
-        number = bool(value) if isinstance(value, np.bool_) else int(value.view(f"i{value.itemsize}").item())
-        return mlir.value(
-            "arith.constant",
-            [],
-            kind,
-            value=number if isinstance(number, bool) else ir.IntegerAttr.get(kind, number),
-        )
+        if isinstance(value, np.bool_):
+            return mlir.value("arith.constant", [], kind, value=bool(value))
+        signed = int(value.view(f"i{value.itemsize}").item())
+        return mlir.value("arith.constant", [], kind, value=ir.IntegerAttr.get(kind, signed))
 
     def instruction(self, name: str, operands: Sequence[Term], dtype: DType) -> Handle:
         first, handles, kind = operands[0], [x.handle for x in operands], self.type_of(dtype)
@@ -69,11 +66,15 @@ class ScalarMachine:
 
 def _conversion(old: DType, new: DType) -> str:
     widens = new.itemsize > old.itemsize or old.kind == "b"
+    if old.kind == new.kind == "f":
+        return "extf" if widens else "truncf"
     if old.kind == "f":
-        return ("extf" if widens else "truncf") if new.kind == "f" else "fptosi" if new.kind == "i" else "fptoui"
+        return "fptosi" if new.kind == "i" else "fptoui"
     if new.kind == "f":
         return "sitofp" if old.kind == "i" else "uitofp"
-    return ("extsi" if old.kind == "i" else "extui") if widens else "trunci"
+    if widens:
+        return "extsi" if old.kind == "i" else "extui"
+    return "trunci"
 
 
 SCALARS = ScalarMachine()
@@ -107,7 +108,7 @@ def for_memory(item: Term) -> Handle:
 
 
 def reduced(function: str, total: Term, item: Term) -> Term:
-    """One step of a reduction, in a form that LLVM may reorder and so vectorise."""
+    """Emit one step of a reduction, in a form that LLVM may reorder and so vectorise."""
     if total.dtype.kind == "c" and function == "add":
         return reduced("add", total.real, item.real).complex(reduced("add", total.imag, item.imag))
     if total.dtype.kind != "f" or function not in ("add", "multiply", "minimum", "maximum"):

@@ -50,7 +50,7 @@ class Evaluator:
         return mlir.index_constant(int(expr.value)) if isinstance(expr, Const) else to_index(self(expr))
 
     def read(self, expr: Expr) -> Term:
-        """Any expression that is not plain arithmetic."""
+        """Emit any expression that is not plain arithmetic."""
         raise NotImplementedError
 
     def _emit(self, expr: Expr) -> Term:
@@ -76,13 +76,13 @@ class Evaluator:
 
 
 def _operands(expr: Expr) -> Sequence[Expr]:
-    """What is evaluated just before an expression. A loop does that, since gathers can nest too deep for recursion."""
+    """Return what is evaluated just before an expression. A loop does that, as gathers nest too deep to recurse."""
     is_computed = isinstance(expr, Load) and not isinstance(expr.offset, Const)
     return expr.children if is_computed or isinstance(expr, Apply | Sum) else ()
 
 
 def _fits_32_bits(expr: Expr) -> bool:
-    """Vectors compare, divide and convert such integers several times faster than 64-bit ones."""
+    """Return whether an int64 fits int32, which vectors compare, divide and convert several times faster."""
     return expr.dtype == INT64 and intervals.within(expr.range, limits(INT32))
 
 
@@ -92,7 +92,7 @@ def generic(
     reductions: Sequence[bool],
     body: Callable[[list[Handle], Handle], Handle],
 ) -> Operation:
-    """Each operand comes with the affine expressions that index it. The body gets elements, and gives one."""
+    """Emit a `linalg.generic`. Each operand comes with its affine indices. The body gets elements, and gives one."""
     operands = [*inputs, output]
     kinds = (f"#linalg.iterator_type<{'reduction' if reduces else 'parallel'}>" for reduces in reductions)
     attributes = {
@@ -110,7 +110,7 @@ def generic(
 
 
 def loop_position(dimension: int) -> Term:
-    """Inside a `linalg.generic`, where one of its loops stands."""
+    """Emit the position of one of the loops of the enclosing `linalg.generic`."""
     return from_index(mlir.value("linalg.index", [], mlir.index_type(), dim=dimension))
 
 

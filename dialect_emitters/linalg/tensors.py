@@ -80,7 +80,7 @@ class _Tensors(Evaluator):
         return [self._tensor(output) for output in graph.outputs]
 
     def _tensor(self, value: Value) -> Handle:
-        """A constant becomes a tensor only if something needs it as one."""
+        """Return a value's tensor. A constant becomes one only when something first needs it."""
         if value not in self._tensors:
             assert isinstance(value.op, Constant)
             kind = tensor_type(value)
@@ -234,7 +234,7 @@ class _Tensors(Evaluator):
         return self._generic(node.result, loops, found if positions else at(x, [*loops[:-1], found]))
 
     def _nest(self, loops: Sequence[Var], tensor: Handle, write: Callable[[Handle], Operation]) -> Operation:
-        """Loops in C order that carry a tensor."""
+        """Emit loops in C order that carry a tensor."""
         if not loops:
             return write(tensor)
 
@@ -270,7 +270,7 @@ class _Tensors(Evaluator):
 
 
 def _named(name: str, source: Handle, output: Handle, attributes: dict[str, Any]) -> Operation:
-    """A named linalg operation whose body passes its input through."""
+    """Emit a named linalg operation whose body passes its input through."""
     operation = mlir.create(name, [source, output], [output.type], attributes, 1)
     with mlir.block(operation, [output.type.element_type] * 2) as (element, _):
         mlir.create("linalg.yield", [element])
@@ -278,7 +278,7 @@ def _named(name: str, source: Handle, output: Handle, attributes: dict[str, Any]
 
 
 def _affine(element: Element, dims: dict[Var, Any]) -> list[Any] | None:
-    """The element's coordinates as an indexing map, where they are ascending and affine."""
+    """Return the element's coordinates as an indexing map, where they are ascending and affine."""
     indices = []
     for coordinate in element.children:
         terms, first = terms_of(coordinate)
@@ -292,7 +292,7 @@ def _affine(element: Element, dims: dict[Var, Any]) -> list[Any] | None:
 
 
 def _reassociation(fine: Sequence[int], coarse: Sequence[int]) -> tuple[tuple[int, ...], ...] | None:
-    """For each coarse axis, the run of fine axes that make it."""
+    """Return, for each coarse axis, the run of fine axes that make it."""
     groups: list[list[int]] = []
     axes = list(range(len(fine)))
     for place, length in enumerate(coarse):

@@ -33,7 +33,7 @@ class StridedBox:
         self._lowest = [start + step * (length - 1) if step < 0 else start for start, step, length in runs]
 
     def read(self, x: Term) -> tuple[Term, Term]:
-        """The elements, and the result of the operation that takes them from `x`."""
+        """Return the elements, and the result of the operation that takes them from `x`."""
         taken = elements = self._cut(x, self._steps)
         if list(shape_of(taken)) != self._shape:
             elements = ops.static_slice(taken, [0] * len(self._spans), self._spans, self._steps)
@@ -48,7 +48,7 @@ class StridedBox:
         return ops.dynamic_update_slice(x, new, self._lowest)
 
     def _cut(self, x: Term, steps: list[int]) -> Term:
-        """The span of the runs. Only a static slice can take the steps as well."""
+        """Slice out the span of the runs. Only a static slice can take the steps as well."""
         starts = [start for start in self._lowest if isinstance(start, int)]
         if len(starts) < len(self._lowest):
             return ops.dynamic_slice(x, self._lowest, self._spans)

@@ -24,7 +24,7 @@ from ixir.frontend.ir.primitives.collective import AllGather, AllReduce, Permute
 
 
 def emit(function: Function, static: StaticFunction) -> Module:
-    """Needs a context with StableHLO."""
+    """Return the module of a prepared function. The current context must have StableHLO."""
     module, graph = ir.Module.create(), static.graph
     module.operation.attributes["ixir.signature"] = mlir.attribute(signature(function, static))
     with ir.InsertionPoint(module.body):

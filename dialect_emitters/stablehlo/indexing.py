@@ -27,7 +27,7 @@ def marked(result: Term, traced: SourceAccess) -> Term:
 
 
 def marked_with_all(result: Term, accesses: Sequence[SourceAccess]) -> Term:
-    """One operation for several accesses lists their schemas, as a fused kernel does."""
+    """List the schemas of several accesses on the one operation that makes them, as on a fused kernel."""
     if accesses:
         schemas = tuple(schema.attribute(source) for schema, source in accesses)
         result.handle.owner.attributes["ixir.fused"] = mlir.attribute(schemas)
@@ -35,7 +35,7 @@ def marked_with_all(result: Term, accesses: Sequence[SourceAccess]) -> Term:
 
 
 class AccessEmitter:
-    """A schema on a source, with its keys as values of the graph and as tensors."""
+    """Emits the read or the write of one schema on a source, given its keys as graph values and as tensors."""
 
     def __init__(self, schema: Schema, source: Value, keys: Sequence[Value], tensors: Sequence[Term]) -> None:
         self._schema, self._keys, self._tensors = schema, keys, tensors
@@ -69,7 +69,7 @@ class AccessEmitter:
         return marked(result, (self._schema, self._source))
 
     def _positions(self) -> dict[int, Term]:
-        """Each index array as int64, counted from the start."""
+        """Return each index array as int64, counted from the start."""
         positions = {}
         for axis, key, tensor in zip(self._schema.operand_dims, self._keys, self._tensors):
             index = compute("cast", INT64, tensor)
@@ -89,7 +89,7 @@ class AccessEmitter:
         return StridedBox(self._source, runs)
 
     def _points(self, region: tuple[int, ...]) -> Points:
-        """The index arrays' axes come first, and then one axis for each list."""
+        """Return the points that the keys pick. The index arrays' axes come first, and then one axis for each list."""
         schema = self._schema
         leading = bounds(schema.point_shape(self._keys))
         lists = {part.axis: part.array for part in sorted(schema.lists, key=lambda part: part.axis)}

@@ -18,7 +18,7 @@ _LOG10_2 = 0.301025390625, 4.605038981195214e-06
 
 
 def _split(x: Term) -> tuple[Term, Term]:
-    """`n` and `log(m)`, where `x = 2**n * m` with `m` near 1. For a special value, `n` is 0."""
+    """Return `n` and `log(m)`, where `x = 2**n * m` with `m` near 1. For a special value, `n` is 0."""
     info = np.finfo(x.dtype)
     subnormal, lift = x < float(info.smallest_normal), info.nmant + 2
     bits = subnormal.where(x * 2.0**lift, x).bits
@@ -29,7 +29,7 @@ def _split(x: Term) -> tuple[Term, Term]:
 
 
 def log2(x: Term) -> Term:
-    """Exact at the powers of 2, as `log(x) / log(2)` is not."""
+    """Return a logarithm that is exact at the powers of 2, as `log(x) / log(2)` is not."""
     n, rest = _split(x)
     return n + rest * (1 / math.log(2))
 

@@ -26,7 +26,7 @@ _DIRECTIONS = dict(zip(COMPARISONS, ("EQ", "NE", "LT", "LE", "GT", "GE")))
 
 
 def tensor_type(shape: Sizes, dtype: DType) -> Any:
-    """Unlike `arith`, StableHLO tells unsigned integers by their type."""
+    """Return a tensor's type. Unlike `arith`, StableHLO tells unsigned integers by their type."""
     element = ir.IntegerType.get_unsigned(8 * dtype.itemsize) if dtype.kind == "u" else mlir.scalar_type(dtype)
     return ir.RankedTensorType.get(list(shape), element)
 
@@ -57,7 +57,7 @@ def constant(data: Any, dtype: DType) -> Term:
 
 
 def broadcast(x: Term, shape: Sizes, axes: Sequence[int] | None = None) -> Term:
-    """`axes` says where each axis of `x` goes. By default they align at the end."""
+    """Broadcast to a shape. `axes` says where each axis of `x` goes, and by default they align at the end."""
     if shape_of(x) == tuple(shape):
         return x
     axes = range(len(shape) - len(shape_of(x)), len(shape)) if axes is None else axes
@@ -73,7 +73,8 @@ class TensorMachine:
         if name in FORMULAS:
             return FORMULAS[name](*operands).handle
         if name in ("real", "imag") and getattr(first.handle.owner, "name", None) == "stablehlo.complex":
-            return first.handle.owner.operands[name == "imag"]
+            real, imag = first.handle.owner.operands
+            return real if name == "real" else imag
         if name == "xor" and last.known is not None and not ~last.known:
             name, operands = "not", [first]
         attributes = {}

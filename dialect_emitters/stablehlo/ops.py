@@ -58,7 +58,7 @@ def dynamic_update_slice(x: Term, new: Term, starts: Sequence[Term | int]) -> Te
 
 
 def layer(x: Term, axis: int, position: Term | int) -> Term:
-    """The elements at one position of an axis, which stays with length 1."""
+    """Return the elements at one position of an axis, which stays with length 1."""
     shape = shape_of(x)
     starts = [position if a == axis else 0 for a in range(len(shape))]
     return dynamic_slice(x, starts, (*shape[:axis], 1, *shape[axis + 1 :]))
@@ -77,7 +77,7 @@ def concatenate(parts: Sequence[Term], axis: int) -> Term:
 
 
 def stack(parts: Sequence[Term]) -> Term:
-    """Tensors of one shape, along a new last axis."""
+    """Stack tensors of one shape along a new last axis."""
     shape = shape_of(parts[0])
     columns = [reshape(part, (*shape, 1)) for part in parts]
     return concatenate(columns, len(shape))
@@ -111,7 +111,7 @@ def _types(tensors: Sequence[Term]) -> list[tuple[Sizes, DType]]:
 def combining(
     name: str, operands: Sequence[Term], shape: Sizes, combine: Callable[[Term, Term], Term], /, **attributes: Any
 ) -> Term:
-    """An operation whose region combines two elements of its first operand's dtype."""
+    """Emit an operation whose region combines two elements of its first operand's dtype."""
     dtype = operands[0].dtype
     body: Body = lambda a, b: [combine(a, b)]  # noqa: E731
     return _with_regions(name, operands, [(shape, dtype)], [((), dtype)] * 2, [body], attributes)[0]
@@ -129,7 +129,7 @@ def while_loop(carried: Sequence[Term], condition: Callable[..., Term], body: Bo
 
 
 def for_loop(start: int, stop: Term | int, carried: Sequence[Term], body: Body) -> list[Term]:
-    """`body` gets the int64 position, and then what is carried."""
+    """Emit a counted loop. `body` gets the int64 position, and then what is carried."""
 
     def trip(position: Term, *state: Term) -> list[Term]:
         results = body(position, *state)
@@ -139,5 +139,5 @@ def for_loop(start: int, stop: Term | int, carried: Sequence[Term], body: Body) 
 
 
 def case(index: Term, like: Sequence[Term], branches: Sequence[Body]) -> list[Term]:
-    """The results of one of the branches, which have the types of `like`."""
+    """Return the results of one of the branches, which have the types of `like`."""
     return _with_regions("case", [index], _types(like), [], branches)

@@ -44,7 +44,7 @@ class Points:
         return operation("gather", [x, self._indices()], shape, x.dtype, dimension_numbers=numbers, slice_sizes=sizes)
 
     def update(self, x: Term, new: Term, mode: str) -> tuple[Term, Term]:
-        """`x` after the writes, as if made in C order, and the result of the operation that makes them."""
+        """Return `x` after the writes, as if made in C order, and the result of the operation that makes them."""
         if x.dtype.kind in "iu" and new.dtype.kind in "iu" and mode in _MODULAR:
             new = compute("cast", x.dtype, new)
         if mode == "set":
@@ -63,7 +63,7 @@ class Points:
         return [axis for axis in range(len(self.source)) if axis not in self.coordinates]
 
     def _indices(self) -> Term:
-        """A single index array stands for itself, without an axis for the coordinates."""
+        """Return the coordinates as one tensor. A single index array needs no axis for them."""
         first, *rest = self.coordinates.values()
         return ops.stack([first, *rest]) if rest else first
 
@@ -77,7 +77,7 @@ class Points:
         )
 
     def _scatter_wider(self, x: Term, new: Term, mode: str) -> tuple[Term, Term]:
-        """A scatter has one dtype, so it takes the wider, and rounds each step to the narrower."""
+        """Scatter in the wider dtype, since a scatter has only one, and round each step to the narrower."""
 
         def combine(old: Term, item: Term) -> Term:
             return compute("cast", new.dtype, compute("cast", x.dtype, updated(mode, old, item)))
@@ -86,7 +86,7 @@ class Points:
         return compute("cast", x.dtype, written), written
 
     def _last_of_each(self) -> Points:
-        """The points, with each that a later one overwrites moved out of range."""
+        """Return the points, with each that a later one overwrites moved out of range."""
         count, lengths = math.prod(self.shape), [self.source[axis] for axis in self.coordinates]
         turn = ops.reshape(ops.iota([count]), self.shape)
         if count * count <= math.prod(lengths):
@@ -99,7 +99,7 @@ class Points:
         return replace(self, coordinates=moved, may_repeat=False, may_drop=True)
 
     def _last_by_comparing(self, count: int) -> Term:
-        """For each point, the last that equals it. Few points are cheaper to compare than to enter in a table."""
+        """Return for each point the last that equals it. Few points are cheaper to compare than to tabulate."""
         pairs = (count, count)
         turns = ops.iota(pairs, 1)
         for coordinate in self.coordinates.values():

@@ -19,7 +19,7 @@ from ixir.frontend.ir.primitives.reduction import REORDERABLE, identity
 
 
 def combiner(function: str, dtype: DType) -> Callable[[Term, Term], Term]:
-    """A step of a reduction. One plain operation, where that is right, is what compilers recognise."""
+    """Return a step of a reduction. One plain operation, where that is right, is what compilers recognise."""
     if dtype.kind == "f" and function in ("minimum", "maximum"):
         return lambda a, b: a.call(function, b)
     return partial(compute, function, dtype)
@@ -35,7 +35,7 @@ def reduce(function: str, x: Term, axes: Sequence[int]) -> Term:
 
 
 def scan(function: str, x: Term, axis: int) -> Term:
-    """Integers may be combined in any order, so they get a window. Floats must keep theirs, in a loop."""
+    """Emit a scan. Integers may be combined in any order, so they get a window. Floats keep theirs, in a loop."""
     shape = shape_of(x)
     if x.dtype.kind in "biu" and function in REORDERABLE:
         window = [length if a == axis else 1 for a, length in enumerate(shape)]
@@ -57,7 +57,7 @@ def sort(x: Term, *, positions: bool) -> Term:
 
 
 def _before(a: Term, b: Term) -> Term:
-    """NumPy's order, in which NaNs come last and are equal, and so are the two zeros."""
+    """Compare in NumPy's order, in which NaNs come last and are equal, and so are the two zeros."""
     if a.dtype.kind in "biu":
         return a < b
     parts = [(a.real, b.real), (a.imag, b.imag)] if a.dtype.kind == "c" else [(a, b)]

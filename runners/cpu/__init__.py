@@ -1,1 +1,17 @@
-"""Running a program on the CPU, through the MLIR `ExecutionEngine`."""
+"""Running a program on the CPU, through the MLIR `ExecutionEngine`.
+
+Start with `linalg.py`, the back end. A module on tensors first goes through `bufferize.py`. `native.py` then compiles
+any module on buffers to one native call, with the threads of `pool.py` and the early exits of `interrupts.py`.
+
+The fused executable works on the caller's own memory:
+
+>>> import numpy as np
+>>> import ixir as ix
+>>> from ixir.runners.cpu.linalg import FusedExecutable
+>>> def bump(x):
+...     x[::2] += 1
+>>> x = np.zeros(4)
+>>> _ = FusedExecutable(ix.trace(bump, x)._function)((x,))
+>>> x
+array([1., 0., 1., 0.])
+"""

@@ -104,7 +104,7 @@ def _copy(source: Handle, target: Handle) -> None:
 
 
 def _copies_as_loops(module: Module) -> None:
-    """A strided `memref.copy` would call a runtime library that the wheel lacks."""
+    """Replace each `memref.copy`, since a strided one would call a runtime library that the wheel lacks."""
     for copy in mlir.operations(module, "memref.copy"):
         with ir.InsertionPoint(copy), copy.location:
             _copy(*copy.operands)

@@ -1,4 +1,4 @@
-// What lets `@main` leave early, with a Python exception set. `escapes.py` puts in the calls.
+// What lets `@main` leave early, with a Python exception set. `interrupts.py` puts in the calls.
 //
 // A frame is an array of i64 on `@main`'s stack.
 //   meter:  0 work left before the next look at the clock    1 the clock's tick at the last look

@@ -22,7 +22,7 @@ _SPEND = "llvm.func @ixir_spend(!llvm.ptr, i64, i64) -> i1"
 
 
 def clock() -> Any:
-    """C11's `timespec_get`."""
+    """Return C11's `timespec_get`."""
     return ctypes.CDLL("ucrtbase")["_timespec64_get"] if sys.platform == "win32" else ctypes.CDLL(None).timespec_get
 
 
@@ -51,6 +51,7 @@ def _is_static(operand: Handle) -> bool:
 
 
 def mark_exits(module: Module) -> None:
+    """Put a `cf.assert` after each allocation, and in place of each report of progress."""
     main = function_named(module, "main")
     reports = [call for call in mlir.operations(main, "func.call") if _callee(call) == PROGRESS]
     allocations = mlir.operations(main, "memref.alloc")
@@ -123,7 +124,7 @@ def _leave_unless(condition: Handle) -> None:
 
 
 def _frame() -> Handle:
-    """Two words on the stack."""
+    """Allocate two words on the stack."""
     word = ir.TypeAttr.get(mlir.scalar_type(INT64))
     return mlir.value("llvm.alloca", [llvm_constant(2)], ir.Type.parse("!llvm.ptr"), elem_type=word)
 

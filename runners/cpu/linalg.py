@@ -40,7 +40,7 @@ def _compile_unfused(function: Function, static: StaticFunction) -> Run:
 
 
 class FusedExecutable:
-    """Works on the caller's arrays where they lie."""
+    """Runs the fused module in one native call, on the caller's arrays where they lie."""
 
     def __init__(self, function: Function) -> None:
         planned = schedule(plan(function))

@@ -49,7 +49,8 @@ def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Ca
     for function in list(module.body):
         if function.attributes["sym_name"].value in replaced:
             function.erase()
-    append(module, "\n".join([*[_PARALLEL] * bool(launches), *map(_launcher, launches), _entry(shifts, has_status)]))
+    launchers = [_PARALLEL, *map(_launcher, launches)] if launches else []
+    append(module, "\n".join([*launchers, _entry(shifts, has_status)]))
     names = (operation.attributes["sym_name"].value for operation in module.body)
     imports = {name: address for name in names if (address := _outside(name))}
     code = NativeCode(module, {"entry": "llvm.func @entry(!llvm.ptr) -> i32"}, imports, level)
@@ -60,7 +61,7 @@ def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Ca
 
 
 def _outside(name: str) -> int | None:
-    """The address of a function that this process supplies, if it is one."""
+    """Return the address of a function that this process supplies, if it is one."""
     if name == "ixir_parallel":
         return parallel_address()
     if name in ROUTINES:
@@ -85,6 +86,7 @@ def _detach_launches(module: Module) -> list[_ParallelCall]:
 
 
 def _launcher(launch: _ParallelCall) -> str:
+    """Return the text of a function that hands a kernel's tasks to the thread pool."""
     name, kernel, count, parts = launch
     pointers = ", ".join(["!llvm.ptr"] * count)
     slots = [f"%slot{i} = llvm.getelementptr %context[{i}] : (!llvm.ptr) -> !llvm.ptr, !llvm.ptr" for i in range(count)]
@@ -109,6 +111,7 @@ def _launcher(launch: _ParallelCall) -> str:
 
 
 def _entry(shifts: Sequence[int], has_status: bool) -> str:
+    """Return the text of `@entry`, which unpacks the arrays and calls `@main` without the GIL."""
     signature = f"({', '.join(['!llvm.ptr'] * len(shifts))})"
     unpack = "".join(
         f"""

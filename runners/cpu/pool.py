@@ -56,7 +56,7 @@ class _Pool:
         threads.listeners.append(self._resize)
 
     def _restart(self) -> None:
-        """A forked child has none of the workers, and perhaps half of a job."""
+        """Start afresh. A forked child has none of the workers, and perhaps half of a job."""
         self._state[_JOB:] = [0] * (_STATE_SIZE - _JOB)
         self._started, self._lock = 1, threading.Lock()
         self._resize()
@@ -79,5 +79,5 @@ def _pool() -> _Pool:
 
 
 def parallel_address() -> int:
-    """The address of `@parallel`."""
+    """Return the address of `@parallel`."""
     return _pool().code.addresses["parallel"]

@@ -40,7 +40,7 @@ class DeviceBlock:
         self._is_shared = False
 
     def share(self) -> None:
-        """Another library gets to see it, and may still have work queued on it when it lets go."""
+        """Note that another library sees this block, and may still have work queued on it when it lets go."""
         self._is_shared = True
 
     def __del__(self, idle: type[_Idle] = _Idle) -> None:
@@ -55,7 +55,7 @@ class Kernels:
 
 
 class Device:
-    """Most methods need `with device.current()`."""
+    """A GPU, real or simulated. All its work goes through one stream. Most methods need `with device.current()`."""
 
     def __init__(self, name: str, driver: Driver, image: Callable[[Module, int], bytes]) -> None:
         """`image` makes what the driver loads, from NVVM kernels and a compute capability such as 80."""
@@ -94,7 +94,7 @@ class Device:
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """The thread's own context, which may be another library's, is put back afterwards."""
+        """Enter the device's context. The thread's own, which may be another library's, is put back afterwards."""
         with self.driver.session():
             self.driver("cuCtxPushCurrent_v2", self._context)
             try:
@@ -154,7 +154,7 @@ class Device:
             self.synchronize()
 
     def from_host(self, array: NDArray) -> DeviceArray:
-        """A copy in C order. It needs no current context."""
+        """Copy an array to the device, in C order. This needs no current context."""
         if array.dtype not in NAMES:
             raise TypeError(f"a GPU holds bool and numbers in the machine's byte order, not {array.dtype}")
         packed = np.asarray(array, order="C")
@@ -168,7 +168,7 @@ class Device:
         return DeviceArray(Allocation(block, self, on_export=block.share), block.address, shape, strides, dtype, True)
 
     def owns(self, address: int) -> bool:
-        """It needs no current context."""
+        """Return whether an address is in this device's memory. This needs no current context."""
         with self.current():
             try:
                 ordinal = self.driver.get(

@@ -98,7 +98,7 @@ class Driver:
             raise self.error(name, code)
 
     def session(self) -> AbstractContextManager[None]:
-        """Goes around each use of a context."""
+        """Return what goes around each use of a context."""
         return nullcontext()
 
     def get(self, kind: Any, name: str, *arguments: Any) -> int:

@@ -69,7 +69,9 @@ class GpuExecutable:
         for position, (array, place) in enumerate(zip(inputs, places)):
             if copy := copies.get(position):
                 device.upload(copy.address, _start(array, place), place.buffer.bytes)
-            addresses.append(copy.address if copy else array.span[0] if array.size else arena.address)
+                addresses.append(copy.address)
+            else:
+                addresses.append(array.span[0] if array.size else arena.address)
         device.driver("cuMemsetD8Async", arena.address, 0, grid.header, device.stream)
         self._host([*addresses, *(x.address for x in self._constants), *(x.address for x in (*results, arena))])
 
@@ -99,7 +101,7 @@ class GpuExecutable:
     def _results(
         self, blocks: Sequence[DeviceBlock], counts: Iterator[int], keep: bool
     ) -> Iterator[NDArray | DeviceArray]:
-        """A scalar always comes to the host, where Python needs it."""
+        """Yield the results, on the device if it is to `keep` them. A scalar always comes to the host."""
         for value, place, allocate, block in zip(
             self._function.results, self._grid.plan.results, self._allocators, blocks
         ):
@@ -117,7 +119,7 @@ class GpuExecutable:
 
 
 def _start(array: NDArray, place: Place) -> int:
-    """The lowest address of an input."""
+    """Return the lowest address of an input."""
     return address(array) - place.first * array.itemsize
 
 

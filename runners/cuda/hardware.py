@@ -23,7 +23,7 @@ def build(function: Function, fuse: bool) -> Executable:
 
 @once
 def device() -> Device:
-    """The first GPU. Raises a `DeviceError` that says what is missing."""
+    """Open the first GPU, or raise a `DeviceError` that says what is missing."""
     try:
         library = CDLL(LIBRARY)
         driver = Driver(lambda name: cast(getattr(library, name), c_void_p).value or 0)
@@ -36,7 +36,7 @@ def device() -> Device:
 
 
 def architecture(capability: int) -> str:
-    """The driver compiles the PTX of any older architecture."""
+    """Return the newest known architecture that a GPU runs. The driver compiles the PTX of any older one."""
     older = [known for known in ptx.CAPABILITIES if known <= capability]
     if not older:
         oldest = ptx.CAPABILITIES[0]

@@ -129,7 +129,7 @@ def _call_driver(module: Module, names: Sequence[str]) -> None:
 
 
 def unpacking(types: Sequence[str]) -> tuple[str, str]:
-    """Text that loads one value of each type from the 64-bit `%words`, and their names, each with a comma."""
+    """Return text that loads one value of each type from the 64-bit `%words`, and their names, each with a comma."""
     loads = "".join(
         f"""
       %slot{i} = llvm.getelementptr %words[{i}] : (!llvm.ptr) -> !llvm.ptr, i64

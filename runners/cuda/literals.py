@@ -44,7 +44,7 @@ def _bits(token: re.Match[str], dtype: DType) -> int:
 
 
 def _widened(bits: int) -> int:
-    """A float is spelt as the double of equal value. A conversion might change a NaN, so its bits are moved."""
+    """Return the bits of the double that spells a float. A conversion might change a NaN, so its bits are moved."""
     number = np.uint32(bits).view(np.float32)
     if np.isnan(number):
         return (bits >> 31) << 63 | 0x7FF << 52 | (bits & 0x7FFFFF) << 29

@@ -32,7 +32,7 @@ def lower(grid: GpuPlan) -> Lowered:
 
 
 def _exact_square_roots(module: Module) -> None:
-    """libdevice's is approximate unless a flag says otherwise."""
+    """Replace libdevice's square root, which is approximate unless a flag says otherwise."""
     for call in mlir.operations(module, "llvm.call"):
         if call.attributes["callee"].value == "__nv_sqrtf":
             with ir.InsertionPoint(call), call.location:
@@ -41,7 +41,7 @@ def _exact_square_roots(module: Module) -> None:
 
 
 def _relax_atomics(module: Module) -> None:
-    """An atomic here only has to be indivisible on this device. Ordering it would cost a fence each."""
+    """Make each atomic only indivisible on this device. Ordering it would cost a fence each."""
     for operation in mlir.operations(module, "llvm.atomicrmw", "llvm.cmpxchg"):
         ordering = "ordering" if operation.name == "llvm.atomicrmw" else "success_ordering"
         operation.attributes[ordering] = mlir.attribute(_RELAXED)

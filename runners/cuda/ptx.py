@@ -38,7 +38,7 @@ def ptx(function: Function, arch: str) -> str:
 
 @once
 def toolchain() -> tuple[Any, bytes]:
-    """llvmlite's bindings, and libdevice as bitcode."""
+    """Return llvmlite's bindings, and libdevice as bitcode."""
     advice = "Install it with: pip install 'ixir[cuda]'"
     try:
         from llvmlite import binding
@@ -73,7 +73,7 @@ def translate(kernels: Module, arch: str) -> str:
 
 
 def _link(module: Any, library: Any) -> None:
-    """As private functions, so that those that no kernel calls are dropped at once."""
+    """Link a library in as private functions, so that those that no kernel calls are dropped at once."""
     defined = [function.name for function in library.functions if not function.is_declaration]
     library.triple, library.data_layout = _TRIPLE, _LAYOUT
     module.link_in(library)

@@ -26,7 +26,7 @@ def append(module: Module, source: str) -> None:
 
 
 class NativeCode:
-    """The addresses stay valid for as long as this object lives."""
+    """A module compiled for this processor. Its `addresses` stay valid for as long as this object lives."""
 
     def __init__(self, module: Module, exports: Mapping[str, str], imports: Mapping[str, int], level: int) -> None:
         """`exports` gives each symbol's declaration, and `imports` each outside function's address."""

@@ -19,7 +19,7 @@ _AT_ZERO = {"exp": 1, "exp2": 1, "cos": 1, "log": -math.inf}  # the others give 
 
 
 def call_marked(module: Module) -> None:
-    """Upstream's lowering would not do: it makes `exp(x) - 1` of `expm1`."""
+    """Replace each marked operation by a call. Upstream's lowering would make `exp(x) - 1` of `expm1`."""
     declared = set()
     for operation in mlir.operations(module, *_FUNCTIONS):
         if MARK not in operation.attributes:
@@ -27,7 +27,7 @@ def call_marked(module: Module) -> None:
         kind = getattr(operation.result.type, "element_type", operation.result.type)
         dtype = FLOAT32 if kind.width == 32 else FLOAT64
         function = _FUNCTIONS[operation.name]
-        name = function + "f" * (dtype == FLOAT32)
+        name = f"{function}f" if dtype == FLOAT32 else function
         with operation.location:
             if name not in declared:
                 declared.add(name)
@@ -50,7 +50,7 @@ def _unless_zero(function: str, name: str, x: Term) -> Term:
 
 
 def mark_inside(module: Module) -> None:
-    """Legalizing StableHLO leaves an operation's attributes on the `linalg.generic` around it."""
+    """Move each mark inside the `linalg.generic` on which legalizing StableHLO has left it."""
     for generic in mlir.operations(module, "linalg.generic"):
         if MARK in generic.attributes:
             for operation in mlir.operations(generic, *_FUNCTIONS):

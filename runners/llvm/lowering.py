@@ -13,7 +13,7 @@ _LLVM_HINTS = {"inline": ["always_inline"], "cold": ["no_inline", "optimize_none
 
 
 def _mark_functions(module: Module) -> None:
-    """Only the entry point is exported, and a kernel with loops is compiled once, not at every call."""
+    """Export only the entry point, and let a kernel with loops be compiled once, not at every call."""
     for function in mlir.operations(module, "llvm.func"):
         attributes = function.attributes
         if function.regions[0].blocks:

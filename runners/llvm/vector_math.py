@@ -23,6 +23,8 @@ _LN2 = {
     FLOAT32: (0.693359375, math.log(2) - 0.693359375),
     FLOAT64: (0.6931471803691238, 1.9082149292705877e-10),
 }
+# The terms of the logarithm's series, by the dtype and the precision that is wanted.
+_LOG_TERMS = {(FLOAT32, FLOAT32): 4, (FLOAT64, FLOAT32): 6, (FLOAT64, FLOAT64): 10}
 # pi / 2 in three parts, and the angle up to which that is precise enough.
 _HALF_PI = {
     FLOAT32: ((1.5707963705062866, -4.371138828673793e-08, -1.7151245100058819e-15), 2.0**16),
@@ -35,7 +37,7 @@ def _multiply_add(a: Term, b: Term | float, c: Term | float) -> Term:
 
 
 def _polynomial(x: Term, coefficients: Sequence[float]) -> Term:
-    """Lowest degree first."""
+    """Evaluate a polynomial whose lowest degree comes first."""
     total = x.like(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         total = _multiply_add(total, x, coefficient)
@@ -43,7 +45,7 @@ def _polynomial(x: Term, coefficients: Sequence[float]) -> Term:
 
 
 def _economised(series: list[float], radius: float, degree: int) -> list[float]:
-    """Nearly the best polynomial of a degree on `[-radius, radius]`: Chebyshev's cancel the higher terms."""
+    """Return nearly the best polynomial of a degree on `[-radius, radius]`: Chebyshev's cancel the higher terms."""
     monic = [[2.0], [0.0, 1.0]]
     while len(monic) < len(series):
         monic.append([a - radius**2 / 4 * b for a, b in zip([0.0, *monic[-1]], [*monic[-2], 0, 0])])
@@ -54,12 +56,12 @@ def _economised(series: list[float], radius: float, degree: int) -> list[float]:
 
 @cache
 def _exp_tail(precision: DType) -> list[float]:
-    """Of `(exp(r) - 1 - r) / r**2`."""
+    """Return the coefficients of `(exp(r) - 1 - r) / r**2`."""
     return _economised([1 / math.factorial(k) for k in range(2, 18)], 0.35, 4 if precision == FLOAT32 else 10)
 
 
 def _reduced(x: Term, offset: int) -> tuple[Term, Term]:
-    """`(k, r)` with `x = n ln 2 + r` and a small `r`. The low bits of `k` are `n + offset`."""
+    """Return `(k, r)` with `x = n ln 2 + r` and a small `r`. The low bits of `k` are `n + offset`."""
     high, low = _LN2[x.dtype]
     # Adding 1.5 * 2**nmant rounds to an integer, and leaves it in the low bits.
     rounder = 1.5 * 2 ** np.finfo(x.dtype).nmant + offset
@@ -73,7 +75,7 @@ def _power_of_two(biased: Term, dtype: DType) -> Term:
 
 
 def exp(x: Term, precision: DType | None = None) -> Term:
-    """`2**(n + lift) * (exp(r) / 2**lift)`. The lift keeps both factors normal where the result is not."""
+    """Return `2**(n + lift) * (exp(r) / 2**lift)`. The lift keeps both factors normal where the result is not."""
     bias, lift = np.finfo(x.dtype).maxexp - 1, 8 * x.dtype.itemsize
     # At the lowest, the first factor's bits are those of 0.
     lowest = -(bias + lift) * math.log(2)
@@ -88,7 +90,7 @@ def exp(x: Term, precision: DType | None = None) -> Term:
 
 
 def _expm1_in_range(x: Term) -> Term:
-    """`2 * (2**(n - 1) * expm1(r) + (2**(n - 1) - 0.5))`, since `2**n` may be just out of range."""
+    """Return `2 * (2**(n - 1) * expm1(r) + (2**(n - 1) - 0.5))`, since `2**n` may be just out of range."""
     k, r = _reduced(x, np.finfo(x.dtype).maxexp - 2)
     half = _power_of_two(k, x.dtype)
     near = _multiply_add(r * r, _polynomial(r, _exp_tail(x.dtype)), r)
@@ -96,7 +98,7 @@ def _expm1_in_range(x: Term) -> Term:
 
 
 def _unless_tiny(x: Term, result: Term) -> Term:
-    """For a function that is its argument near 0, sign and all."""
+    """Return `x` in place of the result near 0, for a function that is its argument there, sign and all."""
     return (abs(x) < float(np.finfo(x.dtype).eps) / 4).where(x, result)
 
 
@@ -111,7 +113,7 @@ def tanh(x: Term) -> Term:
 
 
 def _logarithm(x: Term, precision: DType, extra: Term | None = None) -> Term:
-    """`n ln 2 + log(1 + f) + extra`, with `1 + f` near 1 and `log(1 + f) = 2 artanh(f / (2 + f))` as a series."""
+    """Return `n ln 2 + log(1 + f) + extra`, with a small `f`, by the series of `2 artanh(f / (2 + f))`."""
     info, (ln2_high, ln2_low) = np.finfo(x.dtype), _LN2[x.dtype]
     subnormal, lift = x < float(info.smallest_normal), info.nmant + 2
     bits = subnormal.where(x * 2.0**lift, x).bits
@@ -119,7 +121,7 @@ def _logarithm(x: Term, precision: DType, extra: Term | None = None) -> Term:
     f = (bits - (exponent << info.nmant)).bitcast(x.dtype) - 1
     n = exponent.convert(INT32).convert(x.dtype) - subnormal.where(lift, x.like(0))
     s, half_square = f / (f + 2), f * f * 0.5
-    terms = 4 if x.dtype == FLOAT32 else 6 if precision == FLOAT32 else 10
+    terms = _LOG_TERMS[x.dtype, precision]
     tail = s * s * _polynomial(s * s, [2 / (2 * k + 3) for k in range(terms)])
     low = n * ln2_low if extra is None else _multiply_add(n, ln2_low, extra)
     result = _multiply_add(n, ln2_high, f - (half_square - _multiply_add(s, half_square + tail, low)))
@@ -132,13 +134,13 @@ def log(x: Term) -> Term:
 
 
 def log1p(x: Term) -> Term:
-    """What rounding `1 + x` loses comes back through the derivative."""
+    """Take the logarithm of `1 + x`. What rounding that sum loses comes back through the derivative."""
     rounded = x + 1
     return _unless_tiny(x, _logarithm(rounded, x.dtype, (x - (rounded - 1)) / rounded))
 
 
 def power(x: Term, y: Term) -> Term:
-    """Of float32. The exponential magnifies the logarithm's error, so both are in float64."""
+    """Raise a float32 to a power. The exponential magnifies the logarithm's error, so both are in float64."""
     size = exp(y.convert(FLOAT64) * _logarithm(abs(x).convert(FLOAT64), FLOAT32), FLOAT32).convert(FLOAT32)
     is_whole, half = y.call("rint").equal(y), y * 0.5
     signed = (is_whole & half.call("rint").not_equal(half)).where(copysign(size, x), size)
@@ -148,13 +150,13 @@ def power(x: Term, y: Term) -> Term:
 
 @cache
 def _wave_tail(first: int, dtype: DType) -> list[float]:
-    """In `r**2`, of the sine's or the cosine's series from the power `first` on."""
+    """Return the sine's or the cosine's series from the power `first` on, as coefficients in `r**2`."""
     series = [0 if k % 2 else (-1) ** ((first + k) // 2) / math.factorial(first + k) for k in range(19)]
     return _economised(series, 0.8, 4 if dtype == FLOAT32 else 10)[::2]
 
 
 def _wave(x: Term, name: str) -> Term:
-    """The sine or the cosine, from those of `r` in `|x| = n pi / 2 + r`. Huge angles are left to libm."""
+    """Return the sine or the cosine, from those of `r` in `|x| = n pi / 2 + r`. Huge angles are left to libm."""
     parts, largest = _HALF_PI[x.dtype]
     r, rounder = abs(x), 1.5 * 2 ** np.finfo(x.dtype).nmant
     shifted = _multiply_add(r, 2 / math.pi, rounder)
@@ -164,7 +166,7 @@ def _wave(x: Term, name: str) -> Term:
     square = r * r
     sine = _multiply_add(square * r, _polynomial(square, _wave_tail(3, x.dtype)), r)
     cosine = _polynomial(square, [1, -0.5, *_wave_tail(4, x.dtype)])
-    quadrant, width = shifted.bits + (name == "cos"), 8 * x.dtype.itemsize
+    quadrant, width = shifted.bits + (1 if name == "cos" else 0), 8 * x.dtype.itemsize
     flips = quadrant << (width - 2) if name == "cos" else (quadrant << (width - 2)) ^ x.bits
     result = (quadrant & 1).equal(0).where(sine, cosine).bits ^ (flips & -(1 << (width - 1)))
     return rarely(abs(x) > largest, lambda: lane_by_lane(x, lambda item: item.call(name)), result.bitcast(x.dtype))
@@ -183,7 +185,7 @@ _EXPANSIONS: dict[str, Callable[..., Term]] = {
 
 
 def _dtype(operation: Operation) -> DType | None:
-    """The dtype of an operation that has an expansion."""
+    """Return the dtype of an operation that has an expansion."""
     if operation.name not in _EXPANSIONS:
         return None
     kind = operation.result.type

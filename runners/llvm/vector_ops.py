@@ -29,7 +29,7 @@ def splat(scalar: Handle, width: int) -> Handle:
 
 
 def series(width: int) -> Handle:
-    """The indices 0, 1, 2 and so on."""
+    """Emit the indices 0, 1, 2 and so on."""
     kind = vector_type(width, mlir.index_type())
     return mlir.value("arith.constant", [], kind, value=mlir.dense(np.arange(width, dtype=np.int64), kind))
 
@@ -50,7 +50,7 @@ def arith(name: str, left: Handle, right: Handle | int) -> Handle:
 
 
 def across(kind: str, flags: Handle) -> Handle:
-    """The "and" or the "or" of all the lanes."""
+    """Emit the "and" or the "or" of all the lanes."""
     combining = ir.Attribute.parse(f"#vector.kind<{kind}>")
     return mlir.value("vector.reduction", [flags], flags.type.element_type, kind=combining)
 
@@ -60,13 +60,13 @@ def load(memory: Handle, first: Handle, width: int) -> Handle:
 
 
 def _narrowed(memory: Handle, positions: Handle) -> Handle:
-    """In 32 bits where they fit. LLVM then does the arithmetic behind them in 32 bits too."""
+    """Cast positions to 32 bits where they fit. LLVM then does the arithmetic behind them in 32 bits too."""
     integer = ir.IntegerType.get_signless(32 if memory.type.shape[0] < 2**31 else 64)
     return mlir.value("arith.index_cast", [positions], vector_type(width_of(positions), integer))
 
 
 def _assembled(memory: Handle, positions: Iterable[Handle]) -> Handle:
-    """One load a lane, which on many processors is faster than the gather instruction."""
+    """Emit one load a lane, which on many processors is faster than the gather instruction."""
     items = [mlir.value("memref.load", [memory, position], memory.type.element_type) for position in positions]
     return mlir.value("vector.from_elements", items, vector_type(len(items), memory.type.element_type))
 
@@ -91,7 +91,7 @@ def gather(memory: Handle, positions: Handle) -> Handle:
 
 
 def load_or_gather(memory: Handle, positions: Handle) -> Handle:
-    """One load where the positions turn out to be neighbours, as most are in a roll or a padding."""
+    """Emit one load where the positions turn out to be neighbours, as most are in a roll or a padding."""
     width, first = width_of(positions), lane(positions, 0)
     pair = [_narrowed(memory, x) for x in (positions, arith("addi", splat(first, width), series(width)))]
     equal = mlir.value("arith.cmpi", pair, vector_type(width, ir.IntegerType.get_signless(1)), predicate=0)
@@ -110,7 +110,7 @@ def loop(
     carried: Sequence[Handle],
     body: Callable[[Handle, list[Handle]], list[Handle]],
 ) -> list[Handle]:
-    """A loop that LLVM leaves as it is."""
+    """Emit a loop that LLVM leaves as it is."""
     types = [handle.type for handle in carried]
     operation = mlir.create("scf.for", [begin, end, mlir.index_constant(step), *carried], types, regions=1)
     with mlir.block(operation, [mlir.index_type(), *types]) as (position, *arguments):
@@ -135,12 +135,12 @@ def _is_vector(handle: Handle) -> bool:
 
 
 def as_term(handle: Handle, dtype: DType) -> Term:
-    """Of a scalar or a vector."""
+    """Return a scalar or a vector as a term."""
     return Term(_VectorMachine(width_of(handle)), handle, dtype) if _is_vector(handle) else term(handle, dtype)
 
 
 def rarely(needed: Term, unusual: Callable[[], Term], usual: Term) -> Term:
-    """`needed.where(unusual(), usual)`, with the unusual work skipped unless some lane needs it."""
+    """Emit `needed.where(unusual(), usual)`, with the unusual work skipped unless some lane needs it."""
     chosen = if_else(
         across("or", needed.handle) if _is_vector(needed.handle) else needed.handle,
         [usual.handle.type],
@@ -151,7 +151,7 @@ def rarely(needed: Term, unusual: Callable[[], Term], usual: Term) -> Term:
 
 
 def lane_by_lane(x: Term, function: Callable[[Term], Term]) -> Term:
-    """A function of scalars, in a loop, so that its code is there once."""
+    """Apply a function of scalars in a loop over the lanes, so that its code is there once."""
     if not _is_vector(x.handle):
         return function(x)
 

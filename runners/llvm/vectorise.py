@@ -46,7 +46,7 @@ def vectorise(module: Module) -> None:
 
 
 def _fits_lanes(element: Any) -> bool:
-    """Whether a vector lies in memory as its elements do. An `i1` takes a byte, but only a bit of a vector."""
+    """Return whether a vector lies in memory as its elements do. An `i1` takes a byte, but only a bit of a vector."""
     return not isinstance(element, ir.ComplexType) and getattr(element, "width", 64) > 1
 
 
@@ -59,7 +59,7 @@ def _has_vector_form(operation: Operation) -> bool:
 
 
 def _is_serial(operation: Operation) -> bool:
-    """Whether the processor or libm would take a vector's lanes one at a time."""
+    """Return whether the processor or libm would take a vector's lanes one at a time."""
     if operation.name in _DIVISIONS:
         divisor = operation.operands[1]
         return not (isinstance(divisor, ir.OpResult) and divisor.owner.operation.name == "arith.constant")
@@ -68,7 +68,7 @@ def _is_serial(operation: Operation) -> bool:
 
 
 def _reduction(body: list[Operation], old: Handle) -> list[Operation] | None:
-    """The operations from the old total to the new, if their order is free: a combiner, between a bool's casts."""
+    """Return the operations from the old total to the new, if they may be reordered: a combiner, and a bool's casts."""
     chain: list[Operation] = []
     while len(uses := list(old.uses)) == 1 and uses[0].operand_number == 0 and uses[0].owner.operation != body[-1]:
         chain.append(uses[0].owner.operation)
@@ -98,6 +98,8 @@ def _power_of_two(least: int) -> int:
 
 
 class _VectorLoop:
+    """A `linalg.generic` with one loop, all of whose operations have vector forms."""
+
     def __init__(
         self, body: list[Operation], views: dict[Handle, StridedMemref], chain: list[Operation], streams: bool
     ) -> None:
@@ -166,8 +168,8 @@ class _VectorLoop:
         return vector_ops.loop(begin, end, width, totals, lambda start, carried: self._step(start, width, carried))
 
     def _step(self, start: Handle, count: int, totals: list[Handle]) -> list[Handle]:
-        """`count` iterations at once. LLVM handles odd widths badly, so spare lanes repeat the last iteration."""
-        step = _Step(start, count)
+        """Emit `count` iterations at once. LLVM handles odd widths badly, so spare lanes repeat the last iteration."""
+        step = _VectorBody(start, count)
         for argument, view in self._views.items():
             if view.strides and any(argument.uses):
                 read = step.widened(view.read(start, count))
@@ -196,7 +198,7 @@ class _VectorLoop:
         return self._chain[len(self._chain) // 2]
 
     def _combined(self, left: Handle, right: Handle) -> Handle:
-        """Without the licence to reorder, so that the order is the same on every machine."""
+        """Combine two totals without the licence to reorder, so that the order is the same on every machine."""
         flags = {"fastmath": self._combiner.attributes["fastmath"]} if self._combiner.name.endswith("imumf") else {}
         return mlir.value(self._combiner.name, [left, right], left.type, **flags)
 
@@ -206,7 +208,7 @@ class _VectorLoop:
         return total
 
     def _before(self) -> Handle:
-        """The total before the loop, as the combiner takes it."""
+        """Return the total before the loop, as the combiner takes it."""
         old = mlir.value("memref.load", [self._output.memory, self._output.position()], self._old.type)
         if len(self._chain) == 1:
             return old
@@ -226,7 +228,7 @@ class _VectorLoop:
         mlir.create("memref.store", [total, self._output.memory, self._output.position()])
 
 
-class _Step:
+class _VectorBody:
     """A body's operations on vectors. What is the same in every lane stays a scalar until a vector needs it."""
 
     def __init__(self, start: Handle, count: int) -> None:
@@ -249,7 +251,7 @@ class _Step:
                 self._prefetch(operation)
                 continue
             if operation.name == "scf.if":
-                self._raise_flag(operation)
+                self._set_flag(operation)
                 continue
             result = operation.result
             if operation.name == "memref.load" or not self.loaded.isdisjoint(operands):
@@ -272,7 +274,7 @@ class _Step:
                 case _:
                     self._scalars[result] = _like(operation, [self._scalars.get(x, x) for x in operands], result.type)
 
-    def _raise_flag(self, branch: Operation) -> None:
+    def _set_flag(self, branch: Operation) -> None:
         operands = [self._scalars.get(x, x) for x in mlir.operations(branch, "memref.store")[0].operands]
 
         def store() -> None:
@@ -281,7 +283,7 @@ class _Step:
         if_else(vector_ops.across("or", self.vector(branch.operands[0])), [], store)
 
     def _prefetch(self, operation: Operation) -> None:
-        """The positions are neighbours, so one prefetch a cache line does."""
+        """Emit one prefetch a cache line, since the positions are neighbours."""
         memory, position = operation.operands
         first = vector_ops.lane(self.vector(position), 0)
         attributes = {name: operation.attributes[name] for name in operation.attributes}

@@ -30,7 +30,7 @@ _OPTIONS = {"xla_allow_excess_precision": False}
 
 
 def devices() -> list[Device]:
-    """Those of every process, on JAX's default platform."""
+    """Return the devices of every process, on JAX's default platform."""
     try:
         with signals.held():  # the first call starts the client
             return list(jax.devices())
@@ -61,7 +61,7 @@ class Loaded:
         )
 
     def __call__(self, inputs: Sequence[Sequence[NDArray]]) -> list[list[NDArray]]:
-        """The outputs of each of this process's replicas, from its inputs."""
+        """Return the outputs of each of this process's replicas, from its inputs."""
         try:
             with jax.enable_x64(True):
                 arguments = [self._placed(parts) for parts in zip(*inputs)]
@@ -73,6 +73,6 @@ class Loaded:
             raise
 
     def _placed(self, parts: Sequence[NDArray]) -> Any:
-        """An array that JAX takes to be the same on every device, though each holds its own."""
+        """Return an array that JAX takes to be the same on every device, though each holds its own."""
         buffers = [jax.device_put(part, device) for part, device in zip(parts, self._local)]
         return jax.make_array_from_single_device_arrays(parts[0].shape, self._sharding, buffers)

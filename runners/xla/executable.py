@@ -1,4 +1,4 @@
-"""The back end for StableHLO on XLA. It hands over a portable artifact, so the two versions of StableHLO may differ."""
+"""The back end for StableHLO on one of XLA's devices."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ixir.runners.xla import client
 
 
 def build(function: Function, fuse: bool) -> Executable:
-    """XLA does its own fusing, whatever `fuse` says."""
+    """Compile a function. XLA does its own fusing, whatever `fuse` says."""
     return TensorExecutable(function, partial(_compile, function), prepare)
 
 

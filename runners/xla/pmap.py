@@ -26,7 +26,7 @@ def process_count() -> int:
 
 
 def outermost_map(function: Function) -> tuple[Node, Map] | None:
-    """None where the function has nothing for replicas to do."""
+    """Return the map that replicas run, if the function has anything for them to do."""
     maps = ((node, node.op) for node in function.graph.nodes if isinstance(node.op, Map) and node.op.rows)
     return next(maps, None)
 

@@ -25,11 +25,11 @@ class Replicated:
         self._loaded = self._load(self.static)
 
     def __call__(self, inputs: Sequence[Sequence[NDArray]]) -> list[list[NDArray]]:
-        """For each of this process's replicas, `@main`'s outputs from its inputs. All give one status."""
+        """Return `@main`'s outputs for each of this process's replicas, from its inputs. All give one status."""
         return self._loaded(_packed(inputs))
 
     def error(self, status: int, inputs: Sequence[Sequence[NDArray]]) -> BaseException:
-        """The exception for inputs that gave this status, on whichever replica. Every process must ask."""
+        """Return the exception for inputs that gave this status, on whichever replica. Every process must ask."""
         check, location = self.static.checks[status - 1]
         *details, _ = self._load(make_payload_function(self._function, status, len(self._devices)))(_packed(inputs))[0]
         return check.exception([*map(int, details)], location)

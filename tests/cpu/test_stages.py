@@ -32,7 +32,7 @@ def unrolled(x):
 # By stage: a program that it changes, and the start of its reason.
 CASES = {
     "fuse checks": (lambda x, i: x[i], [floats(99), integers(5000)], "fused check"),
-    "fit the stack": (shares, [floats(2, 60_000)], "rows recomputed"),
+    "fit the stack": (shares, [floats(99, 60_000)], "rows recomputed"),
     "products": (lambda a: a @ a, [floats(64, 64)], "BLAS: 262144 multiplications"),
     "scan across rows": (lambda x: x.cumsum(0), [floats(99, 99)], "across rows"),
     "privatise": (add_at, [integers(10), integers(10**6)], "privatised"),

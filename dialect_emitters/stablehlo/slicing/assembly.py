@@ -26,7 +26,7 @@ class Assemblies:
         self._open: dict[Value, tuple[list[_Piece], int]] = {}  # the pieces, and the elements still missing
 
     def completed(self, node: Node, operands: list[Value]) -> Value | None:
-        """Sees each traced node with its padded operands. Gives the whole array for the write that fills it."""
+        """Take the next node with its padded operands, and return the whole array if this write fills it."""
         found = [self._open.pop(x, None) for x in node.operands]
         if not (isinstance(node.op, Update) and node.op.mode == "set" and len(operands) == 2):
             return None
@@ -57,7 +57,7 @@ def _joined(pieces: list[_Piece], shape: tuple[int, ...], writes: tuple[SourceAc
 
 
 def _padded(pieces: list[_Piece], shape: tuple[int, ...], writes: tuple[SourceAccess, ...]) -> Value | None:
-    """The first piece, where all the others are one scalar."""
+    """Return a `pad` of the first piece, if all the others are one scalar."""
     inner, *borders = pieces
     fill, *others = {unsplat(piece.value) for piece in borders}
     if others or fill.shape or len(borders) > 2 * len(shape):

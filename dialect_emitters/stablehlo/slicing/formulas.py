@@ -42,14 +42,14 @@ def coordinate(variable: Var) -> Expr:
 
 
 def exact(expr: Expr) -> Expr:
-    """A sum that may wrap has no order."""
+    """Return an expression that is safe to compare. A sum that may wrap is not."""
     if isinstance(expr, Sum) and not expr.is_exact:
         raise NeedsGather
     return expr
 
 
 def is_negative(expr: Expr) -> Expr:
-    """The only comparison in a formula."""
+    """Return `expr < 0`, the only comparison that a formula has."""
     return algebra.apply("less", exact(expr), ZERO)
 
 
@@ -110,7 +110,7 @@ class Formulas:
             raise
 
     def _scalar(self, value: Value, depth: int) -> Expr:
-        """Sums are opened, so that a multiple of a stride is seen to be one."""
+        """Return a scalar's formula. Sums are opened, so that a multiple of a stride is seen to be one."""
         if (number := p.literal(value)) is not None:
             return Const(number, value.dtype)
         interval = value.interval
@@ -126,7 +126,7 @@ class Formulas:
         return self._leaf(value, interval)
 
     def _leaf(self, value: Value, interval: Interval | None) -> Expr:
-        """The only element of a value, which is known to lie in the interval."""
+        """Return the only element of a value, which is known to lie in the interval."""
         leaf = Element(Value((), value.dtype, interval=interval))
         self._scalars[leaf] = value
         return leaf
@@ -138,7 +138,7 @@ def _width(interval: Interval | None) -> int:
 
 
 def _is_from_end(value: Value) -> bool:
-    """Whether `where(a, b, index)` is `where(index < 0, ... + ..., index)`."""
+    """Return whether `where(a, b, index)` is `where(index < 0, ... + ..., index)`."""
     negative, later, index = value.operands
     is_test = negative.op == Elementwise("less", BOOL) and negative.operands[0] is index
     return is_test and p.literal(negative.operands[1]) == 0 and later.op == Elementwise("add", INT64)
@@ -196,7 +196,7 @@ def _before_reshape(old: Shape, new: Shape, coordinates: Sequence[Expr]) -> list
 
 
 def _repeating(listed: Positions, length: int, walk: Expr) -> Expr:
-    """A list is an index array, unless it only repeats each position of its axis."""
+    """Return the formula of a list that only repeats each position of its axis. Any other needs a gather."""
     copies = listed.array.size // length
     if not np.array_equal(listed.array, np.arange(length).repeat(copies)):
         raise NeedsGather

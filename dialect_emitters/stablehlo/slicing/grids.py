@@ -33,14 +33,14 @@ class Grid(NamedTuple):
         return Grid(value, (*self.names[:axis], *parts, *self.names[axis + 1 :]))
 
     def merged(self, names: Sequence[Name], name: Name) -> Grid:
-        """Some axes as one, in this order."""
+        """Merge some axes into one, in this order."""
         axis, others = min(map(self.names.index, names)), [other for other in self.names if other not in names]
         moved = self.arranged([*others[:axis], *names, *others[axis:]]).value
         shape = (*moved.shape[:axis], capacity(map(self.length, names)), *moved.shape[axis + len(names) :])
         return Grid(reshape(moved, shape), (*others[:axis], name, *others[axis:]))
 
     def stretched(self, name: Name, length: int, axis: int) -> Grid:
-        """With a new axis, along which all is equal."""
+        """Add an axis along which all is equal."""
         before, after = self.value.shape[:axis], self.value.shape[axis:]
         value = broadcast(reshape(self.value, (*before, 1, *after)), (*before, length, *after))
         return Grid(value, (*self.names[:axis], name, *self.names[axis:]))
@@ -53,7 +53,7 @@ class Grid(NamedTuple):
         return self._replace(value=padded(self.value, self.names.index(name), Margin(low, high)))
 
     def cut(self, name: Name, start: int, length: int, step: int = 1) -> Grid:
-        """Evenly spaced positions. Those beyond the axis hold anything."""
+        """Slice evenly spaced positions. Those beyond the axis hold anything."""
         size, positions = self.length(name), range(start, start + step * length, step)
         low, high = sorted((positions[0], positions[-1]))
         if low >= 0 and high < size:

@@ -20,6 +20,7 @@ from ixir.frontend.ir.primitives.movement import leading, moves
 
 
 def prepare(function: Function, replicas: int = 1) -> StaticFunction:
+    """Make a function static, with slices in place of each access whose positions are a formula."""
     return make_static(function, replicas, _Preparer)
 
 
@@ -30,7 +31,7 @@ class _Preparer(Checkifier):
         self._assemblies = Assemblies()
 
     def nodes(self, nodes: Iterable[Node]) -> None:
-        """What a region has checked does not hold after it."""
+        """Rewrite a region, and forget afterwards what it has checked."""
         outer, self._checked = self._checked, {*self._checked}
         super().nodes(nodes)
         self._checked = outer
@@ -66,7 +67,7 @@ class _Preparer(Checkifier):
         return _labelled(written, (schema, bounds(x.shape)))
 
     def _route(self, schema: Schema, x: Value, keys: Sequence[Value]) -> Graph | None:
-        """None for a box, which is a slice already, and where only a gather will do."""
+        """Return an access's route. A box, which is a slice already, has none, and nor has what needs a gather."""
         shape = schema.shape(x.shape, keys)
         if not ((schema.lists or schema.point_shape(keys)) and capacity(shape) and capacity(x.shape)):
             return None
@@ -79,7 +80,7 @@ class _Preparer(Checkifier):
 
 
 def _labelled(result: Value, traced: SourceAccess) -> Value:
-    """The label goes before the last reshapes and transposes, so that they can still cancel those that follow."""
+    """Label a result before its last reshapes and transposes, so that they can still cancel those that follow."""
     labelled = emit(Label(traced), unaliased(result))
     for node in moves(result):
         labelled = emit(node.op, labelled)

@@ -35,7 +35,10 @@ _MOST_GROWTH = 16
 
 
 def find_route(source: Type, addresses: Addresses, value: Callable[[Expr], Value], *, inside: bool) -> Graph:
-    """`value` emits a formula without loops. Unless all are `inside`, a position beyond the source reads anything."""
+    """Return the graph that reads some addresses, or raise `NeedsGather`.
+
+    `value` emits a formula without loops. Unless all are `inside`, a position beyond the source reads anything.
+    """
     x, loops = Value(*source), [axis for axis in addresses.axes if isinstance(axis, Var)]
     lengths = (axis.bound if isinstance(axis, Var) else x.shape[axis] for axis in addresses.axes)
     most = _MOST_GROWTH * (capacity(x.shape) + capacity(lengths))
@@ -58,7 +61,7 @@ def _is_affine(expr: Expr) -> bool:
 
 
 def _single(expr: Expr) -> tuple[Var, int, int] | None:
-    """`(v, a, b)` where the expression is `a * v + b`."""
+    """Return `(v, a, b)` where the expression is `a * v + b`."""
     terms, constant = terms_of(expr)
     (term, factor), *others = terms.items()
     return (term, factor, constant) if isinstance(term, Var) and not others else None
@@ -71,7 +74,7 @@ class _Router:
         self._value, self._most, self._steps = value, most, 0
 
     def select(self, grid: Grid, positions: Mapping[Any, Expr], loops: Sequence[Var], inside: bool) -> Grid:
-        """Axes that share a loop are read as one. Those that shrink most come first."""
+        """Read each axis at its position. Axes that share a loop are read as one, and those that shrink most first."""
         groups: list[tuple[list[Name], frozenset[Var]]] = []
         for axis in sorted(positions, key=grid.names.index):
             linked = [group for group in groups if group[1] & positions[axis].free]
@@ -124,20 +127,21 @@ class _Router:
             return strided(grid, axis, constant, walks)
         back, span = reach(walks)
         lowest = linear(((term, factor) for term, factor in terms.items() if not term.free), constant + back)
-        # A dynamic slice that sticks out is moved inside, so there must be room for all that can matter.
+        # A dynamic slice that sticks out is moved inside, so the axis is padded to hold all that can matter.
         overhangs = (0, 0) if inside else (-lowest.range[0], lowest.range[1] + span - grid.length(axis))
         low, high = (min(max(overhang, 0), span - 1) for overhang in overhangs)
         grid = grid.padded(axis, low, max(high, span - low - grid.length(axis)))
         return strided(grid.window(axis, self._value(plus(lowest, low)), span), axis, -back, walks)
 
     def _instead(self, grid: Grid, axis: Name, position: Expr, old: Var, new: Expr, inside: bool, *own: Var) -> Grid:
-        """The elements with a formula of its `own` loops in place of one loop."""
+        """Return the elements with a formula of its `own` loops in place of one loop."""
         loops = [part for other in _ordered(position.free) for part in (own if other is old else [other])]
         return self._with(
             self._take(grid, axis, Substitution({old: new})(position), inside), loops, grid.names.index(axis)
         )
 
     def _pieces(self, grid: Grid, axis: Name, position: Expr, variable: Var, at: int, inside: bool) -> Grid:
+        """Read a loop in two pieces, cut at a position, and join them."""
         head, tail = (
             self._instead(grid, axis, position, variable, plus(coordinate(v), start), inside, v).renamed(v, variable)
             for v, start in ((loop(at), 0), (loop(variable.bound - at), at))
@@ -145,14 +149,14 @@ class _Router:
         return head.joined(variable, tail)
 
     def _blocks(self, grid: Grid, axis: Name, position: Expr, variable: Var, size: int, skipped: int) -> Grid:
-        """Whole blocks that cover the loop, which starts so many positions into the first."""
+        """Read whole blocks that cover the loop, which starts so many positions into the first."""
         outer, inner = loop(-(-(skipped + variable.bound) // size)), loop(size)
         new = plus(scaled(outer, size), inner, -skipped)
         grid = self._instead(grid, axis, position, variable, new, False, outer, inner)
         return grid.merged([outer, inner], variable).cut(variable, skipped, variable.bound)
 
     def _table(self, grid: Grid, axis: Name, position: Expr, obstacles: list[Apply]) -> Grid:
-        """The elements for every value of a sum, or of a scalar condition, and then those for its own values."""
+        """Return the elements for every value of a sum, or of a scalar condition, and then those for its own values."""
         if obstacles:
             key = obstacles[0].children[0]
             low, high = key.range
@@ -175,13 +179,13 @@ class _Router:
 
 
 def _divisor(expr: Expr) -> int:
-    """0 unless it is a quotient or a remainder by a constant."""
+    """Return the divisor of a quotient or a remainder by a constant, and 0 for anything else."""
     found = division(expr)
     return found[1] if found else 0
 
 
 def _replaced(root: Expr, old: Expr, new: Expr) -> Expr:
-    """`root` with an affine expression replaced, by solving it for its finest loop."""
+    """Return `root` with an affine expression replaced, by solving it for its finest loop."""
     terms, _ = terms_of(old)
     pivot = min(_ordered(old.free), key=lambda variable: abs(terms[variable]))
 

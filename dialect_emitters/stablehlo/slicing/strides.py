@@ -18,13 +18,13 @@ class Walk(NamedTuple):
 
 
 def reach(walks: Sequence[Walk]) -> tuple[int, int]:
-    """The offset of the view's lowest element from its first, and the span from there through its highest."""
+    """Return the offset of the view's lowest element from its first, and the span from there through its highest."""
     moves = [walk.stride * (walk.length - 1) for walk in walks]
     return sum(min(move, 0) for move in moves), sum(map(abs, moves)) + 1
 
 
 def strided(grid: Grid, axis: Name, start: int, walks: Sequence[Walk]) -> Grid:
-    """The grid with the walks in place of an axis. Each has a stride, and more than one position."""
+    """Return the grid with the walks in place of an axis. Each has a stride, and more than one position."""
     if not walks:
         return grid.cut(axis, start, 1).split(axis, {})
     if len(walks) == 1:
@@ -49,7 +49,7 @@ def _forwards(grid: Grid, axis: Name, start: int, walks: list[Walk]) -> Grid:
 
 
 def _rows(grid: Grid, axis: Name, start: int, walk: Walk, width: int) -> Grid:
-    """At each position of a walk, the next `width` elements, which keep the axis's name."""
+    """Return the next `width` elements at each position of a walk. They keep the axis's name."""
     name, stride, length = walk
     blocks, block = -(-width // stride), object()
     grid = grid.cut(axis, start, (length + blocks - 1) * stride).split(axis, {name: length + blocks - 1, axis: stride})
@@ -61,7 +61,7 @@ def _rows(grid: Grid, axis: Name, start: int, walk: Walk, width: int) -> Grid:
 
 
 def _shifted_copies(grid: Grid, line: Name, *walks: Walk) -> Grid:
-    """`line[i + j]`. Copies of a line, cut into rows that are one longer, each start one later."""
+    """Return `line[i + j]`. Copies of a line, cut into rows that are one longer, each start one later."""
     few, many = sorted(walks, key=lambda walk: walk.length)
     copies = grid.stretched(few.name, few.length, grid.names.index(line)).merged([few.name, line], line)
     return _rows(copies, line, 0, few._replace(stride=grid.length(line) + 1), many.length).renamed(line, many.name)

@@ -28,7 +28,7 @@ from ixir.frontend.ir.primitives.movement import filled, moved_back
 
 
 class RouteWriter:
-    """A route that has been taken from `x`, and the ways back."""
+    """Writes to the elements of `x` that a route reads, by undoing the route's moves."""
 
     def __init__(self, route: Graph, x: Value) -> None:
         self._route, self._x, self._taken = route, x, Rewriter()
@@ -41,7 +41,7 @@ class RouteWriter:
                 self._moves.insert(0, node)
 
     def set(self, new: Value, allowed: Value, *, may_repeat: bool) -> Value:
-        """`x` with the allowed elements written. The last in C order wins."""
+        """Return `x` with the allowed elements written. The last in C order wins."""
         if not any(isinstance(node.op, Broadcast | Concatenate) for node in self._moves):
             return self._put(where(allowed, new, self.old))
         allowed = broadcast(allowed, new.shape)
@@ -52,11 +52,11 @@ class RouteWriter:
         return where(self._combined("logical_or", allowed), self._placed(where(allowed, new, 0)), self._x)
 
     def add(self, new: Value, allowed: Value) -> Value:
-        """`x` with the allowed elements added, in any order."""
+        """Return `x` with the allowed elements added, in any order."""
         return apply("add", self._x, self._combined("add", where(allowed, new, 0)))
 
     def _put(self, new: Value) -> Value:
-        """Where no move copies an element, each can be undone."""
+        """Write back by undoing each move, which works where none copies an element."""
         for node in self._moves:
             if isinstance(node.op, Index):
                 whole, *starts = (self._taken[x] for x in node.operands)
@@ -66,7 +66,7 @@ class RouteWriter:
         return new
 
     def _placed(self, new: Value) -> Value:
-        """Where at most one element that is not zero reaches each place. Adding would change some floats' bits."""
+        """Send each element to its place, which no other but zeros reach. Adding would change some floats' bits."""
         if new.dtype.kind == "c":
             return apply("complex", *(self._placed(apply(part, new)) for part in ("real", "imag")))
         if new.dtype.kind == "f":
@@ -74,7 +74,7 @@ class RouteWriter:
         return self._combined("logical_or" if new.dtype == BOOL else "bitwise_or", new)
 
     def _combined(self, function: str, new: Value) -> Value:
-        """For each place of `x`, the elements that reach it. Zero must change no result of the function."""
+        """Combine the elements that reach each place of `x`. Zero must change no result of the function."""
         arrived = {self._route.outputs[0]: new}
         for node in self._moves:
             for operand, part in zip(node.operands, self._undone(node, arrived.pop(node.result), function)):
@@ -82,7 +82,7 @@ class RouteWriter:
         return arrived[self._route.inputs[0]]
 
     def _undone(self, node: Node, new: Value, function: str) -> list[Value]:
-        """What goes back to each array among a move's operands."""
+        """Return what goes back to each array among a move's operands."""
         shape = node.operands[0].shape
         match node.op:
             case Index(schema) if schema.windows:

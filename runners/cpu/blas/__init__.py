@@ -1,7 +1,19 @@
 """ixir's own `gemm` and `gemv`, each compiled for this processor when a program first needs it.
 
 They start no thread, allocate nothing and keep no state. So any number of threads may call them, and no setting of
-another library changes their bits.
+another library changes their bits. Start with `gemm.py`, whose innermost part is `tiles.py`. Both routines are written
+in the loops and loads of `pointers.py`.
+
+A routine takes `m`, `n` and `k`, and then each matrix's address and leading length:
+
+>>> import ctypes
+>>> import numpy as np
+>>> x, matrix, y = np.array([1.0, 10.0]), np.array([[1.0, 2.0], [3.0, 4.0]]), np.empty(2)
+>>> routine = Routine(x.dtype, is_vector=True, a_transposed=False, b_transposed=False)
+>>> call = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 9)(address(routine))
+>>> call(1, 2, 2, x.ctypes.data, 2, matrix.ctypes.data, 2, y.ctypes.data, 2)
+>>> y
+array([31., 42.])
 """
 
 from __future__ import annotations

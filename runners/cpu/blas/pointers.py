@@ -146,7 +146,8 @@ def when(condition: Term) -> Iterator[None]:
 
 
 def _loop(begin: Term | int, end: Term, step: Term | int, carried: Sequence[Handle], unroll: int = 1) -> Operation:
-    bounds = [end.like(bound).handle for bound in (begin, end, step)]
-    loop = mlir.create("scf.for", [*bounds, *carried], [x.type for x in carried], regions=1)
-    annotate(loop, f"isVectorized = true, unroll = <{f'count = {unroll} : i32' if unroll > 1 else 'disable = true'}>")
+    limits = [end.like(limit).handle for limit in (begin, end, step)]
+    loop = mlir.create("scf.for", [*limits, *carried], [x.type for x in carried], regions=1)
+    unrolling = f"count = {unroll} : i32" if unroll > 1 else "disable = true"
+    annotate(loop, f"isVectorized = true, unroll = <{unrolling}>")
     return loop

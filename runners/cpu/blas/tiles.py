@@ -38,11 +38,14 @@ class Panel(NamedTuple):
         return self.lanes * self.vectors
 
     def start(self, column: Term, depth: Term) -> Term:
-        """Where a column begins among packed panels. A spare row keeps them from sharing sets of the cache."""
+        """Return where a column begins among packed panels. A spare row keeps them from sharing sets of the cache."""
         return (column & -self.width) * (depth + 1) + (column & (self.width - 1))
 
     def covered(self, columns: Term) -> Term:
-        """How many columns the tiles compute. More than half a panel takes a whole one, and less takes vectors."""
+        """Return how many columns the tiles compute.
+
+        More than half a panel takes a whole one, and less takes vectors.
+        """
         unit = ((columns & (self.width - 1)) > self.width // 2).where(constant(self.width), self.lanes)
         return (columns + (unit - 1)) & -unit
 

@@ -1,4 +1,16 @@
-"""The back end for StableHLO on the CPU. It runs the very module that `Program.mlir` prints."""
+"""The back end for StableHLO on the CPU. It runs the very module that `Program.mlir` prints.
+
+`lowering.py` lists the stages from StableHLO to `linalg` on tensors, where the unfused back end takes over. Upstream's
+passes do most of it. `leftovers.py` writes loops for the rest, and takes only the forms that ixir emits.
+
+Upstream has no lowering of `sort`, so this one runs as such loops:
+
+>>> import numpy as np
+>>> import ixir as ix
+>>> x = np.array([3, 1, 2])
+>>> build(ix.trace(np.sort, x)._function, fuse=True)((x,))
+[array([1, 2, 3])]
+"""
 
 from __future__ import annotations
 
@@ -14,7 +26,7 @@ from ixir.runners.tensor_executable import Run, TensorExecutable
 
 
 def build(function: Function, fuse: bool) -> Executable:
-    """There is one StableHLO module, whatever `fuse` says."""
+    """Compile a function. There is one StableHLO module, whatever `fuse` says."""
     return TensorExecutable(function, partial(_compile, function), stablehlo.prepare)
 
 

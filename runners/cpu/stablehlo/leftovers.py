@@ -15,7 +15,7 @@ from ixir.runners.cpu.stablehlo.rewriting import Rule, apply_region, extract, in
 
 
 def _unwrapped(tensors: Sequence[Handle]) -> list[Handle]:
-    """Scalars cross the border of a loop or a branch in registers, not in buffers."""
+    """Extract the scalars, which cross the border of a loop or a branch in registers, not in buffers."""
     return [x if x.type.rank else extract(x) for x in tensors]
 
 
@@ -44,7 +44,7 @@ def _case(operation: Operation) -> list[Handle]:
 
 
 def _scatter(operation: Operation) -> list[Handle]:
-    """The updates in C order, which is NumPy's. The window of each spans the axes that are not indexed."""
+    """Make the updates in C order, which is NumPy's. The window of each spans the axes that are not indexed."""
     target, indices, updates = operation.operands
     numbers = mlir.stablehlo.ScatterDimensionNumbers(operation.attributes["scatter_dimension_numbers"])
     indexed, window = numbers.scattered_dims_to_operand_dims, numbers.update_window_dims
@@ -68,7 +68,7 @@ def _scatter(operation: Operation) -> list[Handle]:
 
 
 def _concatenate(operation: Operation) -> list[Handle]:
-    """Upstream would ask of each element which piece it is from."""
+    """Insert each piece as a slice. Upstream would ask of each element which piece it is from."""
     kind, axis = operation.result.type, operation.attributes["dimension"].value
     joined, offsets = mlir.value("tensor.empty", [], kind), [0] * kind.rank
     for piece in operation.operands:
@@ -79,7 +79,7 @@ def _concatenate(operation: Operation) -> list[Handle]:
 
 
 def _running(operation: Operation) -> list[Handle]:
-    """A window that reaches back to the start of one axis."""
+    """Lower a window that reaches back to the start of one axis, as a scan."""
     x = operation.operands[0]
     window = list(operation.attributes["window_dimensions"])
     axis, shape = window.index(max(window)), x.type.shape
@@ -93,7 +93,7 @@ def _running(operation: Operation) -> list[Handle]:
 
 
 def _sort(operation: Operation) -> list[Handle]:
-    """Along the last axis."""
+    """Sort along the last axis."""
     operands = list(operation.operands)
     shape = operands[0].type.shape
 

@@ -14,7 +14,7 @@ from ixir.runners.pipeline import Stage
 
 
 def _if_empty(operation: Operation) -> list[Handle] | None:
-    """A tensor without elements needs no work, and upstream's lowering does not expect one."""
+    """Replace a tensor without elements, which needs no work, and which upstream's lowering does not expect."""
     kind = operation.result.type
     return [mlir.value("tensor.empty", [], kind)] if 0 in kind.shape else None
 

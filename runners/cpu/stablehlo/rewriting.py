@@ -25,7 +25,7 @@ def replace(operation: Operation, rule: Rule) -> None:
 
 
 def rewrite(module: Module, rules: Mapping[str, Rule]) -> None:
-    """Inner operations come before the one that holds them."""
+    """Apply the rules throughout a module, to inner operations before the one that holds them."""
     for operation in mlir.operations(module, *rules):
         replace(operation, rules[operation.name])
 
@@ -42,7 +42,7 @@ def inline(operation: Operation, arguments: Sequence[Handle], region: int = 0) -
 
 
 def apply_region(operation: Operation, *elements: Handle) -> Handle:
-    """A region on tensors without axes, as a function of elements."""
+    """Apply a region on tensors without axes to some elements."""
     return extract(inline(operation, [*map(wrap, elements)])[0])
 
 
@@ -61,7 +61,7 @@ def insert(element: Handle, tensor: Handle, positions: Sequence[Term]) -> Handle
 def nest(
     shape: Sequence[int], carried: Sequence[Handle], body: Callable[[list[Term], list[Handle]], Sequence[Handle]]
 ) -> list[Handle]:
-    """Loops over a shape in C order. The body gets the coordinates and what is carried."""
+    """Emit loops over a shape in C order. The body gets the coordinates and what is carried."""
     if not shape:
         return list(body([], list(carried)))
 

@@ -1,4 +1,17 @@
-"""The back end for `device="cuda-sim"`: the GPU's own kernels and host code, against a driver that runs on the CPU."""
+"""The back end for `device="cuda-sim"`: the GPU's own kernels and host code, against a driver that runs on the CPU.
+
+Start with `driver.py`, which has the real driver's functions, rules and limits. `kernels.py` adapts NVVM kernels to
+this processor with a bounds check on every access, and `grid.py` runs their threads as coroutines, out of order.
+
+The driver counts its calls:
+
+>>> import numpy as np
+>>> import ixir as ix
+>>> x, driver = np.arange(4), SimulatedDriver()
+>>> executable = GpuExecutable(ix.trace(lambda x: x * x, x)._function, Device("cuda-sim", driver, image))
+>>> executable((x,)), driver.calls["cuLaunchKernel"]
+([array([0, 1, 4, 9])], 1)
+"""
 
 from __future__ import annotations
 
@@ -20,5 +33,5 @@ def device() -> Device:
 
 
 def image(kernels: Module, capability: int) -> bytes:
-    """Where a GPU gets PTX, the simulator gets the module that the PTX would be made from."""
+    """Return what the simulator loads where a GPU gets PTX: the module that the PTX would be made from."""
     return str(kernels.operation.get_asm(assume_verified=True)).encode()

@@ -99,7 +99,7 @@ class SimulatedDriver(Driver):
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        """Python drops an exception that is raised as C calls it, so Ctrl-C waits until a call is under way."""
+        """Hold Ctrl-C back until a call is under way, since Python drops an exception that is raised as C calls it."""
         handler, state = signal.getsignal(signal.SIGINT), self._thread
         if state.contexts or not callable(handler) or threading.current_thread() is not threading.main_thread():
             yield
@@ -234,7 +234,7 @@ class SimulatedDriver(Driver):
         self._queue(stream, partial(ctypes.memmove, self._locate(target, size), staged, size))
 
     def cuMemcpyDtoHAsync_v2(self, target: int, source: int, size: int, stream: int) -> None:
-        """A copy to pageable memory has ended when the call returns."""
+        """Copy at once, as the real driver does to pageable memory."""
         self._queue(stream, lambda: None)
         self.cuStreamSynchronize(stream)
         ctypes.memmove(target, self._locate(source, size), size)
@@ -284,7 +284,7 @@ class SimulatedDriver(Driver):
         self._queue(stream, partial(self._run, image, kernel, words, blocks[0], threads[0]))
 
     def _run(self, image: Image, kernel: LoadedKernel, words: list[int], blocks: int, threads: int) -> None:
-        """As on a GPU, a kernel's fault spoils the context for good."""
+        """Run a kernel. As on a GPU, its fault spoils the context for good."""
         try:
             for slot, (size, alignment) in enumerate(kernel.parameters):
                 if size:

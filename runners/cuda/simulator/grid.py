@@ -149,7 +149,7 @@ def _define() -> None:
 
 
 def _source_lane(lane: Term, mode: Term, b: Term, c: Term) -> Term:
-    """The rule of PTX's `shfl.sync`, in which `c` packs a clamp and a segment mask."""
+    """Apply the rule of PTX's `shfl.sync`, in which `c` packs a clamp and a segment mask."""
     b, segment = b & (WARP - 1), (c >> 8) & (WARP - 1)
     limit = (lane & segment) | (c & (WARP - 1) & ~segment)
     wanted = {"bfly": lane ^ b, "up": lane - b, "down": lane + b, "idx": (lane & segment) | (b & ~segment)}

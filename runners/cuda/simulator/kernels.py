@@ -71,7 +71,7 @@ def _array_bytes(kind: Handle) -> int:
 
 
 def _starter(kernel: Operation) -> str:
-    """A function that calls a kernel with the words of a launch."""
+    """Return the text of a function that calls a kernel with the words of a launch."""
     name, types = _name(kernel), [str(argument.type) for argument in kernel.regions[0].blocks[0].arguments]
     loads, words = unpacking(types)
     signature = ", ".join([*types, "i64", "i64"])
@@ -95,7 +95,7 @@ def _replace(operation: Operation, word: Handle) -> None:
 
 
 def _described_length(base: Handle) -> Handle:
-    """Where branches that differ only in their buffers were merged, a pointer comes from a memref's descriptor."""
+    """Read a length from a memref's descriptor. Merged branches that differed only in their buffers leave one."""
     (descriptor,) = base.owner.operands
     return mlir.value("llvm.extractvalue", [descriptor], ir.IntegerType.get_signless(64), position=[3, 0])
 
@@ -137,7 +137,7 @@ class _Adapter:
         return described
 
     def _check_accesses(self, extents: dict[Handle, int]) -> dict[Handle, int]:
-        """Gives the width of the elements that each pointer leads to."""
+        """Give each access a bounds check, and return the width of the elements that each pointer leads to."""
         widths = {}
         for step in mlir.operations(self._function, "llvm.getelementptr"):
             base, element = step.operands[0], step.attributes["elem_type"].value
@@ -201,7 +201,7 @@ class _Adapter:
 
 
 def _split_at(operation: Operation) -> tuple[Handle, Handle]:
-    """The operation's block, now without a terminator, and a new block that starts with the operation."""
+    """Return the operation's block, now without a terminator, and a new block that starts with the operation."""
     before = operation.block
     after, operations = before.create_after(), [each.operation for each in before]
     for moved in operations[operations.index(operation) :]:

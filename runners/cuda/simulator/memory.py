@@ -23,7 +23,7 @@ class DeviceMemory:
         self._next = next(_RANGES)
 
     def allocate(self, size: int) -> int | None:
-        """No address is given twice, so a stale one is always caught."""
+        """Return a new address, or None if memory is short. None is given twice, so a stale one is always caught."""
         if self.used + size > self.capacity:
             return None
         try:
@@ -44,7 +44,7 @@ class DeviceMemory:
         return True
 
     def locate(self, start: int, size: int) -> int | None:
-        """Where the host keeps some bytes, if they lie within one allocation."""
+        """Return where the host keeps some bytes, if they lie within one allocation."""
         if not (place := bisect_right(self._starts, start)):
             return None
         base = self._starts[place - 1]
