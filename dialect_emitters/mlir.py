@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -35,6 +35,8 @@ __all__ = ["ExecutionEngine", "PassManager", "ir", "stablehlo"]
 Handle: TypeAlias = Any  # an SSA value
 Operation: TypeAlias = Any
 Module: TypeAlias = Any
+# Emits what stands for an operation's results, or returns None to leave it.
+Rule: TypeAlias = Callable[[Operation], Sequence[Handle] | None]
 
 DYNAMIC = -(2**63)
 _DIALECTS = ["arith", "complex", "func", "linalg", "llvm", "math", "memref", "scf", "tensor"]
@@ -203,6 +205,17 @@ def operations(root: Operation, *names: str) -> list[Operation]:
 
     root.operation.walk(visit)
     return found
+
+
+def rewrite(root: Operation, rules: Mapping[str, Rule]) -> None:
+    """Replace the operations inside by their names' rules, the inner ones before the one that holds them."""
+    for operation in operations(root, *rules):
+        with ir.InsertionPoint(operation), operation.location:
+            replacements = rules[operation.name](operation)
+        if replacements is not None:
+            for result, replacement in zip(operation.results, replacements):
+                result.replace_all_uses_with(replacement)
+            operation.erase()
 
 
 def run_passes(module: Module, passes: Sequence[str]) -> None:

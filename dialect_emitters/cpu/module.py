@@ -35,7 +35,7 @@ from ixir.dialect_emitters.kernels.steps import (
     walk_steps,
 )
 from ixir.dialect_emitters.linalg.scalars import BYTE, constant, term, to_index
-from ixir.dialect_emitters.linalg.structured import for_loop, if_else, while_loop
+from ixir.dialect_emitters.linalg.structured import choose, for_loop, if_else, while_loop
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
 from ixir.frontend.ir.dtypes import INT32, INT64
 from ixir.frontend.ir.function import Function
@@ -91,7 +91,7 @@ class _MainEmitter:
             runs[-1].append(step)
         status = self._run(runs[0])
         for run in runs[1:]:
-            status = _choose(status.equal(0), lambda run=run: self._run(run), lambda failed=status: failed)  # type: ignore[misc]
+            status = choose(status.equal(0), INT32, lambda run=run: self._run(run), lambda failed=status: failed)  # type: ignore[misc]
         return status
 
     def _run(self, steps: Sequence[Step]) -> Term:
@@ -109,11 +109,11 @@ class _MainEmitter:
                 self._is_hot = was_hot
                 return status
             case Branch(_, predicate, if_true, if_false):
-                return _choose(
-                    self._buffers.read(predicate), lambda: self._steps(if_true), lambda: self._steps(if_false)
+                return choose(
+                    self._buffers.read(predicate), INT32, lambda: self._steps(if_true), lambda: self._steps(if_false)
                 )
             case RunChecks(flag=Buffer() as flag):
-                return _choose(self._buffers.read(flag), lambda: self._check(step), lambda: constant(0, INT32))
+                return choose(self._buffers.read(flag), INT32, lambda: self._check(step), lambda: constant(0, INT32))
             case RunChecks():
                 return self._check(step)
             case Product():
@@ -270,11 +270,3 @@ def _count(trips: Term, trip: Callable[[Term], Term], can_fail: bool) -> Term:
         lambda carried: [(term(carried[0], INT64) + 1).handle, trip(term(carried[0], INT64)).handle],
     )
     return term(loop.results[1], INT32)
-
-
-def _choose(condition: Term, if_true: Callable[[], Term], if_false: Callable[[], Term]) -> Term:
-    kind = mlir.scalar_type(INT32)
-    return term(
-        if_else(condition.handle, [kind], lambda: [if_true().handle], lambda: [if_false().handle]).result,
-        INT32,
-    )

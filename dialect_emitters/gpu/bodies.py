@@ -8,12 +8,13 @@ from typing import cast
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.gpu import launches, teams, tiles
-from ixir.dialect_emitters.gpu.flow import Flow, choose, count
+from ixir.dialect_emitters.gpu.flow import Flow, count
 from ixir.dialect_emitters.gpu.launches import Launch, Prefix, Solo, Spread, Statement
 from ixir.dialect_emitters.gpu.thread import Thread
 from ixir.dialect_emitters.kernels.expr import Buffer, Var
 from ixir.dialect_emitters.kernels.steps import Kernel
 from ixir.dialect_emitters.linalg.scalars import constant
+from ixir.dialect_emitters.linalg.structured import choose
 from ixir.frontend.ir.dtypes import BOOL
 from ixir.frontend.ir.primitives.reduction import identity
 
@@ -84,7 +85,7 @@ def _scan_together(thread: Thread, launch: Prefix) -> None:
         with thread.scope():
             thread.terms[along] = position = start + thread.rank
             with thread.scope():
-                mine = choose(position < length, lambda: thread(item), neutral)
+                mine = choose(position < length, item.dtype, lambda: thread(item), lambda: neutral)
             thread.terms[launch.running], carry = teams.scan(thread, launch.team, launch.function, mine, *carried)
             thread.when(position < length, lambda: thread.write(launch.outputs))
         return [carry]

@@ -9,7 +9,7 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Repeat, RepeatWhile, Step, location
 from ixir.dialect_emitters.linalg.scalars import constant, term
-from ixir.dialect_emitters.linalg.structured import if_else, while_loop
+from ixir.dialect_emitters.linalg.structured import choose, if_else, while_loop
 from ixir.frontend.ir.dtypes import BOOL, INT64
 
 Body = Callable[[Term, list[Term]], Sequence[Term] | None]
@@ -32,11 +32,6 @@ def as_long_as(condition: Callable[[], Term], body: Callable[[], None]) -> None:
         return []
 
     while_loop([], lambda _: condition().handle, trip)
-
-
-def choose(condition: Term, if_true: Callable[[], Term], otherwise: Term) -> Term:
-    chosen = if_else(condition.handle, [otherwise.handle.type], lambda: [if_true().handle], lambda: [otherwise.handle])
-    return term(chosen.result, otherwise.dtype)
 
 
 class Flow:
@@ -79,7 +74,8 @@ class Flow:
         def goes_on(carried: list[mlir.Handle]) -> mlir.Handle:
             trip = term(carried[0], INT64)
             is_due = (trip & (self.patience - 1)).equal(0)
-            return ((trip < trips) & choose(is_due, self.is_running, constant(True, BOOL))).handle
+            is_inside, true = trip < trips, constant(True, BOOL)
+            return (is_inside & choose(is_due, BOOL, self.is_running, lambda: true)).handle
 
         def body(carried: list[mlir.Handle]) -> list[mlir.Handle]:
             self.set_counter(step.counter, term(carried[0], INT64))

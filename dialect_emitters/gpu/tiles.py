@@ -8,7 +8,7 @@ from itertools import product
 from operator import and_
 
 from ixir.dialect_emitters.arithmetic import Term, compute
-from ixir.dialect_emitters.gpu.flow import choose, count
+from ixir.dialect_emitters.gpu.flow import count
 from ixir.dialect_emitters.gpu.launches import BLOCK, Exchange, SortTile, Tiled, TiledProduct, Transposition
 from ixir.dialect_emitters.gpu.memory import Memory
 from ixir.dialect_emitters.gpu.teams import barrier
@@ -17,6 +17,7 @@ from ixir.dialect_emitters.kernels.algebra import stride
 from ixir.dialect_emitters.kernels.expr import Expr, Reduction, Var
 from ixir.dialect_emitters.kernels.loops import offsets_in
 from ixir.dialect_emitters.linalg.scalars import constant
+from ixir.dialect_emitters.linalg.structured import choose
 
 DEPTH = 16  # of the slices of a product's factors that shared memory holds
 _GRID = 16  # a product's block is a square of threads, each with several results in registers
@@ -76,7 +77,7 @@ def matrix_product(thread: Thread, launch: TiledProduct) -> None:
     def fetch(tile: Memory, factor: Expr, loop: Var, origin: Term, start: Term) -> None:
         def slot(depth: Term, place: Term) -> None:
             inside = _bind(thread, {loop: origin + place, inner: start + depth})
-            tile.store(depth * pitch + place, choose(inside, lambda: thread(factor), zero))
+            tile.store(depth * pitch + place, choose(inside, dtype, lambda: thread(factor), lambda: zero))
 
         if any(stride(offset, inner) in (1, -1) for offset in offsets_in([factor])):
             _cover(thread, side, DEPTH, lambda place, depth: slot(depth, place))

@@ -14,10 +14,10 @@ from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.arithmetic.term import COMPARISONS
 from ixir.dialect_emitters.kernels.algebra import division
 from ixir.dialect_emitters.kernels.expr import Apply, Const, Expr, Load, Sum
-from ixir.dialect_emitters.linalg.scalars import constant, from_index, to_index
+from ixir.dialect_emitters.linalg.scalars import constant, from_index, term, to_index
 from ixir.dialect_emitters.mlir import Handle, Operation, ir
 from ixir.frontend.ir import intervals
-from ixir.frontend.ir.dtypes import INT32, INT64, UINT64, limits
+from ixir.frontend.ir.dtypes import INT32, INT64, UINT64, DType, limits
 
 
 class Evaluator:
@@ -114,15 +114,22 @@ def loop_position(dimension: int) -> Term:
     return from_index(mlir.value("linalg.index", [], mlir.index_type(), dim=dimension))
 
 
+def range_loop(
+    span: Sequence[Handle], carried: Sequence[Handle], body: Callable[[Handle, list[Handle]], Sequence[Handle] | None]
+) -> Operation:
+    """Emit an `scf.for` whose `span` is its start, stop and step. The body gets the position and what is carried."""
+    types = [handle.type for handle in carried]
+    operation = mlir.create("scf.for", [*span, *carried], types, regions=1)
+    with mlir.block(operation, [span[0].type, *types]) as (position, *arguments):
+        mlir.create("scf.yield", body(position, arguments) or [])
+    return operation
+
+
 def for_loop(
     count: Handle, carried: Sequence[Handle], body: Callable[[Term, list[Handle]], Sequence[Handle] | None]
 ) -> Operation:
-    types = [handle.type for handle in carried]
-    operands = [mlir.index_constant(0), count, mlir.index_constant(1), *carried]
-    operation = mlir.create("scf.for", operands, types, regions=1)
-    with mlir.block(operation, [mlir.index_type(), *types]) as (position, *arguments):
-        mlir.create("scf.yield", body(from_index(position), arguments) or [])
-    return operation
+    span = mlir.index_constant(0), count, mlir.index_constant(1)
+    return range_loop(span, carried, lambda position, arguments: body(from_index(position), arguments))
 
 
 def annotate(loop: Operation, hints: str) -> None:
@@ -156,3 +163,10 @@ def if_else(
             with mlir.block(operation, region=region):
                 mlir.create("scf.yield", branch() or [])
     return operation
+
+
+def choose(condition: Term, dtype: DType, if_true: Callable[[], Term], if_false: Callable[[], Term]) -> Term:
+    """Emit an `scf.if` that gives one scalar."""
+    types = [mlir.scalar_type(dtype)]
+    chosen = if_else(condition.handle, types, lambda: [if_true().handle], lambda: [if_false().handle])
+    return term(chosen.result, dtype)

@@ -21,24 +21,20 @@ _AT_ZERO = {"exp": 1, "exp2": 1, "cos": 1, "log": -math.inf}  # the others give 
 def call_marked(module: Module) -> None:
     """Replace each marked operation by a call. Upstream's lowering would make `exp(x) - 1` of `expm1`."""
     declared = set()
-    for operation in mlir.operations(module, *_FUNCTIONS):
+
+    def rule(operation: mlir.Operation) -> list[mlir.Handle] | None:
         if MARK not in operation.attributes:
-            continue
+            return None
         kind = getattr(operation.result.type, "element_type", operation.result.type)
-        dtype = FLOAT32 if kind.width == 32 else FLOAT64
         function = _FUNCTIONS[operation.name]
-        name = f"{function}f" if dtype == FLOAT32 else function
-        with operation.location:
-            if name not in declared:
-                declared.add(name)
-                with ir.InsertionPoint.at_block_begin(module.body):
-                    mlir.function(
-                        name, [kind], [kind], sym_visibility="private", **{"llvm.readnone": ir.UnitAttr.get()}
-                    )
-            with ir.InsertionPoint(operation):
-                result = _unless_zero(function, name, as_term([*operation.operands][-1], dtype))
-        operation.result.replace_all_uses_with(result.handle)
-        operation.erase()
+        dtype, name = (FLOAT32, f"{function}f") if kind.width == 32 else (FLOAT64, function)
+        if name not in declared:
+            declared.add(name)
+            with ir.InsertionPoint.at_block_begin(module.body):
+                mlir.function(name, [kind], [kind], sym_visibility="private", **{"llvm.readnone": ir.UnitAttr.get()})
+        return [_unless_zero(function, name, as_term([*operation.operands][-1], dtype)).handle]
+
+    mlir.rewrite(module, dict.fromkeys(_FUNCTIONS, rule))
 
 
 def _unless_zero(function: str, name: str, x: Term) -> Term:

@@ -11,7 +11,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.linalg.scalars import ScalarMachine, term
-from ixir.dialect_emitters.linalg.structured import annotate, if_else
+from ixir.dialect_emitters.linalg.structured import annotate, if_else, range_loop
 from ixir.dialect_emitters.mlir import DYNAMIC, Handle, ir
 from ixir.frontend.ir.dtypes import DType
 
@@ -111,10 +111,7 @@ def loop(
     body: Callable[[Handle, list[Handle]], list[Handle]],
 ) -> list[Handle]:
     """Emit a loop that LLVM leaves as it is."""
-    types = [handle.type for handle in carried]
-    operation = mlir.create("scf.for", [begin, end, mlir.index_constant(step), *carried], types, regions=1)
-    with mlir.block(operation, [mlir.index_type(), *types]) as (position, *arguments):
-        mlir.create("scf.yield", body(position, arguments))
+    operation = range_loop([begin, end, mlir.index_constant(step)], carried, body)
     annotate(operation, "isVectorized = true, unroll = <disable = true>")
     return list(operation.results)
 

@@ -9,9 +9,9 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.linalg.merge_sort import sorted_positions
 from ixir.dialect_emitters.linalg.scalars import constant, from_index, term
 from ixir.dialect_emitters.linalg.structured import if_else, while_loop
-from ixir.dialect_emitters.mlir import Handle, Operation, ir
+from ixir.dialect_emitters.mlir import Handle, Operation, Rule, ir
 from ixir.frontend.ir.dtypes import BOOL, INT32, INT64
-from ixir.runners.cpu.stablehlo.rewriting import Rule, apply_region, extract, inline, insert, nest, wrap
+from ixir.runners.cpu.stablehlo.rewriting import apply_region, extract, inline, insert, nest, wrap
 
 
 def _unwrapped(tensors: Sequence[Handle]) -> list[Handle]:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.mlir import Handle, Operation
+from ixir.dialect_emitters.mlir import Handle, Operation, rewrite
 from ixir.runners.cpu.bufferize import unwrap_scalars
 from ixir.runners.cpu.stablehlo import leftovers
-from ixir.runners.cpu.stablehlo.rewriting import rewrite
 from ixir.runners.llvm import libm
 from ixir.runners.pipeline import Stage
 

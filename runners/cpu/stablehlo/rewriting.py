@@ -1,33 +1,14 @@
-"""What the lowerings share: replacing operations, reusing their regions, and working on single elements."""
+"""What the lowerings share: reusing an operation's regions, and working on single elements."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.linalg.scalars import to_index
 from ixir.dialect_emitters.linalg.structured import for_loop
-from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
-
-# Gives what stands for the operation's results, or None to leave it.
-Rule: TypeAlias = Callable[[Operation], Sequence[Handle] | None]
-
-
-def replace(operation: Operation, rule: Rule) -> None:
-    with ir.InsertionPoint(operation), operation.location:
-        replacements = rule(operation)
-    if replacements is not None:
-        for result, replacement in zip(operation.results, replacements):
-            result.replace_all_uses_with(replacement)
-        operation.erase()
-
-
-def rewrite(module: Module, rules: Mapping[str, Rule]) -> None:
-    """Apply the rules throughout a module, to inner operations before the one that holds them."""
-    for operation in mlir.operations(module, *rules):
-        replace(operation, rules[operation.name])
+from ixir.dialect_emitters.mlir import Handle, Operation, ir
 
 
 def inline(operation: Operation, arguments: Sequence[Handle], region: int = 0) -> list[Handle]:
