@@ -68,24 +68,30 @@ class Cache:
 
     def clear(self) -> None:
         self._entries: dict[Key, tuple[_Entry, ...]] = {}
-        self._latest: _Entry | None = None  # of those called without keywords
+        self._latest: _Entry | None = None  # the one that ran last
+        self._likely: _Entry | None = None  # the same, if it is kept and was called without keywords
         self._memory = TraceMemory()
         self._hits = self._misses = 0
 
     def info(self) -> CacheInfo:
         return CacheInfo(self._hits, self._misses, MOST_PROGRAMS, sum(map(len, list(self._entries.values()))))
 
+    def latest(self) -> Traced | None:
+        """Return the trace of the latest call."""
+        return self._latest.traced if self._latest else None
+
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reason: str = "") -> Any:
         """Run the program for these arguments, compiling it first if there is none. `reason` is for the log."""
         try:
             # A call is most often like the one before, and then it needs no key.
-            entry = None if kwargs else self._latest
+            entry = None if kwargs else self._likely
             if entry is not None and type(objects := entry.traced.bind(args)) is list:
                 entry.used = self._hits = self._hits + 1
             else:
                 arguments = (*args, *kwargs.values())
                 key = (*map(signature, arguments), *kwargs)
                 entry, objects = self._find(key, arguments) or self._compile(key, arguments, tuple(kwargs), reason)
+                self._latest, self._likely = entry, None if kwargs or entry.traced.failure else entry
             try:
                 return entry.traced.call(entry.executable, objects)
             except CapacityExceeded as exceeded:
@@ -99,7 +105,6 @@ class Cache:
         for entry in self._entries.get(key, ()):
             if isinstance(objects := entry.traced.bind(arguments), list):
                 entry.used = self._hits = self._hits + 1
-                self._latest = entry if len(key) == len(arguments) else None
                 return entry, objects
         return None
 
@@ -117,14 +122,17 @@ class Cache:
                 name = getattr(self._function, "__qualname__", self._function)
                 logger.info("compiling %s: %s", name, reason or self._reason(key, request))
             traced, objects = trace(request, self._memory)
-            if self._approve:
-                self._approve(traced)
+            self._admit(traced, objects)
             if traced.failure is not None:
                 # What came before the exception still happens, but this program is of no further use.
                 graph = traced.function.graph
                 executable = self._build(traced.function) if graph.nodes or graph.outputs else lambda inputs: []
                 return _Entry(key, traced, executable, 0), objects
             return self.add(key, traced), objects
+
+    def _admit(self, traced: Traced, objects: list[Any]) -> None:
+        if self._approve:
+            self._approve(traced)
 
     def add(self, key: Key, traced: Traced) -> _Entry:
         """Compile a trace and keep it."""
@@ -138,7 +146,7 @@ class Cache:
             return entry
 
     def _remove(self, entry: _Entry) -> None:
-        self._latest = None
+        self._likely = None
         if rest := tuple(other for other in self._entries.pop(entry.key, ()) if other is not entry):
             self._entries[entry.key] = rest
 

@@ -14,7 +14,11 @@ from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from ixir.cache import Cache, CacheInfo
+from ixir.explaining import kernels_of
+from ixir.fallback import Fallback
 from ixir.frontend.capture.request import signature_of
+from ixir.frontend.errors import TraceError
+from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.tracing.context import active
 from ixir.runners import Target
 from ixir.shared_builds import shared_build
@@ -22,6 +26,8 @@ from ixir.shared_builds import shared_build
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
+
+_FALLBACK_HINT = "With `ix.jit(..., fallback=True)` this runs in Python, and the rest is still compiled."
 
 
 class _Plain(threading.local):
@@ -54,13 +60,22 @@ class Jitted(Generic[P, R]):
     __annotations__ = WrappedAnnotations()
     __wrapped__: Callable[P, R]
 
-    def __init__(self, function: Callable[P, R], target: Target, numbers: Sequence[int], names: Sequence[str]) -> None:
+    def __init__(
+        self,
+        function: Callable[P, R],
+        target: Target,
+        numbers: Sequence[int],
+        names: Sequence[str],
+        fallback: bool = False,
+        build: Callable[[Function], Executable] | None = None,
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
         self.target = target
-        self._options = target, numbers, names
+        self._options = target, numbers, names, fallback
         self._disabled = os.environ.get("IXIR_DISABLE", "0") not in ("", "0")
         self._static = _StaticArguments(function, numbers, names)
-        self._cache = Cache(function, target.build, self._static)
+        self._cache = Cache(function, build or target.build, self._static)
+        self._fallback = Fallback(function, build or target.build, self._static, _plain_function) if fallback else None
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R
@@ -68,8 +83,16 @@ class Jitted(Generic[P, R]):
             result = trace.hooks.twin_of(self.__wrapped__)(*args, **kwargs)
         elif self._disabled or _plain.depth:
             result = self.__wrapped__(*args, **kwargs)
+        elif fallback := self._fallback:
+            result = fallback.dispatcher.prepared(args, kwargs)(*args, **kwargs)
+            if fallback.is_unreviewed:
+                fallback.warn_if_idle()
         else:
-            result = self._cache.call(args, kwargs)
+            try:
+                result = self._cache.call(args, kwargs)
+            except TraceError as error:
+                error.args = (f"{error}\n{_FALLBACK_HINT}",)
+                raise
         return result
 
     @overload
@@ -83,11 +106,18 @@ class Jitted(Generic[P, R]):
 
     def cache_info(self) -> CacheInfo:
         """Return the cache's statistics, as in `functools`. `misses` counts compilations."""
-        return self._cache.info()
+        return (self._fallback or self._cache).info()
 
     def cache_clear(self) -> None:
         """Drop the compiled programs."""
-        self._cache.clear()
+        (self._fallback or self._cache).clear()
+
+    def explain(self) -> str:
+        """Describe the latest call: its kernels, and with `fallback=True` which lines ran compiled, and why not."""
+        if self._fallback and self._fallback.dispatcher.calls:
+            return self._fallback.explain()
+        traced = self._cache.latest()
+        return kernels_of(traced) if traced else f"{self!r} has run no compiled program yet"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """Pickle by name if the name means this object, as after `@jit`. Compiled code is never pickled."""
@@ -103,11 +133,15 @@ class Jitted(Generic[P, R]):
         return f"ix.jit({self.__wrapped__!r})"
 
 
-def _unpickled(function: Callable[P, R], target: Target, numbers: Sequence[int], names: Sequence[str]) -> Jitted[P, R]:
+def _plain_function(function: Any) -> Any:
+    return function.__wrapped__ if type(function) is Jitted else function
+
+
+def _unpickled(
+    function: Callable[P, R], target: Target, numbers: Sequence[int], names: Sequence[str], fallback: bool = False
+) -> Jitted[P, R]:
     """Rebuild a jitted function. A cluster does so for each task, so these copies share their native code."""
-    jitted = Jitted(function, target, numbers, names)
-    jitted._cache = Cache(function, functools.partial(shared_build, target), jitted._static)
-    return jitted
+    return Jitted(function, target, numbers, names, fallback, functools.partial(shared_build, target))
 
 
 def _pickled_by_value() -> bool:
@@ -148,6 +182,7 @@ def jit(
     device: str = "cpu",
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    fallback: bool = False,
 ) -> Jitted[P, R]: ...
 @overload
 def jit(
@@ -157,6 +192,7 @@ def jit(
     device: str = "cpu",
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    fallback: bool = False,
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 def jit(
     fn: Callable[P, R] | None = None,
@@ -165,11 +201,13 @@ def jit(
     device: str = "cpu",
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    fallback: bool = False,
 ) -> Any:
     """Compile a NumPy function. Calling the result does what calling `fn` does, or raises `TraceError`.
 
     `dialect` is "linalg" or "stablehlo", and by default the device's own. Numbers among the static
     arguments are compiled in as constants; other numbers are read at run time wherever Python allows.
+    With `fallback=True`, what cannot be compiled runs in Python, and the rest is still compiled.
     """
     target = Target.of(dialect, device)
     numbers = [*map(operator.index, static_argnums if isinstance(static_argnums, Iterable) else [static_argnums])]
@@ -178,6 +216,6 @@ def jit(
     def decorate(function: Callable[P, R]) -> Jitted[P, R]:
         if not callable(function):
             raise TypeError(f"ix.jit needs a function, not a {type(function).__name__}")
-        return Jitted(function, target, numbers, names)
+        return Jitted(function, target, numbers, names, fallback)
 
     return decorate if fn is None else decorate(fn)

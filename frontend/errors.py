@@ -148,6 +148,14 @@ class CapacityExceeded(Signal):
         self.site, self.needed = site, needed
 
 
+class Undone(Signal):
+    """A program has failed with `cause`, and has left everything as it was, so that Python can take over."""
+
+    def __init__(self, cause: BaseException) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+
 def refusal(
     construct: str,
     remedy: str,

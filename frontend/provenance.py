@@ -75,8 +75,12 @@ def is_rewritten(code: CodeType) -> bool:
 
 def is_dependency(frame: FrameType, of: FrameType) -> bool:
     """Return whether a frame runs an installed package other than that of the frame `of`."""
-    packages = {id(_package(one.f_globals.get("__name__"))) for one in (frame, of)}
-    return len(packages) > 1 and not _INSTALLED.isdisjoint(PurePath(frame.f_code.co_filename).parts)
+    return is_installed_apart(frame.f_code.co_filename, *(one.f_globals.get("__name__") for one in (frame, of)))
+
+
+def is_installed_apart(file: str, module: str | None, other: str | None) -> bool:
+    """Say whether a module is of an installed package, and another than that of the module `other`."""
+    return _package(module) is not _package(other) and not _INSTALLED.isdisjoint(PurePath(file).parts)
 
 
 def count_as_users(module: str) -> None:

@@ -15,6 +15,7 @@ from ixir.frontend.capture.request import Request
 from ixir.frontend.capture.traced import Traced
 from ixir.frontend.control.list_tracking import lists
 from ixir.frontend.errors import (
+    CapacityExceeded,
     CompilerError,
     InternalError,
     Restart,
@@ -80,7 +81,7 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
         returned, failure = run(request, mirror)
         guards, inputs, effects = mirror.guards, mirror.inputs, mirror.effects()
         notes, tracked = current().notes, lists()
-        needs_recovery = current().state(Unwinding).has_effects
+        needs_recovery = current().state(Unwinding).has_effects and not memory.is_undoable
         outliving = [returned, *(effect.arguments for effect in effects)]
         with located(request.definition):
             results = Results(mirror, outliving, request.definition)
@@ -105,6 +106,9 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
     written_arrays = [i for i, (_, storage) in enumerate(inputs.arrays) if storage in written_storages]
     overlaps = guards.require_overlaps(array_registers, written_arrays)
     any_overlap = (overlap(*pair) for pair in combinations(arrays, 2))
+    undone = {CapacityExceeded, *(errors_of(function.graph.nodes) if memory.is_undoable else ())}
+    if memory.is_undoable and not written:
+        undone.add(MemoryError)
     traced = Traced(
         function=function,
         exported=exported or function,
@@ -113,7 +117,8 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
         inputs=picker([binding.register for binding in bindings]),
         copies=[(binding.register, binding.callers_register) for binding in written if binding.is_copy],
         epilogue=tracked.epilogue,
-        saved=inputs_to_undo(function) or (inputs_to_replay(function, function.results) if needs_recovery else ()),
+        saved=inputs_to_undo(function, undone)
+        or (inputs_to_replay(function, function.results) if needs_recovery else ()),
         arrays=picker(array_registers),
         overlaps=overlaps,
         result=result,
@@ -121,6 +126,7 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
         effects=replays,
         recover=partial(recover, replace(request, arguments=()), memory),
         recoverable=errors_of(function.graph.nodes) if needs_recovery else (),
+        undone=undone,
         failure=failure,
         notes=notes,
         argument_types=mirror.argument_types,

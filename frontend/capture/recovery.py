@@ -6,7 +6,7 @@ outputs, so those before a failure are found by a concrete replay.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,6 @@ from ixir.frontend import signals
 from ixir.frontend.capture.calling import run, tracing
 from ixir.frontend.capture.request import Request
 from ixir.frontend.control.concrete_replay import ConcreteReplay, Stop
-from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Value
@@ -58,12 +57,12 @@ def recover(request: Request, memory: TraceMemory, arguments: Sequence[Any], old
                 replay(call)
 
 
-def inputs_to_undo(function: Function) -> tuple[int, ...]:
-    """Return the inputs to restore if a length outgrows its capacity, so that the run can be repeated."""
+def inputs_to_undo(function: Function, errors: Container[type]) -> tuple[int, ...]:
+    """Return the inputs to restore after a check has raised one of these errors, so that the run can be repeated."""
     writers, has_written = {node for node, _ in function.visible_writes}, False
     for node in function.graph.walk():
         has_written |= node in writers
-        if has_written and isinstance(node.op, Check) and node.op.error is CapacityExceeded:
+        if has_written and isinstance(node.op, Check) and node.op.error in errors:
             return function.written
     return ()
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from ixir.frontend.errors import CapacityExceeded
+from ixir.frontend.errors import CapacityExceeded, Undone
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.memory.host import Group
@@ -43,6 +43,7 @@ class Traced:
     # arguments, and by name the old contents of each written input, or None where they are gone.
     recover: Callable[[Sequence[Any], dict[str, NDArray | None]], None]
     recoverable: Container[type]  # the checks' exceptions that need it
+    undone: Container[type]  # the exceptions after which the call has done nothing, and may be made again
     # An exception that tracing met. The graph holds what came before it.
     failure: BaseException | None
     notes: list[str]
@@ -56,20 +57,22 @@ class Traced:
         saved = {position: inputs[position].copy() for position in self.saved} if self.saved else {}
         try:
             outputs = executable(inputs)
-        except CapacityExceeded:
-            for position, before in saved.items():
-                inputs[position][...] = before
-            raise
         except BaseException as error:
-            if type(error) in self.recoverable:
-                old = {self.function.inputs[position].name: saved.get(position) for position in self.function.written}
-                self.recover(objects[: self.argument_count], old)
+            if type(error) in self.undone:
+                for position, before in saved.items():
+                    inputs[position][...] = before
+                if isinstance(error, CapacityExceeded):
+                    raise
+                raise Undone(error) from None
+            try:
+                if type(error) in self.recoverable:
+                    names = {position: self.function.inputs[position].name for position in self.function.written}
+                    self.recover(objects[: self.argument_count], {names[k]: saved.get(k) for k in names})
+            finally:
+                self._finish(objects)
             raise
-        finally:
-            for copy, real in self.copies:
-                objects[real][...] = objects[copy]
-            for finish in self.epilogue:
-                finish(objects)
+        if self.copies or self.epilogue:
+            self._finish(objects)
         if self.plain_result is not None:
             return self.plain_result(outputs)
         call = CallOutputs(outputs, objects)
@@ -78,3 +81,9 @@ class Traced:
         if self.failure is not None:
             raise self.failure
         return self.result(call)
+
+    def _finish(self, objects: list[Any]) -> None:
+        for copy, real in self.copies:
+            objects[real][...] = objects[copy]
+        for finish in self.epilogue:
+            finish(objects)

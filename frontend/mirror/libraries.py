@@ -31,6 +31,7 @@ from ixir.frontend.provenance import Owner, owner
 from ixir.frontend.tracing.allowed_calls import Policy, home, policy
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import Use, version_of
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import is_traced
 from ixir.frontend.tracing.real_objects import Proxy, is_immutable, original
 from ixir.frontend.tracing.registry import FUNCTIONS
@@ -184,7 +185,8 @@ class LibraryModule(Twin):
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.__ixir_original__, name)  # this may import a submodule
-        if name.startswith("__") or found is sys.stdout or found is sys.stderr:
+        is_stream = found is sys.stdout or found is sys.stderr  # with no guard, since a redirection is no miss
+        if name.startswith("__") or (is_stream and not current().memory.is_undoable):
             return found
         return vars(self).setdefault(name, self._reach(name))
 

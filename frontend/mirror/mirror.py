@@ -42,6 +42,7 @@ from ixir.frontend.mirror.outside_calls import OutsideCalls
 from ixir.frontend.mirror.settings import guard_decimal_context
 from ixir.frontend.mirror.wrappers import Memoised, wrapper_twin
 from ixir.frontend.provenance import Owner, is_library, owner
+from ixir.frontend.tracing.allowed_calls import Policy, policy
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.real_objects import is_immutable, original
@@ -73,6 +74,7 @@ class Mirror:
         self.repeats_an_array = False  # whether one array is among the arguments twice
         self.argument_types: list[str] = []  # each leaf, as a compiled `Program` must find it again
         self._captured_numbers = current().memory.numbers
+        self._is_undoable = current().memory.is_undoable
         self._twins: dict[int, tuple[Any, Source]] = {}  # by the real object's id
         self._origins: dict[int, Source] = {}  # by the twin's id
         self._aliases: dict[int, tuple[Any, Source]] = {}  # the twins of immutable objects, likewise
@@ -163,6 +165,9 @@ class Mirror:
             return self.inputs.array(source)
         if isinstance(real, np.ndarray | DeviceArray):
             return self._array(source)
+        if self._is_undoable and _is_pythons(real):
+            self.guards.require_signature(source)
+            return self.remember(source, Forbidden(f"`{source.path}`", "It runs in Python."))
         guard_decimal_context(self.guards, real)
         if isinstance(real, logging.Logger):
             level = self.guards.reach(source, _level, source.path)
@@ -205,7 +210,7 @@ class Mirror:
         self.guards.require_signature(source)
         kind = f"an array of dtype {real.dtype}" if type(real) is np.ndarray else f"a {type(real).__name__}"
         remedy = "Pass a plain ndarray of bool, integers, float16 to float64, complex64 or complex128."
-        if source.role == "argument":
+        if source.role == "argument" and not self._is_undoable:
             raise refusal(f"`{source.path}`, {kind}", remedy)
         return self.remember(source, Forbidden(f"`{source.path}`, {kind}", remedy))
 
@@ -246,6 +251,19 @@ class Mirror:
             return self.remember(source, twin)
         self.guards.require_identical(source)
         return twin
+
+
+def _is_pythons(item: Any) -> bool:
+    """Say whether an object is better left to Python, since compiled code differs as the manual states."""
+    if is_foreign_array(item):
+        return not isinstance(item, DeviceArray)  # what is computed from it would be NumPy's
+    modules = [sys.modules.get(name) for name in ("logging", "warnings", "traceback", "decimal")]
+    is_output = any(item is one for one in (*filter(None, modules), sys.stdout, sys.stderr)) or isinstance(
+        item, logging.Logger
+    )
+    return is_output or (
+        isinstance(item, types.FunctionType | types.BuiltinFunctionType) and policy(item) is Policy.LOG
+    )
 
 
 def _level(logger: Any) -> int | None:

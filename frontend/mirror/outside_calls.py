@@ -17,7 +17,7 @@ import numpy as np
 
 from ixir.frontend.errors import call_as_written, refusal, side_effect
 from ixir.frontend.mirror.guards import same_value
-from ixir.frontend.tracing.context import current, running
+from ixir.frontend.tracing.context import allow_irreversible, current, running
 from ixir.frontend.tracing.convert import tracers_in
 from ixir.frontend.tracing.real_objects import is_immutable, original, specialised
 from ixir.frontend.tracing.specialisation import can_specialise
@@ -88,6 +88,7 @@ def call_outside(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
     mirror = calls.mirror
     if not all(can_specialise(item.value) for item in tracers_in((args, kwargs))):
         raise refusal(f"`{name}` on traced data, since it is native code of another package", _REMEDY)
+    allow_irreversible(f"the call of `{name}`")
     if trace.regions:
         raise side_effect(f"it calls `{name}`, which is not known to be pure", "in a loop or a branch", _REMEDY)
 

@@ -16,7 +16,7 @@ from ixir.frontend.errors import side_effect
 from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import Use, overrides
-from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.context import allow_irreversible, current
 from ixir.frontend.tracing.convert import is_traced, tracers_in
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.specialisation import can_specialise
@@ -31,12 +31,14 @@ def write_message(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     """Call a function that writes its arguments out, such as `pprint`."""
     if function is builtins.print:
         return _print(*args, **kwargs)
+    allow_irreversible("output")
     with making_text():
         return function(*map(previewed, args), **kwargs)
 
 
 def write_log(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Log or warn, with a `stacklevel` that skips this frame, so that the record names the user's line."""
+    allow_irreversible("a message")
     if isinstance(function, BuiltinFunctionType) and len(args) >= 3:  # warn(message, category, stacklevel)
         args = (*args[:2], args[2] + 1, *args[3:])
     else:
@@ -55,6 +57,7 @@ def _print(*args: Any, **kwargs: Any) -> None:
     trace, stream = current(), kwargs.get("file") or sys.stdout
     if mirror().is_twin(getattr(stream, "write", None)):
         return _print_to_twin(stream, args, kwargs)
+    allow_irreversible("output")
     if trace.regions:
         raise side_effect("it calls print()", "in a loop or a branch that depends on data", "Print the results.")
     prints = trace.state(_Prints)

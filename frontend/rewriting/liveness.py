@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from ixir.frontend.rewriting.templates import builtin_name
@@ -83,9 +83,10 @@ def _union(nodes: Iterable[ast.AST]) -> Names:
     return _NONE.union(*map(used, nodes))
 
 
-def _captured(body: Sequence[ast.stmt]) -> Names:
-    """Return the names that closures and generators may read at any later time."""
-    nodes = list(own_nodes(body))
+def captured(body: Sequence[ast.stmt], skipped: Collection[ast.stmt] = ()) -> Names:
+    """Return the names that closures and generators may read at any later time, but for those in `skipped`."""
+    left_out = set(own_nodes(skipped))
+    nodes = [node for node in own_nodes(body) if node not in left_out]
     consumed = {
         node.args[0]
         for node in nodes
@@ -111,17 +112,20 @@ class Liveness:
     """The live variables around each statement of a function, by a backward pass. In doubt, a variable is live."""
 
     def __init__(self, body: Sequence[ast.stmt]) -> None:
+        self.before: dict[ast.stmt, Names] = {}
+        self.always: dict[ast.stmt, Names] = {}  # even after a `return` or an exception
         self.after: dict[ast.stmt, Names] = {}  # at the next statement
         self.at_jumps: dict[ast.stmt, Names] = {}  # wherever a jump out of the statement may land
         self.at_head: dict[ast.stmt, Names] = {}  # of a loop, between iterations
         self.in_body: dict[ast.stmt, Names] = {}  # those that an iteration may read before it assigns them
-        self._block(body, _NONE, _Targets(_captured(body)))
+        self._block(body, _NONE, _Targets(captured(body)))
 
     def _block(self, block: Sequence[ast.stmt], live: Names, targets: _Targets) -> Names:
         """Return what is live before a block, given what is `live` after it."""
         for statement in reversed(block):
             self.after[statement], self.at_jumps[statement] = live | targets.always, targets.any
             live = self._statement(statement, live, targets)
+            self.before[statement], self.always[statement] = live | targets.always, targets.always
         return live
 
     def _statement(self, node: ast.stmt, live: Names, targets: _Targets) -> Names:
@@ -136,8 +140,8 @@ class Liveness:
                 return self._loop(node, live, targets)
             case ast.Assign(places):
                 return (live - assigned(places)) | used(node)
-            case ast.With(items, body):
-                return self._block(body, live, targets) | _union(items) | live
+            case ast.With(items, body):  # the manager may swallow an exception at any point
+                return self._block(body, live, targets._replace(always=targets.always | live)) | _union(items) | live
         # A `try` may skip any part of itself.
         blocks = blocks_of(node)
         everything = live | used(node)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 _Span: TypeAlias = tuple[tuple[int, int], tuple[int, int]]  # the line and the column of a start and of an end
@@ -23,11 +24,22 @@ class Found(NamedTuple):
     class_name: str | None  # that of the innermost class around it, which private names are mangled with
 
 
+_generated: WeakKeyDictionary[CodeType, Found] = WeakKeyDictionary()
+
+
+def register(code: CodeType, found: Found) -> CodeType:
+    """Let `find` give the tree of code that ixir has made, and that no file holds."""
+    _generated[code] = found
+    return code
+
+
 def find(code: CodeType, namespace: dict[str, Any]) -> Found | None:
     """Return a code object's definition, if the source is there and still compiles to exactly this code.
 
     The tree is cached, so copy it before any change.
     """
+    if code in _generated:
+        return _generated[code]
     text = "".join(linecache.getlines(code.co_filename, namespace))
     tree = _parsed(text)
     line = code.co_firstlineno

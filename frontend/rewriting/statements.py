@@ -56,16 +56,16 @@ def rewrite_function(node: Any, maybe_unbound: Names = frozenset()) -> Any:
     return node
 
 
-def _jumps(nodes: Iterable[ast.AST], *, in_loop: bool = False) -> set[type]:
+def jumps_out_of(nodes: Iterable[ast.AST], *, in_loop: bool = False) -> set[type]:
     """Return the kinds of jump that may leave the nodes."""
     found: set[type] = set()
     for node in nodes:
         if isinstance(node, ast.Return) or (isinstance(node, ast.Break | ast.Continue) and not in_loop):
             found.add(type(node))
         elif isinstance(node, ast.For | ast.While):
-            found |= _jumps(node.body, in_loop=True) | _jumps(node.orelse, in_loop=in_loop)
+            found |= jumps_out_of(node.body, in_loop=True) | jumps_out_of(node.orelse, in_loop=in_loop)
         elif not isinstance(node, (*SCOPES, ast.expr)):
-            found |= _jumps(ast.iter_child_nodes(node), in_loop=in_loop)
+            found |= jumps_out_of(ast.iter_child_nodes(node), in_loop=in_loop)
     return found
 
 
@@ -80,7 +80,7 @@ def _ends_by_return(node: ast.stmt | None) -> bool:
     """Say whether a statement is a `while True` that only a `return` leaves."""
     match node:
         case ast.While(ast.Constant(True), body):
-            return _jumps(body) - {ast.Continue} == {ast.Return}
+            return jumps_out_of(body) - {ast.Continue} == {ast.Return}
     return False
 
 
@@ -156,7 +156,7 @@ class _FunctionRewriter:
         self._globals, self._nonlocals = declared(node.body, ast.Global), declared(node.body, ast.Nonlocal)
         control = [inner for inner in nodes if isinstance(inner, _CONTROL)]
         self._is_rewritable = _can_nest_bodies(nodes)
-        self._returns_early = ast.Return in _jumps(s for s in node.body if not isinstance(s, ast.Return))
+        self._returns_early = ast.Return in jumps_out_of(s for s in node.body if not isinstance(s, ast.Return))
         # The variables that bodies assign. What follows an early `return` becomes a body too.
         self._shared = (assigned(node.body if self._returns_early else control) | {TEST}) - self._globals
         names = parameters(node.args)
@@ -190,7 +190,7 @@ class _FunctionRewriter:
         """Rewrite a block. The statements after one that may jump become a body of their own."""
         rewritten: list[ast.stmt] = []
         for position, node in enumerate(block):
-            rest = block[position + 1 :] if _jumps([node]) else []
+            rest = block[position + 1 :] if jumps_out_of([node]) else []
             rewritten += self._statement(node)
             if rest:
                 if not _always_jumps([node]):
@@ -211,7 +211,7 @@ class _FunctionRewriter:
         self, nodes: Sequence[ast.AST], live: Names, at: ast.AST, *, jumps: bool = False, read: Names | None = None
     ) -> ast.expr:
         """Return a call that collects the variables that the nodes assign. `read` are those that a loop reads."""
-        names, kinds = assigned(nodes) - self._globals, _jumps(nodes)
+        names, kinds = assigned(nodes) - self._globals, jumps_out_of(nodes)
         hidden = {JUMP} if kinds or jumps or JUMP in names else set()
         names -= hidden
         if ast.Return in kinds:
@@ -247,7 +247,7 @@ class _FunctionRewriter:
         """Rewrite a `try`, a `with`, or a statement without blocks."""
         blocks, rewritten = blocks_of(node), []
         # The `else` of a `try` runs only if its body did not jump.
-        skippable = getattr(node, "orelse", None) if blocks and _jumps(blocks[0]) else None
+        skippable = getattr(node, "orelse", None) if blocks and jumps_out_of(blocks[0]) else None
         for block in blocks:
             live = self._live.after[block[-1]]
             rewritten.append(self._unless_jumped(block, live, node) if block is skippable else self._block(block))
@@ -259,7 +259,7 @@ class _FunctionRewriter:
 
     def _if(self, test: ast.expr, body: list[ast.stmt], orelse: list[ast.stmt], at: ast.stmt) -> list[ast.stmt]:
         arms = [*body, *orelse]
-        live = self._live.after[at] | (self._live.at_jumps[at] if _jumps(arms) else set())
+        live = self._live.after[at] | (self._live.at_jumps[at] if jumps_out_of(arms) else set())
         variables = self._variables(arms, live, at)
         functions = [*self._define("body()", body, at), *self._define("other()", orelse, at)]
         return statements("F\nix.if_(T, body, other, V)", at, F=functions, T=test, V=variables)
@@ -279,6 +279,6 @@ class _FunctionRewriter:
         if not node.orelse:
             return [*functions, *statements(f"C\njump = {RETURN}" if _ends_by_return(node) else "C", node, C=call)]
         # The loop runs before the arms of its `else` take the names of its functions.
-        resumed = statements(f"jump = {NORMAL}", node) if ast.Return in _jumps(node.body) else []
+        resumed = statements(f"jump = {NORMAL}", node) if ast.Return in jumps_out_of(node.body) else []
         ended = self._if(expression("ended", node), [*resumed, *node.orelse], [], node)
         return [*functions, *statements("ended = C", node, C=call), *ended]

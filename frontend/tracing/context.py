@@ -112,3 +112,9 @@ def running(trace: Trace | None) -> Iterator[None]:
         yield
     finally:
         active.trace = outer
+
+
+def allow_irreversible(what: str) -> None:
+    """Refuse something that cannot be undone, or that happens while tracing, if Python can do it instead."""
+    if current().memory.is_undoable:
+        raise refusal(f"{what} so that it can be undone", "It runs in Python.", is_final=True)

@@ -34,6 +34,8 @@ class TraceMemory:
     numbers: dict[str, Any] = field(default_factory=dict)  # captured numbers as first seen, by path
     capacities: list[int] = field(default_factory=list)  # of each length with no static bound, in the order of tracing
     widened: set[str] = field(default_factory=set)  # the paths of the arrays that enter with all of their base
+    # Whether Python takes over after a failure. Then a program may do nothing that cannot be undone.
+    is_undoable: bool = False
     # These last for one compilation.
     spans: dict[Hashable, Any] = field(default_factory=dict)  # the memory under each array that overlaps another
     unrolled: dict[Site, Reason] = field(default_factory=dict)  # the loops and branches that are left to Python
@@ -44,7 +46,7 @@ class TraceMemory:
 
     def for_a_new_compilation(self) -> TraceMemory:
         """Return a memory that shares the lasting facts with this one, and has no others."""
-        return TraceMemory(self.numbers, self.capacities, self.widened)
+        return TraceMemory(self.numbers, self.capacities, self.widened, self.is_undoable)
 
     def reason_to_unroll(self, site: Site) -> Reason | None:
         """Return why a statement is left to Python, if it is. After several callers, that holds for all of them."""
