@@ -10,7 +10,7 @@ The backward pass is emitted into the graph under construction, after the forwar
 >>> x = graph.Value((), dtypes.FLOAT64)
 >>> with builder.building([x]) as body:
 ...     square = primitives.apply("multiply", x, x)
-...     body.outputs = backward(body.nodes, [x], [square], [primitives.constant(1.0)])
+...     body.outputs = backward(body.nodes, [x], [square], [primitives.constant(1.0)], reserve=None)
 >>> interpreter.Interpreter().run(body, [3.0])
 [array(6.)]
 """
