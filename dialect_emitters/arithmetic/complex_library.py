@@ -93,7 +93,7 @@ def log(z: Term) -> Term:
     beyond = is_outside.where(along + short * short, is_on_axis.where(along, _beyond_unit_circle(long, short)))
     is_near = is_outside | is_inside
     real = is_near.where(libm.call(beyond, "log1p", is_near) * 0.5, _log_size(z, ~is_near))
-    return real.complex(z.imag.call("arctan2", z.real))
+    return real.complex(libm.arctan2(z.imag, z.real))
 
 
 def _times(factor: Term, wave: Term) -> Term:
@@ -182,7 +182,7 @@ def _inverse_sine(z: Term) -> tuple[Term, Term, Term]:
     far = ((x < eps / 8) & ~is_huge).where((y + hypot(y, y.like(1), corrected=True)).call("log"), far)
     height = is_near.where(libm.call(beyond, "log1p", is_near) * 0.5, far)
     along = copysign(along, z.real)
-    sine, cosine = along.call("arctan2", across), across.call("arctan2", along)
+    sine, cosine = libm.arctan2(along, across), libm.arctan2(across, along)
     return x.equal(0).where(z.real, sine), x.equal(0).where(math.pi / 2, cosine), copysign(height, z.imag)
 
 
@@ -212,7 +212,7 @@ def arctanh(z: Term) -> Term:
     real = (isinf(half) | x.equal(0)).where(0, is_huge.where(x / half / half * 0.25, real))
     cancels = (long < 1) & ((long >= 0.75) | (short >= 0.5))
     inside = cancels.where(0 - _beyond_unit_circle(long, short), (1 - long) * (1 + long) - short * short)
-    imag = (is_huge & (isinf(y) | ~isnan(x + y))).where(math.pi / 2, 0.5 * (2 * abs(y)).call("arctan2", inside))
+    imag = (is_huge & (isinf(y) | ~isnan(x + y))).where(math.pi / 2, 0.5 * libm.arctan2(2 * abs(y), inside))
     return copysign(real, x).complex(copysign(imag, y))
 
 

@@ -95,6 +95,12 @@ def power(x: Term, y: Term) -> Term:
             return (x * x) * (x * x)
         case -1:
             return 1 / x
+        case -1.5 | -0.5 | 1.5 | 2.5:
+            base = (x.equal(0) | isinf(x)).where(abs(x), x)  # their signs do not matter to `pow`
+            root = base.call("sqrt")
+            if y.known < 0:
+                return (1 if y.known == -0.5 else 1 / base) / root
+            return base * root if y.known == 1.5 else base * root * base
     return x.call("power", y)
 
 

@@ -15,6 +15,13 @@ MARK = "ixir.libm"
 
 def call(x: Term, name: str, needed: Term | None = None) -> Term:
     """Emit a marked call. Where it is not `needed` the operand becomes 0, for which the CPU skips the call."""
-    result = (x if needed is None else needed.where(x, 0)).call(name)
+    return _marked((x if needed is None else needed.where(x, 0)).call(name))
+
+
+def arctan2(y: Term, x: Term) -> Term:
+    return _marked(y.call("arctan2", x))
+
+
+def _marked(result: Term) -> Term:
     result.handle.owner.attributes[MARK] = ir.BoolAttr.get(True)  # a portable artifact cannot hold a unit
     return result

@@ -15,9 +15,10 @@ from ixir.dialect_emitters.kernels.algebra import Substitution, apply, inlined, 
 from ixir.dialect_emitters.kernels.expr import Apply, Expr, Nest, Reduction, Row, RowItem, Tile, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.loops import Loops, replaced, strides_of, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
+from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
 
 _REASON = "in strips: one row is too short to fill a vector"
-_POLYNOMIALS = frozenset({"exp", "expm1", "log", "log1p", "logaddexp", "tanh", "sin", "cos", "power"})
+_POLYNOMIALS = COSTLY_UFUNCS - {"divide", "sqrt", "hypot"}
 
 
 def in_strips(store: Store) -> Rewrite | None:

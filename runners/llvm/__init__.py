@@ -1,7 +1,8 @@
 """From MLIR's standard dialects to native code for this processor.
 
-Start with `lowering.py`, the list of stages. `vectorise.py` makes vector loops, `vector_math.py` expands `exp` and its
-kin, and `libm.py` calls C's library where the rounding must be NumPy's. `engine.py` hands the result to LLVM:
+Start with `lowering.py`, the list of stages. `vectorise.py` makes vector loops, `vector_math.py` expands the elementary
+functions by the formulas of `exponentials.py` and `angles.py`, and `libm.py` calls C's library where the rounding must
+be NumPy's. `engine.py` hands the result to LLVM:
 
 >>> import ctypes
 >>> from ixir.dialect_emitters import mlir

@@ -147,14 +147,15 @@ def rarely(needed: Term, unusual: Callable[[], Term], usual: Term) -> Term:
     return as_term(chosen.result, usual.dtype)
 
 
-def lane_by_lane(x: Term, function: Callable[[Term], Term]) -> Term:
+def lane_by_lane(function: Callable[..., Term], x: Term, *others: Term) -> Term:
     """Apply a function of scalars in a loop over the lanes, so that its code is there once."""
     if not _is_vector(x.handle):
-        return function(x)
+        return function(x, *others)
 
     def step(number: Handle, carried: list[Handle]) -> list[Handle]:
-        item = mlir.value("vector.extract", [*carried, number], mlir.scalar_type(x.dtype), static_position=[DYNAMIC])
-        operands = [function(term(item, x.dtype)).handle, *carried, number]
+        kind, vectors = mlir.scalar_type(x.dtype), [*carried, *(other.handle for other in others)]
+        items = (mlir.value("vector.extract", [each, number], kind, static_position=[DYNAMIC]) for each in vectors)
+        operands = [function(*(term(item, x.dtype) for item in items)).handle, *carried, number]
         return [mlir.value("vector.insert", operands, x.handle.type, static_position=[DYNAMIC])]
 
     return as_term(loop(as_index(0), as_index(width_of(x.handle)), 1, [x.handle], step)[0], x.dtype)

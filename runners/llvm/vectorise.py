@@ -63,8 +63,8 @@ def _is_serial(operation: Operation) -> bool:
     if operation.name in _DIVISIONS:
         divisor = operation.operands[1]
         return not (isinstance(divisor, ir.OpResult) and divisor.owner.operation.name == "arith.constant")
-    is_call = operation.name.startswith("math.") and operation.name not in _INSTRUCTIONS
-    return operation.name == "arith.remf" or (is_call and not is_expanded(operation))
+    is_call = operation.name.startswith(("math.", "arith.remf")) and operation.name not in _INSTRUCTIONS
+    return is_call and not is_expanded(operation)
 
 
 def _reduction(body: list[Operation], old: Handle) -> list[Operation] | None:
