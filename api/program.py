@@ -72,19 +72,31 @@ class Program:
         """The arrays that the function writes to, named as its code reaches them."""
         return tuple(self._function.inputs[position].name for position in self._function.written)
 
-    def mlir(self, dialect: str = "linalg", *, fuse: bool = False, locations: bool = False) -> str:
-        """Emit a verified module. `fuse=True` gives the kernels that `jit` runs; `locations=True` adds source lines."""
+    def mlir(self, dialect: str = "linalg", *, fuse: bool = False, locations: bool = False, checks: bool = True) -> str:
+        """Emit a verified module.
+
+        `fuse=True` gives the kernels that `jit` runs, `locations=True` adds source lines, and `checks=False` leaves
+        out the checks and the status.
+        """
         if dialect not in DIALECTS:
             raise ValueError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, not {dialect!r}")
+        function = self._traced.exported
+        module_text: Callable[..., str]
         if dialect == "stablehlo":
-            from ixir.dialect_emitters.stablehlo import module_text
-        elif fuse:
-            from ixir.dialect_emitters.cpu.module import module_text
-        else:
-            from ixir.dialect_emitters.linalg.tensors import module_text
+            from ixir.dialect_emitters import stablehlo
 
+            module_text = partial(stablehlo.module_text, checks=checks)
+        elif not fuse:
+            from ixir.dialect_emitters.linalg import tensors
+
+            module_text = partial(tensors.module_text, checks=checks)
+        elif checks:
+            from ixir.dialect_emitters.cpu import module
+
+            function, module_text = self._function, module.module_text
+        else:
+            raise ValueError("fuse=True gives the kernels that jit runs, which always check, so it needs checks=True")
         stage = f"{'fused' if fuse else 'unfused'} {dialect}"
-        function = self._function if fuse and dialect == "linalg" else self._traced.exported
 
         def emit() -> str:
             text = module_text(function, locations=locations)
@@ -92,6 +104,16 @@ class Program:
             return text
 
         return compiling(function, stage, emit)
+
+    def module(self, dialect: str = "linalg", *, checks: bool = True) -> Any:
+        """Return what `mlir` gives as a new `torch_mlir.ir.Module`, whose locations are source lines.
+
+        Its context has every upstream dialect and StableHLO, for passes and transform schedules.
+        """
+        text = self.mlir(dialect, locations=True, checks=checks)
+        from ixir.dialect_emitters import mlir
+
+        return compiling(self._traced.exported, f"a module of {dialect}", partial(mlir.handed_over, text))
 
     def explain(self) -> str:
         """Describe each kernel with its source lines, and each buffer with its size and why it is stored."""
@@ -115,17 +137,27 @@ class Program:
         cache.add(self._key, self._traced)
         return lambda *args, **kwargs: cache.call(args, kwargs)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a StableHLO portable artifact, atomically."""
-        from ixir.dialect_emitters.stablehlo import artifact
-
+    def save(self, path: str | os.PathLike[str], *, dialect: str = "stablehlo", checks: bool = True) -> None:
+        """Write the module, atomically: as text if the name ends in `.mlir`, else as a StableHLO portable artifact."""
         if self._traced.arguments_overlap:
             remedy = "A saved module takes separate arrays, so trace it on arguments that share no memory."
             raise refusal("a saved program whose arguments overlap", remedy)
-        exported = self._traced.exported
-        content = compiling(exported, "a portable artifact", partial(artifact.serialize, exported))
+        if os.fsdecode(path).lower().endswith(".mlir"):
+            content = self.mlir(dialect, checks=checks).encode()
+        elif dialect == "stablehlo":
+            content = self._artifact(checks)
+        else:
+            raise ValueError(f"only StableHLO has a portable artifact, so {dialect!r} needs a name that ends in .mlir")
         with replacing(path) as file:
             file.write(content)
+
+    def _artifact(self, checks: bool) -> bytes:
+        from ixir.dialect_emitters.stablehlo import artifact, prepare
+
+        function = self._traced.exported
+        return compiling(
+            function, "a portable artifact", lambda: artifact.serialize(function, prepare(function, checks=checks))
+        )
 
     def ptx(self, arch: str = "sm_80") -> str:
         """Emit the GPU kernels. This needs no GPU."""

@@ -79,6 +79,15 @@ def fresh_context(*, with_stablehlo: bool = False) -> Iterator[None]:
         yield
 
 
+def handed_over(text: str) -> Module:
+    """Parse a module for a user, in an ordinary context: one with every upstream dialect, and StableHLO."""
+    checkpoint()
+    with signals.held():
+        context = ir.Context()
+        stablehlo.register_dialect(context)
+        return ir.Module.parse(text, context)
+
+
 def checkpoint(module: Module | None = None) -> None:
     """Stop here, where that is safe, after Ctrl-C or if memory is too short for a step on this module."""
     signals.checkpoint()

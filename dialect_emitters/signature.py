@@ -27,7 +27,7 @@ def signature(function: Function, static: StaticFunction) -> dict[str, Any]:
     return {
         "version": VERSION,
         "inputs": tuple({"name": given.name, "kind": given.kind, **typed(value)} for value, given in inputs),
-        "outputs": (*outputs, {"kind": "status"}),
+        "outputs": (*outputs, {"kind": "status"}) if static.has_status else tuple(outputs),
         "errors": tuple(
             {"status": status, "error": op.error.__name__, "message": op.message, "where": str(location)}
             for status, (op, location) in enumerate(static.checks, 1)

@@ -34,9 +34,9 @@ from ixir.frontend.ir.primitives.indexing import Selection
 from ixir.frontend.ir.primitives.reduction import identity
 
 
-def module_text(function: Function, *, locations: bool) -> str:
+def module_text(function: Function, *, locations: bool, checks: bool = True) -> str:
     with mlir.fresh_context():
-        return mlir.text(emit(function, make_static(function)), locations=locations)
+        return mlir.text(emit(function, make_static(function, checks=checks)), locations=locations)
 
 
 def emit(function: Function, static: StaticFunction) -> Module:

@@ -24,6 +24,6 @@ from ixir.frontend.ir.function import Function
 __all__ = ["emit", "module_text", "prepare"]
 
 
-def module_text(function: Function, *, locations: bool) -> str:
+def module_text(function: Function, *, locations: bool, checks: bool = True) -> str:
     with mlir.fresh_context(with_stablehlo=True):
-        return mlir.text(emit(function, prepare(function)), locations=locations)
+        return mlir.text(emit(function, prepare(function, checks=checks)), locations=locations)

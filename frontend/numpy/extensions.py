@@ -51,12 +51,20 @@ def index(
     dims: Sequence[int] = (),
     indices: Any = (),
     index_dims: Sequence[int] = (),
+    operand_dims: Sequence[int] = (),
+    dynamic_dims: Sequence[int] = (),
 ) -> Any:
     """Select by the indexing schema, keeping the rank.
 
     Axis `dims[k]` is sliced `starts[k]:ends[k]:steps[k]`, and `indices[k]` is a position on axis
     `index_dims[k]`. Positions on different axes form an outer product. Slices alone give a view.
+    `operand_dims` and `dynamic_dims` must be empty. They let a whole static `ixir.index` attribute be passed back.
     """
+    if len(operand_dims) or len(dynamic_dims):
+        raise ValueError(
+            "operand_dims and dynamic_dims name axes whose positions are run-time operands, which the schema does not "
+            "hold. Index those axes with [] or ix.oindex"
+        )
     x = _array(x)
     steps = steps if len(steps) else [1] * len(dims)
     if not len(starts) == len(ends) == len(steps) == len(dims):

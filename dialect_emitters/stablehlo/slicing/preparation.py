@@ -19,14 +19,14 @@ from ixir.frontend.ir.primitives import Check, Elementwise, Index, Schema, Updat
 from ixir.frontend.ir.primitives.movement import leading, moves
 
 
-def prepare(function: Function, replicas: int = 1) -> StaticFunction:
+def prepare(function: Function, replicas: int = 1, *, checks: bool = True) -> StaticFunction:
     """Make a function static, with slices in place of each access whose positions are a formula."""
-    return make_static(function, replicas, _Preparer)
+    return make_static(function, replicas, _Preparer, checks=checks)
 
 
 class _Preparer(Checkifier):
-    def __init__(self, function: Function) -> None:
-        super().__init__(function)
+    def __init__(self, function: Function, *, checks: bool) -> None:
+        super().__init__(function, checks=checks)
         self._checked: set[tuple[Value, ...]] = set()
         self._assemblies = Assemblies()
 

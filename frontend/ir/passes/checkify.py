@@ -42,25 +42,29 @@ class StaticFunction:
     """A graph without extents, `Check` or `Nonzero`.
 
     Its outputs are each result followed by its counts, then the written inputs' new values, then the
-    status: 0, or `n` where check `n - 1` was the first to fail.
+    status: 0, or `n` where check `n - 1` was the first to fail. One that was made without checks has no status.
     """
 
     graph: Graph
     checks: list[tuple[Check, Location]]
+    has_status: bool = True
 
     def __post_init__(self) -> None:
         if is_verifying():
             verify_static(self.graph)
 
 
-def make_static(function: Function, replicas: int = 1, kind: type[Checkifier] | None = None) -> StaticFunction:
+def make_static(
+    function: Function, replicas: int = 1, kind: type[Checkifier] | None = None, *, checks: bool = True
+) -> StaticFunction:
     """Checkify a function. All replicas return the same status. `kind` lets a dialect bring its own subclass."""
-    checkifier = (kind or Checkifier)(function)
+    checkifier = (kind or Checkifier)(function, checks=checks)
     with checkifier.running() as graph:
         if replicas > 1 and checkifier.checks:
             checkifier.status = emit(AllReduce((), "maximum", groups=(tuple(range(replicas)),)), checkifier.status)
         results = [value for result in function.results for value in (result, *counts(result.shape))]
-        graph.outputs = [*(checkifier[value] for value in (*results, *function.new_values)), checkifier.status]
+        graph.outputs = [checkifier[value] for value in (*results, *function.new_values)]
+        graph.outputs += [checkifier.status] if checks else []
     return checkifier.finished(graph)
 
 
@@ -78,15 +82,18 @@ def make_payload_function(function: Function, status: int, replicas: int = 1) ->
 
 
 class Checkifier(Padder):
-    """Turns checks into a status. Once it is not 0 it never changes, no input is written, and no loop goes on."""
+    """Turns checks into a status. Once it is not 0 it never changes, no input is written, and no loop goes on.
+
+    With `checks=False` it drops them. Padding alone keeps every access in range.
+    """
 
     status: Value
     payload: list[Value]  # whether the reported check has passed, and then its details
 
-    def __init__(self, function: Function, reported: Node | None = None) -> None:
+    def __init__(self, function: Function, reported: Node | None = None, *, checks: bool = True) -> None:
         super().__init__()
         self.checks: list[tuple[Check, Location]] = []
-        self._function, self._reported = function, reported
+        self._function, self._reported, self._is_checking = function, reported, checks
 
     @contextmanager
     def running(self) -> Iterator[Graph]:
@@ -98,11 +105,12 @@ class Checkifier(Padder):
             yield graph
 
     def finished(self, graph: Graph) -> StaticFunction:
-        return StaticFunction(prune(block_sums(prune(graph))), self.checks)
+        return StaticFunction(prune(block_sums(prune(graph))), self.checks, self._is_checking)
 
     def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
         if isinstance(node.op, Check):
-            self._check(node, node.op, operands[1:])
+            if self._is_checking:
+                self._check(node, node.op, operands[1:])
             return []
         if isinstance(node.op, Update) and (node, 0) in self._function.visible_writes:
             return [self.update(node, self._is_running())]
@@ -126,7 +134,7 @@ class Checkifier(Padder):
             self.status = agreed(node, self.status)
         if isinstance(node.op, Loop | While):
             head = where(self._is_running(), head, 0)
-        errors = [self.status, *self.payload] if node.can_fail else []
+        errors = [self.status, *self.payload] if node.can_fail and self._is_checking else []
         regions = {name: self._region(node, region, head, errors) for name, region in node.op.regions.items()}
         if isinstance(node.op, Loop) and errors:
             first = apply("greater", head, 0), constant(0, INT64)
