@@ -9,7 +9,7 @@ from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.kernels.arena import pack
 from ixir.dialect_emitters.kernels.expr import Buffer, Row, find
 from ixir.dialect_emitters.kernels.printer import buffer_names
-from ixir.dialect_emitters.kernels.steps import Kernel, Move, RunChecks, SortRows, Step, bodies
+from ixir.dialect_emitters.kernels.steps import Kernel, Move, NativeCalls, RunChecks, SortRows, Step, bodies
 from ixir.frontend.errors import NOWHERE
 from ixir.frontend.ir.dtypes import NAMES
 
@@ -50,6 +50,8 @@ def _summary(kernel: Kernel) -> str:
         return "trades addresses"
     if isinstance(kernel, SortRows):
         return f"sorts {kernel.rows}x{kernel.bound}"
+    if isinstance(kernel, NativeCalls):
+        return f"calls {kernel.nodes[0].op.title}" + (f" in loops {loops}" if loops else "")
     if isinstance(kernel, Product):
         rows, inner, columns = kernel.rows.bound, kernel.inner.bound, kernel.columns.bound
         return f"BLAS multiplies {rows}x{inner} by {inner}x{columns}" + (f" in loops {loops}" if loops else "")
@@ -58,7 +60,7 @@ def _summary(kernel: Kernel) -> str:
 
 def _kernel(kernel: Kernel, number: int, names: dict[Buffer, str], reasons: Sequence[str]) -> Iterator[str]:
     facts = [_summary(kernel)]
-    if reads := dict.fromkeys(names[load.buffer] for load in kernel.loads):
+    if reads := dict.fromkeys(names[buffer] for buffer in kernel.reads):
         facts.append(f"reads {' '.join(reads)}")
     facts.append(f"writes {' '.join(names[buffer] for buffer in kernel.writes)}")
     facts += [f"keeps a row of {row.loops[0].bound} in cache" for row in find(Row, kernel.exprs)]

@@ -8,12 +8,13 @@ from typing import Any, Literal, TypeAlias
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu import blas
+from ixir.dialect_emitters.cpu.calls import CallEmitter
 from ixir.dialect_emitters.cpu.nests import NestEmitter, load, memref_type
 from ixir.dialect_emitters.cpu.plan import CpuPlan, Partition
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.sorting import MergeSort
 from ixir.dialect_emitters.kernels.expr import Buffer
-from ixir.dialect_emitters.kernels.steps import Compress, Kernel, RunChecks, SortRows, Store
+from ixir.dialect_emitters.kernels.steps import Compress, Kernel, NativeCalls, RunChecks, SortRows, Store
 from ixir.dialect_emitters.kernels.structural_key import structural_key
 from ixir.dialect_emitters.linalg.scalars import from_index, to_index
 from ixir.dialect_emitters.linalg.structured import for_loop
@@ -55,6 +56,8 @@ class KernelFunctions:
                 return [emitter.check(kernel).handle]
             if isinstance(kernel, Compress):
                 emitter.compress(kernel)
+            elif isinstance(kernel, NativeCalls):
+                CallEmitter(kernel, memory, self._main).all_tasks()
             else:
                 assert isinstance(kernel, Store)
                 emitter.write(kernel, self._plan.prefetches.get(kernel, {}))
@@ -77,6 +80,12 @@ class KernelFunctions:
             _each(limits, blas.tile_emitter(kernel, memory, self.call_outside))
 
         return self._define("product", kernel, body, limits=2)
+
+    def calls_part(self, kernel: NativeCalls) -> str:
+        def body(memory: Memory, limits: list[Term]) -> None:
+            _each(limits, CallEmitter(kernel, memory, self._main).task)
+
+        return self._define("calls", kernel, body, limits=2)
 
     def sort_part(self, kernel: SortRows, level: Buffer) -> str:
         def body(memory: Memory, limits: list[Term]) -> None:

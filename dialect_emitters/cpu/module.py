@@ -10,7 +10,7 @@ from typing import Any
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.cpu import blas, costs, threads, thresholds
+from ixir.dialect_emitters.cpu import blas, calls, costs, threads, thresholds
 from ixir.dialect_emitters.cpu.buffers import MainBuffers
 from ixir.dialect_emitters.cpu.functions import Hint, KernelFunctions, buffer_type, unaliased
 from ixir.dialect_emitters.cpu.nests import NestEmitter, memref_type
@@ -25,6 +25,7 @@ from ixir.dialect_emitters.kernels.steps import (
     Branch,
     Kernel,
     Move,
+    NativeCalls,
     Repeat,
     RepeatWhile,
     RunChecks,
@@ -119,6 +120,9 @@ class _MainEmitter:
             case Product():
                 part = self._functions.product_part(step)
                 self._tasks(part, step, step.buffers, self._evaluate(blas.task_count(step)), threads.is_large(step))
+            case NativeCalls() if threads.is_shared(step):
+                total = self._evaluate(calls.task_count(step))
+                self._tasks(self._functions.calls_part(step), step, step.buffers, total, threads.is_large(step))
             case Store(loops=(), buffer=Buffer(size=1) as scalar, value=Const() as known, mode="set"):
                 self._buffers.write(scalar, constant(known.value, known.dtype))
             case Move():

@@ -29,7 +29,7 @@ from ixir.dialect_emitters.kernels.algebra import (
 )
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Parameter, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.loops import Loops, strip_mined
-from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Kernel, Move, SortRows, Store
+from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Kernel, Move, NativeCalls, SortRows, Store
 from ixir.dialect_emitters.kernels.verify import verified_kernel
 from ixir.frontend.ir.dtypes import INT64
 
@@ -48,6 +48,8 @@ def _assign(plan: CpuPlan, kernel: Kernel) -> str | None:
         if kernel.size < least_shared(kernel):
             return f"serial: {kernel.size} {unit}, and threads pay from {least_shared(kernel)}"
         return _threaded(f"{kernel.size} {unit}", is_large(kernel))
+    if isinstance(kernel, NativeCalls) and is_shared(kernel):
+        return _threaded(f"about {kernel.size} operations in {volume(kernel.loops)} tasks", is_large(kernel))
     if isinstance(kernel, Compress):
         return "serial: it appends in order"
     if not isinstance(kernel, Store) or isinstance(kernel, Move) or not kernel.loops or not kernel.size:
@@ -78,8 +80,16 @@ def least_shared(kernel: Product | SortRows) -> int:
     return thresholds.PARALLEL_GEMV if kernel.rows.bound == 1 else thresholds.PARALLEL_GEMM
 
 
-def is_large(kernel: Product | SortRows) -> Expr:
-    """Return whether this run of a product or a sort has enough work for threads."""
+def is_shared(kernel: NativeCalls) -> bool:
+    """Return whether threads may share a kernel's calls."""
+    return kernel.is_parallel and volume(kernel.loops) > 1 and kernel.size >= thresholds.PARALLEL_WORK
+
+
+def is_large(kernel: Product | SortRows | NativeCalls) -> Expr:
+    """Return whether this run of a product, a sort or some calls has enough work for threads."""
+    if isinstance(kernel, NativeCalls):
+        least = -(-thresholds.PARALLEL_WORK // kernel.cost)
+        return apply("greater_equal", times(loop.length for loop in kernel.loops), Const(max(least, 2)))
     if isinstance(kernel, SortRows):
         size = scaled(kernel.length, kernel.rows)
     else:

@@ -69,6 +69,7 @@ from ixir.dialect_emitters.kernels.steps import (
     Compress,
     Kernel,
     KernelPlan,
+    NativeCalls,
     RunChecks,
     SortRows,
     Step,
@@ -79,7 +80,8 @@ from ixir.dialect_emitters.kernels.steps import (
 from ixir.dialect_emitters.kernels.verify import verified
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import INT64
-from ixir.frontend.ir.graph import Node
+from ixir.frontend.ir.graph import Graph, Node
+from ixir.frontend.ir.primitives.native import refuse_native
 from ixir.frontend.ir.primitives.reduction import REORDERABLE, identity
 
 SCAN_TILE = 8 * BLOCK
@@ -146,6 +148,8 @@ class _Scheduler:
         yield step
 
     def _kernel(self, kernel: Kernel) -> Iterator[Step]:
+        if isinstance(kernel, NativeCalls):
+            refuse_native(Graph(nodes=[*kernel.nodes]), "on a GPU")
         if isinstance(kernel, Store) and kernel.buffer in self._unneeded:
             return
         spills, kernel = _without_rows(kernel)

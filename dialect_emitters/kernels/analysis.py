@@ -9,6 +9,7 @@ from ixir.dialect_emitters.kernels.lowering import FUSIBLE
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, capacity, unaliased
 from ixir.frontend.ir.primitives import Check, Dot, Elementwise, Index, Reduce, Transpose
+from ixir.frontend.ir.primitives.native import Native
 from ixir.frontend.ir.strides import Order, order_like
 
 _HEAVIEST = 64
@@ -67,6 +68,9 @@ class Analysis:
         self.points[graph] = ProgramPoint(len(self.points), around)
 
     def _visit(self, node: Node) -> None:
+        if isinstance(node.op, Native) and node.op.keeps_order:
+            first = node.operands[0]
+            self.orders.update((result, self.order(first)) for result in node.results if result.ndim == first.ndim)
         if not isinstance(node.op, FUSIBLE):
             for slot, result in zip(node.op.overwritten(node.operands), node.results):
                 self.orders[result] = self.order(node.operands[slot])

@@ -15,6 +15,7 @@ from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, counts
 from ixir.frontend.ir.primitives import Check, Nonzero, Scan, Sort, Update
 from ixir.frontend.ir.primitives.control import Control
+from ixir.frontend.ir.primitives.native import Native
 from ixir.frontend.ir.strides import Order
 
 
@@ -40,7 +41,7 @@ class Fusion:
         self.definitions: dict[Expr, Expr] = {}  # of the inlined elements
         self.reasons: dict[Value, str] = {}  # why each fusible value that is stored is so
         self.last_reads: dict[Value, int] = {}
-        # A node's own kernel; and the kernels that fetch its overwritten operands, or a graph's outputs.
+        # A node's own kernel; and the kernels that fetch the operands that it needs in memory, or a graph's outputs.
         self.drafts: dict[Node, Draft] = {}
         self.fetches: dict[Node | Graph, list[Draft]] = {}
         self.checks: dict[Node, list[Node]] = {}
@@ -112,6 +113,8 @@ class Fusion:
             if result in self._orders:
                 self._orders.setdefault(operands[slot], self._orders[result])
         fetched = operands if isinstance(node.op, Control) else [operands[slot] for slot in slots]
+        if isinstance(node.op, Native):
+            fetched = node.uses
         self.fetches[node] = [self._fetch(value, self._order(value), point) for value in fetched]
         for region in node.op.regions.values():
             carried = zip(region.outputs[::-1], operands[:0:-1])

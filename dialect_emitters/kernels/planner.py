@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from ixir.dialect_emitters.dumps import dump
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, terms_of
-from ixir.dialect_emitters.kernels.expr import Buffer, Element, Expr, Load, Var, find
+from ixir.dialect_emitters.kernels.calls import Site, lower
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Element, Expr, Load, Var, find
 from ixir.dialect_emitters.kernels.fusion import Draft, Fusion
 from ixir.dialect_emitters.kernels.hazards import without_hazards
 from ixir.dialect_emitters.kernels.lowering import FUSIBLE, open_loops, reduce_over
@@ -35,8 +36,9 @@ from ixir.dialect_emitters.kernels.verify import verified
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import BOOL, INT64
 from ixir.frontend.ir.function import Function
-from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity, counts
+from ixir.frontend.ir.graph import Dim, Extent, Graph, Node, Value, bounds, capacity, counts
 from ixir.frontend.ir.primitives import Check, Cond, Constant, Empty, Loop, Nonzero, Scan, Sort, Update, While
+from ixir.frontend.ir.primitives.native import Native
 from ixir.frontend.ir.strides import Order, dense_strides, is_nested, reach
 
 _SMALL = 64  # an empty array this small is zeroed, so that no register is ever undefined
@@ -59,12 +61,17 @@ class Fetched(NamedTuple):
 
     def alias(self, value: Value) -> Place | None:
         """Return where the value already lies, if the kernel only copies distinct elements."""
+        place = self.source()
+        return place if place and is_nested(value.shape, place.strides) else None
+
+    def source(self) -> Place | None:
+        """Return where the kernel reads, if it only copies elements that lie at even steps."""
         (load,) = self.exprs
         if not isinstance(load, Load):
             return None
         terms, first = terms_of(load.offset)
         strides = tuple(terms.pop(coordinate, 0) for coordinate in self.coordinates)
-        return None if terms or not is_nested(value.shape, strides) else Place(load.buffer, strides, first)
+        return None if terms else Place(load.buffer, strides, first)
 
 
 def plan(function: Function) -> KernelPlan:
@@ -182,6 +189,8 @@ class _Planner:
         for node in graph.nodes:
             if node.op.regions:
                 self._control(node)
+            elif isinstance(node.op, Native):
+                self._native(node, node.op)
             elif draft := self._fusion.drafts.get(node):
                 self._kernel(node, draft)
 
@@ -218,6 +227,33 @@ class _Planner:
                 self._add(fetched.store(place))
             case op:
                 raise refusal(f"{op.name} for this device", "Do it outside the jitted function.", node.location)
+
+    def _native(self, node: Node, op: Native) -> None:
+        drafts, slots = self._fusion.fetches[node], op.overwritten(node.operands)
+        places = {slot: self._in_memory(node, slot) for slot in range(len(node.operands)) if slot not in slots}
+        counted = {count: self._fetched(draft).exprs[0] for count, draft in zip(node.uses, drafts) if not count.shape}
+        for slot, result in zip(slots, node.results):
+            places[slot] = self._claim(node, slot, drafts[slot], {place.buffer for place in places.values()})
+            self._blank.discard(places[slot].buffer)
+            self._put(result, places[slot])
+        for result in node.results[len(slots) :]:
+            self._create(result, self._fusion.analysis.order(result), f"{op.title} writes it")
+
+        def length(dim: Dim) -> Expr:
+            return counted[dim.count] if isinstance(dim, Extent) else Const(dim)
+
+        results = [self._places[result] for result in node.results]
+        self._steps.append(lower(op, Site(node, [places[slot] for slot in sorted(places)], results, length)))
+
+    def _in_memory(self, node: Node, slot: int) -> Place:
+        """Return where a native operation can read an operand: where it lies, or else in a copy."""
+        value, draft = node.operands[slot], self._fusion.fetches[node][slot]
+        fetched = self._fetched(draft)
+        if place := fetched.source():
+            return place
+        place = new_place(value, draft.order, f"{node.op.title} reads it")
+        self._add(replace(fetched.store(place), nodes=fetched.nodes or (node,)))
+        return place
 
     def _check(self, checks: list[Node], fetched: Fetched) -> None:
         exprs = iter(fetched.exprs)

@@ -24,6 +24,13 @@ SHORT = 256  # but not one with so few inputs
 LARGE = 1 << 16  # elements
 LONGEST_ROW = 256 * 1024  # bytes
 
+# Calls of a ufunc's inner loop.
+LIBRARY_CALL = 32  # operations that one element of a special function is taken to cost
+CALL_WORK = 32_000  # the fewest operations in one call
+CALL_ITEMS = 32  # the fewest items of the stack in one call, unless that leaves too few calls for threads
+FEWEST_CALLS = 4
+THREADED_MATRIX = 10_000  # elements from which LAPACK starts threads of its own
+
 
 class ElementUse(NamedTuple):
     """One place that needs a value's element."""

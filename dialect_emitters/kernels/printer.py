@@ -19,7 +19,16 @@ from ixir.dialect_emitters.kernels.expr import (
     Var,
     walk,
 )
-from ixir.dialect_emitters.kernels.steps import Kernel, KernelPlan, Step, Store, bodies, buffers_of, location
+from ixir.dialect_emitters.kernels.steps import (
+    Kernel,
+    KernelPlan,
+    NativeCalls,
+    Step,
+    Store,
+    bodies,
+    buffers_of,
+    location,
+)
 from ixir.frontend.ir.dtypes import NAMES
 
 _LONGEST_INLINE = 60  # characters of an expression that gets no name
@@ -72,6 +81,8 @@ class _KernelPrinter:
             effect = f"{self._names[kernel.buffer]}[{self._texts[kernel.offset]}] {sign} {self._texts[kernel.value]}"
         else:
             effect = f"{', '.join(self._names[buffer] for buffer in kernel.writes)} from {self._list(kernel.exprs)}"
+        if isinstance(kernel, NativeCalls):
+            effect += f" by {', '.join(call.function.name for call in kernel.calls)}"
         heading = f"{type(kernel).__name__}{self._loops(kernel.loops)}:  # {location(kernel)}"
         return [heading, *(f"  {line}" for line in (*self._definitions, effect))]
 

@@ -11,6 +11,7 @@ from ixir.dialect_emitters.kernels.algebra import Substitution, linear
 from ixir.dialect_emitters.kernels.expr import Buffer, Expr, FusedCheck, Load, Var, find, volume
 from ixir.frontend.errors import NOWHERE, Location
 from ixir.frontend.ir.graph import Node
+from ixir.frontend.ir.primitives.native import Symbol
 
 
 class Place(NamedTuple):
@@ -170,6 +171,70 @@ class SortRows(Kernel):
 
     def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
         return replace(self, length=change(self.length))
+
+
+class Pointer(NamedTuple):
+    """The address of an element, and what the function that gets it does with the buffer."""
+
+    buffer: Buffer
+    offset: Expr
+    is_read: bool = True
+    is_written: bool = False
+
+
+# An expression is passed by value, and a symbol by address. A tuple is a C array of pointers and int64s.
+Argument: TypeAlias = "Expr | Pointer | Symbol | tuple[Argument, ...]"
+
+
+class Call(NamedTuple):
+    """A call of a C function. If it is `returned` somewhere, its result has that buffer's dtype."""
+
+    function: Symbol
+    arguments: tuple[Argument, ...] = ()
+    returned: Pointer | None = None
+
+
+def _leaves(item: object) -> Iterator[object]:
+    for part in item if isinstance(item, tuple) and not isinstance(item, Pointer) else ():
+        yield part
+        yield from _leaves(part)
+
+
+@dataclass(frozen=True, eq=False)
+class NativeCalls(Kernel):
+    """Makes the calls in turn in each iteration, which takes about `cost` operations.
+
+    If it `is_parallel`, the iterations may run in any order and on any thread.
+    """
+
+    calls: tuple[Call, ...]
+    cost: int = 1
+    is_parallel: bool = False
+
+    @property
+    def pointers(self) -> list[Pointer]:
+        passed = [x for call in self.calls for x in _leaves(call.arguments) if isinstance(x, Pointer)]
+        return [*passed, *(Pointer(*call.returned[:2], False, True) for call in self.calls if call.returned)]
+
+    @property
+    def exprs(self) -> list[Expr]:
+        return [*(x for x in _leaves(self.calls) if isinstance(x, Expr)), *(x.offset for x in self.pointers)]
+
+    @property
+    def writes(self) -> list[Buffer]:
+        return [pointer.buffer for pointer in self.pointers if pointer.is_written]
+
+    @property
+    def reads(self) -> list[Buffer]:
+        return [*super().reads, *(pointer.buffer for pointer in self.pointers if pointer.is_read)]
+
+    @cached_property
+    def buffers(self) -> list[Buffer]:
+        return list(dict.fromkeys([*self.reads, *self.writes]))
+
+    @property
+    def size(self) -> int:
+        return super().size * self.cost
 
 
 class Condition(NamedTuple):

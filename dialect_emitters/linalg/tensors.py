@@ -9,6 +9,7 @@ from typing import Any
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
+from ixir.dialect_emitters.declarations import declared_call, declared_names
 from ixir.dialect_emitters.kernels.algebra import terms_of
 from ixir.dialect_emitters.kernels.expr import Const, Element, Expr, Reduction, Var, find, walk
 from ixir.dialect_emitters.kernels.lowering import at, define, selected
@@ -46,7 +47,7 @@ def emit(function: Function, static: StaticFunction) -> Module:
         types = [*map(tensor_type, graph.inputs)]
         main = mlir.function("main", types, [*map(tensor_type, graph.outputs)])
         with mlir.block(main, types) as arguments:
-            mlir.create("func.return", _Tensors(main).graph(graph, arguments))
+            mlir.create("func.return", _Tensors(main, declared_names(graph)).graph(graph, arguments))
     return module
 
 
@@ -63,9 +64,9 @@ def _extract(tensor: Handle, positions: Sequence[Handle] = ()) -> Handle:
 
 
 class _Tensors(Evaluator):
-    def __init__(self, main: Operation) -> None:
+    def __init__(self, main: Operation, declared: dict[Node, str]) -> None:
         super().__init__()
-        self._main = main
+        self._main, self._declared = main, declared
         self._tensors: dict[Value, Handle] = {}
 
     def graph(self, graph: Graph, arguments: Sequence[Handle]) -> list[Handle]:
@@ -98,6 +99,8 @@ class _Tensors(Evaluator):
         return term(_extract(self._tensor(expr.value), [*map(self.index, expr.children)]), expr.dtype)
 
     def _node(self, node: Node) -> Operation:
+        if name := self._declared.get(node):
+            return declared_call(name, [*map(self._tensor, node.operands)], [*map(tensor_type, node.results)])
         match node.op:
             case Transpose(perm):
                 return self._transpose(node, perm)

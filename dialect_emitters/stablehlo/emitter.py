@@ -8,6 +8,7 @@ from typing import Any
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term, compute
+from ixir.dialect_emitters.declarations import declared_call, declared_names
 from ixir.dialect_emitters.mlir import Module, ir
 from ixir.dialect_emitters.signature import signature
 from ixir.dialect_emitters.stablehlo import collectives, ops, reductions
@@ -21,17 +22,23 @@ from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity
 from ixir.frontend.ir.passes.checkify import StaticFunction
 from ixir.frontend.ir.primitives.collective import AllGather, AllReduce, Permute, ReplicaId
+from ixir.frontend.ir.primitives.native import refuse_native
 
 
-def emit(function: Function, static: StaticFunction) -> Module:
-    """Return the module of a prepared function. The current context must have StableHLO."""
+def emit(function: Function, static: StaticFunction, *, for_cpu: bool = False) -> Module:
+    """Return the module of a prepared function. The current context must have StableHLO.
+
+    Only a module `for_cpu`, which ixir's own runner takes, may have native operations.
+    """
+    if not for_cpu:
+        refuse_native(static.graph, "in StableHLO for another compiler")
     module, graph = ir.Module.create(), static.graph
     module.operation.attributes["ixir.signature"] = mlir.attribute(signature(function, static))
     with ir.InsertionPoint(module.body):
         types = [*map(_type, graph.inputs)]
         with mlir.block(mlir.function("main", types, [*map(_type, graph.outputs)]), types) as handles:
             arguments = [tensor(handle, value.dtype) for handle, value in zip(handles, graph.inputs)]
-            mlir.create("func.return", [x.handle for x in _Emitter().graph(graph, *arguments)])
+            mlir.create("func.return", [x.handle for x in _Emitter(graph).graph(graph, *arguments)])
     mlir.run_passes(module, ["cse"])
     return module
 
@@ -41,7 +48,8 @@ def _type(value: Value) -> Any:
 
 
 class _Emitter:
-    def __init__(self) -> None:
+    def __init__(self, graph: Graph) -> None:
+        self._declared = declared_names(graph)
         self._tensors: dict[Value, Term] = {}
 
     def graph(self, graph: Graph, *arguments: Term) -> list[Term]:
@@ -49,7 +57,13 @@ class _Emitter:
         for node in graph.nodes:
             operands = [self._tensors[operand] for operand in node.operands]
             with mlir.source(node.location):
-                results = self._control(node, *operands) if node.op.regions else [_plain(node, operands)]
+                if node in self._declared:
+                    call = declared_call(
+                        self._declared[node], [x.handle for x in operands], [*map(_type, node.results)]
+                    )
+                    results = [tensor(x, result.dtype) for x, result in zip(call.results, node.results)]
+                else:
+                    results = self._control(node, *operands) if node.op.regions else [_plain(node, operands)]
             self._tensors.update(zip(node.results, results))
         return [self._tensors[output] for output in graph.outputs]
 

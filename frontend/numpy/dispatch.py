@@ -89,6 +89,8 @@ def _implementation(function: Any) -> Callable[..., Any] | None:
         return method and partial(method, owner)
     if getattr(function, "__objclass__", None) is np.ndarray:
         return METHODS.get(function.__name__)
+    if isinstance(function, np.ufunc) and function not in FUNCTIONS:
+        return partial(FUNCTIONS[np.ufunc.__call__], function)
     return FUNCTIONS.get(function)
 
 

@@ -16,7 +16,7 @@ from ixir.frontend.ir.strides import Order, iteration_order
 from ixir.frontend.numpy.outputs import as_output
 from ixir.frontend.numpy.stepwise import applied_at
 from ixir.frontend.numpy.ufunc_errors import can_signal
-from ixir.frontend.numpy.ufuncs import check_exponent, primitive_name
+from ixir.frontend.numpy.ufuncs import check_exponent, is_among, primitive_name
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access
 from ixir.frontend.tracing.array import Array
@@ -119,7 +119,7 @@ def fitted(value: Value, shape: Shape) -> Value:
 @implements(np.ufunc.at)
 def at(ufunc: np.ufunc, array: Any, key: Any, new: Any = None, /) -> None:
     target = as_output(array)
-    if ufunc.nin != 2 or ufunc.__name__ not in _SCATTERED:
+    if ufunc.nin != 2 or not is_among(ufunc, _SCATTERED):
         others = () if new is None else (new,)
         return applied_at(ufunc, target, key, *others)
     if new is None:

@@ -13,6 +13,7 @@ from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, native
 from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives import Dot, broadcast, cast, reshape
 from ixir.frontend.numpy.axes import require_shape
+from ixir.frontend.numpy.gufuncs import core_last, stacked_result
 from ixir.frontend.numpy.indexing import fitted
 from ixir.frontend.numpy.outputs import as_output
 from ixir.frontend.numpy.reduction_errors import signal_matrix_product
@@ -65,7 +66,7 @@ def _multiply(ufunc: np.ufunc, x1: Any, x2: Any, out: Any, options: dict[str, An
     ranks = [rank or min(x.ndim, 2) for rank, x in zip(_RANKS[ufunc.__name__], operands)]
     kept = int(options.get("keepdims", False))
     *cores, result_core = _core_axes([*ranks, sum(ranks) - 2 + kept], options)
-    a, b = map(_core_last, operands, cores)
+    a, b = map(core_last, operands, cores)
     rows = a if ranks[0] == 2 else expand_dims(a if ufunc is np.matmul else a.conj(), -2)
     product = matrix_product(rows.value, (b if ranks[1] == 2 else expand_dims(b, -1)).value, dtype)
     *batch, m, n = product.shape
@@ -74,15 +75,14 @@ def _multiply(ufunc: np.ufunc, x1: Any, x2: Any, out: Any, options: dict[str, An
         core += (1,)
     product = reshape(product, (*batch, *core))
     if target is not None:
-        destination = _core_last(target, result_core)
+        destination = core_last(target, result_core)
         message = f"{ufunc.__name__}: the output does not have the shape of the result"
         require_shape(destination.dims[destination.ndim - len(core) :], core, message)
         if target is x1 and ranks[1] == 1:  # `a @= vector`, which must not stretch
             require_shape(destination.dims, product.shape, message)
         destination.write(fitted(checked_cast(product, destination.native_dtype), destination.dims))
         return target
-    outer = result_order([_without_core(x, rank) for x, rank in zip((a, b), ranks)], len(batch))
-    result = Array.result(product, (*outer, *range(len(batch), product.ndim)))
+    result = stacked_result(product, len(core), [*zip((a, b), ranks)])
     result = moveaxis(result, range(-len(core), 0), result_core) if "axes" in options or "axis" in options else result
     order = (options.get("order") or "K").upper()
     return Array.result(result.value, result.order if order == "K" else result_order(operands, result.ndim, order))
@@ -100,14 +100,6 @@ def _core_axes(ranks: list[int], options: dict[str, Any]) -> list[Sequence[int]]
         return [[options["axis"]] * rank for rank in ranks]
     given = [*map(as_sequence, options.get("axes", ()))]
     return [*given, *(range(-rank, 0) for rank in ranks[len(given) :])]
-
-
-def _core_last(array: Array, core: Sequence[int]) -> Array:
-    return moveaxis(array, core, range(-len(core), 0))
-
-
-def _without_core(array: Array, rank: int) -> Array:
-    return array.viewed(array.layout.with_axes(array.layout.axes[:-rank]))
 
 
 for _name in _RANKS:

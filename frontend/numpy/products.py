@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import DType, native
 from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives import apply, cast, iota, reshape, transpose
@@ -156,7 +155,7 @@ def matrix_power(a: Any, n: Any) -> Array:
     rows, columns = matrix.dims[-2:]
     extents.require_equal(rows, columns, np.linalg.LinAlgError, "Last 2 dimensions of the array must be square")
     if exponent < 0:
-        raise refusal("a negative power of a matrix", "Invert the matrix outside the jitted function.")
+        matrix, exponent = as_array(np.linalg.inv(matrix)), -exponent
     if exponent == 0:
         on_diagonal = apply("equal", *(iota(matrix.dims, matrix.ndim - back) for back in (2, 1)))
         return matrix.copied(cast(on_diagonal, matrix.native_dtype), matrix.order)

@@ -21,7 +21,7 @@ from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.outputs import as_output, deliver, deliver_as_is
 from ixir.frontend.numpy.reduction_errors import signal_accumulation, signal_reduction
 from ixir.frontend.numpy.releases import since
-from ixir.frontend.numpy.ufuncs import as_mask, primitive_name
+from ixir.frontend.numpy.ufuncs import as_mask, is_among, primitive_name
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes, is_integer, not_bool
@@ -88,7 +88,7 @@ def reduce(
     if start is None:
         message = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
         require_elements((array.dims[axis] for axis in axes), message)
-    combine = _in_any_order if ufunc.__name__ in REORDERABLE else _in_order
+    combine = _in_any_order if is_among(ufunc, REORDERABLE) else _in_order
     with deferred("reduce"):
         value = combine(ufunc, checked_cast(array.value, loop), axes, start, mask)
         return deliver(_reduction_result(value, array, axes, keepdims), out, "unsafe")
@@ -128,7 +128,7 @@ def accumulate(ufunc: np.ufunc, /, array: Any, axis: Any = 0, dtype: Any = None,
     axis, loop = _single_axis(array, axis), _loop_dtype(ufunc, array, dtype, out)
     with deferred("accumulate"):
         elements = checked_cast(array.value, loop)
-        if ufunc.__name__ in REORDERABLE:
+        if is_among(ufunc, REORDERABLE):
             value = emit(Scan(primitive_name(ufunc, loop), axis), elements)
             signal_accumulation(ufunc, elements, axis, value)
         else:

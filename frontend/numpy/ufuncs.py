@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from ixir.frontend.ir.graph import Shape, Value, capacity
 from ixir.frontend.ir.primitives import apply, broadcast, cast, constant, literal, where
 from ixir.frontend.ir.primitives.elementwise import UFUNCS
 from ixir.frontend.ir.strides import Order, is_contiguous, iteration_order
+from ixir.frontend.numpy.library_loops import label_of, run_signalling
 from ixir.frontend.numpy.outputs import as_output, require_cast
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufunc_errors import ufunc_flags
@@ -49,6 +50,11 @@ def formula(*ufuncs: np.ufunc) -> Callable[[SomeFormula], SomeFormula]:
         return function
 
     return register
+
+
+def is_among(ufunc: np.ufunc, names: Collection[str]) -> bool:
+    """Return whether a ufunc is one of these of NumPy's. Another library's may have the same name."""
+    return ufunc.__name__ in names and getattr(np, ufunc.__name__) is ufunc
 
 
 def primitive_name(ufunc: np.ufunc, dtype: DType) -> str:
@@ -141,7 +147,7 @@ def call_ufunc(
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise TypeError(f"{ufunc.__name__}() takes from {ufunc.nin} to {ufunc.nargs} positional arguments")
     operands = [as_operand(item) for item in args[: ufunc.nin]]
-    outs = _outputs(ufunc, args[ufunc.nin :], out)
+    outs = as_outputs(ufunc, args[ufunc.nin :], out)
     mask = None if where is True else as_mask(where)
     loop = resolved(ufunc, operands, outs, dtype, signature, casting)
 
@@ -188,6 +194,8 @@ def _computed(
     inputs = [operand_value(operand, native(kind), shape) for operand, kind in zip(operands, loop)]
     if mask is not None and ufunc is np.power:
         inputs[1] = _select(mask, shape, inputs[1], constant(0, inputs[1].dtype))
+    if ufunc not in _FORMULAS:  # another library's
+        return run_signalling(ufunc, label_of(ufunc), inputs, loop[ufunc.nin :], mask=_mask_value(mask, shape))
     values = _FORMULAS[ufunc](*inputs)
     results = [*map(cast, [values] if isinstance(values, Value) else values, loop[ufunc.nin :])]
     if raising():
@@ -199,7 +207,7 @@ def _mask_value(mask: Array | None, shape: Shape) -> Value | None:
     return None if mask is None else broadcast(mask.value, shape)
 
 
-def _outputs(ufunc: np.ufunc, positional: tuple[Any, ...], out: Any) -> list[Array | None]:
+def as_outputs(ufunc: np.ufunc, positional: tuple[Any, ...], out: Any) -> list[Array | None]:
     given = (*positional, *[None] * (ufunc.nout - len(positional)))
     if out is not None:
         if positional:

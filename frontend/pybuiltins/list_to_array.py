@@ -21,6 +21,7 @@ from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.numbers import length, to_integer
 from ixir.frontend.tracing.tracer import call_traced, dispatch
+from ixir.frontend.tracing.union import TaggedUnion
 
 _NEED_A_LIST = (np.block, np.histogramdd, np.dstack)  # these tell a list from an array, or take it item by item
 
@@ -28,6 +29,8 @@ _NEED_A_LIST = (np.block, np.histogramdd, np.dstack)  # these tell a list from a
 def split_unions_and_lists(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Do as `split_unions`, and give a function of NumPy's an array for each dynamic list."""
     if isinstance(function, partial) and function.func is call_traced:
+        if function.args[0] in (np.real, np.imag) and len(args) == 1 and isinstance(args[0], TaggedUnion):
+            return getattr(args[0], function.args[0].__name__)
         function = partial(_call_numpy, *function.args)
     return split_unions(function, args, kwargs)
 

@@ -112,6 +112,9 @@ class TaggedUnion(Tracer):
             raise AttributeError(name)
         if any(callable(getattr(kind, name, None)) for kind in map(_real_type, self.alternatives)):
             return lambda *args, **kwargs: per_alternative(Method(name), self, *args, **kwargs)
+        if name in ("real", "imag") and all(isinstance(x, Array) and not x.is_scalar for x in self.alternatives):
+            # These are lenses, which cannot leave a branch. Making one does no work, so it needs none.
+            return TaggedUnion(self.tag, [getattr(item, name) for item in self.alternatives])
         return per_alternative(getattr, self, name)
 
     def __setattr__(self, name: str, new: Any) -> None:

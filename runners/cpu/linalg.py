@@ -22,7 +22,7 @@ from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.ir.graph import Extent, Graph, bounds, capacity
 from ixir.frontend.ir.passes.checkify import StaticFunction
 from ixir.runners import pipeline
-from ixir.runners.cpu.bufferize import BUFFERIZE
+from ixir.runners.cpu.declared import to_buffers
 from ixir.runners.cpu.native import compile_main
 from ixir.runners.memory import allocator
 from ixir.runners.tensor_executable import Run, TensorExecutable
@@ -79,7 +79,7 @@ class FusedExecutable:
 
 def compile_tensors(module: Module, graph: Graph) -> Run:
     """Compile a module whose `@main`, on tensors, has the graph's inputs and outputs."""
-    pipeline.run(module, BUFFERIZE)
+    pipeline.run(module, to_buffers(graph))
     entry = compile_main(module, [0] * (len(graph.inputs) + len(graph.outputs)), level=2)
     allocators = [allocator(bounds(output.shape), output.dtype) for output in graph.outputs]
     largest = max((capacity(x.shape) * x.dtype.itemsize for node in graph.walk() for x in node.results), default=0)

@@ -13,6 +13,7 @@ from ixir.dialect_emitters.cpu.blas import ROUTINES
 from ixir.dialect_emitters.cpu.functions import PARALLEL
 from ixir.dialect_emitters.mlir import Module
 from ixir.frontend.ir.dtypes import NDArray
+from ixir.frontend.ir.primitives.native import ADDRESSES
 from ixir.runners import pipeline
 from ixir.runners.cpu import blas, interrupts
 from ixir.runners.cpu.pool import parallel_address
@@ -64,6 +65,8 @@ def _outside(name: str) -> int | None:
     """Return the address of a function that this process supplies, if it is one."""
     if name == "ixir_parallel":
         return parallel_address()
+    if name in ADDRESSES:
+        return ADDRESSES[name]()
     if name in ROUTINES:
         return blas.address(ROUTINES[name])
     if name == "ixir_clock" or name.startswith("Py"):

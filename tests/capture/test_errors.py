@@ -153,7 +153,7 @@ COUNTER = iter(range(10**9))
 
 def swallows(x):
     try:
-        return np.linalg.svd(x)
+        return np.asmatrix(x)
     except Exception:
         return x
 
@@ -175,7 +175,7 @@ REFUSED = {
     "open": lambda x: open(__file__),  # noqa: SIM115
     "Path.exists": lambda x: x + HERE.exists(),
     "np.load": lambda x: np.load("weights.npy"),
-    "np.linalg.svd": swallows,
+    "np.asmatrix": swallows,
     "try": handles_a_run_time_error,
     "string": lambda x: f"sum: {x.sum()}",
     "function that outlives": lambda x: lambda: x,

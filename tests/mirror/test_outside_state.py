@@ -19,7 +19,6 @@ import scipy.ndimage
 import scipy.signal
 import scipy.sparse.linalg
 import scipy.special
-from scipy.special import struve
 from support.harness import assert_same, check
 
 import ixir as ix
@@ -150,7 +149,6 @@ def test_identity_is_that_of_the_real_objects():
 @pytest.mark.parametrize(
     ("name", "function"),
     [
-        ("struve", lambda x: struve(1, x)),
         ("scipy.ndimage.median_filter", lambda x: scipy.ndimage.median_filter(x, 3)),
         ("scipy.sparse.linalg.expm", lambda x: scipy.sparse.linalg.expm(x[:, :3])),
     ],

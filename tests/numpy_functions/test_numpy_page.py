@@ -29,6 +29,7 @@ def groups():
         "Ufuncs": [name for name, function in top.items() if is_elementwise(function)],
         "Functions": [name for name, function in top.items() if not is_elementwise(function)],
         "`np.linalg`": registered(np.linalg),
+        "`np.fft`": registered(np.fft),
         "`np.lib.stride_tricks`": [
             name for name in ("as_strided", "sliding_window_view") if getattr(np.lib.stride_tricks, name) in FUNCTIONS
         ],
@@ -55,7 +56,7 @@ def test_the_page_lists_the_registry():
         return [
             name
             for name in re.findall(r"`(\w+)`", GENERATED.search(page)[0])
-            if hasattr(np, name) or hasattr(np.ndarray, name) or hasattr(np.linalg, name)
+            if any(hasattr(home, name) for home in (np, np.ndarray, np.linalg, np.fft))
         ]
 
     page = PAGE.read_text()

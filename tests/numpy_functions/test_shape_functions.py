@@ -161,9 +161,7 @@ test_attributes = suite(
         lambda x: np.lib.stride_tricks.as_strided(x, (2,), (4,)),
         lambda x: x.view(np.matrix),
         lambda x: setattr(x, "shape", (2, 4)),
-        lambda x: np.linalg.matrix_power(x[:4].reshape(2, 2), -1),
         lambda x: np.r_["r", x],
-        lambda x: np.fft.fft(x),
     ],
 )
 def test_what_cannot_match_numpy_is_refused(function):

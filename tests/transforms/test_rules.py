@@ -15,6 +15,8 @@ from ixir.frontend.ir.primitives.elementwise import UFUNCS
 
 # test_pmap.py and test_replicas.py have these.
 ACROSS_EXAMPLES = {"all_reduce", "all_gather", "permute", "replica_id", "map"}
+# tests/numpy_functions/test_library_loops.py has this.
+NATIVE = {"ufunc"}
 COMPOUND = [name for name in CASES if name.removeprefix("complex ") not in UFUNCS]
 
 
@@ -39,7 +41,7 @@ def test_every_function_of_floats_has_a_derivative():
 def test_the_cases_reach_every_primitive():
     programs = (ix.trace(CASES[name][0], *arguments(name)) for name in COMPOUND)
     reached = {node.op.name for program in programs for node in program._function.graph.walk()}
-    assert reached | ACROSS_EXAMPLES == {primitive.name for primitive in PRIMITIVES}
+    assert reached | ACROSS_EXAMPLES | NATIVE == {primitive.name for primitive in PRIMITIVES}
 
 
 @pytest.mark.parametrize("name", CASES)

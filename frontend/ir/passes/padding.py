@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.builder import emit, emit_all
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Dim, Extent, Node, Shape, Value, bound, bounds, capacity, is_static
 from ixir.frontend.ir.passes.labels import unlabelled
@@ -36,6 +37,7 @@ from ixir.frontend.ir.primitives import (
 )
 from ixir.frontend.ir.primitives.movement import reshape_groups
 from ixir.frontend.ir.primitives.reduction import identity
+from ixir.frontend.ir.primitives.ufunc import Ufunc
 
 
 class Padder(Rewriter):
@@ -72,6 +74,8 @@ class Padder(Rewriter):
                 return _nonzero(self.filled(mask, range(mask.ndim), False))
             case Index(schema), [x, *keys]:
                 return [self._selection(schema, x, keys).read(self[x])]
+            case Ufunc() as op, _:
+                return self._ufunc(op, node.operands)
             case Update(), _:
                 return [self.update(node, constant(True))]
         return super().rewrite(node, operands)
@@ -81,6 +85,14 @@ class Padder(Rewriter):
         assert isinstance(node.op, Update)
         x, new, *keys = node.operands
         return self._selection(node.op.schema, x, keys).write(self[x], self[new], node.op.mode, allowed)
+
+    def _ufunc(self, op: Ufunc, operands: Sequence[Value]) -> Sequence[Value]:
+        """Give the loop the true lengths of its core axes, and zeros beyond the end of the stack."""
+        ranks = [*map(len, op.loop.cores[: op.ufunc.nin]), *[0] * len(op.lengths)]
+        new = [self.filled(x, range(x.ndim - rank), 0) for x, rank in zip(operands, ranks)]
+        if is_static(op.lengths):
+            return emit_all(op, *new)
+        return emit_all(replace(op.map_dims(bound), is_padded=True), *new, *map(self.length, op.lengths))
 
     def _selection(self, schema: Schema, x: Value, keys: Sequence[Value]) -> PaddedSelection:
         return PaddedSelection(schema, x.shape, keys, [self[key] for key in keys], self.length)

@@ -32,6 +32,6 @@ def build(function: Function, fuse: bool) -> Executable:
 
 def _compile(function: Function, static: StaticFunction) -> Run:
     with mlir.fresh_context(with_stablehlo=True):
-        module = stablehlo.emit(function, static)
+        module = stablehlo.emit(function, static, for_cpu=True)
         pipeline.run(module, TO_LINALG)
         return compile_tensors(module, static.graph)
