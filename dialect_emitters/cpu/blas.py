@@ -18,6 +18,7 @@ from ixir.dialect_emitters.cpu.threads import least_shared
 from ixir.dialect_emitters.kernels.algebra import plus, quotient, times, unravel
 from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Var, volume
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
+from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import Handle, ir
 from ixir.frontend.ir.dtypes import DType
 
@@ -71,7 +72,7 @@ class Tiles(NamedTuple):
                 break
             longer = sides.index(max(sides))
             sides[longer], count = -(-sides[longer] // (2 * unit)) * unit, 2 * count
-        return Tiles(*sides)
+        return Tiles(sides[0], min(sides[1], thresholds.SYMMETRIC_STRIP) if product.symmetric else sides[1])
 
     def grid(self, product: Product) -> list[Expr]:
         """Return how many tasks there are along each of the kernel's loops, its rows and its columns."""
@@ -102,12 +103,22 @@ def tile_emitter(
         a, b, c = product.a, product.b, product.c
         row, column, zero = down * tiles.height, across * tiles.width, constant(0)
         m = (emitter(product.rows.length) - row).call("minimum", tiles.height)
+        if product.symmetric:
+            skipped = (column - row).call("maximum", 0).call("minimum", m)
+            row, m = row + skipped, m - skipped
         n = (emitter(product.columns.length) - column).call("minimum", tiles.width)
         k = emitter(product.inner.length)
         operands = [size.handle for size in (m, n, k)]
         for matrix, corner in ((a, (row, zero)), (b, (zero, column)), (c, (row, column))):
             operands += address(matrix, *corner), constant(matrix.leading).handle
-        call(Routine.of(product).name, operands)
+
+        def multiply() -> None:
+            call(Routine.of(product).name, operands)
+
+        if product.symmetric:
+            if_else((m > 0).handle, [], multiply)
+        else:
+            multiply()
 
     return emit
 

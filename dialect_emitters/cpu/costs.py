@@ -5,15 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Expr, Nest, Var, find, volume, walk
+from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Nest, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Repeat, RunChecks, SortRows, Step
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
+
+POLYNOMIALS = COSTLY_UFUNCS - {"divide", "sqrt", "hypot"}
+_LONG_POLYNOMIALS = {"power", "cbrt", "log2", "log10", "logaddexp", "logaddexp2", "arcsinh", "arccosh", "arctanh"}
+_PLAIN_EXPONENTS = (-1.5, -1, -0.5, 1, 1.5, 2, 2.5, 3, 4)  # which take only products and roots
 
 
 def operations(expr: Expr) -> int:
     """Return roughly what an expression costs once its children are known."""
     is_costly = isinstance(expr, Apply) and expr.function in COSTLY_UFUNCS and expr.dtype.kind in "fc"
     return thresholds.COSTLY_FUNCTION if is_costly else 1
+
+
+def polynomials(expr: Expr) -> int:
+    """Return how many times the work of `exp` an operation takes on vectors."""
+    if not isinstance(expr, Apply) or expr.function not in POLYNOMIALS or expr.dtype.kind not in "fc":
+        return 0
+    if expr.function == "power" and isinstance(y := expr.children[1], Const) and y.value in _PLAIN_EXPONENTS:
+        return 0
+    return 2 if expr.dtype.kind == "c" or expr.function in _LONG_POLYNOMIALS else 1
 
 
 def work(exprs: Iterable[Expr]) -> int:

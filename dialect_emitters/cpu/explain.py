@@ -37,7 +37,7 @@ def _steps(
 ) -> Iterator[str]:
     for step in steps:
         if not isinstance(step, Kernel):
-            for label, body in zip(step.node.op.regions or ["only if needed"], bodies(step)):
+            for label, body in zip(step.node.op.regions or ["in one case", "in the other"], bodies(step)):
                 yield f"{indent}{step.node.op.name} at {step.node.location}, {label}:"
                 yield from _steps(plan, body, names, kernels, indent + "  ")
         elif step in kernels:

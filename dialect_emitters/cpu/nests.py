@@ -5,19 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.cpu.plan import Ownership, Streamed
-from ixir.dialect_emitters.kernels.algebra import ZERO, linear, stride
+from ixir.dialect_emitters.cpu.bits import each_set
+from ixir.dialect_emitters.cpu.plan import Ownership, SparseRow, Streamed, VectorCompress
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, stride
 from ixir.dialect_emitters.kernels.expr import (
+    Apply,
     Buffer,
     Const,
     Expr,
     FusedCheck,
     Load,
     Nest,
+    Parameter,
     Reduction,
     Row,
     RowItem,
@@ -114,17 +119,74 @@ class NestEmitter(Evaluator):
         self._nest([along], kernel.exprs, step)
 
     def compress(self, kernel: Compress) -> None:
-        count = self._variable(constant(0))
+        count, first = self._variable(constant(0)), self.index(ZERO)
 
-        def step() -> None:
-            # Writing before testing avoids a branch that a random mask would defeat.
-            found = load(count, self.index(ZERO), INT64)
+        def append(step: Term) -> None:
+            found = load(count, first, INT64)
             for buffer, item in kernel.items:
                 store(self(item), self._buffers[buffer], to_index(found))
-            store(found + self(kernel.keep).convert(INT64), count, self.index(ZERO))
+            store(found + step, count, first)
 
-        self._nest(kernel.loops, kernel.exprs, step)
-        store(load(count, self.index(ZERO), INT64), self._buffers[kernel.count], self.index(ZERO))
+        def along_a_strip() -> None:
+            self._where(kernel.loops[-1], kernel.keep, kernel.exprs, lambda: append(constant(1)))
+
+        if isinstance(kernel, VectorCompress):
+            for buffer, _ in kernel.items:
+                store(constant(0, buffer.dtype), self._buffers[buffer], first)
+            self._nest(kernel.loops[:-1], kernel.exprs, along_a_strip)
+        else:
+            # Writing before testing avoids a branch that a random mask would defeat.
+            self._nest(kernel.loops, kernel.exprs, lambda: append(self(kernel.keep).convert(INT64)))
+        store(load(count, first, INT64), self._buffers[kernel.count], first)
+
+    def _where(self, loop: Var, keep: Expr, roots: Sequence[Expr], body: Callable[[], None]) -> None:
+        """Emit a short loop that runs the body only where `keep` holds."""
+        self._hoist([loop.length, *roots])
+        flags = self._stack(BOOL, loop.bound + thresholds.MASK_WORD)
+        self._sweep([loop], [keep], flags, loop, BOOL, lambda _: self(keep))
+        each_set(flags, self(loop.length), lambda position: self._inside(loop, position, body))
+
+    def _sparse_row(self, lane: Var, select: Expr, row: Handle) -> None:
+        """Fill a row with `where(keep, costly, 0)`. If few positions are kept, compute only those."""
+        (keep, costly, zero), dtype, first = select.children, select.dtype, self.index(ZERO)
+        lanes = thresholds.GATHER_LANES
+        padded = lane.bound + lanes
+        places, count = Buffer(np.dtype(np.uint16), padded), self._variable(constant(0))
+        self._buffers[places], values = self._stack(places.dtype, padded), self._stack(dtype, padded)
+
+        def append(position: Term) -> None:
+            found = load(count, first, INT64)
+            store(position.convert(places.dtype), self._buffers[places], to_index(found))
+            store(found + 1, count, first)
+
+        def place(entry: Var) -> Expr:
+            return apply("cast", Load(places, entry), dtype=INT64)
+
+        def fill(target: Handle, loop: Var, item: Expr) -> None:
+            self._sweep([loop], [item], target, loop, dtype, lambda _: self(item))
+
+        def dense() -> None:
+            with self.scope():
+                fill(row, lane, select)
+
+        def sparse() -> None:
+            # Position 0 fills the last vector, since single elements take nearly as long as whole ones.
+            for _ in range(lanes):
+                append(constant(0))
+            with self.scope():
+                listed, filled = Parameter((0, padded)), Parameter((0, padded))
+                self.terms[listed], self.terms[filled] = kept, (kept + (lanes - 1)) & -lanes
+                entry = Var(filled, padded)
+                fill(values, entry, Substitution({lane: place(entry)})(costly))
+                fill(row, lane, zero)
+                each = Var(listed, padded)
+                self._nest(
+                    [each], [], lambda: store(load(values, self.index(each), dtype), row, self.index(place(each)))
+                )
+
+        self._where(lane, keep, [select], lambda: append(self(lane)))
+        kept = load(count, first, INT64)
+        if_else((kept * 2 > self(lane.length)).handle, [], dense, sparse)
 
     def check(self, kernel: RunChecks) -> Term:
         """Emit the checks, and return 0 or which of the conditions failed, counting from 1."""
@@ -169,6 +231,9 @@ class NestEmitter(Evaluator):
         assert isinstance(expr, Row), "a variable is used outside its loop"
         (lane,), body = expr.loops, expr.body
         row = self._stack(expr.dtype, lane.bound)
+        if isinstance(expr, SparseRow) and isinstance(body, Apply) and body.function == "where":
+            self._sparse_row(lane, body, row)
+            return term(row, expr.dtype)
         first = Const(identity(body.function, body.dtype), body.dtype) if isinstance(body, Reduction) else body
         self._sweep([lane], [first], row, lane, expr.dtype, lambda _: self(first))
         if isinstance(body, Reduction):
@@ -207,15 +272,18 @@ class NestEmitter(Evaluator):
         self._hoist(roots)
 
         def iteration(position: Term, _: list[Handle]) -> None:
-            outer, self._open = self._open, self._open | {loops[0]}
-            with self.scope():
-                self.terms[loops[0]] = position
-                self._nest(loops[1:], roots, body)
-            self._open = outer
+            self._inside(loops[0], position, lambda: self._nest(loops[1:], roots, body))
 
         loop = for_loop(self.index(loops[0].length), [], iteration)
         if loops[0].bound > thresholds.MOST_UNROLLED:
             annotate(loop, "unroll = <disable = true>")
+
+    def _inside(self, loop: Var, position: Term, body: Callable[[], None]) -> None:
+        outer, self._open = self._open, self._open | {loop}
+        with self.scope():
+            self.terms[loop] = position
+            body()
+        self._open = outer
 
     def _sweep(
         self,

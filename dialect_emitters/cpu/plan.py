@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from ixir.dialect_emitters.kernels.expr import Expr, Load, Parameter, Var
+from ixir.dialect_emitters.kernels.expr import Expr, Load, Parameter, Row, Var
 from ixir.dialect_emitters.kernels.steps import Branch, Compress, Kernel, KernelPlan, Move, Step, Store, bodies
 
 
@@ -19,6 +19,15 @@ class Streamed(Store):
 @dataclass(frozen=True, eq=False)
 class SetConstant(Store):
     """Sets a scalar that the next kernel reads in place of a constant."""
+
+
+@dataclass(frozen=True, eq=False)
+class VectorCompress(Compress):
+    """Computes `keep` on vectors along its innermost loop, which is short, and the items only where it holds."""
+
+
+class SparseRow(Row):
+    """A row of `where(keep, costly, 0)`. Where `keep` seldom holds, only those elements are computed."""
 
 
 class Ownership(NamedTuple):

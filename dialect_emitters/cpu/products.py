@@ -30,7 +30,7 @@ class Matrix(NamedTuple):
 class Product(Kernel):
     """`c = a @ b` in each iteration, where `c` has `rows` and `columns`, and the sum runs over `inner`.
 
-    A vector is an `a` with one row.
+    A vector is an `a` with one row. If it is `symmetric`, it may leave out what lies above the diagonal.
     """
 
     a: Matrix
@@ -39,6 +39,7 @@ class Product(Kernel):
     rows: Var
     columns: Var
     inner: Var
+    symmetric: bool = False
 
     @property
     def exprs(self) -> list[Expr]:
@@ -66,14 +67,50 @@ class Product(Kernel):
 
 def to_blas(store: Store) -> Rewrite | None:
     """Turn a matrix product into calls of BLAS, after copies of any operand that BLAS cannot read where it lies."""
-    found = _as_product(store)
+    found = _best_product(store)
     if isinstance(found, Rewrite):
-        return found
+        return _by_half(found)
     return Rewrite(store, f"no BLAS: {found}") if _is_dot(store) and find(Reduction, store.exprs) else None
 
 
 def goes_to_blas(store: Store) -> bool:
-    return isinstance(_as_product(store), Rewrite)
+    return isinstance(_best_product(store), Rewrite)
+
+
+def _best_product(store: Store) -> Rewrite | str:
+    """Return the better of two products: that of the simplified loops, and that of the loops as written.
+
+    Merging loops can make a batch into one matrix. Splitting them can spare the copy of a reshaped operand, but it may
+    also leave thin matrices, or none. BLAS uses each element many times, so then the copy costs less.
+    """
+    if not isinstance(store.value, Reduction):
+        return _NO_MATRIX
+
+    def thickness(found: Rewrite | str) -> int:
+        if isinstance(found, str):
+            return 0
+        assert isinstance(found.kernel, Product)
+        return min(found.kernel.rows.bound, found.kernel.columns.bound, thresholds.THICK_PRODUCT)
+
+    return max(_as_product(simplified(store)), _as_product(store), key=thickness)
+
+
+def _by_half(found: Rewrite) -> Rewrite:
+    """Compute only the lower half of a matrix's product with its own transpose, and mirror that."""
+    product = found.kernel
+    assert isinstance(product, Product)
+    a, b, c, side = product.a, product.b, product.c, product.rows.bound
+    is_square = product.rows.is_static and product.columns.is_static and product.columns.bound == side
+    if not (is_square and a == b._replace(transposed=not b.transposed)):
+        return found
+    if side < 2 * thresholds.SYMMETRIC_STRIP or product.inner.bound < thresholds.SYMMETRIC_STRIP:
+        return found
+    column = Var(Const(side), side)
+    row = Var(column, side)
+    above, below = (linear([(c.first, 1), (i, c.leading), (j, 1)]) for i, j in ((row, column), (column, row)))
+    mirror = Store((*product.loops, column, row), product.nodes, c.buffer, above, Load(c.buffer, below))
+    reason = f"{found.reason}, and the result is symmetric, so this kernel copies one half to the other"
+    return Rewrite(mirror, reason, (*found.before, replace(product, symmetric=True)))
 
 
 def _is_dot(store: Store) -> bool:
@@ -122,7 +159,7 @@ def _as_product(store: Store) -> Rewrite | str:
 
     product = Product(batch, store.nodes, operand(a, rows, inner), operand(b, inner, columns), c, rows, columns, inner)
     reason = f"BLAS: {product.size} multiplications of floats are worth its calls"
-    return Rewrite(product, reason).after(map(simplified, copies), to_blas)
+    return Rewrite(product, reason).after(copies, to_blas)
 
 
 def _pays_for_a_vector(store: Store, matrix: Expr, inner: Var, columns: Var) -> bool:

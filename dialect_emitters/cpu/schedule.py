@@ -11,6 +11,7 @@ from functools import partial
 from ixir.dialect_emitters.cpu import (
     fused_checks,
     lift_constants,
+    masks,
     prefetch,
     products,
     reductions,
@@ -18,6 +19,7 @@ from ixir.dialect_emitters.cpu import (
     strips,
     threads,
     tiles,
+    unswitch,
 )
 from ixir.dialect_emitters.cpu.plan import CpuPlan, each_store
 from ixir.dialect_emitters.dumps import dump
@@ -27,10 +29,12 @@ from ixir.dialect_emitters.kernels.verify import verify_plan
 from ixir.frontend.ir.verify import is_verifying
 
 STAGES: dict[str, Callable[[CpuPlan], None]] = {
+    "unswitch": unswitch.unswitch,
+    "compact": masks.compact,
     "fuse checks": fused_checks.fuse_checks,
     "fit the stack": each_store(simplify.fit_stack),
-    "simplify loops": each_store(simplify.simplify_loops),
     "products": each_store(products.to_blas),
+    "simplify loops": each_store(simplify.simplify_loops),
     "scan across rows": each_store(reductions.scan_across_rows),
     "privatise": each_store(reductions.privatise),
     "split reductions": each_store(reductions.split, in_loops=partial(reductions.split, in_loop=True)),
@@ -40,6 +44,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "tabulate": each_store(tiles.tabulate),
     "batch scatters": each_store(tiles.batch_scatter),
     "block sums": each_store(reductions.block_sums),
+    "sparsify": each_store(masks.sparsify),
     "stream": each_store(tiles.stream, in_loops=lambda store: None),  # the next trip may read what this one wrote
     "lift constants": lift_constants.lift_constants,
     "threads": threads.assign_threads,

@@ -8,17 +8,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.cpu.costs import work
+from ixir.dialect_emitters.cpu.costs import POLYNOMIALS, work
 from ixir.dialect_emitters.cpu.plan import Rewrite
 from ixir.dialect_emitters.cpu.tiles import through_tile
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, inlined, linear, scaled
 from ixir.dialect_emitters.kernels.expr import Apply, Expr, Nest, Reduction, Row, RowItem, Tile, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.loops import Loops, replaced, strides_of, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
-from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
 
 _REASON = "in strips: one row is too short to fill a vector"
-_POLYNOMIALS = COSTLY_UFUNCS - {"divide", "sqrt", "hypot"}
 
 
 def in_strips(store: Store) -> Rewrite | None:
@@ -77,7 +75,7 @@ def _is_short(loop: Var) -> bool:
 
 
 def _is_step(expr: Expr) -> bool:
-    is_polynomial = isinstance(expr, Apply) and expr.function in _POLYNOMIALS and expr.dtype.kind == "f"
+    is_polynomial = isinstance(expr, Apply) and expr.function in POLYNOMIALS and expr.dtype.kind == "f"
     return is_polynomial or isinstance(expr, Reduction)
 
 

@@ -27,6 +27,8 @@ GEMV_ROW = 256  # or on fewer results, where these lie along the matrix's lines
 GEMV_DOTS = 8  # or on fewer results, where each is the dot product with a line
 PRODUCT_SIDE = 512  # each task packs its operands again, so only larger tiles are halved to give more threads work
 PRODUCT_LINE = 2048  # the same for a vector's product, to which long lines matter more than many tasks do
+THICK_PRODUCT = 64  # rows and columns from which a batch of products is as fast as one large one
+SYMMETRIC_STRIP = 128  # columns of a symmetric product that start at one row
 PRODUCT_TASKS = 64
 PRODUCT_GRAIN = 16  # a task's sides are multiples of this
 
@@ -68,6 +70,17 @@ ENOUGH_LANES = 16  # a step with fewer is worth a strip
 MOST_STRIP_STEPS = 16
 STREAMED = 24 << 20  # bytes: a result this large would have left the shared cache before anything read it
 STREAMED_RUN = 4 * CACHE_LINE  # bytes of the shortest row that gains by it
+
+# Masks and choices.
+MASK_STRIP = 2048  # elements of a mask that vectors compute at a time
+MASK_WORD = 64  # of those, the ones that are bits of one integer
+LONG_MASK = 4096  # a shorter one is not worth the longer code
+SPARSE_KERNEL = 1 << 15  # iterations from which costly work under a mask is worth compiling twice
+SHORTEST_SPARSE_ROW = 256
+SPARSE_POLYNOMIALS = 2  # under a mask, from which listing its elements can pay
+MOST_SPARSE_ROWS = 4  # in one kernel
+UNSWITCHED_WORK = 4096  # operations from which a choice among arrays is made before the loops
+MOST_UNSWITCHED = 16  # kernels that one may become
 
 # Lifted constants.
 MANY_KERNELS = 24  # in a plan with fewer, compiling each costs little

@@ -246,7 +246,7 @@ def _rebuilt(expr: Expr, children: tuple[Expr, ...]) -> Expr:
         case Reduction():
             return Reduction(expr.function, loops, children[-1])
         case Row():
-            return Row(loops[0], children[-1])
+            return type(expr)(loops[0], children[-1])
         case Tile():
             return Tile(loops, expr.strides, children[-1])
         case FusedCheck():

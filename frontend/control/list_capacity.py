@@ -53,7 +53,7 @@ def require_capacity(plan: ListPlan, count: Value) -> None:
     grown = _GROWTH * rows * weight
     iterations = math.prod(lists().most_trips)
     assert count.interval is not None
-    if rows < iterations <= _MOST_FORESEEN // _elements(plan):
+    if rows < count.interval[1] and rows < iterations <= _MOST_FORESEEN // _elements(plan):
         current().memory.capacities[site] = (iterations + rows) * weight
         raise Restart
     if (known(count) or count.interval[0]) > rows:

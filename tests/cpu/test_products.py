@@ -74,6 +74,32 @@ def test_a_few_long_rows_by_a_vector(rows):
     assert "BLAS" in agrees(lambda a: a @ a[0], whole(rows, 20_000))
 
 
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda a, b: b.reshape(-1, 96) @ a.transpose(0, 2, 1).reshape(96, -1),
+        lambda a, b: a.transpose(1, 0, 2).reshape(70, -1) @ b.reshape(96, -1),
+        lambda a, b: b.reshape(96, -1).T @ a[:, np.arange(24)[:, None] + np.arange(8), 0].reshape(96, -1),
+    ],
+)
+def test_an_operand_that_is_reshaped_from_a_view_is_packed(product):
+    assert "BLAS multiplies" in agrees(product, whole(12, 70, 8), whole(96, 40))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize(
+    "product", [lambda a: a[0].T @ a[0], lambda a: a[1, 1:] @ a[1, 1:].T, lambda a: a @ a.transpose(0, 2, 1)]
+)
+def test_half_of_a_symmetric_product_is_computed(product, dtype):
+    agrees(product, a := whole(2, 259, 601, dtype=dtype))
+    assert "symmetric" in ix.trace(product, a).explain()
+
+
+def test_a_product_of_shifted_views_is_not_symmetric():
+    agrees(product := lambda a: a[1:].T @ a[:-1], a := whole(200, 300))
+    assert "symmetric" not in ix.trace(product, a).explain()
+
+
 def test_in_place():
     def square(a):
         a @= a

@@ -31,6 +31,8 @@ def unrolled(x):
 
 # By stage: a program that it changes, and the start of its reason.
 CASES = {
+    "unswitch": (lambda x, y, i: np.where(i > 0, x, y), [floats(9999), floats(9999), integers()], "unswitched"),
+    "compact": (lambda x: x[x > 0], [floats(9999)], "compacted"),
     "fuse checks": (lambda x, i: x[i], [floats(99), integers(5000)], "fused check"),
     "fit the stack": (shares, [floats(99, 60_000)], "rows recomputed"),
     "products": (lambda a: a @ a, [floats(64, 64)], "BLAS: 262144 multiplications"),
@@ -43,6 +45,7 @@ CASES = {
     "tabulate": (lambda x, i: np.take(x, i, 1), [floats(999, 99), integers(50)], "tabulated"),
     "batch scatters": (add_at, [floats(10), integers(999)], "batched"),
     "block sums": (lambda x: x.sum(), [floats(5000)], "summed in blocks"),
+    "sparsify": (lambda x: np.where(x > 0, x**1.7, 0), [floats(10**5)], "sparse"),
     "stream": (lambda x: x + 1, [floats(10**7)], "streamed"),
     "lift constants": (unrolled, [floats(30, 99)], "constants lifted"),
     "threads": (lambda x: x + 1, [floats(10**6)], "threaded: about"),
@@ -55,7 +58,7 @@ def test_a_reason_appears_at_its_stage(stage, tmp_path, monkeypatch):
     function, specs, reason = CASES[stage]
     program = ix.trace(function, *specs)
     monkeypatch.setenv("IXIR_DUMP", str(tmp_path))
-    assert f"\n  - {reason}" in program.explain()
+    assert f"  - {reason}" in program.explain()
     first = next(file for file in sorted(tmp_path.glob("*/*.txt")) if f"# {reason}" in file.read_text())
     assert first.stem[3:].replace("-", " ") == stage
 
