@@ -10,7 +10,7 @@ SHARE ?= tests/memory tests/pybuiltins tests/capture tests/tracing/test_{aliasin
 	tests/rewriting/test_newer_pythons.py tests/kernels/test_workloads.py tests/gpu/test_gpu_arrays.py \
 	tests/api/test_{editors,jit}.py
 
-.PHONY: demo test test-newest test-oldest lint types bench fuzz test-numpy test-gpu bench-gpu
+.PHONY: demo check test test-newest test-oldest lint types bench fuzz test-numpy test-gpu bench-gpu
 
 # The demo needs only ixir's own dependencies. Every other target adds the tools for development.
 $(VENV)/installed-runtime: pyproject.toml
@@ -25,6 +25,18 @@ $(VENV)/installed: pyproject.toml
 
 demo: $(VENV)/installed-runtime
 	$(BIN)/ixir demo
+
+# For use while editing: every part of the compiler, in about a minute.
+QUICK ?= tests/project/test_{layers,packaging}.py tests/api/test_{cli,jit,testing}.py tests/capture tests/memory \
+	tests/mirror/test_state.py tests/pybuiltins tests/control/test_{assignments,exceptions,loop_kernels,unrolling}.py \
+	tests/tracing/test_{aliasing,text}.py tests/numpy_functions/test_{compiled_forms,keywords}.py \
+	tests/transforms/test_grad.py tests/ir/test_graph_verifier.py tests/kernels/test_plan_{costs,verifier}.py \
+	tests/cpu/test_{stages,strips}.py tests/stablehlo/test_stablehlo_modules.py tests/gpu/test_gpu_simulator.py
+
+check: $(VENV)/installed
+	$(BIN)/ruff check .
+	IXIR_TEST_BACK_ENDS=$${IXIR_TEST_BACK_ENDS:-fused} bash -c '$(BIN)/pytest -q -n auto $(QUICK)'
+	$(BIN)/lit -sv tests/golden
 
 test: $(VENV)/installed
 	$(BIN)/pytest -q -n auto

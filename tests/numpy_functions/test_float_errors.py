@@ -54,6 +54,8 @@ def test_every_ufunc(dtype):
             columns[1] = np.resize(np.array([0, 3, -3000, 3000, 12], np.int32), columns[0].size)
         if ufunc is np.power and dtype.kind == "i":
             columns[1] = np.maximum(columns[1], 0)
+        if ufunc is np.power and dtype.kind == "f":  # NumPy's AVX-512 loop sets flags that glibc does not
+            columns = [column[~np.isinf(columns[1])] for column in columns]
         if not any(np.can_cast(dtype, loop[0]) and loop[0] not in "OmMgG" for loop in ufunc.types):
             continue
         jitted = ALL_BACK_ENDS["interpreter"](lambda *args, ufunc=ufunc: ufunc(*args[:-1], where=args[-1]))

@@ -16,7 +16,7 @@ from ixir.frontend.ir.graph import Extent, Value, bounds
 from ixir.frontend.ir.interpreter import Interpreter
 from ixir.frontend.ir.strides import is_nested, reach
 from ixir.frontend.memory.host import address
-from ixir.frontend.tracing import storage as cells
+from ixir.frontend.tracing import storage
 from ixir.frontend.tracing.extents import resolve_slice
 from ixir.frontend.tracing.layout import Layout
 
@@ -31,9 +31,9 @@ class Views:
         self.base = self.array = laid_out(shape, INT64, kind, rng.randrange(100))
         strides = tuple(stride // 8 for stride in self.base.strides)
         self.base[...] = sum(map(np.multiply, np.indices(shape), strides))
-        with mock.patch.object(cells, "current"):
-            self.cell = cells.Cell(Value(tuple(shape), INT64), strides)
-        self.layout = Layout.whole(self.cell)
+        with mock.patch.object(storage, "current"):
+            self.storage = storage.Storage(Value(tuple(shape), INT64), strides)
+        self.layout = Layout.whole(self.storage)
 
     def integer(self, number):
         if number is None or not self.run_time or self.rng.random() < 0.5:
@@ -88,8 +88,8 @@ class Views:
     def nest(self):
         """A view of the view's own axes, placed within it."""
         outer = self.layout
-        with mock.patch.object(cells, "current"):
-            self.layout = Layout.whole(cells.Cell(Value(outer.shape, INT64), outer.strides))
+        with mock.patch.object(storage, "current"):
+            self.layout = Layout.whole(storage.Storage(Value(outer.shape, INT64), outer.strides))
         inner, array = self.rng.choice([self.slice, self.select, self.transpose, self.diagonal])()
         return inner.within(outer), array
 
@@ -100,7 +100,7 @@ class Views:
         for _ in range(self.rng.randint(0, 3)):
             rest.append(self.rng.choice([n for n in range(1, 13) if size // math.prod(rest) % n == 0]))
         rest.insert(self.rng.randint(0, len(rest)), size // math.prod(rest))
-        layout = self.layout.reshaped(self.cell, (*self.layout.shape[:kept], *rest))
+        layout = self.layout.reshaped(self.storage, (*self.layout.shape[:kept], *rest))
         array = self.array.reshape(*self.array.shape[:kept], *rest)
         is_view = not array.size or np.shares_memory(array, self.base)
         assert is_view if layout else kept or not is_view
@@ -123,7 +123,7 @@ class Views:
         for k, (start, length) in enumerate(zip(layout.starts, frame.shape)):
             coordinates = self.known(start) + sum(place * axis.steps[k] for place, axis in zip(places, layout.axes))
             assert 0 <= np.min(coordinates) <= np.max(coordinates) < length
-        first, strides = layout.in_bytes(self.cell)
+        first, strides = layout.in_bytes(self.storage)
         assert self.known(first) == address(array) - address(self.base)
         assert all(n == 1 or ours == theirs for n, ours, theirs in zip(array.shape, strides, array.strides))
 
@@ -145,10 +145,10 @@ def test_any_strides_that_stay_in_the_array(rng):
         views = Views(rng, graph, run_time=False)
     shape = tuple(rng.randint(1, 4) for _ in range(rng.randint(1, 3)))
     strides = tuple(rng.choice([1, -1]) * rng.choice([0, 1, 1, 2, 3, 4, 6, 8]) for _ in shape)
-    (low, high), (least, most) = reach(shape, strides), reach(views.cell.shape, views.cell.strides)
-    if views.cell.is_dense and views.base.size and high - low <= most - least:
+    (low, high), (least, most) = reach(shape, strides), reach(views.storage.shape, views.storage.strides)
+    if views.storage.is_dense and views.base.size and high - low <= most - least:
         first = rng.randint(least - low, most - high)
-        views.layout = Layout.strided(views.cell, first, shape, strides)
+        views.layout = Layout.strided(views.storage, first, shape, strides)
         views.array = as_strided(views.base.ravel("K")[first:], shape, [8 * stride for stride in strides])
         views.assert_alike()
 
