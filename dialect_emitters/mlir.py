@@ -203,6 +203,15 @@ def address(memref: Handle) -> Handle:
     return value("memref.extract_aligned_pointer_as_index", [memref], index_type())
 
 
+def named_linalg(name: str, inputs: Sequence[Handle], output: Handle, **attributes: Any) -> Operation:
+    """Create a named `linalg` operation on tensors, with the body that upstream gives it."""
+    from torch_mlir._mlir_libs._mlirDialectsLinalg import fill_builtin_region
+
+    operation = create(f"linalg.{name}", [*inputs, output], [output.type], attributes, 1)
+    fill_builtin_region(operation)
+    return operation
+
+
 def operations(root: Operation, *names: str) -> list[Operation]:
     """Return the operations inside, of the given names if there are any."""
     found = []

@@ -6,50 +6,54 @@ from collections.abc import Callable, Sequence
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.linalg.scalars import constant, term, to_index
-from ixir.dialect_emitters.linalg.structured import for_loop, generic, loop_position
+from ixir.dialect_emitters.linalg import named
+from ixir.dialect_emitters.linalg.elements import position
+from ixir.dialect_emitters.linalg.scalars import term, to_index
+from ixir.dialect_emitters.linalg.structured import generic, loop_position, range_loop
 from ixir.dialect_emitters.mlir import Handle, ir
 from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import capacity
 
 # Whether the element at the first coordinates must come before that at the second. Both are lists of `index`.
 Precedes = Callable[[list[Handle], list[Handle]], Term]
 
 
-def sorted_positions(shape: Sequence[int], axis: int, precedes: Precedes) -> Handle:
-    """Emit an int64 tensor of this shape: the positions along the axis that sort each line."""
-    kind, length = ir.RankedTensorType.get(shape, mlir.scalar_type(INT64)), shape[axis]
-    dims = [ir.AffineDimExpr.get(place) for place in range(len(shape))]
-    output = (mlir.value("tensor.empty", [], kind), dims)
-    unsorted = generic([], output, [False] * len(shape), lambda *_: loop_position(axis).handle).result
+def sorted_positions(shape: Sequence[int], precedes: Precedes) -> Handle:
+    """Emit an int64 tensor of this shape: the positions that sort each line along the last axis."""
+    *outer, length = shape
+    size, element = capacity(shape), mlir.scalar_type(INT64)
 
-    def merge_line(source: Handle, target: Handle, width: Term, line: list[Handle]) -> Handle:
-        def at(position: Term) -> list[Handle]:
-            return [*line[:axis], to_index(position), *line[axis:]]
+    def repeat(count: int, carried: list[Handle], body: Callable[[Term, list[Handle]], list[Handle]]) -> Handle:
+        span = [*map(mlir.index_constant, (0, count, 1))]
+        return range_loop(span, carried, lambda counter, state: body(position(counter), state)).results[0]
 
-        def head(position: Term) -> Term:
-            inside = at(position.call("minimum", length - 1))
-            return term(mlir.value("tensor.extract", [source, *inside], kind.element_type), INT64)
+    def merge_line(source: Handle, target: Handle, width: Term, line: list[Term]) -> Handle:
+        if len(line) < len(outer):
+            return repeat(outer[len(line)], [target], lambda i, t: [merge_line(source, t[0], width, [*line, i])])
+        offsets = [coordinate * capacity(shape[axis + 1 :]) for axis, coordinate in enumerate(line)]
+
+        def head(place: Term) -> Term:
+            return term(named.extract(source, [sum(offsets, place.call("minimum", length - 1)).handle]), INT64)
+
+        def at(item: Term) -> list[Handle]:
+            return [*(coordinate.handle for coordinate in line), to_index(item)]
 
         def step(done: Term, carried: list[Handle]) -> list[Handle]:
             first = done & -(width * 2)
             middle, end = ((first + part).call("minimum", length) for part in (width, width * 2))
-            left = done.equal(first).where(first, term(carried[1], INT64))
+            left = done.equal(first).where(first, position(carried[1]))
             right = middle + done - left
             a, b = head(left), head(right)
             takes_right = (left >= middle) | ((right < end) & precedes(at(b), at(a)))
-            written = mlir.value("tensor.insert", [takes_right.where(b, a).handle, carried[0], *at(done)], kind)
+            written = named.insert(takes_right.where(b, a).handle, carried[0], sum(offsets, done).handle)
             return [written, takes_right.where(left, left + 1).handle]
 
-        return for_loop(mlir.index_constant(length), [target, constant(0).handle], step).results[0]
-
-    def merge_lines(source: Handle, target: Handle, width: Term, line: list[Handle]) -> Handle:
-        others = [*shape[:axis], *shape[axis + 1 :]]
-        if len(line) == len(others):
-            return merge_line(source, target, width, line)
-        count = mlir.index_constant(others[len(line)])
-        return for_loop(count, [target], lambda i, t: [merge_lines(source, t[0], width, [*line, to_index(i)])]).result
+        return repeat(length, [target, mlir.index_constant(0)], step)
 
     def level(number: Term, carried: list[Handle]) -> list[Handle]:
-        return [merge_lines(carried[0], mlir.value("tensor.empty", [], kind), constant(1) << number, [])]
+        return [merge_line(carried[0], named.empty([size], element), position(1) << number, [])]
 
-    return for_loop(mlir.index_constant(max(length - 1, 0).bit_length()), [unsorted], level).result
+    dims = [ir.AffineDimExpr.get(axis) for axis in range(len(shape))]
+    output = (named.empty(shape, element), dims)
+    unsorted = generic([], output, [False] * len(shape), lambda *_: loop_position(len(outer)).handle).result
+    return named.reshape(repeat((length - 1).bit_length(), [named.reshape(unsorted, [size])], level), shape)

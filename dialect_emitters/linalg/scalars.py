@@ -29,7 +29,7 @@ _NAMES = {
     **{name: f"math.{name.replace('arc', 'a')}" for name in LIBRARY},
     "rint": "math.roundeven", "power": "math.powf", "absolute": "math.absf", "negative": "arith.negf",
     "and": "arith.andi", "or": "arith.ori", "xor": "arith.xori", "left_shift": "arith.shli",
-    "where": "arith.select", "real": "complex.re", "imag": "complex.im", "complex": "complex.create",
+    "real": "complex.re", "imag": "complex.im", "complex": "complex.create",
     "multiply_add": "llvm.intr.fmuladd", "exact_multiply_add": "math.fma",
 }  # fmt: skip
 # The values of arith's predicates, in the order of COMPARISONS: oeq une olt ole ogt oge, and so on.
@@ -57,6 +57,8 @@ class ScalarMachine:
         if name in COMPARISONS:
             predicate = _PREDICATES[column][COMPARISONS.index(name)]
             return mlir.value("arith.cmpi" if column else "arith.cmpf", handles, kind, predicate=predicate)
+        if name == "where":
+            return mlir.value("arith.select", handles, handles[1].type)
         if name in ("convert", "bitcast"):
             if first.handle.type == kind:
                 return first.handle

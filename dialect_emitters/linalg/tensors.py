@@ -1,43 +1,42 @@
-"""The unfused module: a pure `@main` on tensors, with one operation for each node of the graph."""
+"""The unfused module: a pure `@main` on tensors, with one operation for each node that computes an array."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import Any
+from collections.abc import Sequence
+from functools import partial, reduce
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.declarations import declared_call, declared_names
-from ixir.dialect_emitters.kernels.algebra import terms_of
-from ixir.dialect_emitters.kernels.expr import Const, Element, Expr, Reduction, Var, find, walk
-from ixir.dialect_emitters.kernels.lowering import at, define, selected
+from ixir.dialect_emitters.kernels.algebra import plus
+from ixir.dialect_emitters.kernels.expr import Const, Element, Var, find, walk
+from ixir.dialect_emitters.kernels.lowering import at, define
 from ixir.dialect_emitters.kernels.sorting import sort_keys
+from ixir.dialect_emitters.linalg import named
+from ixir.dialect_emitters.linalg.elements import Elements, loops_over, position, tensor_type
+from ixir.dialect_emitters.linalg.inlining import inlined_values
 from ixir.dialect_emitters.linalg.merge_sort import sorted_positions
-from ixir.dialect_emitters.linalg.scalars import constant, from_index, reduced, term, to_index
-from ixir.dialect_emitters.linalg.structured import (
-    Evaluator,
-    for_loop,
-    generic,
-    if_else,
-    loop_position,
-    while_loop,
-)
-from ixir.dialect_emitters.mlir import DYNAMIC, Handle, Module, Operation, ir
+from ixir.dialect_emitters.linalg.named import Run
+from ixir.dialect_emitters.linalg.preparation import Compact, prepare
+from ixir.dialect_emitters.linalg.scalars import constant, from_index, reduced, term
+from ixir.dialect_emitters.linalg.structured import for_loop, if_else, while_loop
+from ixir.dialect_emitters.linalg.writes import Write, combined
+from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
 from ixir.dialect_emitters.signature import signature
+from ixir.frontend.ir import primitives as p
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity
-from ixir.frontend.ir.passes.checkify import StaticFunction, make_static
-from ixir.frontend.ir.primitives import Cond, Constant, Loop, Reshape, Scan, Sort, Transpose, Update, While
+from ixir.frontend.ir.passes.checkify import StaticFunction
+from ixir.frontend.ir.passes.joins import Concatenate, Pad, SourceAccess
 from ixir.frontend.ir.primitives.indexing import Selection
 from ixir.frontend.ir.primitives.reduction import identity
 
 
 def module_text(function: Function, *, locations: bool, checks: bool = True) -> str:
     with mlir.fresh_context():
-        return mlir.text(emit(function, make_static(function, checks=checks)), locations=locations)
+        return mlir.text(emit(function, prepare(function, checks=checks)), locations=locations)
 
 
 def emit(function: Function, static: StaticFunction) -> Module:
@@ -45,186 +44,201 @@ def emit(function: Function, static: StaticFunction) -> Module:
     module.operation.attributes["ixir.signature"] = mlir.attribute(signature(function, static))
     with ir.InsertionPoint(module.body):
         types = [*map(tensor_type, graph.inputs)]
-        main = mlir.function("main", types, [*map(tensor_type, graph.outputs)])
-        with mlir.block(main, types) as arguments:
-            mlir.create("func.return", _Tensors(main, declared_names(graph)).graph(graph, arguments))
+        with mlir.block(mlir.function("main", types, [*map(tensor_type, graph.outputs)]), types) as arguments:
+            emitter = _Emitter(graph)
+            emitter.nodes(graph, arguments)
+            mlir.create("func.return", [*map(emitter.tensor, graph.outputs)])
+    # `canonicalize` would also merge accesses, and lose their schemas. These fold constants and drop what is dead.
+    mlir.rewrite(module, {"arith.index_cast": _round_trip})
+    mlir.run_passes(module, ["sccp", "cse"])
     return module
 
 
-def tensor_type(value: Value, shape: Sequence[int] | None = None) -> Any:
-    return ir.RankedTensorType.get(bounds(value.shape) if shape is None else shape, mlir.scalar_type(value.dtype))
+def _round_trip(cast: Operation) -> list[Handle] | None:
+    source = cast.operands[0]
+    if isinstance(source, ir.OpResult) and source.owner.operation.name == cast.name:
+        original = source.owner.operands[0]
+        is_lossless = mlir.scalar_type(INT64) in (source.type, original.type)
+        return [original] if is_lossless and original.type == cast.result.type else None
+    return None
 
 
-def _loops(value: Value) -> list[Var]:
-    return [Var(Const(length), length) for length in bounds(value.shape)]
+def _marked(node: Node, result: Handle) -> Handle:
+    """Put an access's schema on the operation that has this result."""
+    assert isinstance(node.op, Selection)
+    if schema := node.op.schema.attribute(node.operands[0].shape):
+        result.owner.attributes["ixir.index"] = mlir.attribute(schema)
+    return result
 
 
-def _extract(tensor: Handle, positions: Sequence[Handle] = ()) -> Handle:
-    return mlir.value("tensor.extract", [tensor, *positions], tensor.type.element_type)
+def _marked_with_all(accesses: Sequence[SourceAccess], result: Handle) -> Handle:
+    result.owner.attributes["ixir.fused"] = mlir.attribute(tuple(schema.attribute(shape) for schema, shape in accesses))
+    return result
 
 
-class _Tensors(Evaluator):
-    def __init__(self, main: Operation, declared: dict[Node, str]) -> None:
-        super().__init__()
-        self._main, self._declared = main, declared
-        self._tensors: dict[Value, Handle] = {}
+def _as_vector(matrix: Value, axis: int) -> Value:
+    """Return the vector to which a reshape has added this axis, or else the matrix."""
+    is_lifted = matrix.shape[axis] == 1 and isinstance(matrix.op, p.Reshape) and matrix.operands[0].ndim == 1
+    return matrix.operands[0] if is_lifted else matrix
 
-    def graph(self, graph: Graph, arguments: Sequence[Handle]) -> list[Handle]:
-        self._tensors.update(zip(graph.inputs, arguments))
+
+class _Emitter(Elements):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(inlined_values(graph))
+        self._declared = declared_names(graph)
+
+    def nodes(self, graph: Graph, arguments: Sequence[Handle]) -> None:
+        for value, argument in zip(graph.inputs, arguments):
+            self.bind(value, argument)
         for node in graph.nodes:
-            if not isinstance(node.op, Constant):
-                with mlir.source(node.location), self.scope():
-                    operation = self._node(node)
-                if isinstance(node.op, Selection) and (schema := node.op.schema.attribute(node.operands[0].shape)):
-                    operation.attributes["ixir.index"] = mlir.attribute(schema)
-                self._tensors.update(zip(node.results[::-1], list(operation.results)[::-1]))
-        return [self._tensor(output) for output in graph.outputs]
+            if not isinstance(node.op, p.Constant) and self.inlined.isdisjoint(node.results):
+                with mlir.source(node.location):
+                    for value, handle in zip(node.results, self._node(node)):
+                        self.bind(value, handle)
 
-    def _tensor(self, value: Value) -> Handle:
-        """Return a value's tensor. A constant becomes one only when something first needs it."""
-        if value not in self._tensors:
-            assert isinstance(value.op, Constant)
-            kind = tensor_type(value)
-            with ir.InsertionPoint.at_block_begin(self._main.regions[0].blocks[0]):
-                made = (
-                    mlir.value("arith.constant", [], kind, value=mlir.dense(value.op.array, kind))
-                    if capacity(value.shape)
-                    else mlir.value("tensor.empty", [], kind)
-                )
-            self._tensors[value] = made
-        return self._tensors[value]
+    def _region(self, graph: Graph, arguments: Sequence[Handle]) -> list[Handle]:
+        with self.scope():
+            self.nodes(graph, arguments)
+            return [*map(self.carried, graph.outputs)]
 
-    def read(self, expr: Expr) -> Term:
-        assert isinstance(expr, Element)
-        return term(_extract(self._tensor(expr.value), [*map(self.index, expr.children)]), expr.dtype)
-
-    def _node(self, node: Node) -> Operation:
+    def _node(self, node: Node) -> Sequence[Handle]:
         if name := self._declared.get(node):
-            return declared_call(name, [*map(self._tensor, node.operands)], [*map(tensor_type, node.results)])
+            operands = [*map(self.tensor, node.operands)]
+            return list(declared_call(name, operands, [*map(tensor_type, node.results)]).results)
         match node.op:
-            case Transpose(perm):
-                return self._transpose(node, perm)
-            case Reshape() if capacity(node.result.shape):
-                return self._reshape(node)
-            case Update() as op:
-                return self._insert_slice(node, op) or self._scatter(node, op)
-            case Scan(function, axis):
-                return self._scan(node, function, axis)
-            case Loop() | While() | Cond():
+            case p.Loop() | p.While() | p.Cond():
                 return self._control(node)
-            case Sort(positions):
-                return self._sort(node, positions)
-        loops = _loops(node.result)
-        return self._generic(node.result, loops, define(node, loops))
+            case Compact():
+                return self._compact(*node.operands)
+            case p.Index(schema):
+                return [_marked(node, self._read(node.result, schema, *node.operands))]
+        return [self._plain(node) if capacity(node.result.shape) else self.tensor(node.result)]
 
-    def _generic(self, result: Value, loops: list[Var], expr: Expr) -> Operation:
-        output, inner = mlir.value("tensor.empty", [], tensor_type(result)), []
-        reduction = expr if isinstance(expr, Reduction) else None
-        if reduction:
-            start = Const(identity(reduction.function, reduction.dtype), reduction.dtype)
-            if not all(loop.bound for loop in reduction.loops) or not capacity(result.shape):
-                return self._generic(result, loops, start)
-            output, inner, expr = self._fill(output, start), list(reduction.loops), reduction.body
-        dims = {loop: ir.AffineDimExpr.get(place) for place, loop in enumerate([*loops, *inner])}
-        maps = {e: m for e in find(Element, [expr]) if (m := _affine(e, dims)) is not None}
+    def _plain(self, node: Node) -> Handle:
+        shape, dtype = bounds(node.result.shape), node.result.dtype
+        match node.op, node.operands:
+            case p.Update(), _:
+                return Write(self, node, partial(_marked, node)).emit()
+            case p.Transpose(perm), [x]:
+                return named.transpose(self.tensor(x), perm)
+            case p.Reshape(), [x]:
+                return named.reshape(self.tensor(x), shape)
+            case p.Broadcast(), [x]:
+                return self._broadcast(x, shape)
+            case p.Empty(), _:
+                return named.fill(shape, constant(0, dtype).handle)
+            case Concatenate(axis, writes), parts:
+                return _marked_with_all(writes, named.concatenate([*map(self.tensor, parts)], axis, shape))
+            case Pad(margins, writes), [x, item]:
+                return _marked_with_all(writes, named.pad(self.tensor(x), margins, self.carried(item)))
+            case p.Reduce(function, axes), [x]:
+                return self._reduce(function, axes, x, shape)
+            case p.Dot(), [a, _] if not capacity(a.shape):
+                return named.fill(shape, constant(0, dtype).handle)
+            case p.Dot(), [a, b]:
+                return named.reshape(self._product(a, b, shape), shape)
+            case p.Scan(function, axis), [x]:
+                return self._scan(function, axis, x)
+            case p.Sort(positions), [x]:
+                return self._sort(x, positions=positions)
+        loops = loops_over(node.result)
+        expr = self.expanded(define(node, loops))
+        return self.map(loops, expr) if loops else self(expr).handle
 
-        def body(elements: list[Handle], old: Handle) -> Handle:
-            with self.scope():
-                self.terms.update({element: term(item, element.dtype) for element, item in zip(maps, elements)})
-                used = set(walk([expr], lambda e: e not in maps))
-                self.terms.update({loop: loop_position(place) for place, loop in enumerate(dims) if loop in used})
-                return (
-                    reduced(reduction.function, term(old, result.dtype), self(expr)) if reduction else self(expr)
-                ).handle
+    def _read(self, result: Value, schema: p.Schema, x: Value, *keys: Value) -> Handle:
+        loops = loops_over(result)
+        if not (capacity(x.shape) and capacity(result.shape)):
+            return self.map(loops, Const(0, x.dtype))
+        places = self.places(schema, x, keys, loops)
+        if loops:
+            return self.map(loops, Element(x, places))
+        return named.extract(self.tensor(x), [*map(self.index, places)])
 
-        inputs = [(self._tensor(element.value), indices) for element, indices in maps.items()]
-        if reduction and not set(inner) <= {child for element in maps for child in element.children}:
-            # Nothing else tells linalg how long the reduction's loops are.
-            extent = mlir.value("tensor.empty", [], tensor_type(result, [loop.bound for loop in inner]))
-            inputs.append((extent, [dims[loop] for loop in inner]))
-        return generic(inputs, (output, [dims[loop] for loop in loops]), [loop in inner for loop in dims], body)
+    def _broadcast(self, x: Value, shape: Sequence[int]) -> Handle:
+        if capacity(x.shape) == 1:
+            return named.fill(shape, self(at(x, [Const(0)] * x.ndim)).handle)
+        aligned = [1] * (len(shape) - x.ndim) + [*bounds(x.shape)]
+        squeezed = named.reshape(self.tensor(x), [length for length in aligned if length != 1])
+        return named.broadcast(squeezed, shape, [axis for axis, length in enumerate(aligned) if length == 1])
 
-    def _fill(self, output: Handle, item: Const) -> Handle:
-        return _named("linalg.fill", constant(item.value, item.dtype).handle, output, mlir.segments(1, 1)).result
-
-    def _transpose(self, node: Node, perm: tuple[int, ...]) -> Operation:
-        output = mlir.value("tensor.empty", [], tensor_type(node.result))
-        return _named("linalg.transpose", self._tensor(node.operands[0]), output, {"permutation": list(perm)})
-
-    def _reshape(self, node: Node) -> Operation:
-        tensor, old, new = (
-            self._tensor(node.operands[0]),
-            bounds(node.operands[0].shape),
-            bounds(node.result.shape),
-        )
-        if len(old) >= len(new) and (groups := _reassociation(old, new)) is not None:
-            return mlir.create("tensor.collapse_shape", [tensor], [tensor_type(node.result)], {"reassociation": groups})
-        if len(old) >= len(new) or _reassociation(new, old) is None:
-            flat = (capacity(old),)
-            groups = _reassociation(old, flat)
-            tensor, old = (
-                mlir.value("tensor.collapse_shape", [tensor], tensor_type(node.result, flat), reassociation=groups),
-                flat,
-            )
-        attributes = {"reassociation": _reassociation(new, old), "static_output_shape": list(new)}
-        return mlir.create("tensor.expand_shape", [tensor], [tensor_type(node.result)], attributes)
-
-    def _insert_slice(self, node: Node, op: Update) -> Operation | None:
-        (x, new, *keys), schema = node.operands, op.schema
-        steps = {part.axis: part.step for part in schema.slices} | {w.axis: w.step for w in schema.windows}
-        scatters = schema.lists or schema.drops or schema.point_shape(keys) or op.mode != "set"
-        if scatters or any(step < 0 for step in steps.values()):
-            return None
-        if new.ndim < x.ndim and 1 in new.shape and any(step > 1 for step in steps.values()):
-            return None  # upstream tells by their strides which axes of length 1 are dropped, and forgets the steps
-        starts = selected(schema, x.shape, keys, [Const(0)] * new.ndim)
-        sizes = dict(zip(schema.kept_axes(x.ndim), bounds(new.shape)))
-        dynamic = [self.index(start) for start in starts if not isinstance(start, Const)]
-        attributes = {
-            "static_offsets": [int(start.value) if isinstance(start, Const) else DYNAMIC for start in starts],
-            "static_sizes": [sizes.get(axis, 1) for axis in range(x.ndim)],
-            "static_strides": [steps.get(axis, 1) for axis in range(x.ndim)],
-            **mlir.segments(1, 1, len(dynamic), 0, 0),
-        }
-        operands = [self._tensor(new), self._tensor(x), *dynamic]
-        return mlir.create("tensor.insert_slice", operands, [tensor_type(x)], attributes)
-
-    def _scatter(self, node: Node, op: Update) -> Operation:
-        x, new, *keys = node.operands
-        loops = _loops(new)
-        places = selected(op.schema, x.shape, keys, loops)
-
-        def write(tensor: Handle) -> Operation:
-            positions, item = [*map(self.index, places)], self(at(new, loops))
-            old = term(_extract(tensor, positions), x.dtype) if op.mode != "set" or op.schema.drops else item
-            item = item if op.mode == "set" else updated(op.mode, old, item)
-            if op.schema.drops:
-                item = (self(at(keys[0], loops[: keys[0].ndim])) < bounds(x.shape)[op.schema.operand_dims[0]]).where(
-                    item, old
-                )
-            return mlir.create("tensor.insert", [item.handle, tensor, *positions], [tensor.type])
-
-        return self._nest(loops, self._tensor(x), write)
-
-    def _scan(self, node: Node, function: str, axis: int) -> Operation:
-        (x,), loops = node.operands, _loops(node.result)
-
-        def write(tensor: Handle) -> Operation:
-            positions, item, along = [*map(self.index, loops)], self(at(x, loops)), self(loops[axis])
-            before = [*positions[:axis], to_index((along - 1).call("maximum", 0)), *positions[axis + 1 :]]
-            item = along.equal(0).where(item, updated(function, term(_extract(tensor, before), x.dtype), item))
-            return mlir.create("tensor.insert", [item.handle, tensor, *positions], [tensor.type])
-
-        return self._nest(loops, self._tensor(x), write)
-
-    def _sort(self, node: Node, positions: bool) -> Operation:
-        (x,), loops = node.operands, _loops(node.result)
+    def _reduce(self, function: str, axes: Sequence[int], x: Value, shape: Sequence[int]) -> Handle:
+        start = constant(identity(function, x.dtype), x.dtype).handle
         if not capacity(x.shape):
-            return self._generic(node.result, loops, Const(0, node.result.dtype))
+            return named.fill(shape, start)
+        loops = loops_over(x)
+        expr, source = self.expanded(at(x, loops)), Element(x, loops)
+        # An inlined test of one array's elements joins the body. Any other needs a tensor after all.
+        arrays = [element for element in find(Element, [expr]) if element.value.shape]
+        uses_position = any(isinstance(part, Var) for part in walk([expr], lambda part: part not in arrays))
+        if (
+            len(arrays) == 1
+            and arrays[0].children == tuple(loops)
+            and arrays[0].value.shape == x.shape
+            and not uses_position
+        ):
+            source, tensor = arrays[0], self.tensor(arrays[0].value)
+        else:
+            expr, tensor = source, self.map(loops, expr)
+
+        def step(item: Handle, total: Handle) -> Handle:
+            with self.scope():
+                self.terms[source] = term(item, source.dtype)
+                return reduced(function, term(total, x.dtype), self(expr)).handle
+
+        return named.reduce(tensor, axes, start, step)
+
+    def _product(self, a: Value, b: Value, shape: Sequence[int]) -> Handle:
+        """Emit a product with the ranks that linalg has: a vector is one again, and there is one batch axis at most."""
+        if len(shape) > 2:
+            left, right = (named.reshape(self.tensor(x), [capacity(shape[:-2]), *bounds(x.shape[-2:])]) for x in (a, b))
+        else:
+            left, right = self.tensor(_as_vector(a, 0)), self.tensor(_as_vector(b, 1))
+        return named.product(left, right, constant(0, a.dtype).handle)
+
+    def _scan(self, function: str, axis: int, x: Value) -> Handle:
+        """Emit a loop that carries the running layer. Where that is one element, it is a scalar."""
+        shape, source = bounds(x.shape), self.tensor(x)
+        loop = Var(Const(shape[axis] - 1), shape[axis] - 1)
+
+        def layer(place: Handle | int) -> list[Run]:
+            return [Run(place) if a == axis else Run(0, length) for a, length in enumerate(shape)]
+
+        def of_layers(state: list[Handle]) -> list[Handle]:
+            runs = layer(self.index(plus(loop, 1)))
+            running = combined(function, state[1], x.dtype, named.extract_slice(state[0], runs), x.dtype)
+            return [named.insert_slice(running, state[0], runs), running]
+
+        def of_elements(state: list[Handle]) -> list[Handle]:
+            place = self.index(plus(loop, 1))
+            running = updated(function, term(state[1], x.dtype), term(named.extract(state[0], [place]), x.dtype))
+            return [named.insert(running.handle, state[0], place), running.handle]
+
+        if capacity(shape) > shape[axis]:
+            return self.loop(loop, [source, named.extract_slice(source, layer(0))], of_layers).results[0]
+        line = named.reshape(source, [shape[axis]])
+        scanned = self.loop(loop, [line, named.extract(line, [mlir.index_constant(0)])], of_elements).results[0]
+        return named.reshape(scanned, shape)
+
+    def _compact(self, mask: Value) -> list[Handle]:
+        """Write each position after the true ones so far, where it stays only if it is true too."""
+        (loop,), flags = loops_over(mask), self.tensor(mask)
+
+        def step(state: list[Handle]) -> list[Handle]:
+            count = position(state[0])
+            is_true = term(named.extract(flags, [self.index(loop)]), mask.dtype)
+            found = named.insert(self(loop).handle, state[1], count.handle)
+            return [is_true.where(count + 1, count).handle, found]
+
+        zeros = named.fill([loop.bound], constant(0).handle)
+        count, positions = self.loop(loop, [mlir.index_constant(0), zeros], step).results
+        return [from_index(count).handle, positions]
+
+    def _sort(self, x: Value, *, positions: bool) -> Handle:
+        loops = loops_over(x)
 
         def keys(coordinates: list[Handle]) -> list[Term]:
             with self.scope():
-                self.terms.update(zip(loops, map(from_index, coordinates)))
+                self.positions.update(zip(loops, map(position, coordinates)))
                 return [*map(self, sort_keys(at(x, loops)))]
 
         def precedes(first: list[Handle], second: list[Handle]) -> Term:
@@ -232,76 +246,17 @@ class _Tensors(Evaluator):
             return reduce(lambda rest, pair: pair[0].equal(pair[1]).where(rest, pair[0] < pair[1]), major[::-1], a < b)
 
         order = Value(x.shape, INT64)
-        self._tensors[order] = sorted_positions(bounds(x.shape), x.ndim - 1, precedes)
-        found = at(order, loops)
-        return self._generic(node.result, loops, found if positions else at(x, [*loops[:-1], found]))
+        self.bind(order, sorted_positions(bounds(x.shape), precedes))
+        return self.tensor(order) if positions else self.map(loops, at(x, [*loops[:-1], at(order, loops)]))
 
-    def _nest(self, loops: Sequence[Var], tensor: Handle, write: Callable[[Handle], Operation]) -> Operation:
-        """Emit loops in C order that carry a tensor."""
-        if not loops:
-            return write(tensor)
-
-        def iteration(position: Term, carried: list[Handle]) -> list[Handle]:
-            with self.scope():
-                self.terms[loops[0]] = position
-                return [self._nest(loops[1:], carried[0], write).result]
-
-        return for_loop(mlir.index_constant(loops[0].bound), [tensor], iteration)
-
-    def _control(self, node: Node) -> Operation:
-        head, carried = self(at(node.operands[0])), [*map(self._tensor, node.operands[1:])]
+    def _control(self, node: Node) -> Sequence[Handle]:
+        head, carried = at(node.operands[0]), [*map(self.carried, node.operands[1:])]
         match node.op:
-            case Loop(body):
-                counter = tensor_type(body.inputs[0])
-                return for_loop(
-                    to_index(head),
-                    carried,
-                    lambda i, state: self.graph(
-                        body, [mlir.value("tensor.from_elements", [i.handle], counter), *state]
-                    ),
-                )
-            case While(body):
-
-                def trip(state: list[Handle]) -> list[Handle]:
-                    go, *rest = self.graph(body, state[1:])
-                    return [_extract(go), *rest]
-
-                return while_loop([head.handle, *carried], lambda state: state[0], trip)
-        if_true, if_false = node.op.regions.values()
-        types = [handle.type for handle in carried]
-        return if_else(head.handle, types, lambda: self.graph(if_true, carried), lambda: self.graph(if_false, carried))
-
-
-def _named(name: str, source: Handle, output: Handle, attributes: dict[str, Any]) -> Operation:
-    """Emit a named linalg operation whose body passes its input through."""
-    operation = mlir.create(name, [source, output], [output.type], attributes, 1)
-    with mlir.block(operation, [output.type.element_type] * 2) as (element, _):
-        mlir.create("linalg.yield", [element])
-    return operation
-
-
-def _affine(element: Element, dims: dict[Var, Any]) -> list[Any] | None:
-    """Return the element's coordinates as an indexing map, where they are ascending and affine."""
-    indices = []
-    for coordinate in element.children:
-        terms, first = terms_of(coordinate)
-        if not all(isinstance(loop, Var) and loop.bound and step > 0 for loop, step in terms.items()):
-            return None
-        parts = [dims[loop] * step for loop, step in terms.items() if isinstance(loop, Var)]
-        indices.append(reduce(lambda a, b: a + b, parts, ir.AffineConstantExpr.get(first)))
-    # linalg would take a bare loop variable to span its whole axis.
-    spans = zip(element.children, bounds(element.value.shape))
-    return indices if all(not isinstance(c, Var) or c.bound == length for c, length in spans) else None
-
-
-def _reassociation(fine: Sequence[int], coarse: Sequence[int]) -> tuple[tuple[int, ...], ...] | None:
-    """Return, for each coarse axis, the run of fine axes that make it."""
-    groups: list[list[int]] = []
-    axes = list(range(len(fine)))
-    for place, length in enumerate(coarse):
-        groups.append([])
-        while axes and (not groups[-1] or capacity(fine[a] for a in groups[-1]) < length or place == len(coarse) - 1):
-            groups[-1].append(axes.pop(0))
-        if not groups[-1] or capacity(fine[a] for a in groups[-1]) != length:
-            return None
-    return tuple(map(tuple, groups))
+            case p.Loop(body):
+                loop = for_loop(self.index(head), carried, lambda i, state: self._region(body, [i.handle, *state]))
+                return list(loop.results)
+            case p.While(body):
+                loop = while_loop([self(head).handle, *carried], lambda s: s[0], lambda s: self._region(body, s[1:]))
+                return list(loop.results)[1:]
+        arms = (partial(self._region, region, carried) for region in node.op.regions.values())
+        return list(if_else(self(head).handle, [handle.type for handle in carried], *arms).results)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.stablehlo import ops
 from ixir.dialect_emitters.stablehlo.machine import shape_of
-from ixir.dialect_emitters.stablehlo.slicing.primitives import Margin
 from ixir.frontend.ir.dtypes import BOOL
+from ixir.frontend.ir.passes.joins import Margin
 
 
 class Run(NamedTuple):

@@ -14,13 +14,14 @@ from ixir.dialect_emitters.signature import signature
 from ixir.dialect_emitters.stablehlo import collectives, ops, reductions
 from ixir.dialect_emitters.stablehlo.indexing import AccessEmitter, marked, marked_with_all
 from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, tensor, tensor_type
-from ixir.dialect_emitters.stablehlo.slicing.primitives import Concatenate, Label, Pad
+from ixir.dialect_emitters.stablehlo.slicing.primitives import Label
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir import primitives as p
 from ixir.frontend.ir.dtypes import INT32
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity
 from ixir.frontend.ir.passes.checkify import StaticFunction
+from ixir.frontend.ir.passes.joins import Concatenate, Pad
 from ixir.frontend.ir.primitives.collective import AllGather, AllReduce, Permute, ReplicaId
 from ixir.frontend.ir.primitives.native import refuse_native
 

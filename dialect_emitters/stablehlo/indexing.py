@@ -10,9 +10,9 @@ from ixir.dialect_emitters.stablehlo import ops
 from ixir.dialect_emitters.stablehlo.boxes import Run, StridedBox
 from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, shape_of
 from ixir.dialect_emitters.stablehlo.points import Points
-from ixir.dialect_emitters.stablehlo.slicing.primitives import SourceAccess
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Value, bound, bounds, capacity
+from ixir.frontend.ir.passes.joins import SourceAccess
 from ixir.frontend.ir.primitives import Schema
 
 

@@ -12,8 +12,8 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.mlir import Operation
 from ixir.dialect_emitters.stablehlo.machine import Sizes, broadcast, constant, operation, shape_of, tensor, tensor_type
-from ixir.dialect_emitters.stablehlo.slicing.primitives import Margin
 from ixir.frontend.ir.dtypes import INT64, DType
+from ixir.frontend.ir.passes.joins import Margin
 
 Body: TypeAlias = Callable[..., Sequence[Term]]
 

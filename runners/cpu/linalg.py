@@ -16,6 +16,7 @@ from ixir.dialect_emitters.kernels.arena import pack
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.planner import plan
 from ixir.dialect_emitters.linalg import tensors
+from ixir.dialect_emitters.linalg.preparation import prepare
 from ixir.dialect_emitters.mlir import Module
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Executable, Function
@@ -31,7 +32,9 @@ _WORD = np.dtype(np.complex128)  # of scratch memory: the most strictly aligned 
 
 
 def build(function: Function, fuse: bool) -> Executable:
-    return FusedExecutable(function) if fuse else TensorExecutable(function, partial(_compile_unfused, function))
+    if fuse:
+        return FusedExecutable(function)
+    return TensorExecutable(function, partial(_compile_unfused, function), prepare)
 
 
 def _compile_unfused(function: Function, static: StaticFunction) -> Run:

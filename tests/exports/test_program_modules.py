@@ -7,7 +7,6 @@ from support import judges
 import ixir as ix
 from ixir.dialect_emitters import mlir, stablehlo
 from ixir.dialect_emitters.linalg import tensors
-from ixir.frontend.ir.passes.checkify import make_static
 from ixir.runners.cpu.linalg import compile_tensors
 
 DIALECTS = ["linalg", "stablehlo"]
@@ -43,7 +42,7 @@ def run_unchecked(function, dialect, inputs):
     if dialect == "stablehlo":
         outputs = stablehlo.prepare(function, checks=False).graph.outputs
         return judges.evaluate(stablehlo.module_text(function, locations=False, checks=False), outputs, inputs)
-    static = make_static(function, checks=False)
+    static = tensors.prepare(function, checks=False)
     with mlir.fresh_context():
         return compile_tensors(tensors.emit(function, static), static.graph)(inputs)
 

@@ -9,13 +9,12 @@ from ixir.cache import Cache
 from ixir.dialect_emitters import mlir, stablehlo
 from ixir.dialect_emitters.linalg import tensors
 from ixir.frontend.ir.graph import bounds
-from ixir.frontend.ir.passes.checkify import make_static
 from ixir.runners.tensor_executable import TensorExecutable
 from support.harness import ALL_BACK_ENDS
 
 # By default IREE computes float64 as float32.
 FLAGS = ["--iree-llvmcpu-target-cpu=generic", "--iree-input-demote-f64-to-f32=false"]
-DIALECTS = {"linalg": (make_static, tensors.emit), "stablehlo": (stablehlo.prepare, stablehlo.emit)}
+DIALECTS = {"linalg": (tensors.prepare, tensors.emit), "stablehlo": (stablehlo.prepare, stablehlo.emit)}
 
 
 def _compile(dialect, function, static):

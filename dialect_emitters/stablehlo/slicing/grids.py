@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from ixir.dialect_emitters.stablehlo.slicing.primitives import Concatenate, Margin, padded, sliced
+from ixir.dialect_emitters.stablehlo.slicing.primitives import padded, sliced
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.graph import Value, bound, capacity
+from ixir.frontend.ir.passes.joins import Concatenate, Margin
 from ixir.frontend.ir.passes.labels import unlabelled
 from ixir.frontend.ir.primitives import Index, Schema, Window, broadcast, reshape, transpose
 

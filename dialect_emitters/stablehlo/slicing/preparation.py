@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from ixir.dialect_emitters.stablehlo.slicing.assembly import Assemblies
 from ixir.dialect_emitters.stablehlo.slicing.formulas import Formulas, NeedsGather
-from ixir.dialect_emitters.stablehlo.slicing.primitives import Label, SourceAccess
+from ixir.dialect_emitters.stablehlo.slicing.primitives import Label
 from ixir.dialect_emitters.stablehlo.slicing.routes import find_route
 from ixir.dialect_emitters.stablehlo.slicing.writes import RouteWriter
 from ixir.frontend.ir.builder import emit
@@ -14,6 +13,7 @@ from ixir.frontend.ir.dtypes import BOOL
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity, is_static, unaliased
 from ixir.frontend.ir.passes.checkify import Checkifier, StaticFunction, make_static
+from ixir.frontend.ir.passes.joins import Assemblies, SourceAccess
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import Check, Elementwise, Index, Schema, Update, apply, cast
 from ixir.frontend.ir.primitives.movement import leading, moves

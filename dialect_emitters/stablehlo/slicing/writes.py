@@ -6,10 +6,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from ixir.dialect_emitters.stablehlo.slicing.primitives import Concatenate, Margin, Pad, padded, sliced
+from ixir.dialect_emitters.stablehlo.slicing.primitives import padded, sliced
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import BOOL
 from ixir.frontend.ir.graph import Graph, Node, Value, bound, capacity
+from ixir.frontend.ir.passes.joins import Concatenate, Margin, Pad
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import (
     Broadcast,

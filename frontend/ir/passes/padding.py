@@ -71,7 +71,9 @@ class Padder(Rewriter):
             case Reshape(shape), [x] if not is_static((*x.shape, *shape)):
                 return [self._reshape(x, shape)]
             case Nonzero(), [mask]:
-                return _nonzero(self.filled(mask, range(mask.ndim), False))
+                flat = reshape(self.filled(mask, range(mask.ndim), False), (capacity(mask.shape),))
+                count, positions = self.true_positions(flat)
+                return [count, *_unravelled(positions, [constant(n, INT64) for n in bounds(mask.shape)])]
             case Index(schema), [x, *keys]:
                 return [self._selection(schema, x, keys).read(self[x])]
             case Ufunc() as op, _:
@@ -93,6 +95,15 @@ class Padder(Rewriter):
         if is_static(op.lengths):
             return emit_all(op, *new)
         return emit_all(replace(op.map_dims(bound), is_padded=True), *new, *map(self.length, op.lengths))
+
+    def true_positions(self, mask: Value) -> Sequence[Value]:
+        """Emit the count of a vector's true elements and their positions. A prefix sum says where each one goes."""
+        size, ones = bound(mask.shape[0]), cast(mask, INT64)
+        places = where(mask, apply("subtract", emit(Scan("add", 0), ones), 1), size)
+        zeros = broadcast(constant(0, INT64), (size,))
+        schema = unlabelled(Schema(operand_dims=(0,), distinct=True, drops=True))
+        positions = emit(Update(schema), zeros, iota((size,)), places)
+        return emit(Reduce("add", (0,)), ones), positions
 
     def _selection(self, schema: Schema, x: Value, keys: Sequence[Value]) -> PaddedSelection:
         return PaddedSelection(schema, x.shape, keys, [self[key] for key in keys], self.length)
@@ -150,18 +161,3 @@ def _unravelled(position: Value, lengths: Sequence[Value]) -> list[Value]:
         coordinates.append(apply("remainder", position, length))
         position = apply("floor_divide", position, length)
     return [position, *coordinates[::-1]]
-
-
-def _nonzero(mask: Value) -> list[Value]:
-    """Emit `Nonzero` with static shapes: a prefix sum of the mask says where to scatter each true position."""
-    size = capacity(mask.shape)
-    flat = reshape(mask, (size,))
-    ones = cast(flat, INT64)
-    places = where(flat, apply("subtract", emit(Scan("add", 0), ones), 1), size)
-    zeros = broadcast(constant(0, INT64), (size,))
-    schema = unlabelled(Schema(operand_dims=(0,), distinct=True, drops=True))
-    positions = emit(Update(schema), zeros, iota((size,)), places)
-    return [
-        emit(Reduce("add", (0,)), ones),
-        *_unravelled(positions, [constant(n, INT64) for n in mask.shape]),
-    ]

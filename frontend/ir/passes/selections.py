@@ -109,7 +109,7 @@ class PaddedSelection:
     def _position(self, axis: int, index: Value) -> Value:
         dim = self._source[axis]
         if self._traced.in_bounds:
-            return _clamped(index, 0, bound(dim) - 1)
+            return clamped(index, 0, bound(dim) - 1)
         if isinstance(dim, Extent):
             index = cast(index, INT64)
             return where(apply("less", index, 0), apply("add", index, self._length(dim)), index)
@@ -119,9 +119,9 @@ class PaddedSelection:
         """Clamp a window's start into its axis, and record how far the window may still overhang."""
         last, span = bound(self._source[window.axis]) - 1, window.step * (bound(window.length) - 1)
         if not isinstance(window.length, Extent):
-            self._starts[window] = _clamped(start, max(-span, 0), last - max(span, 0))
+            self._starts[window] = clamped(start, max(-span, 0), last - max(span, 0))
             return
-        self._starts[window] = start = _clamped(start, 0, last)
+        self._starts[window] = start = clamped(start, 0, last)
         low, high = start.interval or (0, last)
         if any(overhang := (max(-(low + span), 0), max(high + span - last, 0))):
             self._overhangs[window] = overhang
@@ -137,7 +137,7 @@ class PaddedSelection:
                 self._points[axis] = broadcast(reshape(index, (*index.shape, *[1] * len(ragged))), padded)
         for place, window in enumerate(ragged, rank):
             walk = apply("add", self._starts.pop(window), apply("multiply", iota(padded, place), window.step))
-            self._points[window.axis] = _clamped(walk, 0, bound(self._source[window.axis]) - 1)
+            self._points[window.axis] = clamped(walk, 0, bound(self._source[window.axis]) - 1)
         self._points = dict(sorted(self._points.items()))
         moved = [rank + kept.index(window.axis) for window in ragged]
         self._perm = [*range(rank), *moved, *(a for a in self._perm[rank:] if a not in moved)]
@@ -180,5 +180,5 @@ class PaddedSelection:
         return unlabelled(Schema(windows=tuple(windows))), starts
 
 
-def _clamped(index: Value, low: int, high: int) -> Value:
+def clamped(index: Value, low: int, high: int) -> Value:
     return apply("maximum", apply("minimum", index, high), low)

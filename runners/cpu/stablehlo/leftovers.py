@@ -105,7 +105,7 @@ def _sort(operation: Operation) -> list[Handle]:
         origin = [*here[:-1], term(extract(positions, here), INT64)]
         return [insert(extract(x, origin), result, here) for x, result in zip(operands, results)]
 
-    positions = sorted_positions(shape, len(shape) - 1, precedes)
+    positions = sorted_positions(shape, precedes)
     return nest(shape, [mlir.value("tensor.empty", [], x.type) for x in operands], place)
 
 

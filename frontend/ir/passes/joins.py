@@ -1,16 +1,59 @@
-"""Seeing that writes which fill an empty array are one `concatenate` or one `pad`."""
+"""Seeing that writes which fill an empty array are one concatenation or one padding, as both dialects have."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from itertools import combinations, pairwise
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, TypeAlias
 
-from ixir.dialect_emitters.stablehlo.slicing.primitives import Concatenate, Margin, Pad, SourceAccess
 from ixir.frontend.ir.builder import emit
-from ixir.frontend.ir.graph import Node, Value, bounds, capacity
+from ixir.frontend.ir.graph import Node, Primitive, Shape, Type, Value, bound, bounds, capacity
 from ixir.frontend.ir.primitives import Empty, Schema, Update
 from ixir.frontend.ir.primitives.elementwise import unsplat
+
+SourceAccess: TypeAlias = tuple[Schema, Shape]  # an access as the user wrote it, and the shape of its source
+
+
+class Private:
+    """An operation of static graphs alone. Its inherited name keeps it out of the registry, so it needs no rules."""
+
+    name: ClassVar[str] = "private"
+
+
+@dataclass(frozen=True)
+class Concatenate(Private, Primitive):
+    axis: int
+    writes: tuple[SourceAccess, ...] = ()  # those that it stands for
+
+    def infer(self, *operands: Value) -> Type:
+        shape, length = operands[0].shape, sum(bound(x.shape[self.axis]) for x in operands)
+        return Type((*shape[: self.axis], length, *shape[self.axis + 1 :]), operands[0].dtype)
+
+
+class Margin(NamedTuple):
+    """How many elements are added before, after and between those of an axis."""
+
+    low: int = 0
+    high: int = 0
+    gap: int = 0
+
+    def widened(self, length: int) -> int:
+        return self.low + length + self.gap * (length - 1) + self.high
+
+
+@dataclass(frozen=True)
+class Pad(Private, Primitive):
+    """`pad(x, fill)`, or `pad(x)` with zeros."""
+
+    margins: tuple[Margin, ...]
+    writes: tuple[SourceAccess, ...] = ()  # those that it stands for
+
+    def infer(self, *operands: Value) -> Type:
+        return Type(tuple(map(Margin.widened, self.margins, bounds(operands[0].shape))), operands[0].dtype)
+
+    def fold(self, *operands: Value) -> Value | None:
+        return operands[0] if self.infer(*operands) == operands[0].type else None
 
 
 class _Piece(NamedTuple):
