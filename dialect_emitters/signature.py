@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import builtins
 from typing import Any
 
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Extent, Value, bounds
 from ixir.frontend.ir.passes.checkify import StaticFunction
+from ixir.frontend.provenance import Owner, owner
 
 VERSION = 1
 
@@ -29,7 +31,15 @@ def signature(function: Function, static: StaticFunction) -> dict[str, Any]:
         "inputs": tuple({"name": given.name, "kind": given.kind, **typed(value)} for value, given in inputs),
         "outputs": (*outputs, {"kind": "status"}) if static.has_status else tuple(outputs),
         "errors": tuple(
-            {"status": status, "error": op.error.__name__, "message": op.message, "where": str(location)}
+            {"status": status, **_error(op.error), "message": op.message, "where": str(location)}
             for status, (op, location) in enumerate(static.checks, 1)
         ),
+        **function.structure,
     }
+
+
+def _error(cls: type[BaseException]) -> dict[str, str]:
+    """Name an exception's class. One of the user's also gets its nearest base that a reader can know."""
+    base = next(base for base in cls.__mro__ if getattr(builtins, base.__name__, None) is base)
+    is_known = base is cls or owner(cls.__module__) in (Owner.IXIR, Owner.NUMPY)
+    return {"error": cls.__name__} | ({} if is_known else {"base": base.__name__})

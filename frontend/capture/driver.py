@@ -12,6 +12,7 @@ from ixir.frontend.capture.bug_script import script
 from ixir.frontend.capture.calling import run, tracing
 from ixir.frontend.capture.recovery import inputs_to_replay, inputs_to_undo, recover
 from ixir.frontend.capture.request import Request
+from ixir.frontend.capture.structure import describe
 from ixir.frontend.capture.traced import Traced
 from ixir.frontend.control.list_tracking import lists
 from ixir.frontend.errors import (
@@ -98,6 +99,7 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
         copy = Rewriter().graph(replace(graph, outputs=[*leaves, *new_values]))
         c_orders = [tuple(range(leaf.ndim)) for leaf in leaves]
         exported, _ = _function(request, copy, inputs.bindings, written, c_orders)
+        exported = replace(exported, structure=describe(request, mirror, exported, returned, effects))
     graph.outputs = [*results.outputs.values, *new_values]
     function, bindings = _function(request, graph, inputs.bindings, written, results.outputs.orders)
     array_registers = [source.register for source, _ in inputs.arrays]

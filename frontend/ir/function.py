@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.graph import Graph, Node, Value, unaliased
@@ -39,6 +39,8 @@ class Function:
     inputs: tuple[Input, ...]
     written: tuple[int, ...]  # positions among the inputs
     orders: tuple[tuple[int, ...], ...]  # each result's axes in memory, slowest first
+    # For an export: how Python objects hold the inputs and the results, as keys of `ixir.signature`.
+    structure: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if is_verifying():

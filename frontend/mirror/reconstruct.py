@@ -58,13 +58,18 @@ def _parts(item: Any, mirror: Mirror) -> list[Any]:
     return [*attributes, *chain.from_iterable(stored_items(item) if isinstance(item, dict) else ())]
 
 
-def leaf_values(item: Any, mirror: Mirror, ancestors: tuple[int, ...] = ()) -> list[Value]:
-    """Return the traced values in a result, in order. A tagged union gives its tag and then each alternative."""
+def leaf_tracers(item: Any, mirror: Mirror, ancestors: tuple[int, ...] = ()) -> list[Array | Number | TaggedUnion]:
+    """Return the tracers in a result, in order. A tagged union comes before its alternatives."""
     if isinstance(item, Array | Number):
-        return [item.value]
+        return [item]
     parts = [] if id(item) in ancestors else _parts(item, mirror)
-    tag = [item.tag] if isinstance(item, TaggedUnion) else []
-    return [*tag, *(value for part in parts for value in leaf_values(part, mirror, (*ancestors, id(item))))]
+    union = [item] if isinstance(item, TaggedUnion) else []
+    return [*union, *(leaf for part in parts for leaf in leaf_tracers(part, mirror, (*ancestors, id(item))))]
+
+
+def leaf_values(item: Any, mirror: Mirror) -> list[Value]:
+    """Return the value of each tracer in a result. That of a tagged union is its tag."""
+    return [leaf.tag if isinstance(leaf, TaggedUnion) else leaf.value for leaf in leaf_tracers(item, mirror)]
 
 
 class Results:
