@@ -39,6 +39,7 @@ from ixir.frontend.numpy.extensions import (
 )
 from ixir.frontend.transforms.collectives import all_gather, axis_index, pmax, pmean, pmin, ppermute, psum
 from ixir.jitted import jit
+from ixir.loading import load
 from ixir.moved import keep_former_names as _keep_former_names
 from ixir.program import Program, trace
 from ixir.runners import CompilerError, DeviceError
@@ -65,6 +66,7 @@ __all__ = [
     "index",
     "index_select",
     "jit",
+    "load",
     "masked_fill",
     "masked_select",
     "materialize",

@@ -34,8 +34,8 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
 
 
-def parse_call(reference: str, words: Sequence[str], *, allow_types: bool) -> Call:
-    """Load the function and its arguments, and check that they fit. `allow_types` admits `f32[4,8]` for an array."""
+def parse_arguments(words: Sequence[str], *, allow_types: bool) -> tuple[list[Any], dict[str, Any]]:
+    """Read the arguments. `allow_types` admits `f32[4,8]` for an array."""
     args, kwargs = [], {}
     for word in words:
         name, equals, text = word.partition("=")
@@ -45,6 +45,12 @@ def parse_call(reference: str, words: Sequence[str], *, allow_types: bool) -> Ca
             raise UsageError(f"the argument {name} is given twice")
         else:
             kwargs[name] = _argument(text, allow_types)
+    return args, kwargs
+
+
+def parse_call(reference: str, words: Sequence[str], *, allow_types: bool) -> Call:
+    """Load the function and its arguments, and check that they fit."""
+    args, kwargs = parse_arguments(words, allow_types=allow_types)
     function = _function(reference)
     try:
         signature_of(function).bind(*args, **kwargs)

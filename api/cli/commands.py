@@ -8,21 +8,23 @@ import os
 import re
 import sys
 import zipfile
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from enum import IntEnum
+from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ixir.cli.arguments import Call, UsageError, parse_call
+from ixir.cli.arguments import Call, UsageError, parse_arguments, parse_call
 from ixir.files import replacing
 from ixir.frontend.capture.request import signature_of
 from ixir.frontend.errors import Cited, CompilerError, raised_at
 from ixir.frontend.provenance import entry_point
 from ixir.jitted import Jitted
 from ixir.leaves import named_leaves
-from ixir.program import Program, trace
+from ixir.loading import load
+from ixir.program import ArgumentMismatch, Program, trace
 from ixir.runners import DEVICES, DIALECTS, Target
 from ixir.version import __version__
 
@@ -97,15 +99,19 @@ def _parser() -> _Parser:
         made[name].set_defaults(command=command)
     for name in ("emit", "explain", "run"):
         kinds = "a .npy file or a Python literal" + ("" if name == "run" else ", or a type such as 'f32[4,8]'")
-        made[name].add_argument("function", metavar="FILE.py:FUNC", help="a Python file and a function in it")
+        what = "a Python file and a function in it" + (name == "run") * ", or a module: a .mlir or .mlirbc file"
+        made[name].add_argument("function", metavar="FILE.py:FUNC" + (name == "run") * "|MODULE", help=what)
         made[name].add_argument("arguments", metavar="ARG", nargs="*", default=[], help=f"{kinds}; NAME=ARG by keyword")
     emit, run = made["emit"], made["run"]
-    emit.add_argument("--dialect", choices=[*DIALECTS, "graph", "ptx"], default="linalg", help="default: linalg")
+    emit.add_argument("--dialect", choices=[*DIALECTS, "graph", "ptx"], help="default: linalg")
+    emit.add_argument("-o", "--output", metavar="FILE", help="write to a file; a .mlirbc is a StableHLO artifact")
+    emit.add_argument("--no-checks", dest="checks", action="store_false", help="leave out the checks and the status")
     emit.add_argument("--fuse", action="store_true", help="the fused kernels that jit runs")
     emit.add_argument("--locations", action="store_true", help="add each operation's source line")
     run.add_argument("-o", "--output", metavar="OUT.npz", help="save the results and the written arguments")
     run.add_argument("--dialect", choices=DIALECTS, help="default: the device's own")
     run.add_argument("--device", choices=DEVICES, help="default: the function's own if it is jitted, else cpu")
+    run.add_argument("--no-signature", dest="signature", action="store_false", help="call a module's @main as it is")
     return parser
 
 
@@ -124,13 +130,33 @@ def _demo(options: argparse.Namespace) -> None:
 
 
 def _emit(options: argparse.Namespace) -> None:
-    """Print a function's MLIR."""
+    """Print or save a function's MLIR."""
+    is_artifact = (options.output or "").lower().endswith(".mlirbc")
+    dialect = options.dialect or ("stablehlo" if is_artifact else "linalg")
+    if is_artifact and (dialect != "stablehlo" or options.locations):
+        raise UsageError("a .mlirbc file is a StableHLO artifact: for another dialect or --locations, write a .mlir")
+    if not options.checks and (dialect not in DIALECTS or (options.fuse and dialect == "linalg")):
+        raise UsageError("--no-checks is for modules on tensors: linalg without --fuse, or stablehlo")
     _, program = _trace(options)
-    if options.dialect in DIALECTS:
-        text = program.mlir(options.dialect, fuse=options.fuse, locations=options.locations)
+    if is_artifact:
+        with _writing(options.output):
+            return program.save(options.output, checks=options.checks)
+    if dialect in DIALECTS:
+        text = program.mlir(dialect, fuse=options.fuse, locations=options.locations, checks=options.checks)
     else:
-        text = program.ptx() if options.dialect == "ptx" else str(program)
-    print(text.rstrip("\n"))
+        text = program.ptx() if dialect == "ptx" else str(program)
+    if options.output in (None, "-"):
+        return print(text.rstrip("\n"))
+    with _writing(options.output), replacing(options.output) as file:
+        file.write(text.rstrip("\n").encode() + b"\n")
+
+
+@contextmanager
+def _writing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _explain(options: argparse.Namespace) -> None:
@@ -139,7 +165,39 @@ def _explain(options: argparse.Namespace) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    """Compile and run a function, and print or save what it gives."""
+    """Compile and run a function or a module, and print or save what it gives."""
+    is_module = options.function.lower().endswith((".mlir", ".mlirbc"))
+    result, written = _run_module(options) if is_module else _run_function(options)
+    outputs = [*((name, leaf) for name, leaf in named_leaves(result, "result") if leaf is not None), *written.items()]
+    if options.output:
+        _save(options.output, outputs)
+    else:
+        for name, leaf in outputs:
+            print(f"{name} = " + repr(leaf).replace("\n", "\n" + " " * (len(name) + 3)))
+
+
+def _run_module(options: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
+    from ixir.dialect_emitters.importer.reading import ModuleError
+
+    if options.dialect:
+        raise UsageError("a module has its dialect already, so it takes no --dialect")
+    args, kwargs = parse_arguments(options.arguments, allow_types=False)
+    try:
+        loaded = load(Path(options.function), device=options.device or "cpu", signature=options.signature)
+    except OSError as error:
+        raise UsageError(f"cannot read {options.function}: {error.strerror}") from None
+    except ModuleError as error:
+        raise UsageError(str(error)) from None
+    try:
+        return loaded.call(tuple(args), kwargs)
+    except ArgumentMismatch as error:
+        raise UsageError(str(error)) from None
+
+
+def _run_function(options: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
+    """Return the result, and the arguments that were written to."""
+    if not options.signature:
+        raise UsageError("--no-signature is for a module, and not for a function")
     call, program = _trace(options, allow_types=False)
     if isinstance(call.function, Jitted) and not (options.dialect or options.device):
         dialect, device = call.function.target
@@ -149,16 +207,9 @@ def _run(options: argparse.Namespace) -> None:
         except ValueError as error:
             raise UsageError(str(error)) from None
     result = program.compile(dialect=dialect, device=device)(*call.args, **call.kwargs)
-    outputs = [(name, leaf) for name, leaf in named_leaves(result, "result") if leaf is not None]
-    if program.writes:
-        given = signature_of(call.function).bind(*call.args, **call.kwargs).arguments
-        leaves = (leaf for name, argument in given.items() for leaf in named_leaves(argument, name))
-        outputs += [(name, leaf) for name, leaf in leaves if name in program.writes]
-    if options.output:
-        _save(options.output, outputs)
-    else:
-        for name, leaf in outputs:
-            print(f"{name} = " + repr(leaf).replace("\n", "\n" + " " * (len(name) + 3)))
+    given = signature_of(call.function).bind(*call.args, **call.kwargs).arguments if program.writes else {}
+    leaves = (leaf for name, argument in given.items() for leaf in named_leaves(argument, name))
+    return result, {name: leaf for name, leaf in leaves if name in program.writes}
 
 
 def _save(path: str, outputs: list[tuple[str, Any]]) -> None:
@@ -169,13 +220,10 @@ def _save(path: str, outputs: list[tuple[str, Any]]) -> None:
         array = arrays[key] = np.asarray(leaf)
         if array.dtype.hasobject:
             raise TypeError(f"cannot save {name} without pickling it: its type is {type(leaf).__name__}")
-    try:
-        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    with _writing(path), replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 def _doctor(options: argparse.Namespace) -> Exit:

@@ -14,9 +14,9 @@ TRACER = """frontend/tracing frontend/numpy frontend/transforms frontend/mirror 
     frontend/rewriting frontend/capture frontend/fallback""".split()  # noqa: SIM905
 BACK_ENDS = """dialect_emitters dialect_emitters/arithmetic dialect_emitters/kernels dialect_emitters/linalg
     dialect_emitters/cpu dialect_emitters/gpu dialect_emitters/stablehlo/slicing dialect_emitters/stablehlo
-    runners runners/llvm runners/cpu/blas runners/cpu runners/cpu/stablehlo runners/cuda runners/cuda/simulator
-    runners/xla""".split()  # noqa: SIM905
-API = ["api/display", "api", "api/testing", "api/cli"]
+    dialect_emitters/importer runners runners/llvm runners/cpu/blas runners/cpu runners/cpu/stablehlo runners/cuda
+    runners/cuda/simulator runners/xla""".split()  # noqa: SIM905
+API = ["api/display", "api", "api/loading", "api/testing", "api/cli"]
 ORDER = [*GRAPH, *TRACER, *BACK_ENDS, *API]
 # These two only gather what the folders offer, so they come last and nothing else imports them.
 LAST = {"ixir": "api/__init__.py", "ixir.__main__": "api/__main__.py"}
