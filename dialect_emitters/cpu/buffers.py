@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,14 +10,15 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu.functions import buffer_type
 from ixir.dialect_emitters.cpu.nests import load, store
+from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.kernels.arena import Arena, trading_groups
 from ixir.dialect_emitters.kernels.expr import Buffer
-from ixir.dialect_emitters.kernels.steps import Kernel, KernelPlan
+from ixir.dialect_emitters.kernels.steps import KernelPlan
 from ixir.dialect_emitters.mlir import Handle, ir
 
 
 class MainBuffers:
-    """Gives each of a plan's buffers as a memref, at the current point of `@main`."""
+    """Gives each of a plan's buffers as a memref, at the current point of `@main` or of a shared loop's function."""
 
     def __init__(self, plan: KernelPlan, arena: Arena, arguments: Mapping[Buffer, Handle], scratch: Handle) -> None:
         self._entry, self._homes = ir.InsertionPoint.current.block, dict(arguments)
@@ -26,6 +27,8 @@ class MainBuffers:
             if buffer in arena.offsets:
                 offset = mlir.index_constant(arena.offsets[buffer])
                 self._homes[buffer] = mlir.value("memref.view", [scratch, offset], buffer_type(buffer))
+            elif buffer not in arguments and buffer.size > 1:
+                self._homes[buffer] = self._stack(buffer_type(buffer), alignment=CACHE_LINE)
             elif buffer not in arguments:
                 self._registers.add(self.add(buffer))
         # A buffer that trades addresses is reached through a variable.
@@ -38,9 +41,9 @@ class MainBuffers:
         self._homes[scalar] = self._stack(buffer_type(scalar))
         return scalar
 
-    def _stack(self, kind: Any) -> Handle:
+    def _stack(self, kind: Any, **attributes: Any) -> Handle:
         with ir.InsertionPoint.at_block_begin(self._entry):
-            return mlir.value("memref.alloca", [], kind, **mlir.segments(0, 0))
+            return mlir.value("memref.alloca", [], kind, **mlir.segments(0, 0), **attributes)
 
     def __getitem__(self, buffer: Buffer) -> Handle:
         if buffer in self._addresses:
@@ -59,14 +62,14 @@ class MainBuffers:
             mlir.create("memref.store", [address, self._addresses[buffer]])
 
     @contextmanager
-    def shielded(self, kernel: Kernel, buffers: Iterable[Buffer]) -> Iterator[list[Handle]]:
+    def shielded(self, buffers: Sequence[Buffer], writes: Iterable[Buffer]) -> Iterator[list[Handle]]:
         """Yield the buffers for a call, with copies of the scalars.
 
         One whose address escapes cannot stay in a register.
         """
-        copies = {b: self.add(Buffer(b.dtype, b.size)) for b in kernel.buffers if b in self._registers}
+        copies = {b: self.add(Buffer(b.dtype, b.size)) for b in buffers if b in self._registers}
         for buffer, copy in copies.items():
             self.write(copy, self.read(buffer))
         yield [self[copies.get(buffer, buffer)] for buffer in buffers]
-        for buffer in filter(copies.__contains__, kernel.writes):
+        for buffer in filter(copies.__contains__, writes):
             self.write(buffer, self.read(copies[buffer]))

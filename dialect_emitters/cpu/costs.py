@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
 
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Nest, Var, find, volume, walk
-from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Repeat, RunChecks, SortRows, Step
+from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Nest, Var, find, volume, walk
+from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Move, Repeat, RunChecks, SortRows, Step
+from ixir.frontend.ir.dtypes import INT64, limits
+from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
+
+Trips: TypeAlias = Callable[[Iterable[Var]], int]  # counts the iterations of some loops
 
 POLYNOMIALS = COSTLY_UFUNCS - {"divide", "sqrt", "hypot"}
 _LONG_POLYNOMIALS = {"power", "cbrt", "log2", "log10", "logaddexp", "logaddexp2", "arcsinh", "arccosh", "arctanh"}
@@ -29,21 +35,21 @@ def polynomials(expr: Expr) -> int:
     return 2 if expr.dtype.kind == "c" or expr.function in _LONG_POLYNOMIALS else 1
 
 
-def work(exprs: Iterable[Expr]) -> int:
+def work(exprs: Iterable[Expr], trips: Trips = volume) -> int:
     """Return roughly how many operations one evaluation takes, counting the loops inside."""
-    return sum(map(own_work, walk(exprs, lambda expr: not isinstance(expr, Nest))))
+    return sum(own_work(expr, trips) for expr in walk(exprs, lambda expr: not isinstance(expr, Nest)))
 
 
-def own_work(expr: Expr) -> int:
+def own_work(expr: Expr, trips: Trips = volume) -> int:
     """Return the work of a whole nest, or of one operation."""
-    return volume(expr.loops) * _inner_work(expr) if isinstance(expr, Nest) else operations(expr)
+    return trips(expr.loops) * _inner_work(expr, trips) if isinstance(expr, Nest) else operations(expr)
 
 
-def _inner_work(nest: Nest) -> int:
+def _inner_work(nest: Nest, trips: Trips) -> int:
     """Return the work that a nest's loops repeat. The rest is hoisted out of them."""
     own = set(nest.loops)
     inside = walk([nest.body], lambda expr: not isinstance(expr, Nest) and not own.isdisjoint(expr.free))
-    return 1 + sum(own_work(expr) for expr in inside if not own.isdisjoint(expr.free))
+    return 1 + sum(own_work(expr, trips) for expr in inside if not own.isdisjoint(expr.free))
 
 
 def is_static(kernel: Kernel) -> bool:
@@ -58,7 +64,7 @@ def most_work(kernel: Kernel) -> int:
 
 def is_brief(loop: Repeat) -> bool:
     """Return whether the loop is sure to end soon, so that it need not report its own work."""
-    return _most_trips(loop) * unreported_work(loop.body) <= thresholds.STRETCH
+    return most_trips(loop) * unreported_work(loop.body) <= thresholds.STRETCH
 
 
 def unreported_work(steps: Sequence[Step]) -> int:
@@ -75,12 +81,66 @@ def _unreported(step: Step) -> int:
         case Branch():
             return max(unreported_work(step.if_true), unreported_work(step.if_false))
         case Repeat():
-            total = _most_trips(step) * unreported_work(step.body)
+            total = most_trips(step) * unreported_work(step.body)
             return total if total <= thresholds.STRETCH else 0
     return 0
 
 
-def _most_trips(loop: Repeat) -> int:
+def most_trips(loop: Repeat) -> int:
     interval = loop.node.operands[0].interval
     assert interval is not None
     return max(interval[1], 0)
+
+
+def likely_work(steps: Sequence[Step]) -> int:
+    """Return a guess at the work of one pass over the steps, where bounds would say too much."""
+    return 1 + sum(map(_likely, steps))
+
+
+def _likely(step: Step) -> int:
+    match step:
+        case RunChecks(flag=Buffer()) | Move():
+            return 0
+        case Kernel():
+            loops = (*step.loops, *step.own_loops)
+            return step.size // max(volume(loops), 1) * _likely_trips(loops) * work(step.exprs, _likely_trips)
+        case Branch():
+            return (likely_work(step.if_true) + likely_work(step.if_false)) // 2
+        case Repeat():
+            return likely_count(step.node.operands[0]) * likely_work(step.body)
+    return thresholds.LIKELY_TRIPS * likely_work(step.body)
+
+
+def _likely_trips(loops: Iterable[Var]) -> int:
+    return math.prod(loop.bound if loop.is_static else _likely_length(loop) for loop in loops)
+
+
+def _likely_length(loop: Var) -> int:
+    sources = [load.version for load in find(Load, [loop.length]) if load.version]
+    # A length that only other loops change is that of a strip, which is nearly always whole.
+    return _guess(loop.bound, is_data=any(map(comes_from_data, sources))) if sources else loop.bound
+
+
+def likely_count(count: Value) -> int:
+    low, high = count.interval or limits(INT64)
+    return max(low, _guess(high, is_data=comes_from_data(count)), 0)
+
+
+def _guess(most: int, *, is_data: bool) -> int:
+    """Guess a length. Half the bound suits a triangle, but a sparse row has the whole matrix for its bound."""
+    if is_data:
+        return min(most, thresholds.LIKELY_TRIPS)
+    return (most + 1) // 2 if most < 2**31 else thresholds.LIKELY_COUNT
+
+
+def comes_from_data(count: Value) -> bool:
+    """Return whether a scalar depends on an array's elements, and not only on counters and arguments."""
+    seen, pending = {count}, [count]
+    while pending:
+        value = pending.pop()
+        if value.shape:
+            return True
+        fresh = {operand for operand in value.operands if operand not in seen}
+        seen |= fresh
+        pending += fresh
+    return False

@@ -39,6 +39,7 @@ def _steps(
         if not isinstance(step, Kernel):
             for label, body in zip(step.node.op.regions or ["in one case", "in the other"], bodies(step)):
                 yield f"{indent}{step.node.op.name} at {step.node.location}, {label}:"
+                yield from (f"{indent}  - {reason}" for reason in plan.reasons[step])
                 yield from _steps(plan, body, names, kernels, indent + "  ")
         elif step in kernels:
             yield from (indent + line for line in _kernel(step, kernels[step], names, plan.reasons[step]))

@@ -23,6 +23,8 @@ from ixir.frontend.ir.dtypes import INT32, INT64
 
 # On a function that is only an `scf.forall` over a kernel, which a runner hands to its threads.
 PARALLEL = "ixir.parallel"
+# On a function that runs some trips of a loop. Its last buffer is the `watch` that the loop's threads share.
+TRIPS = "ixir.trips"
 # On a kernel: "inline" for one that costs little more than a call, and "cold" for one that runs only after a failure.
 HINT = "ixir.hint"
 
@@ -93,6 +95,15 @@ class KernelFunctions:
             _each(limits, lambda task: sort.task(task, load(memory[level], mlir.index_constant(0), INT64)))
 
         return self._define("sort", kernel, body, limits=2, extra=[level])
+
+    def trips_part(self, buffers: Sequence[Buffer], body: Callable[[Memory, list[Term]], None]) -> str:
+        name = self._names[object()] = f"trips_{len(self._names)}"
+        types = [*[mlir.index_type()] * 2, *map(buffer_type, buffers)]
+        marks = {"arg_attrs": ({}, {}, *unaliased(len(buffers) - 1), {}), TRIPS: True}
+        with mlir.block(self._private(name, types, [], **marks), types) as (begin, end, *handles):
+            body(dict(zip(buffers, handles)), [from_index(begin), from_index(end)])
+            mlir.create("func.return")
+        return name
 
     def parallel(self, part: str, buffers: Sequence[Buffer], parts_per_thread: int) -> str:
         """Define a function that takes the number of tasks, and runs them all."""

@@ -6,15 +6,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
+from functools import partial
 from typing import Any
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu import blas, calls, costs, threads, thresholds
 from ixir.dialect_emitters.cpu.buffers import MainBuffers
-from ixir.dialect_emitters.cpu.functions import Hint, KernelFunctions, buffer_type, unaliased
-from ixir.dialect_emitters.cpu.nests import NestEmitter, memref_type
-from ixir.dialect_emitters.cpu.plan import CpuPlan
+from ixir.dialect_emitters.cpu.functions import Hint, KernelFunctions, Memory, buffer_type, unaliased
+from ixir.dialect_emitters.cpu.nests import NestEmitter, memref_type, store
+from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.schedule import schedule
 from ixir.dialect_emitters.cpu.sorting import Levels
@@ -24,6 +26,7 @@ from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, 
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
     Kernel,
+    KernelPlan,
     Move,
     NativeCalls,
     Repeat,
@@ -44,6 +47,8 @@ from ixir.frontend.ir.primitives.indexing import Selection
 
 # `@main` tells this function how much work a long loop is about to do. The runner may stop the program there.
 PROGRESS = "ixir_progress"
+# After the threads have run a loop, `@main` hands this function their watch. The runner may stop the program there too.
+JOINED = "ixir_joined"
 
 
 def module_text(function: Function, *, locations: bool) -> str:
@@ -104,11 +109,10 @@ class _MainEmitter:
 
     def _step(self, step: Step) -> Term | None:
         match step:
+            case SharedRepeat():
+                return self._share(step)
             case Repeat() | RepeatWhile():
-                was_hot, self._is_hot = self._is_hot, sum(1 for _ in walk_steps(step.body)) <= thresholds.LONG_BODY
-                status = self._repeat(step) if isinstance(step, Repeat) else self._repeat_while(step)
-                self._is_hot = was_hot
-                return status
+                return self._loop(step)
             case Branch(_, predicate, if_true, if_false):
                 return choose(
                     self._buffers.read(predicate), INT32, lambda: self._steps(if_true), lambda: self._steps(if_false)
@@ -133,11 +137,21 @@ class _MainEmitter:
                 self._launch(step)
         return None
 
-    def _repeat(self, step: Repeat) -> Term:
-        trips, can_fail, work = self._buffers.read(step.trips), _can_fail(step.body), costs.unreported_work(step.body)
+    def _loop(self, step: Repeat | RepeatWhile, span: tuple[Term, Term] | None = None) -> Term:
+        """Emit a loop, or of a counted one the `span` of trips that is given by its first and its length."""
+        was_hot, self._is_hot = self._is_hot, sum(1 for _ in walk_steps(step.body)) <= thresholds.LONG_BODY
+        if isinstance(step, Repeat):
+            status = self._repeat(step, *span or (None, self._buffers.read(step.trips)))
+        else:
+            status = self._repeat_while(step)
+        self._is_hot = was_hot
+        return status
+
+    def _repeat(self, step: Repeat, start: Term | None, trips: Term) -> Term:
+        can_fail, work = _can_fail(step.body), costs.unreported_work(step.body)
 
         def trip(count: Term) -> Term:
-            self._buffers.write(step.counter, count)
+            self._buffers.write(step.counter, count if start is None else start + count)
             return self._steps(step.body)
 
         if costs.is_brief(step):
@@ -151,7 +165,7 @@ class _MainEmitter:
             self._report(count * work)
             return _count(count, lambda done: trip(first + done), can_fail)
 
-        return _count((trips > 0).where((trips - 1) / length + 1, 0), stretch, can_fail)
+        return _count(_divided_up(trips, length), stretch, can_fail)
 
     def _repeat_while(self, step: RepeatWhile) -> Term:
         def trip(_: list[Handle]) -> list[Handle]:
@@ -162,6 +176,59 @@ class _MainEmitter:
             return (term(carried[0], INT32).equal(0) & self._buffers.read(step.go)).handle
 
         return term(while_loop([constant(0, INT32).handle], goes_on, trip).result, INT32)
+
+    def _share(self, step: SharedRepeat) -> Term:
+        """Run a loop on the threads, or here if it is short. The first word of the `watch` takes a task's status."""
+        trips, watch = self._buffers.read(step.trips), self._buffers.add(Buffer(INT64, 2))
+        buffers = [*step.outer_buffers(self._plan.report), watch]
+        part = self._functions.trips_part(buffers, partial(copy(self)._tasks_of, step, watch))
+
+        def run(is_threaded: bool) -> Term:
+            for word in range(watch.size):
+                store(constant(0), self._buffers[watch], mlir.index_constant(word))
+            total = to_index(_divided_up(trips, _task_trips(step, trips)))
+            with self._buffers.shielded(buffers, step.targets) as handles:
+                if is_threaded:
+                    name = self._functions.parallel(part, buffers, thresholds.SHARED_PARTS_PER_THREAD)
+                    mlir.call(name, [total, *handles])
+                else:
+                    mlir.call(part, [mlir.index_constant(0), total, *handles])
+            self._functions.call_outside(JOINED, [self._buffers[watch]])
+            return self._buffers.read(watch).convert(INT32)
+
+        def again() -> Term:
+            for target, backup in step.backups:
+                mlir.create("memref.copy", [self._buffers[backup], self._buffers[target]])
+            return run(False)
+
+        def threaded() -> Term:
+            self._report(constant(thresholds.STRETCH))
+            for target, backup in step.backups:
+                mlir.create("memref.copy", [self._buffers[target], self._buffers[backup]])
+            status = run(True)
+            return choose(status.equal(0), INT32, lambda: status, again) if _can_fail(step.body) else status
+
+        # In a loop, a short one is inlined, since a call could take longer than its trips.
+        return choose(
+            trips >= step.least_trips,
+            INT32,
+            threaded,
+            partial(self._loop, step) if self._is_hot else partial(run, False),
+        )
+
+    def _tasks_of(self, step: SharedRepeat, watch: Buffer, memory: Memory, limits: list[Term]) -> None:
+        """Emit the function for some of a loop's tasks. They are the same whatever the number of threads."""
+        own = KernelPlan([Repeat(step.node, step.trips, step.counter, step.body)], [], [], [], self._plan.report)
+        self._buffers = MainBuffers(own, Arena(0, {}), memory, None)
+        (begin, end), trips = limits, self._buffers.read(step.trips)
+        size = _task_trips(step, trips)
+
+        def task(number: Term) -> Term:
+            first = (begin + number) * size
+            return self._loop(step, (first, (trips - first).call("minimum", size)))
+
+        status = _count(end - begin, task, _can_fail(step.body))
+        if_else(status.not_equal(0).handle, [], lambda: self._buffers.write(watch, status.convert(INT64)))
 
     def _report(self, work: Term) -> None:
         self._functions.call_outside(PROGRESS, [work.handle])
@@ -248,7 +315,7 @@ class _MainEmitter:
         is_inlined: bool = False,
     ) -> Operation:
         if self._is_hot and not is_inlined:
-            with self._buffers.shielded(kernel, buffers) as handles:
+            with self._buffers.shielded(buffers, kernel.writes) as handles:
                 call = mlir.call(name, [*leading, *handles], results)
         else:
             call = mlir.call(name, [*leading, *(self._buffers[buffer] for buffer in buffers)], results)
@@ -257,6 +324,14 @@ class _MainEmitter:
             fused = ({"ixir.index": op.schema.attribute(x.shape)} for op, x in selections[::-1])
             call.attributes["ixir.fused"] = mlir.attribute(tuple(fused))
         return call
+
+
+def _divided_up(trips: Term, size: Term | int) -> Term:
+    return (trips > 0).where((trips - 1) / size + 1, 0)
+
+
+def _task_trips(step: SharedRepeat, trips: Term) -> Term:
+    return _divided_up(trips, thresholds.MOST_TASKS).call("maximum", step.grain)
 
 
 def _count(trips: Term, trip: Callable[[Term], Term], can_fail: bool) -> Term:

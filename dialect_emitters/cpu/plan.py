@@ -7,8 +7,21 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from ixir.dialect_emitters.kernels.expr import Expr, Load, Parameter, Row, Var
-from ixir.dialect_emitters.kernels.steps import Branch, Compress, Kernel, KernelPlan, Move, Step, Store, bodies
+from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Load, Parameter, Row, Var
+from ixir.dialect_emitters.kernels.steps import (
+    Branch,
+    Compress,
+    Kernel,
+    KernelPlan,
+    Move,
+    Repeat,
+    Step,
+    Store,
+    bodies,
+    buffers_of,
+    walk_steps,
+    written_by,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +41,27 @@ class VectorCompress(Compress):
 
 class SparseRow(Row):
     """A row of `where(keep, costly, 0)`. Where `keep` seldom holds, only those elements are computed."""
+
+
+@dataclass(eq=False, kw_only=True)
+class SharedRepeat(Repeat):
+    """A loop whose trips the threads share, if there are `least_trips`. A task takes at least `grain` of them.
+
+    Each trip writes its own elements of the `targets`. Any other buffer that it writes is private to its thread.
+    `backups` pair some targets with the copies that can undo a run in which a check has failed.
+    """
+
+    targets: tuple[Buffer, ...]
+    backups: tuple[tuple[Buffer, Buffer], ...]
+    least_trips: int
+    grain: int
+
+    def outer_buffers(self, report: Buffer) -> list[Buffer]:
+        """Return the buffers that all the threads see."""
+        inside = list(walk_steps(self.body))
+        own = {self.counter, *(buffer for step in inside for buffer in written_by(step))} - {*self.targets, report}
+        touched = [self.trips, *(buffer for step in inside for buffer in buffers_of(step))]
+        return [buffer for buffer in dict.fromkeys(touched) if buffer not in own]
 
 
 class Ownership(NamedTuple):
@@ -55,7 +89,7 @@ class Partition(NamedTuple):
 class CpuPlan(KernelPlan):
     """A plan that the stages edit in place. After each, it computes what it did before and passes the verifier."""
 
-    reasons: defaultdict[Kernel, list[str]] = field(default_factory=lambda: defaultdict(list))  # for `explain()`
+    reasons: defaultdict[Step, list[str]] = field(default_factory=lambda: defaultdict(list))  # for `explain()`
     partitions: dict[Kernel, Partition] = field(default_factory=dict)
     prefetches: dict[Kernel, dict[Var, list[Load]]] = field(default_factory=dict)  # by innermost loop
 

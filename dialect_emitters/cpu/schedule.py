@@ -15,6 +15,7 @@ from ixir.dialect_emitters.cpu import (
     prefetch,
     products,
     reductions,
+    shared_loops,
     simplify,
     strips,
     threads,
@@ -46,6 +47,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "block sums": each_store(reductions.block_sums),
     "sparsify": each_store(masks.sparsify),
     "stream": each_store(tiles.stream, in_loops=lambda store: None),  # the next trip may read what this one wrote
+    "share loops": shared_loops.share_loops,
     "lift constants": lift_constants.lift_constants,
     "threads": threads.assign_threads,
     "prefetch": prefetch.add_prefetches,

@@ -13,6 +13,8 @@ COSTLY_FUNCTION = 8  # such as `exp`
 STRETCH = 1 << 20  # between two looks at the clock, in a loop that Ctrl-C can interrupt
 UNCERTAIN_WORK = STRETCH >> 7  # the most that is charged for a run-time length, which is often far below its bound
 LONGEST_UNREPORTED = 32  # linalg operations of an unfused module between two looks at the clock
+LIKELY_TRIPS = 8  # of a loop that data ends
+LIKELY_COUNT = 64  # of one whose length is an argument
 
 # Fused checks.
 FUSED_CHECK = 4096  # indices from which a pass of their own costs more than a test in the gather
@@ -99,6 +101,10 @@ SHORTEST_OWNED_ROW = 16  # of a scatter's target, for which threads own rows
 OWNER_BLOCK = 2048  # updates that a thread sifts for its own at a time
 OWNED_RUN = 4096  # bytes of neighbouring rows that one thread owns in a large target
 OWNER_GROUP_BITS = 10  # of the hash that deals those runs to threads
+FEWEST_SHARED_TRIPS = 4  # of a Python loop
+SHARED_PARTS_PER_THREAD = 32  # since its trips may differ much in length
+BACKUP_WORK = 8  # operations that it must do for each element that it saves in case a check fails
+LARGEST_BACKUP = 256 << 20  # bytes
 
 # Sorts.
 SORT_BLOCK = 128  # bytes: two blocks of records fill half of AVX2's registers

@@ -38,14 +38,14 @@ def buffer_names(plan: KernelPlan) -> dict[Buffer, str]:
     return {buffer: f"b{number}" for number, buffer in enumerate(plan.buffers)}
 
 
-def plan_text(plan: KernelPlan, comments: Mapping[Kernel, Sequence[str]] | None = None) -> str:
+def plan_text(plan: KernelPlan, comments: Mapping[Step, Sequence[str]] | None = None) -> str:
     """Return the buffers, and then the steps, each kernel with its comments."""
     names = buffer_names(plan)
 
     def lines(steps: Sequence[Step], indent: str) -> Iterator[str]:
         for step in steps:
+            yield from (f"{indent}# {comment}" for comment in (comments or {}).get(step, ()))
             if isinstance(step, Kernel):
-                yield from (f"{indent}# {comment}" for comment in (comments or {}).get(step, ()))
                 yield from (indent + line for line in _KernelPrinter(step, names).lines())
             for number, body in enumerate(bodies(step)):
                 heading = " ".join([type(step).__name__, *(names[buffer] for buffer in buffers_of(step))])

@@ -331,6 +331,13 @@ def buffers_of(step: Step) -> list[Buffer]:
     return [*(item for item in vars(step).values() if isinstance(item, Buffer)), *step.blanks]
 
 
+def written_by(step: Step) -> list[Buffer]:
+    """Return the buffers that a step itself gives a value, not counting its bodies."""
+    if isinstance(step, Kernel):
+        return step.writes
+    return [*step.blanks, *([step.counter] if isinstance(step, Repeat) else [])]
+
+
 def walk_steps(steps: Sequence[Step]) -> Iterator[Step]:
     for step in steps:
         yield step

@@ -26,6 +26,7 @@ from ixir.dialect_emitters.kernels.steps import (
     buffers_of,
     location,
     walk_steps,
+    written_by,
 )
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.primitives import Empty, Update
@@ -125,7 +126,7 @@ class _Definitions:
         for step in steps:
             for buffer in _reads(step):
                 _require(buffer in defined, step, f"reads {_named(buffer)} before it is written")
-            self.starts[step] = frozenset(_writes(step)) - defined
+            self.starts[step] = frozenset(written_by(step)) - defined
             defined = self._after(step, defined)
         return defined
 
@@ -145,12 +146,6 @@ class _Definitions:
 
 def _spent(kernel: Kernel) -> Buffers:
     return frozenset(load.buffer for load in kernel.loads) if isinstance(kernel, Move) else frozenset()
-
-
-def _writes(step: Step) -> list[Buffer]:
-    if isinstance(step, Kernel):
-        return step.writes
-    return [*step.blanks, *([step.counter] if isinstance(step, Repeat) else [])]
 
 
 def _reads(step: Step) -> list[Buffer]:

@@ -2,6 +2,8 @@
 //
 // A frame is an array of i64 on `@main`'s stack.
 //   meter:  0 work left before the next look at the clock    1 the clock's tick at the last look
+//           2 the address of the watch, in the function of a shared loop, or else 0
+//   watch:  0 the status of a task that has failed    1 the tick, or -1 after Ctrl-C
 //   blocks: the head of a ring that links every block of memory; 0 next, 1 previous
 
 llvm.func @malloc(i64) -> !llvm.ptr
@@ -9,6 +11,7 @@ llvm.func @free(!llvm.ptr)
 llvm.func @ixir_clock(!llvm.ptr, i32) -> i32
 llvm.func @PyGILState_Ensure() -> i32
 llvm.func @PyGILState_Release(i32)
+llvm.func @PyGILState_GetThisThreadState() -> !llvm.ptr
 llvm.func @PyErr_CheckSignals() -> i32
 llvm.func @PyErr_NoMemory() -> !llvm.ptr
 
@@ -44,6 +47,29 @@ llvm.func internal @ixir_look(%last: i64) -> i64 attributes {no_inline, passthro
   llvm.return %tick : i64
 }
 
+// Whether the threads of a shared loop should go on. Of those, only the caller is Python's, so it looks for signals.
+llvm.func internal @ixir_watch(%watch: !llvm.ptr) -> i1 attributes {no_inline, passthrough = ["cold"]} {
+  %zero = llvm.mlir.constant(0 : i64) : i64
+  %null = llvm.mlir.zero : !llvm.ptr
+  %tick_at = llvm.getelementptr %watch[1] : (!llvm.ptr) -> !llvm.ptr, i64
+  %last = llvm.load volatile %tick_at : !llvm.ptr -> i64
+  %thread = llvm.call @PyGILState_GetThisThreadState() : () -> !llvm.ptr
+  %is_caller = llvm.icmp "ne" %thread, %null : !llvm.ptr
+  %is_running = llvm.icmp "sge" %last, %zero : i64
+  %looks = llvm.and %is_caller, %is_running : i1
+  llvm.cond_br %looks, ^look, ^done(%last : i64)
+^look:
+  %now = llvm.call @ixir_look(%last) : (i64) -> i64
+  llvm.store volatile %now, %tick_at : i64, !llvm.ptr
+  llvm.br ^done(%now : i64)
+^done(%tick: i64):
+  %status = llvm.load volatile %watch : !llvm.ptr -> i64
+  %is_sound = llvm.icmp "eq" %status, %zero : i64
+  %is_wanted = llvm.icmp "sge" %tick, %zero : i64
+  %fine = llvm.and %is_sound, %is_wanted : i1
+  llvm.return %fine : i1
+}
+
 // Whether to go on. Once this is inlined, the meter lives in registers.
 llvm.func internal @ixir_spend(%meter: !llvm.ptr, %work: i64, %stretch: i64) -> i1 attributes {always_inline} {
   %zero = llvm.mlir.constant(0 : i64) : i64
@@ -54,6 +80,15 @@ llvm.func internal @ixir_spend(%meter: !llvm.ptr, %work: i64, %stretch: i64) -> 
   llvm.cond_br %some weights([2000, 1]), ^done, ^look
 ^look:
   llvm.store %stretch, %meter : i64, !llvm.ptr
+  %shared_at = llvm.getelementptr %meter[2] : (!llvm.ptr) -> !llvm.ptr, i64
+  %shared = llvm.load %shared_at : !llvm.ptr -> i64
+  %is_alone = llvm.icmp "eq" %shared, %zero : i64
+  llvm.cond_br %is_alone, ^alone, ^together
+^together:
+  %watch = llvm.inttoptr %shared : i64 to !llvm.ptr
+  %goes_on = llvm.call @ixir_watch(%watch) : (!llvm.ptr) -> i1
+  llvm.return %goes_on : i1
+^alone:
   %tick_at = llvm.getelementptr %meter[1] : (!llvm.ptr) -> !llvm.ptr, i64
   %last = llvm.load %tick_at : !llvm.ptr -> i64
   %tick = llvm.call @ixir_look(%last) : (i64) -> i64

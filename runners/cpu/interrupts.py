@@ -11,7 +11,9 @@ import sys
 from typing import Any
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.cpu.module import PROGRESS
+from ixir.dialect_emitters.cpu.functions import TRIPS
+from ixir.dialect_emitters.cpu.module import JOINED, PROGRESS
+from ixir.dialect_emitters.cpu.nests import load
 from ixir.dialect_emitters.cpu.thresholds import LONGEST_UNREPORTED, STRETCH
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir, llvm_constant
@@ -53,20 +55,41 @@ def _is_static(operand: Handle) -> bool:
 def mark_exits(module: Module) -> None:
     """Put a `cf.assert` after each allocation, and in place of each report of progress."""
     main = function_named(module, "main")
-    reports = [call for call in mlir.operations(main, "func.call") if _callee(call) == PROGRESS]
-    allocations = mlir.operations(main, "memref.alloc")
-    if reports or allocations:
+    allocations, joins = mlir.operations(main, "memref.alloc"), _calls(main, JOINED)
+    if allocations or joins:
         ir.Context.current.dialects["cf"]
     for allocation in allocations:
         with ir.InsertionPoint.after(allocation):
             address = mlir.address(allocation.result)
             _leave_unless(from_index(address).not_equal(0).handle)
-    if not reports:
+    for join in joins:
+        with ir.InsertionPoint(join):
+            _leave_unless((load(join.operands[0], mlir.index_constant(1), INT64) >= 0).handle)
+        join.erase()
+    _meter(module, main, None)
+    for function in loop_functions(module):
+        _meter(module, function, [*function.regions[0].blocks[0].arguments][-1])
+
+
+def loop_functions(module: Module) -> list[Operation]:
+    """Return the functions that run the trips of shared loops."""
+    return [function.operation for function in module.body if TRIPS in function.attributes]
+
+
+def _calls(function: Operation, name: str) -> list[Operation]:
+    return [call for call in mlir.operations(function, "func.call") if _callee(call) == name]
+
+
+def _meter(module: Module, function: Operation, watch: Handle | None) -> None:
+    """Make a function count its work. With a `watch`, it looks at once whether the other threads have stopped."""
+    if not (reports := _calls(function, PROGRESS)):
         return
+    ir.Context.current.dialects["cf"]
     append(module, _SPEND)
-    with _on_entry(main):
-        meter = _frame()
-        _fill(meter, [constant(STRETCH).handle, constant(0).handle])
+    with _on_entry(function):
+        meter = _frame(3)
+        shared = constant(0) if watch is None else from_index(mlir.address(watch))
+        _fill(meter, [constant(STRETCH if watch is None else 0).handle, constant(0).handle, shared.handle])
     for report in reports:
         with ir.InsertionPoint(report):
             operands = [meter, report.operands[0], constant(STRETCH).handle]
@@ -82,8 +105,12 @@ def open_exits(module: Module, *, has_status: bool) -> None:
         calls.get(_callee(call), []).append(call)
     if not calls["abort"]:
         return
+    for function in loop_functions(module):
+        for call in [call for call in mlir.operations(function, "llvm.call") if _callee(call) == "abort"]:
+            with _emptied(call.block):
+                mlir.create("llvm.return")
     with _on_entry(main):
-        blocks = _frame()
+        blocks = _frame(2)
         _fill(blocks, [blocks, blocks])
     for call in calls["malloc"]:
         with ir.InsertionPoint(call):
@@ -94,10 +121,7 @@ def open_exits(module: Module, *, has_status: bool) -> None:
     for call in calls["free"]:
         call.attributes["callee"] = ir.FlatSymbolRefAttr.get("ixir_free")
     for call in calls["abort"]:
-        block = call.block
-        for operation in list(block.operations)[::-1]:
-            operation.erase()
-        with ir.InsertionPoint(block):
+        with _emptied(call.block):
             if calls["malloc"]:
                 mlir.llvm_call("ixir_free_all", [blocks])
             mlir.create("llvm.return", [llvm_constant(0, 32)] if has_status else [])
@@ -105,6 +129,12 @@ def open_exits(module: Module, *, has_status: bool) -> None:
         if function.attributes["sym_name"].value == "ixir_spend":
             function.erase()
     append(module, bundled(__package__, "interrupts.mlir"))
+
+
+def _emptied(block: Any) -> Any:
+    for operation in list(block.operations)[::-1]:
+        operation.erase()
+    return ir.InsertionPoint(block)
 
 
 def function_named(module: Module, name: str) -> Operation:
@@ -123,10 +153,10 @@ def _leave_unless(condition: Handle) -> None:
     mlir.create("cf.assert", [condition], attributes={"msg": ""})
 
 
-def _frame() -> Handle:
-    """Allocate two words on the stack."""
+def _frame(words: int) -> Handle:
+    """Allocate on the stack."""
     word = ir.TypeAttr.get(mlir.scalar_type(INT64))
-    return mlir.value("llvm.alloca", [llvm_constant(2)], ir.Type.parse("!llvm.ptr"), elem_type=word)
+    return mlir.value("llvm.alloca", [llvm_constant(words)], ir.Type.parse("!llvm.ptr"), elem_type=word)
 
 
 def _fill(frame: Handle, words: list[Handle]) -> None:

@@ -29,7 +29,8 @@ _Entry = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.py_object)
 _WIDEST = 16  # bytes of an element
 _FEW_ON_STACK = 16 << 10  # bytes, which fit on the smallest stack that a thread can have
 _SPARE_STACK = 512 << 10  # for the frames of the caller
-_PARALLEL = "llvm.func @ixir_parallel(!llvm.ptr, !llvm.ptr, i64, i64)"
+_WATCH = "llvm.func @ixir_watch(!llvm.ptr) -> i1"
+_PARALLEL = "llvm.func @ixir_parallel(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64)"
 
 
 class _ParallelCall(NamedTuple):
@@ -37,6 +38,7 @@ class _ParallelCall(NamedTuple):
     kernel: str
     buffers: int
     parts_per_thread: int
+    has_watch: bool  # as its last buffer
 
 
 def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Callable[[tuple[NDArray, ...]], int]:
@@ -50,7 +52,7 @@ def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Ca
     for function in list(module.body):
         if function.attributes["sym_name"].value in replaced:
             function.erase()
-    launchers = [_PARALLEL, *map(_launcher, launches)] if launches else []
+    launchers = [_PARALLEL, _WATCH, *map(_launcher, launches)] if launches else []
     append(module, "\n".join([*launchers, _entry(shifts, has_status)]))
     names = (operation.attributes["sym_name"].value for operation in module.body)
     imports = {name: address for name in names if (address := _outside(name))}
@@ -78,25 +80,30 @@ def _outside(name: str) -> int | None:
 def _detach_launches(module: Module) -> list[_ParallelCall]:
     """Empty each `scf.forall` function. The thread pool takes its place after lowering."""
     launches = []
+    loops = {function.attributes["sym_name"].value for function in interrupts.loop_functions(module)}
     for function in mlir.operations(module, "func.func"):
         if PARALLEL in function.attributes:
             attributes, described = function.attributes, function.attributes[PARALLEL]
             buffers = len(attributes["function_type"].value.inputs) - 1
-            parts = described["parts_per_thread"].value
-            launches.append(_ParallelCall(attributes["sym_name"].value, described["kernel"].value, buffers, parts))
+            name, kernel, parts = (
+                x.value for x in (attributes["sym_name"], described["kernel"], described["parts_per_thread"])
+            )
+            launches.append(_ParallelCall(name, kernel, buffers, parts, kernel in loops))
             mlir.operations(function, "scf.forall")[0].erase()
     return launches
 
 
 def _launcher(launch: _ParallelCall) -> str:
     """Return the text of a function that hands a kernel's tasks to the thread pool."""
-    name, kernel, count, parts = launch
+    name, kernel, count, parts, has_watch = launch
     pointers = ", ".join(["!llvm.ptr"] * count)
     slots = [f"%slot{i} = llvm.getelementptr %context[{i}] : (!llvm.ptr) -> !llvm.ptr, !llvm.ptr" for i in range(count)]
     loads = [f"%buffer{i} = llvm.load %slot{i} : !llvm.ptr -> !llvm.ptr" for i in range(count)]
     stores = [f"llvm.store %buffer{i}, %slot{i} : !llvm.ptr, !llvm.ptr" for i in range(count)]
+    look = f"{slots[-1]} {loads[-1]} %fine = llvm.call @ixir_watch(%buffer{count - 1}) : (!llvm.ptr) -> i1"
     return f"""
     llvm.func @{kernel}(i64, i64, {pointers})
+    llvm.func internal @{name}_waiting(%context: !llvm.ptr) {{ {look if has_watch else ""} llvm.return }}
     llvm.func internal @{name}_part(%context: !llvm.ptr, %begin: i64, %end: i64) {{
       {" ".join([*slots, *loads])}
       llvm.call @{kernel}(%begin, %end, {", ".join(f"%buffer{i}" for i in range(count))}) : (i64, i64, {pointers}) -> ()
@@ -108,7 +115,9 @@ def _launcher(launch: _ParallelCall) -> str:
       {" ".join([*slots, *stores])}
       %part = llvm.mlir.addressof @{name}_part : !llvm.ptr
       %parts = llvm.mlir.constant({parts} : i64) : i64
-      llvm.call @ixir_parallel(%part, %context, %total, %parts) : (!llvm.ptr, !llvm.ptr, i64, i64) -> ()
+      %waiting = llvm.mlir.addressof @{name}_waiting : !llvm.ptr
+      llvm.call @ixir_parallel(%part, %waiting, %context, %total, %parts)
+        : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> ()
       llvm.return
     }}"""
 

@@ -157,7 +157,10 @@ llvm.func internal @worker(%number: i64) {
 }
 
 // Calls `function(context, begin, end)` on parts of `0..total`. While another caller has the pool, it runs alone.
-llvm.func internal @parallel(%function: !llvm.ptr, %context: !llvm.ptr, %total: i64, %parts_per_thread: i64) {
+// While it waits for the last parts, it calls `waiting(context)` again and again.
+llvm.func internal @parallel(
+  %function: !llvm.ptr, %waiting: !llvm.ptr, %context: !llvm.ptr, %total: i64, %parts_per_thread: i64
+) {
   %state = llvm.mlir.addressof @state : !llvm.ptr
   %zero = llvm.mlir.constant(0 : i64) : i64
   %one = llvm.mlir.constant(1 : i64) : i64
@@ -225,6 +228,7 @@ llvm.func internal @parallel(%function: !llvm.ptr, %context: !llvm.ptr, %total: 
   %finished = llvm.icmp "eq" %done, %parts : i64
   llvm.cond_br %finished, ^leave, ^wait
 ^wait:
+  llvm.call %waiting(%context) : !llvm.ptr, (!llvm.ptr) -> ()
   llvm.call @yield() : () -> ()
   llvm.br ^join
 ^leave:

@@ -35,7 +35,7 @@ class _Pool:
         exports = {
             "state": f"llvm.mlir.global external @state() : !llvm.array<{_STATE_SIZE} x i64>",
             "worker": "llvm.func @worker(i64)",
-            "parallel": "llvm.func @parallel(!llvm.ptr, !llvm.ptr, i64, i64)",
+            "parallel": "llvm.func @parallel(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64)",
         }
         with mlir.fresh_context():
             module = ir.Module.parse(bundled(__package__, "pool.mlir"))

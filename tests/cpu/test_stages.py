@@ -29,6 +29,11 @@ def unrolled(x):
         x[i] *= i + 0.5
 
 
+def by_rows(x):
+    for row in x:
+        row -= row.max()
+
+
 # By stage: a program that it changes, and the start of its reason.
 CASES = {
     "unswitch": (lambda x, y, i: np.where(i > 0, x, y), [floats(9999), floats(9999), integers()], "unswitched"),
@@ -47,6 +52,7 @@ CASES = {
     "block sums": (lambda x: x.sum(), [floats(5000)], "summed in blocks"),
     "sparsify": (lambda x: np.where(x > 0, x**1.7, 0), [floats(10**5)], "sparse"),
     "stream": (lambda x: x + 1, [floats(10**7)], "streamed"),
+    "share loops": (by_rows, [floats(999, 999)], "threaded from"),
     "lift constants": (unrolled, [floats(30, 99)], "constants lifted"),
     "threads": (lambda x: x + 1, [floats(10**6)], "threaded: about"),
     "prefetch": (lambda x, i: x[i], [floats(10**5, 64), integers(3000)], "prefetched"),

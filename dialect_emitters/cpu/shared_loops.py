@@ -1,0 +1,106 @@
+"""Sharing the trips of a Python loop among the threads, where no trip depends on another.
+
+Each trip does just what it would do in order, so the bits are the same. If a check fails, the loop's writes are undone
+and it runs again on one thread, which finds the first failure and leaves what came before it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ixir.dialect_emitters.cpu import costs, thresholds
+from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
+from ixir.dialect_emitters.cpu.products import Product
+from ixir.dialect_emitters.kernels.expr import Buffer, Load, find
+from ixir.dialect_emitters.kernels.independence import Dependent, independent_updates
+from ixir.dialect_emitters.kernels.steps import (
+    Branch,
+    Compress,
+    Kernel,
+    Move,
+    Repeat,
+    RunChecks,
+    SortRows,
+    Step,
+    Store,
+    bodies,
+    buffers_of,
+    walk_steps,
+)
+
+
+def share_loops(plan: CpuPlan) -> None:
+    """Find the outermost loops whose trips are independent and have enough work."""
+    uses = _uses(plan.steps)
+    uses.update(plan.counts)
+
+    def visit(steps: list[Step], in_loop: bool) -> None:
+        for place, step in enumerate(steps):
+            if isinstance(step, Repeat) and _may_pay(step, in_loop):
+                try:
+                    steps[place] = shared = _shared(step, uses, plan.report)
+                    plan.reasons[shared].append(f"threaded from {shared.least_trips} trips: none depends on another")
+                    continue
+                except Dependent as reason:
+                    plan.reasons[step].append(f"in order: {reason}")
+            for body in bodies(step):
+                visit(body, in_loop or not isinstance(step, Branch))
+
+    visit(plan.steps, False)
+
+
+def _uses(steps: Sequence[Step]) -> Counter[Buffer]:
+    return Counter(buffer for step in walk_steps(steps) for buffer in buffers_of(step))
+
+
+def _may_pay(loop: Repeat, in_loop: bool) -> bool:
+    """Return whether the loop can have enough work. Inside another it is compiled twice, so that must be likely."""
+    count = loop.node.operands[0]
+    trips = costs.likely_count(count) if in_loop and costs.comes_from_data(count) else costs.most_trips(loop)
+    return trips >= thresholds.FEWEST_SHARED_TRIPS and trips * costs.likely_work(loop.body) >= thresholds.PARALLEL_WORK
+
+
+def _shared(loop: Repeat, uses: Counter[Buffer], report: Buffer) -> SharedRepeat:
+    kernels = [step for step in walk_steps(loop.body) if isinstance(step, Kernel)]
+    if not all(isinstance(kernel, Store | Compress | RunChecks | Product | SortRows) for kernel in kernels):
+        raise Dependent("it calls code from outside the program")
+    updates, inside = independent_updates(loop.node), _uses(loop.body)
+    private = {b for b, count in inside.items() if b.kind == "scratch" and count == uses[b] and b is not report}
+    targets: dict[Buffer, bool] = {}  # with whether a second run could start from what the first has left
+    for kernel in kernels:
+        for buffer in kernel.buffers if isinstance(kernel, Move) else kernel.writes:
+            if buffer in private or buffer is report:
+                continue
+            # The proof holds only for the updates' own elements, which lie where the counter says.
+            is_update = type(kernel) is Store and kernel.nodes[:1] and kernel.nodes[0] in updates
+            if not (is_update and isinstance(kernel, Store) and find(Load, [kernel.offset])):
+                raise Dependent("each trip writes the whole of an array")
+            targets[buffer] = targets.get(buffer, buffer.kind != "input") and kernel.mode == "set"
+    if sum(buffer.bytes for buffer in private) > thresholds.STACK:
+        raise Dependent("a trip's own arrays would not fit on a thread's stack")
+
+    saved = []
+    if any(isinstance(kernel, RunChecks) for kernel in kernels):
+        read = {buffer for kernel in kernels for buffer in kernel.reads}
+        saved = [buffer for buffer, is_fresh in targets.items() if not is_fresh or buffer in read]
+    work, copying = costs.likely_work(loop.body), thresholds.BACKUP_WORK * sum(buffer.size for buffer in saved)
+    least = max(-(-(thresholds.PARALLEL_WORK + copying) // work), thresholds.FEWEST_SHARED_TRIPS)
+    if any(costs.likely_work([kernel]) >= thresholds.PARALLEL_WORK for kernel in kernels):
+        least = max(least, thresholds.ENOUGH_ITERATIONS)  # fewer trips would leave threads idle that the kernels use
+    if least > costs.most_trips(loop) or sum(buffer.bytes for buffer in saved) > thresholds.LARGEST_BACKUP:
+        raise Dependent(
+            "saving what it writes, in case a check fails, would cost too much" if saved else "it has few trips"
+        )
+    backups = tuple((b, Buffer(b.dtype, b.size, reason="it undoes a threaded loop if a check fails")) for b in saved)
+    return SharedRepeat(
+        loop.node,
+        loop.trips,
+        loop.counter,
+        loop.body,
+        blanks=(*loop.blanks, *(copy for _, copy in backups)),
+        targets=tuple(targets),
+        backups=backups,
+        least_trips=least,
+        grain=-(-thresholds.TASK_WORK // work),
+    )
