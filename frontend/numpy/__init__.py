@@ -17,7 +17,9 @@ Most functions are a few lines on top of others. `np.diff` is two views and a su
 
 from ixir.frontend.numpy import (  # noqa: F401
     attributes,
+    bits,
     callbacks,
+    conveniences,
     creation,
     differences,
     dispatch,
@@ -39,6 +41,8 @@ from ixir.frontend.numpy import (  # noqa: F401
     nans,
     norms,
     padding,
+    polynomial_series,
+    polynomials,
     products,
     quantiles,
     queries,

@@ -214,12 +214,3 @@ def sinc(x: Any) -> Any:
     turned = np.pi * as_array(x)
     nonzero = np.where(turned, turned, np.finfo(turned.dtype).eps)
     return np.sin(nonzero) / nonzero
-
-
-@implements(np.polyval)
-def polyval(p: Any, x: Any) -> Any:
-    points = as_array(x)
-    result: Any = np.zeros_like(points)
-    for coefficient in as_array(p):
-        result = result * points + coefficient
-    return result

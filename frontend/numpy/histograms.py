@@ -8,7 +8,7 @@ import numpy as np
 
 from ixir.frontend.ir.dtypes import FLOAT64, INT64
 from ixir.frontend.ir.graph import Dim, bound
-from ixir.frontend.ir.primitives import apply, broadcast, cast, constant, dim_value
+from ixir.frontend.ir.primitives import apply, broadcast, cast, constant, dim_value, reshape
 from ixir.frontend.numpy.axes import flattened, neighbours, part, require, require_shape, stretched, total_length
 from ixir.frontend.numpy.bin_rules import estimated_bins, extremes, inexact
 from ixir.frontend.numpy.grids import linspace
@@ -173,3 +173,52 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     require(~(falls & (before < after).any()), ValueError, "bins must be monotonically increasing or decreasing")
     places = searchsorted(np.where(falls, np.flip(edges), edges), values, "left" if right else "right")
     return np.where(falls, edges.size - places, places)[()]
+
+
+@implements(np.histogramdd)
+def histogramdd(sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    is_table = isinstance(sample, Array | np.ndarray) and sample.ndim == 2
+    columns = [*(as_array(sample).T if is_table else np.atleast_2d(as_array(sample)))]
+    each = [bins] * len(columns) if _is_one_number(bins) else bins
+    if len(each) != len(columns):
+        raise ValueError("The dimension of bins must be equal to the dimension of the sample x.")
+    if range is not None and len(range) != len(columns):
+        raise ValueError("range argument must have one entry per dimension")
+    edges = [*map(_axis_edges, columns, each, [None] * len(columns) if range is None else range)]
+    # Each axis has a bin at either end for what lies outside, and its last edge belongs to the bin before.
+    shape = tuple(total_length((x.dims[0], 1)) for x in edges)
+    places: Any = 0
+    for column, own, dim in zip(columns, edges, shape):
+        places = places * length(dim) + searchsorted(own, column, "right") - (column == own[-1])
+    if weights is not None:
+        require_cast(as_array(weights).dtype, FLOAT64, "safe")
+        require_shape(as_array(weights).dims, places.dims, "The weights and list don't have the same length.")
+        weights = stretched(as_array(weights, FLOAT64), places.dims)
+    table = _tally(places.clip(0, length(extents.size(shape)) - 1), weights, extents.size(shape))
+    counts = Array.of(reshape(cast(table.value, FLOAT64), shape))[(slice(1, -1),) * len(shape)]
+    if density:
+        total = counts.sum()
+        for axis, own in enumerate(edges):
+            counts = counts / np.diff(own)[(..., *[None] * (len(shape) - axis - 1))]
+        counts = counts / total
+    return counts, edges
+
+
+def _is_one_number(bins: Any) -> bool:
+    return not isinstance(bins, list | tuple) and not as_array(bins).ndim
+
+
+def _axis_edges(samples: Array, bins: Any, given: Any) -> Any:
+    if _is_one_number(bins):
+        require(bins >= 1, ValueError, "`bins` must be positive, when an integer")
+        first, last = _outer_edges(samples, given)
+        return linspace(first, last, number(dim_value(as_offset(bins))) + 1)
+    return histogram_bin_edges(samples, bins)
+
+
+@implements(np.histogram2d)
+def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    if not _is_one_number(bins) and len(bins) not in (1, 2):
+        bins = [as_array(bins)] * 2
+    counts, edges = histogramdd([x, y], bins, range, density, weights)
+    return counts, *edges

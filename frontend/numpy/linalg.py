@@ -18,11 +18,11 @@ from ixir.frontend.numpy.axes import as_ndarray, part, require
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.gufuncs import stacked_result
 from ixir.frontend.numpy.library_loops import flagged, run_loop, run_signalling
+from ixir.frontend.numpy.real_or_complex import real_where
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array
 from ixir.frontend.tracing.registry import implements
 
@@ -128,26 +128,24 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
     return _hermitian("eigvalsh", a, UPLO)[0]
 
 
-def eigenvalues(function: str, a: Any, finish: Any) -> Any:
-    """Return `finish` of the results of `eig` or `eigvals`, whose dtype may depend on the data."""
+def eigenvalues(function: str, a: Any) -> list[Any]:
+    """Return the results of `eig` or `eigvals` as LAPACK's loop gives them, which is complex."""
     array = matrices(a, square=True)
     is_finite = as_array(np.isfinite(array))
     require(is_finite, LinAlgError, "Array must not contain infs or NaNs")
     # A module on tensors goes on after a failed check, and LAPACK would complain.
-    results = lapack(
-        function, function, [Array.of(where(is_finite.value, array.value, 0), array.order)], _NO_EIGENVALUES
-    )
-    if array.dtype.kind == "c" or since(2, 5):
-        return finish(*results)
-    return current().hooks.choose(
-        (results[0].imag == 0).all(),
-        lambda: finish(*(x.real.copy("K") for x in results)),
-        lambda: finish(*(x.copy("K") for x in results)),
-    )
+    return lapack(function, function, [Array.of(where(is_finite.value, array.value, 0), array.order)], _NO_EIGENVALUES)
 
 
-implements(np.linalg.eig)(lambda a: eigenvalues("eig", a, _linalg.EigResult))
-implements(np.linalg.eigvals)(lambda a: eigenvalues("eigvals", a, lambda values: values))
+def _real_if_possible(function: str, a: Any) -> Any:
+    results = eigenvalues(function, a)
+    if as_array(a).dtype.kind == "c" or since(2, 5):
+        return results
+    return real_where((results[0].imag == 0).all(), *results)
+
+
+implements(np.linalg.eig)(lambda a: _linalg.EigResult(*_real_if_possible("eig", a)))
+implements(np.linalg.eigvals)(lambda a: _real_if_possible("eigvals", a)[0])
 
 
 @implements(np.linalg.svd)

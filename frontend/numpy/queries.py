@@ -32,7 +32,7 @@ def _register(function: Any) -> None:
         return function(*map(_dummy, args), **{name: _dummy(item) for name, item in kwargs.items()})
 
 
-for _function in (np.result_type, np.can_cast, np.isscalar, np.iterable, np.iscomplexobj, np.isrealobj):
+for _function in (np.result_type, np.can_cast, np.isscalar, np.iterable, np.iscomplexobj, np.isrealobj, np.common_type):
     _register(_function)
 implements(np.isfortran)(lambda a: as_array(a).flags.fnc)
 

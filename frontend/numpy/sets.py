@@ -131,3 +131,10 @@ def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices:
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     first = flattened(as_array(ar1)) if assume_unique else unique(ar1)
     return first[isin(first, ar2, invert=True)]
+
+
+@implements(np.setxor1d)
+def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    both = sort(concatenate([as_array(ar) if assume_unique else unique(ar) for ar in (ar1, ar2)], axis=None))
+    is_first = _differs_from_previous(both, 0, equal_nan=False)
+    return both[is_first & np.roll(is_first, -1)]

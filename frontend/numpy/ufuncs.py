@@ -17,6 +17,7 @@ from ixir.frontend.ir.strides import Order, is_contiguous, iteration_order
 from ixir.frontend.numpy.library_loops import label_of, run_signalling
 from ixir.frontend.numpy.outputs import as_output, require_cast
 from ixir.frontend.numpy.releases import since
+from ixir.frontend.numpy.special import scipy_formula
 from ixir.frontend.numpy.ufunc_errors import ufunc_flags
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
@@ -195,6 +196,8 @@ def _computed(
     if mask is not None and ufunc is np.power:
         inputs[1] = _select(mask, shape, inputs[1], constant(0, inputs[1].dtype))
     if ufunc not in _FORMULAS:  # another library's
+        if not raising() and (own := scipy_formula(ufunc, inputs)):
+            return [own(*inputs)]
         return run_signalling(ufunc, label_of(ufunc), inputs, loop[ufunc.nin :], mask=_mask_value(mask, shape))
     values = _FORMULAS[ufunc](*inputs)
     results = [*map(cast, [values] if isinstance(values, Value) else values, loop[ufunc.nin :])]

@@ -16,3 +16,5 @@ the list whose length depends on data.
 >>> roots(np.array([-4.0, 1.0, -9.0])), roots.cache_info().misses
 (([1.0], 1, True), 1)
 """
+
+from ixir.frontend.pybuiltins import mathematics  # noqa: F401  (fills the table)

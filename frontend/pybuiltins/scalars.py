@@ -27,16 +27,16 @@ from ixir.frontend.tracing.union import per_alternative
 _MATH = {
     **{name: name for name in "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh".split()},  # noqa: SIM905
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
-    **{name: name for name in ("hypot", "copysign", "fmod", "isnan", "isinf", "isfinite")},
+    **{name: name for name in ("copysign", "fmod", "isnan", "isinf", "isfinite")},
     "fabs": "absolute",
     "pow": "power",
 }
-_NEVER_FAILING = frozenset({"cbrt", "tanh", "arctan", "arcsinh", "arctan2", "hypot", "copysign", "absolute"})
+_NEVER_FAILING = frozenset({"cbrt", "tanh", "arctan", "arcsinh", "arctan2", "copysign", "absolute"})
 _NEVER_INFINITE = frozenset({"sqrt", "sin", "cos", "tan", "arcsin", "arccos", "arccosh", "fmod"})  # on finite operands
 _OVERFLOWING = frozenset({"exp", "exp2", "expm1", "sinh", "cosh", "power"})
 
 
-def _on_scalars(original: Callable[..., Any], *arities: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def on_scalars(original: Callable[..., Any], *arities: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Register a version of `original` for real scalars, one of which only the run knows. Python does the rest."""
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -93,22 +93,22 @@ def _math(function: str, *args: Any) -> Any:
 
 
 for _name, _function in _MATH.items():
-    _arity = 2 if _function in ("hypot", "copysign", "fmod", "power", "arctan2") else 1
-    _on_scalars(getattr(math, _name), _arity)(partial(_math, _function))
+    _arity = 2 if _function in ("copysign", "fmod", "power", "arctan2") else 1
+    on_scalars(getattr(math, _name), _arity)(partial(_math, _function))
 for _name in ("floor", "ceil", "trunc"):
-    _on_scalars(getattr(math, _name), 1)(partial(_rounded, _name))
-_on_scalars(int, 1)(partial(_rounded, "trunc"))
-_on_scalars(float, 1)(lambda item: number(_float(item)))
-_on_scalars(math.degrees, 1)(lambda item: number(_float(item)) * (180 / math.pi))
-_on_scalars(math.radians, 1)(lambda item: number(_float(item)) * (math.pi / 180))
+    on_scalars(getattr(math, _name), 1)(partial(_rounded, _name))
+on_scalars(int, 1)(partial(_rounded, "trunc"))
+on_scalars(float, 1)(lambda item: number(_float(item)))
+on_scalars(math.degrees, 1)(lambda item: number(_float(item)) * (180 / math.pi))
+on_scalars(math.radians, 1)(lambda item: number(_float(item)) * (math.pi / 180))
 
 
-@_on_scalars(math.log, 1, 2)
+@on_scalars(math.log, 1, 2)
 def _logarithm(item: Any, base: Any = None) -> Any:
     return _math("log", item) if base is None else _math("log", item) / _math("log", base)
 
 
-@_on_scalars(complex, 1, 2)
+@on_scalars(complex, 1, 2)
 def _complex(real: Any, imag: Any = 0.0) -> Any:
     return number(apply("complex", _float(real), _float(imag)))
 

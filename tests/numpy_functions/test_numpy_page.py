@@ -30,6 +30,7 @@ def groups():
         "Functions": [name for name, function in top.items() if not is_elementwise(function)],
         "`np.linalg`": registered(np.linalg),
         "`np.fft`": registered(np.fft),
+        "`np.emath`": registered(np.emath),
         "`np.lib.stride_tricks`": [
             name for name in ("as_strided", "sliding_window_view") if getattr(np.lib.stride_tricks, name) in FUNCTIONS
         ],
@@ -56,7 +57,7 @@ def test_the_page_lists_the_registry():
         return [
             name
             for name in re.findall(r"`(\w+)`", GENERATED.search(page)[0])
-            if any(hasattr(home, name) for home in (np, np.ndarray, np.linalg, np.fft))
+            if any(hasattr(home, name) for home in (np, np.ndarray, np.linalg, np.fft, np.emath))
         ]
 
     page = PAGE.read_text()

@@ -9,8 +9,10 @@ from __future__ import annotations
 import ctypes
 import importlib
 import re
+import sys
 import threading
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,9 @@ from ixir.frontend.ir.dtypes import DType
 from ixir.frontend.ir.primitives.native import ADDRESSES, Symbol, symbol
 
 _CALL_INFO = b"numpy_1.24_ufunc_call_info"
-_GETFPERR = 28  # in NumPy's stable table of C functions for ufuncs
+# Positions in NumPy's stable table of C functions for ufuncs.
+_FROM_FUNC_AND_DATA, _GETFPERR = 1, 28
+_LOOPS_OVER_DOUBLES = {1: 5, 2: 15}  # by the number of operands
 _contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -35,14 +39,31 @@ class _CallInfo(ctypes.Structure):
     )
 
 
-def _getfperr() -> int:
+def _numpy_function(position: int) -> int:
     table = _contents(importlib.import_module("numpy._core._multiarray_umath")._UFUNC_API, None)
-    return ctypes.c_size_t.from_address(table + _GETFPERR * ctypes.sizeof(ctypes.c_size_t)).value
+    return ctypes.c_size_t.from_address(table + position * ctypes.sizeof(ctypes.c_size_t)).value
 
 
 # `int (void)`: returns the thread's floating-point errors as these bits, and clears them.
-TAKE_FLAGS = symbol("PyUFunc_getfperr", _getfperr)
+TAKE_FLAGS = symbol("PyUFunc_getfperr", partial(_numpy_function, _GETFPERR))
 FLAG_BITS = {"divide": 1, "over": 2, "invalid": 8}
+
+
+@cache
+def math_ufunc(name: str, nin: int) -> np.ufunc:
+    """Return a function of C's math library, on doubles, as a ufunc."""
+    function = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)[name]
+    loop, word = _numpy_function(_LOOPS_OVER_DOUBLES[nin]), ctypes.c_void_p
+    tables = ctypes.pointer(word(loop)), ctypes.pointer(ctypes.cast(function, word))
+    types, label = bytes([np.dtype(np.float64).num] * (nin + 1)), name.encode()
+    _kept.append((tables, types, label))  # the ufunc points into these
+    make = ctypes.PYFUNCTYPE(ctypes.py_object)(_numpy_function(_FROM_FUNC_AND_DATA))
+    no_identity = -1
+    ufunc: np.ufunc = make(*tables, types, 1, nin, 1, no_identity, label, None, 0)
+    return ufunc
+
+
+_kept: list[object] = []
 
 
 @dataclass(frozen=True, eq=False)
