@@ -15,6 +15,7 @@ from ixir.frontend.capture import driver
 from ixir.frontend.capture.request import Request
 from ixir.frontend.capture.traced import Traced
 from ixir.frontend.errors import refusal
+from ixir.frontend.ir.primitives.effects import refuse_effects
 from ixir.frontend.ir.printer import encodable
 from ixir.frontend.mirror.guards import same_value
 from ixir.frontend.mirror.signatures import signature
@@ -65,7 +66,9 @@ class Program:
     def _repr_html_(self) -> str:
         from ixir.display.notebook import html
 
-        return encodable(html(repr(self).strip("<>"), self._function, self._plan, self.mlir()))
+        return encodable(
+            html(repr(self).strip("<>"), self._function, self._plan, self.mlir(fuse=self._function.graph.has_effects))
+        )
 
     @property
     def writes(self) -> tuple[str, ...]:
@@ -81,6 +84,8 @@ class Program:
         if dialect not in DIALECTS:
             raise ValueError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, not {dialect!r}")
         function = self._traced.exported
+        if not (fuse and dialect == "linalg"):
+            refuse_effects(function.graph, "in an exported module")
         module_text: Callable[..., str]
         if dialect == "stablehlo":
             from ixir.dialect_emitters import stablehlo

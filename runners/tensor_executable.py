@@ -11,6 +11,7 @@ from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Extent, bounds
 from ixir.frontend.ir.passes.checkify import StaticFunction, make_payload_function, make_static
+from ixir.frontend.ir.session import SESSION
 from ixir.runners.memory import allocator
 from ixir.runners.stack import with_large_stack
 
@@ -58,6 +59,8 @@ class TensorExecutable:
         check, location = self._checks[status - 1]
         if "{" not in check.message:
             return check.exception((), location)
+        if self._function.graph.has_effects:  # it cannot run again, so it has reported them
+            return check.exception(SESSION.get().details, location)
         if status not in self._payload_functions:
             self._payload_functions[status] = with_large_stack(
                 self._compile, make_payload_function(self._function, status)

@@ -15,3 +15,5 @@ b1: result f64[4]
 Store for i0 < 4:  # ...
   b1[i0] = add.reduce(b0[i0 + 8*i1 + 4] for i1 < 3)
 """
+
+from ixir.dialect_emitters.kernels import effects  # noqa: F401  (registers how effects are lowered)

@@ -121,6 +121,6 @@ def check_groups(graph: Graph) -> dict[Node, list[Node]]:
             joins = run and capacity(shape) > 1 and shape == run[-1].operands[0].shape
             run = [*groups.pop(run[-1]), node] if joins else [node]
             groups[node] = run
-        elif node.op.overwritten(node.operands) or node.op.regions:
+        elif node.op.overwritten(node.operands) or node.op.regions or node.has_effect:
             run = []
     return groups

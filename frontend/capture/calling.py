@@ -23,11 +23,13 @@ from ixir.frontend.mirror.mirror import Language, Mirror
 from ixir.frontend.mirror.settings import guarded_error_state
 from ixir.frontend.provenance import RUNTIME, is_library
 from ixir.frontend.pybuiltins.list_creation import tail_of
+from ixir.frontend.random.generators import generator_twin
 from ixir.frontend.rewriting import runtime
 from ixir.frontend.rewriting.twin_code import rewritten
 from ixir.frontend.tracing.context import Trace, running
 from ixir.frontend.tracing.internal_errors import require_own
 from ixir.frontend.tracing.specialisation import Specialiser
+from ixir.frontend.tracing.text import Formatting
 from ixir.frontend.tracing.trace_memory import TraceMemory
 
 # What else the `builtins` module holds is mirrored when it is first used.
@@ -36,7 +38,7 @@ _BUILTINS = {
     for name, item in vars(builtins).items()
     if isinstance(item, type | BuiltinFunctionType) and item.__name__ == name and is_library(item.__module__)
 }
-_LANGUAGE = Language({**_BUILTINS, RUNTIME: runtime}, rewritten, tail_of)
+_LANGUAGE = Language({**_BUILTINS, RUNTIME: runtime}, rewritten, tail_of, generator_twin)
 
 
 @contextmanager
@@ -47,6 +49,7 @@ def tracing(request: Request, memory: TraceMemory) -> Iterator[tuple[Graph, Mirr
         mirror = trace.install(Mirror(guards, Inputs(graph, guards), _LANGUAGE, eager=request.eager))
         # A compiled `Program` names each number that it is specialised on.
         trace.install(Specialiser(None if request.eager else guards.require_together))
+        trace.install(Formatting())
         trace.hooks = TraceHooks(mirror)
         yield graph, mirror
 

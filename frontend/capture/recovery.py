@@ -15,6 +15,7 @@ import numpy as np
 
 from ixir.frontend import signals
 from ixir.frontend.capture.calling import run, tracing
+from ixir.frontend.capture.effects import replaying
 from ixir.frontend.capture.request import Request
 from ixir.frontend.control.concrete_replay import ConcreteReplay, Stop
 from ixir.frontend.ir.dtypes import NDArray
@@ -33,7 +34,7 @@ def recover(request: Request, memory: TraceMemory, arguments: Sequence[Any], old
     # A replay skips the arms not taken, so it numbers its capacities otherwise. The largest serves for all.
     capacities = [max(memory.capacities, default=0)] * len(memory.capacities)
     memory = replace(memory, capacities=capacities, spans={})
-    with tracing(request, memory) as (graph, mirror):
+    with tracing(request, memory) as (graph, mirror), replaying(mirror.guards.objects):
 
         def contents(value: Value) -> NDArray:
             binding = next(binding for binding in mirror.inputs.bindings if binding.value is value)
@@ -70,12 +71,12 @@ def inputs_to_undo(function: Function, errors: Container[type]) -> tuple[int, ..
 def inputs_to_replay(function: Function, stored: Iterable[Value]) -> tuple[int, ...]:
     """Return the written inputs whose old contents a concrete replay needs.
 
-    Those are what the checks read, and what the `stored` values read up to the last check.
+    Those are what the checks and effects read, and what the `stored` values read up to the last check.
     """
     nodes = function.graph.nodes
     last = max((place for place, node in enumerate(nodes) if node.can_fail), default=-1)
     needed = {value for value in stored if value.node} if last >= 0 else set()
     for node in reversed(nodes[: last + 1]):
-        if node.can_fail or not needed.isdisjoint(node.results):
+        if node.must_run or not needed.isdisjoint(node.results):
             needed.update(node.uses)
     return tuple(position for position in function.written if function.graph.inputs[position] in needed)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeAlias
 
+from ixir.frontend.capture.effects import Sessions
 from ixir.frontend.errors import CapacityExceeded, Undone
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Executable, Function
@@ -50,9 +52,16 @@ class Traced:
     argument_types: list[str]
     specialised_on: dict[str, Any]
     arguments_overlap: bool
+    sessions: Sessions | None = field(init=False)  # if the graph has effects
 
-    def call(self, executable: Executable, objects: list[Any]) -> Any:
+    def __post_init__(self) -> None:
+        graph = self.function.graph
+        self.sessions = Sessions(graph, [self.undone, self.recoverable]) if graph.has_effects else None
+
+    def call(self, executable: Executable, objects: list[Any], has_session: bool = False) -> Any:
         """Run the compiled program on a call's objects, replay the effects, and build the result."""
+        if self.sessions is not None and not has_session:
+            return self.sessions.run(partial(self.call, executable, objects, True), objects)
         inputs = self.inputs(objects)
         saved = {position: inputs[position].copy() for position in self.saved} if self.saved else {}
         try:

@@ -18,7 +18,7 @@ class Stop(Signal):
 
 
 class ConcreteReplay(list[Node]):
-    """A graph's list of nodes that evaluates each check as it is traced, and stops at the first that fails."""
+    """A graph's list of nodes that evaluates each check and effect as it is traced, and stops at a failure."""
 
     def __init__(self, contents: Callable[[Value], NDArray]) -> None:
         """`contents` gives an input's array, or raises `LookupError`."""
@@ -27,7 +27,7 @@ class ConcreteReplay(list[Node]):
 
     def append(self, node: Node) -> None:
         super().append(node)
-        if node.can_fail:
+        if node.must_run:
             self.evaluate(node.uses)
             try:
                 self._interpreter.run_nodes([node])

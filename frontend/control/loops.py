@@ -21,6 +21,7 @@ from ixir.frontend.control.state_variants import ScalarVariant
 from ixir.frontend.errors import refusal, user_location
 from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives import Check, apply, literal
+from ixir.frontend.ir.primitives.effects import gives_values
 from ixir.frontend.mirror.assignments import Place
 from ixir.frontend.tracing.budget import Budget, Unrolling
 from ixir.frontend.tracing.context import current
@@ -276,6 +277,6 @@ def _is_plain(last: BodyTrace) -> bool:
     return (
         not last.storages
         and all(value.is_constant and not value.shape for value in given)
-        and not any(result.shape for node in graph.walk() for result in node.results)
+        and not any(result.shape or gives_values(node.op) for node in graph.walk() for result in node.results)
         and all(variant.is_python for variant in variants if isinstance(variant, ScalarVariant))
     )

@@ -11,7 +11,7 @@ from ixir.frontend.ir.graph import Graph, Node, Primitive, Type, Value
 
 
 class Builder:
-    """A graph under construction. An operation that it or an enclosing graph already holds is not emitted again."""
+    """A graph under construction. A pure operation that it or an enclosing graph holds is not emitted again."""
 
     def __init__(self, graph: Graph, parent: Builder | None) -> None:
         self.graph = graph
@@ -20,7 +20,7 @@ class Builder:
 
     def append(self, op: Primitive, operands: tuple[Value, ...]) -> Node:
         """Return the node for an operation: an equal one that is in scope, or else a new one."""
-        scope: Builder | None = self
+        scope = None if op.has_effect else self
         while scope is not None:
             if node := scope._emitted.get((op, operands)):
                 return node
@@ -65,6 +65,19 @@ def building(inputs: Iterable[Value] = (), *, region: bool = False) -> Iterator[
         yield _state.builder.graph
     finally:
         _state.builder = outer
+
+
+@contextmanager
+def hoisted(source: Value) -> Iterator[None]:
+    """Emit pure operations on one value in front of the regions being built, if it is an input of the whole graph."""
+    inner = outermost = current_builder()
+    while outermost.parent is not None:
+        outermost = outermost.parent
+    _state.builder = outermost if source in outermost.graph.inputs else inner
+    try:
+        yield
+    finally:
+        _state.builder = inner
 
 
 @contextmanager

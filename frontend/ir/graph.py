@@ -1,4 +1,4 @@
-"""The pure graph that tracing produces and every back end reads."""
+"""The graph that tracing produces and every back end reads."""
 
 from __future__ import annotations
 
@@ -120,6 +120,8 @@ class Primitive:
     is_deterministic: ClassVar[bool] = True
     # Whether it may stop the program, so that it runs even if nothing uses its results.
     can_fail: ClassVar[bool] = False
+    # Whether it does something beside giving results, so that it is never merged, dropped, moved or repeated.
+    has_effect: ClassVar[bool] = False
     # Whether the result is all of the first operand's elements in another arrangement, so that it can be a view.
     rearranges: ClassVar[bool] = False
 
@@ -251,6 +253,16 @@ class Node:
         inner = (node for region in self.op.regions.values() for node in region.nodes)
         return self.op.can_fail or any(node.can_fail for node in inner)
 
+    @cached_property
+    def has_effect(self) -> bool:
+        """Whether the node is, or holds, an effect."""
+        return self.op.has_effect or any(region.has_effects for region in self.op.regions.values())
+
+    @property
+    def must_run(self) -> bool:
+        """Whether the node counts even if nothing uses its results."""
+        return self.can_fail or self.has_effect
+
 
 @dataclass(eq=False)
 class Graph:
@@ -259,6 +271,10 @@ class Graph:
     inputs: list[Value] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
+
+    @property
+    def has_effects(self) -> bool:
+        return any(node.has_effect for node in self.nodes)
 
     def output_uses(self) -> list[Value]:
         """Return the outputs, and the counts of their extents."""

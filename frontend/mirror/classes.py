@@ -30,6 +30,7 @@ from ixir.frontend.mirror.instances import (
     stored_names,
 )
 from ixir.frontend.mirror.members import Member, member_twin
+from ixir.frontend.mirror.sparse import sparse_members
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.real_objects import MISSING
 
@@ -187,7 +188,12 @@ class Classes:
         bases = [base for base in bases if base not in _STATELESS_BASES and base.__module__ != "argparse"]
         members = _namespace_members(cls) if cls in NAMESPACES else dict(self._members(cls))
         meta = self._metaclass(type(cls))
-        namespace = {**self._hooks(cls), **members, "__qualname__": cls.__qualname__}
+        namespace = {
+            **self._hooks(cls),
+            **members,
+            **sparse_members(self._mirror, cls),
+            "__qualname__": cls.__qualname__,
+        }
         self._is_making_twin = True
         try:
             # The metaclass has done its part in making the real class, so only `type` makes the twin.

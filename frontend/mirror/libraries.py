@@ -26,6 +26,7 @@ from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import NAMES
 from ixir.frontend.mirror.members import converted
 from ixir.frontend.mirror.outside_calls import call_outside
+from ixir.frontend.numpy.assertions import assertion
 from ixir.frontend.numpy.creation import scalar_type_call
 from ixir.frontend.provenance import Owner, owner
 from ixir.frontend.tracing.allowed_calls import Policy, home, policy
@@ -176,6 +177,11 @@ class _OutsideFunction(Twin):
         return call_outside(self.__ixir_original__, *args, **kwargs)
 
 
+class _Assertion(Twin):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return assertion(self.__ixir_original__, *args, **kwargs)
+
+
 class LibraryModule(Twin):
     """A module of NumPy, ixir or the standard library. Each name is guarded, since a test may patch it."""
 
@@ -241,6 +247,8 @@ def _function_twin(function: Any, whose: Owner, path: str) -> Any:
         return Forbidden(path)
     if allowed is Policy.REPEATED:
         return _OutsideFunction(function)
+    if allowed is Policy.ASSERTION:
+        return _Assertion(function)
     return _NumPyFunction(function) if whose is Owner.NUMPY else version_of(function, Use.NAME)
 
 

@@ -55,6 +55,7 @@ class Language(NamedTuple):
     builtins: dict[str, Any]  # the namespace of a twin function
     rewritten: Callable[[CodeType, dict[str, Any]], CodeType | None]  # its code, from the real code and globals
     appended_to: Callable[[Source], Any]  # what takes a caller's list's new items, if their number depends on data
+    generator_twin: Callable[[Mirror, Source], Any]  # for a random generator and its kin, and otherwise None
 
 
 class Mirror:
@@ -234,6 +235,8 @@ class Mirror:
         if kind is slice:
             parts = (self.reach(source, attrgetter(part), f"{path}.{part}") for part in ("start", "stop", "step"))
             return self._aliased(source, slice(*parts))
+        if (twin := self.language.generator_twin(self, source)) is not None:
+            return twin
         if (rebuilt := wrapper_twin(self, source)) is not None:
             return rebuilt if self.origin(rebuilt) else self._aliased(source, rebuilt)
         if kind is types.FunctionType and not is_library(real.__globals__.get("__name__")):
@@ -250,7 +253,14 @@ class Mirror:
         if isinstance(twin, Forbidden):
             return self.remember(source, twin)
         self.guards.require_identical(source)
+        for name in ("stdout", "stderr"):
+            if real is getattr(sys, name):  # the program writes to whichever stream has that name
+                self.guards.require(source, functools.partial(_is_stream, name))
         return twin
+
+
+def _is_stream(name: str, item: Any) -> bool:
+    return item is getattr(sys, name)
 
 
 def _is_pythons(item: Any) -> bool:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ixir.frontend.errors import call_as_written, refusal, side_effect
+from ixir.frontend.ir.session import Progress
 from ixir.frontend.mirror.guards import same_value
 from ixir.frontend.tracing.context import allow_irreversible, current, running
 from ixir.frontend.tracing.convert import tracers_in
@@ -40,10 +41,22 @@ class _Entry(NamedTuple):
 
 # By thread, the outside calls that the running call of a jitted function has made.
 LOGS: dict[int, list[_Entry]] = {}
+# Likewise, how far the effects of a call had got when it had to start again.
+_PROGRESS: dict[int, Progress] = {}
 
 
 def forget_calls() -> None:
     LOGS.pop(get_ident(), None)
+    _PROGRESS.pop(get_ident(), None)
+
+
+def keep_progress(progress: Progress) -> None:
+    LOGS.setdefault(get_ident(), [])  # so that the end of the call forgets it
+    _PROGRESS[get_ident()] = progress
+
+
+def progress_so_far() -> Progress:
+    return _PROGRESS.pop(get_ident(), None) or Progress()
 
 
 class _TouchesArguments:

@@ -32,7 +32,7 @@ from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_offset, is_integer
 from ixir.frontend.tracing.extents import ResolvedSlice
 from ixir.frontend.tracing.numbers import length, number
-from ixir.frontend.tracing.text import placeholder
+from ixir.frontend.tracing.text import shown
 from ixir.frontend.tracing.trace_memory import ListPlan
 from ixir.frontend.tracing.tracer import COMPARISONS, Tracer
 from ixir.frontend.tracing.union import TaggedUnion, per_alternative
@@ -82,6 +82,9 @@ class DynamicList(DynamicSequence, Assembled):
         array = self._column(column)
         first = extents.offset(self._clamped(self._first.value))
         return array.viewed(array.layout.sliced(0, ResolvedSlice(first, 1, self.dim)))
+
+    def all_rows(self) -> list[Array]:
+        return [*map(self.rows, plan_columns(self._plan))]
 
     def _column(self, column: Column) -> Array:
         return self._columns[plan_columns(self._plan).index(column)]
@@ -164,7 +167,7 @@ class DynamicList(DynamicSequence, Assembled):
             end.write(constant(0, INT64))
 
     def reverse(self) -> None:
-        for rows in map(self.rows, plan_columns(self._plan)):
+        for rows in self.all_rows():
             rows.write(rows[::-1].value)
 
     def copy(self, kind: type | None = None, part: slice = slice(None)) -> DynamicList:
@@ -211,7 +214,7 @@ class DynamicList(DynamicSequence, Assembled):
             position += 1
 
     def __repr__(self) -> str:
-        return placeholder(f"<ixir traced {self._kind.__name__}>")
+        return shown(self, repr, f"<ixir traced {self._kind.__name__}>")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self._kind, name):

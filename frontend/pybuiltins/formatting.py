@@ -1,39 +1,67 @@
 """Messages and strings in traced code: `print`, logging, exceptions, `%` and f-strings.
 
-A value that only the run knows shows as a placeholder, and a string that holds one is a `Text`.
+Output is an effect, which formats the real values when the program runs. A log record or a warning is made while
+tracing. A string that holds a value which only the run knows is a `Text`.
 """
 
 from __future__ import annotations
 
 import builtins
+import pprint
 import re
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType
 from typing import Any
 
-from ixir.frontend.errors import side_effect
+from ixir.frontend.errors import refusal
+from ixir.frontend.ir.session import SESSION
+from ixir.frontend.mirror.libraries import Forbidden
 from ixir.frontend.mirror.mirror import mirror
-from ixir.frontend.tracing.array import Array
+from ixir.frontend.pybuiltins import deferring  # noqa: F401  (registers its rules)
+from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.builtin_table import Use, overrides
 from ixir.frontend.tracing.context import allow_irreversible, current
-from ixir.frontend.tracing.convert import is_traced, tracers_in
-from ixir.frontend.tracing.numbers import Number
-from ixir.frontend.tracing.specialisation import can_specialise
-from ixir.frontend.tracing.text import Text, edited, formatted, making_text, placeholder_count, previewed
-from ixir.frontend.tracing.tracer import Tracer
+from ixir.frontend.tracing.convert import is_traced
+from ixir.frontend.tracing.deferred import Deferred, NotDeferrable, Unknown, applied, deferred
+from ixir.frontend.tracing.effects import output
+from ixir.frontend.tracing.text import (
+    Formatting,
+    Text,
+    concatenated,
+    formatted,
+    making_text,
+    previewed,
+    settled,
+    unsettled,
+    untokenised,
+    with_print_options,
+)
 
 _NUMERIC_FIELD = re.compile(r"%(?P<key>\([^)]*\))?[#0\- +]*\d*(?:\.\d+)?[diouxXeEfFgG%]")  # or an escaped "%"
+_FIELD = re.compile(r"%(?P<key>\([^)]*\))?(?P<layout>[#0\- +]*\d*(?:\.\d+)?)[a-zA-Z%]")
 _CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
 
 def write_message(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function that writes its arguments out, such as `pprint`."""
+    """Call `print`, `pprint`, or a method of the standard output or error."""
     if function is builtins.print:
         return _print(*args, **kwargs)
+    if function in (pprint.pprint, pprint.pp):
+        return _pretty_print(function, *args, **kwargs)
     allow_irreversible("output")
-    with making_text():
-        return function(*map(previewed, args), **kwargs)
+    name = function.__name__
+    if name not in ("write", "writelines", "flush"):
+        return function(*args, **kwargs)
+    stream = _stream(getattr(function, "__self__", None))
+    given = [[*lines] for lines in args] if name == "writelines" else args
+    _output(f"a stream's {name}", lambda own, *texts: getattr(own, name)(*texts), stream, *map(_exact, given))
+    return Forbidden("the number of characters that were written", "Leave it unused.") if name == "write" else None
+
+
+def _pretty_print(function: Any, /, object: Any, stream: Any = None, *args: Any, **options: Any) -> None:
+    defaults = {"sort_dicts": False} if function is pprint.pp else {}
+    _print(unsettled(pprint.pformat, object, *args, **defaults | options), file=stream)
 
 
 def write_log(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -47,25 +75,50 @@ def write_log(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
         return function(*map(previewed, args), **kwargs)
 
 
-class _Prints:
-    count = 0  # the calls of `print` in this trace
-
-
 @overrides(print, Use.NAME)
-def _print(*args: Any, **kwargs: Any) -> None:
-    """Print once for each time that Python would, however often the trace restarts."""
-    trace, stream = current(), kwargs.get("file") or sys.stdout
-    if mirror().is_twin(getattr(stream, "write", None)):
-        return _print_to_twin(stream, args, kwargs)
+def _print(*args: Any, file: Any = None, **options: Any) -> None:
+    stream = sys.stdout if file is None else file
+    if not isinstance(stream, Forbidden) and mirror().is_twin(getattr(stream, "write", None)):
+        return _print_to_twin(stream, args, options)
     allow_irreversible("output")
-    if trace.regions:
-        raise side_effect("it calls print()", "in a loop or a branch that depends on data", "Print the results.")
-    prints = trace.state(_Prints)
-    prints.count += 1
-    if prints.count > trace.memory.printed:
-        trace.memory.printed = prints.count
-        with making_text():
-            builtins.print(*args, **kwargs)
+    if stream is not None:
+        given = _stream(stream, is_default=file is None), _exact(options), *map(_printable, args)
+        _output("print", lambda own, named, *items: builtins.print(*items, file=own, **named), *given)
+
+
+def _output(what: str, write: Callable[..., Any], *parts: Deferred) -> None:
+    try:
+        output(what, with_print_options(applied(write, *parts)))
+    except NotDeferrable:
+        raise refusal(f"{what} under a `formatter` of np.printoptions", "Set it outside the function.") from None
+
+
+def _stream(stream: Any, *, is_default: bool = False) -> Deferred:
+    """Return how each call finds a stream: as one of the caller's objects, or by its name in `sys`."""
+    if source := mirror().origin(stream):
+        register = source.register
+        return Deferred((), lambda _: SESSION.get().objects[register])
+    names = [name for name, own in current().state(Formatting).streams.items() if own is stream]
+    if not names:
+        raise refusal(f"output to a {stream.__class__.__name__}", "Write to sys.stdout, sys.stderr or an open file.")
+    if len(names) > 1 and not is_default:
+        mirror().guards.require_state(lambda: sys.stdout is sys.stderr, "sys.stderr")
+    return Deferred((), lambda _: getattr(sys, names[0]))
+
+
+def _printable(item: Any) -> Deferred:
+    try:
+        return deferred(item)
+    except NotDeferrable:
+        return _exact(unsettled(str, item))
+
+
+def _exact(item: Any) -> Deferred:
+    try:
+        return deferred(item)
+    except NotDeferrable:
+        remedy = "Only the trace has it. Print its numbers and arrays."
+        raise refusal("the text of this object, or of it padded", remedy) from None
 
 
 def _print_to_twin(stream: Any, items: tuple[Any, ...], options: dict[str, Any]) -> None:
@@ -82,41 +135,53 @@ def _print_to_twin(stream: Any, items: tuple[Any, ...], options: dict[str, Any])
 
 def new_exception(kind: type[BaseException], /, *args: Any, **kwargs: Any) -> BaseException:
     """Make an exception. Its constructor runs untraced, so if it formats a tracer, its strings become `Text`s."""
-    before = placeholder_count()
-    with making_text():
+    with making_text(with_tokens=True):
         error = kind(*(str(item) if isinstance(item, Text) else item for item in args), **kwargs)
-    if placeholder_count() > before:
-        error.args = tuple(Text(item) if type(item) is str else item for item in error.args)
-        vars(error).update({name: Text(item) for name, item in vars(error).items() if type(item) is str})
+    texts = tuple(map(untokenised, error.args))
+    if tree.holds(texts, Text):
+        error.args = texts
+    vars(error).update({name: untokenised(item) for name, item in vars(error).items()})
     return error
 
 
 def modulo(left: Any, right: Any) -> Any:
     """Return `left % right`, which formats if `left` is a string."""
-    if type(left) is not str or not is_traced(right):
-        return left % right
-    if not all(map(_has_digits, tracers_in(right))):
-        left = _NUMERIC_FIELD.sub(_as_string_field, left)  # a placeholder is no number
-    return formatted(left.__mod__, right)
+    return formatted(_percent, left, right) if type(left) is str else left % right
+
+
+def _percent(left: str, right: Any) -> Any:
+    if tree.holds(right, Unknown):
+        left = _NUMERIC_FIELD.sub(_as_string_field, left)  # a preview is no number
+    elif is_traced(right):  # beside an object of the user's, so each field is formatted by itself
+        return _by_fields(left, right)
+    return left % right
 
 
 def _as_string_field(field: re.Match[str]) -> str:
     return field[0] if field[0].endswith("%") else f"%{field['key'] or ''}s"
 
 
-def _has_digits(item: Tracer) -> bool:
-    """Say whether `str` of a tracer gives its value."""
-    if isinstance(item, Number):
-        return can_specialise(item.value)
-    return isinstance(item, Text) or (isinstance(item, Array) and item.value.is_constant)
+def _by_fields(template: str, right: Any) -> str:
+    items = iter(right if isinstance(right, tuple) else [right])
+
+    def fill(field: re.Match[str]) -> str:
+        if field[0] == "%%":
+            return "%"
+        item = right[field["key"][1:-1]] if field["key"] else next(items)
+        if convert := _CONVERSIONS.get(ord(code := field[0][-1])):
+            item, code = unsettled(convert, item), "s"
+        return str(unsettled(_percent, f"%{field['layout']}{code}", (item,)))
+
+    return _FIELD.sub(fill, template)
 
 
 def format_field(value: Any, conversion: int, spec: Any) -> Any:
     """Format one field of an f-string. `conversion` is as in `ast.FormattedValue`."""
-    convert = _CONVERSIONS.get(conversion)
-    return formatted(lambda: format(convert(value) if convert else value, str(spec)))
+    if convert := _CONVERSIONS.get(conversion):
+        value = unsettled(convert, value)
+    return unsettled(format, value, settled(spec))
 
 
 def joined(*pieces: Any) -> Any:
-    """Join the pieces of an f-string."""
-    return edited("".join, pieces)
+    """Join the pieces of an f-string. One that must wait for the run anyway is specialised on nothing."""
+    return settled(concatenated(pieces))

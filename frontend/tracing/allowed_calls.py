@@ -21,8 +21,9 @@ class Policy(Enum):
     INSPECTING = auto()  # describes a function, a class or a module
     VALUES = auto()  # pure, and asks for its arguments' types, so it needs real ones
     TEXT = auto()  # makes a string of its arguments
-    MESSAGE = auto()  # writes a message, which happens while tracing
-    LOG = auto()  # the same, and it takes a `stacklevel`
+    MESSAGE = auto()  # writes output, which is an effect
+    LOG = auto()  # writes a message while tracing, and takes a `stacklevel`
+    ASSERTION = auto()  # returns nothing, and raises or not, which can wait for the run
     REPEATED = auto()  # reads or sets something outside, so each call runs it again
 
 
@@ -97,8 +98,9 @@ _NAMED: dict[str, dict[Policy, str]] = {
     "numpy.ma": {Policy.GENERIC: "isMaskedArray"},
     "numpy.rec": {Policy.GENERIC: "array fromarrays fromrecords recarray"},
     "numpy.testing": {
-        Policy.GENERIC: """assert_ assert_allclose assert_almost_equal assert_approx_equal assert_array_almost_equal
-            assert_array_almost_equal_nulp assert_array_equal assert_array_less assert_array_max_ulp assert_equal"""
+        Policy.ASSERTION: """assert_ assert_allclose assert_almost_equal assert_approx_equal assert_array_almost_equal
+            assert_array_almost_equal_nulp assert_array_equal assert_array_less assert_equal""",
+        Policy.GENERIC: "assert_array_max_ulp",
     },
     "numpy.ndarray": {
         Policy.GENERIC: """dumps getfield to_device tobytes"""

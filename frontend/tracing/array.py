@@ -220,7 +220,7 @@ class Array(Tracer):
         return round(self.item()) if digits is None else dispatch(np.round, self, digits)
 
     def __matmul__(self, other: Any) -> Any:
-        return dispatch(np.matmul, self, other)
+        return NotImplemented if _takes_over(other) else dispatch(np.matmul, self, other)
 
     def __rmatmul__(self, other: Any) -> Any:
         return dispatch(np.matmul, other, self)
@@ -245,7 +245,7 @@ class Array(Tracer):
 
     def _text(self, make: Callable[[Any], str]) -> str:
         is_known = active.trace is self.storage.trace and self.value.is_constant
-        return make(self.concrete("a string")) if is_known else shown(self)
+        return make(self.concrete("a string")) if is_known else shown(self, make)
 
     def __format__(self, spec: str) -> str:
         return self._text(lambda contents: format(contents, spec))
@@ -257,8 +257,15 @@ class Array(Tracer):
         return self._text(str)
 
 
+def _takes_over(item: Any) -> bool:
+    """Say whether NumPy leaves an operator to the other operand, as it does to a sparse matrix."""
+    if hasattr(kind := type(item), "__array_ufunc__"):
+        return kind.__array_ufunc__ is None
+    return hasattr(kind, "__array_priority__") and not isinstance(item, np.generic) and item.__array_priority__ > 0
+
+
 def _binary(name: str, a: Any, b: Any, **out: Array) -> Any:
-    if any(getattr(type(item), "__array_ufunc__", True) is None for item in (a, b)):
+    if _takes_over(a) or _takes_over(b):
         return NotImplemented
     if name == "mul" and not out and any(isinstance(item, list | tuple | str) for item in (a, b)):
         scalar = a if isinstance(a, Array) else b

@@ -67,7 +67,7 @@ class Number(Tracer):
 
     def __format__(self, spec: str) -> str:
         contents = specialise(self.value) if active.trace is self._trace else None
-        return shown(self) if contents is None else format(contents.item(), spec)
+        return shown(self, lambda real: format(real, spec)) if contents is None else format(contents.item(), spec)
 
     def __repr__(self) -> str:
         return format(self)

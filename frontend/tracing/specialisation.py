@@ -83,7 +83,7 @@ class Specialiser:
         for item in pending:
             if item.is_constant or item in known:
                 continue
-            if item in blocked or (item.node is None and (freely or item not in self.examples)):
+            if item in blocked or (item.node.has_effect if item.node else freely or item not in self.examples):
                 # Remembering the way here keeps a long chain from being walked for each of its links.
                 user: Value | None = item
                 while user is not None:

@@ -42,7 +42,6 @@ class TraceMemory:
     # What the program carries at run time. A list's key is the statement that makes it, or the caller's path. A loop
     # or a branch is a key if it must carry what it assigns, and with a variable's name if that array changes length.
     carried: dict[Hashable, ListPlan] = field(default_factory=dict)
-    printed: int = 0  # calls of print(), which a restart does not repeat
 
     def for_a_new_compilation(self) -> TraceMemory:
         """Return a memory that shares the lasting facts with this one, and has no others."""

@@ -17,8 +17,9 @@ from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import active, current
 from ixir.frontend.tracing.numbers import DTYPES, Number
+from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.specialisation import can_specialise, concrete
-from ixir.frontend.tracing.text import placeholder
+from ixir.frontend.tracing.text import shown
 from ixir.frontend.tracing.tracer import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, Tracer, dispatch
 
 # A variable that has no value.
@@ -136,7 +137,7 @@ class TaggedUnion(Tracer):
     def _text(self, make: Callable[[Any], str]) -> str:
         if active.trace and can_specialise(self.tag):
             return make(self.selected("a string"))
-        return placeholder("<ixir traced value of one of several types>")
+        return shown(self, make, "<ixir traced value of one of several types>")
 
     def __repr__(self) -> str:
         return self._text(repr)
@@ -156,7 +157,7 @@ def _for_promotion(item: Any) -> Any:
 
 
 def _real_type(item: Any) -> type:
-    return item.real_type if isinstance(item, Tracer) else type(item)
+    return item.real_type if isinstance(item, Tracer) else type(original(item))
 
 
 def unions_in(item: Any) -> Iterator[TaggedUnion]:

@@ -19,6 +19,7 @@ from ixir.frontend.ir.passes.dependence import is_smooth
 from ixir.frontend.ir.primitives import Reshape, broadcast, cast, constant
 from ixir.frontend.tracing import context, extents
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.effects import recomputed_regions
 from ixir.frontend.tracing.numbers import Number, kind_of
 from ixir.frontend.transforms import pytrees
 from ixir.frontend.transforms.functionalise import AliasCheck, FunctionalArgument, call_keeping_containers
@@ -139,7 +140,7 @@ class _Forward:
 
     def call(self, function: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
         aliases = AliasCheck(self.arguments, "a gradient")
-        with context.current().journal() as written:
+        with context.current().journal() as written, recomputed_regions():
             try:
                 return call_keeping_containers(function, self._args, kwargs, self._differentiated, "a gradient")
             finally:

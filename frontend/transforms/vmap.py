@@ -10,6 +10,7 @@ from typing import Any
 
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.batching.batcher import batched
+from ixir.frontend.ir.batching.in_turn import in_turn
 from ixir.frontend.ir.builder import building, current_builder, emit_all
 from ixir.frontend.ir.graph import Dim, Graph, Value, bound, is_static
 from ixir.frontend.ir.primitives import broadcast
@@ -94,7 +95,12 @@ class Mapping:
 
         stacks = [broadcast(argument.given, (size, *argument.value.shape)) for argument in arguments]
         start = len(current_builder().graph.nodes)
-        outputs = iter(_replicated(body, axis, bound(size), stacks) if on_replicas else batched(body, axis, stacks))
+        if on_replicas:
+            outputs = iter(_replicated(body, axis, bound(size), stacks))
+        elif body.has_effects:
+            outputs = iter(in_turn(body, axis, stacks, [*map(arguments.index, written)]))
+        else:
+            outputs = iter(batched(body, axis, stacks))
         write_back({argument: broadcast(next(outputs)[0], argument.given.shape) for argument in written}, start)
         if failure:
             raise failure

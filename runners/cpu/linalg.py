@@ -23,6 +23,7 @@ from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.ir.graph import Extent, Graph, bounds, capacity
 from ixir.frontend.ir.passes.checkify import StaticFunction
 from ixir.runners import pipeline
+from ixir.runners.cpu.callbacks import with_effects
 from ixir.runners.cpu.declared import to_buffers
 from ixir.runners.cpu.native import compile_main
 from ixir.runners.memory import allocator
@@ -56,7 +57,8 @@ class FusedExecutable:
         shifts = [-place.first * place.buffer.dtype.itemsize for place in planned.inputs]
         with mlir.fresh_context():
             module = emit(planned, arena, schemas=False)
-            self._entry = compile_main(module, shifts + [0] * (len(self._constants) + len(self._allocators)))
+            entry = compile_main(module, shifts + [0] * (len(self._constants) + len(self._allocators)))
+        self._entry = with_effects(function.graph, entry)
 
         def word(buffer: Buffer) -> int:
             return arena.offsets.get(buffer, 0) // 8
@@ -83,7 +85,7 @@ class FusedExecutable:
 def compile_tensors(module: Module, graph: Graph) -> Run:
     """Compile a module whose `@main`, on tensors, has the graph's inputs and outputs."""
     pipeline.run(module, to_buffers(graph))
-    entry = compile_main(module, [0] * (len(graph.inputs) + len(graph.outputs)), level=2)
+    entry = with_effects(graph, compile_main(module, [0] * (len(graph.inputs) + len(graph.outputs)), level=2))
     allocators = [allocator(bounds(output.shape), output.dtype) for output in graph.outputs]
     largest = max((capacity(x.shape) * x.dtype.itemsize for node in graph.walk() for x in node.results), default=0)
     if largest >= 2**62:

@@ -166,10 +166,8 @@ def handles_a_run_time_error(x):
 
 
 REFUSED = {
-    "np.random.rand": lambda x: x + np.random.rand(),
-    "np.random.default_rng": lambda x: x + np.random.default_rng(0).random(),
-    "RNG": lambda x: x + RNG.random(),
-    "random.random": lambda x: x + random.random(),
+    "Generator.bytes": lambda x: RNG.bytes(2),
+    "random.SystemRandom": lambda x: x + random.SystemRandom().random(),
     "time.time": lambda x: x + time.time(),
     "COUNTER": lambda x: x + next(COUNTER),
     "open": lambda x: open(__file__),  # noqa: SIM115

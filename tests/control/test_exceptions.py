@@ -5,6 +5,7 @@ import contextlib
 import pickle
 import signal
 import sys
+import time
 import types
 import warnings
 
@@ -328,7 +329,7 @@ def bare(x):
 def in_a_generator(x):
     def attempts():
         try:
-            yield np.random.rand()
+            yield time.time()
         except Exception:
             yield 0
 
@@ -337,14 +338,14 @@ def in_a_generator(x):
 
 def suppressed(x):
     with contextlib.suppress(BaseException):
-        return np.random.rand()
+        return time.time()
 
 
 def test_the_users_handlers_see_nothing_of_tracing():
     with contextlib.suppress(ix.TraceError):
         check(bare, X)
     for function in (in_a_generator, suppressed):
-        with pytest.raises(ix.TraceError, match=r"np\.random\.rand") as caught:
+        with pytest.raises(ix.TraceError, match=r"time\.time") as caught:
             ix.jit(function)(X)
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 

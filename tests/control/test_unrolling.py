@@ -251,12 +251,6 @@ def collects_under_a_condition(x):
     return found
 
 
-def prints_until_converged(x):
-    while x.max() > 1:
-        x /= 2
-        print("again")
-
-
 def catches(x):
     try:
         if x[0] > 0:
@@ -281,7 +275,6 @@ def leaves_an_iterator(x):
     ("function", "message"),
     [
         (collects_under_a_condition, r"(?s)changes `found`.*if x\[i - 1\] > 3"),
-        (prints_until_converged, "it calls print"),
         (catches, "a `try` around"),
         (recurses, "recursion"),
         (leaves_an_iterator, "an iterator that ends early"),

@@ -305,11 +305,11 @@ def test_changes_to_objects_before_a_run_time_error_are_kept():
 
 
 def test_other_threads_see_nothing_of_a_trace():
-    seen, model = [], Model()
+    seen, model, logger = [], Model(), logging.getLogger("pause")
     tracing, looked = threading.Event(), threading.Event()
 
     class Pause:
-        """Output happens while tracing, so a stream can hold the trace still."""
+        """Logging happens while tracing, so a stream can hold the trace still."""
 
         def write(self, text):
             tracing.set()
@@ -322,7 +322,7 @@ def test_other_threads_see_nothing_of_a_trace():
 
     def function(x):
         model.step += 1
-        print(WEIGHTS + model.w, end="")
+        logger.error(WEIGHTS + model.w)
         return x + 1
 
     scaled = ix.jit(lambda x: x * 2)
@@ -330,7 +330,7 @@ def test_other_threads_see_nothing_of_a_trace():
     thread = threading.Thread(target=look)
     thread.start()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sys.stdout", Pause())
+        patch.setattr(logger, "handlers", [logging.StreamHandler(Pause())])
         ix.jit(function)(X)
     thread.join()
     assert seen == [np.ndarray, np.ndarray, np.ndarray, 0, 2.0]

@@ -164,8 +164,10 @@ OBJECTS = {
     "numpy function": lambda: np.sum,
     "scalar type": lambda: np.float32,
     "ndarray": lambda: np.ndarray,
-    "forbidden": lambda: np.random.default_rng(0),
-    "forbidden class": lambda: np.random.Generator,
+    "generator": lambda: np.random.default_rng(0),
+    "generator class": lambda: np.random.Generator,
+    "forbidden": lambda: np.random.PCG64(0),
+    "forbidden class": lambda: np.random.BitGenerator,
 }
 OTHERS = (
     "2",

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 GRAPH = """frontend frontend/ir frontend/ir/primitives frontend/ir/passes frontend/ir/autodiff frontend/ir/batching
     frontend/memory""".split()  # noqa: SIM905
 TRACER = """frontend/tracing frontend/numpy frontend/transforms frontend/mirror frontend/control frontend/pybuiltins
-    frontend/rewriting frontend/capture frontend/fallback""".split()  # noqa: SIM905
+    frontend/random frontend/rewriting frontend/capture frontend/fallback""".split()  # noqa: SIM905
 BACK_ENDS = """dialect_emitters dialect_emitters/arithmetic dialect_emitters/kernels dialect_emitters/linalg
     dialect_emitters/cpu dialect_emitters/gpu dialect_emitters/stablehlo/slicing dialect_emitters/stablehlo
     dialect_emitters/importer runners runners/llvm runners/cpu/blas runners/cpu runners/cpu/stablehlo runners/cuda

@@ -12,6 +12,7 @@ from ixir.frontend.ir.interpreter import Interpreter
 from ixir.frontend.ir.passes.checkify import make_static
 from ixir.runners import Target
 from ixir.runners.memory import allocator
+from ixir.runners.tensor_executable import TensorExecutable
 from ixir.testing.comparison import Outcome, assert_same
 
 __all__ = ["ALL_BACK_ENDS", "BACK_ENDS", "assert_like_numpy", "assert_program_agrees", "assert_same", "check"]
@@ -32,6 +33,9 @@ class CheckingInterpreter(Interpreter):
 
 def interpreted(function):
     """An executable that evaluates the graph with NumPy, which tells a fault of tracing from one of a back end."""
+
+    if function.graph.has_effects:  # it must run only once, even if it fails
+        return TensorExecutable(function, lambda static: partial(Interpreter().run, static.graph))
 
     def run(inputs):
         interpreter = CheckingInterpreter()

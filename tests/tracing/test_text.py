@@ -130,10 +130,10 @@ def messages(x):
     warnings.warn(line, stacklevel=1)
 
 
-def test_messages_show_types_and_name_the_users_line(capsys, caplog):
+def test_logs_show_types_and_name_the_users_line(capsys, caplog):
     with pytest.warns(UserWarning, match=r"first <ixir traced i64\[\]>") as warned:
         ix.jit(messages)(X)
-    assert capsys.readouterr().out.count("<ixir traced i64") == 8
+    assert capsys.readouterr().out.startswith("first  3000, 12, 121.00, [3000")
     assert [record.funcName for record in caplog.records] == ["messages"] * 2
     assert caplog.messages[1].startswith("first <ixir traced") and warned[0].filename == __file__
 
@@ -170,4 +170,4 @@ def test_messages_work_without_source(capsys):
     exec("def f(x):\n print(f'a {x[0]}', x)\n LOG.error('b %s', x)\n raise KeyError(f'c {x[0]}')", namespace)
     with pytest.raises(KeyError, match="c <ixir"):
         ix.jit(namespace["f"])(X)
-    assert capsys.readouterr().out.startswith("a <ixir")
+    assert capsys.readouterr().out.startswith("a 3000")

@@ -2,11 +2,12 @@
 
 Extents are padded to their bounds, and checks become a *status* output. The status names only the check that failed.
 A second function computes its *error payload*, the integers that fill the message, and runs only after a failure.
+A function with effects cannot run again, so it hands the payload to its session as the check fails.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -14,12 +15,13 @@ from ixir.frontend.errors import Location
 from ixir.frontend.ir.builder import building, emit, emit_all
 from ixir.frontend.ir.dtypes import INT32, INT64
 from ixir.frontend.ir.function import Function
-from ixir.frontend.ir.graph import Graph, Node, Value, capacity, counts
+from ixir.frontend.ir.graph import Graph, Node, Primitive, Value, capacity, counts, is_static
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.padding import Padder
 from ixir.frontend.ir.passes.sums import block_sums
 from ixir.frontend.ir.primitives import (
     Check,
+    Cond,
     Index,
     Loop,
     Reduce,
@@ -33,7 +35,10 @@ from ixir.frontend.ir.primitives import (
     where,
 )
 from ixir.frontend.ir.primitives.collective import AllGather, AllReduce, agreed
+from ixir.frontend.ir.primitives.effects import Callback, Effectful
+from ixir.frontend.ir.primitives.movement import filled
 from ixir.frontend.ir.rules import MappedAxis
+from ixir.frontend.ir.session import Session
 from ixir.frontend.ir.verify import is_verifying, verify_static
 
 
@@ -82,7 +87,7 @@ def make_payload_function(function: Function, status: int, replicas: int = 1) ->
 
 
 class Checkifier(Padder):
-    """Turns checks into a status. Once it is not 0 it never changes, no input is written, and no loop goes on.
+    """Turns checks into a status. Once it is not 0 it never changes, no input is written, and no loop or effect runs.
 
     With `checks=False` it drops them. Padding alone keeps every access in range.
     """
@@ -112,6 +117,8 @@ class Checkifier(Padder):
             if self._is_checking:
                 self._check(node, node.op, operands[1:])
             return []
+        if isinstance(node.op, Effectful):
+            return self._effect(node, operands)
         if isinstance(node.op, Update) and (node, 0) in self._function.visible_writes:
             return [self.update(node, self._is_running())]
         return self._control(node, *operands) if node.op.regions else super().rewrite(node, operands)
@@ -119,12 +126,23 @@ class Checkifier(Padder):
     def _is_running(self) -> Value:
         return apply("equal", self.status, 0)
 
+    def _effect(self, node: Node, operands: list[Value]) -> Sequence[Value]:
+        op = node.op
+        if isinstance(op, Callback) and not all(is_static(x.shape) for x in (*node.operands, *node.results)):
+            op = op.padded(node.operands)
+            operands += [self.length(dim) for x in node.operands for dim in x.shape]
+        return _only_if(self._is_running(), op, operands)
+
     def _check(self, node: Node, op: Check, details: list[Value]) -> None:
         ok = self.filled(node.operands[0], range(node.operands[0].ndim), True)
         passed = emit(Reduce("logical_and", tuple(range(ok.ndim))), ok)
         if node is self._reported:
             found = [passed, *(_at_first_false(ok, detail) for detail in details)]
             self.payload = [where(self._is_running(), new, old) for new, old in zip(found, self.payload)]
+        if details and self._function.graph.has_effects:
+            report = Callback("a failed check", -1 - len(self.checks), _keeping_details)
+            fails = apply("logical_and", self._is_running(), apply("logical_not", passed))
+            _only_if(fails, report, [_at_first_false(ok, detail) for detail in details])
         self.checks.append((op, node.location))
         self.status = where(self._is_running(), where(passed, 0, constant(len(self.checks), INT32)), self.status)
 
@@ -161,6 +179,20 @@ class Checkifier(Padder):
                 outputs[0] = apply("logical_and", outputs[0], self._is_running())
             copy.outputs = [*outputs, self.status, *self.payload]
         return copy
+
+
+def _only_if(condition: Value, op: Primitive, operands: Sequence[Value]) -> Sequence[Value]:
+    """Emit an effect under a condition. Where it is skipped, its results are zeros."""
+    if condition.interval == (1, 1):
+        return emit_all(op, *operands)
+    with building(region=True) as taken:
+        taken.outputs += emit_all(op, *operands)
+    taken.inputs, kept = ([Value(*x.type) for x in taken.outputs] for _ in range(2))
+    return emit_all(Cond(taken, Graph(kept, [], [*kept])), condition, *(filled(0, *x.type) for x in kept))
+
+
+def _keeping_details(session: Session) -> Callable[..., None]:
+    return lambda *details: setattr(session, "details", [*map(int, details)])
 
 
 def _at_first_false(ok: Value, detail: Value) -> Value:

@@ -12,7 +12,7 @@ from ixir.frontend.ir.verify import verified
 
 @internal
 def prune(graph: Graph, *, carried: bool = False) -> Graph:
-    """Drop, in place, the nodes that neither an output nor a check needs.
+    """Drop, in place, the nodes that no output, check or effect needs.
 
     With `carried`, also drop the unused slots of loops and branches, such as the tag of a union that nothing reads.
     That renumbers results, so it is only for a graph whose tracing has ended.
@@ -24,7 +24,7 @@ def _prune(graph: Graph, carried: bool) -> Graph:
     live = set(graph.output_uses())
     kept = []
     for node in reversed(graph.nodes):
-        if not node.can_fail and live.isdisjoint(node.results):
+        if not node.must_run and live.isdisjoint(node.results):
             continue
         if carried and isinstance(node.op, Control):
             _keep_only(node, _needed_slots(node, live)[0])
@@ -69,7 +69,7 @@ def _needs(graph: Graph, roots: Iterable[Value]) -> set[Value]:
     """Return the values that the roots and the checks of a graph depend on."""
     live = {use for root in roots for use in (root, *counts(root.shape))}
     for node in reversed(graph.nodes):
-        if not node.can_fail and live.isdisjoint(node.results):
+        if not node.must_run and live.isdisjoint(node.results):
             continue
         if isinstance(node.op, Control):
             slots, used = _needed_slots(node, live)
