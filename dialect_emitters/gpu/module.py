@@ -21,6 +21,7 @@ from ixir.dialect_emitters.mlir import Handle, Module, ir
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import BOOL, INT64
 from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.passes.decompositions import with_own_singular_values
 
 KERNELS = "kernels"
 MOST_ARGUMENTS = 4096 // 8  # every driver takes 4 KiB of them
@@ -37,7 +38,7 @@ def emit(grid: GpuPlan) -> Module:
 
 def module_text(function: Function) -> str:
     with mlir.fresh_context():
-        module = emit(schedule(plan(function)))
+        module = emit(schedule(plan(with_own_singular_values(function))))
         mlir.run_passes(module, ["cse"])
         return mlir.text(module)
 

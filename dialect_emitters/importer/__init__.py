@@ -21,6 +21,7 @@ from ixir.dialect_emitters.importer import (  # noqa: F401  (they fill the table
     control,
     elementwise,
     indexing,
+    linear_algebra,
     products,
     reductions,
     shapes,

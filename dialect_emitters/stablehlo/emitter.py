@@ -13,7 +13,8 @@ from ixir.dialect_emitters.mlir import Module, ir
 from ixir.dialect_emitters.signature import signature
 from ixir.dialect_emitters.stablehlo import collectives, ops, reductions
 from ixir.dialect_emitters.stablehlo.indexing import AccessEmitter, marked, marked_with_all
-from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, tensor, tensor_type
+from ixir.dialect_emitters.stablehlo.library_calls import Builtin, without_library_calls
+from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, operation, tensor, tensor_type
 from ixir.dialect_emitters.stablehlo.slicing.primitives import Label
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir import primitives as p
@@ -23,7 +24,6 @@ from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity
 from ixir.frontend.ir.passes.checkify import StaticFunction
 from ixir.frontend.ir.passes.joins import Concatenate, Pad
 from ixir.frontend.ir.primitives.collective import AllGather, AllReduce, Permute, ReplicaId
-from ixir.frontend.ir.primitives.native import refuse_native
 
 
 def emit(function: Function, static: StaticFunction, *, for_cpu: bool = False) -> Module:
@@ -31,9 +31,7 @@ def emit(function: Function, static: StaticFunction, *, for_cpu: bool = False) -
 
     Only a module `for_cpu`, which ixir's own runner takes, may have native operations.
     """
-    if not for_cpu:
-        refuse_native(static.graph, "in StableHLO for another compiler")
-    module, graph = ir.Module.create(), static.graph
+    module, graph = ir.Module.create(), static.graph if for_cpu else without_library_calls(static.graph)
     module.operation.attributes["ixir.signature"] = mlir.attribute(signature(function, static))
     with ir.InsertionPoint(module.body):
         types = [*map(_type, graph.inputs)]
@@ -116,6 +114,8 @@ def _plain(node: Node, operands: Sequence[Term]) -> Term:
             return reductions.sort(x, positions=positions)
         case p.Dot(), [a, b]:
             return reductions.dot(a, b)
+        case Builtin(name, _, attributes), _:
+            return operation(name, operands, shape, dtype, **{key: ir.Attribute.parse(x) for key, x in attributes})
         case ReplicaId(), _:
             return collectives.replica_id()
         case AllReduce(function=function, groups=groups), [x]:

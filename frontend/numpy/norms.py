@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, FLOAT64
+from ixir.frontend.numpy.linalg import svd
 from ixir.frontend.numpy.products import as_in_dot
 from ixir.frontend.numpy.reductions import total
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis
-from ixir.frontend.numpy.singular_values import singular_values
 from ixir.frontend.numpy.statistics import averaged_axes, squared_magnitude
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes
@@ -47,7 +47,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     if len(axes) == 1:
         return _vector_norm(array, order, axes, keepdims)
     if order in (2, -2, "nuc"):
-        values = singular_values(moveaxis(array, axes, (-2, -1)))
+        values = svd(moveaxis(array, axes, (-2, -1)), compute_uv=False)
         result = _vector_norm(values, 1 if order == "nuc" else np.inf * order, (-1,), keepdims=False)
         return expand_dims(result, axes) if keepdims else result
     if order not in (1, -1, np.inf, -np.inf):

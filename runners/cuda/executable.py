@@ -17,6 +17,7 @@ from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import INT64, NDArray
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Extent, bounds
+from ixir.frontend.ir.passes.decompositions import with_own_singular_values
 from ixir.frontend.ir.primitives import Check
 from ixir.frontend.memory.device_array import DeviceArray
 from ixir.frontend.memory.host import address, overlap
@@ -30,7 +31,7 @@ from ixir.runners.memory import allocator
 class GpuExecutable:
     def __init__(self, function: Function, device: Device) -> None:
         self._function, self._device = function, device
-        self._grid = grid = schedule(plan(function))
+        self._grid = grid = schedule(plan(with_own_singular_values(function)))
         results = zip(function.results, function.orders)
         self._allocators = [allocator(bounds(result.shape), result.dtype, order) for result, order in results]
         self._constants = [device.from_host(buffer.data) for buffer in grid.plan.parameters if buffer.data is not None]
