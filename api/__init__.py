@@ -42,9 +42,10 @@ from ixir.jitted import jit
 from ixir.loading import load
 from ixir.moved import keep_former_names as _keep_former_names
 from ixir.program import Program, trace
+from ixir.rules import checkpoint, custom_vjp, stop_gradient, tree_map
 from ixir.runners import CompilerError, DeviceError
 from ixir.runners.threads import get_num_threads, set_num_threads
-from ixir.transforms import grad, pmap, value_and_grad, vjp, vmap
+from ixir.transforms import grad, hessian, jacfwd, jacrev, jvp, pmap, value_and_grad, vjp, vmap
 from ixir.version import __version__ as __version__
 
 _keep_former_names()
@@ -59,13 +60,19 @@ __all__ = [
     "TraceError",
     "all_gather",
     "axis_index",
+    "checkpoint",
     "cond",
+    "custom_vjp",
     "fori_loop",
     "get_num_threads",
     "grad",
+    "hessian",
     "index",
     "index_select",
+    "jacfwd",
+    "jacrev",
     "jit",
+    "jvp",
     "load",
     "masked_fill",
     "masked_select",
@@ -81,8 +88,10 @@ __all__ = [
     "scatter_elements",
     "select",
     "set_num_threads",
+    "stop_gradient",
     "to_device",
     "trace",
+    "tree_map",
     "type_as",
     "upsample_nearest",
     "value_and_grad",

@@ -1,4 +1,4 @@
-"""`ix.grad`, `ix.vjp`, `ix.vmap` and `ix.pmap`, which compile themselves when they are called outside `jit`."""
+"""The derivatives, `ix.vmap` and `ix.pmap`, which compile themselves when they are called outside `jit`."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ from ixir.frontend.tracing.trace_memory import TraceMemory
 from ixir.frontend.transforms import pytrees
 from ixir.frontend.transforms.grad import Gradient, record
 from ixir.frontend.transforms.grad import vjp as traced_vjp
+from ixir.frontend.transforms.jacobians import Jacobian
+from ixir.frontend.transforms.jvp import Pushforward
 from ixir.frontend.transforms.vmap import Mapping, scope
 from ixir.jitted import Jitted, WrappedAnnotations
 from ixir.runners import Target
@@ -155,9 +157,12 @@ def _transformed(name: str, fn: Function, apply: Function, options: Hashable, de
     return transformed
 
 
+def _numbers(argnums: int | Sequence[int]) -> int | tuple[int, ...]:
+    return tuple(map(operator.index, argnums)) if isinstance(argnums, Sequence) else operator.index(argnums)
+
+
 def _gradient(name: str, fn: Function, argnums: int | Sequence[int], has_aux: bool) -> Transformed:
-    numbers = tuple(map(operator.index, argnums)) if isinstance(argnums, Sequence) else operator.index(argnums)
-    gradient = Gradient(numbers, bool(has_aux), with_value=name == "value_and_grad")
+    gradient = Gradient(_numbers(argnums), bool(has_aux), with_value=name == "value_and_grad")
     return _transformed(name, fn, gradient, gradient)
 
 
@@ -182,6 +187,39 @@ def vjp(fn: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]
         return traced_vjp(fn, *args)
     result, recording, *residuals = recorder(*args)
     return result, functools.partial(_shared(_Transform(recording, recorder.func.target, recording)), *residuals)
+
+
+@takes_unions
+def jvp(fn: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> tuple[Any, ...]:
+    """Return `fn(*primals)`, and its derivative along `tangents`, which has one entry like each of the `primals`.
+
+    With `has_aux`, `fn` returns `(result, aux)` and the call gives `(result, derivative, aux)`.
+    """
+    if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
+        raise TypeError("ix.jvp needs the primals and the tangents as tuples, with one entry for each argument")
+    pushforward = Pushforward(bool(has_aux))
+    found: tuple[Any, ...] = _transformed("jvp", fn, pushforward, pushforward)(*primals, tangents=tuple(tangents))
+    return found
+
+
+def _jacobian(name: str, fn: Function, argnums: int | Sequence[int], has_aux: bool) -> Transformed:
+    jacobian = Jacobian(_numbers(argnums), bool(has_aux), is_forward=name == "jacfwd")
+    return _transformed(name, fn, jacobian, jacobian)
+
+
+def jacfwd(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Transformed:
+    """Return a function for the Jacobian, with the result's axes and then the argument's. It suits few inputs."""
+    return _jacobian("jacfwd", fn, argnums, has_aux)
+
+
+def jacrev(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Transformed:
+    """Return a function for the same Jacobian as `jacfwd` does, by reverse mode. It suits few outputs."""
+    return _jacobian("jacrev", fn, argnums, has_aux)
+
+
+def hessian(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Transformed:
+    """Return a function for the second derivatives: `jacfwd` of `jacrev`."""
+    return jacfwd(jacrev(fn, argnums, has_aux), argnums, has_aux)
 
 
 def _mapped(

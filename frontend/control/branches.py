@@ -133,6 +133,18 @@ def choose(condition: Truth, if_true: Arm, if_false: Arm, reaches: Sequence[Any]
     return result.cell_contents
 
 
+def enclosed(body: Arm, reaches: Sequence[Any], where: str) -> Any:
+    """Return the result of a function, traced into a region of its own: the arm of a branch that is always taken."""
+    result = CellType(ABSENT)
+    variables, arms = Variables({"<result>": result}), (lambda: setattr(result, "cell_contents", body()), None)
+
+    def join() -> None:
+        _join(Region(variables, reaches, where), None, constant(True), arms, variables)
+
+    with_assignments(variables, None, lambda: False, join)
+    return result.cell_contents
+
+
 def select(condition: Truth, x: Any, y: Any) -> Any:
     """Return `x if condition else y`. Two scalars of one type need no branch."""
     if isinstance(condition, Value) and (kind := scalar_type(x)) and kind == scalar_type(y):
@@ -147,7 +159,7 @@ def _join(
     region: Region,
     site: Hashable,
     condition: Value,
-    arms: Sequence[Arm],
+    arms: Sequence[Arm | None],
     variables: Variables,
     *,
     is_specialisable: Callable[[], bool] = lambda: False,
@@ -157,10 +169,11 @@ def _join(
     spec = StateSpec(region.scope)
     bodies, ends = [], []
     for arm in arms:
-        end: list[StatePart] = []  # stays empty if the arm raises
+        end: list[StatePart] = []  # stays empty if the arm raises, or is None because it never runs
         with region.body(site, (), {}) as body:
-            arm()
-            end = spec.describe(variables.read())
+            if arm:
+                arm()
+                end = spec.describe(variables.read())
         bodies.append(body)
         ends.append(end)
     if spec.is_polymorphic and is_specialisable():
@@ -174,7 +187,7 @@ def _join(
         body.graph.nodes += tail.nodes
     joined = Arms(condition, bodies, left, speculate=speculate).emit()
     failures = [body.failure for body in bodies if body.failure]
-    if len(failures) == len(bodies):
+    if len(failures) == len(bodies) - arms.count(None):
         raise failures[0]  # nothing after the branch can run, and the checks inside it come first
     slots = {slot: joined.get(slot) or blank(like) for slot, like in spec.inputs().items()}
     variables.finish(spec.unflatten(variables.live, slots)[0])

@@ -10,12 +10,12 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
-from ixir.frontend.errors import Location
+from ixir.frontend.errors import Location, refusal
 from ixir.frontend.ir.dtypes import DType
 from ixir.frontend.ir.intervals import Interval, wrapped
 
 if TYPE_CHECKING:
-    from ixir.frontend.ir.rules import Batch, Tape
+    from ixir.frontend.ir.rules import Batch, Tangents, Tape
 
 
 @dataclass(frozen=True)
@@ -144,9 +144,17 @@ class Primitive:
         """Compute the results as `evaluate` does. A primitive with regions runs them with `run_region`."""
         return self.evaluate(*operands)
 
+    def jvp(self, node: Node, tangents: Tangents) -> Value | Sequence[Value | None] | None:
+        """Emit the tangents of the node's results, from those of its operands. None stands for zeros."""
+        raise no_derivative(self.title, node)
+
     def gradient(self, node: Node, tape: Tape) -> None:
         """Take the cotangents of the node's results from the tape, and add to those of its operands."""
-        raise NotImplementedError
+        raise no_derivative(self.title, node)
+
+    def differentiated(self, node: Node) -> Sequence[Value]:
+        """Return the values whose derivatives the node's results follow."""
+        return node.uses
 
     def batch(self, node: Node, batch: Batch) -> Value | Sequence[Value]:
         """Emit the results of all the examples, stacked on a new first axis."""
@@ -191,6 +199,12 @@ class Primitive:
         return " ".join(f"{f.name}={getattr(self, f.name)}" for f in dataclasses.fields(self))
 
 
+def no_derivative(what: str, node: Node) -> Exception:
+    """Return the refusal of a derivative for which there is no rule."""
+    remedy = "Give it a rule with ix.custom_vjp, or keep the derivative out of it with ix.stop_gradient."
+    return refusal(f"the derivative of {what}", remedy, node.location)
+
+
 class Malformed(AssertionError):
     """A node breaks its primitive's rules. The message completes a sentence about the node."""
 
@@ -232,6 +246,11 @@ class Node:
     def result(self) -> Value:
         (only,) = self.results
         return only
+
+    def changed(self) -> None:
+        """Forget all that is cached, after a change in place to the node or its regions."""
+        for name in vars(self).keys() - {part.name for part in dataclasses.fields(self)}:
+            delattr(self, name)
 
     @cached_property
     def implicit_uses(self) -> list[Value]:

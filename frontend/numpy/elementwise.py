@@ -20,6 +20,7 @@ from ixir.frontend.numpy.ufuncs import as_operand, call_ufunc, formula, primitiv
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.derivatives import differentiated_as
 from ixir.frontend.tracing.float_errors import deferred, quietly, raising
 from ixir.frontend.tracing.numbers import Number, kind_of, number
 from ixir.frontend.tracing.registry import implements
@@ -213,4 +214,13 @@ def angle(z: Any, deg: bool = False) -> Any:
 def sinc(x: Any) -> Any:
     turned = np.pi * as_array(x)
     nonzero = np.where(turned, turned, np.finfo(turned.dtype).eps)
-    return np.sin(nonzero) / nonzero
+    return differentiated_as(np.sin(nonzero) / nonzero, lambda: _smooth_sinc(turned))
+
+
+def _smooth_sinc(x: Any) -> Any:
+    """Compute `sin(x) / x`, by its series near 0, where the derivatives of the quotient cancel."""
+    is_near = abs(x) < 1
+    near, far, series = np.where(is_near, x, 0), np.where(is_near, 1, x), 1
+    for n in range(20, 0, -2):
+        series = 1 - series * (near * near) / (n * (n + 1))
+    return np.where(is_near, series, np.sin(far) / far)

@@ -14,6 +14,7 @@ from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives import Reduce, While, apply, bitcast, broadcast, cast, constant, where
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufuncs import formula
+from ixir.frontend.tracing.derivatives import stopped, with_derivatives
 
 add, subtract, multiply, divide, less, equal = (
     partial(apply, name) for name in ("add", "subtract", "multiply", "divide", "less", "equal")
@@ -98,6 +99,10 @@ def _bitwise_count(x: Value) -> Value:
 
 @formula(np.nextafter)
 def _nextafter(x: Value, toward: Value) -> Value:
+    return with_derivatives(_neighbour(x, toward), lambda: x)
+
+
+def _neighbour(x: Value, toward: Value) -> Value:
     bits = bitcast(x, np.dtype(f"i{x.dtype.itemsize}"))
     stepped = bitcast(where(equal(less(x, toward), less(0, x)), add(bits, 1), subtract(bits, 1)), x.dtype)
     smallest = apply("copysign", constant(np.finfo(x.dtype).smallest_subnormal), toward)
@@ -134,7 +139,7 @@ def _ldexp(x: Value, exponent: Value) -> Value:
 
 @formula(np.frexp)
 def _frexp(x: Value) -> tuple[Value, Value]:
-    size = apply("absolute", cast(x, FLOAT64))
+    size = apply("absolute", cast(stopped(x), FLOAT64))
     is_subnormal = less(size, np.finfo(FLOAT64).smallest_normal)
     field = apply("right_shift", bitcast(where(is_subnormal, multiply(size, 2.0**64), size), INT64), 52)
     exponent = subtract(field, where(is_subnormal, constant(1022 + 64, INT64), 1022))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT16, FLOAT32, FLOAT64, DType
 from ixir.frontend.ir.graph import Dim
 from ixir.frontend.ir.primitives import apply, cast, dim_value, where
 from ixir.frontend.ir.primitives.inner_loops import core_names
+from ixir.frontend.ir.primitives.movement import filled
 from ixir.frontend.numpy.axes import as_ndarray, part, require
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.gufuncs import stacked_result
@@ -24,6 +25,7 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.derivatives import differentiated_as, stopped
 from ixir.frontend.tracing.registry import implements
 
 _SINGULAR = "Singular matrix"
@@ -78,7 +80,7 @@ def _narrowed(x: Array) -> Array:
     return x.astype(single[x.dtype]) if x.dtype in single else x
 
 
-def _shorter(array: Array) -> Dim:
+def shorter(array: Array) -> Dim:
     """Return the shorter side of the matrices."""
     rows, columns = array.dims[-2:]
     return rows if rows == columns else extents.extent(apply("minimum", dim_value(rows), dim_value(columns)))
@@ -154,7 +156,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
         return _svd_by_eigh(a) if compute_uv else np.sort(abs(eigvalsh(a)))[..., ::-1]
     array = matrices(a)
     name = "svd" if not compute_uv else "svd_f" if full_matrices else "svd_s"
-    results = lapack(name, "svd", [array], "SVD did not converge", {"p": _shorter(array)})
+    results = lapack(name, "svd", [array], "SVD did not converge", {"p": shorter(array)})
     return _linalg.SVDResult(*results) if compute_uv else results[0]
 
 
@@ -175,18 +177,38 @@ def qr(a: Any, mode: str = "reduced") -> Any:
         mode = "economic" if mode.startswith("e") else "reduced"
     array = matrices(a)
     narrow: Any = partial(as_array, dtype=result_dtype(array))
-    count = _shorter(array)
+    count = shorter(array)
     wide = as_array(array, np.result_type(result_dtype(array), FLOAT64))
     packed, scales = lapack("qr_r_raw", "qr", [wide], lengths={"p": count}, overwrites=True)
     if mode in ("raw", "economic"):
         return (narrow(packed.mT), narrow(scales)) if mode == "raw" else narrow(packed)
     is_complete = mode == "complete" and operator.gt(*array.shape[-2:])
     r = narrow(np.triu(packed if is_complete else part(packed, packed.ndim - 2, 0, count)))
+    smooth = cache(partial(_qr_nearby, wide, packed))
+    r = differentiated_as(r, lambda: np.triu(_with_rows(smooth().mT.conj() @ wide, r.dims[-2])))
     if mode == "r":
         return r
     with np.errstate(all="ignore"):
         (q,) = lapack("qr_complete" if is_complete else "qr_reduced", "qr", [packed, scales])
-    return _linalg.QRResult(narrow(q), r)
+    return _linalg.QRResult(narrow(q if is_complete else differentiated_as(q, smooth)), r)
+
+
+def _qr_nearby(a: Array, packed: Array) -> Any:
+    """Return Q as a smooth function of the matrices near `a`, with the signs of its factorisation `packed`.
+
+    Divided by the present R, such a matrix is nearly orthonormal, so a Cholesky factor finishes the job stably.
+    """
+    count, last = shorter(a), a.ndim - 1
+    r = np.triu(part(part(Array.of(stopped(packed.value)), last, 0, count), last - 1, 0, count))
+    nearly = part(a, last, 0, count) @ lapack("inv", "qr", [as_array(r)])[0]
+    return nearly @ lapack("inv", "qr", lapack("cholesky_up", "qr", [nearly.mT.conj() @ nearly]))[0]
+
+
+def _with_rows(a: Any, rows: Dim) -> Array:
+    """Pad the matrices with rows of zeros."""
+    padded = Array.of(filled(0, (*a.dims[:-2], rows, a.dims[-1]), a.dtype))
+    part(padded, a.ndim - 2, 0, a.dims[-2]).write(a.value)
+    return padded
 
 
 @implements(np.linalg.lstsq)
@@ -201,7 +223,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     cutoff = as_ndarray(np.finfo(FLOAT64).eps * np.maximum(m, n) if rcond is None else rcond)
     right = right if columns else as_array(np.zeros_like(right, shape=(m, 1)))  # LAPACK needs one
     failure = "SVD did not converge in Linear Least Squares"
-    x, residuals, rank, values = lapack("lstsq", "lstsq", [left, right, cutoff], failure, {"p": _shorter(left)})
+    x, residuals, rank, values = lapack("lstsq", "lstsq", [left, right, cutoff], failure, {"p": shorter(left)})
     x = np.where(as_array(m > 0), x, 0)
     kept = extents.extent(as_array(np.where((rank == n) & (m > n), columns, 0), np.int64).value)
     return (x[:, 0] if given.ndim == 1 else x[:, :columns]).copy(), part(residuals, 0, 0, kept).copy(), rank, values

@@ -14,6 +14,7 @@ from ixir.frontend.numpy.shapes import expand_dims, moveaxis
 from ixir.frontend.numpy.statistics import averaged_axes, squared_magnitude
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes
+from ixir.frontend.tracing.derivatives import flat_at_zero
 from ixir.frontend.tracing.float_errors import raising
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.tracer import Tracer
@@ -43,7 +44,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         wide = as_array(array, FLOAT32) if array.native_dtype == FLOAT16 else array
         with as_in_dot():  # NumPy takes a dot product, which rounds once
             squares = total(squared_magnitude(wide), keepdims=keepdims)
-            return np.sqrt(squares if wide is array else squares.astype(FLOAT16))
+            return np.sqrt(flat_at_zero(squares if wide is array else squares.astype(FLOAT16)))
     if len(axes) == 1:
         return _vector_norm(array, order, axes, keepdims)
     if order in (2, -2, "nuc"):
@@ -63,13 +64,14 @@ def _vector_norm(array: Array, order: Any, axes: tuple[int, ...], keepdims: bool
     if order is None or order == 2:
         if raising() and array.dtype.kind == "c":
             np.multiply(array.conj(), array)  # NumPy computes the imaginary part too
-        return np.sqrt(total(squared_magnitude(array), axes, keepdims=keepdims))
+        return np.sqrt(flat_at_zero(total(squared_magnitude(array), axes, keepdims=keepdims)))
     sizes = abs(array)
     if abs(order) == np.inf:
         return sizes.max(axes, keepdims=keepdims, initial=0) if order > 0 else sizes.min(axes, keepdims=keepdims)
     if order in (0, 1):
         return total(sizes if order else sizes != 0, axes, sizes.dtype, keepdims=keepdims)
-    return total((sizes**order).astype(sizes.dtype), axes, keepdims=keepdims) ** np.reciprocal(order, dtype=sizes.dtype)
+    powers = total((flat_at_zero(sizes) ** order).astype(sizes.dtype), axes, keepdims=keepdims)
+    return flat_at_zero(powers) ** np.reciprocal(order, dtype=sizes.dtype)
 
 
 @implements(np.linalg.vector_norm)

@@ -16,6 +16,7 @@ from ixir.frontend.numpy.ufuncs import as_mask
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes
+from ixir.frontend.tracing.derivatives import flat_at_zero
 from ixir.frontend.tracing.registry import implements
 
 
@@ -85,7 +86,8 @@ def var(
 
 
 def root(variance: Any) -> Any:
-    return np.sqrt(variance).astype(variance.dtype) if variance.is_scalar else np.sqrt(variance, out=variance)
+    flat = flat_at_zero(variance)
+    return np.sqrt(flat).astype(variance.dtype) if variance.is_scalar else np.sqrt(flat, out=variance)
 
 
 implements(np.std, method="std")(lambda *args, **kwargs: root(var(*args, **kwargs)))

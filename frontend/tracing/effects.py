@@ -20,12 +20,12 @@ from ixir.frontend.tracing.handlers import catcher
 
 class _Effects:
     callbacks = 0  # how many have been emitted
-    depth: int | None = None  # how many regions are around the outermost gradient
+    depth: int | None = None  # how many regions are around the outermost derivative that runs them again
 
 
 @contextmanager
 def recomputed_regions() -> Iterator[None]:
-    """Declare that the loops and branches that are traced in the block will be run again, as a gradient's are."""
+    """Declare that the loops and branches that are traced in the block will be run again, as `jacfwd`'s are."""
     state = current().state(_Effects)
     outer = state.depth
     state.depth = len(current().regions) if outer is None else outer
@@ -40,8 +40,8 @@ def emit_effect(op: Effectful, *operands: Value) -> tuple[Value, ...]:
     spend(trace)
     depth = trace.state(_Effects).depth
     if gives_values(op) and depth is not None and len(trace.regions) > depth:
-        remedy = "The gradient would draw again. Draw all the numbers before it."
-        raise side_effect(f"it calls {op.what}", "in a loop or a branch under a gradient", remedy)
+        remedy = "The derivative would draw again. Draw all the numbers before it."
+        raise side_effect(f"it calls {op.what}", "in a loop or a branch under jacfwd, or under vjp outside jit", remedy)
     return emit_all(op, *operands)
 
 

@@ -104,7 +104,7 @@ def call_keeping_containers(function: Callable[..., Any], args: Any, kwargs: Any
     after = leaves(rebuilt)
     if len(before) != len(after) or any(old is not new for old, new in zip(before, after)):
         raise refusal(
-            f"a change to a list, dict or dataclass that {transform} acts on",
+            f"a change to a list, dict or object that {transform} acts on",
             "Write into its arrays, as in `params['w'][...] = new`, or return the new values.",
         )
     return result

@@ -19,6 +19,7 @@ from ixir.frontend.ir.primitives.movement import move_axis
 from ixir.frontend.ir.rules import MappedAxis
 from ixir.frontend.tracing import context, extents
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.derivatives import is_differentiating
 from ixir.frontend.tracing.internal_errors import require_own
 from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.transforms import pytrees
@@ -100,7 +101,7 @@ class Mapping:
         elif body.has_effects:
             outputs = iter(in_turn(body, axis, stacks, [*map(arguments.index, written)]))
         else:
-            outputs = iter(batched(body, axis, stacks))
+            outputs = iter(batched(body, axis, stacks, is_differentiated=is_differentiating()))
         write_back({argument: broadcast(next(outputs)[0], argument.given.shape) for argument in written}, start)
         if failure:
             raise failure

@@ -252,14 +252,14 @@ def test_a_loop_records_only_what_it_reads():
     assert_close([ix.grad(function)(x)[-50:]], [finite_differences(function, [x[-150:]])[0][-50:]], 1e-4)
 
 
-def test_a_loop_of_unknown_length_is_refused_before_any_write():
-    def halve(x, seen):
+def test_what_has_no_rule_is_refused_before_any_write():
+    def through_bits(x, seen):
         seen[...] = 1
-        return ix.while_loop(lambda y: y.sum() > 1, lambda y: y / 2, x).sum()
+        return (x.view(np.int64) + 1).view(np.float64).sum()
 
     seen = np.zeros(1)
-    for call in (ix.grad(halve), functools.partial(ix.vjp, halve)):
-        with pytest.raises(ix.TraceError, match=r"trip count is not known on entry(.|\n)*while_loop"):
+    for call in (ix.grad(through_bits), ix.jacfwd(through_bits), functools.partial(ix.vjp, through_bits)):
+        with pytest.raises(ix.TraceError, match=r"x.view(.|\n)*custom_vjp|custom_vjp(.|\n)*x.view"):
             call(X, seen)
     assert seen == 0
 

@@ -1,4 +1,4 @@
-"""Random programs under `grad` and `vmap`, in both orders. `make fuzz` sets IXIR_FUZZ_PROGRAMS to run many more."""
+"""Random programs under `vmap`, `grad` and `jvp`. `make fuzz` sets IXIR_FUZZ_PROGRAMS to run many more."""
 
 import os
 import random
@@ -89,7 +89,7 @@ def valid_program(seed):
         if seed % period == 0
     ],
 )
-def test_both_orders_agree_with_a_loop_and_finite_differences(seed, back_end):
+def test_both_modes_and_orders_agree_with_a_loop_and_finite_differences(seed, back_end):
     drawn, compiled = valid_program(seed), ALL_BACK_ENDS[back_end]
     print(drawn.program, drawn.in_axes)
     loss, in_axes, numbers, after = drawn.loss, drawn.in_axes, drawn.numbers, fresh(drawn.args)
@@ -109,3 +109,15 @@ def test_both_orders_agree_with_a_loop_and_finite_differences(seed, back_end):
     value, gradients = compiled(ix.value_and_grad(lambda *a: ix.vmap(loss, in_axes)(*a) @ weights, numbers))(*args)
     assert_close([value, *args], [expected @ weights, *after], 1e-9)
     assert_close(sum(map(np.vdot, gradients, directions)), slopes @ weights, tolerance)
+
+    def pushed(*args):
+        def of_floats(*own):
+            return ix.vmap(loss, in_axes)(*(own[numbers.index(i)] if i in numbers else x for i, x in enumerate(args)))
+
+        return ix.jvp(of_floats, [args[i] for i in numbers], directions)
+
+    args = fresh(drawn.args)
+    values, tangents = compiled(pushed)(*args)
+    assert_close([values, *args], [expected, *after], 1e-9)
+    assert_close(tangents, along, tolerance / 100)
+    assert_close(tangents, slopes, tolerance)

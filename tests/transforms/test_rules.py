@@ -1,5 +1,6 @@
 """Each primitive's gradient against finite differences, and its batching against a Python loop."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -15,8 +16,10 @@ from ixir.frontend.ir.primitives.elementwise import UFUNCS
 
 # test_pmap.py and test_replicas.py have these.
 ACROSS_EXAMPLES = {"all_reduce", "all_gather", "permute", "replica_id", "map"}
-# tests/numpy_functions/test_library_loops.py has this.
-NATIVE = {"ufunc"}
+# test_library_rules.py and test_loop_gradients.py have these.
+NATIVE = {"ufunc", "draw", "callback"}
+# These never leave a transform. test_custom_rules.py has them.
+MARKERS = {"surrogate", "custom_rule"}
 COMPOUND = [name for name in CASES if name.removeprefix("complex ") not in UFUNCS]
 
 
@@ -27,7 +30,7 @@ def stacked_arguments(name, in_axes):
 
 @pytest.mark.parametrize("primitive", PRIMITIVES, ids=lambda primitive: primitive.name)
 def test_every_primitive_has_its_rules(primitive):
-    for rule in ("infer", "gradient", "batch"):
+    for rule in ("infer", "jvp", "gradient", "batch"):
         assert getattr(primitive, rule) is not getattr(Primitive, rule), f"{primitive.name} has no {rule} rule"
 
 
@@ -41,7 +44,7 @@ def test_every_function_of_floats_has_a_derivative():
 def test_the_cases_reach_every_primitive():
     programs = (ix.trace(CASES[name][0], *arguments(name)) for name in COMPOUND)
     reached = {node.op.name for program in programs for node in program._function.graph.walk()}
-    assert reached | ACROSS_EXAMPLES | NATIVE == {primitive.name for primitive in PRIMITIVES}
+    assert reached | ACROSS_EXAMPLES | NATIVE | MARKERS == {primitive.name for primitive in PRIMITIVES}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -51,6 +54,29 @@ def test_first_and_second_derivatives(name):
     assert_close(interpreted(gradient)(*args), finite_differences(loss, args))
     slope = weighted(lambda *args: np.concatenate([np.ravel(part) for part in gradient(*args)]))
     assert_close(interpreted(ix.grad(slope, floats(args)))(*args), finite_differences(interpreted(slope), args), 1e-5)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_forward_mode_agrees_with_reverse_mode_to_second_order(name):
+    args, loss = arguments(name), weighted(CASES[name][0])
+    numbers, directions = floats(args), arguments(name, seed=1)
+
+    def along(function, *args):
+        def of_floats(*own):
+            return function(*(own[numbers.index(i)] if i in numbers else x for i, x in enumerate(args)))
+
+        return ix.jvp(of_floats, [args[i] for i in numbers], [directions[i] for i in numbers])[1]
+
+    def by_reverse(*args):
+        return sum([(g * directions[i]).real.sum() for i, g in zip(numbers, ix.grad(loss, numbers)(*args))])
+
+    def all_ways(*args):
+        slope = functools.partial(along, loss)
+        second = ix.grad(slope, numbers)(*args), along(ix.grad(loss, numbers), *args)
+        return slope(*args), by_reverse(*args), *second, ix.grad(by_reverse, numbers)(*args)
+
+    forward, reverse, reverse_of_forward, forward_of_reverse, twice_reverse = interpreted(all_ways)(*args)
+    assert_close([forward, reverse_of_forward, forward_of_reverse], [reverse, twice_reverse, twice_reverse], 1e-9)
 
 
 @pytest.mark.parametrize("name", CASES)

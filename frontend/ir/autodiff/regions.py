@@ -2,92 +2,130 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from ixir.frontend.errors import refusal
-from ixir.frontend.ir.builder import building, emit, emit_all
-from ixir.frontend.ir.graph import Dim, Graph, Node, Value, bound, capacity, is_static, unaliased
+from ixir.frontend.ir.autodiff.records import Record, Reserve, defined_by, emit_recording
+from ixir.frontend.ir.autodiff.replay import Recomputation, fresh
+from ixir.frontend.ir.autodiff.residuals import choose_residuals, heavy_values
+from ixir.frontend.ir.autodiff.undo import undo_logs
+from ixir.frontend.ir.builder import building, emit_all
+from ixir.frontend.ir.graph import Graph, Node, Value
 from ixir.frontend.ir.passes.dead_code import prune
-from ixir.frontend.ir.passes.rewrite import Rewriter
-from ixir.frontend.ir.primitives import Check, Cond, Empty, Index, Loop, Schema, Update, While, apply
-from ixir.frontend.ir.primitives.collective import Map, row
+from ixir.frontend.ir.primitives import Cond, Loop, While, apply
+from ixir.frontend.ir.primitives.collective import Map
 from ixir.frontend.ir.primitives.movement import filled
 
 if TYPE_CHECKING:
     from ixir.frontend.ir.autodiff.reverse import ReversePass
 
 
-class Recomputation(Rewriter):
-    """Copies nodes of the forward pass without their checks, which have already passed."""
+@dataclass
+class _Step:
+    """The backward pass of one run of a region.
 
-    def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
-        return [] if isinstance(node.op, Check) else super().rewrite(node, operands)
+    `graph` maps the cotangents of some outputs, and the running sums for the region's free values, to the cotangents of
+    some inputs and the new sums. Its own free values are those of the forward pass, and the handles of `records`.
+    """
+
+    graph: Graph
+    records: Mapping[Node, Sequence[Record]]
 
 
 class RegionGradients:
     """The gradient rules of loops, branches and maps.
 
-    Each builds a *step*: a region's backward pass, as a graph whose free values are those of the forward pass. It maps
-    the cotangents of some outputs, and the running sums for the region's free values, to the cotangents of some
-    inputs and the new sums.
+    Each builds its regions' steps, has the forward pass record what those need, and runs them last to first.
     """
 
-    def __init__(self, tape: ReversePass) -> None:
-        self._tape = tape
+    def __init__(self, tape: ReversePass, reserve: Reserve) -> None:
+        self._tape, self._reserve = tape, reserve
 
     def cond(self, node: Node, op: Cond) -> None:
-        slots, closed = self._wanted(node.results), self._closed_over(node)
-        carried = self._take([node.results[slot] for slot in slots], closed)
-        regions = {}
+        slots, closed, arms = self._wanted(node.results), self._closed_over(node), {}
         for name, region in op.regions.items():
-            step = self._step(region, slots, slots, closed)
+            heavy = heavy_values(node, region, self._tape.heavy)
+            given = {old: x for old, x in zip(region.inputs, node.operands[1:]) if old not in heavy}
+            step = self._step(region, slots, slots, closed, heavy)
+            chosen = choose_residuals(node, region, step.graph.free_values(), given, heavy, step.records)
+            arms[name] = step, given, *chosen
+        carried, regions = self._take([node.results[slot] for slot in slots], closed), {}
+        sources = [*(node.operands[slot] for slot in slots), *closed]
+        known = self._tape.record(node, [record for _, _, record, _ in arms.values() if record.stacks or record.inner])
+        for name, (step, given, record, recomputed) in arms.items():
             with building(fresh(carried), region=True) as regions[name]:
                 replay = Recomputation()
-                replay.inline(region, node.operands[1:])
-                regions[name].outputs = replay.inline(step, regions[name].inputs)
-        cotangents = emit_all(replace(op, **regions), node.operands[0], *carried)
-        self._give([*(node.operands[slot] for slot in slots), *closed], cotangents)
+                replay.values = known | given
+                self._replay(record, replay[record.first], recomputed, replay)
+                regions[name].outputs = replay.exact().inline(step.graph, regions[name].inputs)
+        self._give(sources, emit_all(replace(op, **regions), node.operands[0], *carried))
 
-    def loop(self, node: Node, op: Loop) -> None:
-        """Run the loop again to record what each step needs, and then run the steps in reverse."""
+    def loop(self, node: Node, op: Loop | While) -> None:
         slots, closed, body = self._wanted(node.results), self._closed_over(node), op.body
-        trips, step = node.operands[0], self._step(body, slots, slots, closed)
+        counters, heavy = body.inputs[: isinstance(op, Loop)], heavy_values(node, body, self._tape.heavy)
+        step = self._step(body, slots, slots, closed, heavy)
         ends = zip(body.inputs[::-1], body.outputs[::-1], node.operands[:0:-1])
-        unchanged = {old: initial for old, new, initial in ends if old is new}
-        saved, recomputed = _residuals(body, step)
-        saved = [value for value in saved if value not in unchanged]
-        stacks = _recorded(node, body, saved, self._tape.reserve) if saved else []
-        carried = self._take([node.results[slot] for slot in slots], closed)
-        with building(fresh([body.inputs[0], *carried]), region=True) as reverse:
-            replay = Recomputation()
-            counter = apply("maximum", apply("subtract", apply("subtract", trips, 1), reverse.inputs[0]), 0)
-            replay.values = {body.inputs[0]: counter, **unchanged}
-            replay.values.update((value, row(stack, counter)) for value, stack in zip(saved, stacks))
-            replay.nodes(recomputed)
-            reverse.outputs = replay.inline(step, reverse.inputs[1:])
-        self._give([*(node.operands[slot] for slot in slots), *closed], emit_all(Loop(reverse), trips, *carried))
+        unchanged = {old: initial for old, new, initial in ends if old is new and old not in heavy}
+        given = {*counters, *unchanged}
+        record, recomputed = choose_residuals(node, body, step.graph.free_values(), given, heavy, step.records)
+        logs = undo_logs(node, record, self._tape.heavy)
+        arrays = [node.results[log.slot] for log in logs]
+        carried = [*arrays, *self._take([node.results[slot] for slot in slots], closed)]
+        sources = [*(node.operands[slot] for slot in slots), *closed]
+        is_recorded = bool(record.stacks or record.inner or not counters)
+        known = self._tape.record(node, [*[record] * is_recorded, *(log.record for log in logs)])
 
-    def while_loop(self, node: Node, op: While) -> None:
-        if op.computes:
-            raise refusal(f"the gradient of {op.computes}", "Compute them outside the gradient.", node.location)
-        raise refusal(
-            "the gradient of a loop whose trip count is not known on entry",
-            "Loop over a range without `break`, and skip the iterations that are not needed with `if`.",
-            node.location,
-        )
+        first, end = (known.get(handle, handle) for handle in (record.first, record.end))
+        trips = node.operands[0] if counters else apply("subtract", end, first)
+        with building(fresh([*(counters or [trips]), *carried]), region=True) as reverse:
+            counter = apply("maximum", apply("subtract", apply("subtract", trips, 1), reverse.inputs[0]), 0)
+            outside = known | unchanged | dict.fromkeys(counters, counter)
+            restored = {
+                body.inputs[log.slot]: log.rewound(array, counter, outside)
+                for log, array in zip(logs, reverse.inputs[1:])
+            }
+            replay = Recomputation()
+            replay.values = outside | restored
+            self._replay(record, apply("add", first, counter) if is_recorded else counter, recomputed, replay)
+            cotangents = replay.exact().inline(step.graph, reverse.inputs[1 + len(logs) :])
+            reverse.outputs = [*restored.values(), *cotangents]
+        self._give(sources, emit_all(Loop(reverse), trips, *carried)[len(logs) :])
+
+    while_loop = loop
 
     def map(self, node: Node, op: Map) -> None:
         results, operands, closed = self._wanted(node.results), self._wanted(node.operands), self._closed_over(node)
-        step = self._step(op.body, results, operands, closed)
-        with building(fresh([*op.body.inputs, *step.inputs[: len(results)]]), region=True) as body:
+        step = self._step(op.body, results, operands, closed, ())
+        seeds, sums = step.graph.inputs[: len(results)], step.graph.inputs[len(results) :]
+        with building(fresh([*op.body.inputs, *seeds]), region=True) as body:
             replay, count = Recomputation(), len(node.operands)
-            replay.inline(op.body, body.inputs[:count])
-            body.outputs = replay.inline(step, [*body.inputs[count:], *(filled(0, *x.type) for x in closed)])
+            replay.values.update(zip(op.body.inputs, body.inputs))
+            for inner in op.body.nodes:
+                self._recompute(inner, step.records.get(inner, ()), replay)
+            body.outputs = replay.exact().inline(
+                step.graph, [*body.inputs[count:], *(filled(0, *x.type) for x in sums)]
+            )
         given = self._take([node.results[slot] for slot in results])
         cotangents = emit_all(replace(op, body=body), *node.operands, *given)
         self._give([*(node.operands[slot] for slot in operands), *closed], cotangents)
+
+    def _replay(
+        self, record: Record, row: Value, recomputed: Mapping[Node, Sequence[Record]], replay: Recomputation
+    ) -> None:
+        """Give `replay` the values of one run of a region, in program order."""
+        record.restore([*record.region.inputs, *record.region.free_values()], row, replay)
+        for node in record.region.nodes:
+            if node in recomputed:
+                self._recompute(node, recomputed[node], replay)
+            else:
+                record.restore(defined_by(node, record.inner.get(node, ())), row, replay)
+
+    def _recompute(self, node: Node, records: Sequence[Record], replay: Recomputation) -> None:
+        if records:
+            emit_recording(node, records, replay, self._reserve)
+        else:
+            replay.nodes([node])
 
     def _wanted(self, values: Sequence[Value]) -> list[int]:
         """Return the slots that need a cotangent. Counted from the end, they hold for a node and its regions alike."""
@@ -103,67 +141,18 @@ class RegionGradients:
         for value, cotangent in zip(values, cotangents):
             self._tape.add(value, cotangent, masked=True)
 
-    def _step(self, region: Graph, outputs: Sequence[int], inputs: Sequence[int], closed: Sequence[Value]) -> Graph:
-        tape, seeded = self._tape.inner(region.nodes), [*(region.outputs[slot] for slot in outputs), *closed]
-        with building(fresh(seeded), region=True) as step:
+    def _step(
+        self,
+        region: Graph,
+        outputs: Sequence[int],
+        inputs: Sequence[int],
+        closed: Sequence[Value],
+        heavy: Collection[Value],
+    ) -> _Step:
+        tape, seeded = self._tape.inner(region.nodes, heavy), [*(region.outputs[slot] for slot in outputs), *closed]
+        with building([Value(*tape.cotangent_type(value)) for value in seeded], region=True) as step:
             for value, cotangent in zip(seeded, step.inputs):
                 tape.add(value, cotangent, masked=True)
             tape.run()
             step.outputs = [tape.take(value) for value in (*(region.inputs[slot] for slot in inputs), *closed)]
-        return prune(step)
-
-
-def fresh(values: Iterable[Value]) -> list[Value]:
-    """Return a new region input for each value, of the same type. Only an input passes on its interval."""
-    return [Value(*value.type, interval=None if value.node else value.interval) for value in values]
-
-
-def _residuals(body: Graph, step: Graph) -> tuple[list[Value], list[Node]]:
-    """Return the values to save in each iteration, and the nodes that recompute from them the rest that `step` needs.
-
-    A read of part of a carried array is saved itself, which spares a copy of the array.
-    """
-    needed, states = set(step.free_values()), set(body.inputs[1:])
-    for node in body.nodes:
-        slots = node.op.overwritten(node.operands)
-        states.update(new for slot, new in zip(slots, node.results) if unaliased(node.operands[slot]) in states)
-    saved, recomputed = [], []
-    for node in reversed(body.nodes):
-        if needed.isdisjoint(node.results):
-            continue
-        if _reads_part_of(node, states):
-            saved.append(node.result)
-        else:
-            recomputed.append(node)
-            needed.update(node.uses)
-    return [*saved, *(value for value in body.inputs[1:] if value in needed)], recomputed[::-1]
-
-
-def _reads_part_of(node: Node, arrays: set[Value]) -> bool:
-    if not isinstance(node.op, Index):
-        return False
-    source, shape = unaliased(node.operands[0]), node.result.shape
-    return source in arrays and is_static(shape) and capacity(shape) < capacity(source.shape)
-
-
-def _recorded(node: Node, body: Graph, saved: Sequence[Value], reserve: Callable[[Value], Dim]) -> Sequence[Value]:
-    """Emit the loop again, and return a stack for each of the `saved` values, with a row for each iteration."""
-    rows = max(bound(reserve(apply("maximum", node.operands[0], 0))), 1)
-    stacks = [emit(Empty((rows, *value.shape), value.dtype)) for value in saved]
-    push = Update(Schema(operand_dims=(0,), in_bounds=True))
-    with building(fresh([*body.inputs, *stacks]), region=True) as recording:
-        replay, counter = Recomputation(), recording.inputs[0]
-        replay.values.update(zip(body.inputs, recording.inputs))
-        waiting = dict(zip(saved, recording.inputs[len(body.inputs) :]))
-        pushed: dict[Value, Value] = {}
-
-        def record(values: Sequence[Value]) -> None:
-            pushed.update({x: emit(push, waiting[x], replay[x], counter) for x in values if x in waiting})
-
-        # Each is recorded at once, before the body can overwrite its source.
-        record(body.inputs)
-        for inner in body.nodes:
-            replay.nodes([inner])
-            record(inner.results)
-        recording.outputs = [*(replay[output] for output in body.outputs), *map(pushed.__getitem__, saved)]
-    return emit_all(Loop(recording), *node.operands, *stacks)[len(node.results) :]
+        return _Step(prune(step), tape.records)

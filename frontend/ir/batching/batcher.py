@@ -7,19 +7,22 @@ from collections.abc import Sequence
 from ixir.frontend.errors import TraceError, internal, refusal
 from ixir.frontend.ir.batching.ragged import padded
 from ixir.frontend.ir.batching.regions import RegionBatching
-from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.builder import building, emit
 from ixir.frontend.ir.graph import Graph, Node, Shape, Value, counts
 from ixir.frontend.ir.passes.dead_code import prune
-from ixir.frontend.ir.passes.dependence import Varying
+from ixir.frontend.ir.passes.dependence import Varying, is_smooth
 from ixir.frontend.ir.passes.masks import select_masks
 from ixir.frontend.ir.passes.rewrite import Rewriter
-from ixir.frontend.ir.primitives import Empty, Nonzero, broadcast, iota, reshape
+from ixir.frontend.ir.primitives import Empty, Nonzero, broadcast, iota, reshape, where
 from ixir.frontend.ir.primitives.collective import Collective
+from ixir.frontend.ir.primitives.movement import leading
 from ixir.frontend.ir.rules import MappedAxis
 
 
 @internal
-def batched(body: Graph, axis: MappedAxis, stacks: Sequence[Value]) -> list[tuple[Value, bool]]:
+def batched(
+    body: Graph, axis: MappedAxis, stacks: Sequence[Value], *, is_differentiated: bool = False
+) -> list[tuple[Value, bool]]:
     """Emit `body` for all rows of the stacks at once. Return each output, and whether it has the examples' axis."""
     varying = Varying(axis, prune(body).nodes, body.inputs)
     if any(count in varying for output in body.outputs for count in counts(output.shape)):
@@ -32,7 +35,7 @@ def batched(body: Graph, axis: MappedAxis, stacks: Sequence[Value]) -> list[tupl
         if any(_is_ragged(node, varying) for node in body.walk()):
             body = simplify(body)
             varying = Varying(axis, body.nodes, body.inputs)
-    outputs = Batcher(axis, varying).inline(body, stacks)
+    outputs = Batcher(axis, varying, is_differentiated).inline(body, stacks)
     return [(new, old in varying) for new, old in zip(outputs, body.outputs)]
 
 
@@ -63,8 +66,9 @@ def divergent_collective(node: Node, axis: MappedAxis) -> TraceError:
 class Batcher(Rewriter):
     """The `Batch` of one axis. It copies a graph, and applies the `batch` rule wherever a varying value is used."""
 
-    def __init__(self, axis: MappedAxis, varying: Varying) -> None:
+    def __init__(self, axis: MappedAxis, varying: Varying, is_differentiated: bool) -> None:
         super().__init__()
+        self._is_differentiated = is_differentiated
         self.axis, self.size, self.varying = axis, axis.size, varying
         self.values[axis.index] = iota((axis.size,))
         self.running: Value | None = None
@@ -85,6 +89,22 @@ class Batcher(Rewriter):
         if self.varies(value):
             new = reshape(new, (self.size, *[1] * (len(shape) - value.ndim), *new.shape[1:]))
         return broadcast(new, (self.size, *shape))
+
+    @property
+    def is_shielding(self) -> bool:
+        return self._is_differentiated and self.running is not None
+
+    def shielded(self, value: Value) -> Value:
+        new = self.stacked(value)
+        if self.running and self.is_shielding and is_smooth(new):
+            return where(leading(self.running, new.shape), new, 0)
+        return new
+
+    def region(self, graph: Graph) -> Graph:
+        with building([Value((self.size, *self.shape(x.shape)), x.dtype) for x in graph.inputs], region=True) as copy:
+            self.inline(graph, copy.inputs)
+            copy.outputs = [*map(self.stacked, graph.outputs)]
+        return copy
 
     def operand(self, value: Value, shape: Shape) -> Value:
         return self.stretched(value, shape) if value.shape or self.varies(value) else self[value]

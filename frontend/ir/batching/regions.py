@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ixir.frontend.ir.autodiff.regions import fresh
+from ixir.frontend.ir.autodiff.replay import fresh
 from ixir.frontend.ir.builder import building, emit, emit_all
 from ixir.frontend.ir.graph import Graph, Node, Value, unaliased
 from ixir.frontend.ir.primitives import Cond, Loop, Reduce, While, apply, where

@@ -1,13 +1,14 @@
-"""Forward data-flow analyses: activity for gradients, and divergence for batching."""
+"""Data-flow analyses: activity for gradients, and divergence for batching."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ixir.frontend.ir.graph import Node, Value
 from ixir.frontend.ir.primitives import Elementwise, While
 from ixir.frontend.ir.primitives.collective import Collective, Map
 from ixir.frontend.ir.primitives.control import Control
+from ixir.frontend.ir.primitives.markers import CustomRule
 from ixir.frontend.ir.rules import MappedAxis
 
 
@@ -58,10 +59,49 @@ class Active(Dependence):
     """The floats that change smoothly with the seeds, and the integers that hold the bits of such floats."""
 
     def follows(self, node: Node, result: Value) -> bool:
-        sources = [operand for operand in node.operands if operand in self]
+        sources = [value for value in node.op.differentiated(node) if value in self]
         if isinstance(node.op, Elementwise) and node.op.function == "bitcast":
             return bool(sources)
         return any(is_smooth(source) == is_smooth(result) for source in sources) and result.dtype.kind != "b"
+
+
+def differentiable(nodes: Sequence[Node], seeds: Iterable[Value], outputs: Iterable[Value]) -> set[Value]:
+    """Return the floats that lie on a smooth path from a seed to an output. A slot is in everywhere or nowhere."""
+    active = Active(nodes, seeds)
+    found: set[Value] = set()
+
+    def add(values: Iterable[Value]) -> None:
+        found.update([value for value in values if value in active and is_smooth(value)])
+
+    def visit(nodes: Sequence[Node]) -> None:
+        for node in reversed(nodes):
+            if found.isdisjoint(node.results):
+                continue
+            if isinstance(node.op, Control):
+                control(node)
+            elif isinstance(node.op, Map):
+                add(inner for inner, outer in zip(node.op.body.outputs, node.results) if outer in found)
+                visit(node.op.body.nodes)
+                add(outer for inner, outer in zip(node.op.body.inputs, node.operands) if inner in found)
+            else:
+                add(node.op.differentiated(node))
+
+    def control(node: Node) -> None:
+        regions, done = node.op.regions.values(), set[int]()
+        while slots := {
+            slot
+            for slot in range(-len(node.results), 0)
+            if slot not in done and (node.results[slot] in found or any(r.inputs[slot] in found for r in regions))
+        }:
+            done |= slots
+            add(values[slot] for slot in slots for values in (node.operands, node.results))
+            for region in regions:
+                add(values[slot] for slot in slots for values in (region.inputs, region.outputs))
+                visit(region.nodes)
+
+    add(outputs)
+    visit(nodes)
+    return found
 
 
 class Varying(Dependence):
@@ -74,7 +114,11 @@ class Varying(Dependence):
     def follows(self, node: Node, result: Value) -> bool:
         if isinstance(node.op, Collective) and node.op.agrees_on(self._axis):
             return False
-        return not self.values.isdisjoint(node.uses)
+        is_varying = not self.values.isdisjoint(node.uses)
+        if is_varying and isinstance(node.op, CustomRule):
+            self.values.update(node.op.backward.inputs)
+            self._visit(node.op.backward.nodes)
+        return is_varying
 
     def steers(self, node: Node) -> bool:
         return node.operands[0] in self or (isinstance(node.op, While) and node.op.body.outputs[0] in self)

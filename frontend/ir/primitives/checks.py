@@ -23,7 +23,7 @@ from ixir.frontend.ir.graph import (
 )
 from ixir.frontend.ir.primitives.elementwise import where
 from ixir.frontend.ir.primitives.movement import leading
-from ixir.frontend.ir.rules import Batch, Tape
+from ixir.frontend.ir.rules import Batch, Tangents, Tape
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,9 @@ class Check(Primitive):
             first = np.unravel_index(np.argmin(ok), ok.shape)
             raise CheckFailed(partial(self.exception, [int(np.broadcast_to(x, ok.shape)[first]) for x in details]))
         return []
+
+    def jvp(self, node: Node, tangents: Tangents) -> None:
+        pass
 
     def gradient(self, node: Node, tape: Tape) -> None:
         pass

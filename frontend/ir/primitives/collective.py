@@ -17,7 +17,7 @@ from ixir.frontend.ir.primitives.indexing import Index, Positions, Schema
 from ixir.frontend.ir.primitives.movement import filled, leading, swap_leading
 from ixir.frontend.ir.primitives.reduction import Reduce
 from ixir.frontend.ir.primitives.sources import Source, constant
-from ixir.frontend.ir.rules import Batch, MappedAxis, Tape
+from ixir.frontend.ir.rules import Batch, MappedAxis, Tangents, Tape
 
 Groups: TypeAlias = tuple[tuple[int, ...], ...]
 
@@ -52,6 +52,13 @@ class AllReduce(Collective):
     name = "all_reduce"
     function: str
 
+    def jvp(self, node: Node, tangents: Tangents) -> Value:
+        x, total = node.operands[0], AllReduce(self.axes, "add")
+        if self.function == "add":
+            return total.on(tangents[x])
+        won = apply("equal", x, node.result)
+        return apply("divide", total.on(where(won, tangents[x], 0)), total.on(cast(won, x.dtype)))
+
     def gradient(self, node: Node, tape: Tape) -> None:
         x, total = node.operands[0], AllReduce(self.axes, "add")
         shared = total.on(tape.take(node.result))
@@ -76,6 +83,9 @@ class AllGather(Collective):
 
     def infer(self, *operands: Value) -> Type:
         return Type((self.axes[0].size, *operands[0].shape), operands[0].dtype)
+
+    def jvp(self, node: Node, tangents: Tangents) -> Value:
+        return self.on(tangents[node.operands[0]])
 
     def gradient(self, node: Node, tape: Tape) -> None:
         shared = AllReduce(self.axes, "add").on(tape.take(node.result))
@@ -104,6 +114,9 @@ class Permute(Collective):
 
     def agrees_on(self, axis: MappedAxis) -> bool:
         return False
+
+    def jvp(self, node: Node, tangents: Tangents) -> Value:
+        return self.on(tangents[node.operands[0]])
 
     def gradient(self, node: Node, tape: Tape) -> None:
         back = replace(self, pairs=tuple((target, source) for source, target in self.pairs))
@@ -157,6 +170,9 @@ class Map(Primitive):
     @property
     def binds(self) -> Value:
         return self.axis.index
+
+    def jvp(self, node: Node, tangents: Tangents) -> Sequence[Value | None]:
+        return tangents.regions.map(node, self)
 
     def gradient(self, node: Node, tape: Tape) -> None:
         tape.regions.map(node, self)

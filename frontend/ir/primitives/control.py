@@ -12,7 +12,7 @@ from typing import Any
 
 from ixir.frontend.ir.dtypes import BOOL, INT64, NAMES
 from ixir.frontend.ir.graph import Graph, Node, Primitive, RunRegion, Type, Value, require
-from ixir.frontend.ir.rules import Batch, Tape
+from ixir.frontend.ir.rules import Batch, Tangents, Tape
 
 _INTEGER, _FLAG = Type((), INT64), Type((), BOOL)
 
@@ -64,6 +64,9 @@ class Loop(Control):
             carried = run_region(self.body, [i, *carried])
         return carried
 
+    def jvp(self, node: Node, tangents: Tangents) -> Sequence[Value | None]:
+        return tangents.regions.loop(node, self)
+
     def gradient(self, node: Node, tape: Tape) -> None:
         tape.regions.loop(node, self)
 
@@ -77,7 +80,6 @@ class While(Control):
 
     name = "while"
     body: Graph
-    computes: str = ""  # for a loop of ixir's own, what it computes, so that a refusal can name that
 
     def verify(self, *operands: Value) -> None:
         self._verify(operands, _FLAG, gives=[_FLAG])
@@ -87,6 +89,9 @@ class While(Control):
         while head:
             head, *carried = run_region(self.body, carried)
         return carried
+
+    def jvp(self, node: Node, tangents: Tangents) -> Sequence[Value | None]:
+        return tangents.regions.while_loop(node, self)
 
     def gradient(self, node: Node, tape: Tape) -> None:
         tape.regions.while_loop(node, self)
@@ -109,6 +114,9 @@ class Cond(Control):
     def run(self, run_region: RunRegion, *operands: Any) -> list[Any]:
         head, *carried = operands
         return run_region(self.if_true if head else self.if_false, carried)
+
+    def jvp(self, node: Node, tangents: Tangents) -> Sequence[Value | None]:
+        return tangents.regions.cond(node, self)
 
     def gradient(self, node: Node, tape: Tape) -> None:
         tape.regions.cond(node, self)

@@ -1,7 +1,8 @@
 """The derivative of each elementwise function, as NumPy code on graph values.
 
 A rule takes the result's cotangent `g`, the result `y` and the operands, and gives one operand's cotangent.
-Complex cotangents are not conjugated: that of `a + ib` is `d/da - i d/db`.
+Complex cotangents are not conjugated: that of `a + ib` is `d/da - i d/db`. So for a function that is real or
+holomorphic, the same rule takes an operand's tangent in place of `g`, and gives its share of the result's tangent.
 """
 
 from __future__ import annotations
@@ -39,6 +40,7 @@ def _over_hypot(g: Any, y: Any, own: Any) -> Any:
 
 def _over_squares(g: Any, top: Any, a: Any, b: Any) -> Any:
     radius = np.hypot(a, b)
+    radius = np.where(radius == 0, 1, radius)
     return g * (top / radius / radius)
 
 
@@ -104,6 +106,15 @@ DERIVATIVES: dict[str, tuple[Rule | None, ...]] = {
     "arctanh": (lambda g, y, x: g / ((1 - x) * (1 + x)),),
     **dict.fromkeys(("floor", "ceil", "trunc", "rint"), (None,)),
     "floor_divide": (None, None),
+}
+# The forward rules of the functions that are neither real nor holomorphic.
+TANGENTS: dict[str, list[Rule]] = {
+    "cast": [lambda t, y, x: t.astype(y.dtype)],
+    "real": [lambda t, *_: t.real],
+    "imag": [lambda t, y, x: t.imag if x.dtype.kind == "c" else None],
+    "complex": [lambda t, y, *_: t.astype(y.dtype), lambda t, y, *_: t.astype(y.dtype) * 1j],
+    "absolute": [lambda t, y, x: (t * _direction(x)).astype(y.dtype)],
+    "sign": [lambda t, y, x: _of_sign(t, np.conjugate(y), x)],
 }
 # These leave some elements out, so that their cotangents are zeros which stand for "not used".
 SELECTING = frozenset(("where", "minimum", "maximum", "fmin", "fmax"))

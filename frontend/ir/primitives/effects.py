@@ -20,7 +20,7 @@ from ixir.frontend.ir.graph import Dim, Graph, Node, Primitive, Shape, Type, Val
 from ixir.frontend.ir.intervals import Interval
 from ixir.frontend.ir.primitives.checks import Check
 from ixir.frontend.ir.primitives.native import Native, Symbol, symbol
-from ixir.frontend.ir.rules import Batch, Tape
+from ixir.frontend.ir.rules import Batch, Tangents, Tape
 from ixir.frontend.ir.session import SESSION, Session
 
 
@@ -39,10 +39,16 @@ class Effectful(Native):
     def describe(self, *operands: Value) -> str:
         return ""
 
+    def jvp(self, node: Node, tangents: Tangents) -> None:
+        raise self._no_derivative(node)
+
     def gradient(self, node: Node, tape: Tape) -> None:
         if any(map(tape.wants, node.operands)):
-            remedy = "Scale and shift a draw with fixed parameters, or stop the gradient at them."
-            raise refusal(f"the gradient of {self.what} by its parameters", remedy, node.location)
+            raise self._no_derivative(node)
+
+    def _no_derivative(self, node: Node) -> Exception:
+        remedy = "Scale and shift a draw with fixed parameters, or use ix.stop_gradient or ix.custom_vjp."
+        return refusal(f"the derivative of {self.what} by its parameters", remedy, node.location)
 
     def batch(self, node: Node, batch: Batch) -> Sequence[Value]:
         raise refusal(f"{self.what} for all examples at once", "Do it outside the mapped function.", node.location)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,10 @@ from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import BOOL, INT32, NAMES, DType, NDArray, component, limits
 from ixir.frontend.ir.graph import Node, Primitive, Type, Value, require
 from ixir.frontend.ir.intervals import Interval
-from ixir.frontend.ir.primitives.derivatives import DERIVATIVES, SELECTING, TAME
+from ixir.frontend.ir.primitives.derivatives import DERIVATIVES, SELECTING, TAME, TANGENTS, Rule
 from ixir.frontend.ir.primitives.movement import Broadcast, broadcast
 from ixir.frontend.ir.primitives.sources import Constant, constant, literal
-from ixir.frontend.ir.rules import Batch, Tape
+from ixir.frontend.ir.rules import Batch, Tangents, Tape
 
 # These mean what NumPy's ufunc of the same name means, on operands of one dtype.
 CHEAP_UFUNCS = frozenset(
@@ -99,13 +99,14 @@ class Elementwise(Primitive):
             return np.power(operands[0], np.maximum(operands[1], 0))
         return (_OTHERS.get(self.function) or getattr(np, self.function))(*operands)
 
+    def jvp(self, node: Node, tangents: Tangents) -> Value | None:
+        if self.function == "bitcast":
+            raise _from_bits(node)
+        return tangent_of(self.function, map(tangents.get, node.operands), node.result, *node.operands)
+
     def gradient(self, node: Node, tape: Tape) -> None:
         if self.function == "bitcast":
-            raise refusal(
-                "the gradient of a float that is made from another's bits",
-                "Use astype, real and imag in place of a view as another dtype.",
-                node.location,
-            )
+            raise _from_bits(node)
         cotangent = tape.take(node.result)
         for slot, operand in enumerate(node.operands):
             if not tape.wants(operand):
@@ -167,6 +168,14 @@ class Elementwise(Primitive):
         return ""
 
 
+def _from_bits(node: Node) -> Exception:
+    return refusal(
+        "the derivative of a float that is made from another's bits",
+        "Use astype, real and imag in place of a view as another dtype, or give it a rule with ix.custom_vjp.",
+        node.location,
+    )
+
+
 def unsplat(x: Value) -> Value:
     """Return the scalar that `x` broadcasts, or `x` itself if it is no such broadcast."""
     return x.operands[0] if isinstance(x.op, Broadcast) and not x.operands[0].shape else x
@@ -216,9 +225,36 @@ def bitcast(x: Value, dtype: DType) -> Value:
 
 def derivative(function: str, slot: int, cotangent: Value, result: Value, *operands: Value) -> Value | None:
     """Emit the cotangent of the operand at `slot`, in the result's shape. None stands for zeros."""
-    rule = DERIVATIVES[function][slot]
-    found = rule and rule(*map(Symbolic, (cotangent, result, *operands)))
+    return _applied(DERIVATIVES[function][slot], cotangent, result, *operands)
+
+
+def tangent_of(function: str, tangents: Iterable[Value | None], result: Value, *operands: Value) -> Value | None:
+    """Emit the tangent of a function's result, given one for each operand. None stands for zeros."""
+    parts = []
+    for rule, tangent in zip(TANGENTS.get(function) or DERIVATIVES[function], tangents):
+        if tangent and (part := _applied(rule, tangent, result, *operands)):
+            parts.append(part if function in TAME else zero_wins(part, tangent))
+    return broadcast(summed(parts), result.shape) if parts else None
+
+
+def _applied(rule: Rule | None, *arguments: Value) -> Value | None:
+    found = rule and rule(*map(Symbolic, arguments))
     return found.value if found else None
+
+
+def summed(terms: Iterable[Value]) -> Value:
+    return reduce(partial(apply, "add"), terms)
+
+
+def zero_wins(product: Value, factor: Value) -> Value:
+    """Emit a product with 0 for each NaN at which this factor is 0, and so stands for "not used"."""
+    # Testing the factor alone would spoil the second derivative wherever it happens to be zero.
+    return where(apply("logical_and", apply("isnan", product), apply("equal", factor, 0)), 0, product)
+
+
+def times(a: Value, b: Value) -> Value:
+    """Emit a product that is 0 wherever a factor is, even if the other is infinite."""
+    return zero_wins(zero_wins(apply("multiply", a, b), a), b)
 
 
 class Symbolic(np.lib.mixins.NDArrayOperatorsMixin):

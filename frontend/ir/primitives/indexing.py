@@ -32,12 +32,14 @@ from ixir.frontend.ir.primitives.elementwise import (
     defined_cast,
     derivative,
     result_dtype,
+    tangent_of,
+    times,
     unsplat,
     where,
 )
 from ixir.frontend.ir.primitives.movement import broadcast, filled, inverse, leading, move_axis, transpose
 from ixir.frontend.ir.primitives.sources import Empty, dim_value, iota
-from ixir.frontend.ir.rules import Batch, Tape
+from ixir.frontend.ir.rules import Batch, Tangents, Tape
 from ixir.frontend.ir.schema import Positions, Schema, Slice, Window
 
 __all__ = ["Index", "Nonzero", "Positions", "Schema", "Selection", "Slice", "Update", "Window", "flipped", "shifted"]
@@ -125,6 +127,10 @@ class Index(Selection):
         key = self.schema.numpy_key(x.shape, keys)
         return x[key] if x.size else np.zeros_like(sum(key), x.dtype)
 
+    def jvp(self, node: Node, tangents: Tangents) -> Value:
+        x, *keys = node.operands
+        return emit(self, tangents[x], *keys)
+
     def gradient(self, node: Node, tape: Tape) -> None:
         x, *keys = node.operands
         tape.add_at(x, self.schema, keys, tape.take(node.result))
@@ -191,6 +197,18 @@ class Update(Selection):
                 out[place] = defined_cast(np.asarray(combined), x.dtype)
         return out.reshape(x.shape)
 
+    def jvp(self, node: Node, tangents: Tangents) -> Value:
+        x, new, *keys = node.operands
+        if self.mode in ("set", "add", "subtract"):
+            return emit(self, tangents[x], tangents[new], *keys)
+        if self.schema.may_repeat(keys):
+            slopes = self._through_repeats(node, filled(1, *x.type))
+            own = tangents[x], cast(tangents[new], x.dtype)
+            return emit(Update(self.schema, "add"), *map(times, slopes, own), *keys)
+        old, of_old = (cast(emit(Index(self.schema), array, *keys), new.dtype) for array in (x, tangents[x]))
+        combined = tangent_of(self.mode, (of_old, tangents.get(new)), apply(self.mode, old, new), old, new)
+        return emit(Update(self.schema), tangents[x], cast(combined or filled(0, *new.type), x.dtype), *keys)
+
     def gradient(self, node: Node, tape: Tape) -> None:
         (x, new, *keys), cotangent = node.operands, tape.take(node.result)
         picked = cast(emit(Index(self.schema), cotangent, *keys), new.dtype)
@@ -237,8 +255,8 @@ class Update(Selection):
             share = apply("divide", cotangent, summed(cast(old_won, x.dtype), cast(new_won, x.dtype)))
             return where(old_won, share, 0), where(new_won, read(share), 0)
         if self.mode not in ("multiply", "divide"):
-            remedy = "Gather, compute and assign instead, on indices without repeats."
-            raise refusal(f"the gradient of np.{self.mode}.at", remedy, node.location)
+            remedy = "Gather, compute and assign instead, on indices without repeats, or use ix.custom_vjp."
+            raise refusal(f"the derivative of np.{self.mode}.at", remedy, node.location)
         of_old = emit(self, cotangent, new, *keys)
         if self.mode == "divide":
             return of_old, apply("negative", apply("divide", read(apply("multiply", cotangent, node.result)), new))
@@ -293,6 +311,9 @@ class Nonzero(Primitive):
 
     def evaluate(self, *operands: NDArray) -> list[Any]:
         return [np.count_nonzero(operands[0]), *np.nonzero(operands[0])]
+
+    def jvp(self, node: Node, tangents: Tangents) -> None:
+        pass
 
     def gradient(self, node: Node, tape: Tape) -> None:
         pass

@@ -23,11 +23,14 @@ from ixir.frontend.ir.graph import (
 )
 from ixir.frontend.ir.intervals import Interval
 from ixir.frontend.ir.primitives.sources import Shaped, constant
-from ixir.frontend.ir.rules import Batch, Tape
+from ixir.frontend.ir.rules import Batch, Tangents, Tape
 
 
 @dataclass(frozen=True)
 class Movement(Primitive):
+    def jvp(self, node: Node, tangents: Tangents) -> Value:
+        return emit(self, tangents[node.operands[0]])
+
     def interval(self, *operands: Value) -> Interval | None:
         return operands[0].interval
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.ir.builder import emit
-from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, INT64, DType, NDArray, limits
+from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, INT64, DType, NDArray, component, limits
 from ixir.frontend.ir.graph import Node, Primitive, Type, Value, bound, capacity, is_static, require_axes
 from ixir.frontend.ir.intervals import Interval
-from ixir.frontend.ir.primitives.elementwise import apply, cast, derivative, where
-from ixir.frontend.ir.primitives.indexing import flipped, shifted
+from ixir.frontend.ir.primitives.elementwise import apply, cast, derivative, summed, times, where, zero_wins
+from ixir.frontend.ir.primitives.indexing import Index, flipped, shifted
 from ixir.frontend.ir.primitives.movement import Broadcast, broadcast, move_axis, reshape
 from ixir.frontend.ir.primitives.sources import constant, iota
-from ixir.frontend.ir.rules import Batch, Tape
+from ixir.frontend.ir.rules import Batch, Tangents, Tape
 from ixir.frontend.ir.schema import Schema
 
 # The functions that `Reduce` and `Scan` combine with.
@@ -61,6 +61,16 @@ class Reduce(Primitive):
         initial = identity(self.function, x.dtype)
         return getattr(np, self.function).reduce(x, self.axes, x.dtype, initial=initial)
 
+    def jvp(self, node: Node, tangents: Tangents) -> Value:
+        (x,), tangent = node.operands, tangents[node.operands[0]]
+        if self.function == "add":
+            return emit(self, tangent)
+        if self.function == "multiply":
+            return total(zero_wins(apply("multiply", tangent, self._product_of_others(x)), tangent), self.axes)
+        won = self._winners(node)
+        ties = apply("maximum", total(cast(won, component(x.dtype)), self.axes), 1)
+        return apply("divide", total(where(won, tangent, 0), self.axes), cast(ties, x.dtype))
+
     def gradient(self, node: Node, tape: Tape) -> None:
         (x,), cotangent = node.operands, tape.take(node.result)
         if self.function == "add":
@@ -69,11 +79,15 @@ class Reduce(Primitive):
             spread = self._restored(cotangent, x)
             tape.add(x, tape.mask_nans(apply("multiply", spread, self._product_of_others(x)), spread))
         else:
-            # Equal extremes share the cotangent evenly.
-            won = apply("equal", x, self._restored(node.result, x))
-            won = won if self.function in ("fmin", "fmax") else apply("logical_or", won, apply("isnan", x))
+            won = self._winners(node)
             share = apply("divide", cotangent, total(cast(won, x.dtype), self.axes))
             tape.add(x, where(won, self._restored(share, x), 0), masked=True)
+
+    def _winners(self, node: Node) -> Value:
+        """Emit the mask of the elements that equal their extreme. They share its derivative evenly."""
+        (x,) = node.operands
+        won = apply("equal", x, self._restored(node.result, x))
+        return won if self.function in ("fmin", "fmax") else apply("logical_or", won, apply("isnan", x))
 
     def _restored(self, reduced: Value, x: Value) -> Value:
         """Broadcast a reduced value back to the shape of `x`."""
@@ -81,14 +95,23 @@ class Reduce(Primitive):
         return broadcast(reshape(reduced, kept) if reduced.shape else reduced, x.shape)
 
     def _product_of_others(self, x: Value) -> Value:
-        """Emit for each element the product of the others. Running products work at zeros, where a division fails."""
+        """Emit for each element the product of the others. It is 0 beside a zero, though the rest may overflow."""
+        product, is_zero = self._running_products(x), cast(apply("equal", x, 0), INT64)
+        has_zero = apply("greater", self._restored(total(is_zero, self.axes), x), is_zero)
+        is_finite = self._restored(emit(Reduce("logical_and", self.axes), apply("isfinite", x)), x)
+        return where(
+            apply("logical_and", apply("isnan", product), apply("logical_and", has_zero, is_finite)), 0, product
+        )
+
+    def _running_products(self, x: Value) -> Value:
+        """Multiply what comes before each element by what comes after. That works at zeros, where a division fails."""
         *rest, axis = self.axes
         before, after = (shifted(emit(Scan("multiply", axis), y), axis, 1, 1) for y in (x, flipped(x, axis)))
         along = apply("multiply", before, flipped(after, axis))
         if not rest:
             return along
         lines = Reduce("multiply", (axis,))
-        across = Reduce("multiply", tuple(rest))._product_of_others(emit(lines, x))
+        across = Reduce("multiply", tuple(rest))._running_products(emit(lines, x))
         return apply("multiply", along, lines._restored(across, x))
 
     def batch(self, node: Node, batch: Batch) -> Value:
@@ -122,24 +145,38 @@ class Scan(Primitive):
     def evaluate(self, *operands: NDArray) -> Any:
         return getattr(np, self.function).accumulate(operands[0], self.axis, operands[0].dtype)
 
-    def gradient(self, node: Node, tape: Tape) -> None:
-        (x,), y, axis = node.operands, node.result, self.axis
-        carried = tape.take(y)
+    def jvp(self, node: Node, tangents: Tangents) -> Value:
+        tangent = tangents[node.operands[0]]
         if self.function == "add":
-            return tape.add(x, flipped(emit(self, flipped(carried, axis)), axis))
-        one, previous = constant(1, x.dtype), shifted(y, axis, 1, 1)
+            return emit(self, tangent)
+        by_previous, by_own = self._slopes(node)
+        return self._recurrence(by_previous, times(by_own, tangent), 1)
+
+    def gradient(self, node: Node, tape: Tape) -> None:
+        (x,), cotangent, axis = node.operands, tape.take(node.result), self.axis
+        if self.function == "add":
+            return tape.add(x, flipped(emit(self, flipped(cotangent, axis)), axis))
+        by_previous, by_own = self._slopes(node)
+        carried = self._recurrence(shifted(by_previous, axis, -1, 0), cotangent, -1)
+        tape.add(x, times(carried, by_own), masked=True)
+
+    def _slopes(self, node: Node) -> tuple[Value, Value]:
+        """Emit each result's derivatives by the result before it, and by its own element."""
+        (x,), y = node.operands, node.result
+        one, previous = constant(1, x.dtype), shifted(y, self.axis, 1, 1)
         by_previous, by_own = (
             broadcast(derivative(self.function, slot, one, y, previous, x) or constant(0, x.dtype), x.shape)
             for slot in (0, 1)
         )
-        # Solve `carried[i] += factor[i] * carried[i + 1]` by doubling the distance.
-        factor, distance = shifted(by_previous, axis, -1, 0), 1
-        while distance < bound(x.shape[axis]):
-            later = shifted(carried, axis, -distance, 0)
-            carried = apply("add", carried, tape.mask_nans(apply("multiply", factor, later), later))
-            factor, distance = apply("multiply", factor, shifted(factor, axis, -distance, 0)), 2 * distance
-        by_own = where(apply("equal", iota(x.shape, axis), 0), one, by_own)
-        tape.add(x, tape.mask_nans(apply("multiply", carried, by_own), carried), masked=True)
+        is_first = apply("equal", iota(x.shape, self.axis), 0)
+        return where(is_first, 0, by_previous), where(is_first, one, by_own)
+
+    def _recurrence(self, factor: Value, sums: Value, distance: int) -> Value:
+        """Solve `sums[i] += factor[i] * sums[i - distance]` by doubling the distance, which starts as 1 or -1."""
+        while abs(distance) < bound(sums.shape[self.axis]):
+            sums = apply("add", sums, times(factor, shifted(sums, self.axis, distance, 0)))
+            factor, distance = times(factor, shifted(factor, self.axis, distance, 0)), 2 * distance
+        return sums
 
     def batch(self, node: Node, batch: Batch) -> Value:
         return emit(replace(self, axis=self.axis + 1), batch[node.operands[0]])
@@ -160,11 +197,19 @@ class Sort(Primitive):
         (x,) = operands
         return np.argsort(x, kind="stable") if self.positions else np.sort(x, kind="stable")
 
+    def jvp(self, node: Node, tangents: Tangents) -> Value:
+        (x,) = node.operands
+        schema, keys = self._permutation(x)
+        return emit(Index(schema), tangents[x], *keys)
+
     def gradient(self, node: Node, tape: Tape) -> None:
         (x,) = node.operands
+        tape.add_at(x, *self._permutation(x), tape.take(node.result))
+
+    def _permutation(self, x: Value) -> tuple[Schema, list[Value]]:
+        """Return the selection that sorts `x`."""
         keys = [*(iota(x.shape, axis) for axis in range(x.ndim - 1)), emit(Sort(positions=True), x)]
-        schema = Schema(operand_dims=tuple(range(x.ndim)), in_bounds=True, distinct=True)
-        tape.add_at(x, schema, keys, tape.take(node.result))
+        return Schema(operand_dims=tuple(range(x.ndim)), in_bounds=True, distinct=True), keys
 
     def batch(self, node: Node, batch: Batch) -> Value:
         return emit(self, batch[node.operands[0]])
@@ -188,6 +233,12 @@ class Dot(Primitive):
     def evaluate(self, *operands: NDArray) -> Any:
         return np.matmul(*operands)
 
+    def jvp(self, node: Node, tangents: Tangents) -> Value | None:
+        a, b = node.operands
+        pairs = (tangents.get(a), b), (a, tangents.get(b))
+        terms = [emit(self, left, right) for left, right in pairs if left and right]
+        return summed(terms) if terms else None
+
     def gradient(self, node: Node, tape: Tape) -> None:
         (a, b), cotangent = node.operands, tape.take(node.result)
         if tape.wants(a):
@@ -199,7 +250,7 @@ class Dot(Primitive):
             tape.add(b, emit(self, _transposed(a), cotangent))
 
     def batch(self, node: Node, batch: Batch) -> Value:
-        a, b = map(batch.stacked, node.operands)
+        a, b = (batch.shielded(x) if batch.varies(x) else batch.stacked(x) for x in node.operands)
         if is_static((*a.shape, *b.shape)):
             # A matrix that the examples share takes part in one large product.
             if _is_one_matrix(b):

@@ -23,12 +23,15 @@ from ixir.frontend.ir.graph import (
     require_axes,
 )
 from ixir.frontend.ir.intervals import Interval
-from ixir.frontend.ir.rules import Batch, Tape
+from ixir.frontend.ir.rules import Batch, Tangents, Tape
 
 
 @dataclass(frozen=True)
 class Source(Primitive):
     """An operation without operands. It passes on no gradient, and is the same for every example."""
+
+    def jvp(self, node: Node, tangents: Tangents) -> None:
+        pass
 
     def gradient(self, node: Node, tape: Tape) -> None:
         pass

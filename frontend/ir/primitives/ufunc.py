@@ -4,23 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.builder import emit_all
 from ixir.frontend.ir.dtypes import INT32, NDArray
-from ixir.frontend.ir.graph import Dim, Node, Shape, Type, Value, bound, require
+from ixir.frontend.ir.graph import Dim, Node, Shape, Type, Value, bound, no_derivative, require
 from ixir.frontend.ir.primitives.elementwise import where
 from ixir.frontend.ir.primitives.inner_loops import InnerLoop
 from ixir.frontend.ir.primitives.movement import leading
 from ixir.frontend.ir.primitives.native import Native
-from ixir.frontend.ir.rules import Batch, Tape
+from ixir.frontend.ir.rules import Batch, Tangents, Tape
 
-GradientRule: TypeAlias = Callable[[Node, Tape], None]
-# By ufunc. A rule does what `Primitive.gradient` does.
-GRADIENTS: dict[np.ufunc, GradientRule] = {}
+
+class Derivative(Protocol):
+    """The rules of one ufunc, which do what a primitive's do."""
+
+    def jvp(self, node: Node, tangents: Tangents) -> Sequence[Value | None]: ...
+    def gradient(self, node: Node, tape: Tape) -> None: ...
+
+
+# The rules are NumPy code on tracers, so `transforms/` fills this.
+DERIVATIVES: dict[np.ufunc, Derivative] = {}
 
 
 @dataclass(frozen=True)
@@ -89,11 +96,18 @@ class Ufunc(Native):
                 self.ufunc(*own, signature=self.loop.dtypes)
         return inputs[:1] * self.overwrites + outputs + [flags] * self.with_flags
 
+    def jvp(self, node: Node, tangents: Tangents) -> Sequence[Value | None]:
+        return self._derivative(node).jvp(node, tangents)
+
     def gradient(self, node: Node, tape: Tape) -> None:
-        if self.ufunc not in GRADIENTS or self.is_padded:
-            remedy = "Compute it outside the differentiated function, or write it with functions that have derivatives."
-            raise refusal(f"the gradient of {self.label}", remedy, node.location)
-        GRADIENTS[self.ufunc](node, tape)
+        self._derivative(node).gradient(node, tape)
+
+    def _derivative(self, node: Node) -> Derivative:
+        if self.is_padded:
+            raise no_derivative(f"{self.label} of padded arrays, in a vmap over lengths that differ", node)
+        if self.ufunc not in DERIVATIVES:
+            raise no_derivative(self.label, node)
+        return DERIVATIVES[self.ufunc]
 
     def batch(self, node: Node, batch: Batch) -> Sequence[Value]:
         inputs, lengths = node.operands[: self.ufunc.nin], node.operands[self.ufunc.nin :]
@@ -102,7 +116,8 @@ class Ufunc(Native):
             raise refusal(f"{self.label} of arrays whose length differs between the examples", remedy, node.location)
         stack, mapped = batch.shape(self.stack([x.shape for x in inputs])), []
         for position, (x, core) in enumerate(zip(inputs, self.cores())):
-            if x.ndim == len(core) and not batch.varies(x) and not (self.overwrites and position == 0):
+            is_shared = x.ndim == len(core) and not batch.varies(x) and not batch.is_shielding
+            if is_shared and not (self.overwrites and position == 0):
                 mapped.append(batch[x])
                 continue
             new = batch.stretched(x, (*stack, *core))

@@ -1,0 +1,196 @@
+"""Records: the values that loops and branches save as they run, for the backward pass to read.
+
+A saved value has one stack for a whole nest of regions, with a row for each time that its region runs. So a nest takes
+memory in proportion to its iterations, however their number varies between the runs of an inner loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from ixir.frontend.ir.autodiff.replay import fresh
+from ixir.frontend.ir.builder import building, current_builder, emit, emit_all, located
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import Extent, Graph, Node, Shape, Value, bounds, capacity
+from ixir.frontend.ir.passes.rewrite import Rewriter
+from ixir.frontend.ir.primitives import Cond, Empty, Index, Loop, Schema, Update, Window, apply, constant
+
+_MOST_UNUSED = 1 << 26  # bytes. A stack may be this large for the sake of a bound that it seldom reaches
+_NO_BOUND = 2**31 - 2  # from here on, an integer's interval is only that of its dtype
+
+
+class Reserve(Protocol):
+    """Finds room for a stack whose number of rows has no bound."""
+
+    def __call__(self, row_bytes: int, times: int) -> tuple[int, Callable[[Value], None]]:
+        """Return a number of rows for a loop that runs so many `times`, and a function that checks the rows used."""
+
+
+@dataclass(eq=False)
+class Record:
+    """What a region saves each time it runs.
+
+    The backward pass is built first, on *handles*: values that stand for results which the node does not have yet.
+    """
+
+    region: Graph
+    stacks: dict[Value, Value] = field(default_factory=dict)  # the handle of each saved value's stack
+    inner: dict[Node, list[Record]] = field(default_factory=dict)  # the records that the region's own nodes add to
+    # Reads that the forward pass does not make, by the node before which they are saved.
+    reads: dict[Node, Node] = field(default_factory=dict)
+    # The handles of the first row that one run of the node fills, and of the row after its last.
+    first: Value = field(default_factory=lambda: Value((), INT64))
+    end: Value = field(default_factory=lambda: Value((), INT64))
+
+    def save(self, value: Value) -> None:
+        self.stacks.setdefault(value, Value((1, *bounds(value.shape)), value.dtype))
+
+    def nested(self) -> Iterator[Record]:
+        """Yield this record and all that are inside it."""
+        yield self
+        for records in self.inner.values():
+            for record in records:
+                yield from record.nested()
+
+    @property
+    def handles(self) -> list[Value]:
+        return [self.first, self.end, *(stack for record in self.nested() for stack in record.stacks.values())]
+
+    def restore(self, values: Iterable[Value], row: Value, replay: Rewriter) -> None:
+        """Give `replay` those of the values that are saved, as they were in one run of the region."""
+        for value in values:
+            if value in self.stacks:
+                schema, keys = _row(replay.shape(value.shape), bounds(value.shape), row)
+                replay.values[value] = emit(Index(schema), replay[self.stacks[value]], *keys)
+
+
+def defined_by(node: Node, records: Sequence[Record]) -> list[Value]:
+    """Return a node's results, and the handles whose values differ between its runs."""
+    return [*node.results, *(handle for record in records for handle in (record.first, record.end))]
+
+
+def most_trips(node: Node) -> int | None:
+    """Return a bound on a loop's iterations, if it has one."""
+    high = (node.operands[0].interval or (0, _NO_BOUND))[1]
+    return max(high, 0) if isinstance(node.op, Loop) and high < _NO_BOUND else None
+
+
+def _row(shape: Shape, padded: tuple[int, ...], row: Value) -> tuple[Schema, list[Value]]:
+    """Return the selection of a value in a stack. A row that is out of range is harmless, and fails a later check."""
+    parts = enumerate(zip(shape, padded), 1)
+    windows = tuple(Window(axis, 1, dim) for axis, (dim, most) in parts if isinstance(dim, Extent) or dim != most)
+    return Schema(operand_dims=(0,), windows=windows), [row, *[constant(0, INT64)] * len(windows)]
+
+
+def emit_recording(node: Node, records: Sequence[Record], copier: Rewriter, reserve: Reserve) -> None:
+    """Emit a copy of a loop or a branch that fills its records, and give `copier` its results and their handles."""
+    state: dict[Value, Value] = {}
+    checks = {}
+    with located(node.location):
+        for record, runs in _runs(node, records, _Runs(1, is_open=False, is_exact=True, is_outermost=True)):
+            rows, size = max(runs.most, 1), sum(capacity(x.shape) * x.dtype.itemsize for x in record.stacks)
+            if size and (runs.is_open or not (runs.is_exact or rows * size <= _MOST_UNUSED)):
+                rows, checks[record] = reserve(size, rows)
+            state[record.end] = constant(0, INT64)
+            state |= {x: emit(Empty((rows, *x.shape[1:]), x.dtype)) for x in record.stacks.values()}
+        _Recorder(copier, state).control(node, records)
+        for record, check in checks.items():
+            check(state[record.end])
+    copier.values.update(state)
+
+
+def record_in_place(node: Node, records: Sequence[Record], reserve: Reserve) -> dict[Value, Value]:
+    """Turn a node of a graph under construction into one that fills its records, and return the handles' values."""
+    copier, builder = Rewriter(), current_builder()
+    with building() as copy:  # not as a region, which would reuse equal nodes that stand later
+        emit_recording(node, records, copier, reserve)
+    (new,) = (emitted for emitted in copy.nodes if emitted.op.regions)
+    node.op, node.operands, node.results = new.op, new.operands, (*node.results, *new.results[len(node.results) :])
+    for result in node.results:
+        result.node = node
+    node.changed()
+    while node not in builder.graph.nodes and builder.parent:
+        builder = builder.parent
+    place = builder.graph.nodes.index(node)
+    builder.graph.nodes[place : place + 1] = [node if emitted is new else emitted for emitted in copy.nodes]
+    return {handle: copier[handle] for record in records for handle in record.handles}
+
+
+@dataclass(frozen=True)
+class _Runs:
+    """How often a region runs: at most `most` times, or if it `is_open`, that many times a number without a bound."""
+
+    most: int
+    is_open: bool
+    is_exact: bool  # whether `most` is worth allocating whatever its size
+    is_outermost: bool = False
+
+    def inside(self, node: Node) -> _Runs:
+        if isinstance(node.op, Cond):
+            return _Runs(self.most, self.is_open, self.is_outermost)
+        if (trips := most_trips(node)) is None:
+            return _Runs(self.most, is_open=True, is_exact=False)
+        is_exact = self.is_outermost or (self.is_exact and node.operands[0].is_constant)
+        return _Runs(self.most * trips, self.is_open, is_exact)
+
+
+def _runs(node: Node, records: Sequence[Record], around: _Runs) -> Iterator[tuple[Record, _Runs]]:
+    runs = around.inside(node)
+    for record in records:
+        yield record, runs
+        for inner, own in record.inner.items():
+            yield from _runs(inner, own, runs)
+
+
+class _Recorder:
+    """Copies a nest of regions, which carry the `state`: the present value of each stack's handle and each `end`."""
+
+    def __init__(self, copier: Rewriter, state: dict[Value, Value]) -> None:
+        self._copier, self._state = copier, state
+
+    def control(self, node: Node, records: Sequence[Record]) -> None:
+        copier, state = self._copier, self._state
+        slots = [x for record in records for inner in record.nested() for x in (inner.end, *inner.stacks.values())]
+        carried = [state[slot] for slot in slots]
+        copier.values.update((record.first, state[record.end]) for record in records)
+        regions = {}
+        for name, region in node.op.regions.items():
+            added = fresh(carried)
+            state.update(zip(slots, added))
+            with building([*map(copier.fresh, region.inputs), *added], region=True) as regions[name]:
+                self._region(node, region, [record for record in records if record.region is region])
+                regions[name].outputs = [*(copier[x] for x in region.outputs), *(state[slot] for slot in slots)]
+        results = emit_all(replace(node.op, **regions), *(copier[x] for x in node.operands), *carried)
+        state.update(zip(slots, results[len(node.results) :]))
+        copier.values.update(zip(node.results, results))
+        copier.values.update((record.end, state[record.end]) for record in records)
+
+    def _region(self, node: Node, region: Graph, records: Sequence[Record]) -> None:
+        copier, state, rows = self._copier, self._state, {}
+        for record in records:
+            rows[record] = state[record.end]
+            state[record.end] = apply("add", rows[record], 1)
+            if isinstance(node.op, Loop):  # the same row, in a form that index analysis can follow
+                rows[record] = apply("add", copier[record.first], copier[region.inputs[0]])
+
+        def push(values: Sequence[Value]) -> None:
+            for record, row in rows.items():
+                for value in values:
+                    if stack := record.stacks.get(value):
+                        schema, keys = _row(copier[value].shape, bounds(value.shape), row)
+                        state[stack] = emit(Update(schema), state[stack], copier[value], *keys)
+
+        # Each value is saved at once, before the region can overwrite its source.
+        push([*region.inputs, *region.free_values()])
+        for inner in region.nodes:
+            with located(inner.location):
+                for read in (record.reads[inner] for record in records if inner in record.reads):
+                    copier.nodes([read])
+                    push(read.results)
+                if own := [nested for record in records for nested in record.inner.get(inner, ())]:
+                    self.control(inner, own)
+                else:
+                    copier.nodes([inner])
+                push(defined_by(inner, own))
