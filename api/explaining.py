@@ -10,11 +10,10 @@ from ixir.runners.diagnostics import compiling
 def kernels_of(traced: Traced) -> str:
     """Describe each kernel of the CPU's plan with its source lines, and each buffer with why it is stored."""
     from ixir.dialect_emitters.cpu import explain, schedule
-    from ixir.dialect_emitters.kernels import planner
 
     function = traced.function
 
     def work() -> str:
-        return explain.explain(function.name, schedule.schedule(planner.plan(function)), traced.notes)
+        return explain.explain(function.name, schedule.plan_for_cpu(function), traced.notes)
 
     return encodable(compiling(function, "explaining", work))

@@ -131,9 +131,8 @@ class Program:
     @cached_property
     def _plan(self) -> CpuPlan:
         from ixir.dialect_emitters.cpu import schedule
-        from ixir.dialect_emitters.kernels import planner
 
-        return compiling(self._function, "planning kernels", lambda: schedule.schedule(planner.plan(self._function)))
+        return compiling(self._function, "planning kernels", lambda: schedule.plan_for_cpu(self._function))
 
     def compile(self, *, dialect: str | None = None, device: str = "cpu", fuse: bool = True) -> Callable[..., Any]:
         """Return a callable for arguments of the traced shapes and dtypes, in any layout. Others raise `TypeError`."""

@@ -18,9 +18,8 @@ from ixir.dialect_emitters.cpu.functions import Hint, KernelFunctions, Memory, b
 from ixir.dialect_emitters.cpu.nests import NestEmitter, memref_type, store
 from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
 from ixir.dialect_emitters.cpu.products import Product
-from ixir.dialect_emitters.cpu.schedule import schedule
+from ixir.dialect_emitters.cpu.schedule import plan_for_cpu
 from ixir.dialect_emitters.cpu.sorting import Levels
-from ixir.dialect_emitters.kernels import planner
 from ixir.dialect_emitters.kernels.arena import Arena, pack
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, find
 from ixir.dialect_emitters.kernels.steps import (
@@ -53,7 +52,7 @@ JOINED = "ixir_joined"
 
 def module_text(function: Function, *, locations: bool) -> str:
     with mlir.fresh_context():
-        planned = schedule(planner.plan(function))
+        planned = plan_for_cpu(function)
         module = emit(planned, pack(planned))
         mlir.run_passes(module, ["cse"])
         return mlir.text(module, locations=locations)

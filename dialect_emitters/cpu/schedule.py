@@ -24,9 +24,12 @@ from ixir.dialect_emitters.cpu import (
 )
 from ixir.dialect_emitters.cpu.plan import CpuPlan, each_store
 from ixir.dialect_emitters.dumps import dump
+from ixir.dialect_emitters.kernels import planner
 from ixir.dialect_emitters.kernels.printer import plan_text
 from ixir.dialect_emitters.kernels.steps import KernelPlan
 from ixir.dialect_emitters.kernels.verify import verify_plan
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.passes.segments import loop_over_segments
 from ixir.frontend.ir.verify import is_verifying
 
 STAGES: dict[str, Callable[[CpuPlan], None]] = {
@@ -52,6 +55,10 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "threads": threads.assign_threads,
     "prefetch": prefetch.add_prefetches,
 }
+
+
+def plan_for_cpu(function: Function) -> CpuPlan:
+    return schedule(planner.plan(loop_over_segments(function)))
 
 
 def schedule(given: KernelPlan) -> CpuPlan:

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ixir.frontend.errors import refusal
-from ixir.frontend.ir.primitives import apply, where
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.primitives import apply, cast, where
 from ixir.frontend.mirror.instances import blank_instance, instance_dict
 from ixir.frontend.numpy import sparse
 from ixir.frontend.tracing import extents
@@ -138,6 +139,7 @@ class _Methods:
     def _diagonal(self, matrix: Any, k: Any = 0) -> Any:
         entries, k = self._entries(matrix), operator.index(k)
         height, width = entries.shape
-        is_on = apply("equal", apply("subtract", entries.columns, entries.rows), max(min(k, width), -height))
+        offsets = apply("subtract", cast(entries.columns, INT64), cast(entries.rows, INT64))
+        is_on = apply("equal", offsets, max(min(k, width), -height))
         sums = sparse.segment_sum(where(is_on, entries.data, 0), entries.rows, max(height, 1))
         return Array.of(sums)[max(-k, 0) : max(min(height, width - k), 0)].copy()

@@ -9,10 +9,10 @@ import numpy as np
 from ixir.frontend.ir.builder import emit, hoisted
 from ixir.frontend.ir.dtypes import BOOL, INT64, DType
 from ixir.frontend.ir.graph import Dim, Value, bound, capacity
+from ixir.frontend.ir.passes.segments import ROWS, segment_numbers
 from ixir.frontend.ir.primitives import (
     Index,
     Reduce,
-    Scan,
     Schema,
     Slice,
     Update,
@@ -23,8 +23,6 @@ from ixir.frontend.ir.primitives import (
 )
 from ixir.frontend.ir.primitives.movement import filled
 from ixir.frontend.tracing.checks import check
-
-_ROWS = Schema(operand_dims=(0,))
 
 
 class Entries(NamedTuple):
@@ -39,17 +37,15 @@ class Entries(NamedTuple):
         return Entries(self.shape[::-1], self.data, self.columns, self.rows)
 
 
-def _all(mask: Value) -> Value:
-    return emit(Reduce("logical_and", tuple(range(mask.ndim))), mask)
-
-
 def checked_indices(indices: Value, count: int) -> Value:
     """Require indices from 0 up to `count`. SciPy trusts them, and would read outside its arrays."""
+    if not capacity(indices.shape):
+        return indices
     with hoisted(indices):  # a solver's loop multiplies by the same matrix again and again
-        wide = cast(indices, INT64)
-        ok = _all(apply("logical_and", apply("greater_equal", wide, 0), apply("less", wide, count)))
+        unsigned = cast(indices, np.dtype(f"u{indices.dtype.itemsize}"))  # a negative one becomes large, and none wraps
+        ok = apply("less", cast(emit(Reduce("maximum", (0,)), unsigned), np.dtype(np.uint64)), count)
     check(ok, IndexError, f"a sparse matrix has an index that is out of bounds for an axis with size {count}")
-    return indices
+    return unsigned
 
 
 def expanded(pointers: Value, entries: int) -> Value:
@@ -60,14 +56,11 @@ def expanded(pointers: Value, entries: int) -> Value:
         return emit(Index(Schema((Slice(0, start, stop, 1),))), pointers)
 
     with hoisted(pointers):
-        ascends = _all(apply("less_equal", part(0, segments), part(1, segments + 1)))
+        ascends = emit(Reduce("logical_and", (0,)), apply("less_equal", part(0, segments), part(1, segments + 1)))
         first, last = (cast(reshape(part(k, k + 1), ()), INT64) for k in (0, segments))
         ends_fit = apply("logical_and", apply("equal", first, 0), apply("equal", last, entries))
         ok = apply("logical_and", ascends, ends_fit)
-        # Mark where each segment ends, and count the marks so far.
-        ones = filled(1, (segments,), pointers.dtype)
-        marks = emit(Update(_ROWS, "add"), filled(0, (entries + 1,), pointers.dtype), ones, part(1, segments + 1))
-        found = emit(Index(Schema((Slice(0, 0, entries, 1),))), emit(Scan("add", 0), marks))
+        found = segment_numbers(part(1, segments + 1), entries)
     check(ok, ValueError, "a sparse matrix's index pointer must ascend from 0 to its number of stored elements")
     return found
 
@@ -75,7 +68,7 @@ def expanded(pointers: Value, entries: int) -> Value:
 def segment_sum(terms: Value, segments: Value, count: Dim) -> Value:
     """Add each row of `terms` to its segment's, in the order of storage, as SciPy does."""
     total = filled(0, (count, *terms.shape[1:]), terms.dtype)
-    return emit(Update(_ROWS, "logical_or" if terms.dtype == BOOL else "add"), total, terms, segments)
+    return emit(Update(ROWS, "logical_or" if terms.dtype == BOOL else "add"), total, terms, segments)
 
 
 def product(matrix: Entries, dense: Value) -> Value:
@@ -84,7 +77,7 @@ def product(matrix: Entries, dense: Value) -> Value:
     dtype = np.dtype(np.float32) if dtype == np.float16 else dtype  # SciPy has no such loops
     if not (capacity(matrix.data.shape) and all(matrix.shape)):
         return filled(0, (matrix.shape[0], *dense.shape[1:]), dtype)
-    taken = cast(emit(Index(_ROWS), dense, matrix.columns), dtype)
+    taken = cast(emit(Index(ROWS), dense, matrix.columns), dtype)
     factors = reshape(cast(matrix.data, dtype), (*matrix.data.shape, *[1] * (dense.ndim - 1)))
     terms = apply("logical_and" if dtype == BOOL else "multiply", broadcast(factors, taken.shape), taken)
     return segment_sum(terms, matrix.rows, matrix.shape[0])

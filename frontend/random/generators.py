@@ -182,17 +182,24 @@ class Method:
             positional, keywords = given.preview()
             through(self.trial, *positional, **keywords)  # for arguments that are not valid, this raises
         errors = () if is_valid or is_known else _ERRORS
-        if through is operator.call and not kwargs and all(map(_is_plain_number, args)) and mirror().origin(self.twin):
-            # Native code calls the method itself, with no Python in between.
+        # Where it can, native code calls the method itself, with no Python in between.
+        is_lasting = mirror().origin(self.twin) is not None  # one that a loop makes is new on each trip
+        build = given.build
+
+        def with_fixed_arguments(session: Session) -> Callable[[], Any]:
+            positional, keywords = build(())
+            return partial(through, getattr(find(session), name), *positional, **keywords)
+
+        def run(contents: Sequence[Any]) -> Any:
+            positional, keywords = build(contents)
+            return through(getattr(find(SESSION.get()), name), *positional, **keywords)
+
+        if is_lasting and through is operator.call and not kwargs and all(map(_is_plain_number, args)):
             operands = [item.value if isinstance(item, Number) else constant(item) for item in args]
             results = callback(self.what, lambda session: getattr(find(session), name), operands, gives, errors)
+        elif is_lasting and not given.values and not tree.holds((args, kwargs), RunTimeTwin):
+            results = callback(self.what, with_fixed_arguments, (), gives, errors)
         else:
-            build = given.build
-
-            def run(contents: Sequence[Any]) -> Any:
-                positional, keywords = build(contents)
-                return through(getattr(find(SESSION.get()), name), *positional, **keywords)
-
             results = call_back(self.what, given._replace(build=run), gives, errors)
         return results[0] if results else None
 

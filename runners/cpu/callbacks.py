@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial
+from itertools import islice
 from operator import methodcaller
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -91,26 +92,25 @@ class _OnArrays:
     def __init__(self, function: Callable[..., Any], takes: list[Type], gives: Type | None) -> None:
         self._function, self._count = function, len(takes)
         self._types = [*takes, *([gives] if gives and not is_number(gives) else [])]
-        self._latest: dict[int, tuple[Sequence[int], NDArray]] = {}  # a loop passes the same memory again and again
+        self._takes_numbers = any(map(is_number, takes))
+        self._words: tuple[Any, ...] = ()
+        self._items: list[Any] = []
 
     def __call__(self, *words: Any) -> Any:
-        items, start = [], 0
-        for kind in self._types:
-            end = start + 1 + 2 * len(kind.shape)
-            items.append(words[start] if is_number(kind) else self._array(start, words[start:end], kind))
-            start = end
-        result = self._function(*items[: self._count])
-        for out in items[self._count :]:
-            out[...] = np.reshape(result, out.shape)
+        # A loop often passes the same memory again. Equal floats may differ in sign, so numbers are never reused.
+        if words != self._words or self._takes_numbers:
+            self._words, rest = words, iter(words)
+            self._items = [next(rest) if is_number(kind) else _array(kind, rest) for kind in self._types]
+        result = self._function(*self._items[: self._count])
+        for out in self._items[self._count :]:
+            out[...] = result
         return result
 
-    def _array(self, key: int, words: Sequence[int], kind: Type) -> NDArray:
-        if key not in self._latest or self._latest[key][0] != words:
-            address, rank = words[0], len(kind.shape)
-            layout = {"shape": words[1 : 1 + rank], "strides": words[1 + rank :], "typestr": kind.dtype.str}
-            described = SimpleNamespace(__array_interface__={"version": 3, "data": (address, False), **layout})
-            self._latest[key] = words, np.asarray(described)
-        return self._latest[key][1]
+
+def _array(kind: Type, words: Iterator[int]) -> NDArray:
+    data, shape, strides = (next(words), False), *(tuple(islice(words, len(kind.shape))) for _ in range(2))
+    described = {"version": 3, "data": data, "shape": shape, "strides": strides, "typestr": kind.dtype.str}
+    return np.asarray(SimpleNamespace(__array_interface__=described))
 
 
 @once

@@ -11,10 +11,9 @@ import numpy as np
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.cpu.module import emit
-from ixir.dialect_emitters.cpu.schedule import schedule
+from ixir.dialect_emitters.cpu.schedule import plan_for_cpu
 from ixir.dialect_emitters.kernels.arena import pack
 from ixir.dialect_emitters.kernels.expr import Buffer
-from ixir.dialect_emitters.kernels.planner import plan
 from ixir.dialect_emitters.linalg import tensors
 from ixir.dialect_emitters.linalg.preparation import prepare
 from ixir.dialect_emitters.mlir import Module
@@ -47,7 +46,7 @@ class FusedExecutable:
     """Runs the fused module in one native call, on the caller's arrays where they lie."""
 
     def __init__(self, function: Function) -> None:
-        planned = schedule(plan(function))
+        planned = plan_for_cpu(function)
         arena = pack(planned)
         self._constants = tuple(b.data for b in planned.parameters if b.data is not None)
         self._allocators = [
