@@ -14,11 +14,12 @@ from ixir.frontend.ir.builder import located
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.graph import Graph, Value
 from ixir.frontend.ir.passes.rewrite import Rewriter
-from ixir.frontend.ir.primitives import apply
+from ixir.frontend.ir.primitives import Check, apply
 from ixir.frontend.ir.verify import VerificationError, verify_writes
 from ixir.frontend.memory.host import overlap
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.checks import check
+from ixir.frontend.tracing.checks import check, emit_check
+from ixir.frontend.tracing.handlers import catcher
 from ixir.frontend.tracing.context import active
 from ixir.frontend.transforms.functionalise import _may_share
 from ixir.loading.convention import UNKNOWN_STATUS, Convention
@@ -60,10 +61,18 @@ class GraphProgram:
             status = outputs[convention.status]
             with located(NOWHERE):  # each message names its own line
                 for number, op in convention.errors.items():
-                    check(apply("not_equal", status, number), op.error, op.message)
-                check(apply("equal", status, 0), UNKNOWN_STATUS.error, UNKNOWN_STATUS.message, status)
+                    _check(op, apply("not_equal", status, number))
+                _check(UNKNOWN_STATUS, apply("equal", status, 0), status)
         consumed = {*convention.written.values(), convention.status}
         return tuple(None if place in consumed else Array.of(value) for place, value in enumerate(outputs))
+
+
+def _check(op: Check, ok: Value, *details: Value) -> None:
+    """Leave even a certain failure to the run, unless the caller catches it. The tracer would take some for its own."""
+    if catcher(op.error):
+        check(ok, op.error, op.message, *details)
+    elif ok.interval != (1, 1):
+        emit_check(op, ok, *details)
 
 
 def _share_memory(a: Array, b: Array) -> bool:

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.importer import bytecode
 from ixir.dialect_emitters.mlir import Module, Operation, ir
 from ixir.frontend.errors import Location, TraceError, refusal
 from ixir.frontend.ir.dtypes import BOOL, INT64, NAMES, DType, NDArray
 from ixir.frontend.ir.graph import Type, bounds, capacity
 
-_BYTECODE = b"ML\xefR"
-_ARTIFACT = re.compile(_BYTECODE + b".StableHLO_v", re.DOTALL)  # a version, and then the producer
+# JAX's text has operations of CHLO. The bindings load that dialect only for a pass that depends on it.
+_LOADS_CHLO = "func.func(convert-torch-to-stablehlo)"
 _UNNAMED = "-"  # the file in the locations that the parser gives
 _MOST_BYTES, _MOST_AXES = 2**56, 32
 
@@ -148,33 +149,27 @@ def data(attribute: Any) -> Any:
 @contextmanager
 def parsed(content: str | bytes, name: str) -> Iterator[Source]:
     """Parse and verify a module, in a context that lasts for the block."""
+    text = content.encode(errors="replace") if isinstance(content, str) else content
+    try:
+        text = bytecode.as_text(text, _LOADS_CHLO) if text.startswith(bytecode.MAGIC) else text
+    except bytecode.Unreadable as problem:
+        raise ModuleError(f"cannot read {name}: {problem}") from None
+    if b"\0" in text:
+        raise ModuleError(f"{name} is neither MLIR's text nor its bytecode")
     with mlir.fresh_context(with_stablehlo=True):
         ir.Context.current.allow_unregistered_dialects = True  # so that their operations are refused by name
-        # JAX's text has operations of CHLO. The bindings load that dialect only for a pass that depends on it.
-        mlir.run_passes(ir.Module.create(), ["func.func(convert-torch-to-stablehlo)"])
-        yield Source(_parse(content.encode(errors="replace") if isinstance(content, str) else content, name), name)
+        mlir.run_passes(ir.Module.create(), [_LOADS_CHLO])
+        try:
+            # The bindings cannot pass on a message that is not UTF-8.
+            module = ir.Module.parse(text.decode(errors="replace"))
+        except ir.MLIRError as error:
+            raise ModuleError(f"cannot read {name}: {diagnosis(error)}") from None
+        yield Source(module, name)
 
 
-def _parse(content: bytes, name: str) -> Module:
-    if not content.startswith(_BYTECODE) and b"\0" in content:
-        raise ModuleError(f"{name} is neither MLIR's text nor its bytecode")
-    messages: list[str] = []
-    handler = ir.Context.current.attach_diagnostic_handler(lambda found: not messages.append(str(found)))  # type: ignore[func-returns-value]
-    try:
-        if not _ARTIFACT.match(content):
-            return ir.Module.parse(content)
-        module = mlir.stablehlo.deserialize_portable_artifact(ir.Context.current, content)
-        module.operation.verify()
-        return module
-    except (ir.MLIRError, ValueError) as error:
-        raise ModuleError(f"cannot read {name}: {diagnosis(error, messages)}") from None
-    finally:
-        handler.detach()
-
-
-def diagnosis(error: Exception, messages: list[str] | None = None) -> str:
+def diagnosis(error: Exception) -> str:
     """Return the first thing that MLIR has to say of a failure, with the line if it knows one."""
     for found in getattr(error, "error_diagnostics", ()):
         line = re.search(f'"{_UNNAMED}":([1-9][0-9]*):', str(found.location))
         return (f"line {line[1]}: " if line else "") + str(found.message).partition("\n")[0][:400]
-    return (messages or [str(error)])[0]
+    return str(error)
