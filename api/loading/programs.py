@@ -19,8 +19,8 @@ from ixir.frontend.ir.verify import VerificationError, verify_writes
 from ixir.frontend.memory.host import overlap
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check, emit_check
-from ixir.frontend.tracing.handlers import catcher
 from ixir.frontend.tracing.context import active
+from ixir.frontend.tracing.handlers import catcher
 from ixir.frontend.transforms.functionalise import _may_share
 from ixir.loading.convention import UNKNOWN_STATUS, Convention
 from ixir.program import ArgumentMismatch

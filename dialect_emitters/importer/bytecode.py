@@ -43,7 +43,9 @@ def as_text(content: bytes, loading_pass: str) -> bytes:
     folder = str(Path(mlir.ir.__file__).parents[1])
     command = [sys.executable, "-P", "-c", _SCRIPT, folder, *modules, f"builtin.module({loading_pass})"]
     try:
-        done = subprocess.run(command, input=content, capture_output=True, timeout=_SECONDS + len(content) / _BYTES_A_SECOND)
+        done = subprocess.run(
+            command, input=content, capture_output=True, timeout=_SECONDS + len(content) / _BYTES_A_SECOND
+        )
     except subprocess.TimeoutExpired:
         raise Unreadable("it is damaged, and MLIR's reader does not finish") from None
     if done.returncode:

@@ -171,5 +171,7 @@ def diagnosis(error: Exception) -> str:
     """Return the first thing that MLIR has to say of a failure, with the line if it knows one."""
     for found in getattr(error, "error_diagnostics", ()):
         line = re.search(f'"{_UNNAMED}":([1-9][0-9]*):', str(found.location))
-        return (f"line {line[1]}: " if line else "") + str(found.message).partition("\n")[0][:400]
+        message = (f"line {line[1]}: " if line else "") + str(found.message).partition("\n")[0][:400]
+        culprit = re.search(r'"(\w+\.[\w.]+)"\(', "".join(note.message for note in found.notes))
+        return message + (f" (`{culprit[1]}`)" if culprit and culprit[1] not in message else "")
     return str(error)

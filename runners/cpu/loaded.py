@@ -21,6 +21,7 @@ from ixir.runners import pipeline
 from ixir.runners.cpu import bufferize, interrupts
 from ixir.runners.cpu.faults import Faults
 from ixir.runners.cpu.native import compile_main
+from ixir.runners.llvm.engine import append
 from ixir.runners.memory import allocator
 from ixir.runners.pipeline import Stage
 from ixir.runners.tensor_executable import Run
@@ -30,6 +31,15 @@ _DIALECTS = frozenset(
 )
 _OTHERS = frozenset({"builtin.unrealized_conversion_cast", "cf.assert", "func.call", "func.func", "func.return"})
 _OUTSIDE = frozenset({"bufferization.to_buffer", "bufferization.to_tensor", "vector.print"})  # of the world of values
+# The step of a schedule that decomposes each, and the operations that it gives.
+_DECOMPOSITIONS = {
+    "linalg.softmax": ("decompose_interface", [""]),
+    "linalg.pack": ("lower_pack", ["tensor.pad", "tensor.expand_shape", "linalg.transpose"]),
+    "linalg.unpack": (
+        "lower_unpack",
+        ["tensor.empty", "linalg.transpose", "tensor.collapse_shape", "tensor.extract_slice", "linalg.copy"],
+    ),
+}
 _REMEDY = "ix.load runs linalg on tensors, or StableHLO alone. docs/modules.md lists their operations."
 
 
@@ -40,7 +50,7 @@ def compile_source(source: Source, outputs: Sequence[Type]) -> Run:
         pipeline.run(module, [Stage("inline", lambda _: _leave_only_main(source)), *_stages(faults)])
         entry = compile_main(module, [0] * (parameters + len(outputs) + 1))
     except (ir.MLIRError, RuntimeError) as error:
-        left = (x for x in mlir.operations(module) if not x.name.startswith(("llvm.", "builtin.module")))
+        left = (x for x in mlir.operations(module) if not x.name.startswith(("llvm.", "builtin.")))
         if not isinstance(error, ir.MLIRError) and (operation := next(left, None)):
             raise source.refusal(f"the operation `{operation.name}`", _REMEDY, operation) from None
         raise refusal(f"{source.name}, which MLIR cannot lower: {diagnosis(error)}", _REMEDY) from None
@@ -110,6 +120,24 @@ def _box_scalars(module: Module) -> None:
                 )
 
 
+def _decompose(module: Module) -> None:
+    """Rewrite the operations that have no loops of their own. Upstream offers that only to a schedule."""
+    handle, steps = "!transform.any_op", []
+    for name, (step, results) in _DECOMPOSITIONS.items():
+        if mlir.operations(module, name):
+            kind, found = f'!transform.op<"{name}">', f"%found{len(steps)}"
+            types = ", ".join(f'!transform.op<"{result}">' if result else handle for result in results)
+            steps.append(f"""{found} = transform.structured.match ops{{["{name}"]}} in %root : ({handle}) -> {kind}
+                transform.structured.{step} {found} : ({kind}) -> ({types})""")
+    if steps:
+        body = "\n".join([*steps, "transform.yield"])
+        schedule = f"transform.named_sequence @__transform_main(%root: {handle} {{transform.readonly}}) {{ {body} }}"
+        module.operation.attributes["transform.with_named_sequence"] = ir.UnitAttr.get()
+        append(module, f"module attributes {{transform.with_named_sequence}} {{ {schedule} }}")
+        mlir.run_passes(module, ["transform-interpreter"])
+        mlir.operations(module, "transform.named_sequence")[0].erase()
+
+
 def _flatten_math(module: Module) -> None:
     """Give each function of `math` a vector with one axis, which is what `runners/llvm/` expands."""
 
@@ -130,6 +158,7 @@ def _flatten_math(module: Module) -> None:
 
 def _stages(faults: Faults) -> list[Stage]:
     return [
+        Stage("decompose", _decompose),
         Stage("scalar parameters", _box_scalars),
         Stage("arguments", bufferize._prepare_arguments),
         Stage("scalars", bufferize.unwrap_scalars),

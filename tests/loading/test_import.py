@@ -5,19 +5,12 @@ import os
 import numpy as np
 import pytest
 from support.harness import ALL_BACK_ENDS, BACK_ENDS
+from support.reference import reference
 
 import ixir as ix
-from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.stablehlo.machine import dense
 
 jax = pytest.importorskip("jax")
 from support.jax_programs import FOR_XLA, PROGRAMS, exported  # noqa: E402
-
-
-def reference(text, args):
-    with mlir.fresh_context(with_stablehlo=True):
-        results = mlir.stablehlo.eval_module(mlir.ir.Module.parse(text), [*map(dense, args)])
-        return [np.array(x) if len(x) else np.zeros(x.type.shape, "f4") for x in results]
 
 
 def narrowed(args):
@@ -61,3 +54,52 @@ def test_jax_programs_agree_with_xla(name):
     args = narrowed(args)
     for run in runners(ix.load(exported(function, *args))):
         assert_agrees(run(*args), jax.tree.leaves(jax.jit(function)(*args)))
+
+
+@pytest.mark.parametrize("name", ["set", "combine", "scan", "marked", "attention", "convolution", "windows_at", "pad"])
+def test_gradients_and_batches_are_jaxs(name):
+    function, *args = PROGRAMS[name]
+    first, *rest = narrowed(args)
+    if name == "combine":  # JAX has no gradient of a scatter's product
+        function = lambda x, i, v: (x.at[i].add(v), x.at[i].max(v))  # noqa: E731
+
+    def loss(*args):
+        return sum((x * x).sum() for x in jax.tree.leaves(function(*args)))
+
+    loaded, stacks = ix.load(exported(loss, first, *rest)), [np.stack([x, x[::-1]]) for x in (first, *rest)]
+    expected = jax.jit(jax.vmap(jax.value_and_grad(loss)))(*stacks)
+    for ours, theirs in zip(ix.vmap(ix.value_and_grad(loaded))(*stacks), expected):
+        np.testing.assert_allclose(ours, theirs, 1e-4, 1e-4)
+
+
+def test_it_is_fused_and_a_scan_updates_in_place():
+    args = np.ones((64, 64), "f4"), np.arange(9, dtype="i4")
+    loaded = ix.load(exported(lambda x, i: jax.numpy.tanh(x[i, i + 1] * 2 + x[0, :9]), *args))
+    assert ix.trace(loaded, *args).explain().count("\nkernel ") == 1
+    function, *args = PROGRAMS["marked"]
+    assert ix.trace(ix.load(exported(function, *args)), *args).explain().count(", 120 bytes") == 2
+
+
+def test_jaxs_other_forms_and_other_devices():
+    function = lambda x: jax.lax.top_k(jax.numpy.arcsin(x), 2)[0]  # noqa: E731
+    x = np.array([0.1, 0.7, -0.2], "f4")
+    lowered, artifact = jax.jit(function).lower(x), jax.export.export(jax.jit(function))(x).mlir_module_serialized
+    for source, device in ((lowered.compiler_ir(), "xla"), (artifact, "cpu"), (lowered.as_text(), "cuda-sim")):
+        assert_agrees(np.asarray(ix.load(source, device=device)(jax.numpy.array(x))), [np.arcsin(x[[1, 0]])])
+
+
+def test_special_functions_in_float64():
+    from scipy import special
+
+    line, near = np.r_[np.linspace(-26, 26, 1001) + 0.013, 1e-200], 1 - np.logspace(-16, 0, 500)
+    for name, judge, x in [
+        ("erf", special.erf, line), ("erfc", special.erfc, line), ("erf_inv", special.erfinv, np.r_[near, near - 1, 1e-200]),
+        ("lgamma", special.gammaln, line), ("digamma", special.digamma, line),
+    ]:  # fmt: skip
+        kind = f"tensor<{len(x)}xf64>"
+        loaded = ix.load(
+            f"func.func @main(%x: {kind}) -> {kind} {{ %0 = chlo.{name} %x : {kind} -> {kind} return %0 : {kind} }}"
+        )
+        np.testing.assert_allclose(
+            ALL_BACK_ENDS["interpreter"](loaded)(x), judge(x), 2e-13, 1e-14 * ("gamma" in name), err_msg=name
+        )

@@ -4,13 +4,19 @@ import collections
 import copy
 import dataclasses
 import enum
+import os
 import pickle
+import random
+from functools import partial
 from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 from support.export_programs import INDEXING, OTHERS, normal
+from support.harness import ANY_ZERO
+from support.random_growth import GrowthGenerator
+from support.random_programs import Generator
 
 import ixir as ix
 from ixir.testing.comparison import Outcome, assert_same
@@ -290,3 +296,19 @@ def test_inside_jit_it_writes_in_place_and_picks_alternatives():
     large = np.zeros(10_000)
     store = loaded(lambda x, i: x.__setitem__(i, 1), large, 0)
     assert "buffer b" in (plan := ix.trace(store, large, 0).explain()) and plan.count("80000 bytes") <= 1
+
+
+@pytest.mark.parametrize("number", range(int(os.environ.get("IXIR_FUZZ_PROGRAMS", 6))))
+def test_random_programs(number):
+    rng = random.Random(f"load-{number}")
+    program = (GrowthGenerator(rng) if number % 10 == 9 else Generator(rng, overlaps=False)).draw()
+    function, make_args = program.load()
+    expected = Outcome.of(function, make_args())
+    traced = Outcome.of(partial(ix.trace, function), make_args())
+    if traced.error:
+        assert expected.error, program.source
+        return
+    for dialect in ("linalg", "stablehlo"):
+        got = Outcome.of(ix.load(traced.result.mlir(dialect)), make_args())
+        assert type(got.error) is type(expected.error), (program.source, got.error)
+        assert_same((got.result, got.arguments), (expected.result, expected.arguments), atol=ANY_ZERO)
