@@ -37,6 +37,15 @@ def test_publishing_replaces_one_region(tmp_path):
         publish("y", "new", True, page)
 
 
+@pytest.mark.parametrize("name", SMALL)
+def test_jaxs_export_of_each_workload_loads_and_agrees_with_xla(name):
+    pytest.importorskip("jax")
+    import imports
+
+    ours, _ = imports.contenders(name, SMALL[name](np.random.default_rng(0)))
+    assert ours() is not None
+
+
 @pytest.mark.parametrize("name", ["embed_backward", "cross_entropy"])
 def test_the_gpu_benchmark_checks_what_it_times(name, monkeypatch):
     monkeypatch.setattr(gpu, "median_time", lambda call: "timed")

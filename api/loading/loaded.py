@@ -7,8 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ixir.dialect_emitters.dumps import DumpError
 from ixir.frontend import signals
-from ixir.frontend.errors import refusal
+from ixir.frontend.errors import TraceError, refusal
+from ixir.frontend.reproducers import report
 from ixir.frontend.tracing.context import active
 from ixir.loading.arguments import Arguments
 from ixir.loading.convention import BadSignature, assumed, decoded
@@ -30,8 +32,16 @@ def load(source: str | bytes | os.PathLike[str] | Any, *, device: str = "cpu", s
     `source` is a path, text, bytecode or an `ir.Module`. With an `ixir.signature`, the function acts as the traced one
     did. Without one, or with `signature=False`, it takes the parameters of `@main` and returns its results.
     """
-    target = Target.of(None, device)
-    return with_large_stack(Loaded, *_content(source), target, signature)
+    from ixir.dialect_emitters.importer.reading import ModuleError
+
+    target, (content, name) = Target.of(None, device), _content(source)
+    try:
+        return with_large_stack(Loaded, content, name, target, signature)
+    except (ModuleError, TraceError, MemoryError, RecursionError, DumpError, OSError):
+        raise
+    except Exception as cause:
+        text = content if isinstance(content, str) else content.decode(errors="replace")
+        raise report(Path(name).stem, "loading", cause, (), text, ".mlir") from cause
 
 
 def _content(source: Any) -> tuple[str | bytes, str]:

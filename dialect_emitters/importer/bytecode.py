@@ -37,7 +37,7 @@ class Unreadable(Exception):
 
 
 def as_text(content: bytes, loading_pass: str) -> bytes:
-    """Return a portable artifact or other bytecode as text. `loading_pass` runs first, for the dialects that it loads."""
+    """Return bytecode, portable or not, as text. `loading_pass` runs first, for the dialects that it loads."""
     package = mlir.ir.__name__.partition(".")[0]
     modules = mlir.ir.__name__, mlir.stablehlo.__name__, f"{package}.passmanager", f"{package}._mlir_libs._torchMlir"
     folder = str(Path(mlir.ir.__file__).parents[1])

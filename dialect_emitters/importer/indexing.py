@@ -34,6 +34,7 @@ from ixir.frontend.ir.primitives import (
     transpose,
     where,
 )
+from ixir.frontend.ir.primitives.collective import row
 from ixir.frontend.ir.primitives.elementwise import unsplat
 from ixir.frontend.ir.primitives.movement import inverse, leading
 from ixir.frontend.ir.primitives.reduction import REORDERABLE, identity
@@ -42,11 +43,6 @@ from ixir.frontend.ir.primitives.reduction import REORDERABLE, identity
 def _clamped(index: Value, low: int, high: int) -> Value:
     least, most = limits(index.dtype)
     return apply("minimum", apply("maximum", index, max(low, least)), min(high, most))
-
-
-def row(x: Value, position: Value) -> Value:
-    """Read positions on the first axis that are known to be in range."""
-    return emit(Index(Schema(operand_dims=(0,), in_bounds=True)), x, position)
 
 
 @dataclass

@@ -9,7 +9,6 @@ import numpy as np
 
 from ixir.dialect_emitters.importer.combiners import on_arrays, scalars
 from ixir.dialect_emitters.importer.elementwise import function, total_order
-from ixir.dialect_emitters.importer.indexing import row
 from ixir.dialect_emitters.importer.shapes import sliced
 from ixir.dialect_emitters.importer.walker import Op, rule, sizes
 from ixir.frontend.ir.builder import building, emit, emit_all
@@ -19,6 +18,7 @@ from ixir.frontend.ir.interpreter import ancestry
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import Elementwise, Index, Loop, Schema, Sort, apply, cast, constant, iota, where
+from ixir.frontend.ir.primitives.collective import row
 from ixir.frontend.ir.primitives.movement import move_axis
 
 

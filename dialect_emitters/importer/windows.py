@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ixir.dialect_emitters.importer.combiners import Combiner, on_arrays, scalar_graph
 from ixir.dialect_emitters.importer.elementwise import converted
-from ixir.dialect_emitters.importer.indexing import row, scattered_line
+from ixir.dialect_emitters.importer.indexing import scattered_line
 from ixir.dialect_emitters.importer.reductions import is_identity, reduced, reduction_parts
 from ixir.dialect_emitters.importer.shapes import padded, reshaped
 from ixir.dialect_emitters.importer.walker import Op, rule, sizes
@@ -15,6 +15,7 @@ from ixir.frontend.ir.builder import building, emit, emit_all
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Value, capacity
 from ixir.frontend.ir.primitives import Index, Loop, Scan, Schema, apply, broadcast, constant, iota, transpose, where
+from ixir.frontend.ir.primitives.collective import row
 from ixir.frontend.ir.primitives.indexing import flipped
 from ixir.frontend.ir.primitives.movement import filled, inverse
 

@@ -32,7 +32,7 @@ def _inline(module: Module) -> None:
         mlir.run_passes(module, ["inline", "symbol-dce"])
 
 
-def _prepare_arguments(module: Module) -> None:
+def prepare_arguments(module: Module) -> None:
     """Keep the caller's arrays from being updated. Make empty ones vectors, since only those have static strides."""
     main, body = interrupts.function_named(module, "main"), _body(module)
     end = _terminator(body)
@@ -103,7 +103,7 @@ def _copy(source: Handle, target: Handle) -> None:
     generic([(source, dims)], (target, dims), [False] * len(dims), lambda elements, _: elements[0])
 
 
-def _copies_as_loops(module: Module) -> None:
+def copies_as_loops(module: Module) -> None:
     """Replace each `memref.copy`, since a strided one would call a runtime library that the wheel lacks."""
     for copy in mlir.operations(module, "memref.copy"):
         with ir.InsertionPoint(copy), copy.location:
@@ -135,7 +135,7 @@ def _free(module: Module) -> None:
 
 BUFFERIZE = [
     Stage("inline", _inline),
-    Stage("arguments", _prepare_arguments),
+    Stage("arguments", prepare_arguments),
     Stage("scalars", unwrap_scalars),
     Stage(
         "bufferize",
@@ -151,7 +151,7 @@ BUFFERIZE = [
     Stage("hoist", _hoist_allocations),
     Stage("stack", ["canonicalize", f"func.func(promote-buffers-to-stack{{max-alloc-size-in-bytes={STACK_BUFFER}}})"]),
     Stage("free", _free),
-    Stage("copies", _copies_as_loops),
+    Stage("copies", copies_as_loops),
     Stage("views", ["expand-strided-metadata"]),
     Stage("progress", interrupts.report_progress),
 ]

@@ -48,7 +48,7 @@ def compile_source(source: Source, outputs: Sequence[Type]) -> Run:
     module, faults, parameters = source.module, Faults(source), len(source.interface[0])
     try:
         pipeline.run(module, [Stage("inline", lambda _: _leave_only_main(source)), *_stages(faults)])
-        entry = compile_main(module, [0] * (parameters + len(outputs) + 1))
+        entry = compile_main(module, [0] * (parameters + len(outputs) + 1), level=2)
     except (ir.MLIRError, RuntimeError) as error:
         left = (x for x in mlir.operations(module) if not x.name.startswith(("llvm.", "builtin.")))
         if not isinstance(error, ir.MLIRError) and (operation := next(left, None)):
@@ -160,7 +160,7 @@ def _stages(faults: Faults) -> list[Stage]:
     return [
         Stage("decompose", _decompose),
         Stage("scalar parameters", _box_scalars),
-        Stage("arguments", bufferize._prepare_arguments),
+        Stage("arguments", bufferize.prepare_arguments),
         Stage("scalars", bufferize.unwrap_scalars),
         Stage(
             "bufferize",
@@ -185,7 +185,7 @@ def _stages(faults: Faults) -> list[Stage]:
                 "symbol-dce",
             ],
         ),
-        Stage("copies", bufferize._copies_as_loops),
+        Stage("copies", bufferize.copies_as_loops),
         Stage("progress", interrupts.report_progress),
         Stage(
             "loops",

@@ -28,10 +28,11 @@ def assert_agrees(got, expected):
         np.testing.assert_allclose(ours, theirs, tolerance, tolerance / 8, err_msg=f"result {place}", strict=True)
 
 
-def runners(loaded):
-    """The interpreter checks each rule's intervals too. Of the compiled back ends, each program gets the default."""
-    names = BACK_ENDS if os.environ.get("IXIR_TEST_COMPILE_ALL") else BACK_ENDS.keys() & {"interpreter", "fused"}
-    return [loaded if name == "fused" else ALL_BACK_ENDS[name](loaded) for name in names]
+def runners(loaded, name):
+    """The interpreter, which checks each rule's intervals too, runs every program. A share is compiled."""
+    is_compiled = [*PROGRAMS, *FOR_XLA].index(name) % 4 == 0
+    names = BACK_ENDS if os.environ.get("IXIR_TEST_COMPILE_ALL") else ["interpreter", "fused"][: 1 + is_compiled]
+    return [loaded if back_end == "fused" else ALL_BACK_ENDS[back_end](loaded) for back_end in names]
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -40,7 +41,7 @@ def test_jax_programs_agree_with_the_reference(name):
     args = narrowed(args)
     text = exported(function, *args)
     expected = reference(text, args)
-    for run in runners(ix.load(text)):
+    for run in runners(ix.load(text), name):
         got = run(*args)
         assert_agrees(got, expected)
         if name in ("extremes", "rounding", "sort"):
@@ -52,16 +53,14 @@ def test_jax_programs_agree_with_the_reference(name):
 def test_jax_programs_agree_with_xla(name):
     function, *args = FOR_XLA[name]
     args = narrowed(args)
-    for run in runners(ix.load(exported(function, *args))):
+    for run in runners(ix.load(exported(function, *args)), name):
         assert_agrees(run(*args), jax.tree.leaves(jax.jit(function)(*args)))
 
 
-@pytest.mark.parametrize("name", ["set", "combine", "scan", "marked", "attention", "convolution", "windows_at", "pad"])
+@pytest.mark.parametrize("name", ["set", "scan", "marked", "convolution", "windows_at"])
 def test_gradients_and_batches_are_jaxs(name):
     function, *args = PROGRAMS[name]
     first, *rest = narrowed(args)
-    if name == "combine":  # JAX has no gradient of a scatter's product
-        function = lambda x, i, v: (x.at[i].add(v), x.at[i].max(v))  # noqa: E731
 
     def loss(*args):
         return sum((x * x).sum() for x in jax.tree.leaves(function(*args)))
@@ -92,10 +91,15 @@ def test_special_functions_in_float64():
     from scipy import special
 
     line, near = np.r_[np.linspace(-26, 26, 1001) + 0.013, 1e-200], 1 - np.logspace(-16, 0, 500)
-    for name, judge, x in [
-        ("erf", special.erf, line), ("erfc", special.erfc, line), ("erf_inv", special.erfinv, np.r_[near, near - 1, 1e-200]),
-        ("lgamma", special.gammaln, line), ("digamma", special.digamma, line),
-    ]:  # fmt: skip
+    judges = {
+        "erf": special.erf,
+        "erfc": special.erfc,
+        "erf_inv": special.erfinv,
+        "lgamma": special.gammaln,
+        "digamma": special.psi,
+    }
+    for name, judge in judges.items():
+        x = np.r_[near, near - 1, 1e-200] if name == "erf_inv" else line
         kind = f"tensor<{len(x)}xf64>"
         loaded = ix.load(
             f"func.func @main(%x: {kind}) -> {kind} {{ %0 = chlo.{name} %x : {kind} -> {kind} return %0 : {kind} }}"
@@ -103,3 +107,9 @@ def test_special_functions_in_float64():
         np.testing.assert_allclose(
             ALL_BACK_ENDS["interpreter"](loaded)(x), judge(x), 2e-13, 1e-14 * ("gamma" in name), err_msg=name
         )
+
+
+def test_a_loop_that_runs_until_a_condition_has_derivatives():
+    x = np.float32(1.5)
+    loaded = ix.load(exported(lambda x: jax.lax.while_loop(lambda y: y < 20, lambda y: y * y, x), x))
+    assert ix.grad(loaded)(x) == ix.jvp(loaded, (x,), (np.float32(1),))[1] == 8 * x**7

@@ -16,7 +16,8 @@ MAIN = f'%f = transform.structured.match ops{{["func.func"]}} in %root : ({ANY})
 TILE = f"%t, %l:3 = transform.structured.tile_using_for %op tile_sizes [4, 4, 2] : ({ANY}) -> ({', '.join([ANY] * 4)})"
 SCHEDULES = {
     "tile": f"{PRODUCT} {TILE}",
-    "forall": f"{PRODUCT} %t, %l = transform.structured.tile_using_forall %op num_threads [3] : ({ANY}) -> ({ANY}, {ANY})",
+    "forall": f"""{PRODUCT} %t, %l = transform.structured.tile_using_forall %op num_threads [3]
+        : ({ANY}) -> ({ANY}, {ANY})""",
     "masked": f"{PRODUCT} {TILE} transform.structured.vectorize %t vector_sizes [4, 4, 2] : {ANY}",
     "vectorise": f"{MAIN} %v = transform.structured.vectorize_children_and_apply_patterns %f : ({ANY}) -> {ANY}",
     "pack": f"{PRODUCT} %p = transform.structured.pack %op packed_sizes = [4, 4, 2] : ({ANY}) -> {ANY}",
@@ -31,7 +32,8 @@ def layer(a, b):
 
 def scheduled(module, steps):
     text = f"""module attributes {{transform.with_named_sequence}} {{
-        transform.named_sequence @__transform_main(%root: {ANY} {{transform.readonly}}) {{ {steps} transform.yield }} }}"""
+        transform.named_sequence @__transform_main(%root: {ANY} {{transform.readonly}}) {{
+        {steps} transform.yield }} }}"""
     schedule = ir.Module.parse(text, module.context)
     interpreter.apply_named_sequence(module, schedule.body.operations[0], schedule)
     return module
@@ -137,7 +139,8 @@ FAULTS = {
         [(1, 0), (1, -1)],
     ),
     "assert": (
-        '%z = arith.constant 0 : i32 %b = arith.cmpi ne, %n, %z : i32 cf.assert %b, "zero" %r = arith.addi %n, %n : i32',
+        """%z = arith.constant 0 : i32 %b = arith.cmpi ne, %n, %z : i32
+        cf.assert %b, "zero" %r = arith.addi %n, %n : i32""",
         "i32",
         AssertionError,
         [(1, 0)],
@@ -157,11 +160,11 @@ def test_a_fault_of_the_modules_own_is_an_exception(name):
 
 
 def test_what_cannot_run_is_refused_by_name():
-    with pytest.raises(ix.TraceError, match="`memref.alloc`|`memref.load`"):
+    with pytest.raises(ix.TraceError, match=r"`memref\.(alloc|load)`"):
         function("%m = memref.alloc() : memref<4xi32> %r = memref.load %m[%i] : memref<4xi32>")
     with pytest.raises(ix.TraceError, match="a call of @abort"):
         ix.load(
-            "func.func private @abort() func.func @main() { %c = arith.constant 0 : i8 call @abort() : () -> () return }"
+            "func.func private @abort() func.func @main() { arith.constant 0 : i8 call @abort() : () -> () return }"
         )
     text = ix.trace(layer, A, B).mlir()
     with pytest.raises(ix.TraceError, match="linalg for the device 'cuda-sim'"):

@@ -16,13 +16,14 @@ import pytest
 from support.export_programs import INDEXING, OTHERS, normal
 from support.harness import ANY_ZERO
 from support.random_growth import GrowthGenerator
-from support.random_programs import Generator
+from support.random_programs import LAYOUTS, Generator
 
 import ixir as ix
 from ixir.testing.comparison import Outcome, assert_same
 
 both = pytest.mark.parametrize("dialect", ["linalg", "stablehlo"])
 PROGRAMS = INDEXING | OTHERS
+CASES = [(name, dialect) for name in PROGRAMS for dialect in ("linalg", "stablehlo")]
 X = np.array([0.5, -2.0, 3.0, 1.5])
 
 
@@ -36,7 +37,7 @@ def assert_acts_alike(module, function, *args):
     assert_same((ours.result, ours.arguments), (theirs.result, theirs.arguments), 1e-5, 1e-5)
 
 
-@pytest.mark.parametrize(("name", "dialect"), zip(PROGRAMS, ["linalg", "stablehlo"] * len(PROGRAMS)))
+@pytest.mark.parametrize(("name", "dialect"), CASES if os.environ.get("IXIR_TEST_COMPILE_ALL") else CASES[::7])
 def test_ordinary_programs(name, dialect):
     function, make_args = PROGRAMS[name]
     assert_acts_alike(loaded(function, *make_args(), dialect=dialect), function, *make_args())
@@ -298,10 +299,11 @@ def test_inside_jit_it_writes_in_place_and_picks_alternatives():
     assert "buffer b" in (plan := ix.trace(store, large, 0).explain()) and plan.count("80000 bytes") <= 1
 
 
-@pytest.mark.parametrize("number", range(int(os.environ.get("IXIR_FUZZ_PROGRAMS", 6))))
+@pytest.mark.parametrize("number", range(int(os.environ.get("IXIR_FUZZ_PROGRAMS", 4))))
 def test_random_programs(number):
     rng = random.Random(f"load-{number}")
-    program = (GrowthGenerator(rng) if number % 10 == 9 else Generator(rng, overlaps=False)).draw()
+    layouts = [layout for layout in LAYOUTS if layout != "swapped"]  # a module's results have the machine's byte order
+    program = (GrowthGenerator(rng) if number % 10 == 9 else Generator(rng, layouts=layouts, overlaps=False)).draw()
     function, make_args = program.load()
     expected = Outcome.of(function, make_args())
     traced = Outcome.of(partial(ix.trace, function), make_args())

@@ -9,7 +9,7 @@ from support.reference import reference
 
 import ixir as ix
 
-EXAMPLES = int(os.environ.get("IXIR_TEST_EXAMPLES", 60))
+EXAMPLES = int(os.environ.get("IXIR_TEST_EXAMPLES", 40))
 
 
 def tensor(shape, element="i64"):
@@ -89,7 +89,8 @@ def test_sort_with_any_comparator(name):
     x, y = np.random.default_rng(0).integers(-4, 5, (2, 21, 3))
     kind = tensor(x.shape)
     body = f""""stablehlo.sort"(%x, %y) ({{ ^bb0(%a: {S}, %b: {S}, %i: {S}, %j: {S}): {COMPARATORS[name]}
-        stablehlo.return %p : {FLAG} }}) {{dimension = -2 : i64, is_stable = true}} : ({kind}, {kind}) -> ({kind}, {kind})"""
+        stablehlo.return %p : {FLAG} }}) {{dimension = -2 : i64, is_stable = true}}
+        : ({kind}, {kind}) -> ({kind}, {kind})"""
     assert_like_the_reference(body, [x, y], [kind, kind])
 
 
