@@ -21,7 +21,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check, emit_check
 from ixir.frontend.tracing.context import active
 from ixir.frontend.tracing.handlers import catcher
-from ixir.frontend.transforms.functionalise import _may_share
+from ixir.frontend.transforms.functionalise import may_share
 from ixir.loading.convention import UNKNOWN_STATUS, Convention
 from ixir.program import ArgumentMismatch
 from ixir.runners import Target
@@ -76,7 +76,7 @@ def _check(op: Check, ok: Value, *details: Value) -> None:
 
 
 def _share_memory(a: Array, b: Array) -> bool:
-    return a.storage.root is b.storage.root and _may_share(a, b)
+    return a.storage.root is b.storage.root and may_share(a, b)
 
 
 def _write(array: Array, new: Value) -> None:

@@ -94,7 +94,7 @@ class AliasCheck:
         if not is_nested(outer.dims, outer.steps):
             return True
         others = (other.outer for other in self._arguments if other is not argument)
-        return any(other.storage.root is outer.storage.root and _may_share(outer, other) for other in others)
+        return any(other.storage.root is outer.storage.root and may_share(outer, other) for other in others)
 
 
 def call_keeping_containers(function: Callable[..., Any], args: Any, kwargs: Any, rebuilt: Any, transform: str) -> Any:
@@ -110,7 +110,8 @@ def call_keeping_containers(function: Callable[..., Any], args: Any, kwargs: Any
     return result
 
 
-def _may_share(a: Array, b: Array) -> bool:
+def may_share(a: Array, b: Array) -> bool:
+    """Return whether two views of one storage may have an element in common."""
     firsts = [first for array in (a, b) if isinstance(first := array.layout.first(), int)]
     if a.storage is not b.storage or len(firsts) < 2:
         return True

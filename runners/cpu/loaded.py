@@ -122,7 +122,8 @@ def _box_scalars(module: Module) -> None:
 
 def _decompose(module: Module) -> None:
     """Rewrite the operations that have no loops of their own. Upstream offers that only to a schedule."""
-    handle, steps = "!transform.any_op", []
+    handle = "!transform.any_op"
+    steps: list[str] = []
     for name, (step, results) in _DECOMPOSITIONS.items():
         if mlir.operations(module, name):
             kind, found = f'!transform.op<"{name}">', f"%found{len(steps)}"
