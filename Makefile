@@ -6,7 +6,7 @@ TYPED := build/typed
 SHARE ?= tests/memory tests/pybuiltins tests/capture tests/tracing/test_{aliasing,internal_errors,numpy_cases,text}.py \
 	tests/mirror/test_{outside_state,state}.py tests/control/test_{assignments,exceptions,python_control_flow}.py \
 	tests/numpy_functions/test_{hard_values,keywords,odd_arguments,odd_operands,selection_functions,shape_functions}.py \
-	tests/numpy_functions/test_ufunc_{calls,values}.py tests/transforms/test_{grad,vmap}.py \
+	tests/numpy_functions/test_{ufunc_calls,ufunc_values,linalg,library_loops}.py tests/transforms/test_{grad,vmap}.py \
 	tests/rewriting/test_newer_pythons.py tests/kernels/test_workloads.py tests/gpu/test_gpu_arrays.py \
 	tests/api/test_{editors,jit}.py
 
@@ -65,6 +65,7 @@ bench: $(VENV)/installed
 	$(BIN)/python benchmarks/loops.py
 	$(BIN)/python benchmarks/gradients.py
 	$(BIN)/python benchmarks/routines.py
+	$(BIN)/python benchmarks/library_calls.py
 
 fuzz: $(VENV)/installed
 	IXIR_FUZZ_PROGRAMS=$(or $(PROGRAMS),10000) IXIR_FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest -qs tests/tracing/test_random_programs.py

@@ -6,6 +6,7 @@ import math
 from functools import partial
 
 from ixir.dialect_emitters.arithmetic import libm
+from ixir.dialect_emitters.arithmetic.error_function import erf
 from ixir.dialect_emitters.arithmetic.term import COMPARISONS, LIBRARY, Rules, Term, instructions
 from ixir.frontend.ir.dtypes import FLOAT32, FLOAT64
 
@@ -112,6 +113,7 @@ RULES: Rules = {
     **instructions("add", "subtract", "multiply", "divide", "fmod", "negative", "absolute", *COMPARISONS, *LIBRARY),
     **{rule.__name__: rule for rule in (isnan, isinf, isfinite, copysign, remainder, floor_divide, hypot, power, sign)},
     **dict.fromkeys(("conjugate", "real"), lambda x: x),
+    "erf": erf,
     "logaddexp": partial(_log_of_sum, "exp", math.e),
     "logaddexp2": partial(_log_of_sum, "exp2", 2),
     "signbit": lambda x: x.bits < 0,

@@ -8,6 +8,7 @@ import numpy as np
 
 from ixir.frontend.errors import refusal
 from ixir.frontend.numpy.axes import as_ndarray, line, require
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.tracing.convert import as_array, as_axes, as_sequence
 from ixir.frontend.tracing.extents import static
 from ixir.frontend.tracing.registry import implements
@@ -26,7 +27,7 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
         start = np.where(is_used, places, size).min(initial=size) if "f" in sides else None
         key[own] = slice(start, np.where(is_used, places + 1, 0).max(initial=0) if "b" in sides else None)
     if not array.ndim:
-        return filt
+        return filt if since(2, 4) else filt[()]
     return filt[key[0]] if array.ndim == 1 else filt[tuple(key)]
 
 

@@ -91,6 +91,8 @@ def _implementation(function: Any) -> Callable[..., Any] | None:
         return METHODS.get(function.__name__)
     if isinstance(function, np.ufunc) and function not in FUNCTIONS:
         return partial(FUNCTIONS[np.ufunc.__call__], function)
+    if isinstance(function, np.vectorize):
+        return partial(FUNCTIONS[np.vectorize.__call__], function)
     return FUNCTIONS.get(function)
 
 

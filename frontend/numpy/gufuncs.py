@@ -10,7 +10,7 @@ import numpy as np
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import native
 from ixir.frontend.ir.graph import Dim, Value, bounds, is_static
-from ixir.frontend.ir.primitives.inner_loops import core_names
+from ixir.frontend.ir.primitives.inner_loops import as_registered, core_names
 from ixir.frontend.numpy.indexing import fitted
 from ixir.frontend.numpy.library_loops import core_lengths, label_of, run_signalling
 from ixir.frontend.numpy.shapes import moveaxis
@@ -122,7 +122,7 @@ def _lengths(
         None if shape is None else np.empty((0, *bounds(map(lengths.__getitem__, core))), dtype)
         for shape, core, dtype in zip(shapes, names, dtypes)
     ]
-    made = ufunc(*dummies, signature=tuple(dtypes))
+    made = ufunc(*dummies, signature=as_registered(ufunc, tuple(dtypes)))
     for result, core in zip(made if ufunc.nout > 1 else [made], names[ufunc.nin :]):
         lengths.update(zip(core, result.shape[1:]))
     return lengths

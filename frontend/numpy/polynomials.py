@@ -107,7 +107,9 @@ def roots(p: Any) -> Any:
     coefficients = _coefficients(p)
     if coefficients.ndim != 1:
         raise ValueError("Input must be a rank-1 array.")
-    led: Any = np.trim_zeros(coefficients if coefficients.dtype.kind in "fc" else coefficients.astype(FLOAT64), "f")
+    led = coefficients if coefficients.dtype.kind in "fc" else coefficients.astype(FLOAT64)
+    if not (isinstance(p, list | tuple) and not is_traced(p[0]) and p[0] != 0):  # as in [1, b, c], of a known degree
+        led = np.trim_zeros(led, "f")
     core = np.trim_zeros(led, "b")
     degree, count = total_length((core.dims[0], -1)), total_length((led.dims[0], -1))
     if not bound(degree):

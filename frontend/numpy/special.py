@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ def _expit(x: Value) -> Value:
     return where(apply("less", x, -np.log(np.finfo(x.dtype).max)), 0, ratio)  # SciPy gives no subnormals there
 
 
-_SCIPY: dict[str, Callable[..., Value]] = {"expit": _expit}
+_SCIPY: dict[str, Callable[..., Value]] = {"expit": _expit, "erf": partial(apply, "erf")}
 
 
 def scipy_formula(ufunc: np.ufunc, inputs: list[Value]) -> Callable[..., Value] | None:

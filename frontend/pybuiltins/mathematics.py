@@ -101,7 +101,7 @@ def _ulp(x: Any) -> Any:
 
 for _name in ("gamma", "lgamma"):
     _register(getattr(math, _name), 1)(partial(_gamma, _name))
-_register(math.erf, 1)(partial(_in_c, "erf"))
+_register(math.erf, 1)(lambda x: Array.of(apply("erf", _float(x).value)))
 _register(math.erfc, 1)(partial(_in_c, "erfc"))
 _register(math.modf, 1)(lambda x: np.modf(_float(x)))
 _register(math.nextafter, 2)(lambda x, y: np.nextafter(_float(x), _float(y)))

@@ -1,6 +1,9 @@
 """The functions that call the user's code on each line of an array."""
 
+import math
+
 import numpy as np
+import pytest
 from support.harness import check
 
 import ixir as ix
@@ -42,3 +45,20 @@ def test_a_function_that_changes_python_objects():
         return np.pad(x, 1, fill), seen
 
     check(numbered, np.arange(30.0).reshape(5, 6), back_ends=["interpreter"])
+
+
+def ramp(x, slope=2):
+    return 0 if x < 0 else slope * x
+
+
+RAMP = np.vectorize(ramp)
+
+
+@pytest.mark.parametrize("start", [-1.5, 1.5])
+def test_vectorize(start):
+    def calls(x):
+        pair = np.vectorize(lambda a, table: (a * table[0], a > 0), otypes="f?", excluded={1})
+        return RAMP(x, slope=np.arange(3)), pair(x[x > 0], [2, 3]), np.vectorize(math.floor)(x[0, 0])
+
+    check(calls, np.array([[start], [2.25]]), back_ends=["interpreter", "fused"])
+    check(lambda x: RAMP(x[:0]), np.ones(2), raises=ValueError, back_ends=["interpreter"])

@@ -40,10 +40,30 @@ def test_the_keywords_and_methods_of_a_ufunc():
             special.gamma(x, dtype=np.float32),
             special.agm.reduce(x),
             special.xlogy.outer(x[0], n),
+            special.legendre_p(3, x, diff_n=1),
+            special.sph_harm_y(2, 1, x, 0.3),
             special.ndtri(x[x > 0.3]),
         )
 
     check(calls, X, ORDERS, np.zeros((3, 4)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("ufunc", "reach"), [(special.erf, 7), (special.expit, 80)])
+def test_activations_are_vector_code(ufunc, reach, dtype):
+    edges = [0, -0.0, 1e-30, -1e-44, 0.75, 1e30, -1e30, np.inf, -np.inf, np.nan]
+    x = np.concatenate([edges, RNG.uniform(-reach, reach, 100_000), RNG.uniform(-1, 1, 100_000)]).astype(dtype)
+    assert "1 kernel, 0 bytes" in ix.trace(lambda x: x * ufunc(x), x).explain()
+    for back_end in ("fused", "stablehlo"):
+        got = ALL_BACK_ENDS[back_end](lambda x: ufunc(x))(x)
+        np.testing.assert_array_max_ulp(got, ufunc(x), 4)
+        assert np.signbit(got[1]) == np.signbit(ufunc(x[1]))
+
+
+def test_the_gradients_of_activations_stay_finite():
+    x = np.array([-1000, -3, 0, 0.5, 1000])
+    slopes = ix.grad(lambda x: (special.erf(x) + special.expit(x)).sum())(x)
+    np.testing.assert_allclose(slopes, 2 / np.sqrt(np.pi) * np.exp(-x * x) + special.expit(x) * special.expit(-x))
 
 
 def test_generalised_ufuncs():

@@ -55,6 +55,7 @@ def test_roots_have_the_length_and_the_dtype_that_the_data_give():
 
     rows = np.array([[1.0, -6, 11, -6], [0, 1, 0, 1], [2, 1, 0, 0], [0, 0, 0, 3], [0, 0, 0, 0], [0, 4, 0, 0]])
     check(roots, rows, back_ends=["interpreter"])
+    check(lambda row: [*np.roots([1, row[1], row[2]])], rows[0], back_ends=["interpreter"])
     check(roots, rows[:3] * 1j, back_ends=["interpreter"])
     check(roots, rows[1:3].astype(int), back_ends=["fused", "stablehlo"])
 

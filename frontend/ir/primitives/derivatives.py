@@ -83,6 +83,7 @@ DERIVATIVES: dict[str, tuple[Rule | None, ...]] = {
     "cbrt": (lambda g, y, x: g / (3 * y * y),),
     "hypot": (lambda g, y, a, b: _over_hypot(g, y, a), lambda g, y, a, b: _over_hypot(g, y, b)),
     "exp": (lambda g, y, x: g * y,),
+    "erf": (lambda g, y, x: g * (np.exp(-(x * x)) * (2 / math.sqrt(math.pi))),),
     "exp2": (lambda g, y, x: g * (y * _LN2),),
     "expm1": (lambda g, y, x: g * np.exp(x),),
     "log": (lambda g, y, x: g / x,),

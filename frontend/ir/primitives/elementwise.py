@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial, reduce
@@ -28,10 +29,10 @@ CHEAP_UFUNCS = frozenset(
     right_shift""".split()  # noqa: SIM905
 )
 COSTLY_UFUNCS = frozenset(
-    """divide floor_divide remainder fmod power sqrt cbrt hypot exp exp2 expm1 log log2 log10 log1p
+    """divide floor_divide remainder fmod power sqrt cbrt hypot exp exp2 expm1 log log2 log10 log1p erf
     logaddexp logaddexp2 sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh""".split()  # noqa: SIM905
 )
-UFUNCS = CHEAP_UFUNCS | COSTLY_UFUNCS
+UFUNCS = CHEAP_UFUNCS | COSTLY_UFUNCS - {"erf"}  # which is SciPy's, for real floats only
 
 
 def _complex(real: NDArray, imag: NDArray) -> NDArray:
@@ -46,6 +47,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "real": np.real,
     "imag": np.imag,
     "complex": _complex,
+    "erf": lambda x: np.vectorize(math.erf, otypes=[x.dtype])(x),
     "in_range": lambda index, size: (-size <= index) & (index < size),
 }
 
@@ -185,7 +187,7 @@ def unsplat(x: Value) -> Value:
 def result_dtype(function: str, dtype: DType) -> DType:
     """Return the dtype that a function gives on operands of this dtype."""
     match function:
-        case "where":
+        case "where" | "erf":
             return dtype
         case "in_range":
             return BOOL

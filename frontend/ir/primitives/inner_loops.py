@@ -113,8 +113,14 @@ def inner_loop(ufunc: np.ufunc, dtypes: tuple[DType, ...], title: str) -> InnerL
         return _loops[ufunc, dtypes]
 
 
+def as_registered(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> tuple[DType, ...]:
+    """Return the dtypes as the ufunc spells them. `long` and `long long` are equal, but each has its own loops."""
+    listed = (tuple(map(np.dtype, types.replace("->", ""))) for types in ufunc.types)
+    return next((own for own in listed if own == dtypes), dtypes)
+
+
 def _resolve(ufunc: Any, dtypes: tuple[DType, ...], title: str) -> InnerLoop:
-    found, capsule = ufunc._resolve_dtypes_and_context(dtypes, signature=dtypes)
+    found, capsule = ufunc._resolve_dtypes_and_context(own := as_registered(ufunc, dtypes), signature=own)
     assert found == dtypes
     ufunc._get_strided_loop(capsule)
     info = _CallInfo.from_address(_contents(capsule, _CALL_INFO))

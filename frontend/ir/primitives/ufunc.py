@@ -13,7 +13,7 @@ from ixir.frontend.ir.builder import emit_all
 from ixir.frontend.ir.dtypes import INT32, NDArray
 from ixir.frontend.ir.graph import Dim, Node, Shape, Type, Value, bound, no_derivative, require
 from ixir.frontend.ir.primitives.elementwise import where
-from ixir.frontend.ir.primitives.inner_loops import InnerLoop
+from ixir.frontend.ir.primitives.inner_loops import InnerLoop, as_registered
 from ixir.frontend.ir.primitives.movement import leading
 from ixir.frontend.ir.primitives.native import Native
 from ixir.frontend.ir.rules import Batch, Tangents, Tape
@@ -89,11 +89,11 @@ class Ufunc(Native):
         arrays = [x[(..., *map(slice, core))] for x, core in zip(padded, cores)]
         flags = np.zeros(stack, INT32)
         if not self.with_flags:
-            self.ufunc(*arrays, signature=self.loop.dtypes)
+            self.ufunc(*arrays, signature=as_registered(self.ufunc, self.loop.dtypes))
         for item in np.ndindex(stack) if self.with_flags else ():
             with np.errstate(all="call", call=lambda _, bits, item=item: flags.__setitem__(item, bits)):
                 own = (x[(*item, ...)] if x.ndim > len(core) else x for x, core in zip(arrays, cores))
-                self.ufunc(*own, signature=self.loop.dtypes)
+                self.ufunc(*own, signature=as_registered(self.ufunc, self.loop.dtypes))
         return inputs[:1] * self.overwrites + outputs + [flags] * self.with_flags
 
     def jvp(self, node: Node, tangents: Tangents) -> Sequence[Value | None]:

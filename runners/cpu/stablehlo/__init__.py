@@ -1,4 +1,4 @@
-"""The back end for StableHLO on the CPU. It runs the very module that `Program.mlir` prints.
+"""The back end for StableHLO on the CPU. It runs the module that `Program.mlir` prints, but for library calls.
 
 `lowering.py` lists the stages from StableHLO to `linalg` on tensors, where the unfused back end takes over. Upstream's
 passes do most of it. `leftovers.py` writes loops for the rest, and takes only the forms that ixir emits.
