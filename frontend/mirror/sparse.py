@@ -19,7 +19,7 @@ from ixir.frontend.mirror.instances import blank_instance, instance_dict
 from ixir.frontend.numpy import sparse
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.convert import as_array, as_axis, is_integer
 from ixir.frontend.tracing.tracer import dispatch
 from ixir.frontend.tracing.union import TaggedUnion, per_alternative, scalar_type
 
@@ -51,6 +51,7 @@ class _Methods:
         methods: dict[str, Callable[..., Any]] = {
             "__matmul__": self._product, "__rmatmul__": self._reflected_product, "dot": self._product,
             "__mul__": self._times, "__rmul__": self._reflected_times, "__neg__": self._negated,
+            "__truediv__": self._divided, "sum": self._sum,
             "transpose": self._transpose, "toarray": self._dense, "diagonal": self._diagonal,
         }  # fmt: skip
         return {name: self._member(name, method) for name, method in methods.items()}
@@ -105,6 +106,21 @@ class _Methods:
 
     def _reflected_times(self, matrix: Any, other: Any) -> Any:
         return self._times(matrix, other, is_reflected=True)
+
+    def _divided(self, matrix: Any, other: Any) -> Any:
+        if not scalar_type(other) or matrix.dtype != np.float64:
+            return NotImplemented
+        return self._times(matrix, 1.0 / other)  # as SciPy rounds
+
+    def _sum(self, matrix: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+        """Sum an array. Along an axis, a matrix would give an `np.matrix`."""
+        if dtype is not None or out is not None or (axis is not None and (self._is_matrix or not is_integer(axis))):
+            return NotImplemented
+        if axis is None:
+            return matrix.data.sum()
+        entries = self._entries(matrix) if as_axis(axis, 2) else self._entries(matrix).transposed()
+        terms = cast(entries.data, matrix.data[:0].sum().dtype)
+        return Array.of(sparse.segment_sum(terms, entries.rows, entries.shape[0]))
 
     def _negated(self, matrix: Any) -> Any:
         return self._like(matrix, self._cls, data=-matrix.data, copy=True)

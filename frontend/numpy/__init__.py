@@ -43,6 +43,7 @@ from ixir.frontend.numpy import (  # noqa: F401
     padding,
     polynomial_series,
     polynomials,
+    printing,
     products,
     quantiles,
     queries,

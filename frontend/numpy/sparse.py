@@ -68,6 +68,8 @@ def expanded(pointers: Value, entries: int) -> Value:
 def segment_sum(terms: Value, segments: Value, count: Dim) -> Value:
     """Add each row of `terms` to its segment's, in the order of storage, as SciPy does."""
     total = filled(0, (count, *terms.shape[1:]), terms.dtype)
+    if not capacity(terms.shape):
+        return total
     return emit(Update(ROWS, "logical_or" if terms.dtype == BOOL else "add"), total, terms, segments)
 
 

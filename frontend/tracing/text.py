@@ -251,11 +251,18 @@ def edited(method: Any, /, *args: Any, **kwargs: Any) -> Any:
         return method(*args, **kwargs)
     if name == "join":
         args = _listed(args)
-        if len(args) == 1 and any(isinstance(part, Text) for part in args[0]):
-            return concatenated([piece for part in args[0] for piece in (receiver, part)][1:])
+        if len(args) == 1 and any(isinstance(part, Tracer) for part in args[0]):
+            return settled(concatenated([piece for part in args[0] for piece in (receiver, _as_text(part))][1:]))
     if name.startswith("format") or any(isinstance(item, Text) for item in args):
         return formatted(getattr(str, name), receiver, *args, **kwargs)
     return method(*args, **kwargs)
+
+
+def _as_text(item: Any) -> Any:
+    """Return an item that is to be joined, which may be a tagged union of strings."""
+    if not issubclass(kind := item.real_type if isinstance(item, Tracer) else type(item), str):
+        raise TypeError(f"sequence item: expected str instance, {kind.__name__} found")
+    return item if isinstance(item, str | Text) else unsettled(str, item)
 
 
 def _listed(iterables: Sequence[Any]) -> tuple[list[Any], ...]:

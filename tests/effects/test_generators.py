@@ -176,6 +176,14 @@ def test_a_callbacks_error_keeps_the_earlier_writes_and_changes():
     assert_same_effects(function, lambda: (*seeded(), {}), raises=ValueError)
 
 
+def test_any_error_of_a_draw_keeps_the_earlier_changes():
+    def function(x, rng, log):
+        log["first"] = rng.random()
+        return random.expovariate(x[0].item())
+
+    assert_same_effects(function, lambda: (*seeded(), {}), raises=ZeroDivisionError, back_ends=ON_CPU[:1])
+
+
 def test_each_call_finds_its_own_generator(monkeypatch):
     jitted = ix.jit(lambda rng: rng.random() + SHARED.integers(100))
     for bits in (np.random.PCG64, np.random.MT19937, np.random.SFC64):

@@ -51,6 +51,11 @@ def formats(x, n):
     print(", ".join(f"{item:.1f}" for item in x), " ".join(map(str, x)), "a b".replace("b", str(x[0])))
 
 
+def pictures(x, n):
+    print("".join("#" if item > 0 else "." for item in x), np.array2string(x, precision=2, separator=", "))
+    print(np.array_str(x), np.array_repr(x), np.format_float_positional(x[2]), np.format_float_scientific(x[0], 1))
+
+
 def objects(x, n):
     print(Boxed(x[0]), Named(x[1]), Pair(x, n), [Boxed(n)], f"{Named(x[0])!s:>20}", "%s %.1f" % (Named(x[0]), x[1]))
     try:
@@ -95,7 +100,7 @@ def converging(x, n):
         print(k, end=" ")
 
 
-@pytest.mark.parametrize("function", [values, formats, objects, streams, text_is_of_its_moment, converging])
+@pytest.mark.parametrize("function", [values, formats, pictures, objects, streams, text_is_of_its_moment, converging])
 def test_output(function):
     assert_same_effects(function, arguments, back_ends=None if function in (values, converging) else ON_CPU[:2])
 

@@ -22,8 +22,9 @@ def products(a, x, y):
 
 
 def others(a, x, y):
+    sums = (a.sum(0), a.sum(axis=-1)) if isinstance(a, sp.sparray) else ()
     diagonals = [a.diagonal(k) for k in (0, 1, -2, 9)]
-    return (2 * a) @ x, (-a * x[0, 0]).T.toarray(), a.toarray(), diagonals, a.shape, a.data.sum()
+    return (2 * a) @ x, (-a * x[0, 0]).T.toarray(), a.toarray(), diagonals, a.shape, a.sum(), (a / 3) @ x, sums
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -74,6 +75,12 @@ def test_a_solver_takes_any_matrix_of_the_same_size_and_finds_the_rows_once():
     assert jitted.cache_info().misses == 1
     before, _, after = str(ix.trace(conjugate_gradients, a, b)).partition("while")
     assert "scan" in before and "scan" not in after
+
+
+def test_the_cpu_shares_a_csr_products_rows_and_keeps_scipys_bits():
+    a, x = sp.random_array((3000, 3000), density=0.01, format="csr", rng=0), RNG.normal(size=3000)
+    assert "none depends on another" in ix.trace(lambda a, x: a @ x, a, x).explain()
+    check(lambda a, x: a @ x, a, x, back_ends=["fused"])
 
 
 @pytest.mark.parametrize("name", BACK_ENDS)

@@ -41,6 +41,10 @@ class Check(Primitive):
     # Whether it enforces a limit of compiled code, such as 64-bit ints, where Python would go on.
     is_limit: bool = False
 
+    @property
+    def errors(self) -> tuple[type[BaseException], ...]:
+        return (self.error,)
+
     def infer(self, *operands: Value) -> list[Type]:
         assert all(detail.shape in ((), operands[0].shape) for detail in operands[1:])
         return []
@@ -81,4 +85,5 @@ class Check(Primitive):
 
 def errors_of(nodes: Sequence[Node]) -> frozenset[type[BaseException]]:
     """Return the classes of the exceptions that the nodes may raise."""
-    return frozenset(node.op.error for node in Graph(nodes=list(nodes)).walk() if isinstance(node.op, Check))
+    checks = (node.op for node in Graph(nodes=list(nodes)).walk() if isinstance(node.op, Check))
+    return frozenset(error for check in checks for error in check.errors)
