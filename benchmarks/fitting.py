@@ -49,6 +49,16 @@ def warping(a, b):
     return d[-1, -1]
 
 
+def warping_by_diagonals(a, b):
+    d = np.full((len(a) + 1, len(b) + 1), FAR)
+    d[0, 0] = 0
+    for k in range(len(a) + len(b) - 1):
+        i = np.arange(max(0, k + 1 - len(b)), min(k + 1, len(a)))
+        j = k - i
+        d[i + 1, j + 1] = (a[i] - b[j]) ** 2 + soft_minimum(d[i, j], d[i, j + 1], d[i + 1, j])
+    return d[-1, -1]
+
+
 def covariance(theta, x, xp=np):
     scaled = x / xp.exp(theta[2:])
     squares = ((scaled[:, None] - scaled) ** 2).sum(-1)
@@ -104,7 +114,11 @@ def forms_for_jax():
         k = covariance(theta, x, jnp)
         return (y @ jnp.linalg.solve(k, y) + jnp.linalg.slogdet(k)[1]) / 2
 
-    return {lstm: [scanned_lstm], warping: [by_rows, by_diagonals], likelihood: [by_cholesky, by_lu]}
+    return {
+        lstm: [scanned_lstm],
+        **dict.fromkeys([warping, warping_by_diagonals], (by_rows, by_diagonals)),
+        likelihood: [by_cholesky, by_lu],
+    }
 
 
 def models():
@@ -114,10 +128,11 @@ def models():
         return rng.normal(0, scale, shape).astype(np.float32)
 
     params = {"input": normal(64, 512, scale=0.1), "hidden": normal(128, 512, scale=0.1), "bias": normal(512)}
-    points = rng.normal(size=(1000, 3))
+    series, points = np.cumsum(rng.normal(0, 0.1, (2, 500)), 1), rng.normal(size=(1000, 3))
     return {
         "LSTM, 100 steps": (lstm, params, normal(100, 32, 64), normal(100, 32, 128)),
-        "Soft time warping": (warping, *np.cumsum(rng.normal(0, 0.1, (2, 500)), 1)),
+        "Soft time warping, by cells": (warping, *series),
+        "Soft time warping, by diagonals": (warping_by_diagonals, *series),
         "Gaussian process": (likelihood, np.array([0, -2.0, 0, 0, 0]), points, np.sin(points.sum(1))),
     }
 

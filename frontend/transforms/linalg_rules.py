@@ -13,16 +13,24 @@ import numpy as np
 from numpy.linalg import _umath_linalg as loops
 
 from ixir.frontend.ir.builder import building, emit_all
-from ixir.frontend.ir.graph import Graph, Value
-from ixir.frontend.ir.primitives import Cond
+from ixir.frontend.ir.graph import Dim, Graph, Value, bound
+from ixir.frontend.ir.passes.decompositions import substituted
+from ixir.frontend.ir.primitives import Cond, Transpose, apply, dim_value
+from ixir.frontend.ir.primitives.elementwise import Symbolic
+from ixir.frontend.ir.primitives.movement import filled
+from ixir.frontend.ir.primitives.ufunc import Ufunc
 from ixir.frontend.numpy.axes import line, part
 from ixir.frontend.numpy.linalg import lapack, shorter
+from ixir.frontend.numpy.looping import looped
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.extents import Offset, extent
+
+_PANEL = 64  # columns
 
 
 def _call(name: str, *arrays: Any, **options: Any) -> list[Any]:
-    return lapack(name, f"{name}, which a derivative needs,", arrays, **options)
+    return lapack(name, f"{name} (for a derivative)", arrays, **options)
 
 
 def _inverse(a: Any) -> Any:
@@ -65,6 +73,18 @@ def _solve(name: str, a: Any, b: Any, x: Any, da: Any, db: Any) -> list[Any]:
     return _call(name, a, db)
 
 
+def _solve_transposed(a: Array, b: Any, g: Array) -> Any:
+    """Solve for a vector. Users pass a Cholesky factor too, for want of a triangular solver, and that needs no LU."""
+    source = a.value
+    is_flipped = isinstance(source.op, Transpose) and source.op.perm == (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2)
+    source = source.operands[0] if is_flipped else source
+    if isinstance(source.op, Ufunc) and source.op.ufunc in (loops.cholesky_lo, loops.cholesky_up) and g.ndim < a.ndim:
+        is_lower = (source.op.ufunc is loops.cholesky_up) != is_flipped
+        sides = Symbolic(a.mT.value), Symbolic(g[..., None].value)
+        return Array.of(substituted(*sides, is_lower=is_lower, has_unit_diagonal=False).value)[..., 0]
+    return _call("solve1", a.mT, g)[0]
+
+
 def _det(a: Any, det: Any, t: Any) -> list[Any]:
     """Use the adjugate. Only where a matrix is singular does that take an SVD."""
     quick = det[..., None, None] * _inverse(a)
@@ -86,11 +106,38 @@ def _slogdet(a: Any, sign: Any, logarithm: Any, t: Any) -> list[Any]:
 
 
 def _cholesky(side: int, a: Any, factor: Any, t: Any) -> list[Any]:
-    lower = factor if side > 0 else _h(factor)
-    inverse = _inverse(lower)
-    m = inverse @ _hermitian(t, side) @ _h(inverse)
-    moved = lower @ np.where(_below(m) > 0, m, np.where(_below(m) == 0, m / 2, 0))
+    """Follow the factorisation a panel of columns at a time. That takes a tenth of the work of whole products."""
+    lower, given, size = as_array(factor if side > 0 else _h(factor)), as_array(_hermitian(t, side)), a.dims[-1]
+
+    def step(number: Value, moved: Array) -> None:
+        at = apply("multiply", number, _PANEL)
+        left = apply("subtract", dim_value(size), at)
+        done, rows, width = extent(at), extent(left, bound(size)), extent(left, _PANEL)
+        panel = _block(given, at, rows, at, width)
+        for x, y in ((moved, lower), (lower, moved)):
+            panel = panel - _block(x, at, rows, 0, done) @ _h(_block(y, at, width, 0, done))
+        _block(moved, at, rows, at, width).write(_cholesky_panel(_block(lower, at, rows, at, width), panel).value)
+
+    if bound(size) <= 2 * _PANEL:
+        moved = _cholesky_panel(lower, given)
+    else:
+        panels = apply("floor_divide", apply("add", dim_value(size), _PANEL - 1), _PANEL)
+        moved = Array.of(looped(0, panels, step, filled(0, *lower.value.type))[0])
+    moved = np.where(_below(moved) >= 0, moved, 0)
     return [moved if side > 0 else _h(moved)]
+
+
+def _cholesky_panel(columns: Any, t: Any) -> Any:
+    """Return the tangent of a factor's first columns, given that of the matrix's."""
+    width = t.dims[-1]
+    inverse = _inverse(_block(columns, 0, width, 0, width))
+    scaled = t @ _h(inverse)
+    m = inverse @ _block(scaled, 0, width, 0, width)
+    return scaled - columns @ np.where(_below(m) < 0, m, np.where(_below(m) == 0, m / 2, 0))
+
+
+def _block(a: Array, row: Offset, rows: Dim, column: Offset, columns: Dim) -> Array:
+    return part(part(a, a.ndim - 2, row, rows), a.ndim - 1, column, columns)
 
 
 def _eigh(side: int, a: Any, values: Any, vectors: Any, t: Any) -> list[Any]:
@@ -175,5 +222,5 @@ TANGENTS: dict[np.ufunc, Callable[..., Any]] = {
 }
 TRANSPOSES: dict[np.ufunc, tuple[int, Callable[..., Any]]] = {
     loops.solve: (1, lambda a, b, g: _call("solve", a.mT, g)[0]),
-    loops.solve1: (1, lambda a, b, g: _call("solve1", a.mT, g)[0]),
+    loops.solve1: (1, _solve_transposed),
 }

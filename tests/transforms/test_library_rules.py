@@ -36,6 +36,11 @@ def heavy_diagonal(a):
     return a + 4 * np.eye(a.shape[-1])
 
 
+def by_factors(a, b):
+    lower, upper = la.cholesky(heavy_diagonal(a)), la.cholesky(heavy_diagonal(a), upper=True)
+    return la.solve(upper, la.solve(lower.T, la.solve(lower, b)))
+
+
 MATRICES = {
     "solve": (lambda a, b: la.solve(heavy_diagonal(a), b), (2, 3, 3), (3, 2)),
     "solve a vector": (lambda a, b: la.solve(heavy_diagonal(a), b), (2, 2, 2), (2,)),
@@ -44,6 +49,7 @@ MATRICES = {
     "slogdet": (lambda a: flat(*la.slogdet(a)), (3, 3)),
     "cholesky": (lambda a: la.cholesky(heavy_diagonal(a)), (2, 3, 3)),
     "cholesky upper": (lambda a: la.cholesky(heavy_diagonal(a), upper=True), (3, 3)),
+    "solve by a factor": (by_factors, (3, 3), (3,)),
     "eigh": (from_eigh, (2, 3, 3)),
     "eigh upper": (lambda a: flat(from_eigh(a, "U"), la.eigvalsh(a, "U")), (3, 3)),
     "eigvals": (lambda a: abs(la.eigvals(a)).max() + abs(la.eig(a)[0]).min(), (3, 3)),
@@ -107,6 +113,16 @@ def test_run_time_lengths():
         return la.slogdet(matrix)[1] + la.cholesky(matrix).sum() + np.fft.irfft(np.fft.rfft(kept) ** 2).max()
 
     check_both_modes(function, drawn([(7,)], False), drawn([(7,)], False, 1), second=False)
+
+
+@pytest.mark.parametrize(("shape", "is_complex"), [((2, 150, 150), False), ((192, 192), True)])
+def test_a_cholesky_factor_of_several_panels(shape, is_complex):
+    def loss(a):
+        return weighted(la.cholesky)(a + 200 * np.eye(shape[-1]))
+
+    (a,), (t,) = drawn([shape], is_complex), drawn([shape], is_complex, 1)
+    gradient, slope = interpreted(lambda a, t: (ix.grad(loss)(a), ix.jvp(loss, [a], [t])[1]))(a, t)
+    assert_close([slope, (gradient * t).real.sum()], 2 * [(loss(a + 1e-4 * t) - loss(a - 1e-4 * t)) / 2e-4])
 
 
 def test_special_functions():
