@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from ixir.frontend import progress
 from ixir.frontend.capture.driver import trace
 from ixir.frontend.capture.request import Request
 from ixir.frontend.capture.traced import Traced
@@ -111,7 +112,8 @@ class Cache:
     def _compile(
         self, key: Key, arguments: Sequence[Any], keywords: tuple[str, ...], reason: str
     ) -> tuple[_Entry, list[Any]]:
-        with _compiling:
+        name = getattr(self._function, "__qualname__", self._function)
+        with _compiling, progress.doing(f"still compiling {name}"):
             if found := self._find(key, arguments):
                 return found
             static = self._static(len(arguments) - len(keywords), keywords)
@@ -119,7 +121,6 @@ class Cache:
                 self._function, arguments, keywords, static, eager=self._approve is not None, is_called=True
             )
             if logger.isEnabledFor(logging.INFO):
-                name = getattr(self._function, "__qualname__", self._function)
                 logger.info("compiling %s: %s", name, reason or self._reason(key, request))
             traced, objects = trace(request, self._memory)
             self._admit(traced, objects)
@@ -137,13 +138,17 @@ class Cache:
     def add(self, key: Key, traced: Traced) -> _Entry:
         """Compile a trace and keep it."""
         with _compiling:
-            entry = _Entry(key, traced, self._build(traced.function), self._hits)
+            entry = _Entry(key, traced, self._built(traced), self._hits)
             self._misses += 1
             if self.info().currsize >= MOST_PROGRAMS:
                 oldest_first = (other for group in self._entries.values() for other in reversed(group))
                 self._remove(min(oldest_first, key=lambda other: other.used))
             self._entries[key] = (entry, *self._entries.get(key, ()))
             return entry
+
+    def _built(self, traced: Traced) -> Executable:
+        with progress.doing(f"making native code for {sum(1 for _ in traced.function.graph.walk()):,} operations"):
+            return self._build(traced.function)
 
     def _remove(self, entry: _Entry) -> None:
         self._likely = None
@@ -154,8 +159,11 @@ class Cache:
         """Drop a program whose capacity was too small, and remember a larger one for the next trace."""
         with _compiling:
             capacities = self._memory.capacities
-            capacities += [0] * (site + 1 - len(capacities))
-            capacities[site] = max(capacities[site], needed + needed // 2)
+            if site == CapacityExceeded.TRIALS:
+                self._memory.has_trials = False
+            else:
+                capacities += [0] * (site + 1 - len(capacities))
+                capacities[site] = max(capacities[site], needed + needed // 2)
             self._remove(entry)
 
     def _reason(self, key: Key, request: Request) -> str:

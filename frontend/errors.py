@@ -143,6 +143,8 @@ class InternalError(Signal):
 class CapacityExceeded(Signal):
     """A length outgrew the capacity reserved for it. `jit` reserves more and runs again."""
 
+    TRIALS = -1  # the site of an integer that outgrew 64 bits in a loop that could have been unrolled
+
     def __init__(self, site: int, needed: int) -> None:
         super().__init__(site, needed)
         self.site, self.needed = site, needed

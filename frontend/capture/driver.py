@@ -7,7 +7,7 @@ from functools import partial
 from itertools import combinations
 from typing import Any
 
-from ixir.frontend import signals
+from ixir.frontend import progress, signals
 from ixir.frontend.capture.bug_script import script
 from ixir.frontend.capture.calling import run, tracing
 from ixir.frontend.capture.recovery import inputs_to_replay, inputs_to_undo, recover
@@ -15,6 +15,7 @@ from ixir.frontend.capture.request import Request
 from ixir.frontend.capture.structure import describe
 from ixir.frontend.capture.traced import Traced
 from ixir.frontend.control.list_tracking import lists
+from ixir.frontend.control.restart import restarting
 from ixir.frontend.errors import (
     CapacityExceeded,
     CompilerError,
@@ -25,7 +26,7 @@ from ixir.frontend.errors import (
 )
 from ixir.frontend.ir.builder import located
 from ixir.frontend.ir.function import Function
-from ixir.frontend.ir.graph import Graph
+from ixir.frontend.ir.graph import Graph, is_static
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.masks import select_masks
 from ixir.frontend.ir.passes.rewrite import Rewriter
@@ -46,7 +47,9 @@ from ixir.frontend.tracing.trace_memory import TraceMemory
 def trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
     """Trace a call, which changes nothing. Also return the call's objects, as `Traced.bind` would."""
     try:
-        return _trace(request, memory.for_a_new_compilation())
+        fresh = memory.for_a_new_compilation()
+        with progress.doing("tracing"):
+            return restarting(fresh, partial(_trace, request, fresh))
     except (TraceError, CompilerError, MemoryError):
         raise
     except (Exception, InternalError) as error:
@@ -60,21 +63,13 @@ def trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
 
 
 def _trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
-    """Run the one restart loop. Starting afresh undoes all that a trace did to its twins."""
-    while True:
-        try:
-            traced, objects = _trace_once(request, memory)
-        except Restart:
-            continue
-        except TraceError as error:
-            if memory.carry(error.blamed):
-                continue
-            raise
-        # Overlap matters only once something is written, which the first trace tells.
-        needed = spans_for(traced.arrays(objects), traced.overlaps)
-        if needed.items() <= memory.spans.items():
-            return traced, objects
+    traced, objects = _trace_once(request, memory)
+    # Overlap matters only once something is written, which the first trace tells.
+    needed = spans_for(traced.arrays(objects), traced.overlaps)
+    if not needed.items() <= memory.spans.items():
         memory.spans |= needed
+        raise Restart
+    return traced, objects
 
 
 def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
@@ -90,6 +85,13 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
             replays = [*map(results.replay, effects)]
             leaves = leaf_values(outliving, mirror) if request.eager else []
         tracked.require_copies_unseen(results.storages)
+        if (
+            request.eager
+            and memory.is_on_trial
+            and (tracked.is_returning or not all(is_static(v.shape) for v in leaves))
+        ):
+            # Unrolled, each item is a result of a fixed shape, and the callers of a module count on that.
+            raise refusal("a list that leaves a module", "Return np.array of it.")
         written = [binding for binding in inputs.bindings if binding.is_written]
         new_values = [binding.storage.value for binding in written if binding.storage]
 

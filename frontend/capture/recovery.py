@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from ixir.frontend.capture.calling import run, tracing
 from ixir.frontend.capture.effects import replaying
 from ixir.frontend.capture.request import Request
 from ixir.frontend.control.concrete_replay import ConcreteReplay, Stop
+from ixir.frontend.control.restart import restarting
+from ixir.frontend.errors import TraceError
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Value
@@ -33,7 +36,14 @@ def recover(request: Request, memory: TraceMemory, arguments: Sequence[Any], old
     request = replace(request, arguments=arguments)
     # A replay skips the arms not taken, so it numbers its capacities otherwise. The largest serves for all.
     capacities = [max(memory.capacities, default=0)] * len(memory.capacities)
-    memory = replace(memory, capacities=capacities, spans={})
+    memory = replace(memory, capacities=capacities, spans={}, effort=0)
+    # A replay knows more than the trace did, so it may unroll more.
+    memory.unrolled, memory.carried, memory.trials = {**memory.unrolled}, {**memory.carried}, {}
+    with suppress(TraceError):
+        restarting(memory, partial(_replay, request, memory, old))
+
+
+def _replay(request: Request, memory: TraceMemory, old: dict[str, NDArray | None]) -> None:
     with tracing(request, memory) as (graph, mirror), replaying(mirror.guards.objects):
 
         def contents(value: Value) -> NDArray:

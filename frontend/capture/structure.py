@@ -28,7 +28,7 @@ from ixir.frontend.mirror.mirror import Mirror
 from ixir.frontend.mirror.reconstruct import leaf_tracers
 from ixir.frontend.pybuiltins.dynamic_list import DynamicList
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.numbers import Number
+from ixir.frontend.tracing.numbers import Number, WideInt
 from ixir.frontend.tracing.real_objects import MISSING, original
 from ixir.frontend.tracing.union import TaggedUnion
 
@@ -191,6 +191,10 @@ class _Outputs:
         if source and found and ("input" not in found[1] or found[1]["input"] in self._arguments.written):
             self._skip(item)
             return self._arguments.reference(self._mirror.real(source))
+        if isinstance(item, WideInt):
+            tag, *readings = (next(self._positions) for _ in item.parts())
+            lost = {"kind": "opaque", "name": "an int past 64 bits"}
+            return {"kind": "choice", "tag": tag, "alternatives": (*(_result(k, "python") for k in readings), lost)}
         if isinstance(item, Array | Number):
             is_array = isinstance(item, Array) and not (item.is_scalar or item.ndim)
             return _result(next(self._positions), "python" if isinstance(item, Number) else "array" if is_array else "")
@@ -229,6 +233,8 @@ def _result(position: int, form: str) -> Node:
 def _row(kind: list_items.Kind, columns: Iterator[int]) -> Node:
     if isinstance(kind, FixedObject):
         return constant_node(kind.item)
+    if isinstance(kind, list_items.ArrayKind) and kind.listed:
+        return {"kind": "opaque", "name": f"lists that are the rows of result {next(columns)}"}
     if not isinstance(kind, list_items.RecordKind):
         is_python = isinstance(kind, ScalarVariant) and kind.is_python
         is_array = isinstance(kind, list_items.ArrayKind) and not kind.shape

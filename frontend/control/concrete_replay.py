@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from typing import Any
 
 from ixir.frontend.errors import Signal
 from ixir.frontend.ir import builder
 from ixir.frontend.ir.dtypes import NDArray
-from ixir.frontend.ir.graph import Node, Placeholder, Value
+from ixir.frontend.ir.graph import Graph, Node, Placeholder, Value
 from ixir.frontend.ir.interpreter import Interpreter, ancestry
 from ixir.frontend.ir.primitives.checks import errors_of
 
 
 class Stop(Signal):
     """Ends a trace at the check that failed."""
+
+    iterations = 0  # if the check is in a loop, how many had succeeded
+
+
+class _CountingInterpreter(Interpreter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.runs: Counter[int] = Counter()  # that have ended, by the id of each region
+
+    def run(self, graph: Graph, inputs: Sequence[Any]) -> list[NDArray]:
+        results = super().run(graph, inputs)
+        self.runs[id(graph)] += 1
+        return results
 
 
 class ConcreteReplay(list[Node]):
@@ -23,18 +38,21 @@ class ConcreteReplay(list[Node]):
     def __init__(self, contents: Callable[[Value], NDArray]) -> None:
         """`contents` gives an input's array, or raises `LookupError`."""
         self._contents = contents
-        self._interpreter = Interpreter()
+        self._interpreter = _CountingInterpreter()
 
     def append(self, node: Node) -> None:
         super().append(node)
         if node.must_run:
             self.evaluate(node.uses)
+            self._interpreter.runs.clear()
             try:
                 self._interpreter.run_nodes([node])
             except BaseException as error:
                 if type(error) not in errors_of([node]):
                     raise
-                raise Stop from None
+                stop = Stop()
+                stop.iterations = self._interpreter.runs[id(getattr(node.op, "body", None))]
+                raise stop from None
 
     def evaluate(self, values: Iterable[Value]) -> list[NDArray]:
         known, found = self._interpreter.values, []

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from ixir.frontend.control.list_tracking import DynamicSequence
+from ixir.frontend.control.stacked_lists import stacked
 from ixir.frontend.control.union_promotion import as_index
+from ixir.frontend.control.unrolling import FEW
 from ixir.frontend.ir.dtypes import INT64
-from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.graph import Value, is_static
 from ixir.frontend.ir.primitives import apply, constant, dim_value, literal, where
+from ixir.frontend.numpy.flat import Flat
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import Use, overrides
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.convert import as_offset, as_sequence, is_integer
+from ixir.frontend.tracing.convert import as_array, as_offset, as_sequence, is_integer
 from ixir.frontend.tracing.numbers import length as length_of
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.specialisation import can_specialise, concrete, specialise
@@ -27,6 +31,7 @@ from ixir.frontend.tracing.tracer import Tracer
 from ixir.frontend.tracing.union import TaggedUnion, per_alternative
 
 _LONGEST = 2**62
+_LONGEST_POOL = 1 << 20  # for which a table of binomial coefficients is made
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,13 @@ class Counted:
     length: Value
     at: Callable[[Any], Any]
     lists: tuple[DynamicSequence, ...] = ()  # those that it walks, whose lengths must not change meanwhile
+    is_stacked: bool = False  # whether it walks a copy of a plain list
+
+    @staticmethod
+    def over(parts: Sequence[Counted], length: Value, at: Callable[[Any], Any]) -> Counted:
+        """Return a sequence that walks others."""
+        walked = tuple(one for part in parts for one in part.lists)
+        return Counted(length, at, walked, any(part.is_stacked for part in parts))
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.at, range(int(concrete(self.length, "a loop's length"))))
@@ -48,6 +60,8 @@ def counted(item: Any) -> Counted | None:
     if isinstance(item, range):
         fits = all(abs(part) < _LONGEST for part in (item.start, item.stop, item.step))
         return _range(item.start, item.stop, item.step) if fits else None
+    if at := stacked(item):
+        return Counted(constant(len(item), INT64), at, is_stacked=True)
     items = item.alternatives if isinstance(item, TaggedUnion) else (item,)
     if all(isinstance(one, DynamicSequence) for one in items):
         return Counted(_integer(per_alternative(lambda one: length_of(one.dim), item)), item.__getitem__, items)
@@ -107,7 +121,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
     if (inner := counted(iterable)) is None:
         return enumerate(iterable, start)
     first = number(_integer(start))
-    return Counted(inner.length, lambda position: (first + position, inner.at(position)), inner.lists)
+    return Counted.over([inner], inner.length, lambda position: (first + position, inner.at(position)))
 
 
 def _all_counted(iterables: tuple[Any, ...]) -> list[Counted]:
@@ -121,8 +135,26 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     if not parts or (strict and len({part.length for part in parts}) > 1):
         return zip(*iterables, strict=strict)
     length = reduce(lambda a, b: apply("minimum", a, b), (part.length for part in parts))
-    walked = tuple(one for part in parts for one in part.lists)
-    return Counted(length, lambda position: tuple(part.at(position) for part in parts), walked)
+    return Counted.over(parts, length, lambda position: tuple(part.at(position) for part in parts))
+
+
+def flat_items(item: Any) -> Any:
+    """Return what a `for` walks in place of `array.flat`, an iterator that nothing else holds."""
+    if not isinstance(item, Flat) or item.is_started:
+        return item
+    array = item.base
+    if array.ndim and is_static(array.dims):
+        grid = _grid([_range(dim) for dim in array.shape])
+        return Counted(grid.length, lambda position: array[grid.at(position)])
+    return Counted(_integer(array.size), item.__getitem__)
+
+
+@overrides(np.ndenumerate, Use.HEADER)
+def _ndenumerate(arr: Any) -> Any:
+    if not isinstance(arr, Array) or not arr.ndim:
+        return np.ndenumerate(arr)
+    grid = _grid([_range(dim) for dim in map(operator.index, arr.shape)])
+    return Counted(grid.length, lambda position: (index := grid.at(position), arr[index]))
 
 
 @overrides(reversed, Use.HEADER)
@@ -135,14 +167,55 @@ def _reversed(iterable: Any, /) -> Any:
         opposite = last - position
         return inner.at(number(apply("maximum", opposite.value, 0)) if isinstance(opposite, Tracer) else opposite)
 
-    return Counted(inner.length, at, inner.lists)
+    return Counted.over([inner], inner.length, at)
 
 
 @overrides(itertools.product, Use.HEADER)
 def _product(*iterables: Any, repeat: int = 1) -> Any:
-    # `product` reads its arguments first, so only ranges, which cannot change, may be read as it goes.
-    parts = _all_counted(iterables * repeat) if all(isinstance(item, range) for item in iterables) else []
-    return _grid(parts) if parts else itertools.product(*iterables, repeat=repeat)
+    parts = [part for part in map(_pool, iterables) if part]
+    is_counted = len(parts) == len(iterables) and parts * repeat
+    return _grid(parts * repeat) if is_counted else itertools.product(*iterables, repeat=repeat)
+
+
+def _pool(iterable: Any) -> Counted | None:
+    """Return a sequence of fixed length as `itertools` takes it: all at once, so that later writes miss its numbers."""
+    if isinstance(iterable, Array) and iterable.ndim and isinstance(iterable.dims[0], int):
+        return counted(iterable.copy() if iterable.ndim == 1 else iterable)
+    return counted(iterable) if isinstance(iterable, range) else None
+
+
+def _combinations(function: Any, iterable: Any, r: Any) -> Any:
+    """Find each combination from its rank, in the combinatorial number system."""
+    if (pool := _pool(iterable)) is None or (size := operator.index(r)) < 1:
+        return function(iterable, r)
+    # With replacement, adding k to the k-th position gives a combination without.
+    shift = int(function is itertools.combinations_with_replacement)
+    count = literal(pool.length) + shift * (size - 1)
+    total = math.comb(count, size)
+    if not FEW < total < _LONGEST or count > _LONGEST_POOL or math.comb(count, min(size, count // 2)) >= _LONGEST:
+        return function(iterable, r)
+    tables = [np.array([math.comb(c, k) for c in range(count)]) for k in range(size, 1, -1)]
+
+    def at(position: Any) -> tuple[Any, ...]:
+        rest, places = total - 1 - position, []
+        for table in map(as_array, tables) if isinstance(position, Tracer) else tables:
+            place = np.maximum(np.searchsorted(table, rest, "right") - 1, 0)
+            rest = rest - table[place]
+            places.append(place)
+        positions = (count - 1 - shift * k - place for k, place in enumerate([*places, rest]))
+        return tuple(pool.at(_within(one, pool.length)) for one in positions)
+
+    return Counted(constant(total, INT64), at)
+
+
+def _within(position: Any, length: Value) -> Any:
+    """Return a position that is known to be below a length, in a form from which intervals can tell that."""
+    value = apply("minimum", apply("maximum", dim_value(as_offset(position)), 0), apply("subtract", length, 1))
+    return number(value)
+
+
+for _function in (itertools.combinations, itertools.combinations_with_replacement):
+    overrides(_function, Use.HEADER)(partial(_combinations, _function))
 
 
 @overrides(np.ndindex, Use.HEADER)

@@ -9,7 +9,7 @@ from ixir.frontend.control.list_items import TAGS, Column
 from ixir.frontend.control.list_tracking import Capacity, lists
 from ixir.frontend.errors import CapacityExceeded, Restart
 from ixir.frontend.ir.graph import Value, capacity
-from ixir.frontend.ir.primitives import apply, constant
+from ixir.frontend.ir.primitives import apply, constant, literal
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
@@ -44,6 +44,14 @@ def capacity_of(plan: ListPlan) -> Capacity:
         site, units = extents.next_capacity()
         capacities[plan] = Capacity(site, max(units // _weight(plan), _GROWTH))
     return capacities[plan]
+
+
+def require_room(plan: ListPlan, end: Value) -> None:
+    """Restart with just enough capacity, if tracing can tell that a list has outgrown it."""
+    site, rows = capacity_of(plan)
+    if (needed := literal(end)) is not None and needed > rows:
+        current().memory.capacities[site] = needed * _weight(plan)
+        raise Restart
 
 
 def require_capacity(plan: ListPlan, count: Value) -> None:

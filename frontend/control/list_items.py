@@ -22,10 +22,11 @@ from ixir.frontend.tracing.union import scalar_type
 
 @dataclass(frozen=True)
 class ArrayKind:
-    """An array of a static shape."""
+    """An array of a static shape, or a list that is stored as one."""
 
     shape: tuple[int, ...]
     dtype: DType
+    listed: ScalarVariant | ArrayKind | None = None  # the kind of a list's items
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,8 @@ def real_items(kinds: Sequence[Kind], stored: Sequence[Column], arrays: Sequence
 
 
 def _real_leaves(leaf: ScalarVariant | ArrayKind, rows: NDArray) -> list[Any]:
+    if isinstance(leaf, ArrayKind) and leaf.listed:
+        return [_real_leaves(leaf.listed, row) for row in rows]
     if isinstance(leaf, ArrayKind):
         return [rows[k, ...].copy() for k in range(len(rows))]
     return rows.tolist() if leaf.is_python else list(rows)

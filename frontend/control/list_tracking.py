@@ -66,6 +66,7 @@ class ListTracker:
         self.epilogue: list[Callable[[list[Any]], None]] = []  # see `Traced.epilogue`
         self.copied: dict[Storage, CopiedArray] = {}
         self.latest_literal: Any = None  # the last list or dict that was written out where it is appended
+        self.is_returning = False  # whether the caller gets any dynamic list
         self.outliving: list[ListPlan] = []  # one for each list of arrays that the caller gets
         self._keys: dict[int, tuple[list[Hashable], Any]] = {}  # by the id of each plain list, which is kept alive
         self._shared: set[ListPlan] = set()  # those with an array that the caller or another item has too
@@ -97,6 +98,15 @@ class ListTracker:
             self._shared.add(plan)
         current().record_write(storage)  # so that no loop passes it by value
         self.copied.setdefault(storage, CopiedArray(storage.value, plan, is_read, user_location()))
+
+    def nest(self, inner: ListPlan, outer: ListPlan) -> None:
+        """Record that one list holds copies of another's arrays."""
+        if inner in self._shared:
+            self._shared.add(outer)
+
+    def is_copy(self, array: Array) -> bool:
+        """Say whether an array was read from a list, where Python would have given the one that was put in."""
+        return array.storage in self.copied and self.copied[array.storage].is_read
 
     def note_container(self, item: list[Any] | dict[Any, Any]) -> None:
         """Record that a list or a dict was copied out of a dynamic list."""

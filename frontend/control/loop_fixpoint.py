@@ -35,7 +35,7 @@ from ixir.frontend.ir.interpreter import Interpreter, ancestry
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.primitives import Loop, While, apply, constant, literal, where
 from ixir.frontend.ir.strides import dense_strides
-from ixir.frontend.tracing import tree
+from ixir.frontend.tracing import extents, tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.budget import Budget
 from ixir.frontend.tracing.context import current
@@ -285,7 +285,7 @@ class LoopFixpoint:
 
         after = dict(zip(outputs, results))  # by the body's input
         for storage, value in last.storages.items():
-            storage.value = after[value]
+            storage.value = self._known_count(last, storage, outputs[value]) or after[value]
         for value, slot in slots.items():
             after[value].interval = value.interval
             if outputs[value] is value:  # no iteration changes it
@@ -316,6 +316,16 @@ class LoopFixpoint:
         op, entered, zero = While(prune(graph)), _as_value(self._header.entered), constant(0, INT64)
         counters = [] if trips is None else [zero]
         return emit_all(op, entered, *operands, *counters)
+
+    def _known_count(self, last: BodyTrace, storage: Storage, new: Value) -> Value | None:
+        """Return an integer after a loop of fixed length that steps it evenly, as appending does a list's length."""
+        old, trips = last.storages[storage], self._header.trips
+        if trips is None or last.goes_on is not True or old.type != ((), INT64):
+            return None
+        count, step = literal(trips), extents.difference(new, old)
+        if count is None or step is None or abs(count * step) >= 2**63:
+            return None
+        return apply("add", storage.value, count * step)
 
     def _known_tag(self, last: BodyTrace, slot: Slot) -> Value | None:
         """Return a tag's value after the loop, if that can be told without running the loop."""

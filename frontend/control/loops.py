@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from operator import length_hint
@@ -12,22 +12,26 @@ from types import CellType
 from typing import Any
 
 from ixir.frontend.control.branches import Truth, as_bool, branch, decided, fork, select, truth
+from ixir.frontend.control.concrete_replay import Stop
 from ixir.frontend.control.iterables import Counted, counted
 from ixir.frontend.control.list_tracking import lists
 from ixir.frontend.control.loop_fixpoint import BodyTrace, Header, LoopFixpoint, TraceMark
 from ixir.frontend.control.regions import REMEDY, Variables
 from ixir.frontend.control.restart import call_site, restart_on_refusal, with_assignments
+from ixir.frontend.control.stacked_lists import is_long_list
 from ixir.frontend.control.state_variants import ScalarVariant
-from ixir.frontend.errors import refusal, user_location
+from ixir.frontend.control.unrolling import unrolling
+from ixir.frontend.errors import Restart, refusal, user_location, withdraw
 from ixir.frontend.ir.graph import Value
-from ixir.frontend.ir.primitives import Check, apply, literal
+from ixir.frontend.ir.primitives import Check, apply, constant, literal
 from ixir.frontend.ir.primitives.effects import gives_values
 from ixir.frontend.mirror.assignments import Place
-from ixir.frontend.tracing.budget import Budget, Unrolling
+from ixir.frontend.tracing.budget import Budget
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.handlers import Unwinding
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.specialisation import can_specialise, specialise
-from ixir.frontend.tracing.trace_memory import Reason, Site
+from ixir.frontend.tracing.trace_memory import STACKED, Reason, Site
 from ixir.frontend.tracing.union import ABSENT, TaggedUnion
 
 # How the last statement ended: the values of the hidden variable `<jump>`. Those from `BREAK` on end a loop.
@@ -37,6 +41,7 @@ SHORT = 4  # a loop of up to this many iterations unrolls
 _MOST_SHORT_COPIES = 16  # unless the short loops around it would then make more copies of its body
 _MOST_RESHAPINGS = 64  # a loop of up to this many iterations unrolls if it makes arrays of changing shapes
 _MOST_IN_PYTHON = 10_000  # iterations of a loop that computes only with plain Python numbers
+_WRAPPERS: tuple[type, ...] = (enumerate, zip, reversed, type(reversed([])))  # these may walk a long list
 _IS_SHORT = Reason("it is short")
 _IS_PLAIN = Reason("it computes only with Python numbers that are known while tracing")
 
@@ -88,7 +93,8 @@ class LoopStatement:
         if sequence is None and isinstance(iterable, TaggedUnion):
             return self._split_union(iterable, body)
         if sequence is None:
-            return self._unroll(iterable, body, Reason(f"it walks a {iterable.__class__.__name__}"))
+            blamed = (STACKED,) if is_long_list(iterable) or isinstance(iterable, _WRAPPERS) else ()
+            return self._unroll(iterable, body, Reason(f"it walks a {iterable.__class__.__name__}", blamed))
         lengths = [walked.dim for walked in sequence.lists]
         self._run_counted(sequence, iterable, body)
         if lengths != [walked.dim for walked in sequence.lists]:
@@ -110,7 +116,7 @@ class LoopStatement:
         count: int | None = literal(trips)
         is_specialisable = partial(can_specialise, trips)
         reason = self._trace.memory.reason_to_unroll(site)
-        if count is not None and count <= self._longest_short():
+        if count is not None and count <= self._longest_short() and not sequence.is_stacked:
             reason = _IS_SHORT
         if not (reason and is_specialisable()):
             header = Header(trips, decided(apply("greater", trips, 0)))
@@ -118,6 +124,11 @@ class LoopStatement:
             lists().most_trips.append(trips.interval[1] if trips.interval else 1)
             reason = self._try_to_emit(site, header, step, is_specialisable, length, [iterable])
             lists().most_trips.pop()
+        if reason and sequence.is_stacked:
+            # Python's own iterator would see changes to the list, and a copy's would not.
+            if self._trace.memory.start_trial(site, reason.blamed):
+                raise Restart
+            raise refusal("a loop over a stacked list", "Stack it yourself.", self._location, is_final=True)
         if reason:
             self._unroll(sequence, body, reason)
 
@@ -137,12 +148,13 @@ class LoopStatement:
 
         if reason := self._trace.memory.reason_to_unroll(site):
             # An earlier trace has found that it cannot stay a loop, so Python must run all of it.
-            with self._unrolling(reason, _MOST_IN_PYTHON):
+            with self._unrolling(reason, _MOST_IN_PYTHON) as before_iteration:
                 while is_specialisable():
                     if isinstance(condition, Value):
                         condition = bool(specialise(condition))
                     if not condition:
                         return
+                    before_iteration()
                     condition = step()
                 remedy = f"It could not stay a loop because {reason.text}. {REMEDY}"
                 raise refusal("a `while` whose end depends on data", remedy, self._location, blamed=reason.blamed)
@@ -208,14 +220,28 @@ class LoopStatement:
                 reason = _IS_PLAIN
             else:
                 if self.variables.outliving and _can_raise(last):
-                    construct = f"a loop that assigns `{self.variables.outliving[0]}` and may raise an exception"
-                    remedy = "Its assignments would be lost. Use a local variable, and assign that after the loop."
-                    raise refusal(construct, remedy, self._location)
-                fixpoint.emit(last)
+                    trace.state(Unwinding).has_effects = True
+                try:
+                    fixpoint.emit(last)
+                except Stop as stop:  # of a concrete replay
+                    if self.variables.outliving:
+                        withdraw(stop)
+                        self._replay_up_to_failure(site, step, walked, stop.iterations)
+                    raise Stop from None
                 trace.note(self._location, "the loop stays a loop")
         if reason:
             mark.rewind()
         return reason
+
+    def _replay_up_to_failure(
+        self, site: Site, step: Callable[[Value], Truth], walked: Sequence[Any], iterations: int
+    ) -> None:
+        """Run the iterations that succeed as a loop, and peel off the one that fails, so that its assignments show."""
+        count = constant(iterations)
+        if iterations:
+            fixpoint = LoopFixpoint(site, Header(count, True), step, self.variables, [*self.reaches, *walked])
+            fixpoint.emit(fixpoint.converge())
+        step(count)
 
     def _longest_short(self) -> int:
         """Return the most iterations with which this loop unrolls for being short."""
@@ -224,15 +250,10 @@ class LoopStatement:
         copies = math.prod(length for _, reason, length in self._trace.state(Budget).unrolling if reason == _IS_SHORT)
         return max(min(SHORT, _MOST_SHORT_COPIES // copies), 1)
 
-    @contextmanager
-    def _unrolling(self, reason: Reason, length: int) -> Iterator[None]:
+    def _unrolling(self, reason: Reason, length: int) -> AbstractContextManager[Callable[[], None]]:
         """Record that the loop is being unrolled, for `explain()` and for the budget."""
         self._trace.note(self._location, f"the loop is unrolled, because {reason.text}")
-        self._trace.state(Budget).unrolling.append(Unrolling(self._location, reason, length))
-        try:
-            yield
-        finally:
-            self._trace.state(Budget).unrolling.pop()
+        return unrolling(call_site(), self._location, reason, length)
 
     def _unroll(self, iterable: Iterable[Any], body: Callable[[Any], object], reason: Reason) -> None:
         """Run a `for` in Python. After a jump that depends on data, each later iteration runs under a branch."""
@@ -242,8 +263,9 @@ class LoopStatement:
         length = int(specialise(sequence.length) or 0) if sequence else length_hint(items, 1)
         # The program could see how far such an iterator has been advanced.
         is_iterator = items is iterable and not isinstance(items, enumerate | zip | reversed)
-        with self._unrolling(reason, length):
+        with self._unrolling(reason, length) as before_iteration:
             for item in items:
+                before_iteration()
                 iteration = partial(self._iterate, partial(body, item))
                 branch(goes_on, iteration, _skip, self.variables, [*self.reaches, item])
                 goes_on = truth(self.jumps.pending < BREAK)

@@ -17,6 +17,7 @@ from ixir.frontend.mirror.assignments import Entry
 from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.provenance import Owner, is_library, owner
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.numbers import WideInt
 from ixir.frontend.tracing.union import TaggedUnion
 
 _ATOMS = frozenset({int, float, complex, bool, str, bytes, range, type(None)})
@@ -29,8 +30,9 @@ def has_origin(item: Any) -> bool:
 
 
 def attributes(item: Any) -> dict[Any, Any] | None:
-    """Return the `__dict__` of a dynamic list or of an instance of the user's class, and None for anything else."""
-    return vars(item) if isinstance(item, DynamicSequence) or type(item) in mirror().classes.originals else None
+    """Return the `__dict__` of a dynamic list, a wide int or an instance of the user's class, or else None."""
+    has_own = isinstance(item, DynamicSequence | WideInt) or type(item) in mirror().classes.originals
+    return vars(item) if has_own else None
 
 
 def referents(item: Any) -> list[Any]:

@@ -22,7 +22,7 @@ from ixir.frontend.errors import (
 from ixir.frontend.ir.builder import building
 from ixir.frontend.ir.graph import Graph, Value
 from ixir.frontend.mirror.assignments import Assignment, Place
-from ixir.frontend.tracing.budget import spend
+from ixir.frontend.tracing.budget import recursive_call, spend
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.internal_errors import require_own
 from ixir.frontend.tracing.storage import Storage
@@ -52,6 +52,7 @@ class Variables:
     live: dict[str, Place] = field(default_factory=dict)  # those that something may read later
     dead: Mapping[str, CellType] = field(default_factory=dict)
     unread: Collection[str] = ()  # the live ones that a loop's body never reads before it assigns them
+    local: Collection[str] = ()  # the live ones that nothing can read once the function is returning
     outliving: list[str] = field(default_factory=list)  # the live ones that outlive the call
 
     def read(self) -> dict[str, Any]:
@@ -100,7 +101,7 @@ class Region:
         roots = [*variables.live.items(), *(root for item in reaches for root in closure_of(item))]
         skipped = {*map(id, self._places)}
         self._watch = SideEffectWatch(roots, skipped, effects=watch_effects)
-        self.scope = Scope(self._watch.snapshot)
+        self.scope = Scope(self._watch.snapshot, variables.local)
         self._where = where
 
     @contextmanager
@@ -121,7 +122,7 @@ class Region:
                 yield body
                 raise_pending()
             except RecursionError:
-                raise refusal(f"recursion {self._where}", "Write it as a loop.") from None
+                raise refusal(f"recursion {self._where}", "Write it as a loop.", recursive_call()) from None
             except BaseException as error:
                 require_own(error)
                 body.failure = as_local_error(error)

@@ -10,7 +10,7 @@ from ixir.frontend.control.regions import Variables
 from ixir.frontend.errors import Restart, TraceError, withdraw
 from ixir.frontend.provenance import user_frames
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.trace_memory import Reason, Site
+from ixir.frontend.tracing.trace_memory import Reason, Site, TraceMemory
 
 T = TypeVar("T")
 
@@ -18,6 +18,18 @@ T = TypeVar("T")
 def call_site() -> Site:
     """Return a key for the running statement that is the same after a restart."""
     return tuple((id(frame.f_code), frame.f_lasti) for frame in user_frames())
+
+
+def restarting(memory: TraceMemory, trace_once: Callable[[], T]) -> T:
+    """Run the one restart loop. Starting afresh undoes all that a trace did to its twins."""
+    while True:
+        try:
+            return trace_once()
+        except Restart:
+            pass
+        except TraceError as error:
+            if not memory.lift(error.blamed):
+                raise
 
 
 @contextmanager

@@ -7,7 +7,7 @@ What a variant leaves open, such as a scalar's value or a view's start, passes t
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
@@ -25,6 +25,7 @@ from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.layout import Layout
+from ixir.frontend.tracing.numbers import WideInt
 from ixir.frontend.tracing.reshaping import Detached, Reshaped
 from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.tracing.tracer import Tracer
@@ -35,14 +36,16 @@ Path: TypeAlias = tuple[Hashable, ...]
 # Names one graph value that passes through a region: a path, and the value's role there.
 Slot: TypeAlias = tuple[Path, Hashable]
 
+RESULT = "<result>"  # the hidden variable that holds what a function returns
 RUN_TIME: Any = "run-time"  # in a variant's layout, a start or a length that a slot holds
 
 
 class Scope:
     """Tells what is older than a region from what the region makes."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, local: Collection[str]) -> None:
         self.snapshot = snapshot
+        self.local = local  # as in `Variables`
         self._first_storage = current().storages
 
     def is_outer(self, storage: Storage) -> bool:
@@ -170,7 +173,7 @@ class Describer:
         self._scope, self._known, self._admit = scope, known, admit
         self._buffers: dict[Storage, CarriedBuffer] = {}
         self._view_counts: Counter[Storage] = Counter()  # how often each storage is seen in the variables
-        self._containers: set[int] = set()  # the ids of the mutable ones
+        self._containers: dict[int, list[str]] = {}  # by the id of each mutable one, the variables that hold it
         self._first_paths: dict[int, Path] = {}  # by the id of each array
 
     def describe(self, variables: Mapping[str, Any]) -> list[StatePart]:
@@ -180,7 +183,7 @@ class Describer:
 
     def _children(self, item: Any) -> dict[Hashable, Any] | None:
         """Return the contents of a container that is described by value."""
-        is_outer = not isinstance(item, tuple) and self._scope.snapshot.holds(item)
+        is_outer = not isinstance(item, tuple | WideInt) and self._scope.snapshot.holds(item)
         return None if is_outer else contents(item)
 
     def _count_views(self, name: str, item: Any) -> None:
@@ -194,11 +197,14 @@ class Describer:
 
     def _require_one_name(self, name: str, container: Any) -> None:
         """Refuse a mutable container that is seen twice, since passing it by value would make two of it."""
-        if isinstance(container, tuple):
+        if isinstance(container, tuple | WideInt):
             return
-        if id(container) in self._containers:
+        names = self._containers.setdefault(id(container), [])
+        names.append(name)
+        # No path reads both what a function returns and one of its local variables.
+        is_returned = len(names) == 2 and RESULT in names and any(one in self._scope.local for one in names)
+        if len(names) > 1 and not is_returned:
             raise refusal(f"{label(name)}, a container that has two names after a loop or a branch", "Copy it.")
-        self._containers.add(id(container))
 
     def _is_shared(self, storage: Storage) -> bool:
         return self._view_counts[storage] > 1

@@ -30,21 +30,8 @@ from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.real_objects import is_immutable, original
 from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.tracing.text import Text
+from ixir.frontend.tracing.tracer import Assembled
 from ixir.frontend.tracing.union import TaggedUnion
-
-
-class Assembled:
-    """A tracer that knows how to make its real object."""
-
-    __slots__ = ()
-
-    def parts(self) -> list[Any]:
-        """Return what the real object is made from. Once the function has returned, these are always the same."""
-        raise NotImplementedError
-
-    def assembler(self) -> Callable[[list[Any]], Any]:
-        """Return a function from the real parts to the real object. It must keep nothing of the trace alive."""
-        raise NotImplementedError
 
 
 def _parts(item: Any, mirror: Mirror) -> list[Any]:
@@ -60,7 +47,7 @@ def _parts(item: Any, mirror: Mirror) -> list[Any]:
 
 def leaf_tracers(item: Any, mirror: Mirror, ancestors: tuple[int, ...] = ()) -> list[Array | Number | TaggedUnion]:
     """Return the tracers in a result, in order. A tagged union comes before its alternatives."""
-    if isinstance(item, Array | Number):
+    if isinstance(item, Array | Number) and not isinstance(item, Assembled):
         return [item]
     parts = [] if id(item) in ancestors else _parts(item, mirror)
     union = [item] if isinstance(item, TaggedUnion) else []
@@ -141,7 +128,7 @@ class Results:
         if source := self._mirror.origin(item):
             register = source.register
             return lambda call: call.objects[register]
-        if isinstance(item, Number):
+        if isinstance(item, Number) and not isinstance(item, Assembled):
             position = self.outputs.add(item.value)
             return lambda call: call.outputs[position].item()
         if isinstance(item, Array):

@@ -23,6 +23,10 @@ from ixir.frontend.tracing.tracer import COMPARISONS, dispatch
 class Flat(Raveled):
     _position = 0
 
+    @property
+    def is_started(self) -> bool:
+        return self._position > 0
+
     def __len__(self) -> int:
         return operator.index(self.base.size)
 

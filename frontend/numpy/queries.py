@@ -11,6 +11,7 @@ from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.graph import bounds, is_static
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.real_objects import original
@@ -39,6 +40,8 @@ implements(np.isfortran)(lambda a: as_array(a).flags.fnc)
 
 @implements(np.shares_memory)
 def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> Any:
+    if current().memory.is_on_trial:  # lists then hold copies
+        raise refusal("np.shares_memory beside a list that is walked at run time", "Ask outside the jitted function.")
     x, y = as_array(a), as_array(b)
     first, second = x.storage.root, y.storage.root
     if x.is_scalar or y.is_scalar or (first is not second and not (first.external and second.external)):

@@ -11,11 +11,12 @@ from typing import Any, NoReturn
 
 from ixir.frontend.control import list_items
 from ixir.frontend.control.branches import choose, truth
-from ixir.frontend.control.list_capacity import capacity_of, plan_columns, require_capacity
+from ixir.frontend.control.list_capacity import capacity_of, plan_columns, require_capacity, require_room
 from ixir.frontend.control.list_items import TAGS, ArrayKind, Column, Kind
 from ixir.frontend.control.list_tracking import DynamicSequence, lists
 from ixir.frontend.control.loops import Jumps, LoopStatement
 from ixir.frontend.control.regions import Variables
+from ixir.frontend.control.state_variants import ScalarVariant
 from ixir.frontend.control.union_promotion import as_index
 from ixir.frontend.errors import Restart, refusal
 from ixir.frontend.ir.builder import emit
@@ -24,7 +25,6 @@ from ixir.frontend.ir.graph import Dim, Type, Value
 from ixir.frontend.ir.primitives import Empty, apply, constant, dim_value
 from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.mirror.mirror import mirror
-from ixir.frontend.mirror.reconstruct import Assembled
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
@@ -34,7 +34,7 @@ from ixir.frontend.tracing.extents import ResolvedSlice
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.text import shown
 from ixir.frontend.tracing.trace_memory import ListPlan
-from ixir.frontend.tracing.tracer import COMPARISONS, Tracer
+from ixir.frontend.tracing.tracer import COMPARISONS, Assembled, Tracer
 from ixir.frontend.tracing.union import TaggedUnion, per_alternative
 
 
@@ -75,6 +75,7 @@ class DynamicList(DynamicSequence, Assembled):
 
     @property
     def dim(self) -> Dim:
+        require_room(self._plan, self._end.value)
         return extents.extent(apply("subtract", self._end.value, self._first.value), self._capacity)
 
     def rows(self, column: Column) -> Array:
@@ -106,7 +107,23 @@ class DynamicList(DynamicSequence, Assembled):
         return apply("add", self._first.value, from_end(index, count))
 
     def _store(self, row: Value, item: Any, is_new: bool) -> None:
-        kind = list_items.kind_of(item, mirror().classes.originals, is_new=is_new)
+        if isinstance(item, DynamicList):
+            return self._store_list(row, item)
+        self._store_as(row, item, list_items.kind_of(item, mirror().classes.originals, is_new=is_new))
+
+    def _store_list(self, row: Value, items: DynamicList) -> None:
+        """Store a list of a fixed number of like numbers or arrays, as the inner one of a nested comprehension is."""
+        match items.kinds, items.dim:
+            case [ScalarVariant() | ArrayKind() as inner], int(count) if count and items.real_type is list:
+                (column,) = list_items.columns(inner)
+                for array in (items._first, items._end, *items._columns):
+                    lists().note_copy(array, self._plan, is_read=False)
+                lists().nest(items._plan, self._plan)
+                kind = ArrayKind((count, *column.shape), column.dtype, inner)
+                return self._store_as(row, Array.of(items.rows(column).value), kind)
+        raise list_items.unsupported("a list")
+
+    def _store_as(self, row: Value, item: Any, kind: Kind) -> None:
         if kind not in self.kinds:
             self.kinds.append(kind)
             raise Restart
@@ -114,6 +131,8 @@ class DynamicList(DynamicSequence, Assembled):
             self._element(TAGS, row).write(constant(self.kinds.index(kind), INT64))
         for column, leaf in zip(list_items.columns(kind), list_items.flatten(kind, item)):
             if isinstance(leaf, Array) and not leaf.is_scalar:
+                if current().memory.is_on_trial and leaf.order != tuple(range(leaf.ndim)):
+                    raise list_items.unsupported("an array that is not in C order")
                 lists().note_copy(leaf, self._plan, is_read=False)
             self._element(column, row).write(leaf.value if isinstance(leaf, Tracer) else constant(leaf, column.dtype))
 
@@ -131,6 +150,8 @@ class DynamicList(DynamicSequence, Assembled):
         for leaf, column in zip(list_items.leaves(kind), list_items.columns(kind)):
             value = self._element(column, row).value
             if isinstance(leaf, ArrayKind):
+                if leaf.listed:
+                    self._refuse("reading a list out")
                 array = Array.of(value)
                 lists().note_copy(array, self._plan, is_read=True)
                 found.append(array)
@@ -243,6 +264,7 @@ class DynamicList(DynamicSequence, Assembled):
 
     def note_outliving(self) -> None:
         """Record that the caller will get this list, in case it holds copies of arrays."""
+        lists().is_returning = True
         if any(isinstance(leaf, ArrayKind) for kind in self.kinds for leaf in list_items.leaves(kind)):
             lists().outliving.append(self._plan)
 

@@ -25,6 +25,7 @@ from ixir.frontend.provenance import Owner, frame_owner, is_library, owner
 from ixir.frontend.pybuiltins.attributes import inspected
 from ixir.frontend.pybuiltins.formatting import new_exception, write_log, write_message
 from ixir.frontend.pybuiltins.list_creation import extend, to_list
+from ixir.frontend.pybuiltins.subscripts import get
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.allowed_calls import Policy, class_with, home, policy
 from ixir.frontend.tracing.builtin_table import version_of
@@ -78,6 +79,8 @@ def _library_callee(function: Any) -> Any:
         return function
     if type(receiver) is list and function == receiver.extend:
         return partial(extend, receiver)
+    if type(receiver) is dict and function == receiver.get:
+        return partial(get, receiver)
     if isinstance(receiver, str) and class_with(function) is str:
         return partial(_with_tracers, partial(edited, function))
     if receiver is sys.stdout or receiver is sys.stderr:

@@ -16,18 +16,19 @@ from ixir.frontend.control.list_capacity import capacity_of, plan_columns
 from ixir.frontend.control.list_tracking import lists
 from ixir.frontend.control.loops import NORMAL
 from ixir.frontend.control.restart import call_site
-from ixir.frontend.errors import side_effect
+from ixir.frontend.control.unrolling import FEW, unrolling
+from ixir.frontend.errors import side_effect, user_location
 from ixir.frontend.ir.dtypes import INT64, DType
 from ixir.frontend.ir.graph import Extent, Value
 from ixir.frontend.mirror.guards import Source
 from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.pybuiltins.dynamic_list import DynamicList
-from ixir.frontend.pybuiltins.reducers import Each, each_item, run_each
+from ixir.frontend.pybuiltins.reducers import Each, Nested, each_item, run_each
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import overrides
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.specialisation import can_specialise, specialise
-from ixir.frontend.tracing.trace_memory import ListPlan
+from ixir.frontend.tracing.trace_memory import ListPlan, Reason
 from ixir.frontend.tracing.tracer import Tracer, dispatch
 from ixir.frontend.tracing.union import TaggedUnion, per_alternative
 
@@ -82,9 +83,18 @@ def comprehension(iterable: Any, each: Each) -> Any:
             raise side_effect("it is a list comprehension", "that depends on data", "Write it as a loop.", [key])
         return specialise(item) if isinstance(item, Value) else item
 
-    if sequence := counted(iterable):
-        needed_now(sequence.length)
-    made = [term() for passes, term in map(each, iterable) if needed_now(truth(passes))]
+    def unroll(iterable: Any, each: Each) -> None:
+        if sequence := counted(iterable):
+            needed_now(sequence.length)
+        for item in iterable:
+            before_iteration()
+            passes, compute = each(item)
+            if needed_now(truth(passes)):
+                unroll(*term) if type(term := compute()) is Nested else made.append(term)
+
+    made: list[Any] = []
+    with unrolling(key, user_location(), Reason("it is a comprehension", (key,)), 0) as before_iteration:
+        unroll(iterable, each)
     lists().note_plain(made, key)
     return made
 
@@ -98,7 +108,7 @@ def extend(plain: list[Any], others: Any, /) -> None:
 
 def to_list(array: Array, /) -> Any:
     """Return `array.tolist()`."""
-    if array.ndim and isinstance(array.dims[0], Extent):
+    if array.ndim and (isinstance(array.dims[0], Extent) or (array.size > FEW and not array.value.is_constant)):
         return comprehension(array, lambda row: (True, lambda: as_item(row.tolist())))
     return listed(dispatch(np.ndarray.tolist, array))
 

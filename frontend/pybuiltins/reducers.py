@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from types import CellType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ixir.frontend.control.branches import as_bool, branch, choose, select, truth
 from ixir.frontend.control.iterables import counted
 from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.control.loops import BREAK, NORMAL, Jumps, LoopStatement
 from ixir.frontend.control.regions import Variables
+from ixir.frontend.control.stacked_lists import is_long_list
 from ixir.frontend.pybuiltins.scalars import keep_extreme
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import overrides, version_of
@@ -23,6 +24,14 @@ from ixir.frontend.tracing.union import ABSENT, TaggedUnion, per_alternative
 
 # From an item of the iterable: whether it passes the filter, and a function that computes its term.
 Each: TypeAlias = Callable[[Any], tuple[Any, Callable[[], Any]]]
+
+
+class Nested(NamedTuple):
+    """The term of a `for` in a comprehension that another `for` follows."""
+
+    iterable: Any
+    each: Each
+
 
 _COMPENSATES = sys.version_info >= (3, 12)  # `sum` then corrects the rounding of Python floats
 _BEATS = {min: operator.lt, max: operator.gt}
@@ -39,18 +48,29 @@ def reduce_generator(function: Any, iterable: Any, each: Each, *rest: Any) -> An
         return _search(function is any, iterable, each)
     if function in _BEATS and not rest:
         return _extreme(function, iterable, each)
-    if function is sum and counted(iterable):
+    if function is sum and (is_long_list(iterable) or counted(iterable)):
         return _sum(iterable, each, *rest)
-    return version_of(function)((term() for passes, term in map(each, iterable) if passes), *rest)
+    return version_of(function)(_terms(iterable, each), *rest)
+
+
+def _terms(iterable: Any, each: Each) -> Iterator[Any]:
+    for term in (compute() for passes, compute in map(each, iterable) if passes):
+        yield from _terms(*term) if type(term) is Nested else [term]
 
 
 def run_each(iterable: Any, each: Each, step: Callable[[Any], None], jump: CellType, **cells: CellType) -> None:
     """Run `for item in iterable: if passes: step(term)`. `step` may assign the `cells`, and `jump` to break."""
     variables = Variables({"<jump>": jump, **cells})
 
+    def take(term: Any) -> None:
+        if type(term) is Nested:
+            run_each(term.iterable, term.each, step, jump, **cells)
+        else:
+            step(term)
+
     def body(item: Any) -> None:
         passes, term = each(item)
-        branch(truth(passes), lambda: step(term()), lambda: None, variables, [each])
+        branch(truth(passes), lambda: take(term()), lambda: None, variables, [each])
 
     LoopStatement(variables, Jumps(jump), [each]).run_for(iterable, body)
 

@@ -18,7 +18,7 @@ from ixir.frontend.mirror.members import converted
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import overrides, version_of
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.numbers import Number, kind_of, number, to_integer
+from ixir.frontend.tracing.numbers import Number, WideInt, as_float, kind_of, number, to_integer
 from ixir.frontend.tracing.specialisation import can_specialise
 from ixir.frontend.tracing.tracer import Tracer
 from ixir.frontend.tracing.union import per_alternative
@@ -43,6 +43,8 @@ def on_scalars(original: Callable[..., Any], *arities: int) -> Callable[[Callabl
         def call(*args: Any, **kwargs: Any) -> Any:
             if original in (int, float) and len(args) == 1:
                 args = (converted(args[0], f"__{original.__name__}__"),)
+            if original in (int, float) and len(args) == 1 and isinstance(args[0], WideInt) and not kwargs:
+                return args[0] if original is int else as_float(args[0])
             fits = not kwargs and len(args) in arities and all(map(_is_real, args))
             traced = [item for item in args if isinstance(item, Tracer)] if fits else []
             is_run_time = not all(can_specialise(item.value, freely=True) for item in traced)

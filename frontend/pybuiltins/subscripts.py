@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from types import CellType
-from typing import Any
+from typing import Any, NoReturn
 
-from ixir.frontend.control.branches import select, truth
+from ixir.frontend.control.branches import choose, select, truth
 from ixir.frontend.control.iterables import counted_range
 from ixir.frontend.control.list_tracking import DynamicSequence, lists
 from ixir.frontend.control.union_promotion import as_index
@@ -17,6 +17,7 @@ from ixir.frontend.ir.primitives import apply, dim_value, iota
 from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.ir.strides import dense_strides
 from ixir.frontend.mirror.members import converted
+from ixir.frontend.pybuiltins.tables import Position, position_of
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import Use, overrides
@@ -51,6 +52,8 @@ def _is_run_time(item: Any, *, freely: bool = False) -> bool:
 
 def lookup(container: Any, key: Any) -> Any:
     """Return `container[key]`. A list of numbers of one type serves as a table, and a short one as a choice."""
+    if type(container) is dict and (found := position_of(key, container)):
+        return choose(truth(found.is_found), partial(_value_at, container, found), partial(_miss, key), [container])
     if isinstance(key, TaggedUnion) and isinstance(container, dict):
         return per_alternative(lambda holder, one: holder.cell_contents[one], CellType(container), key)
     if not (isinstance(key, Tracer) and (type(container) is tuple or container.__class__ is list)):
@@ -65,10 +68,28 @@ def lookup(container: Any, key: Any) -> Any:
         position = _checked_position(key, len(items))
         found = as_array(items, dtype)[position]
         return number(found.value) if is_python else found
+    if _are_records(items) and _is_run_time(key):
+        return tuple(lookup(column, key) for column in zip(*items))
     if items and _is_choice(items, key) and _is_run_time(key):
         position = _checked_position(key, len(items))
         return reduce(lambda rest, k: select(truth(position == k), items[k], rest), range(1, len(items)), items[0])
     return container[key]
+
+
+def get(mapping: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
+    """Return `mapping.get(key, default)`."""
+    if found := position_of(key, mapping):
+        return select(truth(found.is_found), _value_at(mapping, found), default)
+    return mapping.get(key, default)
+
+
+def _value_at(mapping: dict[Any, Any], found: Position) -> Any:
+    values = list(mapping.values())
+    return lookup(values, Array.result(found.position.value)) if len(values) > 1 else values[0]
+
+
+def _miss(key: Any) -> NoReturn:
+    raise KeyError(key.merged() if isinstance(key, TaggedUnion) else key)
 
 
 def _is_choice(items: list[Any], key: Any) -> bool:
@@ -77,6 +98,12 @@ def _is_choice(items: list[Any], key: Any) -> bool:
         return True
     # A loop that picks by its counter is better unrolled.
     return len(items) <= _MOST_CHOICES and (isinstance(key, Array) or not current().regions)
+
+
+def _are_records(items: list[Any]) -> bool:
+    """Say whether the items are tuples of numbers, with one type in each place, as a table of steps is."""
+    kinds = {tuple(map(scalar_type, item)) if type(item) is tuple else (None,) for item in items}
+    return len(kinds) == 1 and all(kinds.pop())
 
 
 def _checked_position(key: Any, count: int) -> Any:

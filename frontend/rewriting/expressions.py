@@ -10,6 +10,7 @@ from ixir.frontend.rewriting.liveness import own_nodes
 from ixir.frontend.rewriting.templates import builtin_name, expression, loads
 
 _TESTS = {ast.Is: "ix.same(A, B)", ast.In: "ix.contains(A, B)"}
+_ORDERINGS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 _REDUCERS = ("sum", "any", "all", "min", "max")
 _NEGATED_TESTS = {ast.IsNot: ast.Is, ast.NotIn: ast.In}
 
@@ -19,9 +20,10 @@ def _can_defer(*nodes: ast.expr) -> bool:
     return not any(isinstance(n, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await) for n in own_nodes(nodes))
 
 
-def _is_simple(item: ast.expr, loop: ast.comprehension) -> bool:
-    """Say whether a comprehension's item and loop can become an `Each`."""
-    return _can_defer(item, *loop.ifs, loop.iter) and not (loop.is_async or isinstance(item, ast.Starred))
+def _is_simple(item: ast.expr, loops: list[ast.comprehension]) -> bool:
+    """Say whether a comprehension's item and loops can become an `Each`."""
+    parts = (part for loop in loops for part in (*loop.ifs, loop.iter))
+    return _can_defer(item, *parts) and not (isinstance(item, ast.Starred) or any(loop.is_async for loop in loops))
 
 
 def _as_item(node: ast.expr) -> ast.expr:
@@ -41,6 +43,10 @@ def _as_list(node: ast.expr) -> ast.expr:
         case ast.BinOp(ast.List(), ast.Mult()) | ast.BinOp(_, ast.Add(), ast.List()) | ast.Subscript(_, ast.Slice()):
             return expression("ix.listed(A)", node, A=node)
     return node
+
+
+def _is_computed_tuple(key: ast.expr) -> bool:
+    return isinstance(key, ast.Tuple) and not any(isinstance(part, ast.Slice | ast.Starred) for part in key.elts)
 
 
 def _has_computed_step(node: ast.Subscript) -> bool:
@@ -82,7 +88,7 @@ class Expressions(ast.NodeTransformer):
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         is_stepped = _has_computed_step(node) and not isinstance(node.ctx, ast.Del)
         is_computed = not isinstance(node.slice, ast.Slice | ast.Tuple | ast.Constant)
-        is_lookup = is_computed and isinstance(node.ctx, ast.Load)
+        is_lookup = (is_computed or _is_computed_tuple(node.slice)) and isinstance(node.ctx, ast.Load)
         self.generic_visit(node)
         if is_stepped:
             template = "ix.stepped_view(A)" if isinstance(node.ctx, ast.Load) else "ix.stepped(A)"
@@ -97,14 +103,15 @@ class Expressions(ast.NodeTransformer):
         return node
 
     def visit_ListComp(self, node: ast.ListComp) -> Any:
-        loop, *others = node.generators
+        loops = node.generators
         # A closure in it would share one variable with the later items.
-        is_lazy = any(isinstance(inner, ast.Lambda | ast.GeneratorExp) for inner in own_nodes([node.elt, *loop.ifs]))
-        if others or is_lazy or not _is_simple(node.elt, loop):
+        parts = [node.elt, *loops[0].ifs, *loops[1:]]
+        is_lazy = any(isinstance(inner, ast.Lambda | ast.GeneratorExp) for inner in own_nodes(parts))
+        if is_lazy or not _is_simple(node.elt, loops):
             return self.generic_visit(node)
         is_empty = isinstance(node.elt, ast.List) and not node.elt.elts
-        each = self._each(_as_list(node.elt) if is_empty else _as_item(node.elt), loop)
-        return expression("ix.comprehension(I, E)", node, I=self.header(loop.iter), E=each)
+        each = self._each(_as_list(node.elt) if is_empty else _as_item(node.elt), loops)
+        return expression("ix.comprehension(I, E)", node, I=self.header(loops[0].iter), E=each)
 
     def visit_withitem(self, node: ast.withitem) -> Any:
         self.generic_visit(node)
@@ -130,9 +137,11 @@ class Expressions(ast.NodeTransformer):
         match builtin_name(node.func), node:
             case "super", ast.Call(function, [], []) if self._receiver:
                 return expression("F(__class__, R)", node, F=function, R=loads([self._receiver], node))
-            case name, ast.Call(function, [ast.GeneratorExp(item, [loop]), *rest], []) if name in _REDUCERS:
-                if _is_simple(item, loop):
-                    return self._reduction(function, item, loop, rest)
+            case name, ast.Call(function, [ast.GeneratorExp(item, loops), *rest], []) if name in _REDUCERS:
+                if _is_simple(item, loops):
+                    return self._reduction(function, item, loops, rest)
+            case "list", ast.Call(_, [ast.GeneratorExp(item, loops)], []):
+                return self.visit(ast.copy_location(ast.ListComp(item, loops), node))
             case "list", ast.Call(function, [ast.Call() as walked], []):
                 return expression("ix.callee(F)(A)", node, F=self.visit(function), A=self.header(walked))
         if getattr(node.func, "attr", None) == "append":
@@ -141,19 +150,28 @@ class Expressions(ast.NodeTransformer):
         node.func = expression("ix.callee(F)", node.func, F=node.func)
         return node
 
-    def _reduction(self, function: ast.expr, item: ast.expr, loop: ast.comprehension, rest: list[ast.expr]) -> ast.expr:
+    def _reduction(
+        self, function: ast.expr, item: ast.expr, loops: list[ast.comprehension], rest: list[ast.expr]
+    ) -> ast.expr:
         """Rewrite a call such as `sum(f(x) for x in xs if g(x))`."""
-        parts = {"F": function, "E": self._each(item, loop), "I": self.header(loop.iter), "R": [*map(self.visit, rest)]}
-        return expression("ix.reduce_generator(F, I, E, R)", function, **parts)
+        parts = {"F": function, "E": self._each(item, loops), "I": self.header(loops[0].iter)}
+        return expression("ix.reduce_generator(F, I, E, R)", function, R=[*map(self.visit, rest)], **parts)
 
-    def _each(self, item: ast.expr, loop: ast.comprehension) -> ast.expr:
+    def _each(self, item: ast.expr, loops: list[ast.comprehension]) -> ast.expr:
         """Return a lambda that is a `reducers.Each`. A comprehension of one item unpacks the target."""
+        loop, *inner = loops
+        if inner:
+            term = expression("ix.Nested(I, E)", item, I=self.header(inner[0].iter), E=self._each(item, inner))
+        else:
+            term = self.visit(item)
         test = self.condition(ast.copy_location(ast.BoolOp(ast.And(), loop.ifs), item)) if loop.ifs else None
         template = "lambda item: [(T, lambda: A) for X in [item]][0]"
-        return expression(template, item, X=loop.target, A=self.visit(item), T=test or expression("True", item))
+        return expression(template, item, X=loop.target, A=term, T=test or expression("True", item))
 
     def header(self, node: ast.expr) -> ast.expr:
         """Rewrite what a `for` walks. There, `range` and its kin can leave their length to run time."""
+        if isinstance(node, ast.Attribute) and node.attr == "flat":
+            return expression("ix.flat_items(A)", node, A=self.visit(node))
         if not isinstance(node, ast.Call) or builtin_name(node.func) == "super":
             result: ast.expr = self.visit(node)
             return result
@@ -213,4 +231,6 @@ def _comparison(a: ast.expr, op: ast.cmpop, b: ast.expr, at: ast.Compare) -> ast
         return expression("ix.negation(A)", at, A=_comparison(a, _NEGATED_TESTS[type(op)](), b, at))
     if type(op) in _TESTS:
         return expression(_TESTS[type(op)], at, A=a, B=b)
-    return ast.copy_location(ast.Compare(a, [op], [b]), at)
+    if isinstance(a, ast.Constant) or isinstance(b, ast.Constant):
+        return ast.copy_location(ast.Compare(a, [op], [b]), at)
+    return expression(f"ix.compare({_ORDERINGS[type(op)]!r}, A, B)", at, A=a, B=b)

@@ -14,24 +14,30 @@ import numpy as np
 from ixir.frontend.control.branches import Arm, as_bool, branch, choose, negated, truth
 from ixir.frontend.control.context_managers import managed
 from ixir.frontend.control.deferred_errors import UNBOUND_MESSAGE, as_local_error
-from ixir.frontend.control.list_tracking import DynamicSequence
+from ixir.frontend.control.iterables import flat_items
+from ixir.frontend.control.list_tracking import DynamicSequence, lists
 from ixir.frontend.control.loops import NORMAL, Jumps, LoopStatement
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.union_merge import merge_unshared
+from ixir.frontend.errors import refusal
 from ixir.frontend.ir.primitives import apply, cast
 from ixir.frontend.pybuiltins.attributes import attribute, holder
+from ixir.frontend.pybuiltins.comparisons import compare
 from ixir.frontend.pybuiltins.formatting import format_field, joined, modulo
 from ixir.frontend.pybuiltins.introspection import is_same
 from ixir.frontend.pybuiltins.library_calls import callee
 from ixir.frontend.pybuiltins.list_creation import as_item, comprehension, listed
-from ixir.frontend.pybuiltins.reducers import reduce_generator
+from ixir.frontend.pybuiltins.reducers import Nested, reduce_generator
 from ixir.frontend.pybuiltins.subscripts import assignable, lookup, stepped, stepped_view
+from ixir.frontend.pybuiltins.tables import position_of
 from ixir.frontend.rewriting.patterns import field, is_instance, is_mapping, is_sequence, other_entries
 from ixir.frontend.rewriting.templates import JUMP, RESULT
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import Use, version_of
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.convert import is_traced
+from ixir.frontend.tracing.handlers import Trying
 from ixir.frontend.tracing.internal_errors import require_own
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.real_objects import original
@@ -41,11 +47,15 @@ from ixir.frontend.tracing.union import ABSENT, UNBOUND, TaggedUnion, per_altern
 # Those that other modules define.
 __all__ = [
     "ABSENT",
+    "Nested",
+    "Trying",
     "as_item",
     "assignable",
     "attribute",
+    "compare",
     "comprehension",
     "field",
+    "flat_items",
     "format_field",
     "holder",
     "is_instance",
@@ -71,8 +81,8 @@ def _statement() -> Iterator[None]:
         raise as_local_error(error) from None
 
 
-def variables(live: Any, dead: Any, unread: Any) -> Variables:
-    """Collect a statement's variables. Each argument is a lambda that names some, and so holds their cells."""
+def variables(live: Any, dead: Any, unread: Any, *local: str) -> Variables:
+    """Collect a statement's variables. Each of the three lambdas names some, and so holds their cells."""
 
     def cells(function: FunctionType) -> dict[str, CellType]:
         return dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
@@ -80,7 +90,7 @@ def variables(live: Any, dead: Any, unread: Any) -> Variables:
     # An array that several variables share is kept under the first, which had better be one that a loop reads.
     last = (*unread.__code__.co_freevars, RESULT)
     ordered = sorted(cells(live).items(), key=lambda item: item[0] in last)
-    return Variables(dict(ordered), cells(dead), unread=last)
+    return Variables(dict(ordered), cells(dead), unread=last, local=local)
 
 
 def _jumps(changed: Variables) -> Jumps:
@@ -186,6 +196,8 @@ def _same(a: Any, b: Any) -> Any:
         return as_truth(a == b)  # each bool is one object
     if isinstance(a, Array) and isinstance(b, Array):
         for array in (a, b):
+            if lists().is_copy(array):
+                raise refusal("`is` on an array from a list that is walked at run time", "Compare their positions.")
             current().record_write(array.storage)  # so that no loop passes it by value
     return is_same(a, b)
 
@@ -200,6 +212,10 @@ def contains(item: Any, container: Any) -> Any:
         return as_truth(np.any(container == item))
     if isinstance(item, Text):
         item.concrete("a search")  # refuses
+    if (found := position_of(item, container)) is not None:
+        return as_truth(found.is_found)
+    if type(item) is tuple and is_traced(item) and isinstance(container, tuple | list):
+        return reduce(lambda found, one: either(found, lambda: as_truth(compare("eq", one, item))), container, False)
     if isinstance(item, Number | Array | TaggedUnion) and isinstance(container, tuple | list | set | frozenset | range):
         if isinstance(container, range) and container.step == 1:
             return as_truth((container.start <= item) & (item < container.stop) & (item // 1 == item))

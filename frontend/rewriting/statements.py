@@ -7,6 +7,7 @@ the statements after one that may jump run under a branch on it.
 from __future__ import annotations
 
 import ast
+import copy
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -125,6 +126,14 @@ def _normalise(block: list[ast.stmt]) -> None:
             _normalise(inner)
 
 
+def _caught(node: ast.stmt) -> list[ast.expr]:
+    """Return what the handlers of a `try` name, if they only name things, so that asking early changes nothing."""
+    kinds = [handler.type for handler in node.handlers] if isinstance(node, ast.Try) else []
+    parts = (inner for kind in kinds for inner in (ast.walk(kind) if kind else [None]))
+    is_plain = all(isinstance(inner, ast.Name | ast.Attribute | ast.Tuple | ast.Load) for inner in parts)
+    return copy.deepcopy([kind for kind in kinds if kind]) if is_plain else []
+
+
 def _spell_out_matches(block: list[ast.stmt]) -> None:
     block[:] = [new for node in block for new in (as_branches(node) if isinstance(node, ast.Match) else [node])]
     for node in block:
@@ -208,7 +217,7 @@ class _FunctionRewriter:
         return statements(f"def {header}:\n D\n B", at, D=declarations, B=self._block(block))
 
     def _variables(
-        self, nodes: Sequence[ast.AST], live: Names, at: ast.AST, *, jumps: bool = False, read: Names | None = None
+        self, nodes: Sequence[ast.AST], live: Names, at: ast.stmt, *, jumps: bool = False, read: Names | None = None
     ) -> ast.expr:
         """Return a call that collects the variables that the nodes assign. `read` are those that a loop reads."""
         names, kinds = assigned(nodes) - self._globals, jumps_out_of(nodes)
@@ -219,7 +228,9 @@ class _FunctionRewriter:
         unread = frozenset() if read is None else (names & live) - read
         groups = {"L": (names & live) | hidden, "D": names - live, "U": unread}
         holes = {hole: loads(sorted(group), at) for hole, group in groups.items()}
-        return expression("ix.variables(lambda: [L], lambda: [D], lambda: [U])", at, **holes)
+        local = (names & live) - self._live.always.get(at, live) if ast.Return in kinds else ()
+        template = f"ix.variables(lambda: [L], lambda: [D], lambda: [U], {', '.join(map(repr, sorted(local)))})"
+        return expression(template, at, **holes)
 
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         visit = self._expressions.visit
@@ -245,7 +256,7 @@ class _FunctionRewriter:
 
     def _compound(self, node: ast.stmt) -> ast.stmt:
         """Rewrite a `try`, a `with`, or a statement without blocks."""
-        blocks, rewritten = blocks_of(node), []
+        blocks, rewritten, kinds = blocks_of(node), [], _caught(node)
         # The `else` of a `try` runs only if its body did not jump.
         skippable = getattr(node, "orelse", None) if blocks and jumps_out_of(blocks[0]) else None
         for block in blocks:
@@ -255,6 +266,8 @@ class _FunctionRewriter:
         result: ast.stmt = self._expressions.visit(node)
         for block, new in zip(blocks, rewritten):
             block += new
+        if isinstance(node, ast.Try) and kinds:
+            node.body = statements("with ix.Trying(lambda: [K]):\n B", node, K=kinds, B=node.body)
         return result
 
     def _if(self, test: ast.expr, body: list[ast.stmt], orelse: list[ast.stmt], at: ast.stmt) -> list[ast.stmt]:

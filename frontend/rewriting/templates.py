@@ -10,9 +10,10 @@ import ast
 from collections.abc import Container, Iterable
 from typing import Any
 
+from ixir.frontend.control import state_variants
 from ixir.frontend.provenance import RUNTIME
 
-JUMP, RESULT, TEST = "<jump>", "<result>", "<test>"
+JUMP, RESULT, TEST = "<jump>", state_variants.RESULT, "<test>"
 BODY, OTHER_BODY = "<body>", "<other>"  # nested functions
 # By what a template calls them.
 _HIDDEN = {
@@ -21,8 +22,8 @@ _HIDDEN = {
 }
 # Calls of these are rewritten in ways of their own, unless the user's code gives the name another meaning.
 KNOWN_BUILTINS = frozenset(
-    """all any dict dir enumerate eval exec list locals max min reversed set sorted sum super tuple vars
-    zip""".split()  # noqa: SIM905
+    """all any dict dir enumerate eval exec list locals max min reversed set sorted sum super tuple
+    vars zip""".split()  # noqa: SIM905
 )
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ixir.frontend.errors import Signal, refusal, user_location
+from ixir.frontend.errors import CapacityExceeded, Signal, refusal, user_location
 from ixir.frontend.ir.builder import emit_all
 from ixir.frontend.ir.graph import CheckFailed, Value, capacity, is_static
-from ixir.frontend.ir.primitives import Check
+from ixir.frontend.ir.primitives import Check, constant
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.handlers import Unwinding, catcher
 from ixir.frontend.tracing.specialisation import specialise
@@ -15,6 +15,9 @@ def check(ok: Value, error: type[BaseException], message: str, *details: Value, 
     """Raise `error` unless all of `ok` is true. The details, which are integers, fill the message's fields."""
     if ok.interval == (1, 1) or not capacity(ok.shape):
         return
+    if is_limit and error is OverflowError and not ok.is_constant and current().memory.is_on_trial:
+        # Unrolled, the loop might have computed this with Python's own integers.
+        error, details = CapacityExceeded, (constant(CapacityExceeded.TRIALS), constant(0))
     op = Check(error, message, is_limit)
     handler = None if issubclass(error, Signal) else catcher(error)
     if handler or all(value.is_constant for value in (ok, *details)):

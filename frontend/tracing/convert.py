@@ -30,7 +30,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.float_errors import checked_cast
-from ixir.frontend.tracing.numbers import Number, kind_of, to_integer
+from ixir.frontend.tracing.numbers import Number, WideInt, kind_of, to_integer
 from ixir.frontend.tracing.specialisation import concrete, specialise
 from ixir.frontend.tracing.tracer import Tracer
 
@@ -143,6 +143,8 @@ def element(item: Any, dtype: DType) -> Value:
     """Convert a Python number as NumPy does to store it in an array of this dtype, with the same errors."""
     if not isinstance(item, Number):
         return constant(item, dtype)
+    if isinstance(item, WideInt) and (dtype == np.uint64 or dtype.kind in "fc"):
+        return item.bits.unsigned() if dtype.kind == "u" else checked_cast(item.bits.as_float(), dtype)
     if item.kind is complex and dtype.kind in "iuf":
         raise TypeError(f"cannot convert a complex number to {dtype}")
     if dtype.kind in "iu":

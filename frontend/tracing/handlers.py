@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -19,8 +20,9 @@ from ixir.frontend.tracing.context import current
 class Handler:
     """An exception handler that no frame's bytecode shows as a `try`: a `with`, or a call that catches."""
 
-    frame: FrameType | None = None  # that of a `with`
+    frame: FrameType | None = None  # that of a `with` or a `try`
     catches: type[BaseException] | None = None  # for a call, such as `hasattr`
+    named: Callable[[], list[Any]] | None = None  # for a `try`, gives what its `except` clauses name
     seen: type[BaseException] | None = None  # the first exception that compiled code may raise inside
 
 
@@ -31,6 +33,27 @@ class Unwinding:
     handlers: list[Handler] = field(default_factory=list)
     # Whether a Python object has changed by the time of some check, so that a failure must leave it so.
     has_effects: bool = False
+
+
+class Trying:
+    """Wraps the body of a `try`, so that an exception which no `except` names may pass."""
+
+    def __init__(self, named: Callable[[], list[Any]]) -> None:
+        self._named = named
+
+    def __enter__(self) -> None:
+        self._handler = Handler(sys._getframe(1), named=self._named)
+        handlers().append(self._handler)
+
+    def __exit__(self, *exception: object) -> None:
+        handlers().remove(self._handler)
+
+
+def _lets_pass(handler: Handler, error: type[BaseException]) -> bool:
+    try:
+        return handler.named is not None and not issubclass(error, tuple(handler.named()))
+    except (NameError, AttributeError, TypeError):  # Python would raise that instead
+        return False
 
 
 def handlers() -> list[Handler]:
@@ -45,7 +68,9 @@ def catcher(error: type[BaseException]) -> Location | None:
         if (whose := frame_owner(frame)) is Owner.USER:
             tries, withs = enclosing(frame)
             # A `with` that is among the handlers judges for itself when it ends.
-            if tries or withs > sum(handler.frame is frame for handler in handlers()) or _ends_iteration(frame, error):
+            own = [handler for handler in handlers() if handler.frame is frame] if tries or withs else []
+            passed = sum(_lets_pass(handler, error) for handler in own)
+            if tries > passed or withs > len(own) or _ends_iteration(frame, error):
                 return Location.of(frame)
         elif whose is Owner.STANDARD_LIBRARY and issubclass(error, _excepted(frame)):
             return user_location()

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import numbers
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ixir.frontend.errors import Restart
 from ixir.frontend.ir import intervals
 from ixir.frontend.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType, limits
 from ixir.frontend.ir.graph import Dim, Extent, Type, Value
 from ixir.frontend.ir.primitives import apply, cast, constant, literal, where
+from ixir.frontend.tracing import wide_integers
 from ixir.frontend.tracing.budget import spend
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import active, current
@@ -21,14 +24,16 @@ from ixir.frontend.tracing.tracer import (
     BINARY_OPERATORS,
     COMPARISONS,
     UNARY_OPERATORS,
+    Assembled,
     Tracer,
     define_operators,
     operate,
 )
+from ixir.frontend.tracing.wide_integers import Bits
 
 DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 _TYPES = {dtype: kind for kind, dtype in DTYPES.items()}
-_TOO_LARGE = "a Python int left 64 bits inside a jitted function"
+_SMALLEST_MASK = 2**31 - 1  # from which a mask shows that a program counts on ints past 64 bits
 _EXACT_IN_FLOAT = 1 << 53
 _LARGEST_MULTIPLIED_POWER = 100  # of a complex number, as in CPython
 
@@ -120,6 +125,42 @@ class Number(Tracer):
         return getattr(self.concrete(f"{self.kind.__name__}.{name} of a number"), name)
 
 
+class WideInt(Number, Assembled):
+    """A Python int that may not fit in an int64; see `wide_integers`. Reading its `value` checks that it does.
+
+    It passes through a region as an instance does, by its attributes, which are those of `Bits` as numbers.
+    """
+
+    def __init__(self, bits: Bits) -> None:
+        self.low, self.is_signed, self.is_unsigned = map(number, bits)
+
+    kind = int
+
+    @property
+    def _trace(self) -> Any:  # type: ignore[override]
+        return active.trace
+
+    @property
+    def bits(self) -> Bits:
+        parts = (self.low, self.is_signed, self.is_unsigned)
+        return Bits(*(part.value if isinstance(part, Number) else constant(part) for part in parts))
+
+    @property
+    def value(self) -> Value:
+        return self.bits.signed()
+
+    def concrete(self, use: str) -> Any:
+        return wide_integers.exact(*(concrete(part, use).item() for part in self.bits.readings()))
+
+    def parts(self) -> list[Any]:
+        if "_parts" not in vars(self):
+            self._parts = [Number(int, value) for value in self.bits.readings()]
+        return self._parts
+
+    def assembler(self) -> Callable[[list[Any]], int]:
+        return lambda parts: wide_integers.exact(*parts)
+
+
 def number(value: Value) -> Any:
     """Return a bool, int64, float64 or complex128 scalar as a Python number: a real one if it is a constant."""
     plain = literal(value)
@@ -174,6 +215,8 @@ def _binary(name: str, a: Any, b: Any) -> Any:
     if not isinstance(b, Number) and getattr(type(b), reflected, None) is not getattr(kinds[1], reflected, None):
         return _in_python(name, a, b)  # a subclass with an operator of its own
     spend(current())
+    if (wide := _wide(name, a, b)) is not None:
+        return wide
     if not any(isinstance(item, int) and not -(2**63) <= item < 2**63 for item in (a, b)):
         x, y = (item.value if isinstance(item, Number) else constant(item, DTYPES[k]) for item, k in zip((a, b), kinds))
         if (result := _at_run_time(name, ufunc.__name__, x, y)) is not None:
@@ -182,6 +225,55 @@ def _binary(name: str, a: Any, b: Any) -> Any:
     if name == "pow" and is_dynamic and {*kinds} <= {int, bool}:
         return _signed_power(a, b)
     return _in_python(name, a, b)
+
+
+def _wide(name: str, a: Any, b: Any) -> Any:
+    """Apply an operator with 64 unsigned bits to spare, where the program has shown that it needs them. Else None."""
+    operands = a, b
+    has_wide = any(isinstance(item, WideInt) for item in operands)
+    if not all(kind_of(item) in (int, bool) for item in operands) or name == "truediv":
+        # Dividing by a power of two rounds only once.
+        is_float = name == "truediv" and type(b) is int and b > 0 and b.bit_count() == 1 and b < 2**1000
+        is_float |= float in map(kind_of, operands) and name not in COMPARISONS
+        if not (is_float and (has_wide or (type(b) is int and current().memory.has_wide_ints))):
+            return None
+        return _binary(name, *(as_float(item) for item in operands))
+    if name == "pow":
+        return None
+    if name == "mod" and type(b) is int and b > _SMALLEST_MASK and b.bit_count() == 1:
+        name, operands = "and", (a, b - 1)
+    largest = max((abs(item) for item in operands if type(item) is int), default=0)
+    is_dynamic = not all(can_specialise(item.value) for item in operands if type(item) is Number)
+    is_masking = name == "and" and _SMALLEST_MASK <= largest < 2**64
+    if not (has_wide or is_masking or (largest >= 2**63 and is_dynamic)):
+        if not (current().memory.has_wide_ints and largest < 2**63 and _may_grow_large(name, a, b)):
+            return None
+    elif not current().memory.has_wide_ints:
+        current().memory.has_wide_ints = True
+        raise Restart
+    x, y = (item.bits if isinstance(item, WideInt) else Bits.of(getattr(item, "value", item)) for item in operands)
+    result = wide_integers.combine(name, (BINARY_OPERATORS | COMPARISONS)[name].__name__, x, y)
+    if isinstance(result, Value):
+        return number(result)
+    is_narrow = name == "and" and any(type(item) is int and 0 <= item < 2**63 for item in operands)
+    return number(result.low) if is_narrow or result.is_signed.interval == (1, 1) else WideInt(result)
+
+
+def _may_grow_large(name: str, a: Any, b: Any) -> bool:
+    """Say whether an operator on int64s may overflow, and does more than count in small steps."""
+    ranges = [item.value.interval if isinstance(item, Number) else (item, item) for item in (a, b)]
+    is_step = any(one and intervals.within(one, (-_SMALLEST_MASK, _SMALLEST_MASK)) for one in ranges)
+    if name not in ("mul", "lshift") and (name not in ("add", "sub") or is_step):
+        return False
+    exact = intervals.exact(BINARY_OPERATORS[name].__name__, ranges)
+    return not (exact and intervals.within(exact, limits(INT64)))
+
+
+def as_float(item: Any) -> Any:
+    """Return `float(item)` for a real Python number."""
+    if isinstance(item, Number):
+        return number(item.bits.as_float() if isinstance(item, WideInt) else cast(item.value, FLOAT64))
+    return float(item)
 
 
 def _signed_power(base: Any, exponent: Number) -> Any:
@@ -249,26 +341,9 @@ def _integer(name: str, function: str, x: Value, y: Value) -> Value | None:
     result = apply(function, x, y)
     exact = intervals.exact(function, [x.interval, y.interval])
     may_overflow = not (exact and intervals.within(exact, limits(INT64)))
-    if may_overflow and (ok := _fits(name, x, y, result)):
-        check(ok, OverflowError, _TOO_LARGE, is_limit=True)
+    if may_overflow and (ok := wide_integers.fits(name, x, y, result)):
+        wide_integers.require(ok)
     return result
-
-
-def _fits(name: str, x: Value, y: Value, result: Value) -> Value | None:
-    """Emit the test that an int64 result has not wrapped. None for an operator that never wraps."""
-    match name:
-        case "add":
-            return apply("equal", apply("less", result, x), apply("less", y, 0))
-        case "sub":
-            return apply("equal", apply("less", result, x), apply("greater", y, 0))
-        case "mul":
-            estimate = apply("multiply", cast(x, FLOAT64), cast(y, FLOAT64))
-            return apply("less", apply("absolute", apply("subtract", estimate, cast(result, FLOAT64))), 2.0**62)
-        case "floordiv":
-            return apply("logical_or", apply("not_equal", x, -(2**63)), apply("not_equal", y, -1))
-        case "lshift":
-            return apply("equal", apply("right_shift", result, y), x)
-    return None
 
 
 def _integer_power(x: Value, y: Value) -> Value | None:
@@ -278,7 +353,7 @@ def _integer_power(x: Value, y: Value) -> Value | None:
     estimate = apply("power", cast(x, FLOAT64), cast(y, FLOAT64))
     result = apply("power", x, y)
     error = apply("absolute", apply("subtract", estimate, cast(result, FLOAT64)))
-    check(apply("less", error, 2.0**62), OverflowError, _TOO_LARGE, is_limit=True)
+    wide_integers.require(apply("less", error, 2.0**62))
     return result
 
 
@@ -311,13 +386,15 @@ def _compare_exactly(function: str, x: Value, y: Value) -> Value:
 
 
 def _unary(name: str, a: Number) -> Any:
+    if isinstance(a, WideInt) and name != "abs":
+        return a if name == "pos" else 0 - a if name == "neg" else a ^ -1
     x = cast(a.value, INT64) if a.kind is bool else a.value
     if name == "pos":
         return number(x)
     if name == "invert" and x.dtype != INT64:
         raise TypeError(f"bad operand type for unary ~: {a.kind.__name__!r}")
     if name != "invert" and x.dtype == INT64:
-        check(apply("not_equal", x, -(2**63)), OverflowError, _TOO_LARGE, is_limit=True)
+        wide_integers.require(apply("not_equal", x, -(2**63)))
     return number(apply(UNARY_OPERATORS[name].__name__, x))
 
 

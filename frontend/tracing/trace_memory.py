@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 # A running statement: for each of the user's frames, innermost first, its code and its instruction.
 Site: TypeAlias = tuple[Hashable, ...]
 
+STACKED = "long lists are stacked"  # a key that is only ever carried on trial; see `control/stacked_lists.py`
 _MOST_CALLERS = 4
 
 
@@ -36,16 +37,21 @@ class TraceMemory:
     widened: set[str] = field(default_factory=set)  # the paths of the arrays that enter with all of their base
     # Whether Python takes over after a failure. Then a program may do nothing that cannot be undone.
     is_undoable: bool = False
+    has_trials: bool = True  # whether a loop that could be unrolled may be rolled up
     # These last for one compilation.
+    has_wide_ints: bool = False  # whether the program masks Python ints, so that they may pass 64 bits on the way
+    effort: float = 0  # of all its traces, in operations
     spans: dict[Hashable, Any] = field(default_factory=dict)  # the memory under each array that overlaps another
     unrolled: dict[Site, Reason] = field(default_factory=dict)  # the loops and branches that are left to Python
     # What the program carries at run time. A list's key is the statement that makes it, or the caller's path. A loop
     # or a branch is a key if it must carry what it assigns, and with a variable's name if that array changes length.
     carried: dict[Hashable, ListPlan] = field(default_factory=dict)
+    # For each loop that could be unrolled, the keys that are carried on trial for its sake. None once that has failed.
+    trials: dict[Site, list[Hashable] | None] = field(default_factory=dict)
 
     def for_a_new_compilation(self) -> TraceMemory:
         """Return a memory that shares the lasting facts with this one, and has no others."""
-        return TraceMemory(self.numbers, self.capacities, self.widened, self.is_undoable)
+        return TraceMemory(self.numbers, self.capacities, self.widened, self.is_undoable, self.has_trials)
 
     def reason_to_unroll(self, site: Site) -> Reason | None:
         """Return why a statement is left to Python, if it is. After several callers, that holds for all of them."""
@@ -58,3 +64,35 @@ class TraceMemory:
             self.carried |= new
             self.unrolled.clear()
         return bool(new)
+
+    @property
+    def is_on_trial(self) -> bool:
+        return any(self.trials.values())
+
+    def start_trial(self, site: Site, blamed: Iterable[Hashable]) -> bool:
+        """Carry what keeps a loop out of the graph, in a way that can be taken back. False if that changes nothing."""
+        new = [key for key in blamed if key not in self.carried]
+        if not (new and self.has_trials) or (keys := self.trials.setdefault(site, [])) is None:
+            return False
+        keys += new
+        return self.carry(new)
+
+    def end_trial(self, site: Site) -> bool:
+        """Take back what is carried for one loop's sake, for good. False if nothing is."""
+        if keys := self.trials.get(site):
+            self.carried = {key: plan for key, plan in self.carried.items() if key not in keys}
+            self.trials[site] = None
+            self.unrolled.clear()
+        return bool(keys)
+
+    def lift(self, blamed: Iterable[Hashable]) -> bool:
+        """Answer a refusal: carry what it blames, or else take back all the trials. False if neither is possible."""
+        blamed = [key for key in blamed if key != STACKED]
+        if self.start_trial((), blamed) if self.is_on_trial else self.carry(blamed):
+            return True
+        if not self.is_on_trial:
+            return False
+        for site in self.trials:
+            self.end_trial(site)
+        self.has_trials, self.effort = False, 0
+        return True

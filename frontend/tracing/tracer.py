@@ -117,6 +117,20 @@ class Tracer:
         __neg__ = __pos__ = __abs__ = __invert__ = _unary
 
 
+class Assembled:
+    """A tracer that knows how to make its real object."""
+
+    __slots__ = ()
+
+    def parts(self) -> list[Any]:
+        """Return what the real object is made from. Once the function has returned, these are always the same."""
+        raise NotImplementedError
+
+    def assembler(self) -> Callable[[list[Any]], Any]:
+        """Return a function from the real parts to the real object. It must keep nothing of the trace alive."""
+        raise NotImplementedError
+
+
 def define_operators(cls: type, binary: Callable[[str, Any, Any], Any], unary: Callable[[str, Any], Any]) -> None:
     """Give a class Python's operators, each calling `binary` or `unary` with its name, such as "add"."""
 

@@ -16,7 +16,7 @@ from ixir.frontend.ir.primitives import apply, where
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import active, current
-from ixir.frontend.tracing.numbers import DTYPES, Number
+from ixir.frontend.tracing.numbers import DTYPES, Number, WideInt
 from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.specialisation import can_specialise, concrete
 from ixir.frontend.tracing.text import shown
@@ -34,6 +34,8 @@ def scalar_type(item: Any) -> tuple[DType, bool] | None:
         return (item.native_dtype, False) if item.is_scalar else None
     if isinstance(item, np.number | np.bool_):
         return item.dtype, False
+    if isinstance(item, WideInt):
+        return None
     kind = item.kind if isinstance(item, Number) else type(item)
     if kind is int and type(item) is int and not -(2**63) <= item < 2**63:
         return None

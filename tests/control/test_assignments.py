@@ -117,15 +117,18 @@ def test_assignments_before_a_failure_in_a_branch_are_kept(position):
     assert_like_numpy(step, arguments, raises=..., back_ends=QUICK)
 
 
-def test_what_a_region_cannot_carry_is_refused():
-    def may_fail(state, x):
+def test_a_loop_that_fails_has_made_its_assignments():
+    def scan(state, x):
         while x[state.k] > 0:
             state.k += 1
 
+    assert_like_numpy(scan, lambda: (SimpleNamespace(k=np.int64(0)), np.ones(9)), raises=IndexError, back_ends=QUICK)
+
+
+def test_what_a_region_cannot_carry_is_refused():
     def new_attribute(state, x):
         if x[0] > 0:
             state.fresh = 1
 
-    for function, message in ((may_fail, "assigns `state.k` and may raise"), (new_attribute, "changes `state.fresh`")):
-        with pytest.raises(ix.TraceError, match=message):
-            ix.jit(function)(SimpleNamespace(k=np.int64(0)), X)
+    with pytest.raises(ix.TraceError, match=r"changes `state\.fresh`"):
+        ix.jit(new_attribute)(SimpleNamespace(k=np.int64(0)), X)

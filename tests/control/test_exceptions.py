@@ -381,5 +381,4 @@ def test_the_words_of_an_exception_lose_no_assignment():
             if item < 0:
                 raise ValueError("a Python int left 64 bits")
 
-    with pytest.raises(ix.TraceError, match="may raise"):
-        ix.jit(function)(X, types.SimpleNamespace(total=0.0))
+    assert_like_numpy(function, lambda: (X.copy(), types.SimpleNamespace(total=0.0)), raises=ValueError)

@@ -31,7 +31,7 @@ class Views:
         self.base = self.array = laid_out(shape, INT64, kind, rng.randrange(100))
         strides = tuple(stride // 8 for stride in self.base.strides)
         self.base[...] = sum(map(np.multiply, np.indices(shape), strides))
-        with mock.patch.object(storage, "current"):
+        with mock.patch.multiple(storage, current=mock.DEFAULT, spend=mock.DEFAULT):
             self.storage = storage.Storage(Value(tuple(shape), INT64), strides)
         self.layout = Layout.whole(self.storage)
 
@@ -88,7 +88,7 @@ class Views:
     def nest(self):
         """A view of the view's own axes, placed within it."""
         outer = self.layout
-        with mock.patch.object(storage, "current"):
+        with mock.patch.multiple(storage, current=mock.DEFAULT, spend=mock.DEFAULT):
             self.layout = Layout.whole(storage.Storage(Value(outer.shape, INT64), outer.strides))
         inner, array = self.rng.choice([self.slice, self.select, self.transpose, self.diagonal])()
         return inner.within(outer), array
