@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from ixir.frontend.errors import CapacityExceeded, Undone
@@ -45,6 +45,13 @@ class Sessions:
             raise
         finally:
             SESSION.reset(token)
+
+
+def dry_run(objects: Sequence[Any]) -> AbstractContextManager[None]:
+    """Let a graph run on a call's objects with no effect: it writes nothing and draws from copies."""
+    session = Session(objects, Progress(math.inf))
+    states.use_copies(session, [(item, states.state(item)) for item in objects if type(item) in states.GENERATORS])
+    return running_session(session)
 
 
 @contextmanager

@@ -10,17 +10,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ixir.frontend.capture.effects import dry_run
 from ixir.frontend.capture.traced import Traced
 from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.ir.graph import Extent, Graph, Node, Shape, capacity
 from ixir.frontend.ir.interpreter import Interpreter
 from ixir.frontend.ir.primitives import Elementwise, Index, Nonzero, Reduce, Scan, Update, While
 from ixir.frontend.ir.primitives.checks import errors_of
+from ixir.frontend.ir.primitives.effects import Callback, Draw
 
 # What a call costs.
 _CALL, _EACH_OBJECT, _EACH_INPUT, _EACH_OUTPUT, _EACH_BYTE_SAVED = 6.0, 0.12, 0.5, 0.8, 1e-4
+_SESSION = 20.0  # saving the states of generators
 # What a node saves. A subscript or an operator on scalars is a few nodes.
 _SCALAR, _ARRAY, _EACH_ELEMENT = 0.04, 0.35, 4e-4
+_DRAW, _CALLBACK = 0.3, -1.0  # a call back into Python costs more than the same call from Python
 _MOST_STEPS, _MOST_ELEMENTS = 2000, 1 << 26  # that the count may take, after which a program is taken to be long
 
 
@@ -38,10 +42,12 @@ def payoff(traced: Traced, objects: list[Any]) -> Payoff:
     cost += _EACH_OUTPUT * (len(function.results) + len(traced.effects))
     cost += _EACH_BYTE_SAVED * sum(inputs[position].nbytes for position in traced.saved)
     cost += _EACH_BYTE_SAVED * sum(2 * objects[copy].nbytes for copy, _ in traced.copies)
+    cost += _SESSION * function.graph.has_effects
     try:
-        _Count(cost).run(function.graph, inputs)
-    except _Paid:
-        return Payoff(True, False)
+        with dry_run(objects):
+            _Count(cost).run(function.graph, inputs)
+    except _Decided as decided:
+        return Payoff(decided.pays, False)
     except BaseException as error:
         if type(error) not in errors_of(function.graph.nodes):
             raise
@@ -49,25 +55,29 @@ def payoff(traced: Traced, objects: list[Any]) -> Payoff:
     return Payoff(False, _has_varying_work(function.graph))
 
 
-class _Paid(Exception):
-    pass
+class _Decided(Exception):
+    def __init__(self, pays: bool) -> None:
+        self.pays = pays
 
 
 class _Count(Interpreter):
     def __init__(self, cost: float) -> None:
         super().__init__()
-        self._unpaid, self._steps, self._elements = cost, 0, 0
+        self._cost, self._saved, self._steps, self._elements = cost, 0.0, 0, 0
 
     def step(self, node: Node) -> None:
         sizes = [self._size(value.shape) for value in node.operands]
-        self._unpaid -= self._saving(node, sizes)
+        self._saved += self._saving(node, sizes)
         self._steps += 1
         self._elements += sizes[0] if isinstance(node.op, Update) else 0  # the interpreter copies the target
-        if self._unpaid <= 0 or self._steps > _MOST_STEPS or (self._elements > _MOST_ELEMENTS and self._steps > 100):
-            raise _Paid
+        is_long = self._steps > _MOST_STEPS or (self._elements > _MOST_ELEMENTS and self._steps > 100)
+        if is_long or self._saved >= self._cost:
+            raise _Decided(self._saved > 0)
         super().step(node)
 
     def _saving(self, node: Node, sizes: list[int]) -> float:
+        if isinstance(node.op, Callback | Draw):
+            return _DRAW if isinstance(node.op, Draw) else _CALLBACK
         if not node.operands or node.op.regions:
             return 0.0
         if isinstance(node.op, Index):  # a slice is a view, which costs NumPy no pass over memory

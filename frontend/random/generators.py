@@ -21,7 +21,6 @@ from ixir.frontend.ir.session import SESSION, Session
 from ixir.frontend.mirror.guards import Source
 from ixir.frontend.mirror.libraries import Twin, TypeTwin
 from ixir.frontend.mirror.mirror import Mirror, mirror
-from ixir.frontend.mirror.reconstruct import Assembled
 from ixir.frontend.random import states
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
@@ -32,7 +31,7 @@ from ixir.frontend.tracing.handlers import catcher
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.text import placeholder
-from ixir.frontend.tracing.tracer import Tracer
+from ixir.frontend.tracing.tracer import Assembled, Tracer
 from ixir.frontend.tracing.union import per_alternative
 
 Generator, RandomState, Random = np.random.Generator, np.random.RandomState, random.Random
