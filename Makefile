@@ -62,6 +62,7 @@ types: $(VENV)/installed
 
 bench: $(VENV)/installed
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/suite.py
 	$(BIN)/python benchmarks/loops.py
 	$(BIN)/python benchmarks/gradients.py
 	$(BIN)/python benchmarks/routines.py

@@ -24,12 +24,12 @@ def _speedups(timings, systems):
     return [_fastest(row, systems) / row["ixir"].median for row in timings.values()]
 
 
-def speed(timings, shares=None):
+def speed(timings, shares=None, rivals=RIVALS):
     """`shares` are ixir's fractions of the memory bandwidth."""
     columns = {
         system: [*(milliseconds(row[system].median) for row in timings.values()), ""] for system in _systems(timings)
     }
-    for title, systems in (("vs NumPy", ["NumPy"]), ("vs fastest rival", RIVALS)):
+    for title, systems in (("vs NumPy", ["NumPy"]), ("vs fastest rival", rivals)):
         if speedups := _speedups(timings, systems):
             columns[title] = [*map(ratio, speedups), ratio(geometric_mean(speedups))]
     if shares:
@@ -75,6 +75,18 @@ def headline(timings):
         text += f", and at **{ratio(geometric_mean(speedups))} that of the fastest rival** on each ({rivals}),"
         text += f" from {ratio(min(speedups))} to {ratio(max(speedups))}"
     return text + "."
+
+
+def standing(timings, rivals):
+    """How often ixir wins."""
+    over_numpy, over_rivals = _speedups(timings, ["NumPy"]), _speedups(timings, rivals)
+    text = f"Of {len(timings)} programs, ixir runs {sum(s < 0.9 for s in over_numpy)} at under 0.9 of NumPy's speed."
+    if over_rivals:
+        text += f" It is ahead of every rival on {sum(s > 1 for s in over_rivals)}."
+    for rival in rivals:
+        if speedups := _speedups(timings, [rival]):
+            text += f" Against {rival} alone, the geometric mean is {ratio(geometric_mean(speedups))}."
+    return text
 
 
 def chart(timings, path):

@@ -4,7 +4,6 @@ import argparse
 import sys
 import tempfile
 from pathlib import Path
-from statistics import median
 
 import machine
 import numpy as np
@@ -16,7 +15,6 @@ from workloads import WORKLOADS
 PARTS = ("speed", "calls", "allocator", "growth")
 GROWTH = 10
 TURNS = 9
-LONG_ENOUGH = 1  # seconds. A system whose turns' medians add up to this takes no more
 DEPTHS = (8, 32, 128)
 
 
@@ -47,23 +45,13 @@ def measure(workers, names, size, with_memory=(), with_cold=()):
             for position, array in enumerate(args):
                 np.save(Path(folder, f"argument{position}.npy"), array)
             firsts = {s: call(systems.load, s, name, Path(folder), len(args)) for s, call in workers.items()}
-        medians, timings[name] = in_turns(workers), {}
+        medians, timings[name] = systems.in_turns(workers, TURNS), {}
         for system, call in workers.items():
             extras = call(systems.unload, system, system in with_memory, system in with_cold)
             timings[name][system] = systems.Timing(firsts[system], medians[system], *extras)
             if size > 1:
                 call(systems.release_memory)
     return timings, traffic
-
-
-def in_turns(workers):
-    """Each system's median over short turns, so that all meet the same changes in a shared machine's speed."""
-    turns = {system: [] for system in workers}
-    for _ in range(TURNS):
-        for system, call in workers.items():
-            if sum(turns[system]) < LONG_ENOUGH:
-                turns[system].append(call(systems.take_turn, system))
-    return {system: median(seconds) for system, seconds in turns.items()}
 
 
 def shares(timings, traffic):

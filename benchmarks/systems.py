@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from statistics import median
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -34,6 +35,7 @@ _PEER_TOLERANCE = 2e-3
 _CHUNK = 1 << 16
 _TURN = 0.08  # seconds
 _PAUSE = 0.03  # for the threads of the system before to stop spinning
+_LONG_ENOUGH = 1  # seconds. A system whose turns' medians add up to this takes no more
 _loaded = {}
 
 
@@ -88,8 +90,8 @@ def load(system, name, folder, count):
     NumPy goes first, and leaves what the others must match.
     """
     files = [folder / f"argument{position}.npy" for position in range(count)]
-    program = _loaded[system] = _program(system, name, [np.load(file) for file in files])
-    result, first = timed(program)
+    program = _program(system, name, [np.load(file) for file in files])
+    result, first = adopt(system, program)
     outputs = {"result": result, **dict(enumerate(program.args))}
     for key, output in outputs.items():
         file = folder / f"expected_{key}.npy"
@@ -101,7 +103,23 @@ def load(system, name, folder, count):
     return first
 
 
-def take_turn(system):
+def adopt(system, call):
+    """Make any call this process's own. Gives the result of the first, and its seconds."""
+    _loaded[system] = call
+    return timed(call)
+
+
+def in_turns(workers, count):
+    """Each system's median over short turns, so that all meet the same changes in a shared machine's speed."""
+    turns = {system: [] for system in workers}
+    for _ in range(count):
+        for system, call in workers.items():
+            if sum(turns[system]) < _LONG_ENOUGH:
+                turns[system].append(call(_take_turn, system))
+    return {system: median(seconds) for system, seconds in turns.items()}
+
+
+def _take_turn(system):
     time.sleep(_PAUSE)
     return median_time(_loaded[system], _TURN)
 

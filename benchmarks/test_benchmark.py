@@ -1,12 +1,15 @@
 """The benchmark's plumbing. No test here looks at a time."""
 
+import ast
 import subprocess
 import sys
 
 import gpu
 import numpy as np
 import pytest
+import suite
 import systems
+from programs import PROGRAMS
 from support.gpu_harness import DEVICE
 from support.gpu_workloads import SMALL
 from timing import ROOT, publish
@@ -26,6 +29,20 @@ def test_a_wrong_result_stops_it(tmp_path):
     np.save(tmp_path / "expected_0.npy", np.ones(9, np.float32))
     with pytest.raises(AssertionError, match="disagree on masked_update"):
         systems.load("ixir", "masked_update", tmp_path, 2)
+
+
+def test_the_suite_of_programs_checks_each_answer():
+    expected, _ = suite.load("NumPy", "kernel_density")
+    suite.compare(suite.load("ixir", "kernel_density")[0], expected, "ixir", "kernel_density")
+    for wrong in ([expected[0] * 1.001], [expected[0].astype(np.float32)], [expected[0][1:]], []):
+        with pytest.raises(AssertionError, match="JAX and NumPy disagree on kernel_density"):
+            suite.compare(wrong, expected, "JAX", "kernel_density")
+
+
+@pytest.mark.parametrize("peer", ["jax", "numba"])
+def test_each_program_has_a_port(peer):
+    source = ast.parse((ROOT / "benchmarks" / "programs" / f"in_{peer}.py").read_text())
+    assert {node.name for node in source.body if isinstance(node, ast.FunctionDef)} >= set(PROGRAMS)
 
 
 def test_publishing_replaces_one_region(tmp_path):
