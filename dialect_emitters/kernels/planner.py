@@ -17,6 +17,7 @@ from ixir.dialect_emitters.kernels.hazards import without_hazards
 from ixir.dialect_emitters.kernels.lowering import FUSIBLE, open_loops, reduce_over
 from ixir.dialect_emitters.kernels.parallel_copy import sequentialise
 from ixir.dialect_emitters.kernels.printer import plan_text
+from ixir.dialect_emitters.kernels.selection import ranks_read, selection_steps
 from ixir.dialect_emitters.kernels.sorting import sort_steps
 from ixir.dialect_emitters.kernels.steps import (
     Accumulate,
@@ -216,7 +217,9 @@ class _Planner:
             case Sort(positions):
                 copy, along = fetched.store(self._create(node.result, None, "it is sorted")), fetched.coordinates[-1]
                 if isinstance(along, Var) and along.bound > 1 and copy.size:
-                    self._steps += sort_steps(copy, along, positions)
+                    spans = ranks_read(self._function.graph, node.result)
+                    selected = selection_steps(copy, along, positions, spans) if spans else None
+                    self._steps += selected or sort_steps(copy, along, positions)
                 else:
                     self._add(replace(copy, value=ZERO) if positions else copy)
             case op if isinstance(op, FUSIBLE):

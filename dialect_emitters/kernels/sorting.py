@@ -20,7 +20,7 @@ _LONG_ROW = 32  # from here, sorting costs more than the passes around it
 
 def sort_steps(copy: Store, along: Var, positions: bool) -> list[Step]:
     """Return steps that store what `copy` does, sorted along its innermost loop, or the positions that sort it."""
-    item, rows = copy.value, _Rows(copy, along)
+    item, rows = copy.value, Rows(copy, along)
     if not positions and (item.dtype.kind in "biu" or (item.dtype.kind == "f" and copy.size >= _FEW_FLOATS)):
         return _by_keys(rows, item)
     keys = sort_keys(item)
@@ -30,7 +30,7 @@ def sort_steps(copy: Store, along: Var, positions: bool) -> list[Step]:
     return [*steps, rows.result(found if positions else rows.at(found, item))]
 
 
-class _Rows:
+class Rows:
     """The lines that a sort works on. Expressions are in the loops of `copy`."""
 
     def __init__(self, copy: Store, along: Var) -> None:
@@ -61,7 +61,7 @@ class _Rows:
         return steps, apply("cast", apply("cast", last, dtype=self._position.dtype), dtype=INT64)
 
 
-def _by_keys(rows: _Rows, item: Expr) -> list[Step]:
+def _by_keys(rows: Rows, item: Expr) -> list[Step]:
     """Return steps that sort the elements by keys that stand for them one to one."""
     steps, key = rows.sorted([_key(item)])
     steps.append(rows.result(_from_key(key, item.dtype)))
@@ -77,14 +77,14 @@ def _by_keys(rows: _Rows, item: Expr) -> list[Step]:
     ]
 
 
-def _any_wide(rows: _Rows, key: Expr) -> Store:
+def _any_wide(rows: Rows, key: Expr) -> Store:
     """Return a kernel that finds whether any key needs more than 32 bits. Few labels, counts or positions do."""
     is_wide = apply("not_equal", key, apply("cast", apply("cast", key, dtype=INT32), dtype=INT64))
     flag = Buffer(BOOL, 1, reason="whether a sort's keys need their high halves")
     return Store((), rows.copy.nodes, flag, ZERO, reduce_over("logical_or", rows.copy.loops, is_wide))
 
 
-def _by_halves(rows: _Rows, key: Expr) -> list[Step]:
+def _by_halves(rows: Rows, key: Expr) -> list[Step]:
     """Return the positions that sort a wide key: by its low half, and then by its high half if that tells any apart.
 
     A half and a position fit one word, and two sorts of such records take half the time of one with two words.

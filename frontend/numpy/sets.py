@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.ir.dtypes import INT64, limits
-from ixir.frontend.ir.graph import capacity
-from ixir.frontend.ir.primitives import apply, dim_value, iota, reshape
+from ixir.frontend.ir.builder import building, emit, emit_all
+from ixir.frontend.ir.dtypes import BOOL, INT64, UINT64, limits
+from ixir.frontend.ir.graph import Type, Value, capacity, is_static
+from ixir.frontend.ir.primitives import Cond, Empty, Index, Schema, Update, apply, cast, dim_value, iota, reshape
+from ixir.frontend.ir.primitives.movement import filled
 from ixir.frontend.numpy.axes import along, as_ndarray, blank, flattened, gather, line, neighbours, require
 from ixir.frontend.numpy.joining import concatenate
 from ixir.frontend.numpy.masks import flatnonzero
@@ -82,6 +84,7 @@ _register_unique(np.unique_counts, False, False, True)
 implements(np.unique_values)(lambda x, /: unique(x, equal_nan=False))
 
 _FEW_CANDIDATES = 32
+_TABLE_BYTES = 4  # for each element, which cost less to clear than a search takes
 
 
 @implements(np.isin)
@@ -98,12 +101,47 @@ def isin(
     found: Any
     if capacity(candidates.dims) <= _FEW_CANDIDATES:
         found = (wanted[..., None] == candidates).any(-1)
+    elif (
+        np.result_type(wanted.dtype, candidates.dtype).kind in "iu" and is_static(wanted.dims) and capacity(wanted.dims)
+    ):
+        found = Array.of(_among_integers(wanted, candidates))
     else:
-        table = sort(candidates)
-        place = searchsorted(table, wanted)
-        nearest = apply("minimum", place.value, apply("subtract", dim_value(table.dims[0]), 1))
-        found = (place < table.size) & (Array.of(gather(table, 0, nearest)) == wanted)
+        found = _found_by_search(wanted, candidates)
     return Array.of((found ^ invert).value)
+
+
+def _found_by_search(wanted: Array, candidates: Array) -> Any:
+    table = sort(candidates)
+    place = searchsorted(table, wanted)
+    nearest = apply("minimum", place.value, apply("subtract", dim_value(table.dims[0]), 1))
+    return (place < table.size) & (Array.of(gather(table, 0, nearest)) == wanted)
+
+
+def _among_integers(wanted: Array, candidates: Array) -> Value:
+    """Look integers up in a table of bools, or search for them if the candidates turn out too far apart for one."""
+    size = min(_TABLE_BYTES * (capacity(wanted.dims) + capacity(candidates.dims)), 2**30)
+    least, most = limits(candidates.native_dtype)
+    low, high = candidates.min(initial=most).value, candidates.max(initial=least).value
+
+    def above_low(x: Value) -> Value:
+        """The difference is exact, and one below 0 wraps to more than that of any candidate."""
+        return apply("subtract", *(cast(cast(item, INT64), UINT64) for item in (x, low)))
+
+    def entry(x: Value) -> Value:
+        return cast(apply("minimum", above_low(x), size), INT64)
+
+    schema, kind = Schema(operand_dims=(0,), in_bounds=True), Type(wanted.dims, BOOL)
+    with building([Value(*kind)], region=True) as by_table:
+        marks = emit(
+            Update(schema),
+            filled(False, (size + 1,), BOOL),
+            filled(True, candidates.dims, BOOL),
+            entry(candidates.value),
+        )
+        by_table.outputs.append(emit(Index(schema), marks, entry(wanted.value)))
+    with building([Value(*kind)], region=True) as by_search:
+        by_search.outputs.append(_found_by_search(wanted, candidates).value)
+    return emit_all(Cond(by_table, by_search), apply("less", above_low(high), size), emit(Empty(*kind)))[0]
 
 
 @implements(np.union1d)

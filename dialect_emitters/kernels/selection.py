@@ -1,0 +1,246 @@
+"""Selection: where only a few ranks of a sort are read, as by a median, only their neighbours are sorted.
+
+Each span of ranks gets two keys that enclose it. The elements between such keys are listed and sorted, and counting
+the others says where they belong. So each rank that is read holds just what the whole sort would put there.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, dense_offset, linear, plus, scaled, unravel
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Reduction, Var, volume
+from ixir.dialect_emitters.kernels.hazards import spill
+from ixir.dialect_emitters.kernels.sorting import Rows, sort_keys, sort_steps
+from ixir.dialect_emitters.kernels.steps import Accumulate, Branch, Compress, Step, Store
+from ixir.frontend.ir.dtypes import BOOL, INT32, INT64, limits
+from ixir.frontend.ir.graph import Graph, Node, Value, bound, capacity
+from ixir.frontend.ir.interpreter import Interpreter, ancestry
+from ixir.frontend.ir.primitives import Index
+
+_LARGE = 1 << 16  # elements from which the further kernels are worth compiling
+_MOST_SPANS = 4
+_LIKELY_SHARE, _LARGEST_SHARE = 8, 4  # one in so many elements may be listed: on average, and in any one run
+_SAMPLED = 32  # one in so many elements is in the sample
+_LARGEST_SAMPLE = 1 << 14
+_DEVIATIONS = 3.5  # of a rank's place in the sample, by which the keys lie outside it
+_REASON = "only a few ranks of a sort are read"
+
+
+def ranks_read(graph: Graph, sorted_: Value) -> list[range] | None:
+    """Return spans along the last axis of a large sort, outside which nothing reads it, if there are such."""
+    length, spans = bound(sorted_.shape[-1]), []
+    if capacity(sorted_.shape) < _LARGE:
+        return None
+    regions = (region for node in graph.walk() for region in node.op.regions.values())
+    if any(sorted_ in region.outputs for region in (graph, *regions)):
+        return None
+    for node in graph.walk():
+        if sorted_ in node.operands:
+            if not isinstance(node.op, Index) or sorted_ in node.operands[1:]:
+                return None
+            spans += _spans(node, node.op, sorted_.ndim - 1, length)
+    joined: list[range] = []
+    for span in sorted(filter(None, spans), key=lambda span: span.start):
+        if joined and span.start <= joined[-1].stop + length // _LARGEST_SAMPLE + 1:
+            joined[-1] = range(joined[-1].start, max(span.stop, joined[-1].stop))
+        else:
+            joined.append(span)
+    return joined if 0 < len(joined) <= _MOST_SPANS else None
+
+
+def _spans(node: Node, op: Index, axis: int, length: int) -> list[range]:
+    for part in op.schema.slices:
+        if part.axis == axis:
+            walk = range(part.start, part.stop, part.step)
+            return [range(min(walk[0], walk[-1]), max(walk[0], walk[-1]) + 1)] if walk else []
+    ranks = next((positions.array for positions in op.schema.lists if positions.axis == axis), None)
+    if key := op.schema.split(node.operands[1:])[0].get(axis):
+        low, high = key.interval or limits(INT64)
+        if low >= 0 and high < length and high - low < length // _LIKELY_SHARE:
+            return [range(low, high + 1)]
+        if key.is_constant and capacity(key.shape) < _LARGE:
+            (interpreter := Interpreter()).run_nodes(ancestry(key)[0])
+            ranks = interpreter.values[key].astype(INT64)
+    if ranks is None or not ((-length <= ranks) & (ranks < length)).all():
+        return [range(length)]
+    return [range(rank, rank + 1) for rank in np.unique(ranks % length).tolist()]
+
+
+class _Bracket(NamedTuple):
+    """Keys of each row that enclose a span of ranks. None stands for the end of the row."""
+
+    ranks: range
+    low: Expr | None
+    high: Expr | None
+
+    def holds(self, key: Expr) -> Expr:
+        tests = [apply(name, key, end) for name, end in (("greater_equal", self.low), ("less_equal", self.high)) if end]
+        return reduce(lambda a, b: apply("logical_and", a, b), tests)
+
+
+def selection_steps(copy: Store, along: Var, positions: bool, spans: Sequence[range]) -> list[Step] | None:
+    """Return steps that store some spans of what `sort_steps` would, unless sorting it all is likely to be as fast."""
+    length = along.bound
+    if copy.value.dtype.kind == "c" or copy.size >= 2**31 or not all(loop.is_static for loop in copy.loops):
+        return None
+    if (
+        sum(min(_listed_by_groups(span, length), _listed_by_sample(span, length)) for span in spans) * _LIKELY_SHARE
+        > length
+    ):
+        return None
+    first: list[Store] = []
+    if not isinstance(copy.value, Load):
+        first, copy = spill(copy, [copy.value], _REASON)
+    return [*first, *_Selection(copy, along).steps(spans, positions)]
+
+
+def _listed_by_groups(span: range, length: int) -> float:
+    """Return how many elements are likely to come before each of as many groups as there are ranks has had one."""
+    groups = min(span.stop, length - span.start)
+    return groups * (math.log(groups) + 1)
+
+
+def _sample_size(length: int) -> int:
+    return min(length // _SAMPLED, _LARGEST_SAMPLE)
+
+
+def _in_sample(span: range, length: int) -> tuple[int, int]:
+    """Return two ranks in a sorted sample that very likely enclose a span. They may lie outside the sample."""
+    size = _sample_size(length)
+
+    def margin(share: float) -> float:
+        return _DEVIATIONS * math.sqrt(size * share * (1 - share)) + 3
+
+    low, high = span.start / length, span.stop / length
+    return math.floor(low * size - margin(low)), math.ceil(high * size + margin(high))
+
+
+def _listed_by_sample(span: range, length: int) -> float:
+    low, high = _in_sample(span, length)
+    return (high - low) * length / max(_sample_size(length), 1)
+
+
+class _Selection:
+    """Builds the steps. Expressions are in the loops of `copy`, of which the last runs `along` a row."""
+
+    def __init__(self, copy: Store, along: Var) -> None:
+        self._copy, self._along, self._rows = copy, along, copy.loops[:-1]
+        (self._key,) = sort_keys(copy.value)
+        self._steps: list[Step] = []
+        self._sample: Expr | None = None
+        size = max(_sample_size(along.bound), 1)
+        self._drawn = Var(Const(size), size)
+
+    def steps(self, spans: Sequence[range], positions: bool) -> list[Step]:
+        copy, key = self._copy, self._key
+        brackets = [*map(self._bracket, spans)]
+        tests = [bracket.holds(key) for bracket in brackets]
+        # A sample can mislead. Its row is then listed whole.
+        doubts = [doubt for bracket in brackets for doubt in self._doubts(bracket)]
+        keep = reduce(lambda a, b: apply("logical_or", a, b), [*tests, *doubts])
+        count, places = Buffer(INT64, 1, reason=_REASON), Buffer(np.dtype(np.uint32), copy.size, reason=_REASON)
+        place = apply("cast", dense_offset(copy.loops), dtype=places.dtype)
+        self._steps.append(Compress(copy.loops, copy.nodes, keep, ((places, place),), count))
+        most, is_few = (
+            copy.size // _LARGEST_SHARE,
+            Buffer(BOOL, 1, reason="whether ties leave a selection few elements"),
+        )
+        self._steps.append(Store((), copy.nodes, is_few, ZERO, apply("less_equal", Load(count, ZERO), Const(most))))
+        before, self._steps = self._steps, []
+        self._place(brackets, keep, Var(Load(count, ZERO), most), places, positions)
+        return [*before, Branch(copy.nodes[0], is_few, self._steps, sort_steps(copy, self._along, positions))]
+
+    def _stored(self, value: Expr, *inner: Var) -> Load:
+        loops = (*self._rows, *inner)
+        buffer = Buffer(value.dtype, volume(loops), reason=_REASON)
+        self._steps.append(Store(loops, self._copy.nodes, buffer, dense_offset(loops), value))
+        return Load(buffer, dense_offset(loops))
+
+    def _at(self, position: Expr, expr: Expr) -> Expr:
+        return Substitution({self._along: position})(expr)
+
+    def _count(self, condition: Expr) -> Load:
+        return self._stored(Reduction("add", (self._along,), apply("cast", condition, dtype=INT64)))
+
+    def _bracket(self, span: range) -> _Bracket:
+        length = self._along.bound
+        if _listed_by_groups(span, length) > _listed_by_sample(span, length):
+            return _Bracket(span, *map(self._from_sample, _in_sample(span, length)))
+        # Each of k groups has an element that is no larger than the largest of their minima, so k are sure to be.
+        is_low, groups = span.stop <= length - span.start, min(span.stop, length - span.start)
+        group, member = Var(Const(groups), groups), Var(Const(length // groups), length // groups)
+        within, among = ("minimum", "maximum") if is_low else ("maximum", "minimum")
+        ends = self._stored(
+            Reduction(within, (member,), self._at(plus(scaled(member, groups), group), self._key)), group
+        )
+        end = self._stored(Reduction(among, (group,), ends))
+        return _Bracket(span, None, end) if is_low else _Bracket(span, end, None)
+
+    def _from_sample(self, rank: int) -> Expr:
+        drawn, dtype = self._drawn, self._key.dtype
+        if not 0 <= rank < drawn.bound:
+            return Const(limits(dtype)[rank > 0], dtype)
+        if self._sample is None:
+            # A place that moves within each stretch keeps periodic data from deceiving the sample.
+            stretch = self._along.bound // drawn.bound
+            hashed = apply(
+                "floor_divide", apply("remainder", scaled(drawn, 0x9E3779B1), Const(2**32)), Const(2**32 // stretch + 1)
+            )
+            sampled = self._at(plus(scaled(drawn, stretch), hashed), self._key)
+            steps, self._sample = Rows(replace(self._copy, loops=(*self._rows, drawn)), drawn).sorted([sampled])
+            self._steps += steps
+        return self._stored(Substitution({drawn: Const(rank)})(self._sample))
+
+    def _doubts(self, bracket: _Bracket) -> Iterator[Expr]:
+        if bracket.low and bracket.high:
+            yield apply("greater", self._count(apply("less", self._key, bracket.low)), Const(bracket.ranks.start))
+            yield apply("less", self._count(apply("less_equal", self._key, bracket.high)), Const(bracket.ranks.stop))
+
+    def _place(self, brackets: Sequence[_Bracket], keep: Expr, entry: Var, places: Buffer, positions: bool) -> None:
+        """Sort the listed elements by row, key and position, and store each span from there."""
+        copy, along = self._copy, self._along
+
+        def listed(number: Expr) -> Substitution:
+            place = apply("minimum", Load(places, number), Const(copy.size - 1, places.dtype))
+            coordinates = unravel(apply("cast", place, dtype=INT64), [loop.length for loop in copy.loops])
+            return Substitution(dict(zip(copy.loops, coordinates)))
+
+        keys = [apply("cast", dense_offset(self._rows), dtype=INT32)] if self._rows else []
+        steps, found = Rows(replace(copy, loops=(entry,)), entry).ordered([*map(listed(entry), (*keys, self._key))])
+        self._steps += steps
+        start, end = self._row_ends(keep, entry.length)
+        for ranks, low, high in brackets:
+            step = Var(Const(len(ranks)), len(ranks))
+            rank = plus(step, ranks.start)
+            if low and high:
+                left_out = self._count(apply("logical_and", apply("logical_not", keep), apply("less", self._key, low)))
+                number = linear([(start, 1), (rank, 1), (left_out, -1)])
+            else:
+                number = plus(start, rank) if high else plus(end, rank, -along.bound)
+            # Whatever another thread does to the input meanwhile, no access leaves its buffer.
+            origin = Substitution({entry: _clamped(number, entry.bound)})(found)
+            value = listed(_clamped(origin, entry.bound))(along if positions else copy.value)
+            self._steps.append(
+                Store((*self._rows, step), copy.nodes[:1], copy.buffer, self._at(rank, copy.offset), value)
+            )
+
+    def _row_ends(self, keep: Expr, count: Expr) -> tuple[Expr, Expr]:
+        """Return where each row's elements start and end in the list."""
+        if not self._rows:
+            return ZERO, count
+        kept = self._count(keep)
+        row, ends = Var(Const(kept.buffer.size), kept.buffer.size), Buffer(INT64, kept.buffer.size, reason=_REASON)
+        self._steps.append(Accumulate((row,), self._copy.nodes, ends, row, Load(kept.buffer, row), "add", (row,)))
+        end = Load(ends, kept.offset)
+        return linear([(end, 1), (kept, -1)]), end
+
+
+def _clamped(number: Expr, size: int) -> Expr:
+    return apply("minimum", apply("maximum", number, ZERO), Const(size - 1))
