@@ -41,7 +41,7 @@ from ixir.dialect_emitters.linalg.structured import (
     loop_position,
 )
 from ixir.dialect_emitters.mlir import DYNAMIC, Handle, ir
-from ixir.frontend.ir.dtypes import BOOL, INT32, INT64, DType
+from ixir.frontend.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 from ixir.frontend.ir.primitives.reduction import identity
 
 # On a `linalg.generic` whose output would only crowd the caches.
@@ -68,6 +68,15 @@ def _prefetch(memory: Handle, position: Handle) -> None:
     mlir.create(
         "memref.prefetch", [memory, position], [], {"isWrite": False, "localityHint": locality, "isDataCache": True}
     )
+
+
+def _reduced(function: str, total: Term, item: Term) -> Term:
+    """Emit a step of a reduction. One that skips NaN is a single operation too, which vectors may reorder."""
+    if function not in ("fmax", "fmin") or total.dtype not in (FLOAT32, FLOAT64):
+        return reduced(function, total, item)
+    licence = ir.Attribute.parse("#arith.fastmath<nsz>")
+    name = "arith.maxnumf" if function == "fmax" else "arith.minnumf"
+    return term(mlir.value(name, [total.handle, item.handle], total.handle.type, fastmath=licence), total.dtype)
 
 
 class NestEmitter(Evaluator):
@@ -242,7 +251,7 @@ class NestEmitter(Evaluator):
 
     def _reduce(self, reduction: Reduction, loops: Sequence[Var], totals: Handle, offset: Expr) -> None:
         def combine(old: Callable[[], Term]) -> Term:
-            return reduced(reduction.function, old(), self(reduction.body))
+            return _reduced(reduction.function, old(), self(reduction.body))
 
         self._sweep(loops, [reduction.body], totals, offset, reduction.dtype, combine)
 

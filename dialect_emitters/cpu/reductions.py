@@ -84,7 +84,9 @@ def _runs_across(reduction: Reduction, column: Var) -> bool:
     """Return whether memory is denser along a kernel's loop than along the reduction's own."""
     inner = reduction.loops[-1]
     strides = [(stride(o, inner), stride(o, column)) for o in offsets_in([reduction.body]) if inner in o.free]
-    jumps = any(across and (down is None or abs(down) > abs(across)) for down, across in strides)
+    # A short window that slides is as dense either way, and across rows it needs no sum of a vector's lanes.
+    slides = volume(reduction.loops) <= thresholds.SHORT_ROW <= column.bound
+    jumps = any(across and (down is None or abs(down) + slides > abs(across)) for down, across in strides)
     smooth = all(across is not None and abs(across) <= thresholds.WIDEST_COLUMN_STEP for _, across in strides)
     unrolled = volume(reduction.loops) <= thresholds.UNROLLED_REDUCTION
     inside = (nest for nest in find(Nest, [reduction.body]) if column in nest.free)

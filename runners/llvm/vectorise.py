@@ -31,6 +31,7 @@ _IDENTITIES: dict[str, float] = {
 }  # fmt: skip
 # For these, the total so far serves as an identity.
 _IDEMPOTENT = {"arith.andi", "arith.ori", "arith.maxsi", "arith.maxui", "arith.minsi", "arith.minui"}
+_IDEMPOTENT |= {"arith.maxnumf", "arith.minnumf"}
 
 
 def vectorise(module: Module) -> None:
@@ -199,7 +200,11 @@ class _VectorLoop:
 
     def _combined(self, left: Handle, right: Handle) -> Handle:
         """Combine two totals without the licence to reorder, so that the order is the same on every machine."""
-        flags = {"fastmath": self._combiner.attributes["fastmath"]} if self._combiner.name.endswith("imumf") else {}
+        flags = (
+            {"fastmath": self._combiner.attributes["fastmath"]}
+            if self._combiner.name.endswith(("imumf", "numf"))
+            else {}
+        )
         return mlir.value(self._combiner.name, [left, right], left.type, **flags)
 
     def _reduced_to(self, total: Handle, width: int) -> Handle:
