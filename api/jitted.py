@@ -67,15 +67,17 @@ class Jitted(Generic[P, R]):
         numbers: Sequence[int],
         names: Sequence[str],
         fallback: bool = False,
+        cache: bool = False,
         build: Callable[[Function], Executable] | None = None,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self.target = target
-        self._options = target, numbers, names, fallback
+        self._options = target, numbers, names, fallback, cache
         self._disabled = os.environ.get("IXIR_DISABLE", "0") not in ("", "0")
         self._static = _StaticArguments(function, numbers, names)
-        self._cache = Cache(function, build or target.build, self._static)
-        self._fallback = Fallback(function, build or target.build, self._static, _plain_function) if fallback else None
+        build = build or target.builder(cache)
+        self._cache = Cache(function, build, self._static)
+        self._fallback = Fallback(function, build, self._static, _plain_function) if fallback else None
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R
@@ -138,10 +140,17 @@ def _plain_function(function: Any) -> Any:
 
 
 def _unpickled(
-    function: Callable[P, R], target: Target, numbers: Sequence[int], names: Sequence[str], fallback: bool = False
+    function: Callable[P, R],
+    target: Target,
+    numbers: Sequence[int],
+    names: Sequence[str],
+    fallback: bool = False,
+    cache: bool = False,
 ) -> Jitted[P, R]:
     """Rebuild a jitted function. A cluster does so for each task, so these copies share their native code."""
-    return Jitted(function, target, numbers, names, fallback, functools.partial(shared_build, target))
+    return Jitted(
+        function, target, numbers, names, fallback, cache, functools.partial(shared_build, target, cache=cache)
+    )
 
 
 def _pickled_by_value() -> bool:
@@ -183,6 +192,7 @@ def jit(
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
     fallback: bool = False,
+    cache: bool = False,
 ) -> Jitted[P, R]: ...
 @overload
 def jit(
@@ -193,6 +203,7 @@ def jit(
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
     fallback: bool = False,
+    cache: bool = False,
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 def jit(
     fn: Callable[P, R] | None = None,
@@ -202,20 +213,23 @@ def jit(
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
     fallback: bool = False,
+    cache: bool = False,
 ) -> Any:
     """Compile a NumPy function. Calling the result does what calling `fn` does, or raises `TraceError`.
 
     `dialect` is "linalg" or "stablehlo", and by default the device's own. Numbers among the static
     arguments are compiled in as constants; other numbers are read at run time wherever Python allows.
     With `fallback=True`, what cannot be compiled runs in Python, and the rest is still compiled.
+    With `cache=True`, native code is kept on disk for later processes.
     """
     target = Target.of(dialect, device)
+    target.cache_root(cache)  # which raises now if the cache cannot work
     numbers = [*map(operator.index, static_argnums if isinstance(static_argnums, Iterable) else [static_argnums])]
     names = [static_argnames] if isinstance(static_argnames, str) else list(static_argnames)
 
     def decorate(function: Callable[P, R]) -> Jitted[P, R]:
         if not callable(function):
             raise TypeError(f"ix.jit needs a function, not a {type(function).__name__}")
-        return Jitted(function, target, numbers, names, fallback)
+        return Jitted(function, target, numbers, names, fallback, cache)
 
     return decorate if fn is None else decorate(fn)

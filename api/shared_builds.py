@@ -30,17 +30,17 @@ class _Fingerprinter(pickle.Pickler):
         return self.classes.setdefault(item, len(self.classes)) if isinstance(item, type) else None
 
 
-def shared_build(target: Target, function: Function) -> Executable:
+def shared_build(target: Target, function: Function, *, cache: bool = False) -> Executable:
     """Compile as `target.build` does, unless an equal graph has been. The caller holds the lock on compiling."""
     file = io.BytesIO()
     fingerprinter = _Fingerprinter(file)
     try:
         fingerprinter.dump(function)
     except (pickle.PicklingError, AttributeError, TypeError, RecursionError):
-        return target.build(function)
+        return target.builder(cache)(function)
     key = target, hashlib.sha256(file.getvalue()).digest(), *fingerprinter.classes
     if key not in _builds:
-        _builds[key] = target.build(function)
+        _builds[key] = target.builder(cache)(function)
     _builds.move_to_end(key)
     if len(_builds) > _MOST_BUILDS:
         _builds.popitem(last=False)

@@ -47,6 +47,10 @@ def dump(name: str, text: Callable[[], str]) -> None:
         _current.log.add(name, text())
 
 
+def is_recording() -> bool:
+    return _current.log is not None
+
+
 def announce(pipeline: str) -> None:
     """Say which passes run next on the text dumped last, for the reproducer."""
     if _current.log:

@@ -3,7 +3,8 @@
 `Target.build` imports a back end, whose `build` turns a function into an *executable*: a callable from the input
 arrays to the results. The back ends are in `cpu/`, `cuda/` and `xla/`, and `llvm/` makes their native code.
 `pipeline.py` runs the stages of a lowering, `diagnostics.py` reports their failures, `tensor_executable.py` wraps a
-pure module, and `memory.py`, `threads.py` and `stack.py` look after the process's resources.
+pure module, `disk_cache.py` keeps code between processes, and `memory.py`, `threads.py` and `stack.py` look after the
+process's resources.
 
 >>> import numpy as np
 >>> import ixir as ix
@@ -16,12 +17,15 @@ pure module, and `memory.py`, `threads.py` and `stack.py` look after the process
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import NamedTuple
 
 from ixir.frontend import signals
 from ixir.frontend.errors import CompilerError, refusal
 from ixir.frontend.ir.function import Executable, Function
+from ixir.runners import disk_cache
 from ixir.runners.diagnostics import DeviceError, compiling
 from ixir.runners.stack import with_large_stack
 from ixir.runners.threads import get_num_threads
@@ -39,6 +43,7 @@ _BACK_ENDS = {
     ("linalg", "cuda"): "ixir.runners.cuda.hardware",
     ("linalg", "cuda-sim"): "ixir.runners.cuda.simulator",
 }
+_FUSED = "ixir.runners.cpu.fused"
 
 
 class Target(NamedTuple):
@@ -60,7 +65,7 @@ class Target(NamedTuple):
         raise ValueError(f"ixir cannot run the dialect {dialect!r} on the device {device!r}")
 
     @signals.watched()
-    def build(self, function: Function, *, fuse: bool = True) -> Executable:
+    def build(self, function: Function, *, fuse: bool = True, cache: bool = False) -> Executable:
         """Compile a function. Only now is the back end imported, since importing MLIR takes a while."""
         # The user's mistakes are found first, since what fails inside `compiling` counts as a bug.
         get_num_threads()
@@ -69,14 +74,26 @@ class Target(NamedTuple):
         if not self.device.startswith("cuda") and (given := next((x for x in function.inputs if x.on_gpu), None)):
             remedy = 'Use ix.jit(..., device="cuda"), or copy the array to the host.'
             raise refusal(f"`{given.name}`, an array on a GPU, for the device {self.device!r}", remedy)
-        back_end = self._back_end()
+        root = self.cache_root(cache)
+        # That part of the back end loads MLIR only if the code is not on disk.
+        back_end = self._back_end(_FUSED if root and fuse and self.dialect == "linalg" else _BACK_ENDS[self])
         purpose = f"{self.dialect} on {self.device}{'' if fuse else ', unfused'}"
-        executable: Executable = compiling(function, purpose, lambda: back_end.build(function, fuse))
+        with disk_cache.using(root):
+            executable: Executable = compiling(function, purpose, lambda: back_end.build(function, fuse))
         return executable
 
-    def _back_end(self) -> ModuleType:
+    def builder(self, cache: bool) -> Callable[[Function], Executable]:
+        return partial(self.build, cache=True) if cache else self.build
+
+    def cache_root(self, cache: bool) -> str | None:
+        """Return the folder that keeps this target's code, if `cache` or the environment asks for one."""
+        if cache and self.device != "cpu":
+            raise ValueError(f"cache=True keeps code only for the device 'cpu', not for {self.device!r}")
+        return disk_cache.chosen_root(cache) if self.device == "cpu" else None
+
+    def _back_end(self, name: str) -> ModuleType:
         try:
-            return with_large_stack(importlib.import_module, _BACK_ENDS[self])
+            return with_large_stack(importlib.import_module, name)
         except ImportError as error:
             raise DeviceError(f"the device {self.device!r} needs a package that cannot be imported: {error}") from error
 

@@ -2,57 +2,21 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
-
-import numpy as np
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.nests import NestEmitter
-from ixir.dialect_emitters.cpu.products import Matrix, Product
+from ixir.dialect_emitters.cpu.products import Matrix, Product, Routine
 from ixir.dialect_emitters.cpu.threads import least_shared
 from ixir.dialect_emitters.kernels.algebra import plus, quotient, times, unravel
 from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Var, volume
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import Handle, ir
-from ixir.frontend.ir.dtypes import DType
-
-
-class Routine(NamedTuple):
-    """A function that sets `c = a @ b`. It takes `m`, `n`, `k`, and each matrix's address and leading length."""
-
-    dtype: DType
-    is_vector: bool  # whether `a` is one contiguous row
-    a_transposed: bool
-    b_transposed: bool
-
-    @staticmethod
-    def of(product: Product) -> Routine:
-        is_vector = product.rows.bound == 1
-        return Routine(product.c.buffer.dtype, is_vector, product.a.transposed and not is_vector, product.b.transposed)
-
-    @property
-    def name(self) -> str:
-        layouts = "".join("t" if transposed else "n" for transposed in (self.a_transposed, self.b_transposed))
-        return f"ixir_{'gemv' if self.is_vector else 'gemm'}_{layouts}_{self.dtype.name}"
-
-    @property
-    def parts(self) -> int:
-        """The real numbers in an element."""
-        return 2 if self.dtype.kind == "c" else 1
-
-
-ROUTINES = {
-    routine.name: routine
-    for routine in (
-        Routine(np.dtype(code), *flags) for code in "fdFD" for flags in itertools.product((False, True), repeat=3)
-    )
-}
 
 
 class Tiles(NamedTuple):

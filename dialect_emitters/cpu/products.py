@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
+
+import numpy as np
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.plan import Rewrite
@@ -11,7 +14,7 @@ from ixir.dialect_emitters.cpu.simplify import simplified
 from ixir.dialect_emitters.kernels.algebra import Substitution, dense_offset, linear, stride
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Reduction, Var, find, volume
 from ixir.dialect_emitters.kernels.steps import Accumulate, Kernel, Store
-from ixir.frontend.ir.dtypes import FLOAT16
+from ixir.frontend.ir.dtypes import FLOAT16, DType
 from ixir.frontend.ir.primitives import Dot
 
 _NO_MATRIX = "the kernel is no plain product of two matrices"
@@ -63,6 +66,38 @@ class Product(Kernel):
         rows, columns, inner = change.loops([self.rows, self.columns, self.inner])
         loops = change.loops(self.loops) if loops is None else loops
         return replace(self, loops=loops, a=a, b=b, c=c, rows=rows, columns=columns, inner=inner)
+
+
+class Routine(NamedTuple):
+    """A function that sets `c = a @ b`. It takes `m`, `n`, `k`, and each matrix's address and leading length."""
+
+    dtype: DType
+    is_vector: bool  # whether `a` is one contiguous row
+    a_transposed: bool
+    b_transposed: bool
+
+    @staticmethod
+    def of(product: Product) -> Routine:
+        is_vector = product.rows.bound == 1
+        return Routine(product.c.buffer.dtype, is_vector, product.a.transposed and not is_vector, product.b.transposed)
+
+    @property
+    def name(self) -> str:
+        layouts = "".join("t" if transposed else "n" for transposed in (self.a_transposed, self.b_transposed))
+        return f"ixir_{'gemv' if self.is_vector else 'gemm'}_{layouts}_{self.dtype.name}"
+
+    @property
+    def parts(self) -> int:
+        """The real numbers in an element."""
+        return 2 if self.dtype.kind == "c" else 1
+
+
+ROUTINES = {
+    routine.name: routine
+    for routine in (
+        Routine(np.dtype(code), *flags) for code in "fdFD" for flags in itertools.product((False, True), repeat=3)
+    )
+}
 
 
 def to_blas(store: Store) -> Rewrite | None:

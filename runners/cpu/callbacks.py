@@ -10,21 +10,21 @@ from functools import partial
 from itertools import islice
 from operator import methodcaller
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.kernels.effects import CALL_PYTHON
-from ixir.dialect_emitters.mlir import ir
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.graph import Graph, Node, Type
 from ixir.frontend.ir.primitives.effects import Callback, is_number
 from ixir.frontend.ir.primitives.native import symbol
 from ixir.frontend.ir.session import SESSION, Session
-from ixir.runners.llvm.engine import NativeCode, bundled
 from ixir.runners.once import once
 from ixir.runners.stack import with_large_stack
+
+if TYPE_CHECKING:
+    from ixir.runners.llvm.engine import NativeCode
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -115,8 +115,12 @@ def _array(kind: Type, words: Iterator[int]) -> NDArray:
 
 @once
 def _trampoline() -> NativeCode:
+    # A process that finds all its code on disk never loads MLIR.
+    from ixir.dialect_emitters import mlir
+    from ixir.runners.llvm.engine import NativeCode, bundled
+
     with mlir.fresh_context():
-        module = ir.Module.parse(bundled(__package__, "callbacks.mlir"))
+        module = mlir.ir.Module.parse(bundled(__package__, "callbacks.mlir"))
         names = (operation.attributes["sym_name"].value for operation in module.body)
         imports = {x: ctypes.cast(ctypes.pythonapi[x], ctypes.c_void_p).value or 0 for x in names if x.startswith("Py")}
         return NativeCode(module, {CALL_PYTHON.name: _DECLARATION}, {**imports, "ixir_callbacks": id(_TABLE)}, 1)

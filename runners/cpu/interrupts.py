@@ -5,9 +5,7 @@ A `cf.assert` marks each way out, and once it is lowered a return takes the plac
 
 from __future__ import annotations
 
-import ctypes
 import math
-import sys
 from typing import Any
 
 from ixir.dialect_emitters import mlir
@@ -21,11 +19,6 @@ from ixir.frontend.ir.dtypes import BOOL, INT64
 from ixir.runners.llvm.engine import append, bundled
 
 _SPEND = "llvm.func @ixir_spend(!llvm.ptr, i64, i64) -> i1"
-
-
-def clock() -> Any:
-    """Return C11's `timespec_get`."""
-    return ctypes.CDLL("ucrtbase")["_timespec64_get"] if sys.platform == "win32" else ctypes.CDLL(None).timespec_get
 
 
 def report_progress(module: Module) -> None:

@@ -2,33 +2,25 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.cpu.blas import ROUTINES
 from ixir.dialect_emitters.cpu.functions import PARALLEL
+from ixir.dialect_emitters.cpu.products import ROUTINES
 from ixir.dialect_emitters.mlir import Module
-from ixir.frontend.ir.dtypes import NDArray
-from ixir.frontend.ir.primitives.native import ADDRESSES
 from ixir.runners import pipeline
 from ixir.runners.cpu import blas, interrupts
-from ixir.runners.cpu.pool import parallel_address
+from ixir.runners.cpu.linking import Entry, entry, outside
 from ixir.runners.llvm.engine import NativeCode, append
 from ixir.runners.llvm.lowering import TO_LLVM
 from ixir.runners.pipeline import Stage
-from ixir.runners.stack import with_large_stack
 
 # A tuple's items follow its fixed part, and an ndarray's data pointer follows the object header.
 _FIRST_ITEM, _DATA = tuple.__basicsize__, object.__basicsize__
-# The entry releases the GIL itself, so that ctypes raises any exception that the program leaves set.
-_Entry = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.py_object)
 _WIDEST = 16  # bytes of an element
-_FEW_ON_STACK = 16 << 10  # bytes, which fit on the smallest stack that a thread can have
-_SPARE_STACK = 512 << 10  # for the frames of the caller
 _WATCH = "llvm.func @ixir_watch(!llvm.ptr) -> i1"
 _PARALLEL = "llvm.func @ixir_parallel(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64)"
 
@@ -41,8 +33,12 @@ class _ParallelCall(NamedTuple):
     has_watch: bool  # as its last buffer
 
 
-def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Callable[[tuple[NDArray, ...]], int]:
+def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Entry:
     """Compile a module on buffers. Each of `@main`'s starts `shifts[i]` bytes from the array's first element."""
+    return entry(lambda: f"{shifts} {level} {mlir.text(module)}", partial(native_code, module, shifts, level))
+
+
+def native_code(module: Module, shifts: Sequence[int], level: int = 3) -> NativeCode:
     launches = _detach_launches(module)
     has_status = bool(interrupts.function_named(module, "main").attributes["function_type"].value.results)
     stack = _WIDEST * sum(math.prod(x.result.type.shape) for x in mlir.operations(module, "memref.alloca"))
@@ -55,26 +51,11 @@ def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Ca
     launchers = [_PARALLEL, _WATCH, *map(_launcher, launches)] if launches else []
     append(module, "\n".join([*launchers, _entry(shifts, has_status)]))
     names = (operation.attributes["sym_name"].value for operation in module.body)
-    imports = {name: address for name in names if (address := _outside(name))}
+    imports = {name: address for name in names if (address := outside(name))}
     code = NativeCode(module, {"entry": "llvm.func @entry(!llvm.ptr) -> i32"}, imports, level)
-    entry = _Entry(code.addresses["entry"])
-    vars(entry)["code"] = code
-    stack += max((blas.stack_bytes(ROUTINES[name]) for name in imports.keys() & ROUTINES.keys()), default=0)
-    return partial(with_large_stack, entry, needed=stack + _SPARE_STACK) if stack > _FEW_ON_STACK else entry
-
-
-def _outside(name: str) -> int | None:
-    """Return the address of a function that this process supplies, if it is one."""
-    if name == "ixir_parallel":
-        return parallel_address()
-    if name in ADDRESSES:
-        return ADDRESSES[name]()
-    if name in ROUTINES:
-        return blas.address(ROUTINES[name])
-    if name == "ixir_clock" or name.startswith("Py"):
-        function = interrupts.clock() if name == "ixir_clock" else ctypes.pythonapi[name]
-        return ctypes.cast(function, ctypes.c_void_p).value
-    return None
+    routines = imports.keys() & ROUTINES.keys()
+    code.stack_bytes = stack + max((blas.stack_bytes(ROUTINES[name]) for name in routines), default=0)
+    return code
 
 
 def _detach_launches(module: Module) -> list[_ParallelCall]:

@@ -6,15 +6,17 @@ import ctypes
 import os
 import sys
 import threading
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ixir.dialect_emitters import headroom, mlir
-from ixir.dialect_emitters.mlir import ir
+from ixir.dialect_emitters import headroom
 from ixir.frontend import signals
 from ixir.runners import threads
-from ixir.runners.llvm.engine import NativeCode, bundled
+from ixir.runners.llvm.kept_code import kept
 from ixir.runners.once import once
 from ixir.runners.stack import AMPLE, ample_stacks
+
+if TYPE_CHECKING:
+    from ixir.runners.llvm.engine import NativeCode
 
 _THREADS, _ACQUIRE, _RELEASE, _YIELD, _GET_MODES, _SET_MODES, _JOB, _RECORDS = 0, 1, 2, 3, 4, 5, 8, 64
 _RECORD_SIZE, _LOCK = 8, 2
@@ -30,16 +32,23 @@ def _address(function: Any) -> int:
     return ctypes.cast(function, _POINTER).value or 0
 
 
+def _compile() -> NativeCode:
+    # A process that finds all its code on disk never loads MLIR.
+    from ixir.dialect_emitters import mlir
+    from ixir.runners.llvm.engine import NativeCode, bundled
+
+    exports = {
+        "state": f"llvm.mlir.global external @state() : !llvm.array<{_STATE_SIZE} x i64>",
+        "worker": "llvm.func @worker(i64)",
+        "parallel": "llvm.func @parallel(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64)",
+    }
+    with mlir.fresh_context():
+        return NativeCode(mlir.ir.Module.parse(bundled(__package__, "pool.mlir")), exports, {}, level=0)
+
+
 class _Pool:
     def __init__(self) -> None:
-        exports = {
-            "state": f"llvm.mlir.global external @state() : !llvm.array<{_STATE_SIZE} x i64>",
-            "worker": "llvm.func @worker(i64)",
-            "parallel": "llvm.func @parallel(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64)",
-        }
-        with mlir.fresh_context():
-            module = ir.Module.parse(bundled(__package__, "pool.mlir"))
-            self.code = NativeCode(module, exports, {}, level=0)
+        self.code = kept(lambda: "the thread pool", lambda name: None, _compile)
         # Workers may still be running this code while the interpreter shuts down.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.code))
         self._state = (ctypes.c_uint64 * _STATE_SIZE).from_address(self.code.addresses["state"])

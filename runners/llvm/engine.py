@@ -8,6 +8,7 @@ from importlib import resources
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.mlir import ExecutionEngine, Module, ir
+from ixir.runners import disk_cache
 from ixir.runners.llvm import processor
 
 
@@ -45,7 +46,7 @@ class NativeCode:
             append(module, bundled(__package__, "half.mlir"))
         mlir.checkpoint(module)
         module.operation.verify()
-        self._engine = ExecutionEngine(module, opt_level=level, enable_object_dump=False)
+        self._engine = ExecutionEngine(module, opt_level=level, enable_object_dump=disk_cache.is_used())
         for name, address in imports.items():
             self._engine.raw_register_runtime(name, ctypes.c_void_p(address))
         wrapper = self._engine.raw_lookup("exports")
@@ -54,3 +55,9 @@ class NativeCode:
         table = (ctypes.c_void_p * len(exports))()
         ctypes.CFUNCTYPE(None, ctypes.c_void_p)(wrapper)(ctypes.pointer(ctypes.pointer(ctypes.pointer(table))))
         self.addresses: dict[str, int] = dict(zip(exports, table))
+        self.imports = imports
+        self.stack_bytes = 0  # the most that a call needs, if that is much
+
+    def dump(self, path: str) -> None:
+        """Write the object file, which the engine has only if the cache on disk was in use."""
+        self._engine.dump_to_object_file(path)

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from ixir.dialect_emitters.cpu.blas import Routine
+from ixir.dialect_emitters.cpu.products import Routine
 from ixir.runners.cpu import blas
 from ixir.runners.llvm import processor
 from ixir.runners.once import once

@@ -19,14 +19,16 @@ array([31., 42.])
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.cpu.blas import Routine
+from ixir.dialect_emitters.cpu.products import Routine
 from ixir.dialect_emitters.mlir import ir
 from ixir.frontend.ir.dtypes import DType, component
 from ixir.runners.cpu.blas import gemm, gemv, tiles
 from ixir.runners.cpu.blas.pointers import INTEGER, POINTER, Lines, function
 from ixir.runners.llvm.engine import NativeCode, append
+from ixir.runners.llvm.kept_code import Code, kept
 from ixir.runners.llvm.lowering import LLVM_DIALECT
 from ixir.runners.once import once
 
@@ -42,7 +44,7 @@ def stack_bytes(routine: Routine) -> int:
 
 
 @once
-def _routine(routine: Routine) -> NativeCode:
+def _routine(routine: Routine) -> Code:
     dtype = component(routine.dtype)
 
     def define() -> None:
@@ -53,12 +55,18 @@ def _routine(routine: Routine) -> NativeCode:
             else:
                 gemm.multiply(routine, m, n, k, a, b, c)
 
-    return _compiled(routine.name, _TYPES, define, {} if routine.is_vector else _strip(dtype).addresses)
+    imports = {} if routine.is_vector else _strip(dtype).addresses
+    return kept(lambda: routine.name, imports.get, lambda: _compiled(routine.name, _TYPES, define, imports))
 
 
 @once
-def _strip(dtype: DType) -> NativeCode:
-    return _compiled(tiles.STRIP, tiles.STRIP_TYPES, lambda: tiles.define_strip(dtype), {})
+def _strip(dtype: DType) -> Code:
+    define = partial(tiles.define_strip, dtype)
+    return kept(
+        lambda: f"{tiles.STRIP} {dtype}",
+        lambda name: None,
+        partial(_compiled, tiles.STRIP, tiles.STRIP_TYPES, define, {}),
+    )
 
 
 def _compiled(name: str, types: Sequence[str], define: Callable[[], None], imports: Mapping[str, int]) -> NativeCode:

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.cpu.blas import Routine
+from ixir.dialect_emitters.cpu.products import Routine
 from ixir.dialect_emitters.cpu.thresholds import (
     CACHE_LINE,
     GEMM_BLOCK,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import reduce
 
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.cpu.blas import Routine
+from ixir.dialect_emitters.cpu.products import Routine
 from ixir.dialect_emitters.cpu.thresholds import GEMV_BLOCK, GEMV_LINES, GEMV_PASS, GEMV_STEP
 from ixir.runners.cpu.blas.pointers import Lines, Pointer, accumulate, rearranged, span, times_i, zeros
 from ixir.runners.llvm.vector_ops import width_of
