@@ -94,7 +94,10 @@ class Cache:
                 entry, objects = self._find(key, arguments) or self._compile(key, arguments, tuple(kwargs), reason)
                 self._latest, self._likely = entry, None if kwargs or entry.traced.failure else entry
             try:
-                return entry.traced.call(entry.executable, objects)
+                traced, executable = entry.traced, entry.executable
+                if result := traced.direct_result:
+                    return result(executable(traced.inputs(objects)))
+                return traced.call(executable, objects)
             except CapacityExceeded as exceeded:
                 self._grow(entry, exceeded.site, exceeded.needed)
             return self.call(args, kwargs, "a run-time length outgrew its capacity")

@@ -38,7 +38,7 @@ class Traced:
     arrays: Picker  # all the arrays on the host that the function reaches
     overlaps: tuple[Group, ...]
     result: Recipe
-    # Where the call only returns one output or None, the same as `result`, straight from the outputs.
+    # Where the call only returns outputs as they are, or None, the same as `result`, straight from the outputs.
     plain_result: Callable[[list[NDArray]], Any] | None
     effects: list[EffectReplay]
     # After a failed check, makes the changes to Python objects that came before it. It gets the
@@ -53,10 +53,14 @@ class Traced:
     specialised_on: dict[str, Any]
     arguments_overlap: bool
     sessions: Sessions | None = field(init=False)  # if the graph has effects
+    # The same as `plain_result`, if nothing else stands around the executable, even after a failure.
+    direct_result: Callable[[list[NDArray]], Any] | None = field(init=False)
 
     def __post_init__(self) -> None:
         graph = self.function.graph
         self.sessions = Sessions(graph, [self.undone, self.recoverable]) if graph.has_effects else None
+        undoes = self.saved or self.recoverable or self.undone != {CapacityExceeded}
+        self.direct_result = None if undoes or self.sessions or self.copies or self.epilogue else self.plain_result
 
     def call(self, executable: Executable, objects: list[Any], has_session: bool = False) -> Any:
         """Run the compiled program on a call's objects, replay the effects, and build the result."""

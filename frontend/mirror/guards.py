@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from ixir.frontend.ir.strides import dense_strides
 from ixir.frontend.memory.host import Group, overlap_groups
 from ixir.frontend.mirror.signatures import FLAGS, signature
 from ixir.frontend.tracing.real_objects import MISSING
@@ -24,6 +25,7 @@ Role: TypeAlias = Literal["argument", "captured", "static"]
 Bind: TypeAlias = Callable[[Sequence[Any]], list[Any] | str]
 
 _MOST_COMPARED_IN_PAIRS = 4
+_C_ORDER = 0x1  # among an array's flags
 FUNCTION_PARTS = ("__defaults__", "__kwdefaults__", "__dict__")
 
 
@@ -154,9 +156,15 @@ class Guards:
         # The common cases are tested inline, which saves the call.
         if isinstance(seen, tuple) and seen[0] is not int:
             dtype, shape, strides, flags = seen
-            same = f"{item}.dtype is {self._name(dtype)} and {item}.shape == {shape} and {item}.strides == {strides}"
-            test = f"type({item}) is ndarray and {same} and {item}.flags.num & {FLAGS} == {flags} or {test}"
-        elif isinstance(seen, type) and seen is not int:
+            same, mask = f"{item}.dtype is {self._name(dtype)} and {item}.shape == {shape}", FLAGS
+            if min(shape, default=2) > 1 and strides == tuple(dtype.itemsize * x for x in dense_strides(shape)):
+                mask, flags = mask | _C_ORDER, flags | _C_ORDER  # which then implies the strides
+            else:
+                same += f" and {item}.strides == {strides}"
+            test = f"type({item}) is ndarray and {same} and {item}.flags.num & {mask} == {flags} or {test}"
+        elif seen is int:
+            test = f"type({item}) is int and {-(2**63)} <= {item} < {2**63}"
+        elif isinstance(seen, type):
             test = f"type({item}) is {self._name(seen)}"
         self._signature_lines[source.register] = len(self._lines)
         self._test(test, source.path)

@@ -187,7 +187,8 @@ class Inputs:
         """Return the tracer of a Python or NumPy scalar, whose value the program reads at run time."""
         real = self._guards.objects[source.register]
         self._guards.require_signature(source)
-        boxed = self._guards.reach(source, partial(np.array, dtype=DTYPES.get(type(real))), source.path)
+        dtype, array = DTYPES.get(type(real)), np.array
+        boxed = self._guards.reach(source, lambda number: array(number, dtype), source.path)
         value = self._bind(boxed, "scalar", boxed).value
         self._add_example(value, source, real, boxed)
         return Array.result(value) if isinstance(real, np.generic) else Number(type(real), value)

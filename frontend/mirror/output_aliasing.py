@@ -35,11 +35,12 @@ class OutputAliasing:
         self._memories: dict[Storage, Address] = {}
         self.views: Counter[Storage] = Counter()  # the results that show each storage, all counted before any recipe
         self.plain: dict[int, int] = {}  # by id, the arrays that are an output as it is
+        self.scalars: dict[int, int] = {}  # and those that are the one element of an output
 
     def recipe(self, array: Array) -> Recipe:
         storage, dtype, writeable = array.storage, array.dtype, array.writeable
         if array.is_scalar:
-            position = self._outputs.add(array.value)
+            position = self.scalars[id(array)] = self._outputs.add(array.value)
             return lambda call: call.outputs[position][()]
         is_shared = any(held in self._bindings or self.views[held] > 1 for held in storage.lineage())
         if is_shared or storage.frozen is not None or not is_nested(array.dims, array.steps):

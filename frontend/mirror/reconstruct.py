@@ -95,11 +95,14 @@ class Results:
             self._count(part, ancestors | {id(item)})
 
     def shortcut(self, item: Any) -> Callable[[list[NDArray]], Any] | None:
-        """Return a quicker form of an item's recipe, if the item is None or one of the outputs as it is."""
+        """Return a quicker form of an item's recipe, if it is None, an output as it is, or a tuple of such."""
         if item is None:
             return lambda outputs: None
-        position = self._arrays.plain.get(id(item))
-        return None if position is None else itemgetter(position)
+        if isinstance(item, Array) and (position := self._arrays.scalars.get(id(item))) is not None:
+            return lambda outputs: outputs[position][()]
+        is_tuple = type(item) is tuple and len(item) > 1 and self._mirror.origin(item) is None
+        positions = [self._arrays.plain.get(id(part)) for part in (item if is_tuple else [item])]
+        return None if None in positions else itemgetter(*positions)
 
     def replay(self, effect: Effect) -> EffectReplay:
         """Return a function that makes an effect on one call's real objects."""

@@ -20,7 +20,7 @@ from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.ir.graph import Extent, bounds
 from ixir.runners.cpu.callbacks import with_effects
 from ixir.runners.cpu.linking import entry
-from ixir.runners.memory import allocator
+from ixir.runners.memory import SMALLEST_POOLED, allocator
 
 if TYPE_CHECKING:
     from ixir.runners.llvm.engine import NativeCode
@@ -30,7 +30,7 @@ _WORD = np.dtype(np.complex128)  # of scratch memory: the most strictly aligned 
 
 def build(function: Function, fuse: bool) -> Executable:
     assert fuse
-    return FusedExecutable(function)
+    return FusedExecutable(function).quickest()
 
 
 def _compile(plan: CpuPlan, arena: Arena, shifts: Sequence[int]) -> NativeCode:
@@ -53,6 +53,7 @@ class FusedExecutable:
             *(allocator(bounds(x.shape), x.dtype, order) for x, order in zip(function.results, function.orders)),
             allocator((-(-arena.size // 16),), _WORD) if arena.size else repeat(np.empty(0, _WORD)).__next__,
         ]
+        self._keeps_scratch = arena.size < SMALLEST_POOLED
         shifts = [-place.first * place.buffer.dtype.itemsize for place in planned.inputs]
         shifts += [0] * (len(self._constants) + len(self._allocators))
         code = entry(partial(fingerprint, planned, arena), partial(_compile, planned, arena, shifts))
@@ -72,9 +73,33 @@ class FusedExecutable:
         status = self._entry((*inputs, *self._constants, *outputs))
         scratch = outputs.pop()
         if status:
-            check, location, details = self._checks[status - 1]
-            raise check.exception(scratch.view(np.int64)[self._report :][:details].tolist(), location)  # type: ignore[attr-defined]
+            raise self._failure(status, scratch)
         for position, shape in self._ragged:
             words = scratch.view(np.int64)
             outputs[position] = outputs[position][tuple(slice(None if at is None else words[at]) for at in shape)]
         return outputs
+
+    def quickest(self) -> Executable:
+        """Return this executable, or where a call may be brief, a function that does the same with less Python."""
+        if self._ragged or not self._keeps_scratch:
+            return self
+        (*allocators, new_scratch), run, constants, call = self._allocators, self._entry, self._constants, operator.call
+        only = allocators[0] if len(allocators) == 1 else None
+        idle: list[NDArray] = []  # each call takes its scratch memory out, so no two threads share any
+
+        def execute(inputs: tuple[NDArray, ...]) -> list[NDArray]:
+            try:
+                scratch = idle.pop()
+            except IndexError:
+                scratch = new_scratch()
+            outputs = [only()] if only else [*map(call, allocators)] if allocators else []
+            if status := run((*inputs, *constants, *outputs, scratch)):
+                raise self._failure(status, scratch)
+            idle.append(scratch)
+            return outputs
+
+        return execute
+
+    def _failure(self, status: int, scratch: NDArray) -> Exception:
+        check, location, details = self._checks[status - 1]
+        return check.exception(scratch.view(np.int64)[self._report :][:details].tolist(), location)  # type: ignore[attr-defined, no-any-return]

@@ -24,7 +24,7 @@ from ixir.runners.tensor_executable import Run, TensorExecutable
 
 def build(function: Function, fuse: bool) -> Executable:
     if fuse:
-        return FusedExecutable(function)
+        return FusedExecutable(function).quickest()
     return TensorExecutable(function, partial(_compile_unfused, function), prepare)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -20,8 +21,10 @@ if TYPE_CHECKING:
 
 Entry: TypeAlias = Callable[[tuple[NDArray, ...]], int]
 
-# The entry releases the GIL itself, so that ctypes raises any exception that the program leaves set.
-_Entry = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.py_object)
+_METH_O = 0x0008
+_new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
 _FEW_ON_STACK = 16 << 10  # bytes, which fit on the smallest stack that a thread can have
 _SPARE_STACK = 512 << 10  # for the frames of the caller
 
@@ -29,11 +32,19 @@ _SPARE_STACK = 512 << 10  # for the frames of the caller
 def entry(key: Callable[[], str], compile_code: Callable[[], NativeCode]) -> Entry:
     """Return a program's entry, from the cache on disk if that has its `key`."""
     code = kept(key, outside, compile_code)
-    call = _Entry(code.addresses["entry"])
-    vars(call)["code"] = code
+    call = _builtin(code.addresses["entry"], code)
     if code.stack_bytes <= _FEW_ON_STACK:
         return call
     return partial(with_large_stack, call, needed=code.stack_bytes + _SPARE_STACK)
+
+
+def _builtin(address: int, owner: object) -> Entry:
+    """Make a builtin of a C function of one object. It takes half a microsecond less than a call through ctypes."""
+    # The `PyMethodDef` is read until the builtin dies. Unlike a ctypes structure, bytes outlast a collection.
+    name = b"entry"
+    definition = struct.pack("PPiP", ctypes.cast(ctypes.c_char_p(name), ctypes.c_void_p).value, address, _METH_O, 0)
+    made: Entry = _new_builtin(definition, (name, definition, owner), None)
+    return made
 
 
 def outside(name: str) -> int | None:

@@ -52,7 +52,7 @@ def native_code(module: Module, shifts: Sequence[int], level: int = 3) -> Native
     append(module, "\n".join([*launchers, _entry(shifts, has_status)]))
     names = (operation.attributes["sym_name"].value for operation in module.body)
     imports = {name: address for name in names if (address := outside(name))}
-    code = NativeCode(module, {"entry": "llvm.func @entry(!llvm.ptr) -> i32"}, imports, level)
+    code = NativeCode(module, {"entry": "llvm.func @entry(!llvm.ptr, !llvm.ptr) -> !llvm.ptr"}, imports, level)
     routines = imports.keys() & ROUTINES.keys()
     code.stack_bytes = stack + max((blas.stack_bytes(ROUTINES[name]) for name in routines), default=0)
     return code
@@ -104,7 +104,7 @@ def _launcher(launch: _ParallelCall) -> str:
 
 
 def _entry(shifts: Sequence[int], has_status: bool) -> str:
-    """Return the text of `@entry`, which unpacks the arrays and calls `@main` without the GIL."""
+    """Return the text of `@entry`, a Python builtin that unpacks the arrays and calls `@main` without the GIL."""
     signature = f"({', '.join(['!llvm.ptr'] * len(shifts))})"
     unpack = "".join(
         f"""
@@ -122,9 +122,20 @@ def _entry(shifts: Sequence[int], has_status: bool) -> str:
     llvm.func @main{signature}{" -> i32" if has_status else ""}
     llvm.func @PyEval_SaveThread() -> !llvm.ptr
     llvm.func @PyEval_RestoreThread(!llvm.ptr)
-    llvm.func internal @entry(%arrays: !llvm.ptr) -> i32 {{ {unpack}
+    llvm.func @PyErr_Occurred() -> !llvm.ptr
+    llvm.func @PyLong_FromLongLong(i64) -> !llvm.ptr
+    llvm.func internal @entry(%self: !llvm.ptr, %arrays: !llvm.ptr) -> !llvm.ptr {{ {unpack}
       %thread = llvm.call @PyEval_SaveThread() : () -> !llvm.ptr
       {status}
       llvm.call @PyEval_RestoreThread(%thread) : (!llvm.ptr) -> ()
-      llvm.return %status : i32
+      %null = llvm.mlir.zero : !llvm.ptr
+      %error = llvm.call @PyErr_Occurred() : () -> !llvm.ptr
+      %has_raised = llvm.icmp "ne" %error, %null : !llvm.ptr
+      llvm.cond_br %has_raised, ^raised, ^ended
+    ^raised:
+      llvm.return %null : !llvm.ptr
+    ^ended:
+      %wide = llvm.sext %status : i32 to i64
+      %number = llvm.call @PyLong_FromLongLong(%wide) : (i64) -> !llvm.ptr
+      llvm.return %number : !llvm.ptr
     }}"""

@@ -237,3 +237,15 @@ def test_main_takes_the_leaves_in_order_and_then_captured_arrays():
     assert main.split("->")[0].count("tensor") == 5
     assert "%arg0: tensor<3x4xf64>, %arg1: tensor<f64>, %arg2: tensor<4xf64>, %arg3: tensor<i64>" in main
     assert "%arg4: tensor<5xi8>) -> (tensor<4xf64>, tensor<i32>)" in main
+
+
+def test_brief_calls_keep_their_results_and_layouts_apart():
+    jitted = ix.jit(lambda x, i: (x[i] - x.mean(0), x.T + 1))
+    x = np.arange(16.0).reshape(4, 4)
+    calls = [(x, 1), (x, 2), (x.T, 2), (x[::-1], 3), (x, True + 2)]
+    results = [jitted(*args) for args in calls]
+    with pytest.raises(IndexError, match="index 7"):
+        jitted(x, 7)
+    for args, result in zip([*calls, (x, 0)], [*results, jitted(x, 0)]):
+        for got, expected in zip(result, jitted.__wrapped__(*args), strict=True):
+            np.testing.assert_array_equal(got, expected)
