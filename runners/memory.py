@@ -17,6 +17,7 @@ SMALLEST_POOLED = 128 * 1024
 MOST_IDLE_BYTES = 1 << 30
 MOST_IDLE_BLOCKS = 16
 _ALIGNMENT = 64
+_BYTE = np.dtype(np.uint8)
 
 # Blocks that no array uses, oldest first, each with its aligned address. A deque needs no lock.
 _idle: deque[tuple[NDArray, int]] = deque(maxlen=MOST_IDLE_BLOCKS)
@@ -35,6 +36,10 @@ class _Lease:
             "shape": shape,
             "typestr": dtype.str,
         }
+
+    @property
+    def address(self) -> int:
+        return self._block[1]
 
     def __del__(self, idle: deque[tuple[NDArray, int]] = _idle, most: int = MOST_IDLE_BYTES) -> None:
         try:
@@ -78,3 +83,12 @@ def allocator(shape: tuple[int, ...], dtype: DType, order: tuple[int, ...] | Non
     if size < SMALLEST_POOLED:
         return partial(np.empty, shape, dtype)
     return lambda: np.asarray(_Lease(shape, dtype, size))
+
+
+def block(size: int) -> tuple[NDArray, int]:
+    """Return so many uninitialised bytes, and their address."""
+    if size < SMALLEST_POOLED:
+        memory = np.empty(size, np.uint8)
+        return memory, address(memory)
+    lease = _Lease((size,), _BYTE, size)
+    return np.asarray(lease), lease.address

@@ -12,8 +12,8 @@ from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.nests import NestEmitter
 from ixir.dialect_emitters.cpu.products import Matrix, Product, Routine
 from ixir.dialect_emitters.cpu.threads import least_shared
-from ixir.dialect_emitters.kernels.algebra import plus, quotient, times, unravel
-from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Var, volume
+from ixir.dialect_emitters.kernels.algebra import apply, plus, quotient, scaled, times, unravel
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Var, volume
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import Handle, ir
@@ -22,8 +22,8 @@ from ixir.dialect_emitters.mlir import Handle, ir
 class Tiles(NamedTuple):
     """The sides of the part of a product's result that one task computes."""
 
-    height: int
-    width: int
+    height: Expr
+    width: Expr
 
     @staticmethod
     def of(product: Product) -> Tiles:
@@ -36,13 +36,28 @@ class Tiles(NamedTuple):
                 break
             longer = sides.index(max(sides))
             sides[longer], count = -(-sides[longer] // (2 * unit)) * unit, 2 * count
-        return Tiles(sides[0], min(sides[1], thresholds.SYMMETRIC_STRIP) if product.symmetric else sides[1])
+        height: Expr = Const(sides[0])
+        width: Expr = Const(sides[1])
+        if not product.rows.is_static:
+            height = _even_side(product.rows, widest, unit, 2)
+        if not product.columns.is_static:
+            width = _even_side(product.columns, widest, unit, 2 if product.rows.bound < 2 * unit else 1)
+        return Tiles(height, apply("minimum", width, Const(thresholds.SYMMETRIC_STRIP)) if product.symmetric else width)
 
     def grid(self, product: Product) -> list[Expr]:
         """Return how many tasks there are along each of the kernel's loops, its rows and its columns."""
         sides = zip((product.rows, product.columns), self)
-        tiles = [quotient(plus(loop.length, side - 1), side) for loop, side in sides]
+        tiles = [apply("floor_divide", plus(loop.length, side, -1), side) for loop, side in sides]
         return [*(loop.length for loop in product.loops), *tiles]
+
+
+def _even_side(loop: Var, widest: int, unit: int, fewest: int) -> Expr:
+    """Return the side of tiles that share a run-time length evenly."""
+    if loop.length.free:
+        return Const(widest)
+    tiles = apply("maximum", quotient(plus(loop.length, widest - 1), widest), Const(fewest))
+    units = apply("floor_divide", plus(quotient(plus(loop.length, unit - 1), unit), tiles, -1), tiles)
+    return scaled(apply("maximum", units, Const(1)), unit)
 
 
 def task_count(product: Product) -> Expr:
@@ -58,23 +73,25 @@ def tile_emitter(
 
     def address(matrix: Matrix, row: Term, column: Term) -> Handle:
         line, along = (column, row) if matrix.transposed else (row, column)
-        return _pointer(memory[matrix.buffer], (emitter(matrix.first) + line * matrix.leading + along) * dtype.itemsize)
+        offset = emitter(matrix.first) + line * emitter(matrix.leading) + along
+        return _pointer(memory[matrix.buffer], offset * dtype.itemsize)
 
     def emit(task: Term) -> None:
         emitter.terms[number] = task
         *batch, down, across = map(emitter, unravel(number, tiles.grid(product)))
         emitter.terms.update(zip(product.loops, batch))
         a, b, c = product.a, product.b, product.c
-        row, column, zero = down * tiles.height, across * tiles.width, constant(0)
-        m = (emitter(product.rows.length) - row).call("minimum", tiles.height)
+        height, width = map(emitter, tiles)
+        row, column, zero = down * height, across * width, constant(0)
+        m = (emitter(product.rows.length) - row).call("minimum", height)
         if product.symmetric:
             skipped = (column - row).call("maximum", 0).call("minimum", m)
             row, m = row + skipped, m - skipped
-        n = (emitter(product.columns.length) - column).call("minimum", tiles.width)
+        n = (emitter(product.columns.length) - column).call("minimum", width)
         k = emitter(product.inner.length)
         operands = [size.handle for size in (m, n, k)]
         for matrix, corner in ((a, (row, zero)), (b, (zero, column)), (c, (row, column))):
-            operands += address(matrix, *corner), constant(matrix.leading).handle
+            operands += address(matrix, *corner), emitter(matrix.leading).handle
 
         def multiply() -> None:
             call(Routine.of(product).name, operands)

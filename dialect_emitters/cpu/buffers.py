@@ -2,40 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu.functions import buffer_type
-from ixir.dialect_emitters.cpu.nests import load, store
+from ixir.dialect_emitters.cpu.memory import FIRST_BLOCK, MemoryMap
+from ixir.dialect_emitters.cpu.nests import load, memref_type, store
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
-from ixir.dialect_emitters.kernels.arena import Arena, trading_groups
 from ixir.dialect_emitters.kernels.expr import Buffer
-from ixir.dialect_emitters.kernels.steps import KernelPlan
+from ixir.dialect_emitters.kernels.steps import KernelPlan, trading_groups
+from ixir.dialect_emitters.linalg.scalars import BYTE, constant, to_index
+from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import Handle, ir
+from ixir.frontend.ir.dtypes import INT64
+
+# Takes the runner's handle, a slot and a number of bytes, and gives the slot's new block.
+Reserve: TypeAlias = Callable[[list[Handle], Any], Handle]
 
 
 class MainBuffers:
     """Gives each of a plan's buffers as a memref, at the current point of `@main` or of a shared loop's function."""
 
-    def __init__(self, plan: KernelPlan, arena: Arena, arguments: Mapping[Buffer, Handle], scratch: Handle) -> None:
+    def __init__(
+        self, plan: KernelPlan, memory: MemoryMap, arguments: Mapping[Buffer, Handle], scratch: Handle
+    ) -> None:
         self._entry, self._homes = ir.InsertionPoint.current.block, dict(arguments)
         self._registers: set[Buffer] = set()
         for buffer in plan.buffers:
-            if buffer in arena.offsets:
-                offset = mlir.index_constant(arena.offsets[buffer])
-                self._homes[buffer] = mlir.value("memref.view", [scratch, offset], buffer_type(buffer))
+            if buffer in memory.heap.slots:
+                continue
+            if buffer in memory.offsets:
+                self._homes[buffer] = _view(scratch, memory.offsets[buffer], buffer_type(buffer))
             elif buffer not in arguments and buffer.size > 1:
                 self._homes[buffer] = self._stack(buffer_type(buffer), alignment=CACHE_LINE)
             elif buffer not in arguments:
                 self._registers.add(self.add(buffer))
-        # A buffer that trades addresses is reached through a variable.
-        self._addresses: dict[Buffer, Handle] = {}
-        for buffer in (buffer for group in trading_groups(plan.steps) for buffer in group):
-            self._addresses[buffer] = self._stack(ir.MemRefType.get([], buffer_type(buffer)))
-            mlir.create("memref.store", [self._homes[buffer], self._addresses[buffer]])
+        # A buffer that trades addresses, or is allocated late, is reached through a variable.
+        traded = (buffer for group in trading_groups(plan.steps) for buffer in group)
+        self._addresses = {
+            buffer: self._variable(buffer_type(buffer), self._homes.get(buffer))
+            for buffer in dict.fromkeys([*traded, *memory.heap.slots])
+        }
+        self._slot_numbers = memory.heap.slots
+        self._slots: list[tuple[Handle, Buffer]] = []  # each one's block, and the bytes of that
+        for slot in range(memory.heap.slot_count):
+            block, room = _view(scratch, memory.first_block(slot), memref_type(BYTE, 1)), self.add(Buffer(INT64, 1))
+            self._slots.append((self._variable(block.type, block), room))
+            self.write(room, constant(FIRST_BLOCK))
+        self._handle = _view(scratch, memory.handle, memref_type(INT64, 1)) if self._slots else None
+
+    def _variable(self, kind: Any, initial: Handle | None) -> Handle:
+        variable = self._stack(ir.MemRefType.get([], kind))
+        if initial is not None:
+            mlir.create("memref.store", [initial, variable])
+        return variable
+
+    def allocate(self, buffer: Buffer, length: Term, reserve: Reserve) -> None:
+        """Put a buffer in its slot's block, or in a larger one. A block at least doubles, so a loop seldom waits."""
+        slot, kind = self._slot_numbers[buffer], memref_type(BYTE, 1)
+        (block, room), needed = self._slots[slot], length * buffer.dtype.itemsize
+
+        def grow() -> None:
+            size = needed if buffer.kind == "result" else needed.call("maximum", self.read(room) * 2)
+            handle = load(self._handle, mlir.index_constant(0), INT64)
+            mlir.create("memref.store", [reserve([handle.handle, constant(slot).handle, size.handle], kind), block])
+            self.write(room, size)
+
+        if_else((needed > self.read(room)).handle, [], grow)
+        home = _view(mlir.value("memref.load", [block], kind), 0, buffer_type(buffer))
+        mlir.create("memref.store", [home, self._addresses[buffer]])
+
+    def copy(self, source: Buffer, target: Buffer, length: Term) -> None:
+        """Copy the first elements of one buffer to another."""
+        kind = ir.MemRefType.get([mlir.DYNAMIC], buffer_type(source).element_type)
+        layout = {"static_offsets": [0], "static_sizes": [mlir.DYNAMIC], "static_strides": [1]}
+        parts = [
+            mlir.value(
+                "memref.reinterpret_cast", [self[x], to_index(length)], kind, **layout, **mlir.segments(1, 0, 1, 0)
+            )
+            for x in (source, target)
+        ]
+        mlir.create("memref.copy", parts)
 
     def add(self, scalar: Buffer) -> Buffer:
         self._homes[scalar] = self._stack(buffer_type(scalar))
@@ -73,3 +123,7 @@ class MainBuffers:
         yield [self[copies.get(buffer, buffer)] for buffer in buffers]
         for buffer in filter(copies.__contains__, writes):
             self.write(buffer, self.read(copies[buffer]))
+
+
+def _view(block: Handle, offset: int, kind: Any) -> Handle:
+    return mlir.value("memref.view", [block, mlir.index_constant(offset)], kind)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from ixir.dialect_emitters.cpu import thresholds
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, plus, times
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Nest, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Move, Repeat, RunChecks, SortRows, Step
 from ixir.frontend.ir.dtypes import INT64, limits
@@ -50,6 +51,36 @@ def _inner_work(nest: Nest, trips: Trips) -> int:
     own = set(nest.loops)
     inside = walk([nest.body], lambda expr: not isinstance(expr, Nest) and not own.isdisjoint(expr.free))
     return 1 + sum(own_work(expr, trips) for expr in inside if not own.isdisjoint(expr.free))
+
+
+def run_time_work(kernel: Kernel) -> Expr:
+    """Return the work of a kernel from the lengths that its loops have in this run."""
+    own = set(kernel.loops)
+    parts = [_iterations(kernel.loops)]
+    for part in walk(kernel.exprs):
+        if part.free <= own and not isinstance(part, Const | Var):
+            depth = max((place for place, loop in enumerate(kernel.loops, 1) if loop in part.free), default=0)
+            parts.append(times([_iterations(kernel.loops[:depth]), _run_time_work(part)]))
+    return plus(*parts)
+
+
+def _run_time_work(expr: Expr) -> Expr:
+    if not isinstance(expr, Nest):
+        return Const(operations(expr))
+    own = set(expr.loops)
+    inside = walk([expr.body], lambda part: not isinstance(part, Nest) and not own.isdisjoint(part.free))
+    each = plus(1, *(_run_time_work(part) for part in inside if not own.isdisjoint(part.free)))
+    return times([_iterations(expr.loops), each])
+
+
+def _iterations(loops: Iterable[Var]) -> Expr:
+    """Return about how often some loops run. One inside a strip counts as it does in the first strip."""
+
+    def first(loop: Var) -> Expr:
+        length = Substitution(dict.fromkeys(loop.length.free, ZERO))(loop.length)
+        return length if length.is_size and not isinstance(length, Const) else Const(loop.bound)
+
+    return times(map(first, loops))
 
 
 def is_static(kernel: Kernel) -> bool:

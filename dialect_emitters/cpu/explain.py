@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ixir.dialect_emitters.cpu.memory import lay_out
 from ixir.dialect_emitters.cpu.plan import CpuPlan, SetConstant
 from ixir.dialect_emitters.cpu.products import Product
-from ixir.dialect_emitters.kernels.arena import pack
 from ixir.dialect_emitters.kernels.expr import Buffer, Row, find
 from ixir.dialect_emitters.kernels.printer import buffer_names
 from ixir.dialect_emitters.kernels.steps import Kernel, Move, NativeCalls, RunChecks, SortRows, Step, bodies
@@ -19,11 +19,13 @@ def explain(name: str, plan: CpuPlan, notes: Sequence[str] = ()) -> str:
     names = buffer_names(plan)
     kernels = {kernel: number for number, kernel in enumerate(filter(is_shown, plan.kernels))}
     count = "1 kernel" if len(kernels) == 1 else f"{len(kernels)} kernels"
-    lines = [f"{name}: {count}, {pack(plan).size} bytes of scratch memory"]
+    memory = lay_out(plan)
+    lines = [f"{name}: {count}, {memory.size} bytes of scratch memory"]
     lines += _steps(plan, plan.steps, names, kernels, "")
     for buffer, label in names.items():
         why = f"the input {buffer.reason}" if buffer.kind == "input" else buffer.reason
-        lines.append(f"buffer {label}: {NAMES[buffer.dtype]}[{buffer.size}], {buffer.bytes} bytes: {why}")
+        size = f"[<={buffer.size}], sized at run time" if buffer.length else f"[{buffer.size}], {buffer.bytes} bytes"
+        lines.append(f"buffer {label}: {NAMES[buffer.dtype]}{size}: {why}")
     return "\n".join([*lines, *notes])
 
 
@@ -50,7 +52,7 @@ def _summary(kernel: Kernel) -> str:
     if isinstance(kernel, Move):
         return "trades addresses"
     if isinstance(kernel, SortRows):
-        return f"sorts {kernel.rows}x{kernel.bound}"
+        return f"sorts {kernel.rows.range[1]}x{kernel.bound}"
     if isinstance(kernel, NativeCalls):
         return f"calls {kernel.nodes[0].op.title}" + (f" in loops {loops}" if loops else "")
     if isinstance(kernel, Product):

@@ -6,14 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
 from ixir.dialect_emitters.cpu import costs
+from ixir.dialect_emitters.cpu.memory import MemoryMap
 from ixir.dialect_emitters.cpu.plan import CpuPlan
-from ixir.dialect_emitters.kernels.arena import Arena
+from ixir.dialect_emitters.kernels.algebra import ZERO
 from ixir.dialect_emitters.kernels.expr import Buffer, Expr
-from ixir.dialect_emitters.kernels.steps import Kernel, Repeat, RunChecks, Step, Structure, buffers_of
+from ixir.dialect_emitters.kernels.steps import Kernel, Repeat, RunChecks, Step, Store, Structure, buffers_of
 from ixir.dialect_emitters.kernels.structural_key import structural_key
 
 
-def fingerprint(plan: CpuPlan, arena: Arena) -> str:
+def fingerprint(plan: CpuPlan, memory: MemoryMap) -> str:
     """Return a text that differs for plans whose code differs.
 
     Source lines, messages and constant arrays are no part of the code. Threads and prefetches follow from the kernels.
@@ -43,6 +44,10 @@ def fingerprint(plan: CpuPlan, arena: Arena) -> str:
             else:
                 yield type(step), attributes(step, "node"), isinstance(step, Repeat) and costs.most_trips(step)
 
-    buffers = [(attributes(buffer, "reason", "data"), arena.offsets.get(buffer)) for buffer in numbers]
-    interface = described(tuple(plan.parameters)), [place.first for place in plan.inputs], arena.size
+    def allocation(buffer: Buffer) -> object:
+        length = [*steps([Store((), (), buffer, ZERO, buffer.length)])] if buffer.length else None
+        return length, memory.offsets.get(buffer), memory.heap.slots.get(buffer)
+
+    buffers = [(attributes(buffer, "reason", "data", "length"), allocation(buffer)) for buffer in numbers]
+    interface = described(tuple(plan.parameters)), [place.first for place in plan.inputs], memory.size
     return repr((buffers, interface, described(plan.steps)))

@@ -91,7 +91,9 @@ class KernelFunctions:
 
     def sort_part(self, kernel: SortRows, level: Buffer) -> str:
         def body(memory: Memory, limits: list[Term]) -> None:
-            sort = MergeSort(kernel, [memory[key] for key in kernel.keys], NestEmitter(memory)(kernel.length))
+            sort = MergeSort(
+                kernel, [memory[key] for key in kernel.keys], *map(NestEmitter(memory), (kernel.length, kernel.pitch))
+            )
             _each(limits, lambda task: sort.task(task, load(memory[level], mlir.index_constant(0), INT64)))
 
         return self._define("sort", kernel, body, limits=2, extra=[level])
@@ -123,12 +125,12 @@ class KernelFunctions:
             mlir.create("func.return")
         return name
 
-    def call_outside(self, name: str, operands: list[Handle]) -> None:
+    def call_outside(self, name: str, operands: list[Handle], results: Sequence[Any] = ()) -> Operation:
         """Call a function that the runner supplies."""
         if name not in self._declared:
             self._declared.add(name)
-            self._private(name, [operand.type for operand in operands], [])
-        mlir.call(name, operands)
+            self._private(name, [operand.type for operand in operands], results)
+        return mlir.call(name, operands, results)
 
     def _define(
         self,

@@ -12,7 +12,7 @@ import numpy as np
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import polynomials
 from ixir.dialect_emitters.cpu.plan import CpuPlan, Rewrite, SparseRow, VectorCompress, blocks
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, dense_offset, unravel
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, plus, ravel, unravel
 from ixir.dialect_emitters.kernels.expr import (
     Apply,
     Buffer,
@@ -30,6 +30,7 @@ from ixir.dialect_emitters.kernels.expr import (
     walk,
 )
 from ixir.dialect_emitters.kernels.loops import Loops, merged, strip_mined
+from ixir.dialect_emitters.kernels.sizes import buffer_like, size_of
 from ixir.dialect_emitters.kernels.steps import (
     Compress,
     Kernel,
@@ -59,19 +60,18 @@ def compact(plan: CpuPlan) -> None:
         readers = {buffer: [step for step in users[buffer] if step is not kernel] for buffer, _ in kernel.items}
         items = [(buffer, item) for buffer, item in kernel.items if readers[buffer] or buffer.kind != "scratch"]
         if items and _can_flatten(kernel, items, readers):
-            flat = Buffer(_POSITION, kernel.size, reason=items[0][0].reason)
+            flat = buffer_like(_POSITION, items[0][0], items[0][0].reason)
             coordinates |= {buffer: (kernel, flat, kernel.loops.index(item)) for buffer, item in items}
-            items = [(flat, apply("cast", dense_offset(kernel.loops), dtype=_POSITION))]
+            items = [(flat, apply("cast", ravel(kernel.loops, [*map(size_of, kernel.loops)]), dtype=_POSITION))]
         changed[kernel] = _listing(plan, replace(kernel, items=tuple(items)))
 
     def from_position(expr: Expr) -> Expr:
         if not (isinstance(expr, Load) and expr.buffer in coordinates):
             return expr
         mask, flat, axis = coordinates[expr.buffer]
-        position = apply(
-            "cast", apply("minimum", Load(flat, expr.offset), Const(flat.size - 1, _POSITION)), dtype=INT64
-        )
-        return unravel(position, [Const(loop.bound) for loop in mask.loops])[axis]
+        last = apply("cast", plus(flat.length or Const(flat.size), -1), dtype=_POSITION)
+        position = apply("cast", apply("minimum", Load(flat, expr.offset), last), dtype=INT64)
+        return unravel(position, [*map(size_of, mask.loops)])[axis]
 
     for reader in dict.fromkeys(step for buffer, (mask, *_) in coordinates.items() for step in users[buffer]):
         assert isinstance(reader, Kernel)

@@ -1,6 +1,7 @@
 """The module that `jit` runs on a CPU: a function for each kernel, and a `@main` that calls them in order.
 
-`@main` takes the inputs, constants and results as flat buffers, and then the scratch memory. It returns the status.
+`@main` takes the inputs, the constants and the results of a fixed size as flat buffers, and then the scratch memory.
+It returns the status.
 """
 
 from __future__ import annotations
@@ -15,12 +16,12 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu import blas, calls, costs, threads, thresholds
 from ixir.dialect_emitters.cpu.buffers import MainBuffers
 from ixir.dialect_emitters.cpu.functions import Hint, KernelFunctions, Memory, buffer_type, unaliased
+from ixir.dialect_emitters.cpu.memory import MemoryMap, lay_out, parameters
 from ixir.dialect_emitters.cpu.nests import NestEmitter, memref_type, store
 from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.schedule import plan_for_cpu
 from ixir.dialect_emitters.cpu.sorting import Levels
-from ixir.dialect_emitters.kernels.arena import Arena, pack
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, find
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
@@ -48,21 +49,23 @@ from ixir.frontend.ir.primitives.indexing import Selection
 PROGRESS = "ixir_progress"
 # After the threads have run a loop, `@main` hands this function their watch. The runner may stop the program there too.
 JOINED = "ixir_joined"
+# `@main` asks this function for a larger block for one of the heap's slots. The runner stops it if there is none.
+RESERVE = "ixir_reserve"
 
 
 def module_text(function: Function, *, locations: bool) -> str:
     with mlir.fresh_context():
         planned = plan_for_cpu(function)
-        module = emit(planned, pack(planned))
+        module = emit(planned, lay_out(planned))
         mlir.run_passes(module, ["cse"])
         return mlir.text(module, locations=locations)
 
 
-def emit(plan: CpuPlan, arena: Arena, *, schemas: bool = True) -> Module:
+def emit(plan: CpuPlan, memory: MemoryMap, *, schemas: bool = True) -> Module:
     """Return the module of a scheduled plan. With `schemas`, each call lists the accesses that were fused into it."""
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
-        _MainEmitter(plan, arena, schemas).main()
+        _MainEmitter(plan, memory, schemas).main()
     return module
 
 
@@ -73,18 +76,18 @@ def _can_fail(steps: Sequence[Step]) -> bool:
 class _MainEmitter:
     """Emits `@main`. Once a step has given a status other than 0, no later step runs."""
 
-    def __init__(self, plan: CpuPlan, arena: Arena, schemas: bool) -> None:
-        self._plan, self._arena, self._schemas = plan, arena, schemas
+    def __init__(self, plan: CpuPlan, memory: MemoryMap, schemas: bool) -> None:
+        self._plan, self._memory, self._schemas = plan, memory, schemas
         self._statuses = {check: status for status, check in enumerate(plan.checks, 1)}
         self._is_hot = False  # whether the current step is in a loop that is short enough to inline
 
     def main(self) -> None:
-        given = self._plan.parameters
-        types = [*map(buffer_type, given), memref_type(BYTE, self._arena.size)]
+        given = parameters(self._plan)
+        types = [*map(buffer_type, given), memref_type(BYTE, self._memory.size)]
         self._main = mlir.function("main", types, [mlir.scalar_type(INT32)], arg_attrs=unaliased(len(types)))
         self._functions = KernelFunctions(self._plan, self._main)
         with mlir.block(self._main, types) as (*handles, scratch):
-            self._buffers = MainBuffers(self._plan, self._arena, dict(zip(given, handles)), scratch)
+            self._buffers = MainBuffers(self._plan, self._memory, dict(zip(given, handles)), scratch)
             mlir.create("func.return", [self._steps(self._plan.steps).handle])
 
     def _steps(self, steps: Sequence[Step]) -> Term:
@@ -103,8 +106,16 @@ class _MainEmitter:
         status = None
         for step in steps:
             with mlir.source(location(step)):
+                for buffer in self._memory.heap.before.get(step, ()):
+                    self._buffers.allocate(buffer, self._length(buffer), self._reserve)
                 status = self._step(step)
         return constant(0, INT32) if status is None else status
+
+    def _length(self, buffer: Buffer) -> Term:
+        return self._evaluate(buffer.length or Const(buffer.size))
+
+    def _reserve(self, operands: list[Handle], block: Any) -> Handle:
+        return self._functions.call_outside(RESERVE, operands, [block]).result
 
     def _step(self, step: Step) -> Term | None:
         match step:
@@ -197,13 +208,13 @@ class _MainEmitter:
 
         def again() -> Term:
             for target, backup in step.backups:
-                mlir.create("memref.copy", [self._buffers[backup], self._buffers[target]])
+                self._buffers.copy(backup, target, self._length(target))
             return run(False)
 
         def threaded() -> Term:
             self._report(constant(thresholds.STRETCH))
             for target, backup in step.backups:
-                mlir.create("memref.copy", [self._buffers[target], self._buffers[backup]])
+                self._buffers.copy(target, backup, self._length(target))
             status = run(True)
             return choose(status.equal(0), INT32, lambda: status, again) if _can_fail(step.body) else status
 
@@ -218,7 +229,7 @@ class _MainEmitter:
     def _tasks_of(self, step: SharedRepeat, watch: Buffer, memory: Memory, limits: list[Term]) -> None:
         """Emit the function for some of a loop's tasks. They are the same whatever the number of threads."""
         own = KernelPlan([Repeat(step.node, step.trips, step.counter, step.body)], [], [], [], self._plan.report)
-        self._buffers = MainBuffers(own, Arena(0, {}), memory, None)
+        self._buffers = MainBuffers(own, MemoryMap(), memory, None)
         (begin, end), trips = limits, self._buffers.read(step.trips)
         size = _task_trips(step, trips)
 
@@ -266,13 +277,15 @@ class _MainEmitter:
     def _sort(self, kernel: SortRows) -> None:
         levels, level = Levels.of(kernel), self._buffers.add(Buffer(INT64, 1))
         part = self._functions.sort_part(kernel, level)
+        length, rows = self._evaluate(kernel.length), self._evaluate(kernel.rows)
+        local, last = levels.of_run(length)
 
         def launch(count: Term, _: list[Handle]) -> None:
-            self._buffers.write(level, count + levels.local)
-            total = levels.runs(kernel, count + levels.local) * kernel.rows
+            self._buffers.write(level, count + local)
+            total = levels.runs(length, count + local) * rows
             self._tasks(part, kernel, [level, *kernel.buffers], total, threads.is_large(kernel))
 
-        for_loop(mlir.index_constant(levels.last - levels.local + 1), [], launch)
+        for_loop(to_index(last - local + 1), [], launch)
 
     def _tasks(
         self,

@@ -47,12 +47,14 @@ from ixir.frontend.ir.primitives.reduction import identity
 # On a `linalg.generic` whose output would only crowd the caches.
 STREAMING = "ixir.streaming"
 
+_LONGEST_TYPE = 1 << 48  # a buffer's type has its bound, which may be more than any memory
+
 # Gives an element's new value from a way to get its old one.
 Combine = Callable[[Callable[[], Term]], Term]
 
 
 def memref_type(dtype: DType, size: int) -> Any:
-    return ir.MemRefType.get([max(size, 1)], mlir.scalar_type(BYTE if dtype == BOOL else dtype))
+    return ir.MemRefType.get([min(max(size, 1), _LONGEST_TYPE)], mlir.scalar_type(BYTE if dtype == BOOL else dtype))
 
 
 def load(memory: Handle, position: Handle, dtype: DType) -> Term:

@@ -11,8 +11,9 @@ import numpy as np
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.plan import Rewrite
 from ixir.dialect_emitters.cpu.simplify import simplified
-from ixir.dialect_emitters.kernels.algebra import Substitution, dense_offset, linear, stride
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, at_start, plus, run_time_stride, stride
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Reduction, Var, find, volume
+from ixir.dialect_emitters.kernels.sizes import dense_buffer
 from ixir.dialect_emitters.kernels.steps import Accumulate, Kernel, Store
 from ixir.frontend.ir.dtypes import FLOAT16, DType
 from ixir.frontend.ir.primitives import Dot
@@ -25,7 +26,7 @@ class Matrix(NamedTuple):
 
     buffer: Buffer
     first: Expr
-    leading: int
+    leading: Expr  # a size
     transposed: bool = False
 
 
@@ -47,7 +48,14 @@ class Product(Kernel):
     @property
     def exprs(self) -> list[Expr]:
         operands = [Load(matrix.buffer, matrix.first) for matrix in (self.a, self.b)]
-        return [*operands, self.c.first, self.rows, self.columns, self.inner]
+        return [
+            *operands,
+            self.c.first,
+            self.rows,
+            self.columns,
+            self.inner,
+            *(x.leading for x in (self.a, self.b, self.c)),
+        ]
 
     @property
     def writes(self) -> list[Buffer]:
@@ -135,14 +143,14 @@ def _by_half(found: Rewrite) -> Rewrite:
     product = found.kernel
     assert isinstance(product, Product)
     a, b, c, side = product.a, product.b, product.c, product.rows.bound
-    is_square = product.rows.is_static and product.columns.is_static and product.columns.bound == side
+    is_square = product.rows.is_regular and product.columns.length is product.rows.length
     if not (is_square and a == b._replace(transposed=not b.transposed)):
         return found
     if side < 2 * thresholds.SYMMETRIC_STRIP or product.inner.bound < thresholds.SYMMETRIC_STRIP:
         return found
-    column = Var(Const(side), side)
+    column = Var(product.rows.length, side)
     row = Var(column, side)
-    above, below = (linear([(c.first, 1), (i, c.leading), (j, 1)]) for i, j in ((row, column), (column, row)))
+    above, below = (plus(c.first, apply("multiply", i, c.leading), j) for i, j in ((row, column), (column, row)))
     mirror = Store((*product.loops, column, row), product.nodes, c.buffer, above, Load(c.buffer, below))
     reason = f"{found.reason}, and the result is symmetric, so this kernel copies one half to the other"
     return Rewrite(mirror, reason, (*found.before, replace(product, symmetric=True)))
@@ -169,16 +177,15 @@ def _as_product(store: Store) -> Rewrite | str:
         return _NO_MATRIX
     if only_in_a := [loop for loop in store.loops if loop in a.free - b.free and loop.bound > 1]:
         rows = max(only_in_a, key=lambda loop: loop.bound)
-        leading = stride(store.offset, rows) or 0
-        c = Matrix(store.buffer, linear([(store.offset, 1), (rows, -leading), (columns, -1)]), leading)
+        c = Matrix(store.buffer, at_start(store.offset, rows, columns), run_time_stride(store.offset, rows) or ZERO)
         each, in_all = volume([rows, columns, inner]), store.size * inner.bound
         pays = each >= thresholds.BLAS_EACH and in_all >= thresholds.BLAS_IN_ALL
     else:
-        rows, c = Var(Const(1), 1), Matrix(store.buffer, linear([(store.offset, 1), (columns, -1)]), columns.bound)
+        rows, c = Var(Const(1), 1), Matrix(store.buffer, at_start(store.offset, columns), Const(columns.bound))
         pays = _pays_for_a_vector(store, b, inner, columns)
     if not pays:
         return "loops do as well at this size and layout"
-    if columns.bound > c.leading or store.buffer in store.reads:
+    if not _fits(columns, c.leading) or store.buffer in store.reads:
         return "the result's rows overlap each other or an operand"
     batch = tuple(loop for loop in store.loops if loop not in (rows, columns))
     copies = []
@@ -187,10 +194,9 @@ def _as_product(store: Store) -> Rewrite | str:
         if matrix := _matrix(item, down, across):
             return matrix
         loops = (*(loop for loop in batch if loop in item.free), down, across)
-        offset = dense_offset(loops)
-        buffer = Buffer(item.dtype, offset.range[1] + 1, reason="BLAS needs a matrix with contiguous lines")
+        buffer, offset = dense_buffer(item.dtype, loops, "BLAS needs a matrix with contiguous lines")
         copies.append(Store(loops, store.nodes, buffer, offset, item))
-        return Matrix(buffer, linear([(offset, 1), (down, -across.bound), (across, -1)]), across.bound)
+        return Matrix(buffer, at_start(offset, down, across), run_time_stride(offset, down) or ZERO)
 
     product = Product(batch, store.nodes, operand(a, rows, inner), operand(b, inner, columns), c, rows, columns, inner)
     reason = f"BLAS: {product.size} multiplications of floats are worth its calls"
@@ -204,7 +210,7 @@ def _pays_for_a_vector(store: Store, matrix: Expr, inner: Var, columns: Var) -> 
     user wrote as one stays a sum, which is more accurate.
     """
     found = _matrix(matrix, inner, columns)
-    if found is None or not inner.is_static or not _is_dot(store):
+    if found is None or not inner.is_regular or not _is_dot(store):
         return False
     fewest = thresholds.GEMV_DOTS if found.transposed else thresholds.GEMV_ROW
     if columns.bound < fewest:
@@ -216,12 +222,17 @@ def _matrix(item: Expr, down: Var, across: Var) -> Matrix | None:
     """Return the matrix that an expression loads, if BLAS can read it where it lies."""
     if not isinstance(item, Load):
         return None
-    steps = stride(item.offset, down) or 0, stride(item.offset, across) or 0
-    first = linear([(item.offset, 1), (down, -steps[0]), (across, -steps[1])])
-    if steps[1] == 1 and down.bound == 1:
-        return Matrix(item.buffer, first, across.bound)
-    if steps[1] == 1 and across.bound <= steps[0]:
+    steps = run_time_stride(item.offset, down) or ZERO, run_time_stride(item.offset, across) or ZERO
+    first, one = at_start(item.offset, down, across), Const(1)
+    if steps[1] is one and down.bound == 1:
+        return Matrix(item.buffer, first, Const(across.bound))
+    if steps[1] is one and _fits(across, steps[0]):
         return Matrix(item.buffer, first, steps[0])
-    if steps[0] == 1 and down.bound <= steps[1]:
+    if steps[0] is one and _fits(down, steps[1]):
         return Matrix(item.buffer, first, steps[1], transposed=True)
     return None
+
+
+def _fits(line: Var, leading: Expr) -> bool:
+    """Return whether lines so far apart do not overlap. Those of a run-time size are laid out to fit."""
+    return line.bound <= leading.range[1]

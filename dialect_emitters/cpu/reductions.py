@@ -8,7 +8,17 @@ from functools import partial
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import work
 from ixir.dialect_emitters.cpu.plan import Rewrite
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, dense_offset, plus, ravel, stride, terms_of
+from ixir.dialect_emitters.kernels.algebra import (
+    ZERO,
+    Substitution,
+    apply,
+    linear,
+    plus,
+    ravel,
+    run_time_stride,
+    stride,
+    terms_of,
+)
 from ixir.dialect_emitters.kernels.expr import (
     Buffer,
     Const,
@@ -24,7 +34,8 @@ from ixir.dialect_emitters.kernels.expr import (
     walk,
 )
 from ixir.dialect_emitters.kernels.hazards import spill
-from ixir.dialect_emitters.kernels.loops import Loops, offsets_in, replaced, strip_mined
+from ixir.dialect_emitters.kernels.loops import Loops, in_parts, offsets_in, replaced, strip_mined
+from ixir.dialect_emitters.kernels.sizes import dense_buffer
 from ixir.dialect_emitters.kernels.steps import Accumulate, Store
 from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT64, DType
 
@@ -46,7 +57,7 @@ def split(store: Store, in_loop: bool = False) -> Rewrite | None:
     for reduction in _outer_reductions(store):
         around = tuple(loop for loop in store.loops if loop in reduction.free)
         results, first = volume(around), reduction.loops[0]
-        if in_loop and not first.is_static:
+        if in_loop and not first.is_regular:
             continue  # its bound says little: a sparse row has the whole matrix for one
         tasks = results
         if around and _runs_across(reduction, around[-1]):
@@ -61,10 +72,11 @@ def split(store: Store, in_loop: bool = False) -> Rewrite | None:
         if repeated := _repeated_reductions(reduction, around):
             stores, rest = spill(store, repeated, "each part of a reduction would compute it again")
             return (split(rest, in_loop) or Rewrite(rest)).after(stores, partial(split, in_loop=in_loop))
-        part, inner, position = strip_mined(first, -(-first.bound // parts))
+        part, inner, position = in_parts(
+            first, parts, max(shortest, thresholds.SUM_BLOCK // volume(reduction.loops[1:]))
+        )
         body = Substitution({first: position})(reduction.body)
-        buffer = Buffer(reduction.dtype, results * part.bound, reason="the partial results of a reduction")
-        offset = dense_offset((part, *around))
+        buffer, offset = dense_buffer(reduction.dtype, (part, *around), "the partial results of a reduction")
         share = Reduction(reduction.function, (inner, *reduction.loops[1:]), body)
         partials.append(Store((part, *around), store.nodes, buffer, offset, share))
         totals[reduction] = Reduction(reduction.function, (part,), Load(buffer, offset))
@@ -148,14 +160,15 @@ def scan_across_rows(store: Store) -> Rewrite | None:
     if not isinstance(store, Accumulate) or len(store.loops) < 2 or find(Nest, store.exprs):
         return None
     *outer, column, along = store.loops
-    step, dtype = stride(store.offset, along), store.buffer.dtype
-    if not (step and along.is_static and along.bound > 1 and store.value.dtype == dtype):
+    step, dtype = run_time_stride(store.offset, along), store.buffer.dtype
+    is_long = along.is_regular and along.length.range[0] > 1
+    if step is None or step is ZERO or not is_long or store.value.dtype != dtype:
         return None
     if stride(store.offset, column) != 1 or column.bound < thresholds.FEWEST_SCAN_COLUMNS:
         return None
     plain = Store((*outer, column), store.nodes, store.buffer, store.offset, store.value)
-    row = Var(Const(along.bound - 1), along.bound - 1)
-    value = apply(store.mode, Load(store.buffer, plus(store.offset, -step)), store.value)
+    row = Var(plus(along.length, -1), along.bound - 1)
+    value = apply(store.mode, Load(store.buffer, linear([(store.offset, 1), (step, -1)])), store.value)
     positions: dict[Expr, Expr] = {along: plus(row, 1)}
     if column.bound > (most := _columns(dtype) // 4):
         strip, inner, positions[column] = strip_mined(column, most)
@@ -172,14 +185,14 @@ def privatise(store: Store) -> Rewrite | None:
         return None
     (low, high), factors = store.offset.range, terms_of(store.offset)[0].values()
     size = high - low + 1
-    if len(store.loops) != 1 or not store.ordered or not store.loops[0].is_static or list(factors) != [1]:
+    if len(store.loops) != 1 or not store.ordered or not store.loops[0].is_regular or list(factors) != [1]:
         return None
     enough = max(thresholds.PARALLEL_WORK, thresholds.PRIVATE_ADDITIONS * copies * size)
-    if low < 0 or high >= store.buffer.size or store.size < enough:
+    if low < 0 or high >= store.buffer.size or store.buffer.length or store.size < enough:
         return None
-    copy, inner, position = strip_mined(store.loops[0], -(-store.size // copies))
+    copy, inner, position = in_parts(store.loops[0], copies, thresholds.PRIVATE_ADDITIONS * size)
     tables = Buffer(dtype, copy.bound * size, reason="the tables that threads add to")
-    each, entry = Var(Const(tables.size), tables.size), Var(Const(size), size)
+    each, entry = Var(linear([(copy.length, size)]), tables.size), Var(Const(size), size)
     shared = replace(store, buffer=tables, offset=plus(ravel([copy, store.offset], [ZERO, Const(size)]), -low))
     total = Reduction("add", (copy,), Load(tables, ravel([copy, entry], [ZERO, Const(size)])))
     clear = Store((each,), store.nodes, tables, each, Const(0, dtype))

@@ -58,7 +58,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
 
 
 def plan_for_cpu(function: Function) -> CpuPlan:
-    return schedule(planner.plan(loop_over_segments(function)))
+    return schedule(planner.plan(loop_over_segments(function), padded=False))
 
 
 def schedule(given: KernelPlan) -> CpuPlan:

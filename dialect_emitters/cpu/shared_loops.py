@@ -14,6 +14,7 @@ from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.kernels.expr import Buffer, Load, find
 from ixir.dialect_emitters.kernels.independence import Dependent, independent_updates
+from ixir.dialect_emitters.kernels.sizes import buffer_like
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
     Compress,
@@ -92,7 +93,7 @@ def _shared(loop: Repeat, uses: Counter[Buffer], report: Buffer) -> SharedRepeat
         raise Dependent(
             "saving what it writes, in case a check fails, would cost too much" if saved else "it has few trips"
         )
-    backups = tuple((b, Buffer(b.dtype, b.size, reason="it undoes a threaded loop if a check fails")) for b in saved)
+    backups = tuple((b, buffer_like(b.dtype, b, "it undoes a threaded loop if a check fails")) for b in saved)
     return SharedRepeat(
         loop.node,
         loop.trips,

@@ -38,37 +38,45 @@ class Levels(NamedTuple):
 
         longest = (
             thresholds.CACHED_RUN
-            if step.rows > 1
+            if step.rows.range[1] > 1
             else min(max(step.bound // 4, thresholds.SHARED_RUN), thresholds.CACHED_RUN)
         )
         return Levels(block, reaching(min(step.bound, longest)), reaching(step.bound))
 
+    def of_run(self, length: Term) -> tuple[Term, Term]:
+        """Return `local` and `last` for the length that the rows have in this run."""
+        last = constant(0)
+        for level in range(self.last):
+            last += (length > 2 * self.block << level).convert(INT64)
+        return last.call("minimum", self.local), last
+
     def run(self, level: Term) -> Term:
         return constant(2 * self.block) << level
 
-    def runs(self, step: SortRows, level: Term) -> Term:
+    def runs(self, length: Term, level: Term) -> Term:
         """Return how many runs a row has after this level."""
-        return (self.run(level) + (step.bound - 1)) / self.run(level)
+        return (self.run(level) + length.call("maximum", 1) - 1) / self.run(level)
 
 
 class MergeSort:
     """Emits the tasks of a `SortRows`. Runs move between the two halves of a row's pitch, and end in the first."""
 
-    def __init__(self, step: SortRows, keys: Sequence[Handle], length: Term) -> None:
+    def __init__(self, step: SortRows, keys: Sequence[Handle], length: Term, pitch: Term) -> None:
         ir.Context.current.dialects["vector"]
-        self._step, self._keys, self._length, self._levels = step, keys, length, Levels.of(step)
+        self._pitch, self._keys, self._length, self._levels = pitch, keys, length, Levels.of(step)
         self._block, self._dtype = self._levels.block, step.keys[0].dtype
         self._vector = ir.VectorType.get([self._block], mlir.scalar_type(self._dtype))
 
     def task(self, task: Term, level: Term) -> None:
         """Make one of the runs that there are after a launch that ends at this level."""
         levels, pair = self._levels, 2 * self._block
-        runs, width = levels.runs(self._step, level), levels.run(level)
-        row, begin = task / runs * self._step.pitch, task % runs * width
+        runs, width = levels.runs(self._length, level), levels.run(level)
+        local, last = levels.of_run(self._length)
+        row, begin = task / runs * self._pitch, task % runs * width
         end = (begin + width).call("minimum", (self._length + (pair - 1)) / pair * pair)
 
         def half(level: Term) -> Term:
-            return row + ((levels.last - level) & 1) * (self._step.pitch // 2)
+            return row + ((last - level) & 1) * (self._pitch / 2)
 
         def start() -> None:
             largest = constant(limits(self._dtype)[1], self._dtype)
@@ -81,7 +89,7 @@ class MergeSort:
                 self._store(low, half(constant(0)) + at)
                 self._store(high, half(constant(0)) + at + self._block)
 
-        is_first = level.equal(levels.local)
+        is_first = level.equal(local)
         if_else(is_first.handle, [], start)
         if levels.last:
             for current in _range(is_first.where(1, level), level + 1, constant(1)):

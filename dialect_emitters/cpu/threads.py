@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.cpu.costs import own_work
+from ixir.dialect_emitters.cpu.costs import own_work, run_time_work
 from ixir.dialect_emitters.cpu.plan import CpuPlan, Ownership, Partition
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
@@ -22,7 +22,6 @@ from ixir.dialect_emitters.kernels.algebra import (
     linear,
     plus,
     quotient,
-    scaled,
     terms_of,
     times,
     unravel,
@@ -60,6 +59,8 @@ def _assign(plan: CpuPlan, kernel: Kernel) -> str | None:
         return f"serial: about {total} operations, and threads pay from {thresholds.PARALLEL_WORK}"
     size = times(Const(loop.bound) if loop.length.free else loop.length for loop in kernel.loops)
     has_enough = apply("greater_equal", size, Const(thresholds.PARALLEL_WORK // each))
+    if any(load.is_size for load in kernel.loads):
+        has_enough = apply("greater_equal", run_time_work(kernel), Const(thresholds.PARALLEL_WORK))
     if kernel.loops[0] not in kernel.ordered:
         plan.partitions[kernel] = partition = _by_iterations(kernel, total, has_enough)
         return _threaded(f"about {total} operations in {partition.end.range[1]} tasks", has_enough)
@@ -91,7 +92,7 @@ def is_large(kernel: Product | SortRows | NativeCalls) -> Expr:
         least = -(-thresholds.PARALLEL_WORK // kernel.cost)
         return apply("greater_equal", times(loop.length for loop in kernel.loops), Const(max(least, 2)))
     if isinstance(kernel, SortRows):
-        size = scaled(kernel.length, kernel.rows)
+        size = times([kernel.length, kernel.rows])
     else:
         size = times(loop.length for loop in (*kernel.loops, *kernel.own_loops))
     return apply("greater_equal", size, Const(least_shared(kernel)))
@@ -108,9 +109,8 @@ def _work_per_iteration(kernel: Store) -> int:
 
 
 def _as_one(loops: Loops) -> Var:
-    """Return one loop as long as several. All but the first must be static."""
-    inner = volume(loops[1:])
-    return Var(linear([(loops[0].length, inner)]), loops[0].bound * inner)
+    """Return one loop as long as several. All but the first must have sizes for lengths."""
+    return Var(times(loop.length for loop in loops), volume(loops))
 
 
 def _spread(position: Expr, loops: Loops) -> Substitution:
@@ -158,7 +158,7 @@ def _by_owner(kernel: Store, has_enough: Expr) -> Partition | None:
     """Give each thread some of the target's rows. Each row then gets its updates in order."""
     points, rest = kernel.loops[: len(kernel.ordered)], kernel.loops[len(kernel.ordered) :]
     ordered = set(points)
-    if ordered != set(kernel.ordered) or not all(loop.is_static for loop in points[1:]):
+    if ordered != set(kernel.ordered) or not all(loop.is_regular for loop in points[1:]):
         return None
     # Every thread reads all the indices, which pays only if an update takes much longer than that.
     if volume(rest) < thresholds.SHORTEST_OWNED_ROW:
@@ -171,7 +171,7 @@ def _by_owner(kernel: Store, has_enough: Expr) -> Partition | None:
     unit = math.gcd(*terms.values())
     row = linear((term, factor // unit) for term, factor in terms.items())
     low, high = row.range
-    if high - low >= kernel.buffer.size:
+    if high - low >= kernel.buffer.size and kernel.buffer.length is None:
         return None
     group, groups = plus(row, -low), high - low + 1
     row_bytes = unit * kernel.buffer.dtype.itemsize

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.plan import Rewrite, Streamed
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
-from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, stride, terms_of
+from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, stride, terms_of, widest_stride
 from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, RowItem, Tile, Var, find, volume
 from ixir.dialect_emitters.kernels.loops import Loops, offsets_in, replaced, strides_of, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
@@ -87,7 +87,7 @@ def _with_staged(near: Var, inner: Var, exprs: Sequence[Expr]) -> list[Expr]:
 
 def _crosses(load: Load, near: Var, inner: Var) -> bool:
     """Return whether a load is contiguous along `near`, and takes a new cache line at each step of `inner`."""
-    is_far = abs(stride(load.offset, inner) or 0) * load.dtype.itemsize >= CACHE_LINE
+    is_far = abs(widest_stride(load.offset, inner) or 0) * load.dtype.itemsize >= CACHE_LINE
     return is_far and stride(load.offset, near) in (1, -1)
 
 
@@ -133,7 +133,7 @@ def batch_scatter(store: Store) -> Rewrite | None:
     if type(store) is not Store or not store.loops or stride(store.offset, store.loops[-1]) is not None:
         return None
     inner = store.loops[-1]
-    if inner.bound < thresholds.SCATTER_BATCH or not inner.is_static or find(Nest, store.exprs):
+    if inner.bound < thresholds.SCATTER_BATCH or not inner.is_regular or find(Nest, store.exprs):
         return None
     if store.buffer.size >= 2**31 or (store.ordered and inner not in store.ordered):
         return None  # threads that own rows need to see which row an offset is in

@@ -318,10 +318,10 @@ def _elementwise(store: Store) -> Spread | Transposition:
 def _sort(kernel: SortRows) -> Iterator[Step]:
     """Yield a bitonic network. Level `n` merges runs into ones of `2 ** n`, in steps from `n - 1` down to 0."""
     levels = max(kernel.bound - 1, 0).bit_length()
-    if not (levels and kernel.rows):
+    if not (levels and kernel.size):
         return
     span, common = min(levels, SORT_SPAN), (kernel.nodes, (), kernel)
-    rows, tiles, pairs = (Var(Const(n), n) for n in (kernel.rows, -(-kernel.bound >> span), 1 << (levels - 1)))
+    rows, tiles, pairs = (Var(Const(n), n) for n in (kernel.rows.range[1], -(-kernel.bound >> span), 1 << (levels - 1)))
     in_tiles = SortTile((rows, tiles), *common, span, team=min(max(1 << (span - 1), WARP), BLOCK))
     yield replace(in_tiles, numbers=(1, span))
     for level in range(span + 1, levels + 1):

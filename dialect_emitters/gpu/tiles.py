@@ -141,13 +141,13 @@ def _compare_and_swap(
 def exchange(thread: Thread, launch: Exchange, level: Term, step: Term) -> None:
     sort, (row, pair) = launch.sort, map(thread, launch.loops)
     keys = [thread.memory[key] for key in sort.keys]
-    _compare_and_swap(thread, keys, row * sort.pitch, thread(sort.length), pair, level, step)
+    _compare_and_swap(thread, keys, row * thread(sort.pitch), thread(sort.length), pair, level, step)
 
 
 def sort_tile(thread: Thread, launch: SortTile, first_level: Term, last_level: Term) -> None:
     sort, size, (row, tile) = launch.sort, 1 << launch.span, map(thread, launch.loops)
     homes, copies = [thread.memory[key] for key in sort.keys], [thread.shared(key.dtype, size) for key in sort.keys]
-    base, length = row * sort.pitch + tile * size, (thread(sort.length) - tile * size).call("minimum", size)
+    base, length = row * thread(sort.pitch) + tile * size, (thread(sort.length) - tile * size).call("minimum", size)
 
     def together(stop: Term, body: Callable[[Term], None]) -> None:
         count(thread.id, stop, launch.team, [], lambda position, _: body(position))

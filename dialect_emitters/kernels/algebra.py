@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
 from typing import Any, TypeAlias, cast
 from weakref import WeakKeyDictionary
 
@@ -69,7 +70,67 @@ def _rejoined(terms: Terms) -> list[tuple[Expr, int]] | None:
             high = _quotients.get(term) or _quotients.setdefault(term, quotient(whole, divisor))
             if all(terms.get(t) == scale * factor * divisor for t, scale in terms_of(high)[0].items()):
                 return [*terms.items(), (term, -factor), (high, -factor * divisor), (whole, factor)]
+        position, sizes = _factors(term)
+        if isinstance(position, Apply) and position.function == "remainder" and position.dtype == INT64:
+            whole, size = position.children
+            if size.is_size and not isinstance(size, Const) and size.range[0] > 0:
+                high = times([apply("floor_divide", whole, size), size, *sizes])
+                if all(terms.get(t) == scale * factor for t, scale in terms_of(high)[0].items()):
+                    return [*terms.items(), (term, -factor), (high, -factor), (times([whole, *sizes]), factor)]
     return None
+
+
+def _factors(term: Expr) -> tuple[Expr | None, list[Expr]]:
+    """Return the factor of a product that is no size, if it has one, and the sizes that multiply it."""
+    if isinstance(term, Apply) and term.function == "multiply" and term.dtype == INT64 and term.children[1].is_size:
+        position, sizes = _factors(term.children[0])
+        return position, [*sizes, *_factors(term.children[1])[1]]
+    return (None, [term]) if term.is_size else (term, [])
+
+
+def _product(position: Expr | None, sizes: Sequence[Expr]) -> Expr:
+    """Return the one form that a product has: its sizes in order, and in front of them what they multiply."""
+    if not sizes:
+        return position or Const(1)
+    size = reduce(lambda a, b: Apply("multiply", INT64, (a, b)), sorted(sizes, key=lambda size: size.serial))
+    return Apply("multiply", INT64, (position, size)) if position else size
+
+
+def _times_size(expr: Expr, size: Expr) -> Expr:
+    """Multiply each term by a size, so that an offset with run-time strides is still a sum over its loops."""
+
+    def unscaled(size: Expr) -> tuple[list[Expr], int]:
+        terms, constant = terms_of(size)
+        term, factor = next(iter(terms.items())) if len(terms) == 1 and not constant else (size, 1)
+        return _factors(term)[1], factor
+
+    sizes, scale = unscaled(size)
+    if expr.is_size:
+        own, factor = unscaled(expr)
+        return scaled(_product(None, [*own, *sizes]), factor * scale)
+    terms, constant = terms_of(expr)
+    parts = [(_product(None, sizes), constant * scale)]
+    for term, factor in terms.items():
+        position, own = _factors(term)
+        parts.append((_product(position, [*own, *sizes]), factor * scale))
+    return linear(parts)
+
+
+def _divided_by_size(expr: Expr, size: Expr) -> tuple[Expr, Expr] | None:
+    """Return the quotient and the remainder of a position in rows of this size, where no division is needed."""
+    if size.range[0] < 1 or (isinstance(expr, Sum) and not expr.is_exact):
+        return None
+    (terms, constant), rows, rest = terms_of(expr), [], []
+    for term, factor in terms.items():
+        position, sizes = _factors(term)
+        if size in sizes:
+            sizes.remove(size)
+            rows.append((_product(position, sizes), factor))
+        else:
+            rest.append((term, factor))
+    column = linear(rest, constant)
+    is_inside = column is ZERO or (isinstance(column, Var) and linear([(size, 1), (column.length, -1)]).range[0] >= 0)
+    return (linear(rows), column) if is_inside else None
 
 
 def plus(*parts: Expr | int) -> Expr:
@@ -165,8 +226,12 @@ def _on_indices(function: str, operands: Sequence[Expr]) -> Expr | None:
             return scaled(x, -1)
         case "multiply", [x, Const() as y] | [Const() as y, x]:
             return scaled(x, int(y.value))
+        case "multiply", [x, y] if x.is_size or y.is_size:
+            return _times_size(x, y) if y.is_size else _times_size(y, x)
         case "floor_divide" | "remainder", [x, Const() as y] if y.value > 0:
             return (quotient if function == "floor_divide" else remainder)(x, int(y.value))
+        case "floor_divide" | "remainder", [x, y] if y.is_size and (parts := _divided_by_size(x, y)):
+            return parts[function == "remainder"]
         case "minimum" | "maximum", [x, y] if x.range[1] <= y.range[0] or y.range[1] <= x.range[0]:
             low, high = (x, y) if x.range[1] <= y.range[0] else (y, x)
             return low if function == "minimum" else high
@@ -258,6 +323,30 @@ def stride(offset: Expr, loop: Var) -> int | None:
     """Return how far an offset moves for one step of a loop. None where it is not affine in it."""
     terms, _ = terms_of(offset)
     return None if any(term is not loop and loop in term.free for term in terms) else terms.get(loop, 0)
+
+
+def run_time_stride(offset: Expr, loop: Var) -> Expr | None:
+    """Return the same as `stride`, but as a size, which need not be a constant."""
+    parts = []
+    for term, factor in terms_of(offset)[0].items():
+        position, sizes = _factors(term)
+        if position is loop:
+            parts.append((_product(None, sizes), factor))
+        elif loop in term.free:
+            return None
+    return linear(parts)
+
+
+def widest_stride(offset: Expr, loop: Var) -> int | None:
+    """Return the stride that an offset has where each size is at its bound. This is for heuristics."""
+    step = run_time_stride(offset, loop)
+    return None if step is None else max(step.range, key=abs)
+
+
+def at_start(offset: Expr, *loops: Var) -> Expr:
+    """Return an offset that is affine in some loops, at their first iteration."""
+    terms, first = terms_of(offset)
+    return linear(((term, factor) for term, factor in terms.items() if _factors(term)[0] not in loops), first)
 
 
 def inlined(item: RowItem) -> Expr:

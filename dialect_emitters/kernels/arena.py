@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import count
 from typing import NamedTuple
 
 from ixir.dialect_emitters.kernels.expr import Buffer
-from ixir.dialect_emitters.kernels.steps import KernelPlan, Move, Step, bodies, buffers_of, walk_steps
+from ixir.dialect_emitters.kernels.steps import KernelPlan, Step, bodies, buffers_of, trading_groups
 from ixir.dialect_emitters.kernels.verify import verify_arena
 from ixir.frontend.ir.verify import is_verifying
 
@@ -24,8 +24,8 @@ class Arena(NamedTuple):
     offsets: dict[Buffer, int]
 
 
-def pack(plan: KernelPlan, *, with_scalars: bool = False) -> Arena:
-    """Give each scratch buffer an offset, the zeroed ones first.
+def pack(plan: KernelPlan, *, with_scalars: bool = False, late: Collection[Buffer] = ()) -> Arena:
+    """Give each scratch buffer an offset, the zeroed ones first, but for those that are allocated `late`.
 
     Scalars are left to registers, unless they are asked for or the caller reads them.
     """
@@ -33,6 +33,7 @@ def pack(plan: KernelPlan, *, with_scalars: bool = False) -> Arena:
     forever = (-1, max((last for _, last in lives.values()), default=0) + 1)
     visible = dict.fromkeys([*plan.counts, *([plan.report] if plan.report in lives else [])], forever)
     lives = {b: life for b, life in lives.items() if b.kind == "scratch" and (with_scalars or b.size > 1)} | visible
+    lives = {buffer: life for buffer, life in lives.items() if buffer not in late}
     offsets: dict[Buffer, int] = {}
     gaps, size = _Gaps(), 0
     for buffer in plan.zeroed:
@@ -49,7 +50,7 @@ def pack(plan: KernelPlan, *, with_scalars: bool = False) -> Arena:
             offsets[buffer] = gaps.take(taken)
             size = max(size, offsets[buffer] + buffer.bytes)
     if is_verifying():
-        verify_arena(plan, size, offsets)
+        verify_arena(plan, size, offsets, late)
     return Arena(size, offsets)
 
 
@@ -101,13 +102,3 @@ def _lifetimes(steps: Sequence[Step]) -> dict[Buffer, tuple[int, int]]:
     for group in trading_groups(steps):
         lives.update(dict.fromkeys(group, (min(lives[b][0] for b in group), max(lives[b][1] for b in group))))
     return lives
-
-
-def trading_groups(steps: Sequence[Step]) -> list[tuple[Buffer, ...]]:
-    """Return the sets of buffers that moves connect. Each member may come to lie where any other began."""
-    groups: dict[Buffer, tuple[Buffer, ...]] = {}
-    for step in walk_steps(steps):
-        if isinstance(step, Move):
-            joined = tuple(dict.fromkeys(member for b in step.buffers for member in groups.get(b, [b])))
-            groups.update(dict.fromkeys(joined, joined))
-    return list(dict.fromkeys(groups.values()))

@@ -7,7 +7,7 @@ from functools import singledispatch
 from typing import NamedTuple
 
 from ixir.dialect_emitters.kernels import policy
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, linear, stride
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, linear, run_time_stride, scaled
 from ixir.dialect_emitters.kernels.expr import Const, Expr, Load, Var
 from ixir.dialect_emitters.kernels.loops import by_stride, merged, strip_mined
 from ixir.dialect_emitters.kernels.steps import Call, NativeCalls, Place, Pointer
@@ -50,11 +50,12 @@ def _ufunc(op: Ufunc, site: Site) -> NativeCalls:
     offsets = [place.offset(stack[: x.ndim - rank]) for x, place, rank in zip(values, places, ranks)]
     loops, offsets = merged(by_stride(tuple(x for x in stack if isinstance(x, Var)), offsets), offsets)
 
-    cost, steps = _cost(op), [0] * len(offsets)
+    cost = _cost(op)
+    steps: list[Expr] = [ZERO] * len(offsets)
     run: Expr = Const(1)
     if loops and loops[-1].bound and not op.with_flags:
         *outer, fastest = loops
-        steps = [stride(offset, fastest) or 0 for offset in offsets]
+        steps = [run_time_stride(offset, fastest) or ZERO for offset in offsets]
         runs, within, _ = strip_mined(fastest, size := _run_length(fastest.bound, cost))
         offsets = [*map(Substitution({fastest: linear([(runs, size)])}), offsets)]
         loops, run, cost = (*outer, runs), within.length, cost * size
@@ -63,11 +64,11 @@ def _ufunc(op: Ufunc, site: Site) -> NativeCalls:
     is_written = [position >= nin or position < op.overwrites for position in range(len(places))]
     pointers = [*map(Pointer, (place.buffer for place in places), offsets, is_read, is_written)]
     arrays = [*zip(places[: op.ufunc.nargs], ranks)]
-    strides = [step * place.buffer.dtype.itemsize for step, (place, _) in zip(steps, arrays)]
+    strides = [scaled(step, place.buffer.dtype.itemsize) for step, (place, _) in zip(steps, arrays)]
     for place, rank in arrays:
-        strides += [step * place.buffer.dtype.itemsize for step in place.strides[len(place.strides) - rank :]]
+        strides += [scaled(step, place.buffer.dtype.itemsize) for step in place.strides[len(place.strides) - rank :]]
     lengths = map(site.scalar, range(nin, len(node.operands))) if op.is_padded else map(site.length, op.lengths)
-    words = tuple(pointers[: len(arrays)]), (run, *lengths), tuple(map(Const, strides))
+    words = tuple(pointers[: len(arrays)]), (run, *lengths), tuple(strides)
     calls = [Call(loop.function, (loop.context, *words, loop.auxdata or ZERO))]
     if op.with_flags:
         calls = [Call(TAKE_FLAGS), *calls, Call(TAKE_FLAGS, returned=pointers[-1])]

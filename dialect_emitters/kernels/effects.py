@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ixir.dialect_emitters.kernels import policy
-from ixir.dialect_emitters.kernels.algebra import ZERO
+from ixir.dialect_emitters.kernels.algebra import ZERO, scaled
 from ixir.dialect_emitters.kernels.calls import Site, lower
 from ixir.dialect_emitters.kernels.expr import Const, Load, Var
 from ixir.dialect_emitters.kernels.steps import Argument, Call, NativeCalls, Place, Pointer
@@ -36,7 +36,7 @@ def _callback(op: Callback, site: Site) -> NativeCalls:
 
     def add_array(value: Value, place: Place, is_result: bool) -> None:
         words.append(Pointer(place.buffer, Const(place.first), not is_result, is_result))
-        words.extend([*map(site.length, value.shape), *(Const(step * value.dtype.itemsize) for step in place.strides)])
+        words.extend([*map(site.length, value.shape), *(scaled(step, value.dtype.itemsize) for step in place.strides)])
         kinds.extend([_INTEGER] * (len(words) - len(kinds)))
 
     for value, place in zip(node.operands, site.operands):

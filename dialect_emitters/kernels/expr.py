@@ -23,13 +23,15 @@ E = TypeVar("E", bound="Expr")
 
 @dataclass(eq=False)
 class Buffer:
-    """Flat memory. `reason` says why it exists, for `explain()`."""
+    """Flat memory of at most `size` elements. `reason` says why it exists, for `explain()`."""
 
     dtype: DType
     size: int
     kind: Literal["input", "constant", "result", "scratch"] = "scratch"
     reason: str = ""
     data: NDArray | None = field(default=None, repr=False)
+    length: Expr | None = field(default=None, repr=False)  # the elements that it really has, if only the run knows
+    holds_size: bool = False  # whether it is a length or a stride, which stays the same while anything depends on it
 
     @property
     def bytes(self) -> int:
@@ -42,10 +44,11 @@ class Expr:
     Two with the same structure are one object, and each value lies in its `interval`.
 
     `children` are the expressions inside. `free` are the loop variables that it depends on, but for those of its own
-    loops.
+    loops. It `is_size` if it depends on nothing but buffers that hold sizes, so that memory can be laid out by it.
     """
 
     dtype: DType
+    is_size: bool = False
     children: tuple[Expr, ...]
     free: frozenset[Var]
     interval: Interval | None
@@ -84,6 +87,12 @@ class Var(Expr):
         """Whether it runs to its bound. A run-time length may simplify to a constant that is less."""
         return self.length is Const(self.bound)
 
+    @property
+    def is_regular(self) -> bool:
+        """Whether the inputs' shapes decide its length. The bound is then a fair guess, as it is not for a mask's."""
+        loads = find(Load, [self.length])
+        return self.is_static or (self.length.is_size and all(load.buffer.kind == "input" for load in loads))
+
 
 class Parameter(Expr):
     """An integer that a kernel is called with."""
@@ -94,6 +103,7 @@ class Parameter(Expr):
 
 class Const(Expr):
     value: Any
+    is_size = True
 
     def __new__(cls, value: Any, dtype: DType = INT64) -> Const:
         scalar = np.asarray(value, dtype)[()]
@@ -118,6 +128,7 @@ class Sum(Expr):
             exact = (constant + sum(low for low, _ in ends), constant + sum(high for _, high in ends))
             self._define(INT64, [term for term, _ in terms], exact)
             self.terms, self.constant, self.is_exact = terms, constant, self.interval == exact
+            self.is_size = all(term.is_size for term, _ in terms)
         return self
 
 
@@ -129,7 +140,7 @@ class Apply(Expr):
     def __new__(cls, function: str, dtype: DType, operands: tuple[Expr, ...]) -> Apply:
         self, new = _intern(cls, function, dtype, operands)
         if new:
-            self.function = function
+            self.function, self.is_size = function, all(x.is_size for x in operands)
             self._define(dtype, operands, intervals.exact(function, [x.interval for x in operands]))
         return self
 
@@ -158,7 +169,7 @@ class Load(Expr):
     def __new__(cls, buffer: Buffer, offset: Expr, version: Value | None = None) -> Load:
         self, new = _intern(cls, buffer, offset, version)
         if new:
-            self.buffer, self.offset, self.version = buffer, offset, version
+            self.buffer, self.offset, self.version, self.is_size = buffer, offset, version, buffer.holds_size
             self._define(buffer.dtype, [offset], version.interval if version else None)
         return self
 

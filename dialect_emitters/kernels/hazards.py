@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ixir.dialect_emitters.kernels.algebra import Substitution, dense_offset, linear, terms_of
-from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Load, Nest, RowItem, Var, volume, walk
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, terms_of
+from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, RowItem, Var, volume, walk
+from ixir.dialect_emitters.kernels.sizes import dense_buffer
 from ixir.dialect_emitters.kernels.steps import Store
 
 _REASON = "an update reads its target at other positions"
@@ -50,8 +51,7 @@ def spill(store: Store, parts: Sequence[Expr], reason: str) -> tuple[list[Store]
     spills, loads = [], {}
     for part in dict.fromkeys(parts):
         loops = tuple(loop for loop in store.loops if loop in part.free)
-        buffer = Buffer(part.dtype, volume(loops), reason=reason)
-        offset = dense_offset(loops)
+        buffer, offset = dense_buffer(part.dtype, loops, reason)
         spills.append(Store(loops, store.nodes, buffer, offset, part))
         loads[part] = Load(buffer, offset)
     return spills, store.substituted(Substitution(loads))
@@ -70,9 +70,19 @@ def _is_safe(load: Load, store: Store) -> bool:
     if store.ordered or any(term.free for term in apart):
         return False
     # They move in step, so it is enough that they start together or further apart than they move.
-    low, high = linear((term, factor) for term, factor in written_terms.items() if term.free).range
+    moving = linear((term, factor) for term, factor in written_terms.items() if term.free)
+    if isinstance(moving, Var) and _are_rows_apart(linear(apart.items(), distance), moving):
+        return True
+    low, high = moving.range
     step = math.gcd(*apart.values())
     if not step:
         return distance == 0 or abs(distance) > high - low
     nearest = min(distance % step, -distance % step) or step
     return nearest > high - low
+
+
+def _are_rows_apart(distance: Expr, column: Var) -> bool:
+    """Return whether a distance is a whole number of rows of a run-time size, and a loop stays inside one of them."""
+    sizes = (size for size in walk([distance]) if isinstance(size, Load) and size.is_size)
+    wide = (size for size in sizes if linear([(size, 1), (column.length, -1)]).range[0] >= 0)
+    return any(apply("remainder", distance, size) is ZERO for size in wide)

@@ -14,8 +14,8 @@ from ixir.dialect_emitters.kernels.algebra import (
     linear,
     plus,
     quotient,
-    stride,
     terms_of,
+    widest_stride,
 )
 from ixir.dialect_emitters.kernels.expr import Const, Expr, Load, Sum, Var, find, walk
 from ixir.dialect_emitters.kernels.steps import Store
@@ -36,11 +36,26 @@ def offsets_in(exprs: Iterable[Expr]) -> list[Expr]:
 def merged(loops: Loops, exprs: Sequence[Expr], fixed: Iterable[Var] = ()) -> tuple[Loops, list[Expr]]:
     """Merge neighbouring loops into one, wherever every use walks them as one."""
     for place, (outer, inner) in enumerate(pairwise(loops)):
+        both: Var | None
         if inner.is_static and {outer, inner}.isdisjoint(fixed) and _walk_together(outer, inner, exprs):
             both = Var(linear([(outer.length, inner.bound)]), outer.bound * inner.bound)
             change = Substitution({outer: ZERO, inner: both})
             return merged((*loops[:place], both, *loops[place + 2 :]), [*map(change, exprs)], fixed)
+        if {outer, inner}.isdisjoint(fixed) and (both := _merged_by_size(outer, inner, exprs)):
+            change = Substitution({outer: ZERO, inner: both})
+            if not any(outer in loop.free or inner in loop.free for loop in loops[place + 2 :]):
+                return merged((*loops[:place], both, *loops[place + 2 :]), [*map(change, exprs)], fixed)
     return loops, list(exprs)
+
+
+def _merged_by_size(outer: Var, inner: Var, exprs: Sequence[Expr]) -> Var | None:
+    """Return one loop for two, if the inner one has a run-time size, and every use counts the outer in such steps."""
+    if not inner.length.is_size or isinstance(inner.length, Const) or outer.bound * inner.bound >= 2**62:
+        return None
+    flat = Substitution({outer: ZERO, inner: plus(apply("multiply", outer, inner.length), inner)})
+    if any(flat(expr) is not expr for expr in exprs):
+        return None
+    return Var(apply("multiply", outer.length, inner.length), outer.bound * inner.bound)
 
 
 def _walk_together(outer: Var, inner: Var, exprs: Sequence[Expr]) -> bool:
@@ -83,6 +98,17 @@ def strip_mined(loop: Var, size: int) -> tuple[Var, Var, Expr]:
     return outer, inner, linear([(outer, size), (inner, 1)])
 
 
+def in_parts(loop: Var, parts: int, shortest: int) -> tuple[Var, Var, Expr]:
+    """Strip-mine a loop into at most so many parts. One of a run-time size has them all from `parts * shortest` on."""
+    if not loop.length.is_size or isinstance(loop.length, Const):
+        return strip_mined(loop, -(-loop.bound // parts))
+    size = apply("maximum", quotient(plus(loop.length, parts - 1), parts), Const(shortest))
+    outer = Var(apply("floor_divide", plus(loop.length, size, -1), size), parts)
+    start = apply("multiply", outer, size)
+    inner = Var(apply("minimum", linear([(loop.length, 1), (start, -1)]), size), size.range[1])
+    return outer, inner, plus(start, inner)
+
+
 def replaced(loops: Loops, old: Var, *new: Var) -> Loops:
     return tuple(loop for each in loops for loop in (new if each is old else (each,)))
 
@@ -91,7 +117,7 @@ def by_stride(loops: Loops, offsets: Sequence[Expr]) -> Loops:
     """Return the loops with the one that moves least through memory innermost."""
 
     def distance(loop: Var) -> float:
-        strides = (stride(offset, loop) for offset in offsets)
+        strides = (widest_stride(offset, loop) for offset in offsets)
         return sum(math.inf if step is None else abs(step) for step in strides)
 
     return tuple(sorted(loops, key=lambda loop: -distance(loop)))

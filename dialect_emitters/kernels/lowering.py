@@ -137,7 +137,7 @@ def selected(schema: Schema, source: Shape, keys: Sequence[Value], coordinates: 
         places[positions.axis] = _listed(positions, places[positions.axis])
     for window, start in zip(schema.windows, keys[len(schema.operand_dims) :]):
         # An empty window may start at the end.
-        first = apply("minimum", at(start), Const(max(bound(source[window.axis]) - 1, 0)))
+        first = apply("minimum", at(start), apply("maximum", plus(length(source[window.axis]), -1), ZERO))
         places[window.axis] = linear([(first, 1), (places[window.axis], window.step)])
     for axis, key in zip(schema.operand_dims, keys):
         index = at(key, coordinates[:rank])

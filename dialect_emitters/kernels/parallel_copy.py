@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Load
+from ixir.dialect_emitters.kernels.expr import Buffer, Load
 from ixir.dialect_emitters.kernels.hazards import spill, without_hazards
 from ixir.dialect_emitters.kernels.steps import Move, Store
 
@@ -26,8 +26,14 @@ def sequentialise(stores: Sequence[Store], spent: Container[Buffer] | None = Non
             return store
         is_dead = source in spent or source not in known
         is_whole = source.size == target.size == store.size > _CHEAP_COPY
-        is_static = all(loop.is_static for loop in store.loops)
-        if is_dead and is_whole and is_static and source.kind == target.kind == "scratch":
+        is_filled = target.length is not None or all(loop.is_static for loop in store.loops)
+        if (
+            is_dead
+            and is_whole
+            and is_filled
+            and source.length is target.length
+            and source.kind == target.kind == "scratch"
+        ):
             return Move(store.loops, store.nodes, target, store.offset, store.value)
         return store
 
@@ -41,7 +47,7 @@ def sequentialise(stores: Sequence[Store], spent: Container[Buffer] | None = Non
         # Each target is still to be read, so set one reader's value aside.
         targets = {store.buffer for store in pending}
         blocked = next(store for store in pending if _reads(store) & targets)
-        lengths = [loop.length for loop in blocked.loops if not isinstance(loop.length, Const)]
+        lengths = [loop.length for loop in blocked.loops if not loop.length.is_size]
         counts, rest = spill(blocked, lengths, _REASON)
         values, rest = spill(rest, [rest.value], _REASON)
         pending[pending.index(blocked)] = rest

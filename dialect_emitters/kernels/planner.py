@@ -6,18 +6,19 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ixir.dialect_emitters.dumps import dump
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, terms_of
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, at_start, plus, run_time_stride, times
 from ixir.dialect_emitters.kernels.calls import Site, lower
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Element, Expr, Load, Var, find
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Element, Expr, Load, Var, find, volume
 from ixir.dialect_emitters.kernels.fusion import Draft, Fusion
 from ixir.dialect_emitters.kernels.hazards import without_hazards
-from ixir.dialect_emitters.kernels.lowering import FUSIBLE, open_loops, reduce_over
+from ixir.dialect_emitters.kernels.lowering import FUSIBLE, length, open_loops, reduce_over
 from ixir.dialect_emitters.kernels.parallel_copy import sequentialise
 from ixir.dialect_emitters.kernels.printer import plan_text
 from ixir.dialect_emitters.kernels.selection import ranks_read, selection_steps
+from ixir.dialect_emitters.kernels.sizes import buffer_like, can_follow_sizes, dense_place
 from ixir.dialect_emitters.kernels.sorting import sort_steps
 from ixir.dialect_emitters.kernels.steps import (
     Accumulate,
@@ -37,7 +38,7 @@ from ixir.dialect_emitters.kernels.verify import verified
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import BOOL, INT64
 from ixir.frontend.ir.function import Function
-from ixir.frontend.ir.graph import Dim, Extent, Graph, Node, Value, bounds, capacity, counts
+from ixir.frontend.ir.graph import Dim, Extent, Graph, Node, Value, bound, capacity, counts
 from ixir.frontend.ir.primitives import Check, Cond, Constant, Empty, Loop, Nonzero, Scan, Sort, Update, While
 from ixir.frontend.ir.primitives.native import Native
 from ixir.frontend.ir.strides import Order, dense_strides, is_nested, reach
@@ -63,34 +64,37 @@ class Fetched(NamedTuple):
     def alias(self, value: Value) -> Place | None:
         """Return where the value already lies, if the kernel only copies distinct elements."""
         place = self.source()
-        return place if place and is_nested(value.shape, place.strides) else None
+        return place if place and is_nested(value.shape, place.widest_strides) else None
 
     def source(self) -> Place | None:
         """Return where the kernel reads, if it only copies elements that lie at even steps."""
         (load,) = self.exprs
         if not isinstance(load, Load):
             return None
-        terms, first = terms_of(load.offset)
-        strides = tuple(terms.pop(coordinate, 0) for coordinate in self.coordinates)
-        return None if terms else Place(load.buffer, strides, first)
+        strides = [run_time_stride(load.offset, x) if isinstance(x, Var) else ZERO for x in self.coordinates]
+        first = at_start(load.offset, *self.loops)
+        return Place(load.buffer, tuple(filter(None, strides)), int(first.value)) if isinstance(first, Const) else None
 
 
-def plan(function: Function) -> KernelPlan:
-    """Fuse a function's graph into kernels, and give every stored value a place."""
-    planned = _Planner(function).plan()
+def plan(function: Function, *, padded: bool = True) -> KernelPlan:
+    """Fuse a function's graph into kernels, and give every stored value a place, `padded` to its bounds or not."""
+    planned = _Planner(function, padded).plan()
     dump("plan.txt", lambda: plan_text(planned))
     return verified(planned)
 
 
 def new_place(value: Value, order: Order | None, reason: str) -> Place:
-    return Place(Buffer(value.dtype, capacity(value.shape), reason=reason), dense_strides(value.shape, order))
+    """Return a new place for a value, padded to its bounds."""
+    strides = tuple(map(Const, dense_strides(value.shape, order)))
+    return Place(Buffer(value.dtype, capacity(value.shape), reason=reason), strides)
 
 
 class _Planner:
     """Walks the graph forwards. It overwrites a buffer only when it owns it and nothing later reads its contents."""
 
-    def __init__(self, function: Function) -> None:
-        self._function, self._fusion = function, Fusion(function)
+    def __init__(self, function: Function, padded: bool) -> None:
+        self._function, self._fusion, self._is_padded = function, Fusion(function), padded
+        self._sizes: dict[Expr, Expr] = {}  # of the counts that the current region or one around it has made sizes of
         self._places: dict[Value, Place] = {}
         self._contents: dict[Buffer, list[Value]] = defaultdict(list)
         self._owned: set[Buffer] = set()  # what the current region may overwrite
@@ -103,12 +107,7 @@ class _Planner:
 
     def plan(self) -> KernelPlan:
         function, graph = self._function, self._function.graph
-        inputs = []
-        for value, described in zip(graph.inputs, function.inputs):
-            low, high = reach(value.shape, described.strides)
-            buffer = Buffer(value.dtype, high - low + 1 if capacity(value.shape) else 0, "input", described.name)
-            inputs.append(Place(buffer, described.strides, -low))
-            self._put(value, inputs[-1])
+        inputs = self._inputs()
         self._owned = {inputs[position].buffer for position in function.written}
         self._nodes(graph)
 
@@ -124,8 +123,42 @@ class _Planner:
             self._steps, inputs, results, [p.buffer for p in places[len(function.written) :]], self._report
         )
 
+    def _inputs(self) -> list[Place]:
+        pairs, symbols = [*zip(self._function.graph.inputs, self._function.inputs)], {}
+        for value, described in pairs:
+            if described.symbol is not None:
+                self._put(value, Place(Buffer(INT64, 1, "input", described.name, holds_size=True)))
+                symbols[described.symbol] = self._sizes[Element(value)] = self._loaded(Element(value))
+        for value, described in pairs:
+            if described.symbol is None:
+                low, high = reach(value.shape, described.strides)
+                buffer = Buffer(value.dtype, high - low + 1 if capacity(value.shape) else 0, "input", described.name)
+                scales = [times([Const(factor), *map(symbols.__getitem__, by)]) for factor, by in described.pitches]
+                place = Place(buffer, tuple(scales or map(Const, described.strides)), -low)
+                if described.pitches:
+                    buffer.length = plus(place.offset([plus(self._size(dim), -1) for dim in value.shape]), 1)
+                self._put(value, place)
+        return [self._places[value] for value, _ in pairs]
+
+    def _size(self, dim: Dim) -> Expr:
+        """Return a length that some kernel is about to use, in a form that no later step changes."""
+        count = length(dim)
+        if isinstance(dim, Extent) and count not in self._sizes:
+            size = self._resolver()(count)
+            if not size.is_size:
+                buffer = Buffer(INT64, 1, reason="the length of an axis", holds_size=True)
+                self._add(Store((), (dim.count.node,) if dim.count.node else (), buffer, ZERO, size))
+                size = Load(buffer, ZERO, dim.count)
+            self._sizes[count] = apply("minimum", apply("maximum", size, ZERO), Const(dim.bound))
+        return self._sizes.get(count, count)
+
+    def _new_place(self, value: Value, order: Order | None, reason: str) -> Place:
+        if self._is_padded or not can_follow_sizes(value.dtype, capacity(value.shape)):
+            return new_place(value, order, reason)
+        return dense_place(value.dtype, [Var(self._size(dim), bound(dim)) for dim in value.shape], reason, order)
+
     def _result(self, value: Value, order: Order, fetched: Fetched) -> Place:
-        place, alias = new_place(value, order, "a result"), fetched.alias(value)
+        place, alias = self._new_place(value, order, "a result"), fetched.alias(value)
         if alias and self._can_be_result(alias, place, fetched.coordinates):
             place = place._replace(buffer=alias.buffer)
         else:
@@ -139,13 +172,15 @@ class _Planner:
         """Return whether a value already fills a scratch buffer, in the layout that its result must have."""
         buffer = alias.buffer
         is_free = buffer.kind == "scratch" and buffer not in self._moved
-        return is_free and buffer.size == place.buffer.size and alias.offset(coordinates) is place.offset(coordinates)
+        is_alike = buffer.size == place.buffer.size and (buffer.length is None) == (place.buffer.length is None)
+        return is_free and is_alike and alias.offset(coordinates) is place.offset(coordinates)
 
     def _recycled(self, place: Place, fetched: Fetched, position: int) -> Place:
         """Move a place into a buffer that this kernel is the last to read, and reads only where it writes, if any."""
         new, store = place.buffer, fetched.store(place)
         for old in fetched.buffers if new.size > _SMALL else ():
             fits = old in self._owned and (old.kind, old.dtype, old.size) == ("scratch", new.dtype, new.size)
+            fits &= old.length is new.length
             in_step = fits and all(load.offset is store.offset for load in store.loads if load.buffer is old)
             if in_step and not self._needed(old, position):
                 self._contents[old] = []
@@ -161,7 +196,9 @@ class _Planner:
         self._contents[place.buffer].append(value)
 
     def _create(self, value: Value, order: Order | None, reason: str) -> Place:
-        place = new_place(value, order, reason)
+        return self._adopt(value, self._new_place(value, order, reason))
+
+    def _adopt(self, value: Value, place: Place) -> Place:
         self._owned.add(place.buffer)
         self._put(value, place)
         return place
@@ -170,8 +207,17 @@ class _Planner:
         if store.size and store.buffer.size:
             self._steps += without_hazards(store)
 
+    def _resolver(self) -> Substitution:
+        return Substitution(self._sizes, self._loaded, self._fusion.definitions)
+
     def _fetched(self, draft: Draft) -> Fetched:
-        resolve = Substitution(rule=self._loaded, definitions=self._fusion.definitions)
+        # A stage may give these loops a buffer. In a loop, a length is seldom worth a step of its own.
+        loops = find(Var, [*draft.loops, *draft.exprs])
+        varying = [loop for loop in loops if isinstance(loop.length, Element)]
+        if not self._is_padded and can_follow_sizes(INT64, volume(loops)) and (len(varying) > 1 or not self._in_loop):
+            for loop in varying:
+                self._size(Extent(cast(Element, loop.length).value, loop.bound))
+        resolve = self._resolver()
         exprs = [*map(resolve, draft.exprs)]
         return Fetched(resolve.loops(draft.loops), [*map(resolve, draft.coordinates)], exprs, tuple(draft.nodes))
 
@@ -182,7 +228,7 @@ class _Planner:
         if value not in self._places:
             assert isinstance(value.op, Constant)
             buffer = Buffer(value.dtype, capacity(value.shape), "constant", "a constant", value.op.array)
-            self._places[value] = Place(buffer, dense_strides(value.shape))
+            self._places[value] = Place(buffer, tuple(map(Const, dense_strides(value.shape))))
         place = self._places[value]
         return Load(place.buffer, place.offset(expr.children), value)
 
@@ -203,7 +249,12 @@ class _Planner:
             case Check():
                 self._check(self._fusion.checks[node], fetched)
             case Nonzero():
-                count, *lines = (self._create(r, None, "the positions of a mask") for r in node.results)
+                reason = "the positions of a mask"
+                count, mask = self._create(node.results[0], None, reason), dense_place(INT64, fetched.loops, reason)
+                lines = [
+                    self._adopt(line, Place(buffer_like(INT64, mask.buffer, reason), (Const(1),)))
+                    for line in node.results[1:]
+                ]
                 items = tuple((line.buffer, coordinate) for line, coordinate in zip(lines, fetched.coordinates))
                 self._steps.append(Compress(fetched.loops, fetched.nodes, fetched.exprs[0], items, count.buffer))
             case Scan(function, axis):
@@ -223,11 +274,9 @@ class _Planner:
                 else:
                     self._add(replace(copy, value=ZERO) if positions else copy)
             case op if isinstance(op, FUSIBLE):
-                place = new_place(node.result, draft.order, self._fusion.reasons[node.result])
+                place = self._new_place(node.result, draft.order, self._fusion.reasons[node.result])
                 place = self._recycled(place, fetched, self._fusion.analysis.points[node].position)
-                self._owned.add(place.buffer)
-                self._put(node.result, place)
-                self._add(fetched.store(place))
+                self._add(fetched.store(self._adopt(node.result, place)))
             case op:
                 raise refusal(f"{op.name} for this device", "Do it outside the jitted function.", node.location)
 
@@ -242,11 +291,11 @@ class _Planner:
         for result in node.results[len(slots) :]:
             self._create(result, self._fusion.analysis.order(result), f"{op.title} writes it")
 
-        def length(dim: Dim) -> Expr:
+        def counted_length(dim: Dim) -> Expr:
             return counted[dim.count] if isinstance(dim, Extent) else Const(dim)
 
         results = [self._places[result] for result in node.results]
-        self._steps.append(lower(op, Site(node, [places[slot] for slot in sorted(places)], results, length)))
+        self._steps.append(lower(op, Site(node, [places[slot] for slot in sorted(places)], results, counted_length)))
 
     def _in_memory(self, node: Node, slot: int) -> Place:
         """Return where a native operation can read an operand: where it lies, or else in a copy."""
@@ -254,7 +303,7 @@ class _Planner:
         fetched = self._fetched(draft)
         if place := fetched.source():
             return place
-        place = new_place(value, draft.order, f"{node.op.title} reads it")
+        place = self._new_place(value, draft.order, f"{node.op.title} reads it")
         self._add(replace(fetched.store(place), nodes=fetched.nodes or (node,)))
         return place
 
@@ -298,7 +347,7 @@ class _Planner:
                     self._save(old, node)
                 self._contents[alias.buffer] = []
                 return alias
-        place = new_place(value, draft.order, "it is written in place")
+        place = self._new_place(value, draft.order, "it is written in place")
         self._owned.add(place.buffer)
         if isinstance(value.op, Empty) and place.buffer.size > _SMALL:
             self._blank.add(place.buffer)
@@ -308,7 +357,9 @@ class _Planner:
 
     def _save(self, value: Value, node: Node) -> None:
         """Move a value out of the caller's array, which is about to change."""
-        loops, coordinates = open_loops(bounds(value.shape), order := self._fusion.analysis.order(value))
+        loops, coordinates = open_loops(value.shape, order := self._fusion.analysis.order(value))
+        resolve = Substitution({length(dim): self._size(dim) for dim in value.shape})
+        loops, coordinates = resolve.loops(loops), [*map(resolve, coordinates)]
         old = self._loaded(Element(value, coordinates))
         place = self._create(value, order, "it is needed after the array that held it is overwritten")
         self._add(Store(loops, (node,), place.buffer, place.offset(coordinates), old))
@@ -344,15 +395,15 @@ class _Planner:
             self._put(result, place)
 
     def _region(self, graph: Graph, carried: list[Place], outputs: list[Place]) -> list[Step]:
-        outer = self._steps, self._owned
-        self._steps, self._owned = [], {place.buffer for place in carried}
+        outer = self._steps, self._owned, self._sizes
+        self._steps, self._owned, self._sizes = [], {place.buffer for place in carried}, {**self._sizes}
         for value, place in zip(graph.inputs[::-1], carried[::-1]):
             self._put(value, place)
         self._nodes(graph)
         self._assign([self._fetched(draft) for draft in self._fusion.fetches[graph]], outputs)
         for place in carried:
             self._contents[place.buffer] = []
-        steps, (self._steps, self._owned) = self._steps, outer
+        steps, (self._steps, self._owned, self._sizes) = self._steps, outer
         return steps
 
     def _assign(self, values: Sequence[Fetched], places: Sequence[Place]) -> None:

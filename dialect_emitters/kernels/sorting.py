@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, dense_offset, linear, plus, scaled
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Var
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, quotient, scaled, times
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Var, volume
 from ixir.dialect_emitters.kernels.lowering import reduce_over
+from ixir.dialect_emitters.kernels.sizes import buffer_like, dense_place, size_of
 from ixir.dialect_emitters.kernels.steps import Branch, Compress, SortRows, Step, Store
 from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType, limits
 
@@ -48,9 +49,13 @@ class Rows:
         """Return steps that sort records, and the last word of each afterwards."""
         copy, along = self.copy, self._along
         grain = min(GRAIN, 1 << (along.bound - 1).bit_length())
-        rows, pitch, outer = copy.size // along.bound, 2 * grain * -(-along.bound // grain), copy.loops[:-1]
-        offset = plus(scaled(dense_offset(outer), pitch), along)
-        keys = tuple(Buffer(word.dtype, rows * pitch, reason="the keys of a sort") for word in words)
+        padded = scaled(quotient(plus(size_of(along), grain - 1), grain), 2 * grain)
+        line, outer = Var(padded, 2 * grain * -(-along.bound // grain)), copy.loops[:-1]
+        place = dense_place(words[0].dtype, [*outer, line], "the keys of a sort")
+        is_padded, offset = place.buffer.length is None, place.offset([*outer, along])
+        rows = Const(volume(outer)) if is_padded else times(map(size_of, outer))
+        pitch = Const(line.bound) if is_padded else padded
+        keys = tuple(buffer_like(word.dtype, place.buffer, place.buffer.reason) for word in words)
         stores = (Store(copy.loops, copy.nodes, key, offset, word) for key, word in zip(keys, words))
         sort = SortRows((), copy.nodes[:1], keys, rows, pitch, along.length, along.bound)
         return [*stores, sort], Load(keys[-1], offset)
@@ -164,7 +169,7 @@ def _zeros_in_order(copy: Store) -> list[Step]:
     nodes, item, stored = copy.nodes[:1], copy.value, Load(copy.buffer, copy.offset)
     reason = "a sort keeps the order of 0.0 and -0.0"
     needed, count = Buffer(BOOL, 1, reason=reason), Buffer(INT64, 1, reason=reason)
-    zeros, places = Buffer(item.dtype, copy.size, reason=reason), Buffer(INT64, copy.size, reason=reason)
+    zeros, places = (buffer_like(dtype, copy.buffer, reason) for dtype in (item.dtype, INT64))
 
     def is_zero(number: Expr) -> Expr:
         return apply("equal", number, Const(0, number.dtype))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
 
-from ixir.dialect_emitters.kernels.algebra import Substitution, linear
+from ixir.dialect_emitters.kernels.algebra import Substitution, apply, plus
 from ixir.dialect_emitters.kernels.expr import Buffer, Expr, FusedCheck, Load, Var, find, volume
 from ixir.frontend.errors import NOWHERE, Location
 from ixir.frontend.ir.graph import Node
@@ -18,11 +18,16 @@ class Place(NamedTuple):
     """Where a value's elements lie in a buffer."""
 
     buffer: Buffer
-    strides: tuple[int, ...] = ()
+    strides: tuple[Expr, ...] = ()  # sizes
     first: int = 0
 
     def offset(self, coordinates: Sequence[Expr]) -> Expr:
-        return linear(zip(coordinates, self.strides), self.first)
+        return plus(*(apply("multiply", *pair) for pair in zip(coordinates, self.strides)), self.first)
+
+    @property
+    def widest_strides(self) -> tuple[int, ...]:
+        """The strides where each size is at its bound."""
+        return tuple(max(stride.range, key=abs) for stride in self.strides)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +118,12 @@ class Accumulate(Store):
 class Move(Store):
     """A copy of a whole scratch buffer whose contents then do not matter, so the two may trade addresses instead."""
 
+    @cached_property
+    def loads(self) -> list[Load]:
+        """The load of the source. Trading addresses needs no sizes."""
+        assert isinstance(self.value, Load)
+        return [self.value]
+
 
 @dataclass(frozen=True, eq=False)
 class Compress(Kernel):
@@ -144,18 +155,18 @@ class SortRows(Kernel):
     """Sorts the first `length` records of each row in place. A record has a signed word in each of `keys`.
 
     The order is lexicographic, so equal records are alike. Rows are `pitch` apart, which leaves space for a second
-    copy that the kernel may use as it likes. It has no `loops`.
+    copy that the kernel may use as it likes. It has no `loops`. `rows` and `pitch` are sizes.
     """
 
     keys: tuple[Buffer, ...]
-    rows: int
-    pitch: int
+    rows: Expr
+    pitch: Expr
     length: Expr
     bound: int
 
     @property
     def exprs(self) -> list[Expr]:
-        return [self.length]
+        return [self.length, self.rows, self.pitch]
 
     @property
     def writes(self) -> list[Buffer]:
@@ -167,7 +178,7 @@ class SortRows(Kernel):
 
     @property
     def size(self) -> int:
-        return self.rows * self.bound
+        return self.rows.range[1] * self.bound
 
     def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
         return replace(self, length=change(self.length))
@@ -345,6 +356,16 @@ def walk_steps(steps: Sequence[Step]) -> Iterator[Step]:
             yield from walk_steps(body)
 
 
+def trading_groups(steps: Sequence[Step]) -> list[tuple[Buffer, ...]]:
+    """Return the sets of buffers that moves connect. Each member may come to lie where any other began."""
+    groups: dict[Buffer, tuple[Buffer, ...]] = {}
+    for step in walk_steps(steps):
+        if isinstance(step, Move):
+            joined = tuple(dict.fromkeys(member for b in step.buffers for member in groups.get(b, [b])))
+            groups.update(dict.fromkeys(joined, joined))
+    return list(dict.fromkeys(groups.values()))
+
+
 @dataclass(eq=False)
 class KernelPlan:
     """A function as steps over flat buffers, in the order in which they run.
@@ -354,7 +375,7 @@ class KernelPlan:
 
     steps: list[Step]
     inputs: list[Place]
-    results: list[Place]  # dense in each result's order, with the capacity of its bounds
+    results: list[Place]  # dense in each result's order, and padded to its bounds unless the buffer has a `length`
     counts: list[Buffer]  # the run-time lengths of the results' axes, in order
     report: Buffer  # the details of a failed check
     zeroed: tuple[Buffer, ...] = ()  # scratch buffers that each call starts with zeros in

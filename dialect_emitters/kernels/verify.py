@@ -7,7 +7,7 @@ packer's intervals, so that one mistake cannot be in both.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import combinations, pairwise
 from typing import TypeVar
 
@@ -86,8 +86,9 @@ def verify_kernel(kernel: Kernel, around: Sequence[Var] = ()) -> None:
         _require(kernel.mode != "set" or kernel.value.dtype == kernel.buffer.dtype, kernel, "stores another dtype")
         _require(set(kernel.ordered) <= set(kernel.loops), kernel, "orders a loop that it does not have")
     if isinstance(kernel, Move):
-        kinds = {(buffer.kind, buffer.dtype, buffer.size) for buffer in kernel.buffers}
-        _require(kinds == {("scratch", kernel.buffer.dtype, kernel.size)}, kernel, "trades unlike buffers")
+        kinds = {(buffer.kind, buffer.dtype, buffer.size, buffer.length) for buffer in kernel.buffers}
+        own = "scratch", kernel.buffer.dtype, kernel.size, kernel.buffer.length
+        _require(kinds == {own}, kernel, "trades unlike buffers")
 
 
 def _scope(kernel: Kernel, loops: Iterable[Var], outside: frozenset[Var]) -> frozenset[Var]:
@@ -170,13 +171,13 @@ def _builds_on_its_target(store: Store) -> bool:
     return store.mode != "set" and not isinstance(store, Accumulate)
 
 
-def verify_arena(plan: KernelPlan, size: int, offsets: Mapping[Buffer, int]) -> None:
+def verify_arena(plan: KernelPlan, size: int, offsets: Mapping[Buffer, int], late: Collection[Buffer] = ()) -> None:
     """Check that the buffers lie in the arena, and that no two share a byte while both are live."""
     for buffer, offset in offsets.items():
         if offset < 0 or offset + buffer.bytes > size or offset % buffer.dtype.itemsize:
             raise VerificationError(f"{_named(buffer)} lies outside the arena, or is not aligned")
     for buffer in plan.buffers:
-        if buffer.kind == "scratch" and buffer.size > 1 and buffer not in offsets:
+        if buffer.kind == "scratch" and buffer.size > 1 and buffer not in offsets and buffer not in late:
             raise VerificationError(f"{_named(buffer)} has no place in the arena")
     # The caller reads these afterwards, and the report after any check.
     liveness = _BufferLiveness(_Definitions(plan).starts, frozenset([*plan.counts, plan.report, *plan.zeroed]))

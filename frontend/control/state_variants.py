@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,9 +18,11 @@ import numpy as np
 from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.control.reachability import Snapshot, attributes, has_origin, referents
 from ixir.frontend.errors import refusal
+from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import DType
-from ixir.frontend.ir.graph import Extent, Shape, Value, bound, bounds
-from ixir.frontend.ir.strides import Strides
+from ixir.frontend.ir.graph import Extent, Shape, Value, bound, bounds, capacity, is_static
+from ixir.frontend.ir.primitives import Empty
+from ixir.frontend.ir.strides import Strides, is_nested
 from ixir.frontend.mirror.libraries import Twin
 from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.tracing.array import Array
@@ -38,6 +41,7 @@ Slot: TypeAlias = tuple[Path, Hashable]
 
 RESULT = "<result>"  # the hidden variable that holds what a function returns
 RUN_TIME: Any = "run-time"  # in a variant's layout, a start or a length that a slot holds
+_LARGE, _SMALL_PART = 1 << 17, 8  # a view of at most an eighth of so many elements leaves a region without the rest
 
 
 class Scope:
@@ -228,6 +232,8 @@ class Describer:
             variant = ContainerVariant.of(item, children)
             parts = [self._part((*path, variant, key), child) for key, child in children.items()]
         elif isinstance(item, Array) and not self._scope.snapshot.holds(item):
+            if self._is_small_part(item):
+                item = _compacted(item)
             variant = self._view(path, item)
         elif isinstance(item, str | bytes | int | range | np.dtype | Twin):
             variant = FixedObject((type(item).__name__, item), item)
@@ -240,6 +246,15 @@ class Describer:
             )
         self._admit(path, variant)
         return Case(variant, item, parts)
+
+    def _is_small_part(self, array: Array) -> bool:
+        """Say whether an array is all that is left of a much larger one that the region has made."""
+        storage = array.storage
+        is_plain = type(storage) is Storage and storage not in lists().copied and storage.is_dense
+        if not is_plain or self._scope.is_outer(storage) or self._is_shared(storage) or not is_static(array.dims):
+            return False
+        is_small = capacity(storage.shape) >= max(_LARGE, _SMALL_PART * capacity(array.dims))
+        return is_small and is_nested(array.dims, array.steps) and min(array.steps, default=0) >= 0
 
     def _can_leave_region(self, item: Any) -> bool:
         """Say whether the item holds nothing that belongs to the region."""
@@ -298,6 +313,20 @@ class Describer:
 
     def _known_views(self, path: Path) -> Iterator[ViewVariant]:
         return (variant for variant in self._known.get(path, ()) if isinstance(variant, ViewVariant))
+
+
+def _compacted(array: Array) -> Array:
+    """Copy a view into little memory. Gaps stay wherever it had them, so that the same reshapes are copies."""
+    order, dims, steps = array.order, bounds(array.dims), array.steps
+    moving = [axis for axis in order if dims[axis] > 1]
+    gaps = {inner for outer, inner in pairwise(moving) if steps[outer] != steps[inner] * dims[inner]}
+    spacing = 2 if moving and steps[moving[-1]] > 1 else 1
+    shape = (*(dim + (axis in gaps) for axis, dim in enumerate(dims)), spacing)
+    whole = array.copied(emit(Empty(shape, array.native_dtype)), (*order, len(dims)))
+    copy = whole.viewed(whole.layout.selected(len(dims), 0).cropped(dims))
+    copy.write(array.value)
+    copy.writeable, copy.foreign = array.writeable, array.foreign
+    return copy
 
 
 def _static_part(layout: Layout, memory: Storage | CarriedBuffer) -> Layout:

@@ -14,6 +14,7 @@ from ixir.frontend.ir.verify import is_verifying, verify_graph, verify_writes
 
 # Runs a `Function`: writes to the inputs in place, and returns the results with their run-time lengths.
 Executable: TypeAlias = Callable[[tuple[NDArray, ...]], list[NDArray]]
+Pitch: TypeAlias = tuple[int, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,12 @@ class Input:
 
     name: str  # how the user's code reaches it: "x", "params['w']", "self.table"
     kind: Literal["array", "scalar", "captured"]
-    strides: tuple[int, ...]  # in elements
+    strides: tuple[int, ...]  # in elements, and with each run-time length at its bound
     on_gpu: bool = False
+    # For an integer that is a free length or stride, the number by which `pitches` refer to it.
+    symbol: int | None = None
+    # For an array with a free axis, its true strides. Each is a constant times some symbols.
+    pitches: tuple[Pitch, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

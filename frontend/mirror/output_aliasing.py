@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
+import numpy as np
+
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.graph import capacity, is_static
 from ixir.frontend.ir.primitives import literal, reshape, transpose
@@ -47,14 +49,16 @@ class OutputAliasing:
             return self._view(array)
         # Nothing else can see this memory, so compute only the view's own elements.
         position = self._outputs.add(array.value, None if storage.gathered else array.order)
-        most = capacity(array.dims)
+        most = capacity(array.dims) * dtype.itemsize
         if is_static(array.dims) and dtype.isnative and writeable:
             self.plain[id(array)] = position
             return lambda call: call.outputs[position]
 
         def finish(call: CallOutputs) -> NDArray:
+            # A result is copied if it would keep a much larger buffer alive.
             output = call.outputs[position]
-            is_wasteful = 2 * output.size < most  # it would keep a much larger buffer alive
+            held = getattr(output.base, "nbytes", 0) if isinstance(output, np.ndarray) else most
+            is_wasteful = 2 * output.nbytes < held
             result = output.astype(dtype, copy=is_wasteful or not output.flags.forc)
             result.flags.writeable = writeable
             return result

@@ -6,21 +6,23 @@ import operator
 from collections.abc import Sequence
 from functools import partial
 from itertools import repeat
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ixir.dialect_emitters.cpu.fingerprint import fingerprint
+from ixir.dialect_emitters.cpu.memory import MemoryMap, lay_out
 from ixir.dialect_emitters.cpu.plan import CpuPlan
 from ixir.dialect_emitters.cpu.schedule import plan_for_cpu
-from ixir.dialect_emitters.kernels.arena import Arena, pack
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Executable, Function
-from ixir.frontend.ir.graph import Extent, bounds
+from ixir.frontend.ir.graph import Extent, Value, bound, bounds, is_static
+from ixir.frontend.ir.primitives.movement import inverse
+from ixir.frontend.ir.strides import Order
 from ixir.runners.cpu.callbacks import with_effects
 from ixir.runners.cpu.linking import entry
-from ixir.runners.memory import SMALLEST_POOLED, allocator
+from ixir.runners.memory import SMALLEST_POOLED, allocator, block
 
 if TYPE_CHECKING:
     from ixir.runners.llvm.engine import NativeCode
@@ -33,13 +35,32 @@ def build(function: Function, fuse: bool) -> Executable:
     return FusedExecutable(function).quickest()
 
 
-def _compile(plan: CpuPlan, arena: Arena, shifts: Sequence[int]) -> NativeCode:
+def _compile(plan: CpuPlan, memory: MemoryMap, shifts: Sequence[int]) -> NativeCode:
     from ixir.dialect_emitters import mlir
     from ixir.dialect_emitters.cpu.module import emit
     from ixir.runners.cpu.native import native_code
 
     with mlir.fresh_context():
-        return native_code(emit(plan, arena, schemas=False), shifts)
+        return native_code(emit(plan, memory, schemas=False), shifts)
+
+
+class _Blocks(dict[int, NDArray]):
+    """The blocks that one call has asked for, by slot. The program calls this object to get one."""
+
+    def __call__(self, slot: int, size: int) -> int:
+        self.pop(slot, None)
+        self[slot], start = block(size)
+        return start
+
+
+class _Ragged(NamedTuple):
+    """A result with run-time lengths."""
+
+    position: int
+    words: list[int | None]  # where the scratch memory has each length, unless that is static
+    value: Value
+    order: Order
+    slot: int | None  # of the heap, unless the result is padded to its bounds
 
 
 class FusedExecutable:
@@ -47,36 +68,51 @@ class FusedExecutable:
 
     def __init__(self, function: Function) -> None:
         planned = plan_for_cpu(function)
-        arena = pack(planned)
+        self._memory = memory = lay_out(planned)
+        slots = [memory.heap.slots.get(place.buffer) for place in planned.results]
+        results = [*zip(function.results, function.orders, slots)]
         self._constants = tuple(b.data for b in planned.parameters if b.data is not None)
         self._allocators = [
-            *(allocator(bounds(x.shape), x.dtype, order) for x, order in zip(function.results, function.orders)),
-            allocator((-(-arena.size // 16),), _WORD) if arena.size else repeat(np.empty(0, _WORD)).__next__,
+            *(allocator(bounds(x.shape), x.dtype, order) for x, order, slot in results if slot is None),
+            allocator((-(-memory.size // 16),), _WORD) if memory.size else repeat(np.empty(0, _WORD)).__next__,
         ]
-        self._keeps_scratch = arena.size < SMALLEST_POOLED
+        self._keeps_scratch = memory.size < SMALLEST_POOLED and not memory.heap.slots
         shifts = [-place.first * place.buffer.dtype.itemsize for place in planned.inputs]
         shifts += [0] * (len(self._constants) + len(self._allocators))
-        code = entry(partial(fingerprint, planned, arena), partial(_compile, planned, arena, shifts))
+        code = entry(partial(fingerprint, planned, memory), partial(_compile, planned, memory, shifts))
         self._entry = with_effects(function.graph, code)
 
         def word(buffer: Buffer) -> int:
-            return arena.offsets.get(buffer, 0) // 8
+            return memory.offsets.get(buffer, 0) // 8
 
         self._checks = [(node.op, node.location, len(node.operands) - 1) for node in planned.checks]
         self._report = word(planned.report)
+        self._handle = memory.handle // 8 if memory.heap.slots else None
         words = iter(map(word, planned.counts))
-        shapes = ([next(words) if isinstance(dim, Extent) else None for dim in x.shape] for x in function.results)
-        self._ragged = [(i, shape) for i, shape in enumerate(shapes) if any(at is not None for at in shape)]
+        self._ragged = [
+            _Ragged(position, [next(words) if isinstance(dim, Extent) else None for dim in x.shape], x, order, slot)
+            for position, (x, order, slot) in enumerate(results)
+            if not is_static(x.shape)
+        ]
 
     def __call__(self, inputs: tuple[NDArray, ...]) -> list[NDArray]:
         outputs = [*map(operator.call, self._allocators)]
+        if self._handle is not None:
+            blocks = _Blocks()
+            outputs[-1].view(np.int64)[self._handle] = id(blocks)
         status = self._entry((*inputs, *self._constants, *outputs))
         scratch = outputs.pop()
         if status:
             raise self._failure(status, scratch)
-        for position, shape in self._ragged:
-            words = scratch.view(np.int64)
-            outputs[position] = outputs[position][tuple(slice(None if at is None else words[at]) for at in shape)]
+        for position, words, value, order, slot in self._ragged:
+            word = scratch.view(np.int64).item
+            shape = [bound(dim) if at is None else word(at) for at, dim in zip(words, value.shape)]
+            if slot is None:
+                outputs[position] = outputs[position][tuple(map(slice, shape))]
+                continue
+            memory, start = (blocks[slot], 0) if slot in blocks else (scratch, self._memory.first_block(slot))
+            result = np.ndarray([shape[axis] for axis in order], value.dtype, memory, start)
+            outputs.insert(position, (result.copy() if memory is scratch else result).transpose(inverse(order)))
         return outputs
 
     def quickest(self) -> Executable:

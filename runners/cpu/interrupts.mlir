@@ -149,3 +149,27 @@ llvm.func internal @ixir_free_all(%blocks: !llvm.ptr) attributes {no_inline} {
 ^done:
   llvm.return
 }
+
+llvm.func @PyObject_CallFunction(!llvm.ptr, !llvm.ptr, ...) -> !llvm.ptr
+llvm.func @PyLong_AsVoidPtr(!llvm.ptr) -> !llvm.ptr
+llvm.func @Py_DecRef(!llvm.ptr)
+llvm.mlir.global internal constant @two_integers("LL\00")
+
+// Calls the Python object `%blocks` for the address of a slot's new block. Gives null if that has raised.
+llvm.func internal @ixir_reserve(%blocks: i64, %slot: i64, %bytes: i64) -> !llvm.ptr attributes {no_inline} {
+  %null = llvm.mlir.zero : !llvm.ptr
+  %callable = llvm.inttoptr %blocks : i64 to !llvm.ptr
+  %format = llvm.mlir.addressof @two_integers : !llvm.ptr
+  %state = llvm.call @PyGILState_Ensure() : () -> i32
+  %number = llvm.call @PyObject_CallFunction(%callable, %format, %slot, %bytes)
+    vararg(!llvm.func<ptr (ptr, ptr, ...)>) : (!llvm.ptr, !llvm.ptr, i64, i64) -> !llvm.ptr
+  %raised = llvm.icmp "eq" %number, %null : !llvm.ptr
+  llvm.cond_br %raised, ^done(%null : !llvm.ptr), ^read
+^read:
+  %address = llvm.call @PyLong_AsVoidPtr(%number) : (!llvm.ptr) -> !llvm.ptr
+  llvm.call @Py_DecRef(%number) : (!llvm.ptr) -> ()
+  llvm.br ^done(%address : !llvm.ptr)
+^done(%block: !llvm.ptr):
+  llvm.call @PyGILState_Release(%state) : (i32) -> ()
+  llvm.return %block : !llvm.ptr
+}

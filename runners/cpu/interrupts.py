@@ -10,7 +10,7 @@ from typing import Any
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.cpu.functions import TRIPS
-from ixir.dialect_emitters.cpu.module import JOINED, PROGRESS
+from ixir.dialect_emitters.cpu.module import JOINED, PROGRESS, RESERVE
 from ixir.dialect_emitters.cpu.nests import load
 from ixir.dialect_emitters.cpu.thresholds import LONGEST_UNREPORTED, STRETCH
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
@@ -48,7 +48,7 @@ def _is_static(operand: Handle) -> bool:
 def mark_exits(module: Module) -> None:
     """Put a `cf.assert` after each allocation, and in place of each report of progress."""
     main = function_named(module, "main")
-    allocations, joins = mlir.operations(main, "memref.alloc"), _calls(main, JOINED)
+    allocations, joins = [*mlir.operations(main, "memref.alloc"), *_calls(main, RESERVE)], _calls(main, JOINED)
     if allocations or joins:
         ir.Context.current.dialects["cf"]
     for allocation in allocations:
@@ -119,7 +119,7 @@ def open_exits(module: Module, *, has_status: bool) -> None:
                 mlir.llvm_call("ixir_free_all", [blocks])
             mlir.create("llvm.return", [llvm_constant(0, 32)] if has_status else [])
     for function in mlir.operations(module, "llvm.func"):
-        if function.attributes["sym_name"].value == "ixir_spend":
+        if function.attributes["sym_name"].value in ("ixir_spend", RESERVE):
             function.erase()
     append(module, bundled(__package__, "interrupts.mlir"))
 

@@ -125,4 +125,4 @@ def _start(array: NDArray, place: Place) -> int:
 
 
 def _strides(place: Place) -> list[int]:
-    return [stride * place.buffer.dtype.itemsize for stride in place.strides]
+    return [stride * place.buffer.dtype.itemsize for stride in place.widest_strides]

@@ -1,0 +1,89 @@
+"""The buffers that a program allocates while it runs: those of a run-time size, and large ones in a branch.
+
+Each lies in a *slot*, which keeps its block of memory and asks for a larger one only when a buffer does not fit.
+Buffers that are never live together share a slot.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+from ixir.dialect_emitters.kernels.expr import Buffer
+from ixir.dialect_emitters.kernels.steps import Branch, KernelPlan, Step, bodies, buffers_of, trading_groups
+
+_LARGE_IN_A_BRANCH = 1 << 20  # bytes
+
+
+@dataclass
+class Heap:
+    slots: dict[Buffer, int] = field(default_factory=dict)
+    before: dict[Step, list[Buffer]] = field(default_factory=lambda: defaultdict(list))  # what a step needs allocated
+
+    @property
+    def slot_count(self) -> int:
+        return max(self.slots.values(), default=-1) + 1
+
+
+class _Visit(NamedTuple):
+    """A step, with the times at which it starts and ends, and the list of steps that it is in."""
+
+    step: Step
+    block: int
+    start: int
+    end: int
+
+
+def plan_heap(plan: KernelPlan, excluded: Collection[Buffer] = ()) -> Heap:
+    """Choose the buffers to allocate late. Each is allocated in the innermost list of steps that has all its uses."""
+    firsts: dict[Buffer, list[_Visit]] = {}
+    lasts: dict[Buffer, list[_Visit]] = {}
+    for path in _paths(plan.steps):
+        for buffer in buffers_of(path[-1].step):
+            firsts.setdefault(buffer, path)
+            lasts[buffer] = path
+    groups = {buffer: group for group in trading_groups(plan.steps) for buffer in group}
+    lives = []
+    for buffer in firsts:
+        group = groups.get(buffer, (buffer,))
+        if buffer.kind not in ("scratch", "result") or any(member in excluded for member in group):
+            continue
+        first = min((firsts[member] for member in group), key=lambda path: path[-1].start)
+        last = max((lasts[member] for member in group), key=lambda path: path[-1].start)
+        depth = 0 if buffer.kind == "result" else sum(a.block == b.block for a, b in zip(first, last)) - 1
+        is_in_branch = any(isinstance(visit.step, Branch) for visit in first[:depth])
+        if buffer.length or (is_in_branch and _LARGE_IN_A_BRANCH <= buffer.bytes < 1 << 62):
+            lives.append((first[depth], last[depth].end, buffer))
+
+    heap = Heap()
+    busy_until: list[float] = []
+    for first_use, end, buffer in sorted(lives, key=lambda life: life[0].start):
+        # A result keeps its block, so it has a slot of its own, which is no larger than it needs.
+        free = (slot for slot, until in enumerate(busy_until) if until < first_use.start and buffer.kind != "result")
+        heap.slots[buffer] = slot = next(free, len(busy_until))
+        busy_until[slot : slot + 1] = [float("inf") if buffer.kind == "result" else end]
+        heap.before[first_use.step].append(buffer)
+    return heap
+
+
+def _paths(steps: Sequence[Step]) -> Iterator[list[_Visit]]:
+    """Yield for each step, in order, the steps around it and then itself."""
+    blocks = count()
+
+    def size(step: Step) -> int:
+        return 1 + sum(size(inner) for body in bodies(step) for inner in body)
+
+    def walk(body: Sequence[Step], around: list[_Visit], time: int) -> Iterator[list[_Visit]]:
+        block = next(blocks)
+        for step in body:
+            path = [*around, _Visit(step, block, time, time + size(step) - 1)]
+            yield path
+            time += 1
+            for inner in bodies(step):
+                yield from walk(inner, path, time)
+                time += sum(map(size, inner))
+
+    return walk(steps, [], 0)
