@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ixir.frontend.control.list_tracking import DynamicSequence
+from ixir.frontend.control.list_tracking import DynamicSequence, lists
 from ixir.frontend.control.reachability import Snapshot, attributes, has_origin, referents
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.builder import emit
