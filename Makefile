@@ -10,7 +10,7 @@ SHARE ?= tests/memory tests/pybuiltins tests/capture tests/tracing/test_{aliasin
 	tests/rewriting/test_newer_pythons.py tests/kernels/test_workloads.py tests/gpu/test_gpu_arrays.py \
 	tests/api/test_{editors,jit}.py
 
-.PHONY: demo check test test-newest test-oldest lint types bench fuzz test-numpy test-gpu bench-gpu
+.PHONY: demo check test test-newest test-oldest lint types bench fuzz test-numpy test-fallback test-gpu bench-gpu
 
 # The demo needs only ixir's own dependencies. Every other target adds the tools for development.
 $(VENV)/installed-runtime: pyproject.toml
@@ -78,6 +78,13 @@ NUMPY_TESTS ?= $(addprefix numpy._core.tests.test_,indexing indexerrors item_sel
 test-numpy: $(VENV)/installed
 	IXIR_TEST_BACK_ENDS=$${IXIR_TEST_BACK_ENDS:-fused} PYTHONPATH=tests:tests/numpy_suite $(BIN)/pytest -q --tb=no -rN \
 		--disable-warnings -c /dev/null -p no:cacheprovider -p numpy_suite --pyargs $(NUMPY_TESTS)
+
+# Each call that these tests expect to be refused is made again with fallback=True, and compared with plain Python.
+REFUSING ?= tests/{capture,control,effects,mirror,pybuiltins} tests/tracing/test_{aliasing,text}.py \
+	tests/numpy_functions/test_{argument_checks,callbacks,float_errors,library_loops,shape_functions}.py
+
+test-fallback: $(VENV)/installed
+	IXIR_TEST_BACK_ENDS=interpreter PYTHONPATH=tests:tests/fallback bash -c '$(BIN)/pytest -q -p refused_calls $(REFUSING)'
 
 # Both skip, with the reason, on a machine without a GPU.
 test-gpu: $(VENV)/installed

@@ -221,7 +221,8 @@ def pipeline(images):
 def test_the_hot_loop_is_found_two_calls_down():
     jitted = assert_like_python(pipeline, lambda: [[values(500), values(500)[::-1].copy()]], native=True)
     marked = marks(jitted)
-    assert marked["out[i] = image[i]"] == COMPILED
+    assert marked["return name, ridges(image)"] == COMPILED
+    assert "out[i] = image[i]" in jitted.explain().partition("kernel")[2]
     assert marked["name = str(image[0])[:3]"] == marked["found[name] = lines"] == PYTHON
     assert jitted.cache_info().misses == 1
 
