@@ -180,13 +180,18 @@ def value_and_grad(fn: Function, argnums: int | Sequence[int] = 0, has_aux: bool
 
 
 @takes_unions
-def vjp(fn: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
-    """Return `fn(*args)`, and a pullback that maps a cotangent like that result to one gradient an argument."""
-    recorder = _transformed("vjp", fn, record, None)
+def vjp(fn: Function, *args: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """Return `fn(*args)`, and a pullback that maps a cotangent like that result to one gradient an argument.
+
+    With `has_aux`, `fn` returns `(result, aux)` and the call gives `(result, pullback, aux)`.
+    """
+    recorder = _transformed("vjp", fn, functools.partial(record, bool(has_aux)), ("vjp", bool(has_aux)))
     if active.trace:
-        return traced_vjp(fn, *args)
-    result, recording, *residuals = recorder(*args)
-    return result, functools.partial(_shared(_Transform(recording, recorder.func.target, recording)), *residuals)
+        result, pullback, aux = traced_vjp(fn, *args, has_aux=has_aux)
+    else:
+        result, aux, recording, *residuals = recorder(*args)
+        pullback = functools.partial(_shared(_Transform(recording, recorder.func.target, recording)), *residuals)
+    return (result, pullback, aux) if has_aux else (result, pullback)
 
 
 @takes_unions

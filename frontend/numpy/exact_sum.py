@@ -17,6 +17,7 @@ from ixir.frontend.ir.primitives.movement import filled
 from ixir.frontend.numpy.axes import line
 from ixir.frontend.numpy.looping import looped
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.derivatives import differentiated_as
 from ixir.frontend.tracing.numbers import number
 
 _BITS, _MASK = 26, (1 << 26) - 1
@@ -41,7 +42,8 @@ def exact_sum(terms: Any) -> Any:
     high, low = ((digits[top - k] << _BITS | digits[top - k - 1]).astype(FLOAT64) for k in (0, 2))
     # Half a unit stands for all the lower digits, which can only break a tie. Only the last addition rounds.
     rest = 0.5 * ((digits != 0) & (places < top - _SPARE)).any()
-    return sign * np.ldexp(high * 2.0 ** (2 * _BITS) + (low + rest), (top - 2 * _SPARE) * _BITS - 1074)
+    total = sign * np.ldexp(high * 2.0 ** (2 * _BITS) + (low + rest), (top - 2 * _SPARE) * _BITS - 1074)
+    return differentiated_as(total, terms.sum)  # no derivative passes through the integers
 
 
 def _carried(digits: Any) -> Any:

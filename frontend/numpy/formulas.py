@@ -63,7 +63,7 @@ def _heaviside(x: Value, at_zero: Value) -> Value:
 def _modf(x: Value) -> tuple[Value, Value]:
     whole = apply("trunc", x)
     fraction = subtract(x, whole)
-    return where(equal(x, whole), apply("copysign", 0, x), fraction), whole
+    return with_derivatives(where(equal(x, whole), apply("copysign", 0, x), fraction), lambda: x), whole
 
 
 def _magnitude(x: Value) -> Value:

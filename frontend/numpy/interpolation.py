@@ -14,6 +14,7 @@ from ixir.frontend.numpy.outputs import require_cast
 from ixir.frontend.numpy.sorting import argsort, searchsorted
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
+from ixir.frontend.tracing.derivatives import differentiated_as
 from ixir.frontend.tracing.float_errors import quietly
 from ixir.frontend.tracing.registry import implements
 
@@ -55,8 +56,10 @@ def _between_knots(points: Any, knots: Array, heights: Array) -> Any:
     x0, x1, y0, y1 = (Array.of(gather(table, 0, at.value)) for table in (knots, heights) for at in (below, above))
     # Beyond the last knot there is no run, and a slope of NaN would reach the gradient.
     slope = (y1 - y0) / np.where(below == above, 1, x1 - x0)
-    result = slope * (points - x0) + y0
+    result = straight = slope * (points - x0) + y0
     # An infinite knot or height spoils one side only.
     other = slope * (points - x1) + y1
     result = np.where(result == result, result, np.where((other != other) & (y0 == y1), y0, other))
-    return np.where((points != points) & (last > 0), points, np.where((points == x0) | (below == last), y0, result))
+    result = np.where((points != points) & (last > 0), points, np.where((points == x0) | (below == last), y0, result))
+    # On a knot, the slope is that of the next segment.
+    return differentiated_as(result, lambda: np.where((points == x0) & np.isfinite(slope), straight, result))

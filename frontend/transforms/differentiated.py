@@ -72,8 +72,10 @@ class Differentiated:
     Until then nothing can fold a seed away, merge it with an equal value or specialise on it.
     """
 
-    def __init__(self, args: Sequence[Any], numbers: Iterable[int]) -> None:
-        self.numbers, self._args = sorted({*numbers}), list(args)
+    def __init__(self, args: Sequence[Any], numbers: Iterable[int] | None = None) -> None:
+        """Without `numbers`, every float is differentiated, and integers and booleans pass as they are."""
+        self._takes_integers, self._args = numbers is None, list(args)
+        self.numbers = sorted({*(range(len(args)) if numbers is None else numbers)})
         self.arguments: list[FunctionalArgument] = []
         for number in self.numbers:
             self._args[number] = pytrees.mapped_parameters(partial(self._functionalise, number), args[number])
@@ -91,6 +93,8 @@ class Differentiated:
         if leaf is None:
             return None
         if not is_float(leaf):
+            if self._takes_integers and is_numeric(leaf):
+                return leaf
             raise TypeError(
                 f"a gradient needs float or complex arguments, and argument {number} holds {described(leaf)}. "
                 "Convert it, or leave it out of the arguments that are differentiated"
@@ -151,10 +155,10 @@ class Differentiated:
         return self.arranged(arrays)
 
     def arranged(self, items: Iterable[Any]) -> Any:
-        """Put one item in the place of each seed. An array of integers in an object gets None."""
+        """Put one item in the place of each seed. Integers get None, but for an object's settings."""
         rest = iter(items)
         return pytrees.mapped_parameters(
-            lambda leaf: None if leaf is None else next(rest), self._differentiated, lambda _: None
+            lambda leaf: next(rest) if is_float(leaf) else None, self._differentiated, lambda _: None
         )
 
     def chosen(self, per_argument: Sequence[Any], argnums: int | tuple[int, ...]) -> Any:

@@ -49,10 +49,10 @@ class Gradient:
         return (gradient, call.with_outer_views(aux)) if self.has_aux else gradient
 
 
-def vjp(function: Callable[..., Any], /, *args: Any) -> tuple[Any, Callable[[Any], Any]]:
-    """Trace a function, and return its result and a pullback that emits the backward pass into the same trace."""
-    with Differentiated(args, range(len(args))) as call:
-        result = call.call(function, {})
+def vjp(function: Callable[..., Any], /, *args: Any, has_aux: bool = False) -> tuple[Any, Callable[[Any], Any], Any]:
+    """Trace a function. Return its result, a pullback that emits the backward pass into the same trace, and its aux."""
+    with Differentiated(args) as call:
+        result, aux = split_aux(call.call(function, {}), has_aux)
         structure, outputs = float_outputs(result)
         graph = call.pullback(outputs)
 
@@ -62,16 +62,16 @@ def vjp(function: Callable[..., Any], /, *args: Any) -> tuple[Any, Callable[[Any
         finish_marking(start)
         return call.like_arguments(found)
 
-    return call.with_outer_views(result), pullback
+    return call.with_outer_views(result), pullback, call.with_outer_views(aux)
 
 
-def record(function: Callable[..., Any], /, *args: Any) -> tuple[Any, Recording, Any, list[Array]]:
+def record(has_aux: bool, function: Callable[..., Any], /, *args: Any) -> tuple[Any, Any, Recording, Any, list[Array]]:
     """Trace a `vjp` whose pullback outlives the trace.
 
-    Return the result, the recording, and copies of the arguments and of the other values that the function reads.
+    Return the result, its aux, the recording, and copies of the arguments and of the other values that it reads.
     """
-    with Differentiated(args, range(len(args))) as call, recomputed_regions():
-        result = call.call(function, {})
+    with Differentiated(args) as call, recomputed_regions():
+        result, aux = split_aux(call.call(function, {}), has_aux)
         structure, outputs = float_outputs(result)
         graph = Graph(call.seeds, without_draws(call.nodes, call.seeds), outputs)
         reached = graph.free_values()
@@ -80,7 +80,8 @@ def record(function: Callable[..., Any], /, *args: Any) -> tuple[Any, Recording,
         # What has no gradient must be refused now, before anything is written.
         require_gradient(graph, len(call.seeds))
     entry = call.like_arguments([argument.given for argument in call.arguments])
-    return call.with_outer_views(result), Recording(graph, structure), entry, [*map(Array.of, reached)]
+    result, aux = map(call.with_outer_views, (result, aux))
+    return result, aux, Recording(graph, structure), entry, [*map(Array.of, reached)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,16 +8,33 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 from ixir.frontend.ir.autodiff.forward import forward
+from ixir.frontend.ir.autodiff.linearity import is_linear
 from ixir.frontend.ir.autodiff.replay import Recomputation, fresh, without_draws
 from ixir.frontend.ir.batching.batcher import batched
 from ixir.frontend.ir.builder import building, emit
-from ixir.frontend.ir.graph import Graph, Shape, Value, capacity
-from ixir.frontend.ir.primitives import Index, Schema, Slice, apply, broadcast, cast, iota, reshape
-from ixir.frontend.ir.primitives.movement import move_axis
+from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import Graph, Shape, Value, capacity, is_static
+from ixir.frontend.ir.primitives import (
+    Index,
+    Schema,
+    Slice,
+    apply,
+    broadcast,
+    cast,
+    constant,
+    dim_value,
+    iota,
+    literal,
+    reshape,
+    transpose,
+)
+from ixir.frontend.ir.primitives.elementwise import summed
+from ixir.frontend.ir.primitives.markers import CustomRule
 from ixir.frontend.ir.rules import MappedAxis
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
@@ -48,54 +65,73 @@ class Jacobian:
             result, aux = split_aux(call.call(function, kwargs), self.has_aux)
             if not (outputs := float_outputs(result)[1]):
                 raise TypeError(f"a Jacobian needs a function with a float result, and it is {described(result)}")
-            blocks = (_by_columns if self.is_forward else _by_rows)(call, outputs)
+            if self.is_forward and _any_complex(call.seeds):
+                raise TypeError("jacfwd needs real arguments. For complex ones, use jacrev or jvp")
+            if not self.is_forward and _any_complex(outputs):
+                raise TypeError("jacrev needs a real result. For a complex one, use jacfwd or vjp")
+            is_forward = self.is_forward and (_any_complex(outputs) or _has_forward_mode(call))
+            blocks = (_by_columns if is_forward else _by_rows)(call, outputs)
         rows = (call.chosen(call.arranged(map(Array.result, row)), self.argnums) for row in blocks)
         jacobian = like_result(result, rows)
         return (jacobian, call.with_outer_views(aux)) if self.has_aux else jacobian
 
 
+def _any_complex(values: Sequence[Value]) -> bool:
+    return any(x.dtype.kind == "c" for x in values)
+
+
+def _has_forward_mode(call: Differentiated) -> bool:
+    """Return whether each rule of the user's can be transposed. If not, the Jacobian is made by rows."""
+    rules = (node.op for node in Graph(nodes=call.nodes).walk() if isinstance(node.op, CustomRule))
+    return all(is_linear(rule.backward) for rule in rules)
+
+
 def _by_columns(call: Differentiated, outputs: Sequence[Value]) -> list[list[Value]]:
     """Return for each output its derivative by each seed, from one tangent for each of the seeds' elements."""
-    if any(seed.dtype.kind == "c" for seed in call.seeds):
-        raise TypeError("jacfwd needs real arguments. For complex ones, use jacrev or jvp")
     nodes, tangents, replay = without_draws(call.nodes, call.seeds), fresh(call.seeds), Recomputation()
     with building() as copy:
         replay.nodes(nodes)
     both = forward(copy.nodes, call.seeds, [replay[output] for output in outputs], tangents, reserve)
     both.inputs = tangents
     return [
-        [reshape(move_axis(part, 0, output.ndim), (*part.shape[1:], *shape)) for part, shape in parts]
-        for output, parts in zip(outputs, _on_identity(both))
+        [transpose(part, (*range(seed.ndim, part.ndim), *range(seed.ndim))) for seed, part in zip(call.seeds, parts)]
+        for parts in _on_identity(both)
     ]
 
 
 def _by_rows(call: Differentiated, outputs: Sequence[Value]) -> list[list[Value]]:
     """Return the same, from one cotangent for each of the outputs' elements."""
-    if any(output.dtype.kind == "c" for output in outputs):
-        raise TypeError("jacrev needs a real result. For a complex one, use jacfwd or vjp")
     columns = _on_identity(call.pullback(outputs, masked=True))
-    return [
-        [reshape(part, (*shape, *part.shape[1:])) for part, shape in (column[place] for column in columns)]
-        for place in range(len(outputs))
-    ]
+    return [[column[place] for column in columns] for place in range(len(outputs))]
 
 
-def _on_identity(linear: Graph) -> list[list[tuple[Value, Shape]]]:
+def _on_identity(linear: Graph) -> list[list[Value]]:
     """Apply a linear graph to each unit vector of its inputs.
 
-    For each output and input, return the output for each of that input's elements in turn, and the input's shape.
+    For each output and input, return the output for each of that input's elements, with the input's axes first.
     """
-    shapes = [tuple(extents.static(dim, "a Jacobian over a length") for dim in x.shape) for x in linear.inputs]
-    *starts, count = accumulate(map(capacity, shapes), initial=0)
-    units = []
-    for x, shape, start in zip(linear.inputs, shapes, starts):
-        square = (count, capacity(shape))
-        ones = apply("equal", iota(square, 0), apply("add", iota(square, 1), start))
-        units.append(reshape(cast(ones, x.dtype), (count, *x.shape)))
+    sizes = [dim_value(extents.size(x.shape)) for x in linear.inputs]
+    *starts, total = accumulate(sizes, partial(apply, "add"), initial=constant(0, INT64))
+    count, units = extents.extent(total), []
+    numbers = [_numbered(x.shape, start) for x, start in zip(linear.inputs, starts)]
+    for x, own in zip(linear.inputs, numbers):
+        shape = (count, *x.shape)
+        units.append(cast(apply("equal", iota(shape, 0), broadcast(own, shape)), x.dtype))
     found = batched(linear, MappedAxis(object(), count), units, is_differentiated=is_differentiating())
     stacks = [value if varies else broadcast(value, (count, *value.shape)) for value, varies in found]
-    return [[(_rows(stack, start, capacity(shape)), shape) for shape, start in zip(shapes, starts)] for stack in stacks]
+    return [[_rows(stack, start, own) for start, own in zip(starts, numbers)] for stack in stacks]
 
 
-def _rows(stack: Value, start: int, count: int) -> Value:
-    return stack if count == stack.shape[0] else emit(Index(Schema((Slice(0, start, start + count, 1),))), stack)
+def _numbered(shape: Shape, start: Value) -> Value:
+    """Emit an array that counts its own elements from `start`."""
+    steps = extents.tails(shape)[-2::-1]
+    return summed([start, *(apply("multiply", iota(shape, axis), step) for axis, step in enumerate(steps))])
+
+
+def _rows(stack: Value, start: Value, numbers: Value) -> Value:
+    """Emit `stack[numbers]`, as a slice where that is static."""
+    first, count = literal(start), capacity(numbers.shape)
+    if first is None or not is_static((*stack.shape, *numbers.shape)):
+        return emit(Index(Schema(operand_dims=(0,), in_bounds=True, distinct=True)), stack, numbers)
+    rows = stack if count == stack.shape[0] else emit(Index(Schema((Slice(0, first, first + count, 1),))), stack)
+    return reshape(rows, (*numbers.shape, *stack.shape[1:]))

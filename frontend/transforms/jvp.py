@@ -18,7 +18,7 @@ class Pushforward:
 
     def __call__(self, function: Callable[..., Any], /, *args: Any, tangents: tuple[Any, ...]) -> tuple[Any, ...]:
         given = matching(*float_outputs(args), tangents, "tangent", "argument")
-        with Differentiated(args, range(len(args))) as call:
+        with Differentiated(args) as call:
             result, aux = split_aux(call.call(function, {}), self.has_aux)
             found = like_result(result, map(Array.result, call.tangents(float_outputs(result)[1], given)))
         return call.with_outer_views(result), found, *([call.with_outer_views(aux)] if self.has_aux else [])

@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from ixir.frontend.ir.autodiff.replay import fresh
@@ -16,6 +16,7 @@ from ixir.frontend.ir.builder import building, emit_all
 from ixir.frontend.ir.graph import Node, Value, no_derivative
 from ixir.frontend.ir.primitives import apply, broadcast, cast
 from ixir.frontend.ir.primitives.elementwise import summed, zero_wins
+from ixir.frontend.ir.primitives.inner_loops import math_ufunc
 from ixir.frontend.ir.primitives.ufunc import DERIVATIVES, Ufunc
 from ixir.frontend.ir.rules import Tangents, Tape
 from ixir.frontend.tracing.array import Array
@@ -38,6 +39,7 @@ def _register_numpy() -> None:
     transposes = linalg_rules.TRANSPOSES | fft_rules.TRANSPOSES
     for ufunc, formula in (linalg_rules.TANGENTS | dict.fromkeys(fft_rules.TRANSPOSES)).items():
         DERIVATIVES[ufunc] = _Linearised(formula, transposes.get(ufunc))
+    DERIVATIVES.update((math_ufunc(name, len(own)), _Slopes(own)) for name, own in special_rules.OF_MATH.items())
 
 
 @cache
@@ -62,9 +64,10 @@ def _typed(array: Any, like: Value) -> Value:
 class _Linearised:
     """The rules of a gufunc, from the formula of its tangents.
 
-    `formula(*operands, *results, *tangents)` returns a tangent for each result, or why it has none. An operand's may be
-    None. Without a formula, the function is linear in its first operand. A formula that calls its own function on a
-    tangent needs a `transpose` for that operand: its position, and `(*operands, cotangent) -> cotangent`.
+    `formula(*operands, *results, *tangents)` returns for each result a tangent, why it has none, or a `partial` that
+    gives either if it is wanted. An operand's tangent may be None. Without a formula, the function is linear in its
+    first operand. A formula that calls its own function on a tangent needs a `transpose` for that operand: its
+    position, and `(*operands, cotangent) -> cotangent`.
     """
 
     formula: Formula | None
@@ -100,6 +103,8 @@ class _Linearised:
         with quietly():
             found = dict(zip(node.results, self.formula(*_arrays([*node.operands, *_outputs(node), *given]))))
         for result in wanted:
+            if isinstance(found[result], partial):
+                found[result] = found[result]()
             if isinstance(found[result], str):
                 raise no_derivative(f"{found[result]} of {node.op.title}", node)
         return [_typed(found[result], result) for result in wanted]

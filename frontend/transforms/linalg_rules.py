@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import _umath_linalg as loops
 
+from ixir.frontend.errors import TraceError
 from ixir.frontend.ir.builder import building, emit_all
 from ixir.frontend.ir.graph import Dim, Graph, Value, bound
 from ixir.frontend.ir.passes.decompositions import substituted
@@ -24,7 +25,7 @@ from ixir.frontend.numpy.linalg import lapack, shorter
 from ixir.frontend.numpy.looping import looped
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
-from ixir.frontend.tracing.extents import Offset, extent
+from ixir.frontend.tracing.extents import Offset, extent, require_equal
 
 _PANEL = 64  # columns
 
@@ -185,8 +186,16 @@ def _full_svd(a: Any, u: Any, s: Any, vh: Any, t: Any) -> list[Any]:
     du, ds, dvh = _thin_svd(a, part(u, u.ndim - 1, 0, count), s, part(vh, vh.ndim - 2, 0, count), t)
     if u.dims[-1] != vh.dims[-1]:  # so that the values' second derivatives do not need the larger factor's first
         (ds,) = _singular_values(a, s, t)
-    why = "the larger factor, without full_matrices=False,"  # its extra vectors are arbitrary
-    return [du if u.dims[-1] == count else why, ds, dvh if vh.dims[-1] == count else why]
+    return [partial(_if_square, du), ds, partial(_if_square, dvh)]
+
+
+def _if_square(thin: Array) -> Any:
+    """Return a thin factor's tangent as the full one's. They must be the same, since extra vectors are arbitrary."""
+    why, (rows, columns) = "the larger factor, without full_matrices=False,", thin.dims[-2:]
+    if isinstance(rows, int) and isinstance(columns, int):
+        return thin if rows == columns else why
+    require_equal(rows, columns, TraceError, f"ixir has no derivative of {why} of np.linalg.svd")
+    return thin
 
 
 def _lstsq(a: Any, b: Any, rcond: Any, x: Any, residuals: Any, rank: Any, values: Any, *tangents: Any) -> list[Any]:

@@ -48,6 +48,8 @@ def _children(item: Any) -> tree.Children | None:
     if dataclasses.is_dataclass(item) and not isinstance(item, type):
         return ((field.name, getattr(item, field.name)) for field in dataclasses.fields(item))
     attributes = _attributes(item)
+    if "data" in attributes and type(item).__module__.startswith("scipy.sparse."):  # `issparse` knows no twin
+        return [("data", item.data)]  # so a gradient is a matrix with the same pattern
     return attributes.items() if attributes and _holds_parameters(item) else None
 
 

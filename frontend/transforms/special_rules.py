@@ -1,4 +1,4 @@
-"""The slopes of SciPy's special functions. Each formula takes the result `y` and the operands."""
+"""The slopes of the special functions of SciPy and `math`. Each formula takes the result `y` and the operands."""
 
 from __future__ import annotations
 
@@ -20,6 +20,26 @@ def _quotient(top: Any, bottom: Any, at_zero: Any = 0) -> Any:
 def _weighted(weight: Any, bottom: Any) -> Any:
     """Return `weight / bottom`, and 0 where both are 0."""
     return weight / np.where((weight == 0) & (bottom == 0), 1, bottom)
+
+
+def _digamma(x: Any) -> Any:
+    """Compute it without SciPy: reflect to the right, recur upwards by ten, and sum the asymptotic series there."""
+    is_left = x < 0
+    right = np.where(is_left, 1 - x, x)
+    far, series = right + 10, 0
+    for coefficient in (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
+        series = (series + coefficient) / (far * far)
+    found = np.log(far) - 0.5 / far - series - sum(1 / (right + k) for k in range(10))
+    return np.where(is_left, found - np.pi / np.tan(np.pi * np.where(is_left, x - np.rint(x), 0.25)), found)
+
+
+# By their names in C's library.
+OF_MATH: dict[str, list[Callable[..., Any]]] = {
+    "erfc": [lambda y, x: -_OVER_ROOT_PI * np.exp(-x * x)],
+    "lgamma": [lambda y, x: _digamma(x)],
+    "tgamma": [lambda y, x: y * _digamma(x)],
+    "remainder": [lambda y, a, b: 1, lambda y, a, b: -np.rint((a - y) / b)],
+}
 
 
 def slopes(sp: Any) -> dict[np.ufunc, list[Callable[..., Any] | None]]:
@@ -48,11 +68,21 @@ def slopes(sp: Any) -> dict[np.ufunc, list[Callable[..., Any] | None]]:
         """Return the slope of a Bessel function, from those of the orders beside its own."""
         return lambda y, v, x: below * function(v - 1, x) + above * function(v + 1, x)
 
+    def of_exprel(y: Any, x: Any) -> Any:
+        return sp.hyp1f1(2.0, 3.0, x) / 2
+
+    def of_boxcox(log: Any, power: Any) -> Any:
+        """Differentiate by the power, as `log * exprel(power * log)`, which holds at a power of 0 too."""
+        return log * log * of_exprel(None, power * log)
+
+    def student_density(df: Any, t: Any) -> Any:
+        return np.exp(-(df + 1) / 2 * np.log1p(t * t / df) - sp.betaln(0.5, df / 2)) / np.sqrt(df)
+
     of_iv, of_jv = neighbours(sp.iv, 0.5, 0.5), neighbours(sp.jv, 0.5, -0.5)
     of_ive, of_kve = neighbours(sp.ive, 0.5, 0.5), neighbours(sp.kve, -0.5, -0.5)
     table: dict[Any, list[Callable[..., Any] | None]] = {
         sp.erf: [lambda y, x: _OVER_ROOT_PI * np.exp(-x * x)],
-        sp.erfc: [lambda y, x: -_OVER_ROOT_PI * np.exp(-x * x)],
+        sp.erfc: [*OF_MATH["erfc"]],
         sp.erfcx: [lambda y, x: 2 * x * y - _OVER_ROOT_PI],
         sp.erfi: [lambda y, x: _OVER_ROOT_PI * np.exp(x * x)],
         sp.erfinv: [lambda y, x: np.exp(y * y) / _OVER_ROOT_PI],
@@ -78,6 +108,20 @@ def slopes(sp: Any) -> dict[np.ufunc, list[Callable[..., Any] | None]]:
         sp.gammainc: [None, lambda y, a, x: gamma_density(a, x)],
         sp.gammaincc: [None, lambda y, a, x: -gamma_density(a, x)],
         sp.betainc: [None, None, lambda y, a, b, x: beta_density(a, b, x)],
+        sp.betaincc: [None, None, lambda y, a, b, x: -beta_density(a, b, x)],
+        sp.gammaincinv: [None, lambda y, a, p: 1 / gamma_density(a, y)],
+        sp.gammainccinv: [None, lambda y, a, p: -1 / gamma_density(a, y)],
+        sp.betaincinv: [None, None, lambda y, a, b, p: 1 / beta_density(a, b, y)],
+        sp.chdtr: [None, lambda y, df, x: gamma_density(df / 2, x / 2) / 2],
+        sp.chdtrc: [None, lambda y, df, x: -gamma_density(df / 2, x / 2) / 2],
+        sp.stdtr: [None, lambda y, df, t: student_density(df, t)],
+        sp.exprel: [of_exprel],
+        sp.boxcox: [lambda y, x, p: x ** (p - 1), lambda y, x, p: of_boxcox(np.log(x), p)],
+        sp.boxcox1p: [lambda y, x, p: (1 + x) ** (p - 1), lambda y, x, p: of_boxcox(np.log1p(x), p)],
+        sp.hyp1f1: [None, None, lambda y, a, b, x: a / b * sp.hyp1f1(a + 1, b + 1, x)],
+        sp.hyp2f1: [None, None, None, lambda y, a, b, c, x: a * b / c * sp.hyp2f1(a + 1, b + 1, c + 1, x)],
+        sp.wrightomega: [lambda y, x: y / (1 + y)],
+        sp.cosm1: [lambda y, x: -np.sin(x)],
         sp.xlogy: [lambda y, a, x: np.log(x), lambda y, a, x: _weighted(a, x)],
         sp.xlog1py: [lambda y, a, x: np.log1p(x), lambda y, a, x: _weighted(a, 1 + x)],
         sp.entr: [lambda y, x: -1 - np.log(x)],

@@ -31,7 +31,6 @@ def test_the_forms_of_a_jvp():
         ((X,), (X[:2],), ValueError, r"tangent of shape \(2,\)"),
         ((X,), (X * 1j,), TypeError, "dtype complex128"),
         ((X,), (None,), TypeError, "NoneType"),
-        ((3,), (1,), TypeError, "integer"),
     ],
 )
 def test_bad_tangents(primals, tangents, error, message):
@@ -110,3 +109,25 @@ def test_a_tangent_stays_in_place_in_one_loop():
     graph = ix.trace(lambda x, t: ix.jvp(function, [x], [t]), np.ones(1000), np.ones(1000))._function.graph
     (loop,) = (node.op for node in graph.nodes if node.op.regions)
     assert {node.op.name for node in loop.body.nodes if node.results and node.result.shape} == {"update"}
+
+
+@pytest.mark.parametrize("jacobian", JACOBIANS)
+def test_a_jacobian_over_run_time_lengths(jacobian):
+    found = interpreted(lambda x: jacobian(lambda y: np.outer(y, y[:1]) * 2)(x[x > 0]))(X)
+    assert_close(found, np.array([[[2.0, 0.0]], [[4.0, 1.0]]]))
+
+
+def test_integers_pass_through_jvp_and_vjp():
+    def pick(x, i):
+        return x[i] ** 2, i + 1
+
+    i = np.array([2, 2])
+    assert_close(ix.jvp(pick, (X, i), (np.ones(3), None), has_aux=True), (X[i] ** 2, 2 * X[i], i + 1))
+    _, pullback, aux = ix.vjp(pick, X, i, has_aux=True)
+    assert_close((*pullback(np.ones(2)), aux), (np.array([0, 0, 8.0]), None, i + 1))
+
+
+def test_jacfwd_through_a_rule_that_is_not_linear():
+    clipped = ix.custom_vjp(lambda x: x)
+    clipped.defvjp(lambda x: (x, None), lambda _, g: (np.clip(g, -1.5, 1.5),))
+    assert_close(interpreted(ix.jacfwd(lambda x: clipped(x) * X))(X), np.diag([0.5, -1, 1.5]))

@@ -1,10 +1,11 @@
 """The derivatives of linear algebra, FFTs and special functions, in both modes against finite differences."""
 
 import functools
+import math
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import sparse, special
 from support.harness import ALL_BACK_ENDS
 from support.transform_oracles import assert_close, finite_differences, interpreted, weighted
 
@@ -106,6 +107,15 @@ def test_compiled(name, back_end):
     check_both_modes(function, drawn(shapes, False), drawn(shapes, False, 1), ALL_BACK_ENDS[back_end], second=False)
 
 
+def test_factors_of_run_time_lengths():
+    def function(x):
+        kept = x[x > -0.5]
+        matrix = np.exp(-abs(kept[:, None] - kept))
+        return flat(from_svd(matrix + kept), by_factors(matrix, kept))
+
+    check_both_modes(function, drawn([(6,)], False), drawn([(6,)], False, 1), second=False)
+
+
 def test_run_time_lengths():
     def function(x):
         kept = x[x > -0.5]
@@ -127,7 +137,7 @@ def test_a_cholesky_factor_of_several_panels(shape, is_complex):
 
 def test_special_functions():
     for ufunc, formulas in slopes(special).items():
-        given = [np.array([0.3, 0.7]) + (1.5 if formula is None else 0.1 * k) for k, formula in enumerate(formulas)]
+        given = [np.array([0.3, 0.7]) + (1.5 if formula is None else 0.05 * k) for k, formula in enumerate(formulas)]
         places = [place for place, formula in enumerate(formulas) if formula]
 
         def function(*own, ufunc=ufunc, given=given, places=places):
@@ -148,6 +158,20 @@ def test_special_functions_at_their_edges():
     assert_close(slope(lambda x: special.xlogy(0.0, x), 0.0, 1.0), [0.0, 0.0])
     assert_close(slope(lambda x: np.where(x > 0, special.erfinv(x), 0)[()], -2.0), [0.0])
     assert interpreted(ix.grad(special.erf))(np.float32(1)).dtype == np.float32
+
+
+@pytest.mark.parametrize("x", [0.3, -1.4, 25.0])
+def test_the_math_module(x):
+    def function(p):
+        return math.erfc(p[0]) + math.lgamma(p[0]) + math.gamma(p[0] / 5) + math.remainder(*p) + math.fsum(p * p)
+
+    check_both_modes(function, [np.array([x, 0.9])], drawn([(2,)], False), second=False)
+
+
+def test_a_sparse_product_by_the_matrix_and_the_vector():
+    matrix, x = sparse.csr_array([[1.0, 0, 2], [0, 3, 0]]), np.array([1.0, 2, 3])
+    of_matrix, of_x = ix.grad(lambda a, x: (a @ x).sum(), (0, 1))(matrix, x)
+    assert of_matrix.toarray().tolist() == [[1, 0, 3], [0, 2, 0]] and of_x.tolist() == [1, 3, 2]
 
 
 def test_a_singular_matrix_has_a_determinant_with_a_gradient():

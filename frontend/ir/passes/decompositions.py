@@ -112,7 +112,7 @@ def substituted(triangle: Any, right: Any, *, is_lower: bool, has_unit_diagonal:
     size = triangle.value.shape[-1]
 
     def step(turn: Any, x: Any) -> list[Any]:
-        k = turn if is_lower else size - 1 - turn
+        k = turn if is_lower else Symbolic(dim_value(size)) - 1 - turn
         column, row, rows = taken(triangle, -1, k), taken(x, -2, k), places(x, -2)
         solved = _as_rows(row if has_unit_diagonal else row / spread(taken(column, -1, k), row), x)
         is_left = rows > k if is_lower else rows < k
