@@ -98,7 +98,7 @@ class Program:
         elif checks:
             from ixir.dialect_emitters.cpu import module
 
-            function, module_text = self._function, module.module_text
+            function, module_text = self._function, partial(module.module_text, exported=function)
         else:
             raise ValueError("fuse=True gives the kernels that jit runs, which always check, so it needs checks=True")
         stage = f"{'fused' if fuse else 'unfused'} {dialect}"

@@ -22,6 +22,7 @@ from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.schedule import plan_for_cpu
 from ixir.dialect_emitters.cpu.sorting import Levels
+from ixir.dialect_emitters.cpu.views import views
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, find
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
@@ -53,10 +54,12 @@ JOINED = "ixir_joined"
 RESERVE = "ixir_reserve"
 
 
-def module_text(function: Function, *, locations: bool) -> str:
+def module_text(function: Function, *, locations: bool, exported: Function | None = None) -> str:
     with mlir.fresh_context():
         planned = plan_for_cpu(function)
         module = emit(planned, lay_out(planned))
+        if exported and (found := tuple(views(function, exported))):
+            module.operation.attributes["ixir.views"] = mlir.attribute(found)
         mlir.run_passes(module, ["cse"])
         return mlir.text(module, locations=locations)
 

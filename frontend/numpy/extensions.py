@@ -57,7 +57,7 @@ def index(
     """Select by the indexing schema, keeping the rank.
 
     Axis `dims[k]` is sliced `starts[k]:ends[k]:steps[k]`, and `indices[k]` is a position on axis
-    `index_dims[k]`. Positions on different axes form an outer product. Slices alone give a view.
+    `index_dims[k]`, or on its only one. Positions on different axes form an outer product. Slices alone give a view.
     `operand_dims` and `dynamic_dims` must be empty. They let a whole static `ixir.index` attribute be passed back.
     """
     if len(operand_dims) or len(dynamic_dims):
@@ -69,6 +69,8 @@ def index(
     steps = steps if len(steps) else [1] * len(dims)
     if not len(starts) == len(ends) == len(steps) == len(dims):
         raise ValueError("starts, ends, steps and dims must have the same length")
+    if len(index_dims) == 1 and len(indices):
+        index_dims = [*index_dims] * len(indices)
     if len(indices) != len(index_dims):
         raise ValueError("indices and index_dims must have the same length")
     sliced = [as_axis(axis, x.ndim) for axis in dims]

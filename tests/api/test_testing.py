@@ -1,6 +1,7 @@
 """`ixir.testing` passes what is right, and fails for each way of being wrong."""
 
 import os
+import runpy
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -213,3 +214,33 @@ def test_the_text_is_the_same_in_every_run_and_folder(tmp_path):
         texts.append(subprocess.check_output([sys.executable, file], env=environment))
     assert texts[0] == texts[1]
     assert b'"script.py"' in texts[0] and os.fsencode(tmp_path) not in texts[0]
+
+
+FORMS = ["linalg", "stablehlo", "graph"]
+
+
+def defined_in(path, above=""):
+    path.write_text(f"{above}def pick(x, i):\n    assert x[0, 0] > 0\n    return x[i]\n")
+    return ix.trace(runpy.run_path(str(path))["pick"], np.ones((6, 8)), np.arange(3))
+
+
+@pytest.mark.parametrize(("dialect", "fuse"), [("linalg", True), *((name, False) for name in FORMS)])
+def test_a_golden_survives_a_move(tmp_path, dialect, fuse):
+    before, after = defined_in(tmp_path / "one.py"), defined_in(tmp_path / 'other "name".py', "# a comment\n\n")
+    assert_golden(before, tmp_path / "golden", dialect, fuse=fuse, update=True)
+    assert_golden(after, tmp_path / "golden", dialect, fuse=fuse, update=False)
+    if dialect != "graph":  # as the first release wrote it
+        (tmp_path / "golden").write_text(before.mlir(dialect, fuse=fuse))
+        assert_golden(after, tmp_path / "golden", dialect, fuse=fuse, update=False)
+
+
+@pytest.mark.parametrize(("stamp", "named"), [("// written by ixir 9.9\n", "ixir, 9.9"), ("", "older version")])
+def test_a_failure_names_another_version(tmp_path, stamp, named):
+    (tmp_path / "golden").write_text(stamp + "module {}\n")
+    with pytest.raises(AssertionError, match=f"{named}.*IXIR_UPDATE_GOLDEN=1"):
+        assert_golden(ix.trace(np.negative, np.ones(2)), tmp_path / "golden", update=False)
+
+
+def test_a_fused_golden_pins_a_view():
+    views = [lambda x: x, lambda x: x[1:], lambda x: x[:-1], lambda x: x.T, lambda x: x.ravel(), lambda x: x[:, ::-1]]
+    assert len({ix.trace(view, np.ones((3, 3))).mlir(fuse=True) for view in views}) == len(views)

@@ -84,5 +84,6 @@ def test_index_takes_back_a_whole_attribute(select):
     module = ix.trace(select, x).module()
     (attribute,) = (op.attributes["ixir.index"] for op in mlir.operations(module) if "ixir.index" in op.attributes)
     assert np.array_equal(ix.index(x, **{field.name: list(field.attr) for field in attribute}), select(x))
+    assert np.array_equal(ix.index(x, indices=[2, 0], index_dims=[1]), x[:, [2, 0]])
     with pytest.raises(ValueError, match="run-time operands"):
         ix.index(x, operand_dims=[0])
