@@ -18,6 +18,7 @@ from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Primitive, Value, capacity, counts, is_static
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.padding import Padder
+from ixir.frontend.ir.passes.size_classes import with_size_classes
 from ixir.frontend.ir.passes.sums import block_sums
 from ixir.frontend.ir.primitives import (
     Check,
@@ -63,6 +64,7 @@ def make_static(
     function: Function, replicas: int = 1, kind: type[Checkifier] | None = None, *, checks: bool = True
 ) -> StaticFunction:
     """Checkify a function. All replicas return the same status. `kind` lets a dialect bring its own subclass."""
+    function = with_size_classes(function)
     checkifier = (kind or Checkifier)(function, checks=checks)
     with checkifier.running() as graph:
         if replicas > 1 and checkifier.checks:
@@ -75,6 +77,7 @@ def make_static(
 
 def make_payload_function(function: Function, status: int, replicas: int = 1) -> StaticFunction:
     """Return a function that gives the error payload and then the status, for inputs that fail with this status."""
+    function = with_size_classes(function)
     checks = [node for node in function.graph.walk() if isinstance(node.op, Check)]
     checkifier = Checkifier(function, checks[status - 1])
     with checkifier.running() as graph:

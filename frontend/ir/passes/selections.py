@@ -28,6 +28,8 @@ from ixir.frontend.ir.primitives import (
 )
 from ixir.frontend.ir.primitives.movement import inverse
 
+_FRAMES_IN_AXIS = 4  # on a shorter axis a frame would save less than it costs
+
 
 def within_counts(shape: Shape, axes: Iterable[int], length: Callable[[Dim], Value]) -> Value:
     """Emit the mask of the padded shape's elements that lie within the counts of these axes."""
@@ -39,7 +41,8 @@ class PaddedSelection:
     """One access to a padded array, with static shapes.
 
     A window of run-time length, once padded, may overhang its axis. Beside index arrays or lists it becomes one more
-    index array. In a *box*, which has neither, it stays a window, on a longer copy of the part that it cuts.
+    index array. In a *box*, which has neither, it stays a window, on a longer copy of the part that it cuts. On a long
+    axis that part is only a *frame* of the window's span, moved back as far as it must be to fit.
     """
 
     def __init__(
@@ -54,6 +57,7 @@ class PaddedSelection:
         self._perm = list(range(len(self._shape)))
         # The windows that may overhang, each with how far at either end.
         self._overhangs: dict[Window, tuple[int, int]] = {}
+        self._frames: dict[Window, tuple[Window, Value]] = {}  # each with its start
         for window, start in self._starts.items():
             self._confine(window, start)
         if not self._is_box:
@@ -125,6 +129,10 @@ class PaddedSelection:
         low, high = start.interval or (0, last)
         if any(overhang := (max(-(low + span), 0), max(high + span - last, 0))):
             self._overhangs[window] = overhang
+            if self._is_box and _FRAMES_IN_AXIS * (abs(span) + 1) <= last:
+                first = clamped(apply("add", start, min(span, 0)), 0, last - abs(span))
+                self._frames[window] = Window(window.axis, 1, abs(span) + 1), first
+                self._starts[window] = clamped(apply("subtract", start, first), 0, abs(span))
 
     def _windows_as_points(self) -> None:
         """Turn each window of run-time length into an index array."""
@@ -143,9 +151,9 @@ class PaddedSelection:
         self._perm = [*range(rank), *moved, *(a for a in self._perm[rank:] if a not in moved)]
 
     def _schema(self) -> Schema:
-        """Return the schema of the access to the array itself, which takes the whole axis of an overhanging window."""
+        """Return the schema of the access to the array itself. For an overhanging window it takes a frame, or all."""
         traced = self._traced
-        windows = tuple(w._replace(length=bound(w.length)) for w in self._starts if w not in self._overhangs)
+        windows = tuple(w._replace(length=bound(w.length)) for w in self._outer_windows())
         in_bounds = traced.in_bounds or (bool(self._points) and not traced.operand_dims)
         distinct = traced.distinct and is_static(self._point_shape)
         return replace(
@@ -153,7 +161,11 @@ class PaddedSelection:
         )
 
     def _keys(self) -> list[Value]:
-        return [*self._points.values(), *(start for w, start in self._starts.items() if w not in self._overhangs)]
+        return [*self._points.values(), *self._outer_windows().values()]
+
+    def _outer_windows(self) -> dict[Window, Value]:
+        kept = (pair for pair in self._starts.items() if pair[0] in self._frames or pair[0] not in self._overhangs)
+        return dict(self._frames.get(window, (window, start)) for window, start in kept)
 
     def _margins(self) -> dict[int, tuple[int, int]]:
         """Return the overhangs, by their axes in the part."""
