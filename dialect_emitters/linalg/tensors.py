@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 from ixir.dialect_emitters import mlir
@@ -25,7 +25,7 @@ from ixir.dialect_emitters.linalg.writes import Write, combined
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
 from ixir.dialect_emitters.signature import signature
 from ixir.frontend.ir import primitives as p
-from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.dtypes import BOOL, INT32, INT64
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity
 from ixir.frontend.ir.passes.checkify import StaticFunction
@@ -80,6 +80,25 @@ def _as_vector(matrix: Value, axis: int) -> Value:
     """Return the vector to which a reshape has added this axis, or else the matrix."""
     is_lifted = matrix.shape[axis] == 1 and isinstance(matrix.op, p.Reshape) and matrix.operands[0].ndim == 1
     return matrix.operands[0] if is_lifted else matrix
+
+
+def _while(head: Term, carried: list[Handle], trip: Callable[[list[Handle]], list[Handle]]) -> list[Handle]:
+    """Emit a loop that runs while a flag is true. A trip gives the next flag, and then what is carried.
+
+    IREE 3.14 matches a loop's results with its operands by position, even after dropping some. So the tensors go
+    first, and the flag is an integer that the body reads, which nothing folds away.
+    """
+    order = sorted(range(len(carried)), key=lambda slot: not isinstance(carried[slot].type, ir.RankedTensorType))
+
+    def restored(state: Sequence[Handle]) -> list[Handle]:
+        return [state[order.index(slot)] for slot in range(len(carried))]
+
+    def body(state: list[Handle]) -> list[Handle]:
+        go, *results = trip(restored(state))
+        return [*(results[slot] for slot in order), term(go, BOOL).where(term(state[-1], INT32), 0).handle]
+
+    first = [*(carried[slot] for slot in order), head.convert(INT32).handle]
+    return restored(while_loop(first, lambda state: term(state[-1], INT32).not_equal(0).handle, body).results)
 
 
 class _Emitter(Elements):
@@ -256,7 +275,6 @@ class _Emitter(Elements):
                 loop = for_loop(self.index(head), carried, lambda i, state: self._region(body, [i.handle, *state]))
                 return list(loop.results)
             case p.While(body):
-                loop = while_loop([self(head).handle, *carried], lambda s: s[0], lambda s: self._region(body, s[1:]))
-                return list(loop.results)[1:]
+                return _while(self(head), carried, partial(self._region, body))
         arms = (partial(self._region, region, carried) for region in node.op.regions.values())
         return list(if_else(self(head).handle, [handle.type for handle in carried], *arms).results)

@@ -71,8 +71,12 @@ class _Emitter:
             case p.Loop(body):
                 return ops.for_loop(0, head, carried, partial(self.graph, body))
             case p.While(body):
-                trip = partial(self.graph, body)
-                return ops.while_loop([head, *carried], lambda go, *_: go, lambda _, *state: trip(*state))[1:]
+
+                def trip(flag: Term, *state: Term) -> list[Term]:
+                    go, *results = self.graph(body, *state)
+                    return [go & flag, *results]  # IREE 3.14 crashes on a flag that only the condition reads
+
+                return ops.while_loop([head, *carried], lambda flag, *_: flag, trip)[1:]
             case p.Cond(if_true, if_false):
                 branches = [partial(self.graph, region, *carried) for region in (if_false, if_true)]
                 return ops.case(head.convert(INT32), carried, branches)

@@ -261,7 +261,48 @@ def doubled_until(x):
     return x
 
 
-@program(OTHERS, normal(3, 4), -1.0)
+@program(OTHERS, np.abs(normal(20)), np.float32(2))
+def first_past(x, limit):
+    total, last = np.float32(0), -1
+    for i in range(len(x)):
+        last = i
+        total += x[i]
+        if total > limit:
+            break
+    return total, last
+
+
+@program(OTHERS, normal(12))
+def peaks(x):
+    return [i for i in range(1, len(x) - 1) if x[i - 1] < x[i] > x[i + 1]]
+
+
+@program(OTHERS, normal(600), np.array([0, 3, 3, 50, 600]))
+def long_rows(x, starts):
+    sums = np.zeros(len(starts) - 1, x.dtype)
+    for r in range(len(sums)):
+        sums[r] = x[starts[r] : starts[r + 1]].sum()
+        x[starts[r] : starts[r] + 2] = 0
+    return sums
+
+
+@program(OTHERS, np.array([5, 3, 9, 1, 4, 2]))
+def insertion_sort(x):
+    for i in range(1, len(x)):
+        item, j = x[i], i
+        while j > 0 and x[j - 1] > item:
+            x[j] = x[j - 1]
+            j -= 1
+        x[j] = item
+
+
+@program(OTHERS, normal(3, 4), 0.1)
+def decayed(x, rate):
+    x *= 1 - rate
+    return x / x.sum()
+
+
+@program(OTHERS, normal(3, 4), np.float32(-1))
 def branched(x, t):
     if x.sum() > t:
         x[0] = x[1] + x[2]
