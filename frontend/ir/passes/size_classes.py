@@ -64,8 +64,8 @@ def _extents(nodes: Iterable[Node]) -> list[Extent]:
 
 def _takes_any_bound(node: Node) -> bool:
     if isinstance(node.op, Index | Update):  # a static position must lie inside the bound
-        schema = node.op.schema
-        return is_static(node.operands[0].shape[part.axis] for part in (*schema.slices, *schema.lists))
+        axes = [part.axis for part in node.op.schema.slices] + [part.axis for part in node.op.schema.lists]
+        return is_static(node.operands[0].shape[axis] for axis in axes)
     return isinstance(node.op, _ANY_BOUND)
 
 
