@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, native
-from ixir.frontend.ir.graph import bound
+from ixir.frontend.ir.graph import Dim, bound
 from ixir.frontend.ir.primitives import apply, dim_value
 from ixir.frontend.numpy.axes import (
     blank,
@@ -37,9 +37,11 @@ from ixir.frontend.tracing.float_errors import (
     quietly,
     refuse_if_raising,
 )
-from ixir.frontend.tracing.numbers import number
+from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.tracer import Tracer
+
+_LONG_SIGNAL = 1 << 14  # whole windows, from which the ends are worth kernels of their own
 
 
 @implements(np.diff)
@@ -185,12 +187,25 @@ def _convolved(a: Array, v: Array, mode: Any, mirrored: Any) -> Array:
     # With zeros at both ends of the signal, every result is a whole window of it times the taps.
     before = taps.size - 1 - (dropped + mirrored) // 2
     after = 2 * taps.size - 2 - dropped - before
-    margins = [extents.extent(as_array(margin).value) for margin in (before, after)]
+    ahead, behind = (extents.extent(as_array(margin).value) for margin in (before, after))
+    (size,), (width,) = signal.dims, taps.dims
+    if not (isinstance(size, int) and isinstance(width, int) and size >= _LONG_SIGNAL + width):
+        return as_array(_window_sums(signal, taps, ahead, behind), dtype)
+    # Only the ends of a long signal need a padded copy.
+    head, tail = (part(signal, 0, start, width - 1) for start in (0, size - width + 1))
+    pieces = [(head, ahead, 0), (signal, 0, 0), (tail, 0, behind)]
+    sums = [_window_sums(piece, taps, *margins) for piece, *margins in pieces if piece is signal or any(margins)]
+    return as_array(concatenate(sums) if sums[1:] else sums[0], dtype)
+
+
+def _window_sums(signal: Array, taps: Array, before: Dim, after: Dim) -> Array:
+    """Convolve with every whole window of a signal that has so many zeros before and after it."""
+    wide, margins = signal.native_dtype, [before, after]
     zeros = [stretched(as_array(0, wide), (margin,)) for margin in margins]
     runs = windows(signal if margins == [0, 0] else concatenate([zeros[0], signal, zeros[1]]), 0, taps.dims[0])
     products = runs * flip(taps)
     if margins != [0, 0] and wide.kind in "fc":
         # An infinite tap must not meet the zeros.
-        source = line(runs.dims[0], 0, 2) + line(taps.dims[0]) - before
+        source = line(runs.dims[0], 0, 2) + line(taps.dims[0]) - length(before)
         products = np.where((source >= 0) & (source < signal.size), products, 0)
-    return as_array(total(products, 1, wide), dtype)
+    return total(products, 1, wide)

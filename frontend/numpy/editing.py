@@ -16,6 +16,7 @@ from ixir.frontend.numpy.axes import (
     flattened,
     gather,
     line,
+    part,
     replaced,
     require,
     require_shape,
@@ -98,6 +99,11 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
 
 def _without(array: Array, axis: int, gone: ResolvedSlice) -> Array:
     """Copy the array without a slice. Each position reads further on by the number of those deleted before it."""
+    size = array.dims[axis]
+    if isinstance(size, int) and isinstance(gone.start, int) and isinstance(gone.length, int) and gone.step == 1:
+        end = gone.start + gone.length
+        kept = [part(array, axis, 0, gone.start), part(array, axis, end, size - end)]
+        return array.copied(concatenate(kept, axis).value, c_or_f_order(array))
     count, start = length(gone.length), number(dim_value(gone.start))
     rest = line(extents.extent(apply("subtract", dim_value(array.dims[axis]), dim_value(gone.length))))
     beyond, between = rest - (start + min(gone.step, 0) * (count - 1)), abs(gone.step) - 1

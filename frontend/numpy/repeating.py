@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.ir.dtypes import INT64, UINT64
+from ixir.frontend.ir.dtypes import INT32, INT64, UINT64
 from ixir.frontend.ir.graph import Dim, Shape, Value, capacity
 from ixir.frontend.ir.primitives import apply, broadcast, cast, constant, dim_value, iota, reshape, where
 from ixir.frontend.numpy.axes import (
@@ -99,11 +99,12 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     return array.copied(gather(array, axis, passed(counts.cumsum(), total).value))
 
 
-def passed(places: Any, dim: Dim) -> Any:
+def passed(places: Array, dim: Dim) -> Any:
     """Count for each position of an axis the places that lie at it or before. A place may be the axis's end."""
-    arrivals: Any = Array.of(broadcast(constant(0, INT64), (total_length((dim, 1)),)))
-    np.add.at(arrivals, places, 1)
-    return part(arrivals, 0, 0, dim).cumsum()
+    dtype = INT32 if capacity(places.dims) < 2**31 else INT64
+    arrivals: Any = Array.of(broadcast(constant(0, dtype), (total_length((dim, 1)),)))
+    np.add.at(arrivals, places, dtype.type(1))
+    return part(arrivals, 0, 0, dim).cumsum(dtype=dtype)
 
 
 @implements(np.tile)
