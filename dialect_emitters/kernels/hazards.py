@@ -73,6 +73,10 @@ def _is_safe(load: Load, store: Store) -> bool:
     moving = linear((term, factor) for term, factor in written_terms.items() if term.free)
     if isinstance(moving, Var) and _are_rows_apart(linear(apart.items(), distance), moving):
         return True
+    # They meet only at a multiple of their common step, so neighbouring columns never do.
+    common, gap = math.gcd(*terms_of(moving)[0].values()), linear(apart.items(), distance).range
+    if -common < gap[0] and gap[1] < common:
+        return True
     low, high = moving.range
     step = math.gcd(*apart.values())
     if not step:
