@@ -87,7 +87,7 @@ class Fusion:
             return
         decision = policy.decide(node, list(uses.values()), self.analysis)
         if decision.action == "store":
-            order = self._order(value)
+            order = self._orders.get(value) or self.analysis.orders.get(value) or policy.free_order(node)
             loops, coordinates = open_loops(value.shape, order)
             draft = Draft(loops, coordinates, [define(node, coordinates)], order)
             self.reasons[value] = decision.reason

@@ -14,6 +14,7 @@ from ixir.dialect_emitters.kernels.lowering import visits
 from ixir.frontend.ir.graph import Node, bound, capacity
 from ixir.frontend.ir.primitives import Dot, Elementwise, Reduce
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
+from ixir.frontend.ir.strides import Order
 
 DEEPEST = 64  # operations between a kernel's root and its loads
 MOST_COPIES = 16  # places in which one operation may be inlined
@@ -22,6 +23,7 @@ MOST_REPEATS = 8  # evaluations of a cheap element before storing it pays
 FEW_RESULTS = 16  # a reduction with fewer is split among threads, so it gets its own kernel
 SHORT = 256  # but not one with so few inputs
 LARGE = 1 << 16  # elements
+FEW_COMPONENTS, MANY_POINTS = 4, 32  # lengths of the last two axes for which they trade places
 LONGEST_ROW = 256 * 1024  # bytes
 
 # Calls of a ufunc's inner loop.
@@ -71,6 +73,7 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
     # Index arithmetic stays visible, so that it can become a stride.
     is_position = isinstance(op, Elementwise) and value.dtype.kind == "i" and (value.is_constant or size == 1)
     costly = not isinstance(op, Elementwise) or (op.function in COSTLY_UFUNCS and not is_position)
+    costly |= isinstance(op, Elementwise) and op.function == "absolute" and node.operands[0].dtype.kind == "c"
     if len(uses) > MOST_COPIES and (size > 1 or weight > 2):
         return Decision("store", f"it is used in {len(uses)} places")
     if is_in_region and not (is_position and value.is_constant):
@@ -86,9 +89,21 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
     cheap &= size < LARGE or len({analysis.order(x) for x in node.operands if x in analysis.orders}) < 2
     if evaluations <= size or cheap:
         return INLINE
-    if _fits_a_row(node, uses):
+    if _fits_a_row(node, uses) and (size < LARGE or analysis.order(value)[-1] == value.ndim - 1):
         return Decision("row")
     return Decision("store", f"inlining would compute each element {evaluations / size:.3g} times")
+
+
+def free_order(node: Node) -> Order:
+    """Return the order of a stored value's axes, where no operand and no result suggests one.
+
+    The differences between all pairs of points have a few components each. Apart, those fill vectors.
+    """
+    shape, axes = node.result.shape, tuple(range(node.result.ndim))
+    has_components = len(shape) > 2 and bound(shape[-1]) <= FEW_COMPONENTS and bound(shape[-2]) >= MANY_POINTS
+    if has_components and isinstance(node.op, Elementwise):
+        return (*axes[:-2], axes[-1], axes[-2])
+    return axes
 
 
 def _fits_a_row(node: Node, uses: Sequence[ElementUse]) -> bool:
