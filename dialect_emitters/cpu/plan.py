@@ -31,7 +31,7 @@ class Streamed(Store):
 
 @dataclass(frozen=True, eq=False)
 class SetConstant(Store):
-    """Sets a scalar that the next kernel reads in place of a constant."""
+    """Sets a scalar that the next step reads in place of a constant."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +64,15 @@ class SharedRepeat(Repeat):
         return [buffer for buffer in dict.fromkeys(touched) if buffer not in own]
 
 
+@dataclass(eq=False, kw_only=True)
+class Bands(SharedRepeat):
+    """A loop over bands of some kernels' iterations. It has no checks, and the threads always share it."""
+
+    backups: tuple[tuple[Buffer, Buffer], ...] = ()
+    least_trips: int = 0
+    grain: int = 1
+
+
 class Ownership(NamedTuple):
     """For each of the `blocks` of a scatter's updates, `sift` lists those that fall into the thread's rows."""
 
@@ -92,6 +101,10 @@ class CpuPlan(KernelPlan):
     reasons: defaultdict[Step, list[str]] = field(default_factory=lambda: defaultdict(list))  # for `explain()`
     partitions: dict[Kernel, Partition] = field(default_factory=dict)
     prefetches: dict[Kernel, dict[Var, list[Load]]] = field(default_factory=dict)  # by innermost loop
+
+    def banded(self) -> set[Step]:
+        """Return the steps inside loops over bands."""
+        return {inner for step in walk_steps(self.steps) if isinstance(step, Bands) for inner in walk_steps(step.body)}
 
 
 class Rewrite(NamedTuple):

@@ -43,6 +43,7 @@ class _Pass(NamedTuple):
 
 def add_prefetches(plan: CpuPlan) -> None:
     """Find the prefetches of each long store, in every form that the module runs it in."""
+    banded = plan.banded()
     for steps, in_loop in blocks(plan.steps):
         for store in steps:
             if not isinstance(store, Store) or isinstance(store, Move):
@@ -50,7 +51,7 @@ def add_prefetches(plan: CpuPlan) -> None:
             partition = plan.partitions.get(store)
             forms = [partition.kernel] if partition else []
             # In a loop, a partitioned store runs whole on the trips that are too small for threads.
-            if _is_long(store) and (in_loop or not partition):
+            if store in banded or (_is_long(store) and (in_loop or not partition)):
                 forms.append(store)
             plan.prefetches |= {form: found for form in forms if (found := _prefetches(form))}
             if any(form in plan.prefetches for form in forms):

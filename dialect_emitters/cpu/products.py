@@ -13,6 +13,7 @@ from ixir.dialect_emitters.cpu.plan import Rewrite
 from ixir.dialect_emitters.cpu.simplify import simplified
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, at_start, plus, run_time_stride, stride
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Reduction, Var, find, volume
+from ixir.dialect_emitters.kernels.loops import offsets_in
 from ixir.dialect_emitters.kernels.sizes import dense_buffer
 from ixir.dialect_emitters.kernels.steps import Accumulate, Kernel, Store
 from ixir.frontend.ir.dtypes import FLOAT16, DType
@@ -44,6 +45,7 @@ class Product(Kernel):
     columns: Var
     inner: Var
     symmetric: bool = False
+    is_shared: bool = True  # whether threads may take tiles of it
 
     @property
     def exprs(self) -> list[Expr]:
@@ -179,7 +181,8 @@ def _as_product(store: Store) -> Rewrite | str:
         rows = max(only_in_a, key=lambda loop: loop.bound)
         c = Matrix(store.buffer, at_start(store.offset, rows, columns), run_time_stride(store.offset, rows) or ZERO)
         each, in_all = volume([rows, columns, inner]), store.size * inner.bound
-        pays = each >= thresholds.BLAS_EACH and in_all >= thresholds.BLAS_IN_ALL
+        is_thin = sorted(x.bound for x in (rows, columns, inner))[1] <= thresholds.THIN_PRODUCT
+        pays = each >= thresholds.BLAS_EACH and in_all >= thresholds.BLAS_IN_ALL and not is_thin
     else:
         rows, c = Var(Const(1), 1), Matrix(store.buffer, at_start(store.offset, columns), Const(columns.bound))
         pays = _pays_for_a_vector(store, b, inner, columns)
@@ -193,10 +196,14 @@ def _as_product(store: Store) -> Rewrite | str:
     def operand(item: Expr, down: Var, across: Var) -> Matrix:
         if matrix := _matrix(item, down, across):
             return matrix
-        loops = (*(loop for loop in batch if loop in item.free), down, across)
+        # The copy follows the memory that it reads, unless that is in neither order.
+        offsets = [offset for offset in offsets_in([item]) if offset.free >= {down, across}]
+        turns = down.bound > 1 and bool(offsets) and all(stride(offset, down) == 1 for offset in offsets)
+        line, along = (across, down) if turns else (down, across)
+        loops = (*(loop for loop in batch if loop in item.free), line, along)
         buffer, offset = dense_buffer(item.dtype, loops, "BLAS needs a matrix with contiguous lines")
         copies.append(Store(loops, store.nodes, buffer, offset, item))
-        return Matrix(buffer, at_start(offset, down, across), run_time_stride(offset, down) or ZERO)
+        return Matrix(buffer, at_start(offset, down, across), run_time_stride(offset, line) or ZERO, turns)
 
     product = Product(batch, store.nodes, operand(a, rows, inner), operand(b, inner, columns), c, rows, columns, inner)
     reason = f"BLAS: {product.size} multiplications of floats are worth its calls"

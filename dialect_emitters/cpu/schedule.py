@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ixir.dialect_emitters.cpu import (
+    bands,
     fused_checks,
     lift_constants,
     masks,
@@ -17,6 +18,7 @@ from ixir.dialect_emitters.cpu import (
     reductions,
     shared_loops,
     simplify,
+    split_products,
     strips,
     threads,
     tiles,
@@ -29,7 +31,9 @@ from ixir.dialect_emitters.kernels.printer import plan_text
 from ixir.dialect_emitters.kernels.steps import KernelPlan
 from ixir.dialect_emitters.kernels.verify import verify_plan
 from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.passes.invariants import hoist_invariants
 from ixir.frontend.ir.passes.segments import loop_over_segments
+from ixir.frontend.ir.passes.unrolling import unroll_accumulations
 from ixir.frontend.ir.verify import is_verifying
 
 STAGES: dict[str, Callable[[CpuPlan], None]] = {
@@ -38,6 +42,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "fuse checks": fused_checks.fuse_checks,
     "fit the stack": each_store(simplify.fit_stack),
     "products": each_store(products.to_blas),
+    "split products": split_products.split_products,
     "simplify loops": each_store(simplify.simplify_loops),
     "scan across rows": each_store(reductions.scan_across_rows),
     "privatise": each_store(reductions.privatise),
@@ -51,6 +56,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "sparsify": each_store(masks.sparsify),
     "stream": each_store(tiles.stream, in_loops=lambda store: None),  # the next trip may read what this one wrote
     "share loops": shared_loops.share_loops,
+    "bands": bands.fuse_in_bands,
     "lift constants": lift_constants.lift_constants,
     "threads": threads.assign_threads,
     "prefetch": prefetch.add_prefetches,
@@ -58,7 +64,8 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
 
 
 def plan_for_cpu(function: Function) -> CpuPlan:
-    return schedule(planner.plan(loop_over_segments(function), padded=False))
+    function = unroll_accumulations(hoist_invariants(loop_over_segments(function)))
+    return schedule(planner.plan(function, padded=False))
 
 
 def schedule(given: KernelPlan) -> CpuPlan:

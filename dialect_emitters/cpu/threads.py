@@ -35,8 +35,9 @@ from ixir.frontend.ir.dtypes import INT64
 
 def assign_threads(plan: CpuPlan) -> None:
     """Decide for each kernel whether threads share it, and partition the stores that they do."""
+    banded = plan.banded()
     for kernel in plan.kernels:
-        if reason := _assign(plan, kernel):
+        if kernel not in banded and (reason := _assign(plan, kernel)):
             plan.reasons[kernel].append(reason)
 
 
@@ -78,6 +79,8 @@ def least_shared(kernel: Product | SortRows) -> int:
     """Return the size from which a product or a sort is worth threads."""
     if isinstance(kernel, SortRows):
         return thresholds.PARALLEL_SORT
+    if not kernel.is_shared:
+        return kernel.size + 1
     return thresholds.PARALLEL_GEMV if kernel.rows.bound == 1 else thresholds.PARALLEL_GEMM
 
 
@@ -94,7 +97,7 @@ def is_large(kernel: Product | SortRows | NativeCalls) -> Expr:
     if isinstance(kernel, SortRows):
         size = times([kernel.length, kernel.rows])
     else:
-        size = times(loop.length for loop in (*kernel.loops, *kernel.own_loops))
+        size = times(Const(x.bound) if x.length.free else x.length for x in (*kernel.loops, *kernel.own_loops))
     return apply("greater_equal", size, Const(least_shared(kernel)))
 
 

@@ -23,6 +23,7 @@ DEEPEST_CHECK = 5  # loops, whose every order is tried
 # Matrix products.
 BLAS_EACH = 512  # multiplications in one matrix; a call of BLAS costs more than fewer do
 BLAS_IN_ALL = 4096  # nor is BLAS worth compiling for fewer
+THIN_PRODUCT = 3  # loops beat it where two of the three lengths are no more than this
 GEMV_MATRIX = 1 << 14  # loops do as well on a smaller matrix
 GEMV_DEPTH = 16  # or on a shorter sum
 GEMV_ROW = 256  # or on fewer results, where these lie along the matrix's lines
@@ -31,6 +32,8 @@ PRODUCT_SIDE = 512  # each task packs its operands again, so only larger tiles a
 PRODUCT_LINE = 2048  # the same for a vector's product, to which long lines matter more than many tasks do
 THICK_PRODUCT = 64  # rows and columns from which a batch of products is as fast as one large one
 SYMMETRIC_STRIP = 128  # columns of a symmetric product that start at one row
+PRODUCT_PART = 4  # the shortest part of a split sum, as a multiple of the result's longer side
+GEMV_PART = 64  # and the lines in one of a vector's product
 PRODUCT_TASKS = 64
 PRODUCT_GRAIN = 16  # a task's sides are multiples of this
 
@@ -83,6 +86,16 @@ SPARSE_POLYNOMIALS = 2  # under a mask, from which listing its elements can pay
 MOST_SPARSE_ROWS = 4  # in one kernel
 UNSWITCHED_WORK = 4096  # operations from which a choice among arrays is made before the loops
 MOST_UNSWITCHED = 16  # kernels that one may become
+
+# Bands.
+BAND = 192 << 10  # bytes that some kernels touch in one band, which stay in the second cache
+LOOP_BAND = 32 << 10  # the same where a loop comes back to them, for the first cache
+BAND_REUSE = 1.25  # times that the kernels must touch a byte, on average
+BAND_WORK = 512  # the fewest operations of a kernel in one band, on average
+BAND_ROWS = 48  # the fewest of a matrix product
+FEWEST_BANDS = 16  # for kernels that the threads would share anyway
+MOST_BANDED = 48  # kernels in one loop over bands
+MOST_PASSED = 6  # steps in a row that a kernel may pass to join it
 
 # Lifted constants.
 MANY_KERNELS = 24  # in a plan with fewer, compiling each costs little

@@ -1,0 +1,195 @@
+"""Dependence analysis for bands: whether some steps can each be cut along one loop, so that no two cuts meet.
+
+Band `t` is iterations `t * width` to `(t + 1) * width` of one loop of every kernel. The bands are independent if each
+has its own stretch of every buffer that the steps write. Kernels of one scalar are not cut: each band repeats them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import NamedTuple, TypeAlias
+
+from ixir.dialect_emitters.cpu import costs, thresholds
+from ixir.dialect_emitters.cpu.plan import SharedRepeat
+from ixir.dialect_emitters.cpu.products import Matrix, Product
+from ixir.dialect_emitters.kernels.algebra import ZERO, apply, linear, plus, terms_of
+from ixir.dialect_emitters.kernels.expr import Buffer, Expr, FusedCheck, Load, Nest, Var, find, walk
+from ixir.dialect_emitters.kernels.steps import Kernel, Step, Store, buffers_of, walk_steps, written_by
+
+
+class Access(NamedTuple):
+    buffer: Buffer
+    offset: Expr
+
+
+class Cut(NamedTuple):
+    """A kernel, and the loop along which it is cut. A product's first accesses are to `c`, `a` and `b`."""
+
+    kernel: Store | Product
+    loop: Var
+    accesses: list[Access]
+
+    def stride(self, offset: Expr) -> int:
+        return terms_of(offset)[0].get(self.loop, 0)
+
+
+_Touches: TypeAlias = list[tuple[Cut, Expr]]  # the offsets at which one buffer is accessed
+
+
+class Stretch(NamedTuple):
+    """How the bands share a buffer: from `first` on, each iteration of a cut takes `step` elements.
+
+    With a `period`, the buffer is planes of so many elements, and the bands share each plane in that way.
+    """
+
+    cut: Cut
+    first: int
+    step: int
+    period: int | None
+
+
+class Pieces(NamedTuple):
+    """A cut loop is at most `number` independent pieces of `grain` iterations."""
+
+    grain: int
+    number: int
+
+
+class Division(NamedTuple):
+    cuts: dict[Kernel, Cut]
+    pieces: dict[Kernel, Pieces]
+    stretches: dict[Buffer, Stretch]  # of the buffers that are written
+
+
+def is_scalar(step: Step) -> bool:
+    return type(step) is Store and not step.loops and step.buffer.size == 1 and not find(Nest, step.exprs)
+
+
+def sets_a_size(step: Step) -> bool:
+    return any(buffer.holds_size for buffer in written_by(step))
+
+
+def cuts_of(step: Step) -> list[Cut] | None:
+    """Return the cuts of the kernels that a step is or holds, unless one can be neither cut nor repeated."""
+    cuts = []
+    for inner in walk_steps([step]):
+        if isinstance(inner, SharedRepeat) or sets_a_size(inner):
+            return None
+        if isinstance(inner, Kernel) and not is_scalar(inner):
+            if not (cut := _cut(inner)):
+                return None
+            cuts.append(cut)
+    return cuts
+
+
+def _cut(kernel: Kernel) -> Cut | None:
+    if not isinstance(kernel, Store | Product) or not kernel.size:
+        return None
+    if any(buffer.length for buffer in kernel.writes):
+        return None
+    if isinstance(kernel, Product):
+        return _cut_product(kernel)
+    loop = next((x for x in kernel.loops if x.bound >= thresholds.FEWEST_BANDS and x not in kernel.ordered), None)
+    if loop is None or not loop.is_static or find(FusedCheck, kernel.exprs):
+        return None
+    outermost = walk(kernel.exprs, lambda expr: not isinstance(expr, Nest))
+    repeated = [nest for nest in outermost if isinstance(nest, Nest) and loop not in nest.free]
+    if costs.work(repeated) > thresholds.TASK_WORK // 8:
+        return None
+    loads = (Access(load.buffer, load.offset) for load in kernel.loads)
+    return Cut(kernel, loop, [Access(kernel.buffer, kernel.offset), *loads])
+
+
+def _cut_product(product: Product) -> Cut | None:
+    """Cut along the batch, or else the rows. Each band of rows packs `b` again, so that must be small."""
+    rows, columns, inner = product.rows, product.columns, product.inner
+    loop = next((loop for loop in product.loops if loop.bound >= thresholds.FEWEST_BANDS), None)
+    if loop is None and rows.bound == 1 and product.b.transposed:
+        loop = columns
+    elif loop is None and columns.bound * inner.bound * product.b.buffer.dtype.itemsize <= thresholds.GEMM_BLOCK:
+        loop = rows
+    if loop is None or loop.bound < thresholds.FEWEST_BANDS or not loop.is_static or product.symmetric:
+        return None
+    sides = [(product.c, rows, columns), (product.a, rows, inner), (product.b, inner, columns)]
+    matrices = [Access(matrix.buffer, _element(matrix, down, across)) for matrix, down, across in sides]
+    scalars = find(Load, [*product.loops, *product.own_loops, *(matrix.offset for matrix in matrices)])
+    return Cut(product, loop, [*matrices, *(Access(load.buffer, load.offset) for load in scalars)])
+
+
+def _element(matrix: Matrix, down: Var, across: Var) -> Expr:
+    line, along = (across, down) if matrix.transposed else (down, across)
+    return plus(matrix.first, apply("multiply", line, matrix.leading), along)
+
+
+def in_plane(offset: Expr, period: int | None) -> tuple[Expr, Expr]:
+    """Return an offset as its number of whole periods, and the rest."""
+    if period is None:
+        return ZERO, offset
+    terms, constant = terms_of(offset)
+    plane = linear(((t, f // period) for t, f in terms.items() if f % period == 0), constant // period)
+    return plane, linear([(offset, 1), (plane, -period)])
+
+
+def divide(steps: Sequence[Step], cuts: Sequence[Cut]) -> Division | None:
+    """Return how the steps fall into independent pieces, if they do."""
+    touching: dict[Buffer, _Touches] = {cut.kernel.writes[0]: [] for cut in cuts}
+    for cut in cuts:
+        for buffer, offset in cut.accesses:
+            touching.get(buffer, []).append((cut, offset))
+    scalars = (step for step in walk_steps(steps) if is_scalar(step))
+    if any(buffer in touching for step in scalars for buffer in buffers_of(step)):
+        return None
+    stretches = {}
+    for buffer, touches in touching.items():
+        cut, offset = touches[0]
+        span = cut.stride(offset) * cut.loop.bound
+        stretch = _stretch(touches, None) or (_stretch(touches, span) if 0 < span < buffer.size else None)
+        if stretch is None:
+            return None
+        stretches[buffer] = stretch
+    pieces = _pieces(cuts, touching.values())
+    return Division({cut.kernel: cut for cut in cuts}, pieces, stretches) if pieces else None
+
+
+def _stretch(touches: _Touches, period: int | None) -> Stretch | None:
+    """Return a buffer's stretch, if no access of one band comes as far as any of the next does."""
+    lows, highs = [], []
+    for cut, offset in touches:
+        within = in_plane(offset, period)[1]
+        if (step := cut.stride(within)) <= 0 or (period and not 0 <= within.range[0] <= within.range[1] < period):
+            return None
+        low, high = linear([(within, 1), (cut.loop, -step)]).range
+        lows.append(low)
+        highs.append(high - step)
+    cut, offset = touches[0]
+    return Stretch(cut, min(lows), cut.stride(offset), period) if max(highs) < min(lows) else None
+
+
+def _pieces(cuts: Sequence[Cut], buffers: Iterable[_Touches]) -> dict[Kernel, Pieces] | None:
+    """Find the fewest iterations of each kernel in which all that touch a buffer move equally far through it."""
+    ratios: dict[Kernel, list[tuple[Kernel, Fraction]]] = defaultdict(list)
+    for (first, start), *others in buffers:
+        for other, offset in others:
+            ratio = Fraction(first.stride(start), other.stride(offset))
+            ratios[first.kernel].append((other.kernel, ratio))
+            ratios[other.kernel].append((first.kernel, 1 / ratio))
+    lengths: dict[Kernel, int] = {cut.kernel: cut.loop.bound for cut in cuts}
+    pieces: dict[Kernel, Pieces] = {}
+    for root in lengths:
+        if root in pieces:
+            continue
+        paces, linked = {root: Fraction(1)}, [root]
+        for kernel in linked:
+            for neighbour, ratio in ratios[kernel]:
+                if neighbour not in paces:
+                    linked.append(neighbour)
+                if paces.setdefault(neighbour, paces[kernel] * ratio) != paces[kernel] * ratio:
+                    return None
+        scale = math.lcm(*(pace.denominator for pace in paces.values()))
+        grains = {kernel: int(pace * scale) for kernel, pace in paces.items()}
+        count = max(-(-lengths[kernel] // grain) for kernel, grain in grains.items())
+        pieces |= {kernel: Pieces(grain, count) for kernel, grain in grains.items()}
+    return pieces

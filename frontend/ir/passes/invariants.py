@@ -1,0 +1,81 @@
+"""Loop-invariant code motion: costly work on arrays that is the same in every trip happens once, before the loop.
+
+Cheap work stays, since there it fuses with its users, and before the loop it would be stored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.graph import Graph, Node, Value, capacity, is_static
+from ixir.frontend.ir.passes.dead_code import prune
+from ixir.frontend.ir.passes.rewrite import Rewriter
+from ixir.frontend.ir.primitives import Dot, Elementwise, Loop, Reduce, Scan, Sort, While
+from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
+from ixir.frontend.ir.primitives.native import Native
+from ixir.frontend.ir.primitives.ufunc import Ufunc
+
+_FEW = 64  # elements, on which work costs too little to matter
+_LARGEST = 1 << 24  # elements that may be kept for the length of a loop
+
+
+def hoist_invariants(function: Function) -> Function:
+    """Move such work out of every loop that does not change it. It is pure, so a loop without trips only wastes it."""
+    graph = function.graph
+    while any(_invariant_work(node) for node in graph.walk()):
+        graph = prune(_Hoister().graph(graph))
+    return function if graph is function.graph else replace(function, graph=graph)
+
+
+def _invariant_work(loop: Node) -> list[Node]:
+    """Return the nodes to move out of a loop's body, in order."""
+    if not isinstance(loop.op, Loop | While):
+        return []
+    body: Graph = loop.op.body
+    varying, steady, chosen = set(body.inputs), [], set[Node]()
+    is_guarded = False  # by a check of steady values, without which a library may not be called
+    for node in body.nodes:
+        is_steady = varying.isdisjoint(node.uses)
+        is_guarded |= is_steady and node.can_fail
+        if not (is_steady and _can_move(node)) or (is_guarded and isinstance(node.op, Native)):
+            varying.update(node.results)
+            continue
+        steady.append(node)
+        # Arithmetic on what is stored anyway goes along.
+        follows = isinstance(node.op, Elementwise) and any(x.node in chosen for x in node.operands)
+        if (follows or _is_costly(node)) and all(capacity(x.shape) <= _LARGEST for x in node.results):
+            chosen.add(node)
+    for node in reversed(steady):
+        if node in chosen:
+            chosen.update(use.node for use in node.uses if use.node)
+    return [node for node in steady if node in chosen]
+
+
+def _can_move(node: Node) -> bool:
+    """Return whether a node may run early. A run-time length may hold only after a check."""
+    is_pure = node.op.is_deterministic and not (node.can_fail or node.op.regions)
+    return is_pure and all(is_static(value.shape) for value in (*node.operands, *node.results))
+
+
+def _is_costly(node: Node) -> bool:
+    if isinstance(node.op, Elementwise):
+        result = node.result
+        return node.op.function in COSTLY_UFUNCS and result.dtype.kind in "fc" and capacity(result.shape) > _FEW
+    if isinstance(node.op, Reduce | Dot | Scan | Sort):
+        return capacity(node.operands[0].shape) > _FEW
+    return isinstance(node.op, Ufunc)
+
+
+class _Hoister(Rewriter):
+    def __init__(self) -> None:
+        super().__init__()
+        self._moved: set[Node] = set()
+
+    def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
+        if node in self._moved:
+            return [self[result] for result in node.results]
+        self.nodes(work := _invariant_work(node))
+        self._moved.update(work)
+        return super().rewrite(node, operands)

@@ -1,0 +1,80 @@
+"""Work that leaves a loop, and short loops that become one kernel."""
+
+import numpy as np
+import pytest
+from support.harness import check
+
+import ixir as ix
+
+rng = np.random.default_rng(0)
+
+
+def misfits(x, scales, count):
+    out = np.zeros(len(scales))
+    for i in range(count):
+        for j in range(40):
+            out[i] += (np.exp(-x) * scales[i] + j).sum() + np.sort(x)[i]
+    return out
+
+
+def test_costly_work_leaves_every_loop_that_does_not_change_it():
+    args = rng.random(500), rng.random(9)
+    before, _, inside = ix.trace(misfits, *args, 9).explain().partition("loop at")
+    for operation in (" exp]", "sort]"):
+        assert operation in before and operation not in inside
+    for count, error in ((0, None), (9, None), (10, IndexError)):
+        check(misfits, *args, count, back_ends=["fused"], rtol=1e-12, raises=error)
+
+
+def test_work_on_what_the_loop_writes_stays():
+    def decay(x, y):
+        for i in range(40):
+            y += np.exp(x)
+            x[i] = 0
+
+    check(decay, rng.random(500), np.zeros(500), back_ends=["fused"], rtol=1e-12)
+
+
+def test_a_library_call_that_leaves_a_loop_fails_only_if_the_loop_runs():
+    def spectra(a, count):
+        total = 0.0
+        for i in range(count):
+            total += np.linalg.eigvalsh(np.linalg.inv(a))[0] * i
+        return total
+
+    for a, count, error in [(1, 3, None), (0, 0, None), (0, 2, np.linalg.LinAlgError)]:
+        check(spectra, np.eye(3) * a, count, back_ends=["fused"], raises=error)
+
+
+def taps_by_sum(x, taps):
+    return sum(tap * x[:, i : i + 200] for i, tap in enumerate(taps))
+
+
+def taps_in_two_loops(x, taps):
+    out = np.zeros((196, 200))
+    for i in range(3):
+        for j in range(5):
+            out += taps[j] * x[i : i + 196, j : j + 200]
+    return out
+
+
+def horner(x, taps):
+    y = np.zeros_like(x)
+    for c in taps:
+        y = y * x + c
+    return y
+
+
+@pytest.mark.parametrize("function", [taps_by_sum, taps_in_two_loops, horner])
+def test_a_short_accumulation_is_one_kernel_with_numpys_bits(function):
+    args, jitted = (rng.random((200, 204)), rng.random(5)), ix.jit(function)
+    np.testing.assert_array_equal(jitted(*args), function(*args))
+    assert ": 1 kernel," in jitted.explain()
+
+
+def test_an_accumulation_into_an_argument_writes_it():
+    def bump(x, steps):
+        for step in steps:
+            x += step
+
+    check(bump, rng.random(20_000), rng.random(5), back_ends=["fused"])
