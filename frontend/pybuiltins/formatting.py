@@ -37,6 +37,7 @@ from ixir.frontend.tracing.text import (
     untokenised,
     with_print_options,
 )
+from ixir.frontend.tracing.tracer import Tracer
 
 _NUMERIC_FIELD = re.compile(r"%(?P<key>\([^)]*\))?[#0\- +]*\d*(?:\.\d+)?[diouxXeEfFgG%]")  # or an escaped "%"
 _FIELD = re.compile(r"%(?P<key>\([^)]*\))?(?P<layout>[#0\- +]*\d*(?:\.\d+)?)[a-zA-Z%]")
@@ -162,7 +163,13 @@ def _as_string_field(field: re.Match[str]) -> str:
 
 
 def _by_fields(template: str, right: Any) -> str:
-    items = iter(right if isinstance(right, tuple) else [right])
+    if "%" in _FIELD.sub("", template):
+        raise refusal(f"the format {template!r} of an object that holds traced values", "Use an f-string.")
+    given = right if isinstance(right, tuple) else (right,)
+    fields = _FIELD.findall(template.replace("%%", ""))
+    if not any(key for key, _ in fields) and (fields or isinstance(right, tuple)):
+        ("%s" * len(fields)) % (("",) * len(given))  # raises Python's error for too few or too many
+    items = iter(given)
 
     def fill(field: re.Match[str]) -> str:
         if field[0] == "%%":
@@ -170,6 +177,8 @@ def _by_fields(template: str, right: Any) -> str:
         item = right[field["key"][1:-1]] if field["key"] else next(items)
         if convert := _CONVERSIONS.get(ord(code := field[0][-1])):
             item, code = unsettled(convert, item), "s"
+        if not isinstance(item, Tracer | str):
+            return f"%{field['layout']}{code}" % (item,)
         return str(unsettled(_percent, f"%{field['layout']}{code}", (item,)))
 
     return _FIELD.sub(fill, template)

@@ -71,7 +71,7 @@ class RunTimeTwin(Twin, Assembled):
         vars(self)["_find"] = find
 
     def __eq__(self, other: object) -> bool:
-        return self is other
+        return True if self is other else NotImplemented
 
     def __hash__(self) -> int:
         return id(self)

@@ -42,6 +42,8 @@ class NativeCode:
             module,
             "\n".join([*exports.values(), f"llvm.func @exports(%table: !llvm.ptr) {{ {stores} llvm.return }}"]),
         )
+        if any("f16" in str(narrowing.result.type) for narrowing in mlir.operations(module, "llvm.fptrunc")):
+            append(module, bundled(__package__, "double_to_half.mlir"))
         if processor.has("SSE2") and not processor.has("F16C"):
             append(module, bundled(__package__, "half.mlir"))
         mlir.checkpoint(module)

@@ -216,7 +216,7 @@ def test_a_generator_outlives_the_call():
         (lambda x, rng: rng.bytes(3), "Generator.bytes"),
         (lambda x, rng: rng.spawn(2), "spawn"),
         (lambda x, rng: (rng.random(), input()), "input"),
-        (lambda x, rng: {1: 2}[rng.integers(3)], "depends on"),
+        (lambda x, rng: {rng.integers(3): 2}, "depends on"),
         (lambda x, rng: np.random.get_state()[1], "state"),
         (lambda x, rng: random.SystemRandom().random(), "SystemRandom"),
         (lambda x, rng: random.getrandbits(64), "63 bits"),

@@ -29,6 +29,7 @@ from ixir.frontend.ir.primitives import (
     constant,
 )
 from ixir.frontend.ir.primitives.collective import ReplicaId
+from ixir.frontend.ir.primitives.effects import Draw
 from ixir.frontend.ir.primitives.elementwise import UFUNCS, result_dtype
 from ixir.frontend.ir.primitives.reduction import REORDERABLE
 
@@ -163,6 +164,6 @@ def test_a_primitive(primitive, data):
 
 
 def test_every_rule_for_intervals_is_tried():
-    """A replica's number cannot be evaluated alone. The tests of `pmap` cover it."""
+    """A replica's number cannot be evaluated alone, nor can a draw. The tests of `pmap` and of effects cover them."""
     ruled = {primitive for primitive in PRIMITIVES if primitive.interval is not Primitive.interval}
-    assert ruled <= {*CALLS, Elementwise, ReplicaId}
+    assert ruled <= {*CALLS, Elementwise, ReplicaId, Draw}

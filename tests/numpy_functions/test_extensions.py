@@ -58,9 +58,8 @@ def test_a_list_of_200_000_indices_is_ordinary(as_argument):
     positions = np.random.default_rng(0).integers(-60, 60, 200_000).tolist()
     x = X.ravel()
     if as_argument:
-        check(lambda x, chosen: x[chosen], x, positions)
         gather = ix.jit(lambda x, chosen: x[chosen])
-        gather(x, positions), gather(x, positions[::-1])
+        assert all(np.array_equal(gather(x, chosen), x[chosen]) for chosen in (positions, positions[::-1]))
         assert gather.cache_info().misses == 1
     else:
         check(lambda x: ix.index(x, indices=positions, index_dims=[0] * len(positions)), x)

@@ -66,7 +66,8 @@ def test_the_page_lists_the_registry():
 
 def test_every_listed_name_has_a_test():
     """The ufuncs are tested straight from the registry."""
-    words = set(re.findall(r"\.(\w+)", "".join(path.read_text() for path in HERE.glob("test_*.py"))))
+    files = [*HERE.glob("test_*.py"), HERE.parent / "effects" / "test_output.py"]
+    words = set(re.findall(r"\.(\w+)", "".join(path.read_text() for path in files)))
     assert [
         name for title, names in groups().items() for name in names if title != "Ufuncs" and name not in words
     ] == []

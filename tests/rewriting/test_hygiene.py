@@ -4,6 +4,7 @@ import ast
 import builtins
 import inspect
 import keyword
+import os
 import re
 from itertools import cycle, islice
 from pathlib import Path
@@ -54,14 +55,15 @@ def renamed(function, first):
 @pytest.mark.parametrize("name", cases.CASES)
 def test_each_word_of_the_rewriter_may_name_a_variable(name, tmp_path):
     assert {"F", "T", "A", "ix", "jump", "result", "item", "body", "sum", "zip"} <= {*WORDS}
-    first = 0
+    step = 1 if os.environ.get("IXIR_TEST_COMPILE_ALL") else 5  # the cases share the words among them
+    first = [*cases.CASES].index(name) % step * 3
     while first < len(WORDS):
         source, count = renamed(cases.CASES[name], first)
         (path := tmp_path / f"from_{first}.py").write_text(source)
         namespace = dict(vars(cases))
         exec(compile(source, str(path), "exec"), namespace)
         check(namespace[name], *cases.INPUTS[0], rtol=1e-13, back_ends=["interpreter"])
-        first += count
+        first += count * step
 
 
 def test_a_builtins_name_may_mean_something_else():

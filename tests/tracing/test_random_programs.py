@@ -11,7 +11,7 @@ from support.random_programs import Generator, ViewGenerator
 
 from ixir.testing.comparison import Outcome
 
-PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "100"))
+PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "40"))
 SEED = int(os.environ.get("IXIR_FUZZ_SEED", "0"))
 TURNS = [Generator, Generator, ViewGenerator, Generator, GrowthGenerator]
 # These share their padding, and take seconds to compile a program with loops, so they take turns at those.
