@@ -109,7 +109,7 @@ def _spiral(x: Term, y: Term, growth: tuple[Term, Term], share: float) -> Term:
     """
     step = x.like(math.exp(_LARGEST_EXPONENT))
     once, twice = x > _LARGEST_EXPONENT, x > 2 * _LARGEST_EXPONENT
-    rest = (x - twice.where(2, x.like(1)) * _LARGEST_EXPONENT).call("exp")
+    rest = once.where(x - twice.where(2, x.like(1)) * _LARGEST_EXPONENT, 0).call("exp")
 
     def grown(factor: Term, wave: Term) -> Term:
         first = _times(once.where(copysign(step * share, factor), factor), wave)

@@ -60,10 +60,11 @@ def hypot(x: Term, y: Term, *, corrected: bool = False) -> Term:
     else:
         # Scaling by a power of two is exact, and keeps the squares in range.
         larger = abs(x).call("maximum", abs(y))
-        scale = (larger > 2.0**400).where(2.0**-600, (larger < 2.0**-400).where(2.0**600, x.like(1)))
+        is_huge, is_tiny = larger > 2.0**400, larger < 2.0**-400
+        scale, back = (is_huge.where(1 / big, is_tiny.where(big, x.like(1))) for big in (2.0**600, 2.0**-600))
         a, b = x * scale, y * scale
         length = (a * a + b * b).call("sqrt")
-        length = (_corrected(length, larger * scale, abs(a).call("minimum", abs(b))) if corrected else length) / scale
+        length = (_corrected(length, larger * scale, abs(a).call("minimum", abs(b))) if corrected else length) * back
     return (isinf(x) | isinf(y)).where(math.inf, length)
 
 

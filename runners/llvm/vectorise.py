@@ -7,6 +7,7 @@ multiplies the code by unrolling. It is better at interleaved elements and at lo
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from ixir.dialect_emitters import mlir
@@ -15,7 +16,8 @@ from ixir.dialect_emitters.cpu.nests import STREAMING
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
-from ixir.runners.llvm import vector_ops
+from ixir.runners.llvm import complex_lanes, vector_ops
+from ixir.runners.llvm.complex_lanes import is_complex
 from ixir.runners.llvm.vector_math import is_expanded
 from ixir.runners.llvm.vector_ops import StridedMemref, arith, shuffle, splat, vector_type, width_of
 
@@ -48,15 +50,19 @@ def vectorise(module: Module) -> None:
 
 def _fits_lanes(element: Any) -> bool:
     """Return whether a vector lies in memory as its elements do. An `i1` takes a byte, but only a bit of a vector."""
-    return not isinstance(element, ir.ComplexType) and getattr(element, "width", 64) > 1
+    return bool(getattr(element, "width", 64) > 1)
 
 
 def _has_vector_form(operation: Operation) -> bool:
-    if any(isinstance(x.type, ir.ComplexType) for x in operation.results):
-        return False
     if operation.name == "memref.load":
         return vector_ops.is_flat(operation.operands[0]) and _fits_lanes(operation.result.type)
+    if _sees_complex(operation):
+        return operation.name in complex_lanes.OPERATIONS or operation.name == "linalg.yield"
     return operation.name.startswith(("arith.", "math.")) or operation.name in _STRUCTURE
+
+
+def _sees_complex(operation: Operation) -> bool:
+    return any(is_complex(x.type) for x in (*operation.operands, *operation.results))
 
 
 def _is_serial(operation: Operation) -> bool:
@@ -70,6 +76,8 @@ def _is_serial(operation: Operation) -> bool:
 
 def _reduction(body: list[Operation], old: Handle) -> list[Operation] | None:
     """Return the operations from the old total to the new, if they may be reordered: a combiner, and a bool's casts."""
+    if is_complex(old.type):
+        return complex_lanes.additions(body, old)
     chain: list[Operation] = []
     while len(uses := list(old.uses)) == 1 and uses[0].operand_number == 0 and uses[0].owner.operation != body[-1]:
         chain.append(uses[0].owner.operation)
@@ -91,7 +99,18 @@ def _like(operation: Operation, operands: list[Handle], result: Any) -> Handle:
 
 
 def _bytes(element: Any) -> int:
+    if is_complex(element):
+        return 2 * _bytes(element.element_type)
     return max(int(getattr(element, "width", 64)) // 8, 1)
+
+
+def _parts(element: Any) -> int:
+    """Return the lanes that one element takes."""
+    return 2 if is_complex(element) else 1
+
+
+def _picked(first: Handle, second: Handle, picks: Iterable[int], parts: int) -> Handle:
+    return shuffle(first, second, (pick * parts + part for pick in picks for part in range(parts)))
 
 
 def _power_of_two(least: int) -> int:
@@ -107,6 +126,7 @@ class _VectorLoop:
         """`views` are by block argument, and the output's is last. `chain` is empty unless the loop reduces."""
         self._body, self._views, self._chain, self._streams = body, views, chain, streams
         *_, (self._old, self._output) = views.items()
+        self._parts = _parts(self._old.type)
         self._trips = next(view.sizes[0] for view in views.values() if view.sizes)
 
     @staticmethod
@@ -125,7 +145,8 @@ class _VectorLoop:
         loop = _VectorLoop(body, views, chain, STREAMING in generic.attributes)
         is_interleaved = any(1 < abs(view.strides[0]) <= thresholds.WIDEST_INTERLEAVED for view in inputs)
         is_short = isinstance(loop._trips, int) and loop._trips < thresholds.SHORTEST_VECTOR_LOOP
-        is_awkward = is_interleaved or is_short or any(map(_is_serial, body))
+        only_moves = is_complex(loop._old.type) and not any(op.name.startswith("complex.") for op in body)
+        is_awkward = is_interleaved or is_short or only_moves or any(map(_is_serial, body))
         return None if is_awkward and not any(map(is_expanded, body)) else loop
 
     def _width(self) -> int:
@@ -150,7 +171,7 @@ class _VectorLoop:
         trips, width, start = self._trips, self._width(), mlir.index_constant(0)
         if isinstance(trips, int):
             width = min(width, _power_of_two(trips))
-        totals = [splat(self._identity(), width)] if self._chain else []
+        totals = [splat(self._identity(), width * self._parts)] if self._chain else []
         if isinstance(trips, int):
             end = mlir.index_constant(trips - trips % width)
             if trips >= width:
@@ -163,7 +184,7 @@ class _VectorLoop:
                 end = arith("andi", trips, -narrower)
                 totals, start = self._run(start, end, narrower, [self._reduced_to(x, narrower) for x in totals]), end
         if totals:
-            self._finish(vector_ops.lane(self._reduced_to(totals[0], 1), 0))
+            self._finish(self._reduced_to(totals[0], 1))
 
     def _run(self, begin: Handle, end: Handle, width: int, totals: list[Handle]) -> list[Handle]:
         return vector_ops.loop(begin, end, width, totals, lambda start, carried: self._step(start, width, carried))
@@ -173,7 +194,8 @@ class _VectorLoop:
         step = _VectorBody(start, count)
         for argument, view in self._views.items():
             if view.strides and any(argument.uses):
-                read = step.widened(view.read(start, count))
+                read = complex_lanes.read(view, start, count) if is_complex(argument.type) else view.read(start, count)
+                read = step.widened(read, _parts(argument.type))
                 # Seeing an old element stored back, LLVM would mask the store, which is slow on AMD's cores.
                 is_old = view.memory == self._output.memory
                 step.vectors[argument] = mlir.value("llvm.freeze", [read], read.type) if is_old else read
@@ -181,22 +203,26 @@ class _VectorLoop:
         step.run([operation for operation in self._body[:-1] if operation not in self._chain])
         if not self._chain:
             result = step.vector(self._body[-1].operands[0])
-            result = result if count == step.width else shuffle(result, result, range(count))
+            result = result if count == step.width else _picked(result, result, range(count), self._parts)
             operands = [result, self._output.memory, self._output.position(start)]
-            if self._streams and count * _bytes(self._old.type) % CACHE_LINE == 0:
+            if is_complex(self._old.type):
+                complex_lanes.write(*operands)
+            elif self._streams and count * _bytes(self._old.type) % CACHE_LINE == 0:
                 vector_ops.stream(*operands)
             else:
                 mlir.create("vector.store", operands)
             return []
         (total,), items = totals, step.vector(self._combiner.operands[1])
-        if count < width_of(total):
-            padding = splat(self._identity(), step.width)
-            items = shuffle(items, padding, (n if n < count else step.width for n in range(width_of(total))))
+        if is_complex(self._old.type):
+            items = complex_lanes.joined(items, step.vector(self._chain[1].operands[1]))
+        if count < (width := width_of(total) // self._parts):
+            padding = splat(self._identity(), width_of(items))
+            items = _picked(items, padding, (n if n < count else step.width for n in range(width)), self._parts)
         return [self._combined(total, items)]
 
     @property
     def _combiner(self) -> Operation:
-        return self._chain[len(self._chain) // 2]
+        return self._chain[0 if is_complex(self._old.type) else len(self._chain) // 2]
 
     def _combined(self, left: Handle, right: Handle) -> Handle:
         """Combine two totals without the licence to reorder, so that the order is the same on every machine."""
@@ -208,14 +234,14 @@ class _VectorLoop:
         return mlir.value(self._combiner.name, [left, right], left.type, **flags)
 
     def _reduced_to(self, total: Handle, width: int) -> Handle:
-        while (half := width_of(total) // 2) >= width:
+        while (half := width_of(total) // 2) >= width * self._parts:
             total = self._combined(*(shuffle(total, total, range(first, first + half)) for first in (0, half)))
         return total
 
     def _before(self) -> Handle:
         """Return the total before the loop, as the combiner takes it."""
         old = mlir.value("memref.load", [self._output.memory, self._output.position()], self._old.type)
-        if len(self._chain) == 1:
+        if len(self._chain) == 1 or is_complex(old.type):
             return old
         zero = mlir.value("arith.constant", [], old.type, value=ir.IntegerAttr.get(old.type, 0))
         return _like(self._chain[0], [old, zero], self._chain[0].result.type)
@@ -227,9 +253,10 @@ class _VectorLoop:
         attribute = ir.FloatAttr if isinstance(identity, float) else ir.IntegerAttr
         return mlir.value("arith.constant", [], kind, value=attribute.get(kind, identity))
 
-    def _finish(self, item: Handle) -> None:
-        total = self._combined(self._before(), item)
-        total = total if len(self._chain) == 1 else _like(self._chain[-1], [total], self._old.type)
+    def _finish(self, lanes: Handle) -> None:
+        before = complex_lanes.parts_of(self._before()) if is_complex(self._old.type) else [self._before()]
+        parts = [self._combined(part, vector_ops.lane(lanes, number)) for number, part in enumerate(before)]
+        total = parts[0] if len(self._chain) == 1 else _like(self._chain[-1], parts, self._old.type)
         mlir.create("memref.store", [total, self._output.memory, self._output.position()])
 
 
@@ -242,12 +269,15 @@ class _VectorBody:
         self.vectors: dict[Handle, Handle] = {}
         self.loaded: set[Handle] = set()  # what depends on the contents of memory
 
-    def widened(self, vector: Handle) -> Handle:
+    def widened(self, vector: Handle, parts: int = 1) -> Handle:
         picks = (min(number, self._count - 1) for number in range(self.width))
-        return vector if self._count == self.width else shuffle(vector, vector, picks)
+        return vector if self._count == self.width else _picked(vector, vector, picks, parts)
 
     def vector(self, value: Handle) -> Handle:
-        return self.vectors[value] if value in self.vectors else splat(self._scalars.get(value, value), self.width)
+        if value in self.vectors:
+            return self.vectors[value]
+        repeated = complex_lanes.repeated if is_complex(value.type) else splat
+        return repeated(self._scalars.get(value, value), self.width)
 
     def run(self, operations: list[Operation]) -> None:
         for operation in operations:
@@ -266,6 +296,9 @@ class _VectorBody:
                     self.vectors[result] = arith(
                         "addi", splat(self._start, self.width), self.widened(vector_ops.series(self._count))
                     )
+                case "memref.load" if is_complex(result.type):
+                    places = (vector_ops.lane(self.vector(operands[1]), number) for number in range(self.width))
+                    self.vectors[result] = complex_lanes.assembled(operands[0], places)
                 case "memref.load":
                     read = (
                         vector_ops.gather
@@ -273,6 +306,8 @@ class _VectorBody:
                         else vector_ops.load_or_gather
                     )
                     self.vectors[result] = read(operands[0], self.vector(operands[1]))
+                case _ if _sees_complex(operation) and any(operand in self.vectors for operand in operands):
+                    self.vectors[result] = complex_lanes.on_vectors(operation, [*map(self.vector, operands)])
                 case _ if any(operand in self.vectors for operand in operands):
                     kind = vector_type(self.width, result.type)
                     self.vectors[result] = _like(operation, [*map(self.vector, operands)], kind)
