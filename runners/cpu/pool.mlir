@@ -5,11 +5,12 @@
 //
 // `state` is an array of i64, laid out as in pool.py:
 //   0 threads    1 acquire lock    2 release lock    3 yield    4 fegetenv    5 fesetenv    (set by Python)
+//  56 sched_getcpu    57 pthread_getaffinity_np    58 pthread_setaffinity_np    (on Linux; otherwise 0)
 //   8 busy      16 runs           24 parts done                  (a cache line each)
 //  32 function  33 context        34 total          35 part size    36 parts in a run    37 the job's number
 //  40 the caller's `fenv_t`, with its rounding and flush-to-zero modes
 //  64 + 8t: the parts left in thread t's run    65 + 8t: whether it sleeps    66 + 8t: the lock that it sleeps on
-//  67 + 8t: the job whose modes it has
+//  67 + 8t: the job whose modes it has    68 + 8t: its `pthread_t`    69 + 8t: the core that it is kept off, plus 1
 
 llvm.mlir.global internal @state(dense<0> : tensor<8256xi64>) {alignment = 64 : i64} : !llvm.array<8256 x i64>
 
@@ -117,6 +118,90 @@ llvm.func internal @yield() {
   llvm.return
 }
 
+// Lets a thread run on a core, or keeps it off. Returns whether that has changed anything.
+llvm.func internal @allow(%thread: i64, %core: i64, %wanted: i64) -> i1 {
+  %state = llvm.mlir.addressof @state : !llvm.ptr
+  %fine = llvm.mlir.constant(0 : i32) : i32
+  %no = llvm.mlir.constant(false) : i1
+  %one = llvm.mlir.constant(1 : i64) : i64
+  %bits = llvm.mlir.constant(64 : i64) : i64
+  %bytes = llvm.mlir.constant(128 : i64) : i64
+  %cores = llvm.alloca %one x !llvm.array<16 x i64> : (i64) -> !llvm.ptr
+  %get_at = llvm.getelementptr %state[57] : (!llvm.ptr) -> !llvm.ptr, i64
+  %get = llvm.load %get_at : !llvm.ptr -> !llvm.ptr
+  %got = llvm.call %get(%thread, %bytes, %cores) : !llvm.ptr, (i64, i64, !llvm.ptr) -> i32
+  %known = llvm.icmp "eq" %got, %fine : i32
+  llvm.cond_br %known, ^test, ^done(%no : i1)
+^test:
+  %place = llvm.udiv %core, %bits : i64
+  %shift = llvm.urem %core, %bits : i64
+  %word_at = llvm.getelementptr %cores[%place] : (!llvm.ptr, i64) -> !llvm.ptr, i64
+  %word = llvm.load %word_at : !llvm.ptr -> i64
+  %shifted = llvm.lshr %word, %shift : i64
+  %allowed = llvm.and %shifted, %one : i64
+  %differs = llvm.icmp "ne" %allowed, %wanted : i64
+  llvm.cond_br %differs, ^change, ^done(%no : i1)
+^change:
+  %bit = llvm.shl %one, %shift : i64
+  %changed = llvm.xor %word, %bit : i64
+  llvm.store %changed, %word_at : i64, !llvm.ptr
+  %set_at = llvm.getelementptr %state[58] : (!llvm.ptr) -> !llvm.ptr, i64
+  %set = llvm.load %set_at : !llvm.ptr -> !llvm.ptr
+  %outcome = llvm.call %set(%thread, %bytes, %cores) : !llvm.ptr, (i64, i64, !llvm.ptr) -> i32
+  %worked = llvm.icmp "eq" %outcome, %fine : i32
+  llvm.br ^done(%worked : i1)
+^done(%result: i1):
+  llvm.return %result : i1
+}
+
+// Linux often wakes a thread on the waker's core, and takes milliseconds to move it to an idle one.
+// So the caller keeps a sleeper off its own core, and the worker lifts that once it is awake.
+llvm.func internal @keep_away(%record: !llvm.ptr) {
+  %state = llvm.mlir.addressof @state : !llvm.ptr
+  %zero = llvm.mlir.constant(0 : i64) : i64
+  %one = llvm.mlir.constant(1 : i64) : i64
+  %most = llvm.mlir.constant(1024 : i64) : i64
+  %thread_at = llvm.getelementptr %record[4] : (!llvm.ptr) -> !llvm.ptr, i64
+  %thread = llvm.load %thread_at : !llvm.ptr -> i64
+  %can = llvm.icmp "ne" %thread, %zero : i64
+  llvm.cond_br %can, ^locate, ^done
+^locate:
+  %where_at = llvm.getelementptr %state[56] : (!llvm.ptr) -> !llvm.ptr, i64
+  %where = llvm.load %where_at : !llvm.ptr -> !llvm.ptr
+  %here = llvm.call %where() : !llvm.ptr, () -> i32
+  %core = llvm.zext %here : i32 to i64
+  %known = llvm.icmp "ult" %core, %most : i64
+  llvm.cond_br %known, ^forbid, ^done
+^forbid:
+  %changed = llvm.call @allow(%thread, %core, %zero) : (i64, i64, i64) -> i1
+  llvm.cond_br %changed, ^note, ^done
+^note:
+  %barred_at = llvm.getelementptr %record[5] : (!llvm.ptr) -> !llvm.ptr, i64
+  %barred = llvm.add %core, %one : i64
+  llvm.store %barred, %barred_at : i64, !llvm.ptr
+  llvm.br ^done
+^done:
+  llvm.return
+}
+
+llvm.func internal @come_back(%record: !llvm.ptr) {
+  %zero = llvm.mlir.constant(0 : i64) : i64
+  %one = llvm.mlir.constant(1 : i64) : i64
+  %barred_at = llvm.getelementptr %record[5] : (!llvm.ptr) -> !llvm.ptr, i64
+  %barred = llvm.load %barred_at : !llvm.ptr -> i64
+  %is_barred = llvm.icmp "ne" %barred, %zero : i64
+  llvm.cond_br %is_barred, ^lift, ^done
+^lift:
+  llvm.store %zero, %barred_at : i64, !llvm.ptr
+  %thread_at = llvm.getelementptr %record[4] : (!llvm.ptr) -> !llvm.ptr, i64
+  %thread = llvm.load %thread_at : !llvm.ptr -> i64
+  %core = llvm.sub %barred, %one : i64
+  %ignored = llvm.call @allow(%thread, %core, %one) : (i64, i64, i64) -> i1
+  llvm.br ^done
+^done:
+  llvm.return
+}
+
 // A worker looks for work a while, since kernels come in runs, and then sleeps on its lock.
 // If it dozes off just as a job appears, the others do its share.
 llvm.func internal @worker(%number: i64) {
@@ -153,6 +238,7 @@ llvm.func internal @worker(%number: i64) {
   %acquire = llvm.load %acquire_at : !llvm.ptr -> !llvm.ptr
   %lock = llvm.load %lock_at : !llvm.ptr -> !llvm.ptr
   %acquired = llvm.call %acquire(%lock, %blocking) : !llvm.ptr, (!llvm.ptr, i32) -> i32
+  llvm.call @come_back(%left_at) : (!llvm.ptr) -> ()
   llvm.br ^look(%zero : i64)
 }
 
@@ -214,6 +300,7 @@ llvm.func internal @parallel(
   %asleep = llvm.icmp "ne" %slept, %zero : i64
   llvm.cond_br %asleep, ^wake, ^next_worker(%following : i64)
 ^wake:
+  llvm.call @keep_away(%left_at) : (!llvm.ptr) -> ()
   %release_at = llvm.getelementptr %state[2] : (!llvm.ptr) -> !llvm.ptr, i64
   %lock_at = llvm.getelementptr %left_at[2] : (!llvm.ptr) -> !llvm.ptr, i64
   %release = llvm.load %release_at : !llvm.ptr -> !llvm.ptr

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from ixir.runners.llvm.engine import NativeCode
 
 _THREADS, _ACQUIRE, _RELEASE, _YIELD, _GET_MODES, _SET_MODES, _JOB, _RECORDS = 0, 1, 2, 3, 4, 5, 8, 64
-_RECORD_SIZE, _LOCK = 8, 2
+_RECORD_SIZE, _LOCK, _PTHREAD = 8, 2, 4
+_PLACING = 56
+_PLACERS = ("sched_getcpu", "pthread_getaffinity_np", "pthread_setaffinity_np") if sys.platform == "linux" else ()
 _STATE_SIZE = _RECORDS + _RECORD_SIZE * threads.MOST_THREADS
 _LEFT_FREE = 256 << 20  # under a limit on memory, arrays have more use for it than another thread's stack has
 _POINTER = ctypes.c_void_p
@@ -67,6 +69,8 @@ class _Pool:
     def _restart(self) -> None:
         """Start afresh. A forked child has none of the workers, and perhaps half of a job."""
         self._state[_JOB:] = [0] * (_STATE_SIZE - _JOB)
+        for word, name in enumerate(_PLACERS, _PLACING):
+            self._state[word] = _address(ctypes.CDLL(None)[name])
         self._started, self._lock = 1, threading.Lock()
         self._resize()
 
@@ -74,10 +78,12 @@ class _Pool:
         with signals.held(), self._lock, ample_stacks():
             wanted = threads.get_num_threads()
             while self._started < wanted and headroom.is_free(AMPLE + _LEFT_FREE):
-                lock = self._state[_RECORDS + _RECORD_SIZE * self._started + _LOCK] = _allocate_lock()
+                record = _RECORDS + _RECORD_SIZE * self._started
+                lock = self._state[record + _LOCK] = _allocate_lock()
                 _acquire_lock(lock, 1)
-                if _start_thread(self.code.addresses["worker"], self._started) == -1:
+                if (thread := _start_thread(self.code.addresses["worker"], self._started)) == -1:
                     break
+                self._state[record + _PTHREAD] = thread if _PLACERS else 0
                 self._started += 1
             self._state[_THREADS] = min(wanted, self._started)
 

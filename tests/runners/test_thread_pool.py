@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -75,3 +76,19 @@ def test_a_bad_number_of_threads_changes_nothing(count):
     with pytest.raises(ValueError, match="from 1 to 1024"):
         ix.set_num_threads(count)
     assert ix.get_num_threads() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has these masks")
+def test_a_woken_thread_gets_all_its_cores_back():
+    def masks():
+        return {frozenset(os.sched_getaffinity(int(task))) for task in os.listdir("/proc/self/task")}
+
+    x, before = np.zeros(300_001, np.int32), masks()
+    with threads(3):
+        for _ in range(5):
+            increment(x)
+            time.sleep(0.01)
+    deadline = time.monotonic() + 30
+    while masks() != before and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert masks() == before and (x == 5).all()
