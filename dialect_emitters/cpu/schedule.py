@@ -11,6 +11,7 @@ from functools import partial
 from ixir.dialect_emitters.cpu import (
     bands,
     fused_checks,
+    interleave,
     lift_constants,
     masks,
     prefetch,
@@ -32,6 +33,7 @@ from ixir.dialect_emitters.kernels.steps import KernelPlan
 from ixir.dialect_emitters.kernels.verify import verify_plan
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.passes.invariants import hoist_invariants
+from ixir.frontend.ir.passes.runs import loop_over_runs
 from ixir.frontend.ir.passes.segments import loop_over_segments
 from ixir.frontend.ir.passes.unrolling import unroll_accumulations
 from ixir.frontend.ir.verify import is_verifying
@@ -44,6 +46,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "products": each_store(products.to_blas),
     "split products": split_products.split_products,
     "simplify loops": each_store(simplify.simplify_loops),
+    "interleave": interleave.interleave,
     "scan across rows": each_store(reductions.scan_across_rows),
     "privatise": each_store(reductions.privatise),
     "split reductions": each_store(reductions.split, in_loops=partial(reductions.split, in_loop=True)),
@@ -64,7 +67,8 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
 
 
 def plan_for_cpu(function: Function) -> CpuPlan:
-    function = unroll_accumulations(hoist_invariants(loop_over_segments(function)))
+    for improve in (loop_over_segments, loop_over_runs, hoist_invariants, unroll_accumulations):
+        function = improve(function)
     return schedule(planner.plan(function, padded=False))
 
 

@@ -73,6 +73,8 @@ SCATTER_BATCH = 256  # single elements whose positions are computed at a time
 SHORT_ROW = 32  # rows up to this long may go through each step in strips, of at most its square
 ENOUGH_LANES = 16  # a step with fewer is worth a strip
 MOST_STRIP_STEPS = 16
+MOST_COMPONENTS = 4  # of a row, that one kernel writes in place of one for each
+INTERLEAVED_KERNEL = 1024  # rows from which it does
 STREAMED = 24 << 20  # bytes: a result this large would have left the shared cache before anything read it
 STREAMED_RUN = 4 * CACHE_LINE  # bytes of the shortest row that gains by it
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ixir.frontend.ir.dtypes import INT32, INT64, UINT64
 from ixir.frontend.ir.graph import Dim, Shape, Value, capacity
+from ixir.frontend.ir.passes.runs import run_numbers
 from ixir.frontend.ir.primitives import apply, broadcast, cast, constant, dim_value, iota, reshape, where
 from ixir.frontend.numpy.axes import (
     along,
@@ -94,9 +95,10 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     extents.require_broadcast(counts.dims, (array.dims[axis],), message)
     require(counts >= 0, ValueError, "repeats may not contain negative values.")
     counts = as_array(Array.of(broadcast(counts.value, (array.dims[axis],))), INT64)
-    # An element's source is the number of runs that have ended before it.
-    total = as_dim(counts.sum())
-    return array.copied(gather(array, axis, passed(counts.cumsum(), total).value))
+    # Counts too large for any memory must not wrap round to a small sum.
+    most = apply("floor_divide", 2**62, apply("maximum", dim_value(array.dims[axis]), 1))
+    total = as_dim(Array.of(apply("minimum", counts.value, most)).sum())
+    return array.copied(gather(array, axis, run_numbers(counts.value, total, total_length((total, 1)))))
 
 
 def passed(places: Array, dim: Dim) -> Any:

@@ -1,0 +1,60 @@
+"""Loops whose lanes do not match their elements: complex numbers, rows of a few components, and runs."""
+
+import numpy as np
+import pytest
+from support.harness import check
+
+import ixir as ix
+
+rng = np.random.default_rng(0)
+
+
+def whole(*shape, dtype):
+    """Small whole numbers, whose sums and products are exact."""
+    return (rng.integers(-9, 9, shape) + 1j * rng.integers(-9, 9, shape)).astype(dtype)
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(11, "c16"), (77, "c8"), (2051, "c16")])
+def test_complex_numbers_in_whole_and_partial_vectors(length, dtype):
+    def mixed(z, w, places, count):
+        z[1:] += w * z[1:].conj()
+        chosen = np.where(z.real > 0, z[::-1] * w, 2j)
+        return chosen, z[places] * z, (z * z).sum(), (z[:count] * w).sum(), z[:count] * z[1], (z[::2] + 1).imag
+
+    z, places = whole(length, dtype=dtype), rng.integers(-length, length, length)
+    check(mixed, z, z[3], places, length - 2, back_ends=["fused"], rtol=1e-6)
+
+
+def test_a_complex_function_is_the_same_in_every_lane():
+    z, wave = rng.normal(size=67) + 1j * rng.normal(size=67), ix.jit(lambda z: np.exp(z) / np.sqrt(z))
+    np.testing.assert_array_equal(wave(z), np.concatenate([wave(z[i : i + 1]) for i in range(67)]))
+
+
+def test_components_that_are_written_together():
+    def shuffled(x, out):
+        out[:, 0], out[:, 1], out[:, 2] = x[:, 1] * 2, x[:, 0], 7
+        out[:, 1], out[:, 2] = out[:, 0] + 1, out[:, 1]
+        return np.stack([x[:, 0] > 0, x[:, 1] > 0], -1), np.dstack([x, -x, x * x])
+
+    check(shuffled, rng.normal(size=(2001, 2)), np.zeros((2001, 3)), back_ends=["fused"])
+
+
+@pytest.mark.parametrize("dtype", ["f8", "u1"])
+def test_short_long_and_empty_runs(dtype):
+    x, repeat = rng.integers(0, 99, 5000).astype(dtype), ix.jit(np.repeat)
+    for counts in (np.zeros(5000, int), np.arange(5000) // 4997, rng.integers(0, 9, 5000), rng.poisson(0.1, 5000) * 99):
+        np.testing.assert_array_equal(repeat(x, counts), np.repeat(x, counts))
+    assert "loop at" in repeat.explain()
+
+
+def test_counts_whose_sum_wraps_are_too_large():
+    with pytest.raises((MemoryError, ValueError)):
+        ix.jit(np.repeat)(np.ones(3), np.array([2**63 - 1, 2**63 - 1, 5]))
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_the_ends_of_a_long_convolution(mode):
+    def both(x, taps):
+        return np.convolve(x, taps, mode), np.correlate(taps, x, mode)
+
+    check(both, rng.integers(1, 9, 20_000) * 1.0, np.array([1, np.inf, 2, 3]), back_ends=["fused"])
