@@ -12,9 +12,9 @@ import systems
 from timing import PERFORMANCE, ROOT, figure, milliseconds, publish, table
 from workloads import WORKLOADS
 
-PARTS = ("speed", "calls", "allocator", "growth")
+PARTS = ("speed", "calls", "pause", "allocator", "growth")
 GROWTH = 10
-TURNS = 9
+TURNS, PAUSED_TURNS = 9, 3
 DEPTHS = (8, 32, 128)
 
 
@@ -34,7 +34,7 @@ def options():
     return chosen
 
 
-def measure(workers, names, size, with_memory=(), with_cold=()):
+def measure(workers, names, size, with_memory=(), with_cold=(), paused=False):
     """The timings by workload and system, and the bytes that each workload must move."""
     timings, traffic = {}, {}
     for name in names:
@@ -45,7 +45,7 @@ def measure(workers, names, size, with_memory=(), with_cold=()):
             for position, array in enumerate(args):
                 np.save(Path(folder, f"argument{position}.npy"), array)
             firsts = {s: call(systems.load, s, name, Path(folder), len(args)) for s, call in workers.items()}
-        medians, timings[name] = systems.in_turns(workers, TURNS), {}
+        medians, timings[name] = systems.in_turns(workers, PAUSED_TURNS if paused else TURNS, paused), {}
         for system, call in workers.items():
             extras = call(systems.unload, system, system in with_memory, system in with_cold)
             timings[name][system] = systems.Timing(firsts[system], medians[system], *extras)
@@ -91,8 +91,11 @@ def main():
             speed(timings, traffic, chosen)
         if "calls" in chosen.parts:
             calls(workers, chosen)
+        workers = {system: workers[system] for system in contenders}
+        if "pause" in chosen.parts:
+            paused, _ = measure(workers, chosen.workloads, chosen.size, paused=True)
+            publish("pause", report.speed(paused), chosen.write)
         if "growth" in chosen.parts:
-            workers = {system: workers[system] for system in contenders}
             large, traffic = measure(workers, chosen.workloads, GROWTH * chosen.size, with_memory=("NumPy", "ixir"))
             publish("growth", report.growth(timings, large, shares(large, traffic)), chosen.write)
     if "allocator" in chosen.parts:

@@ -4,6 +4,7 @@ Arguments pick the calls that contain one of them. `--all` lists every call, and
 which a busy machine disturbs less.
 """
 
+import re
 import sys
 import time
 from functools import partial
@@ -51,6 +52,26 @@ _FUNCTIONS = """
     exp(z); sqrt(z); log(z); multiply(z, z); divide(z, z + 1); floor_divide(i, k + 1); remainder(i, 7); power(k, 3)
 """
 
+# Why a call can be slower than NumPy's, by a pattern for its start.
+CAUSES = {
+    r"(arg)?partition": "It sorts in full, unless only a few ranks are read",
+    r"nanmedian": "The rank depends on the data, so it sorts in full",
+    r"(arg|lex)?sort|unique|\w+1d|median\(a": "A merge sort on vectors does more work than NumPy's quicksort",
+    r"(nan)?arg(max|min)": "One pass finds the extreme, and a second its place",
+    r"count_nonzero": "Each byte is widened before it is added",
+    r"add\.reduceat": "Each segment is added in order, one element at a time",
+    r"insert": "A running count of the places, on one thread, gives each element its own",
+    r"correlate|convolve": "Each product near an end tests whether it meets the padding",
+    r"matmul|cov|dot": "OpenBLAS's kernels are tuned for each processor",
+    r"trace|diag": "It touches few elements, so the call and the fresh result count",
+    r"cum|maximum\.accumulate": "Each element waits for the one before, on one thread, as in NumPy",
+}
+_OTHERWISE = "Not profiled"
+
+
+def cause(call):
+    return next((text for pattern, text in CAUSES.items() if re.match(pattern, call)), _OTHERWISE)
+
 
 def calls():
     """The text of each call: every ufunc on floats, or else on integers, and then the other functions."""
@@ -83,6 +104,8 @@ def measure(call, timer):
         for part, wanted in zip(got, expected) if isinstance(expected, tuple) else [(got, expected)]:
             np.testing.assert_allclose(part, wanted, rtol=1e-9, atol=1e-9, err_msg=call)
     theirs, ours = (timer(partial(each, *args)) for each in (function, compiled))
+    if theirs < 0.9 * ours:  # a short burst of other work must not put a call on the list
+        theirs, ours = (min(old, timer(partial(each, *args))) for old, each in ((theirs, function), (ours, compiled)))
     print(call, milliseconds(theirs), ratio(theirs / ours), file=sys.stderr)
     return theirs, ours
 
@@ -97,9 +120,9 @@ def main():
     times = {call: measure(call, timer) for call in calls() if not words or any(word in call for word in words)}
     speeds = {call: theirs / ours for call, (theirs, ours) in times.items()}
     shown = [call for call in sorted(speeds, key=speeds.get) if speeds[call] < 0.9 or "--all" in sys.argv]
-    rows = [[f"`{call}`", *map(milliseconds, times[call]), ratio(speeds[call])] for call in shown]
+    rows = [[f"`{call}`", *map(milliseconds, times[call]), ratio(speeds[call]), cause(call)] for call in shown]
     summary = f"Over {len(speeds)} calls, the geometric mean is {ratio(geometric_mean(speeds.values()))} NumPy's speed."
-    text = table(["call", "NumPy, ms", "ixir, ms", "speed"], rows)
+    text = table(["call", "NumPy, ms", "ixir, ms", "speed", "cause"], rows)
     publish("sweep", f"{summary}\n\n{text}", "--write" in sys.argv)
 
 

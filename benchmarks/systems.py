@@ -17,7 +17,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-from timing import KEEP_MAPPED, cold_time, median_time, timed
+from timing import KEEP_MAPPED, cold_time, median_time, paused_time, timed
 from workloads import WORKLOADS
 
 PACKAGES = {
@@ -109,19 +109,19 @@ def adopt(system, call):
     return timed(call)
 
 
-def in_turns(workers, count):
+def in_turns(workers, count, paused=False):
     """Each system's median over short turns, so that all meet the same changes in a shared machine's speed."""
     turns = {system: [] for system in workers}
     for _ in range(count):
         for system, call in workers.items():
             if sum(turns[system]) < _LONG_ENOUGH:
-                turns[system].append(call(_take_turn, system))
+                turns[system].append(call(_take_turn, system, paused))
     return {system: median(seconds) for system, seconds in turns.items()}
 
 
-def _take_turn(system):
+def _take_turn(system, paused):
     time.sleep(_PAUSE)
-    return median_time(_loaded[system], _TURN)
+    return paused_time(_loaded[system]) if paused else median_time(_loaded[system], _TURN)
 
 
 def unload(system, with_memory, with_cold):

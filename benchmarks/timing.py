@@ -44,6 +44,17 @@ def median_time(call, budget=0.25):
     return statistics.median(samples)
 
 
+def paused_time(call, pause=0.02, budget=0.15):
+    """The median seconds of a call that follows some busy Python, in which idle threads go to sleep."""
+    seconds, end = [], time.perf_counter() + budget
+    while time.perf_counter() < end:
+        resume = time.perf_counter() + pause
+        while time.perf_counter() < resume:
+            pass
+        seconds.append(timed(call)[1])
+    return statistics.median(seconds)
+
+
 def cold_time(call, samples=7):
     """The median seconds of a call whose arrays are in no cache, as they are when they are too large for one."""
     filler, seconds = np.ones(_BEYOND_CACHES, np.uint8), []
