@@ -15,7 +15,8 @@ from ixir.frontend.capture.traced import Traced
 from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.mirror.outside_calls import LOGS, forget_calls
-from ixir.frontend.mirror.signatures import describe_signature, signature
+from ixir.frontend.mirror.signatures import describe_signature, signature, without_shape
+from ixir.frontend.tracing.length_history import LengthHistory
 from ixir.frontend.tracing.trace_memory import TraceMemory
 
 MOST_PROGRAMS = 128
@@ -49,10 +50,16 @@ class _Entry:
         self.key, self.traced, self.executable, self.used = key, traced, executable, used
 
 
+def _free_key(key: Key) -> Key:
+    return (*map(without_shape, key), None)
+
+
 class Cache:
     """The programs of one function, looked up by the arguments' signatures and then by their guards.
 
     A program runs only on a call for which all its guards hold. Past `MOST_PROGRAMS` the least recently used one goes.
+    A program with free lengths lies under a key without shapes, and the oldest of those that fit is the one that runs.
+    So a call gets the same program, and the same bits, whichever calls came before it.
     Lookups take no lock, so the entries of a key are a tuple that is replaced whole.
     """
 
@@ -62,16 +69,18 @@ class Cache:
         build: Callable[[Function], Executable],
         static: Callable[[int, Sequence[str]], Collection[int]] = lambda count, keywords: (),
         approve: Callable[[Traced], None] | None = None,
+        dynamic: bool | None = False,
     ) -> None:
         """`static` returns the positions of a call's static arguments. `approve` may raise to reject a new trace."""
         self._function, self._build, self._static, self._approve = function, build, static, approve
+        self._dynamic = dynamic
         self.clear()
 
     def clear(self) -> None:
         self._entries: dict[Key, tuple[_Entry, ...]] = {}
         self._latest: _Entry | None = None  # the one that ran last
         self._likely: _Entry | None = None  # the same, if it is kept and was called without keywords
-        self._memory = TraceMemory()
+        self._memory = TraceMemory(lengths=LengthHistory(self._dynamic))
         self._hits = self._misses = 0
 
     def info(self) -> CacheInfo:
@@ -92,7 +101,7 @@ class Cache:
                 arguments = (*args, *kwargs.values())
                 key = (*map(signature, arguments), *kwargs)
                 entry, objects = self._find(key, arguments) or self._compile(key, arguments, tuple(kwargs), reason)
-                self._latest, self._likely = entry, None if kwargs or entry.traced.failure else entry
+                self._latest, self._likely = entry, entry if not kwargs and self._comes_first(entry) else None
             try:
                 traced, executable = entry.traced, entry.executable
                 if result := traced.direct_result:
@@ -105,7 +114,14 @@ class Cache:
             if LOGS:
                 forget_calls()
 
+    def _comes_first(self, entry: _Entry) -> bool:
+        """Return whether a program is kept, and is the one to run on every call that passes its guards."""
+        return not entry.traced.failure and (not entry.traced.free_lengths or self._misses == 1)
+
     def _find(self, key: Key, arguments: Sequence[Any]) -> tuple[_Entry, list[Any]] | None:
+        return self._among(key, arguments) or self._among(_free_key(key), arguments)
+
+    def _among(self, key: Key, arguments: Sequence[Any]) -> tuple[_Entry, list[Any]] | None:
         for entry in self._entries.get(key, ()):
             if isinstance(objects := entry.traced.bind(arguments), list):
                 entry.used = self._hits = self._hits + 1
@@ -125,7 +141,11 @@ class Cache:
             )
             if logger.isEnabledFor(logging.INFO):
                 logger.info("compiling %s: %s", name, reason or self._reason(key, request))
+            fixed = {*self._memory.lengths.fixed}
             traced, objects = trace(request, self._memory)
+            for length, why in self._memory.lengths.fixed.items():
+                if length not in fixed:
+                    logger.info("specialising %s on %s: %s", name, length, why)
             self._admit(traced, objects)
             if traced.failure is not None:
                 # What came before the exception still happens, but this program is of no further use.
@@ -141,12 +161,14 @@ class Cache:
     def add(self, key: Key, traced: Traced) -> _Entry:
         """Compile a trace and keep it."""
         with _compiling:
+            key = _free_key(key) if traced.free_lengths else key
             entry = _Entry(key, traced, self._built(traced), self._hits)
             self._misses += 1
             if self.info().currsize >= MOST_PROGRAMS:
                 oldest_first = (other for group in self._entries.values() for other in reversed(group))
                 self._remove(min(oldest_first, key=lambda other: other.used))
-            self._entries[key] = (entry, *self._entries.get(key, ()))
+            others = self._entries.get(key, ())
+            self._entries[key] = (*others, entry) if traced.free_lengths else (entry, *others)
             return entry
 
     def _built(self, traced: Traced) -> Executable:
@@ -171,6 +193,7 @@ class Cache:
 
     def _reason(self, key: Key, request: Request) -> str:
         """Say why no program fits, by comparing the call with the one that ran last."""
+        key = key if key in self._entries or _free_key(key) not in self._entries else _free_key(key)
         entries = self._entries.get(key) or [entry for group in self._entries.values() for entry in group]
         if not entries:
             return "the first call"
@@ -178,8 +201,10 @@ class Cache:
         if latest.key == key:
             changed = str(latest.traced.bind(request.arguments))
             return f"{changed} has changed" if " " in changed else f"`{changed}` has changed"
-        if len(latest.key) == len(key):
-            for name, now, before in zip(request.names, key, latest.key):
+        if len(latest.key) == len(key) + bool(latest.traced.free_lengths):
+            for name, now, before in zip(
+                request.names, _free_key(key) if latest.traced.free_lengths else key, latest.key
+            ):
                 if now != before:
                     return f"`{name}` is {describe_signature(now, before)}, and was {describe_signature(before, now)}"
         return "the arguments are passed in a new way"

@@ -21,8 +21,10 @@ Static: TypeAlias = Callable[[int, Sequence[str]], Collection[int]]
 class _UndoableCache(Cache):
     """The programs of a piece. One that fails has done nothing, so Python can run the piece instead."""
 
-    def __init__(self, function: Callable[..., Any], build: Build, static: Static, admit: Admit) -> None:
-        super().__init__(function, build, static)
+    def __init__(
+        self, function: Callable[..., Any], build: Build, static: Static, admit: Admit, dynamic: bool | None
+    ) -> None:
+        super().__init__(function, build, static, dynamic=dynamic)
         self._memory.is_undoable = True
         self._test = admit
 
@@ -34,9 +36,15 @@ class Fallback:
     """The state of one `jit(fallback=True)`."""
 
     def __init__(
-        self, function: Callable[..., Any], build: Build, static: Static, unwrap: Callable[[Any], Any]
+        self,
+        function: Callable[..., Any],
+        build: Build,
+        static: Static,
+        unwrap: Callable[[Any], Any],
+        dynamic: bool | None,
     ) -> None:
         self._function, self._build, self._static, self._unwrap = function, build, static, unwrap
+        self._dynamic = dynamic
         self.is_unreviewed = True  # until a call has returned
         self.clear()
 
@@ -50,7 +58,7 @@ class Fallback:
         def static(count: int, keywords: Sequence[str]) -> Collection[int]:  # the first argument is the function
             return {position + 1 for position in self._static(count - 1, keywords)} if is_entry else ()
 
-        self._caches.append(cache := _UndoableCache(applier, self._build, static, admit))
+        self._caches.append(cache := _UndoableCache(applier, self._build, static, admit, self._dynamic))
         return cache
 
     def info(self) -> CacheInfo:

@@ -68,16 +68,18 @@ class Jitted(Generic[P, R]):
         names: Sequence[str],
         fallback: bool = False,
         cache: bool = False,
+        dynamic: bool | None = None,
         build: Callable[[Function], Executable] | None = None,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self.target = target
-        self._options = target, numbers, names, fallback, cache
+        self._options = target, numbers, names, fallback, cache, dynamic
         self._disabled = os.environ.get("IXIR_DISABLE", "0") not in ("", "0")
         self._static = _StaticArguments(function, numbers, names)
         build = build or target.builder(cache)
-        self._cache = Cache(function, build, self._static)
-        self._fallback = Fallback(function, build, self._static, _plain_function) if fallback else None
+        dynamic = dynamic if target.takes_free_axes else False
+        self._cache = Cache(function, build, self._static, dynamic=dynamic)
+        self._fallback = Fallback(function, build, self._static, _plain_function, dynamic) if fallback else None
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R
@@ -146,10 +148,11 @@ def _unpickled(
     names: Sequence[str],
     fallback: bool = False,
     cache: bool = False,
+    dynamic: bool | None = None,
 ) -> Jitted[P, R]:
     """Rebuild a jitted function. A cluster does so for each task, so these copies share their native code."""
     return Jitted(
-        function, target, numbers, names, fallback, cache, functools.partial(shared_build, target, cache=cache)
+        function, target, numbers, names, fallback, cache, dynamic, functools.partial(shared_build, target, cache=cache)
     )
 
 
@@ -193,6 +196,7 @@ def jit(
     static_argnames: str | Iterable[str] = (),
     fallback: bool = False,
     cache: bool = False,
+    dynamic: bool | None = None,
 ) -> Jitted[P, R]: ...
 @overload
 def jit(
@@ -204,6 +208,7 @@ def jit(
     static_argnames: str | Iterable[str] = (),
     fallback: bool = False,
     cache: bool = False,
+    dynamic: bool | None = None,
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 def jit(
     fn: Callable[P, R] | None = None,
@@ -214,6 +219,7 @@ def jit(
     static_argnames: str | Iterable[str] = (),
     fallback: bool = False,
     cache: bool = False,
+    dynamic: bool | None = None,
 ) -> Any:
     """Compile a NumPy function. Calling the result does what calling `fn` does, or raises `TraceError`.
 
@@ -221,7 +227,10 @@ def jit(
     arguments are compiled in as constants; other numbers are read at run time wherever Python allows.
     With `fallback=True`, what cannot be compiled runs in Python, and the rest is still compiled.
     With `cache=True`, native code is kept on disk for later processes.
+    Once an axis's length changes it is compiled for any length. `dynamic=True` starts so, and `False` never does.
     """
+    if not (dynamic is None or isinstance(dynamic, bool)):
+        raise TypeError(f"dynamic must be None, True or False, not {dynamic!r}")
     target = Target.of(dialect, device)
     target.cache_root(cache)  # which raises now if the cache cannot work
     numbers = [*map(operator.index, static_argnums if isinstance(static_argnums, Iterable) else [static_argnums])]
@@ -230,6 +239,6 @@ def jit(
     def decorate(function: Callable[P, R]) -> Jitted[P, R]:
         if not callable(function):
             raise TypeError(f"ix.jit needs a function, not a {type(function).__name__}")
-        return Jitted(function, target, numbers, names, fallback, cache)
+        return Jitted(function, target, numbers, names, fallback, cache, dynamic)
 
     return decorate if fn is None else decorate(fn)

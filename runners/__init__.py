@@ -64,6 +64,11 @@ class Target(NamedTuple):
                 return Target(*pair)
         raise ValueError(f"ixir cannot run the dialect {dialect!r} on the device {device!r}")
 
+    @property
+    def takes_free_axes(self) -> bool:
+        """Whether one of its programs serves many shapes. The others get a program for each."""
+        return self == ("linalg", "cpu")
+
     @signals.watched()
     def build(self, function: Function, *, fuse: bool = True, cache: bool = False) -> Executable:
         """Compile a function. Only now is the back end imported, since importing MLIR takes a while."""

@@ -10,6 +10,7 @@ from typing import Any
 from ixir.frontend import progress, signals
 from ixir.frontend.capture.bug_script import script
 from ixir.frontend.capture.calling import run, tracing
+from ixir.frontend.capture.free_lengths import with_free_lengths
 from ixir.frontend.capture.recovery import inputs_to_replay, inputs_to_undo, recover
 from ixir.frontend.capture.request import Request
 from ixir.frontend.capture.structure import describe
@@ -26,7 +27,7 @@ from ixir.frontend.errors import (
 )
 from ixir.frontend.ir.builder import located
 from ixir.frontend.ir.function import Function
-from ixir.frontend.ir.graph import Graph, is_static
+from ixir.frontend.ir.graph import Graph, counts, is_static
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.masks import select_masks
 from ixir.frontend.ir.passes.rewrite import Rewriter
@@ -47,9 +48,8 @@ from ixir.frontend.tracing.trace_memory import TraceMemory
 def trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
     """Trace a call, which changes nothing. Also return the call's objects, as `Traced.bind` would."""
     try:
-        fresh = memory.for_a_new_compilation()
         with progress.doing("tracing"):
-            return restarting(fresh, partial(_trace, request, fresh))
+            return with_free_lengths(memory.lengths, partial(_trace_afresh, request, memory))
     except (TraceError, CompilerError, MemoryError):
         raise
     except (Exception, InternalError) as error:
@@ -60,6 +60,11 @@ def trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
             forget_calls()
     text = script(request.function, *request.split(request.arguments))
     raise report(request.name, "tracing", cause, (), text, ".py") from cause
+
+
+def _trace_afresh(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
+    fresh = memory.for_a_new_compilation()
+    return restarting(fresh, partial(_trace, request, fresh))
 
 
 def _trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
@@ -136,6 +141,7 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
         argument_types=mirror.argument_types,
         specialised_on=inputs.specialised_on,
         arguments_overlap=request.eager and (mirror.repeats_an_array or any(any_overlap)),
+        free_lengths=sorted(memory.lengths.free),
     )
     return traced, guards.objects
 
@@ -143,14 +149,19 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
 def _function(
     request: Request, graph: Graph, bindings: list[Binding], written: list[Binding], orders: list[Order]
 ) -> tuple[Function, list[Binding]]:
-    """Prune the graph. Return it as a function, with the inputs that remain: first arguments, then captures."""
+    """Prune the graph. Return it as a function, with the inputs that remain: symbols, arguments, captures."""
     values = dict(zip(bindings, graph.inputs))
     graph = prune(graph, carried=True)
     used = {*graph.output_uses(), *(use for node in graph.nodes for use in node.uses)}
     # A device array counts even unread: the results go where it lies.
     used.update(values[binding] for binding in bindings if binding.description.on_gpu)
+    # So do an array's free lengths and strides.
+    arrays = [binding for binding in bindings if values[binding] in used]
+    symbols = {number for binding in arrays for _, by in binding.description.pitches for number in by}
+    used.update(count for binding in arrays for count in counts(values[binding].shape))
+    used.update(values[binding] for binding in bindings if binding.description.symbol in symbols)
     kept = [b for b in bindings if values[b] in used or (request.eager and b.description.kind != "captured")]
-    kept.sort(key=lambda binding: binding.description.kind == "captured")
+    kept.sort(key=lambda binding: (binding.description.symbol is None, binding.description.kind == "captured"))
     graph.inputs = [values[binding] for binding in kept]
     if graph.free_values():
         construct = "a value that has escaped the vmap, pmap, loop or branch that made it"

@@ -27,6 +27,7 @@ from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives import Check
 from ixir.frontend.mirror.outputs import CallOutputs
 from ixir.frontend.mirror.reconstruct import Results
+from ixir.frontend.tracing.length_history import LengthHistory
 from ixir.frontend.tracing.trace_memory import TraceMemory
 
 
@@ -36,7 +37,7 @@ def recover(request: Request, memory: TraceMemory, arguments: Sequence[Any], old
     request = replace(request, arguments=arguments)
     # A replay skips the arms not taken, so it numbers its capacities otherwise. The largest serves for all.
     capacities = [max(memory.capacities, default=0)] * len(memory.capacities)
-    memory = replace(memory, capacities=capacities, spans={}, effort=0)
+    memory = replace(memory, capacities=capacities, spans={}, effort=0, lengths=LengthHistory())
     # A replay knows more than the trace did, so it may unroll more.
     memory.unrolled, memory.carried, memory.trials = {**memory.unrolled}, {**memory.carried}, {}
     with suppress(TraceError):

@@ -14,6 +14,7 @@ from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.memory.host import Group
 from ixir.frontend.mirror.guards import Bind
 from ixir.frontend.mirror.outputs import CallOutputs, EffectReplay, Recipe
+from ixir.frontend.tracing.length_history import Length
 
 # Picks some of a call's objects by their registers.
 Picker: TypeAlias = Callable[[list[Any]], tuple[Any, ...]]
@@ -52,6 +53,7 @@ class Traced:
     argument_types: list[str]
     specialised_on: dict[str, Any]
     arguments_overlap: bool
+    free_lengths: list[Length]
     sessions: Sessions | None = field(init=False)  # if the graph has effects
     # The same as `plain_result`, if nothing else stands around the executable, even after a failure.
     direct_result: Callable[[list[NDArray]], Any] | None = field(init=False)

@@ -26,6 +26,7 @@ from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.convert import as_array, as_offset, as_sequence, is_integer
 from ixir.frontend.tracing.numbers import length as length_of
 from ixir.frontend.tracing.numbers import number
+from ixir.frontend.tracing.sizes import canonical
 from ixir.frontend.tracing.specialisation import can_specialise, concrete, specialise
 from ixir.frontend.tracing.tracer import Tracer
 from ixir.frontend.tracing.union import TaggedUnion, per_alternative
@@ -106,7 +107,7 @@ def _range(first: Any, stop: Any = None, step: Any = 1, /) -> Counted:
             value.interval = least, most
         return number(value)
 
-    return Counted(length, at)
+    return Counted(canonical(length), at)
 
 
 @overrides(range, Use.HEADER)

@@ -17,6 +17,7 @@ from ixir.frontend.ir.graph import bounds, is_static
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.lens import Lens
+from ixir.frontend.tracing.sizes import require_static
 from ixir.frontend.tracing.union import scalar_type
 
 
@@ -67,6 +68,7 @@ def kind_of(item: Any, originals: dict[type, type], *, is_new: bool = False) -> 
     if scalar := scalar_type(item):
         return ScalarVariant(*scalar)
     if isinstance(item, Array):
+        require_static(item.dims)
         if not is_static(item.dims) or isinstance(item.storage, Lens) or not item.dtype.isnative:
             raise unsupported("an array of run-time length, or a reinterpreting view,")
         return ArrayKind(bounds(item.dims), item.dtype)

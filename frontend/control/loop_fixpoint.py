@@ -39,6 +39,7 @@ from ixir.frontend.tracing import extents, tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.budget import Budget
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.sizes import note_counter
 from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.tracing.union import TaggedUnion, narrowed, scalar_type, unions_in
 
@@ -182,6 +183,8 @@ class LoopFixpoint:
         start = spec.flatten(self._start)
         initial = {slot: start.get(slot) or blank(like) for slot, like in inputs.items()}
         counter = Value((), INT64, interval=(0, max(trips.interval[1] - 1, 0)) if trips and trips.interval else None)
+        if trips is not None:
+            note_counter(counter, trips)
         storages = {storage: Value(*storage.value.type) for storage in self._written}
         with self._region.body(self._site, (), storages) as body:
             this_pass = BodyTrace(body, counter, initial, inputs, storages)

@@ -16,6 +16,7 @@ from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.graph import Extent, bound, bounds, is_static
 from ixir.frontend.ir.primitives import Empty, apply, dim_value
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.sizes import require_static
 from ixir.frontend.tracing.trace_memory import ListPlan
 from ixir.frontend.tracing.union import TaggedUnion
 
@@ -34,6 +35,7 @@ def make_dynamic(variables: Variables, name: str, plan: ListPlan, scope: Scope) 
         is_aliased = (
             storage.parent is not None or scope.is_outer(storage) or storage in shared or storage in lists().copied
         )
+        require_static(array.dims[1:])
         is_plain = is_static(array.dims[1:]) and array.order == tuple(range(array.ndim)) and array.dtype.isnative
         return _copied_to_buffer(array, plan) if is_plain and not is_aliased else _as_dynamic_view(array)
 

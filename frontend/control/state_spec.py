@@ -24,12 +24,13 @@ from ixir.frontend.control.state_variants import (
     StatePart,
     Variant,
     ViewVariant,
+    is_varying,
     label,
 )
 from ixir.frontend.errors import internal, refusal
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import FLOAT64, INT64, native
-from ixir.frontend.ir.graph import Extent, Value, bound, bounds, is_static
+from ixir.frontend.ir.graph import Extent, Value, bound, bounds, is_fixed
 from ixir.frontend.ir.primitives import Empty, cast, constant, literal, where
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
@@ -167,7 +168,7 @@ class StateSpec:
             if isinstance(start, Value):
                 yield variant.start_slot(path, axis), start
         for axis, dim in enumerate(array.dims):
-            if isinstance(dim, Extent):
+            if is_varying(dim):
                 yield variant.length_slot(path, axis), dim.count
 
     def unflatten(
@@ -229,7 +230,7 @@ class _Unflattener:
         )
         axes = []
         for position, axis in enumerate(view.layout.axes):
-            if isinstance(axis.length, Extent):
+            if is_varying(axis.length):
                 count = offset(self._slots[view.length_slot(path, position)])
                 axis = axis._replace(length=count if isinstance(count, int) else Extent(count, axis.length.bound))
             axes.append(axis)
@@ -258,7 +259,7 @@ def _view_prototypes(path: Path, view: ViewVariant) -> Iterator[tuple[Slot, Valu
         if start is RUN_TIME:
             yield view.start_slot(path, axis), Value((), INT64)
     for axis, dim in enumerate(view.layout.shape):
-        if isinstance(dim, Extent):
+        if is_varying(dim):
             yield view.length_slot(path, axis), Value((), INT64, interval=(0, dim.bound))
 
 
@@ -276,7 +277,7 @@ def _rough_type(variant: Variant) -> Hashable:
 
 def _padded(storage: Storage, buffer: CarriedBuffer) -> Value:
     """Return the storage's value in the buffer's shape, which may exceed the storage's own bounds."""
-    if is_static(storage.shape):
+    if is_fixed(storage.shape):
         return storage.value
     padded = Array.of(emit(Empty(buffer.shape, storage.value.dtype)))
     padded.viewed(padded.layout.cropped(storage.shape)).write(storage.value)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from types import FunctionType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ixir.frontend.control.reachability import Snapshot, attributes, has_origin,
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import DType
-from ixir.frontend.ir.graph import Extent, Shape, Value, bound, bounds, capacity, is_static
+from ixir.frontend.ir.graph import Dim, Extent, Shape, Value, bound, bounds, capacity, is_fixed, is_static, padded
 from ixir.frontend.ir.primitives import Empty
 from ixir.frontend.ir.strides import Strides, is_nested
 from ixir.frontend.mirror.libraries import Twin
@@ -77,7 +77,7 @@ class ScalarVariant:
 
 @dataclass(frozen=True)
 class CarriedBuffer:
-    """A buffer of static shape that carries storage out of the region that made it.
+    """A buffer of a fixed shape that carries storage out of the region that made it.
 
     Dynamic dimensions are padded to their bounds. The views of one storage share one buffer, so they still alias.
     """
@@ -250,9 +250,11 @@ class Describer:
     def _is_small_part(self, array: Array) -> bool:
         """Say whether an array is all that is left of a much larger one that the region has made."""
         storage = array.storage
-        is_plain = type(storage) is Storage and storage not in lists().copied and storage.is_dense
-        if not is_plain or self._scope.is_outer(storage) or self._is_shared(storage) or not is_static(array.dims):
+        is_plain = type(storage) is Storage and storage not in lists().copied and is_fixed(storage.true_shape)
+        if not is_plain or self._scope.is_outer(storage) or self._is_shared(storage) or not is_fixed(array.dims):
             return False
+        if not is_static(storage.shape) and array.ndim > 1:
+            return False  # only the run knows where its gaps are
         is_small = capacity(storage.shape) >= max(_LARGE, _SMALL_PART * capacity(array.dims))
         return is_small and is_nested(array.dims, array.steps) and min(array.steps, default=0) >= 0
 
@@ -289,8 +291,8 @@ class Describer:
 
     def _buffer(self, path: Path, storage: Storage, original: Storage | None) -> CarriedBuffer:
         number = sum(buffer.path == path and self._is_shared(other) for other, buffer in self._buffers.items())
-        dynamic_axes = tuple(axis for axis in storage.order[1:] if isinstance(storage.true_shape[axis], Extent))
-        new = CarriedBuffer(path, number, bounds(storage.shape), storage.dtype, storage.strides, dynamic_axes, original)
+        dynamic_axes = tuple(axis for axis in storage.order[1:] if is_varying(storage.true_shape[axis]))
+        new = CarriedBuffer(path, number, padded(storage.shape), storage.dtype, storage.strides, dynamic_axes, original)
         for view in self._known_views(path):
             old = view.memory
             if (
@@ -307,7 +309,7 @@ class Describer:
         new = ViewVariant(memory, _static_part(array.layout, memory), array.writeable, first_path, array.foreign)
         # A bound that shrinks on each iteration, as in `x = x[x > 0][1:]`, would never reach a fixed point.
         for old in self._known_views(path):
-            if _without_bounds(old) == _without_bounds(new) and _fits(array.dims, bounds(old.layout.shape)):
+            if _without_bounds(old) == _without_bounds(new) and _fits(array.dims, _limits(old.layout.shape)):
                 return old
         return new
 
@@ -321,9 +323,9 @@ def _compacted(array: Array) -> Array:
     moving = [axis for axis in order if dims[axis] > 1]
     gaps = {inner for outer, inner in pairwise(moving) if steps[outer] != steps[inner] * dims[inner]}
     spacing = 2 if moving and steps[moving[-1]] > 1 else 1
-    shape = (*(dim + (axis in gaps) for axis, dim in enumerate(dims)), spacing)
+    shape = (*(dims[axis] + 1 if axis in gaps else dim for axis, dim in enumerate(array.dims)), spacing)
     whole = array.copied(emit(Empty(shape, array.native_dtype)), (*order, len(dims)))
-    copy = whole.viewed(whole.layout.selected(len(dims), 0).cropped(dims))
+    copy = whole.viewed(whole.layout.selected(len(dims), 0).cropped(array.dims))
     copy.write(array.value)
     copy.writeable, copy.foreign = array.writeable, array.foreign
     return copy
@@ -336,7 +338,7 @@ def _static_part(layout: Layout, memory: Storage | CarriedBuffer) -> Layout:
         frame = frame._replace(shape=bounds(frame.shape) if frame.over_memory else memory.shape)
     starts = (RUN_TIME if isinstance(start, Value) else start for start in layout.starts)
     axes = (
-        axis._replace(length=replace(axis.length, count=RUN_TIME)) if isinstance(axis.length, Extent) else axis
+        axis._replace(length=replace(axis.length, count=RUN_TIME)) if is_varying(axis.length) else axis
         for axis in layout.axes
     )
     return Layout(frame, tuple(starts), tuple(axes))
@@ -344,11 +346,21 @@ def _static_part(layout: Layout, memory: Storage | CarriedBuffer) -> Layout:
 
 def _fits(shape: Shape, limits: Shape) -> bool:
     """Say whether each static dimension equals its limit, and each dynamic one stays within it."""
+    pairs = zip(shape, limits)
     return all(
-        dim.bound <= bound(limit) if isinstance(dim, Extent) else dim == limit for dim, limit in zip(shape, limits)
+        dim.bound <= limit if is_varying(dim) and isinstance(limit, int) else dim == limit for dim, limit in pairs
     )
 
 
+def _limits(shape: Shape) -> Shape:
+    return tuple(bound(dim) if is_varying(dim) else dim for dim in shape)
+
+
+def is_varying(dim: Dim) -> TypeGuard[Extent]:
+    """Say whether a length needs a slot. A size does not, since it is the same throughout a call."""
+    return isinstance(dim, Extent) and (dim.count is RUN_TIME or not dim.count.is_size)
+
+
 def _without_bounds(view: ViewVariant) -> ViewVariant:
-    axes = (axis._replace(length=RUN_TIME) if isinstance(axis.length, Extent) else axis for axis in view.layout.axes)
+    axes = (axis._replace(length=RUN_TIME) if is_varying(axis.length) else axis for axis in view.layout.axes)
     return replace(view, layout=view.layout.with_axes(axes))

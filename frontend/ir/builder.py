@@ -34,6 +34,8 @@ class Builder:
         for result in node.results:
             result.node = node
         node.is_constant = op.is_deterministic and not op.regions and all(use.is_constant for use in node.uses)
+        if op.is_arithmetic and not node.is_constant:
+            node.result.is_size = all(x.is_size or (x.is_constant and not x.shape) for x in operands)
         self.graph.nodes.append(node)
         self._emitted[op, operands] = node
         return node

@@ -48,6 +48,16 @@ def is_static(shape: Iterable[Dim]) -> bool:
     return not any(isinstance(dim, Extent) for dim in shape)
 
 
+def is_fixed(shape: Iterable[Dim]) -> bool:
+    """Return whether each length is static or a size, so that the inputs' shapes decide it for a whole call."""
+    return all(count.is_size for count in counts(shape))
+
+
+def padded(shape: Iterable[Dim]) -> Shape:
+    """Return a shape with its bound in place of each length that depends on data."""
+    return tuple(dim if is_fixed([dim]) else bound(dim) for dim in shape)
+
+
 def counts(shape: Iterable[Dim]) -> list[Value]:
     """Return the run-time count of each extent in a shape."""
     return [dim.count for dim in shape if isinstance(dim, Extent)]
@@ -62,14 +72,16 @@ class Value:
     """An immutable array in SSA form: the result of one node, or an input of a graph if `node` is None.
 
     Values compare by identity. Every element of an integer or bool value lies in its `interval`.
+    A scalar `is_size` if it is a free length of an input, or is computed from such and from constants alone.
     """
 
-    __slots__ = ("dtype", "interval", "node", "shape")
+    __slots__ = ("dtype", "interval", "is_size", "node", "shape")
 
     def __init__(self, shape: Shape, dtype: DType, node: Node | None = None, interval: Interval | None = None) -> None:
         self.shape = shape
         self.dtype = dtype
         self.node = node
+        self.is_size = False
         self.interval = wrapped(interval, dtype)
 
     @property
@@ -124,6 +136,8 @@ class Primitive:
     has_effect: ClassVar[bool] = False
     # Whether the result is all of the first operand's elements in another arrangement, so that it can be a view.
     rearranges: ClassVar[bool] = False
+    # Whether it is plain arithmetic, so that it gives a size from sizes.
+    is_arithmetic: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):

@@ -86,7 +86,7 @@ class Guards:
         for register in range(self.root):
             self.require_signature(Source(register, "an argument", "argument"))
 
-    def _name(self, item: Any) -> str:
+    def name(self, item: Any) -> str:
         """Return the name by which `bind` refers to a constant."""
         name = f"c{len(self._names)}"
         self._names[name] = item
@@ -102,7 +102,7 @@ class Guards:
     def reach_together(self, parents: Sequence[Source], fetch: Callable[..., Any], path: str) -> Source:
         self.objects.append(fetch(*(self.objects[parent.register] for parent in parents)))
         given = ", ".join(f"o{parent.register}" for parent in parents)
-        self._lines.append(f"o{len(self.objects) - 1} = {self._name(fetch)}({given})")
+        self._lines.append(f"o{len(self.objects) - 1} = {self.name(fetch)}({given})")
         return Source(len(self.objects) - 1, path, parents[0].role)
 
     def entry(self, namespace: Mapping[str, Any], name: str, path: str) -> Source:
@@ -110,7 +110,7 @@ class Guards:
         if sys.version_info >= (3, 15) and isinstance(lazy := namespace.get(name), types.LazyImportType):
             cast(dict[str, Any], namespace)[name] = lazy.resolve()  # as Python does at the name's first use
         self.objects.append(namespace.get(name, MISSING))
-        self._lines.append(f"o{len(self.objects) - 1} = {self._name(namespace)}.get({name!r}, o{self.root})")
+        self._lines.append(f"o{len(self.objects) - 1} = {self.name(namespace)}.get({name!r}, o{self.root})")
         return Source(len(self.objects) - 1, path, "captured")
 
     def constant(self, item: Any, path: str) -> Source:
@@ -127,24 +127,24 @@ class Guards:
 
     def require_state(self, holds: Callable[[], Any], path: str) -> None:
         """Require a condition on something that is in no register, such as a setting."""
-        self._test(f"{self._name(holds)}()", path)
+        self._test(f"{self.name(holds)}()", path)
 
     def require_together(self, sources: Sequence[Source], holds: Callable[..., Any]) -> None:
-        self._test(f"{self._name(holds)}({', '.join(f'o{source.register}' for source in sources)})", sources[0].path)
+        self._test(f"{self.name(holds)}({', '.join(f'o{source.register}' for source in sources)})", sources[0].path)
 
     def require_identical(self, source: Source) -> None:
         if self._signature_lines.get(source.register) == len(self._lines) - 1:
             self._lines.pop()  # identity implies the signature
-        self._test(f"o{source.register} is {self._name(self.objects[source.register])}", source.path)
+        self._test(f"o{source.register} is {self.name(self.objects[source.register])}", source.path)
 
     def require_equal(self, source: Source, seen: Any) -> None:
-        item, name = f"o{source.register}", self._name(seen)
-        self._test(f"{item} is {name} or {self._name(same_value)}({item}, {name})", source.path)
+        item, name = f"o{source.register}", self.name(seen)
+        self._test(f"{item} is {name} or {self.name(same_value)}({item}, {name})", source.path)
 
     def require_function(self, source: Source) -> None:
         """Require the same code over the same globals, with nothing in the parts that are empty now."""
         item, seen = f"o{source.register}", self.objects[source.register]
-        same = [f"{item}.{name} is {self._name(getattr(seen, name))}" for name in ("__code__", "__globals__")]
+        same = [f"{item}.{name} is {self.name(getattr(seen, name))}" for name in ("__code__", "__globals__")]
         empty = [f"not {item}.{name}" for name in FUNCTION_PARTS if not getattr(seen, name)]
         self._test(" and ".join([*same, *empty]), source.path)
 
@@ -152,11 +152,11 @@ class Guards:
         if source.register in self._signature_lines:
             return
         item, seen = f"o{source.register}", signature(self.objects[source.register])
-        test = f"signature({item}) == {self._name(seen)}"
+        test = f"signature({item}) == {self.name(seen)}"
         # The common cases are tested inline, which saves the call.
         if isinstance(seen, tuple) and seen[0] is not int:
             dtype, shape, strides, flags = seen
-            same, mask = f"{item}.dtype is {self._name(dtype)} and {item}.shape == {shape}", FLAGS
+            same, mask = f"{item}.dtype is {self.name(dtype)} and {item}.shape == {shape}", FLAGS
             if min(shape, default=2) > 1 and strides == tuple(dtype.itemsize * x for x in dense_strides(shape)):
                 mask, flags = mask | _C_ORDER, flags | _C_ORDER  # which then implies the strides
             else:
@@ -165,9 +165,30 @@ class Guards:
         elif seen is int:
             test = f"type({item}) is int and {-(2**63)} <= {item} < {2**63}"
         elif isinstance(seen, type):
-            test = f"type({item}) is {self._name(seen)}"
+            test = f"type({item}) is {self.name(seen)}"
         self._signature_lines[source.register] = len(self._lines)
         self._test(test, source.path)
+
+    def replace_signature(self, source: Source, condition: str) -> None:
+        """Require a weaker condition in place of an array's signature."""
+        line = self._signature_lines.get(source.register)
+        self._test(condition, source.path)
+        if line is None:
+            self._signature_lines[source.register] = None
+        else:
+            self._lines[line] = self._lines.pop()
+
+    def require_code(self, condition: str, path: str) -> None:
+        """Require a Python expression to hold. It may use the registers, and assign variables for later ones."""
+        self._test(condition, path)
+
+    def boxed(self, variable: str, example: int, like: Source) -> Source:
+        """Give a register to an integer variable of the guards, as an array."""
+        self.objects.append(np.array(example, np.int64))
+        self._lines.append(
+            f"o{len(self.objects) - 1} = {self.name(np.array)}({variable}, {self.name(np.dtype(np.int64))})"
+        )
+        return like._replace(register=len(self.objects) - 1)
 
     def require_distinct(self, source: Source) -> None:
         self._distinct.append(source.register)
@@ -180,7 +201,7 @@ class Guards:
         groups = overlap_groups([self.objects[register] for register in registers], written)
         if written and len(registers) > 1:
             arrays = [f"o{register}" for register in registers]
-            test = f"{self._name(overlap_groups)}([{', '.join(arrays)}], {list(written)}) == {groups}"
+            test = f"{self.name(overlap_groups)}([{', '.join(arrays)}], {list(written)}) == {groups}"
             # Distinct arrays that own their memory cannot overlap.
             owners = " and ".join(f"{array}.base is None" for array in arrays)
             self._test(test if groups else f"{owners} or {test}", "how the arrays overlap")

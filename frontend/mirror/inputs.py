@@ -18,13 +18,16 @@ from ixir.frontend.ir.strides import in_units, is_nested
 from ixir.frontend.memory.device_array import DeviceArray
 from ixir.frontend.memory.host import Group, address, owner, view_at
 from ixir.frontend.memory.spec import Spec
+from ixir.frontend.mirror.free_axes import FreeAxes, FreeLayout
 from ixir.frontend.mirror.guards import Guards, Source
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import PackedNumber
+from ixir.frontend.tracing.extents import resolve_slice
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import DTYPES, Number
 from ixir.frontend.tracing.reinterpret import view_as
+from ixir.frontend.tracing.sizes import require_static
 from ixir.frontend.tracing.specialisation import Example, Specialiser
 from ixir.frontend.tracing.storage import Storage
 
@@ -104,6 +107,7 @@ class Inputs:
         self._graph, self._guards = graph, guards
         self._spans, self._widened = current().memory.spans, current().memory.widened
         self._span_storages: dict[MemorySpan, Storage] = {}
+        self._free_axes = FreeAxes(guards, self._bind_symbol)
         self.bindings: list[Binding] = []
         self.arrays: list[tuple[Source, Storage]] = []  # each real array, and the input that holds its memory
         self.specialised_on: dict[str, Any] = {}  # the arguments that the program is specialised on
@@ -111,8 +115,10 @@ class Inputs:
     def array(self, source: Source) -> Array:
         """Return the tracer of a real array."""
         real = self._guards.objects[source.register]
-        self._guards.require_signature(source)
         native(real.dtype)  # refuses a dtype that ixir lacks
+        if self._free_axes.has_free_axis(source) and self._can_be_free(source):
+            return self._free_array(source)
+        self._guards.require_signature(source)
         span, sources = None, []
         if isinstance(real, np.ndarray):  # a Spec and a device array show only their layouts
             span = self._spans.get(memory_key(real)) or _self_overlap_span(real)
@@ -131,8 +137,39 @@ class Inputs:
         self.arrays += [(found, storage) for found in sources]
         return array
 
+    def _can_be_free(self, source: Source) -> bool:
+        """Return whether the program gets an array as it is, and not as a copy or as part of a span."""
+        real = self._guards.objects[source.register]
+        is_own = memory_key(real) not in self._spans and source.path not in self._widened
+        is_plain = real.dtype.isnative and real.flags.aligned and math.gcd(*real.strides) % real.itemsize == 0
+        return is_own and is_plain and _self_overlap_span(real) is None
+
+    def _free_array(self, source: Source) -> Array:
+        """Return the tracer of an array with free axes. The program gets it with each reversed axis flipped."""
+        real, passed = self._guards.objects[source.register], source
+        self._free_axes.require_kind(source)
+        if flipped := [axis for axis, stride in enumerate(real.strides) if stride < 0]:
+            passed = self._guards.reach(source, partial(np.flip, axis=flipped), source.path)
+        free = self._free_axes.layout(passed)
+        binding = self._bind(passed, "array", passed, free)
+        binding.storage = storage = Storage(binding.value, free.strides, external=True)
+        storage.given_strides = free.byte_strides
+        if source.role != "argument" and real.nbytes <= _LARGEST_SPECIALISED:
+            self._add_example(binding.value, passed, np.array(self._guards.objects[passed.register]), passed)
+        self.arrays.append((source, storage))
+        layout = Layout.whole(storage)
+        for axis in flipped:
+            layout = layout.sliced(axis, resolve_slice(None, None, -1, free.shape[axis]))
+        return Array(storage, layout, writeable=real.flags.writeable)
+
+    def _bind_symbol(self, boxed: Source, value: Value, number: int) -> None:
+        self._graph.inputs.append(value)
+        description = Input(boxed.path, "scalar", (), symbol=number)
+        self.bindings.append(Binding(value, description, boxed.register, boxed.register))
+
     def widen(self, storage: Storage) -> None:
         """For `as_strided`: restart if the storage holds only part of the memory that its arrays lie in."""
+        require_static(storage.shape)
         held = {source.path: self._guards.objects[source.register] for source, own in self.arrays if own is storage}
         if paths := [path for path, real in held.items() if owner(real) is not real and path not in self._widened]:
             self._widened.update(paths)
@@ -187,10 +224,11 @@ class Inputs:
         """Return the tracer of a Python or NumPy scalar, whose value the program reads at run time."""
         real = self._guards.objects[source.register]
         self._guards.require_signature(source)
-        dtype, array = DTYPES.get(type(real)), np.array
-        boxed = self._guards.reach(source, lambda number: array(number, dtype), source.path)
-        value = self._bind(boxed, "scalar", boxed).value
-        self._add_example(value, source, real, boxed)
+        if (value := self._free_axes.integer(source)) is None:
+            dtype, array = DTYPES.get(type(real)), np.array
+            boxed = self._guards.reach(source, lambda number: array(number, dtype), source.path)
+            value = self._bind(boxed, "scalar", boxed).value
+            self._add_example(value, source, real, boxed)
         return Array.result(value) if isinstance(real, np.generic) else Number(type(real), value)
 
     def packed(self, source: Source) -> list[Number]:
@@ -203,12 +241,14 @@ class Inputs:
         kind = int if array.dtype.kind == "i" else float
         return [PackedNumber(kind, value, position) for position in range(array.size)]
 
-    def _bind(self, passed: Source, kind: Any, callers: Source) -> Binding:
+    def _bind(self, passed: Source, kind: Any, callers: Source, free: FreeLayout | None = None) -> Binding:
         real = self._guards.objects[passed.register]
-        value = Value(real.shape, native(real.dtype))
-        strides = tuple(stride // real.dtype.itemsize for stride in _strides(real))
+        value = Value(free.shape if free else real.shape, native(real.dtype))
+        strides = free.strides if free else tuple(stride // real.dtype.itemsize for stride in _strides(real))
         kind = kind if passed.role == "argument" else "captured"
-        description = Input(passed.path, kind, strides, isinstance(real, DeviceArray))
+        description = Input(
+            passed.path, kind, strides, isinstance(real, DeviceArray), pitches=free.pitches if free else ()
+        )
         self._graph.inputs.append(value)
         self.bindings.append(Binding(value, description, passed.register, callers.register))
         return self.bindings[-1]
@@ -221,7 +261,10 @@ class Inputs:
             if source.role == "argument":
                 self.specialised_on[source.path] = seen
 
-        current().state(Specialiser).examples[value] = Example(np.asarray(seen, value.dtype), guard, passed)
+        gives_a_size = partial(self._free_axes.gives_a_size, source)
+        current().state(Specialiser).examples[value] = Example(
+            np.asarray(seen, value.dtype), guard, passed, gives_a_size
+        )
 
 
 def _self_overlap_span(real: NDArray) -> MemorySpan | None:

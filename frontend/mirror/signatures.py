@@ -26,6 +26,11 @@ def signature(item: Any) -> Hashable:
     return kind if kind is not int or -(2**63) <= item < 2**63 else (int, item)
 
 
+def without_shape(part: Any) -> Hashable:
+    """Return what is left of a signature where an array's axes are free: its dtype, its rank and its flags."""
+    return (part[0], ("?",) * len(part[1]), (), part[3]) if type(part) is tuple and part[0] is not int else part
+
+
 def describe_signature(this: Any, other: Any) -> str:
     """Put a signature in words, with as much detail as tells it from another."""
     if not isinstance(this, tuple):
@@ -33,7 +38,7 @@ def describe_signature(this: Any, other: Any) -> str:
     if this[0] is int:
         return str(this[1])
     dtype, shape, strides, flags = this
-    text = f"{dtype}{list(shape)}"
+    text = f"{dtype}[{', '.join(map(str, shape))}]"
     if not isinstance(other, tuple) or other[:2] != this[:2]:
         return text
     if (flags ^ other[3]) & _ON_GPU:

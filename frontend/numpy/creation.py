@@ -10,7 +10,7 @@ import numpy as np
 
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, native
-from ixir.frontend.ir.graph import Dim, Shape, capacity
+from ixir.frontend.ir.graph import Dim, Shape, capacity, is_fixed, is_static
 from ixir.frontend.ir.primitives import Empty, apply, broadcast, cast, dim_value, iota, literal, where
 from ixir.frontend.ir.strides import Order, is_contiguous
 from ixir.frontend.numpy.axes import blank, require, require_shape
@@ -19,13 +19,15 @@ from ixir.frontend.numpy.indexing import fitted
 from ixir.frontend.numpy.outputs import require_cast
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_dim, as_offset, as_shape, element, not_bool
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.float_errors import checked_cast, quietly
 from ixir.frontend.tracing.numbers import kind_of, number
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.reshaping import is_unbroken, view_or_copy
-from ixir.frontend.tracing.specialisation import can_specialise
+from ixir.frontend.tracing.sizes import decided
+from ixir.frontend.tracing.specialisation import Specialiser, can_specialise
 from ixir.frontend.tracing.tracer import Tracer
 
 
@@ -55,7 +57,12 @@ def has_order(array: Array, order: str | None) -> bool:
         return True
     if order.upper() == "A":
         return has_order(array, "C") or has_order(array, "F")
-    return is_contiguous(array.dims, array.steps, memory_order(order, array.ndim))
+    axes = memory_order(order, array.ndim)
+    if is_fixed(array.storage.shape) and not is_static(array.storage.shape):
+        unbroken = decided(is_unbroken(array.viewed(array.layout.transposed(axes))))
+        if unbroken.is_constant:
+            return bool(literal(unbroken))
+    return is_contiguous(array.dims, array.steps, axes)
 
 
 def _require_addressable(shape: Shape, dtype: DType) -> None:
@@ -162,8 +169,11 @@ def _whole_count(start: Offset, stop: Offset, step: int) -> Dim:
 
 
 def fixed_if_possible(item: Any) -> Any:
-    """Specialise on a number if that is possible, since it decides a shape. Otherwise return it as it is."""
-    return item.concrete("a length") if isinstance(item, Tracer) and can_specialise(item.value) else item
+    """Specialise on a number if that is possible, since it decides a shape. A free length stays as it is."""
+    if not (isinstance(item, Tracer) and can_specialise(item.value)):
+        return item
+    is_free = any(source.is_size for source in current().state(Specialiser).inputs_of(item.value))
+    return item if is_free else item.concrete("a length")
 
 
 def _fractional_count(distance: Any, step: Any) -> Dim:

@@ -16,12 +16,22 @@ from ixir.frontend.numpy.creation import copy_mode, memory_order
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.convert import as_array, as_axes, as_axis, as_dim, as_offset, as_sequence, as_shape, not_bool
+from ixir.frontend.tracing.convert import (
+    as_array,
+    as_axes,
+    as_axis,
+    as_dim,
+    as_offset,
+    as_sequence,
+    as_shape,
+    follows_free_lengths,
+    not_bool,
+)
 from ixir.frontend.tracing.lens import Lens
 from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.reshaping import can_view, is_unbroken, view_or_copy
-from ixir.frontend.tracing.specialisation import specialise
+from ixir.frontend.tracing.specialisation import concrete, specialise
 
 
 @implements(np.transpose, np.permute_dims, attribute="T")
@@ -81,7 +91,11 @@ def _new_shape(array: Array, lengths: list[Any]) -> Shape:
     own = {count: dim for dim in array.dims for count in counts([dim])}
     offsets = [as_offset(length) for length in lengths]
     for place, offset in enumerate(offsets):
-        if isinstance(offset, Value) and offset not in own and (fixed := specialise(offset)) is not None:
+        if not isinstance(offset, Value) or offset in own:
+            continue
+        if follows_free_lengths(offset):
+            offsets[place] = -1 if concrete(apply("less", offset, 0), "a shape") else offset
+        elif (fixed := specialise(offset)) is not None:
             offsets[place] = int(fixed)
     unknown = [place for place, offset in enumerate(offsets) if isinstance(offset, int) and offset < 0]
     if len(unknown) > 1:
@@ -107,6 +121,10 @@ def _new_shape(array: Array, lengths: list[Any]) -> Shape:
     else:
         shape[unknown[0]] = _quotient(size, part, message)
     return tuple(shape)
+
+
+def _is_one(dim: Dim) -> bool:
+    return bool(concrete(apply("equal", dim_value(dim), 1), "squeeze on a length"))
 
 
 def _quotient(size: Dim, part: Dim, message: str) -> Dim:
@@ -148,7 +166,7 @@ def expand_dims(a: Any, axis: Any) -> Array:
 def squeeze(a: Any, axis: Any = None) -> Array:
     array = as_array(a)
     if axis is None:
-        axes = [place for place, dim in enumerate(array.dims) if extents.static(dim, "squeeze on a length") == 1]
+        axes = [place for place, dim in enumerate(array.dims) if _is_one(dim)]
     elif not array.ndim and not isinstance(axis, tuple) and axis in (0, -1):
         axes = []
     else:

@@ -27,6 +27,7 @@ from ixir.frontend.tracing.float_errors import checked_cast, deferred, raising, 
 from ixir.frontend.tracing.numbers import Number, kind_of
 from ixir.frontend.tracing.real_objects import original
 from ixir.frontend.tracing.registry import FUNCTIONS, implements
+from ixir.frontend.tracing.sizes import require_static
 from ixir.frontend.tracing.tracer import COMPARISONS
 
 Formula = Callable[..., Value | Sequence[Value]]
@@ -182,6 +183,8 @@ def _cast_small_operands(operands: list[Any], loop: tuple[DType, ...], mask: Arr
     """Raise for the casts that NumPy makes before its loop, and so before any write."""
     for operand, kind in zip(operands, loop):
         if isinstance(operand, Array):
+            if raising() and operand.ndim <= 1 and operand.native_dtype != kind:
+                require_static(operand.dims)
             if mask is None and operand.ndim <= 1 and capacity(operand.dims) <= np.getbufsize():
                 signal_cast(operand.value, native(kind))
         elif kind.kind in "fc":

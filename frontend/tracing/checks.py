@@ -8,13 +8,16 @@ from ixir.frontend.ir.graph import CheckFailed, Value, capacity, is_static
 from ixir.frontend.ir.primitives import Check, constant
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.handlers import Unwinding, catcher
+from ixir.frontend.tracing.sizes import assume, decided
 from ixir.frontend.tracing.specialisation import specialise
 
 
 def check(ok: Value, error: type[BaseException], message: str, *details: Value, is_limit: bool = False) -> None:
     """Raise `error` unless all of `ok` is true. The details, which are integers, fill the message's fields."""
-    if ok.interval == (1, 1) or not capacity(ok.shape):
+    if ok.interval == (1, 1) or not capacity(ok.shape) or assume(ok):
         return
+    if ok.is_size and not is_limit and not current().regions and decided(ok) is not ok:
+        raise error(message.format(*["?"] * len(details)))  # the driver traces again with static shapes, for the words
     if is_limit and error is OverflowError and not ok.is_constant and current().memory.is_on_trial:
         # Unrolled, the loop might have computed this with Python's own integers.
         error, details = CapacityExceeded, (constant(CapacityExceeded.TRIALS), constant(0))

@@ -28,11 +28,15 @@ from ixir.frontend.ir.strides import order_like
 from ixir.frontend.tracing import extents, tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.float_errors import checked_cast
+from ixir.frontend.tracing.length_history import bound_for
 from ixir.frontend.tracing.numbers import Number, WideInt, kind_of, to_integer
-from ixir.frontend.tracing.specialisation import concrete, specialise
+from ixir.frontend.tracing.specialisation import Specialiser, can_specialise, concrete, specialise
 from ixir.frontend.tracing.tracer import Tracer
+
+_LARGEST_FREE = 1 << 56
 
 
 class PackedNumber(Number):
@@ -175,8 +179,10 @@ def as_offset(item: Any) -> Offset:
 
 
 def as_dim(item: Any) -> Dim:
-    """Convert a length that the user asks for. It is static if the program can be specialised on it."""
+    """Convert a length that the user asks for. Unless free lengths give it, it is static if it can be specialised."""
     count = as_offset(item)
+    if isinstance(count, Value) and follows_free_lengths(count):
+        return _free_dim(count)
     if isinstance(count, Value) and (contents := specialise(count)) is not None:
         count = int(contents)
     if isinstance(count, Value):
@@ -185,6 +191,27 @@ def as_dim(item: Any) -> Dim:
     if count < 0:
         raise ValueError("negative dimensions are not allowed")
     return count
+
+
+def follows_free_lengths(count: Value) -> bool:
+    """Return whether an array's length depends on free lengths and on no data. Its integers may become free too."""
+    if count.is_size or not can_specialise(count):
+        return count.is_size
+    specialiser = current().state(Specialiser)
+    inputs = specialiser.inputs_of(count)
+    for source in inputs:
+        specialiser.examples[source].gives_a_size()
+    return any(source.is_size for source in inputs)
+
+
+def _free_dim(count: Value) -> Dim:
+    check(apply("greater_equal", count, 0), ValueError, "negative dimensions are not allowed")
+    if count.interval and count.interval[1] < _LARGEST_FREE:
+        return extents.extent(count)
+    # Intervals say nothing of `int(0.8 * n)`, so a guard gives it a bound.
+    most = bound_for(max(int(current().state(Specialiser).example(count)), 1))
+    concrete(apply("less_equal", count, most), "a length")
+    return extents.extent(count, most)
 
 
 def as_sequence(item: Any) -> list[Any]:

@@ -16,6 +16,7 @@ from ixir.frontend.ir.primitives import Elementwise, apply, constant, dim_value,
 from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.sizes import assume, canonical, is_at_most
 from ixir.frontend.tracing.specialisation import concrete
 
 Offset: TypeAlias = int | Value
@@ -55,9 +56,9 @@ def tails(shape: Shape, unit: int = 1) -> list[Offset]:
 
 def extent(count: Value, most: int | None = None) -> Dim:
     """Make a length from an int64 scalar, clamped between 0 and `most`. Its interval gives the bound."""
+    count = canonical(apply("maximum", count, 0))
     if most is not None:
-        count = apply("minimum", count, most)
-    count = apply("maximum", count, 0)
+        count = canonical(apply("minimum", count, most))
     assert count.interval is not None
     low, high = count.interval
     return high if low == high else Extent(count, high)
@@ -136,6 +137,8 @@ def _common(a: Dim, b: Dim, error: type[Exception], message: str) -> Dim:
         fixed, other = (a, b) if isinstance(a, int) else (b, a)
         _require_stretch(other, fixed, error, message)
         return fixed
+    if assume(apply("equal", a.count, b.count)):
+        return a
     common = extent(where(apply("equal", a.count, 1), b.count, a.count))
     _require_stretch(b, common, error, message)
     return common
@@ -193,7 +196,7 @@ def resolve_slice(start: Offset | None, stop: Offset | None, step: int, dim: Dim
     if stop is not None:
         last = _clamped(stop, n, low, high)
     near, far = (first, last) if step > 0 else (last, first)
-    most = bound(dim)
+    first, most = canonical(first), bound(dim)
     if (exact := difference(far, near)) is not None:
         distance = constant(max(exact, 0), INT64)
     else:
@@ -204,12 +207,16 @@ def resolve_slice(start: Offset | None, stop: Offset | None, step: int, dim: Dim
             if width is not None and width * step >= 0:
                 most = min(most, abs(width))
     length = apply("floor_divide", apply("add", distance, abs(step) - 1), abs(step))
-    return ResolvedSlice(offset(apply("maximum", first, 0)), step, extent(length, -(-most // abs(step))))
+    # A size needs no other bound than its interval's, and one would tell it from its equals.
+    limit = None if length.is_size and most == bound(dim) else -(-most // abs(step))
+    return ResolvedSlice(offset(apply("maximum", first, 0)), step, extent(length, limit))
 
 
 def _clamped(position: Offset, n: Value, low: Value, high: Value) -> Value:
     if isinstance(position, int):
         position = constant(max(min(position, 1 << 62), -(1 << 62)), INT64)
+    if n.is_size and is_at_most(0, position) and is_at_most(position, high):
+        return apply("maximum", position, 0)
     return apply("minimum", apply("maximum", from_end(position, n), low), high)
 
 

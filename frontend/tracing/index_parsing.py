@@ -10,7 +10,7 @@ import numpy as np
 
 from ixir.frontend.ir.builder import emit_all
 from ixir.frontend.ir.dtypes import INT32, INT64, NDArray
-from ixir.frontend.ir.graph import Dim, Shape, Value, bound, capacity, is_static
+from ixir.frontend.ir.graph import Dim, Shape, Value, bound, capacity, counts, is_static
 from ixir.frontend.ir.primitives import Constant, Nonzero, apply, broadcast, cast, constant, dim_value, reshape
 from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.tracing import extents
@@ -21,6 +21,7 @@ from ixir.frontend.tracing.convert import as_array, as_offset, is_integer, is_tr
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import kind_of
+from ixir.frontend.tracing.sizes import is_inside
 from ixir.frontend.tracing.specialisation import known
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis %d with size {}"
@@ -61,7 +62,7 @@ class Key:
         points = {axis: _narrowed(index, lengths[axis]) for axis, index in self.points.items()}
         for axis, index in points.items():
             # NumPy checks no index that broadcasts to nothing.
-            used = index if is_static(self.point_shape) else broadcast(index, self.point_shape)
+            used = index if _has_points(self.point_shape) else broadcast(index, self.point_shape)
             if capacity(self.point_shape):
                 check_bounds(used, lengths[axis], self.user_axes[axis])
         lists = _outer_lists(points, self.point_shape, lengths)
@@ -197,13 +198,22 @@ def position(item: Any, dim: Dim, axis: int) -> Offset:
         if not -(2**63) <= index < 2**63:
             raise IndexError("cannot fit 'int' into an index-sized integer")
         index = constant(index, INT64)
+    if is_inside(index, dim):
+        return extents.offset(index)
     check_bounds(index, dim, axis)
     return extents.offset(from_end(index, dim_value(dim)))
 
 
 def check_bounds(index: Value, dim: Dim, axis: int) -> None:
+    if is_inside(index, dim):
+        return
     size = dim_value(dim)
     check(apply("in_range", index, cast(size, index.dtype)), IndexError, _OUT_OF_BOUNDS % axis, index, size)
+
+
+def _has_points(shape: Shape) -> bool:
+    """Return whether no run-time length can leave a shape without elements."""
+    return all(count.interval and count.interval[0] > 0 for count in counts(shape))
 
 
 def _narrowed(index: Value, dim: Dim) -> Value:

@@ -9,9 +9,11 @@ from ixir.frontend.ir.graph import Shape, Value, is_static
 from ixir.frontend.ir.primitives import apply, constant, dim_value, literal, reshape, where
 from ixir.frontend.ir.strides import Strides, dense_strides, is_contiguous
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.extents import Offset, advance, offset, product, tails
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.lens import Lens
+from ixir.frontend.tracing.sizes import canonical, decided, require_static
 from ixir.frontend.tracing.storage import Storage
 
 _CHOSEN_RESHAPE = "a reshape to run-time lengths, of an array that a loop or a branch has chosen"
@@ -20,6 +22,7 @@ _both, _either = partial(apply, "logical_and"), partial(apply, "logical_or")
 
 def view_or_copy(array: Array, shape: Shape, is_view: Value) -> Array:
     """Reshape an array in C order. The result shares its memory in the runs where `is_view` holds."""
+    is_view = decided(canonical(is_view))
     if literal(is_view) is False:
         return array.copied(reshape(array.value, shape))
     if literal(is_view) and (layout := array.layout.reshaped(array.storage, shape)):
@@ -57,6 +60,8 @@ class Reshaped(Lens):
 
     @value.setter
     def value(self, new: Value) -> None:
+        if current().regions:  # each write would copy the whole array
+            require_static(self.parent.dims[1:])
         if self.parent.writeable:
             self._store(new)
         self._copy.storage.value = new
@@ -88,7 +93,8 @@ class Detached(Storage):
 
 
 def _equal(a: Offset, b: Offset) -> Value:
-    return constant(True) if a == b else apply("equal", dim_value(a), dim_value(b))
+    x, y = canonical(dim_value(a)), canonical(dim_value(b))
+    return constant(True) if a == b or x is y else apply("equal", x, y)
 
 
 def _is_fixed(array: Array, *shapes: Shape) -> bool:

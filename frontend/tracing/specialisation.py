@@ -11,6 +11,7 @@ from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.graph import Node, Value, capacity
 from ixir.frontend.ir.interpreter import Interpreter, ancestry, scalar_function
+from ixir.frontend.ir.scalar_code import integer_function
 from ixir.frontend.tracing.context import current
 
 _LARGEST_REMEMBERED = 1 << 16  # elements
@@ -18,6 +19,7 @@ _LARGEST_REMEMBERED = 1 << 16  # elements
 _MANY_OUTCOMES = 1 << 30
 _LONGEST_GUARD = 64  # nodes
 _MOST_OUTCOMES = 16  # guards in a trace
+_FEW_SIZES = 16  # a size with more values than this would get a program for nearly each shape anyway
 
 
 class Example(NamedTuple):
@@ -26,6 +28,7 @@ class Example(NamedTuple):
     array: NDArray
     guard: Callable[[], None]  # requires later calls to bring the same
     source: Any  # how a guard finds this input in a later call
+    gives_a_size: Callable[[], None] = lambda: None  # may restart, with an integer as a free length
 
 
 class Specialiser:
@@ -39,6 +42,28 @@ class Specialiser:
         self._needs_data: set[Value] = set()  # values known to depend on array data
         self._needs_guard: set[Value] = set()  # values known to depend on an input that has no guard yet
         self._interpreter = Interpreter()
+
+    @property
+    def guards_outcomes(self) -> bool:
+        """Whether a guard can be a condition on inputs. An exported module has no guards to rely on."""
+        return self._guard_outcome is not None
+
+    def example(self, value: Value) -> NDArray:
+        """Return the contents that a value which can be specialised has in this call, and add no guard."""
+        known, interpreter = self._interpreter.values, Interpreter()
+        nodes, inputs = ancestry(value, known)
+        interpreter.values.update((use, known[use]) for node in nodes for use in node.uses if use in known)
+        interpreter.values.update((source, self.examples[source].array) for source in inputs)
+        interpreter.run_nodes(nodes)
+        return known[value] if value in known else interpreter.values[value]
+
+    def inputs_of(self, value: Value) -> list[Value]:
+        """Return the inputs that a value depends on, and that no guard fixes yet."""
+        return ancestry(value, self._interpreter.values)[1]
+
+    def fix_inputs(self, size: Value) -> None:
+        """Restart with the free lengths behind a size static."""
+        self.examples[ancestry(size)[1][0]].guard()
 
     def specialise(self, value: Value) -> NDArray | None:
         known = self._interpreter.values
@@ -64,15 +89,17 @@ class Specialiser:
         is_simple = 0 < len(nodes) <= _LONGEST_GUARD and not any(node.can_fail or node.op.regions for node in nodes)
         is_scalar = not any(item.shape for item in (*inputs, *(result for node in nodes for result in node.results)))
         is_few = high - low < _MANY_OUTCOMES and self._outcomes < _MOST_OUTCOMES
+        if has_sizes := any(source.is_size for source in inputs):
+            is_few = high - low < _FEW_SIZES and (is_few or value.is_size)
         if not (is_simple and is_scalar and is_few and self._guard_outcome):
             return False
         known, examples = self._interpreter.values, [self.examples[source] for source in inputs]
         fixed = {use: known[use] for node in nodes for use in node.uses if use in known}
-        outcome = scalar_function(value, nodes, inputs, fixed)
+        outcome = integer_function(value, nodes, inputs, fixed) or scalar_function(value, nodes, inputs, fixed)
         seen = outcome(*(example.array for example in examples))
         known[value] = np.asarray(seen, value.dtype)
         self._guard_outcome([example.source for example in examples], lambda *now: outcome(*now) == seen)
-        self._outcomes += 1
+        self._outcomes += not has_sizes
         self._needs_guard.clear()
         return True
 

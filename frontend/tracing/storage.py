@@ -31,6 +31,8 @@ class Storage:
     merge: Callable[[Value, Value], Value] | None = None
     # Where only the run knows whether the memory is read-only: true if it is.
     frozen: Value | None = None
+    # For an input with free axes, which may have gaps: the strides of the caller's array, in bytes.
+    given_strides: tuple[Offset, ...] | None = None
 
     def __init__(self, value: Value, strides: Strides, *, external: bool = False) -> None:
         self.trace = current()
@@ -78,6 +80,8 @@ class Storage:
     @property
     def byte_strides(self) -> tuple[Offset, ...]:
         """The strides that NumPy's array has."""
+        if self.given_strides is not None:
+            return self.given_strides
         if is_static(self.true_shape):
             return tuple(stride * self.unit for stride in self.strides)
         order = self.order

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from ixir.frontend.tracing.length_history import LengthHistory
+
 # A running statement: for each of the user's frames, innermost first, its code and its instruction.
 Site: TypeAlias = tuple[Hashable, ...]
 
@@ -38,6 +40,7 @@ class TraceMemory:
     # Whether Python takes over after a failure. Then a program may do nothing that cannot be undone.
     is_undoable: bool = False
     has_trials: bool = True  # whether a loop that could be unrolled may be rolled up
+    lengths: LengthHistory = field(default_factory=LengthHistory)
     # These last for one compilation.
     has_wide_ints: bool = False  # whether the program masks Python ints, so that they may pass 64 bits on the way
     effort: float = 0  # of all its traces, in operations
@@ -51,7 +54,7 @@ class TraceMemory:
 
     def for_a_new_compilation(self) -> TraceMemory:
         """Return a memory that shares the lasting facts with this one, and has no others."""
-        return TraceMemory(self.numbers, self.capacities, self.widened, self.is_undoable, self.has_trials)
+        return TraceMemory(self.numbers, self.capacities, self.widened, self.is_undoable, self.has_trials, self.lengths)
 
     def reason_to_unroll(self, site: Site) -> Reason | None:
         """Return why a statement is left to Python, if it is. After several callers, that holds for all of them."""

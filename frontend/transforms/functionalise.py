@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.errors import refusal
-from ixir.frontend.ir.graph import Placeholder, bounds, is_static
-from ixir.frontend.ir.strides import dense_strides, is_nested
+from ixir.frontend.ir.graph import Placeholder, bounds, is_fixed, is_static
+from ixir.frontend.ir.strides import dense_strides, is_contiguous, is_nested, order_like
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.extents import advance
 from ixir.frontend.tracing.layout import Layout
+from ixir.frontend.tracing.sizes import require_static
 from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.transforms.pytrees import leaf_array, leaves
 
@@ -42,7 +43,9 @@ class FunctionalArgument:
             shape, strides = shape[1:], strides[1:]
         self.value = Placeholder(shape, self.given)
         # The strides decide whether a reshape is a view.
-        strides = strides if is_static(shape) and is_nested(shape, strides) else dense_strides(shape)
+        if not is_contiguous(shape, strides, order_like(shape, strides)):
+            require_static(shape)
+        strides = strides if is_fixed(shape) and is_nested(shape, strides) else dense_strides(shape)
         self.storage = ArgumentStorage(self.value, strides, external=outer.storage.root.external)
         self.storage.dtype = outer.dtype
         is_scalar = outer.is_scalar if axis is None else not shape
@@ -58,6 +61,7 @@ class FunctionalArgument:
         if view is self.tracer:
             return outer
         storage = outer.storage
+        require_static(storage.shape)
         if self.storage.strides != outer.steps or not (is_static(storage.shape) and storage.has_true_strides):
             return Array.of(view.value)
         first = advance(outer.layout.first(), 1, view.layout.first())
@@ -113,7 +117,7 @@ def call_keeping_containers(function: Callable[..., Any], args: Any, kwargs: Any
 def may_share(a: Array, b: Array) -> bool:
     """Return whether two views of one storage may have an element in common."""
     firsts = [first for array in (a, b) if isinstance(first := array.layout.first(), int)]
-    if a.storage is not b.storage or len(firsts) < 2:
+    if a.storage is not b.storage or len(firsts) < 2 or not a.storage.has_true_strides:
         return True
     # Views at the same offsets from one byte, which are compared and never read.
     origin = np.empty(1, np.uint8)

@@ -11,12 +11,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ixir.frontend.ir.builder import building, current_builder, emit, located
-from ixir.frontend.ir.graph import Graph, Node, Value, is_static, unaliased
+from ixir.frontend.ir.graph import Graph, Node, Value, is_fixed, unaliased
 from ixir.frontend.ir.primitives import Index, Update, iota, reshape
 from ixir.frontend.ir.primitives.movement import moved_back, moves
 from ixir.frontend.tracing import context
 from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.layout import Layout
+from ixir.frontend.tracing.sizes import require_static
 from ixir.frontend.tracing.storage import Storage
 from ixir.frontend.transforms.functionalise import FunctionalArgument
 
@@ -60,7 +62,9 @@ def write_back(finals: Mapping[FunctionalArgument, Value], start: int) -> None:
 def _moves(outer: Array) -> list[Node] | None:
     """Return the reshapes and transposes that give this view, if it shows all of an input of the program."""
     storage, layout = outer.storage, outer.layout
-    if not (storage.external and all(isinstance(start, int) for start in layout.starts) and is_static(layout.shape)):
+    if storage.external and layout != Layout.whole(storage):
+        require_static(storage.shape)
+    if not (storage.external and all(isinstance(start, int) for start in layout.starts) and is_fixed(layout.shape)):
         return None
     whole = Value(storage.shape, outer.native_dtype)
     with building([whole]):

@@ -67,6 +67,7 @@ def _compiled(build, function):
 ALL_BACK_ENDS = {
     "interpreter": partial(_compiled, interpreted),
     "fused": ix.jit,
+    "free": partial(ix.jit, dynamic=True),
     "unfused": partial(_compiled, partial(Target("linalg", "cpu").build, fuse=False)),
     "stablehlo": partial(ix.jit, dialect="stablehlo"),
     "xla": partial(ix.jit, device="xla"),

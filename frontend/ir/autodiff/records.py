@@ -13,9 +13,10 @@ from typing import Protocol
 from ixir.frontend.ir.autodiff.replay import fresh
 from ixir.frontend.ir.builder import building, current_builder, emit, emit_all, located
 from ixir.frontend.ir.dtypes import INT64
-from ixir.frontend.ir.graph import Extent, Graph, Node, Shape, Value, bounds, capacity
+from ixir.frontend.ir.graph import Dim, Extent, Graph, Node, Shape, Value, bound, capacity, is_fixed, padded
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import Cond, Empty, Index, Loop, Schema, Update, Window, apply, constant
+from ixir.frontend.ir.primitives.reduction import length_product
 
 _MOST_UNUSED = 1 << 26  # bytes. A stack may be this large for the sake of a bound that it seldom reaches
 _NO_BOUND = 2**31 - 2  # from here on, an integer's interval is only that of its dtype
@@ -45,7 +46,7 @@ class Record:
     end: Value = field(default_factory=lambda: Value((), INT64))
 
     def save(self, value: Value) -> None:
-        self.stacks.setdefault(value, Value((1, *bounds(value.shape)), value.dtype))
+        self.stacks.setdefault(value, Value((1, *padded(value.shape)), value.dtype))
 
     def nested(self) -> Iterator[Record]:
         """Yield this record and all that are inside it."""
@@ -62,7 +63,7 @@ class Record:
         """Give `replay` those of the values that are saved, as they were in one run of the region."""
         for value in values:
             if value in self.stacks:
-                schema, keys = _row(replay.shape(value.shape), bounds(value.shape), row)
+                schema, keys = _row(replay.shape(value.shape), value.shape, row)
                 replay.values[value] = emit(Index(schema), replay[self.stacks[value]], *keys)
 
 
@@ -77,10 +78,10 @@ def most_trips(node: Node) -> int | None:
     return max(high, 0) if isinstance(node.op, Loop) and high < _NO_BOUND else None
 
 
-def _row(shape: Shape, padded: tuple[int, ...], row: Value) -> tuple[Schema, list[Value]]:
+def _row(shape: Shape, saved: Shape, row: Value) -> tuple[Schema, list[Value]]:
     """Return the selection of a value in a stack. A row that is out of range is harmless, and fails a later check."""
-    parts = enumerate(zip(shape, padded), 1)
-    windows = tuple(Window(axis, 1, dim) for axis, (dim, most) in parts if isinstance(dim, Extent) or dim != most)
+    parts = enumerate(zip(shape, saved), 1)
+    windows = tuple(Window(axis, 1, dim) for axis, (dim, own) in parts if not is_fixed([own]) and dim != bound(own))
     return Schema(operand_dims=(0,), windows=windows), [row, *[constant(0, INT64)] * len(windows)]
 
 
@@ -89,12 +90,13 @@ def emit_recording(node: Node, records: Sequence[Record], copier: Rewriter, rese
     state: dict[Value, Value] = {}
     checks = {}
     with located(node.location):
-        for record, runs in _runs(node, records, _Runs(1, is_open=False, is_exact=True, is_outermost=True)):
-            rows, size = max(runs.most, 1), sum(capacity(x.shape) * x.dtype.itemsize for x in record.stacks)
-            if size and (runs.is_open or not (runs.is_exact or rows * size <= _MOST_UNUSED)):
-                rows, checks[record] = reserve(size, rows)
+        for record, runs in _runs(node, records, _Runs((), is_open=False, is_exact=True, is_outermost=True)):
+            most, size = max(capacity(runs.trips), 1), sum(capacity(x.shape) * x.dtype.itemsize for x in record.stacks)
+            rows = length_product(copier.shape(runs.trips)) or 1
+            if size and (runs.is_open or not (runs.is_exact or most * size <= _MOST_UNUSED)):
+                rows, checks[record] = reserve(size, most)
             state[record.end] = constant(0, INT64)
-            state |= {x: emit(Empty((rows, *x.shape[1:]), x.dtype)) for x in record.stacks.values()}
+            state |= {x: emit(Empty((rows, *copier.shape(x.shape[1:])), x.dtype)) for x in record.stacks.values()}
         _Recorder(copier, state).control(node, records)
         for record, check in checks.items():
             check(state[record.end])
@@ -120,20 +122,23 @@ def record_in_place(node: Node, records: Sequence[Record], reserve: Reserve) -> 
 
 @dataclass(frozen=True)
 class _Runs:
-    """How often a region runs: at most `most` times, or if it `is_open`, that many times a number without a bound."""
+    """How often a region runs: at most the product of `trips`, which if it `is_open` has a factor with no bound."""
 
-    most: int
+    trips: Shape
     is_open: bool
-    is_exact: bool  # whether `most` is worth allocating whatever its size
+    is_exact: bool  # whether that is worth allocating whatever its size
     is_outermost: bool = False
 
     def inside(self, node: Node) -> _Runs:
         if isinstance(node.op, Cond):
-            return _Runs(self.most, self.is_open, self.is_outermost)
+            return _Runs(self.trips, self.is_open, self.is_outermost)
         if (trips := most_trips(node)) is None:
-            return _Runs(self.most, is_open=True, is_exact=False)
-        is_exact = self.is_outermost or (self.is_exact and node.operands[0].is_constant)
-        return _Runs(self.most * trips, self.is_open, is_exact)
+            return _Runs(self.trips, is_open=True, is_exact=False)
+        count = node.operands[0]
+        is_size = count.is_size and count.interval is not None and count.interval[0] >= 0
+        own: Dim = Extent(count, trips) if is_size else trips
+        is_exact = self.is_outermost or (self.is_exact and (count.is_constant or is_size))
+        return _Runs((*self.trips, own), self.is_open, is_exact)
 
 
 def _runs(node: Node, records: Sequence[Record], around: _Runs) -> Iterator[tuple[Record, _Runs]]:
@@ -179,7 +184,7 @@ class _Recorder:
             for record, row in rows.items():
                 for value in values:
                     if stack := record.stacks.get(value):
-                        schema, keys = _row(copier[value].shape, bounds(value.shape), row)
+                        schema, keys = _row(copier[value].shape, value.shape, row)
                         state[stack] = emit(Update(schema), state[stack], copier[value], *keys)
 
         # Each value is saved at once, before the region can overwrite its source.

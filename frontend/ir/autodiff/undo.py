@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ixir.frontend.ir.autodiff.records import Record, most_trips
 from ixir.frontend.ir.autodiff.replay import fresh
 from ixir.frontend.ir.builder import building, emit, emit_all
-from ixir.frontend.ir.graph import Graph, Node, Value, capacity, counts, is_static
+from ixir.frontend.ir.graph import Graph, Node, Value, capacity, counts, is_fixed
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import Cond, Index, Loop, Update, apply
 from ixir.frontend.ir.primitives.control import Control
@@ -53,7 +53,7 @@ def undo_logs(node: Node, record: Record, unavailable: Collection[Value]) -> lis
     logs = []
     for slot in range(-len(node.results), 0):
         array = record.region.inputs[slot]
-        if array in record.stacks and is_static(array.shape) and node.results[slot] not in unavailable:
+        if array in record.stacks and is_fixed(array.shape) and node.results[slot] not in unavailable:
             writes = _logged(record.region, slot)
             if writes and _SAVING * writes.size < capacity(array.shape):
                 del record.stacks[array]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ixir.frontend.ir.builder import emit
-from ixir.frontend.ir.graph import Graph, Node, Shape, Value, capacity, counts, is_static
+from ixir.frontend.ir.graph import Graph, Node, Shape, Value, capacity, counts, is_fixed
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import (
@@ -53,7 +53,7 @@ class _MaskRewriter(Rewriter):
         if isinstance(op, Reduce) and (reduced := self._reduce(op, *operands)):
             return [reduced]
         results = super().rewrite(node, operands)
-        if isinstance(op, Nonzero) and is_static(operands[0].shape):
+        if isinstance(op, Nonzero) and is_fixed(operands[0].shape):
             self._masks[results[0]] = operands[0]
         elif len(results) == 1 and results[0] not in self._spread and (whole := self._expand(results[0])):
             self._spread[results[0]] = whole
@@ -61,10 +61,10 @@ class _MaskRewriter(Rewriter):
 
     def _mask_axis(self, shape: Shape) -> tuple[int, Value] | None:
         """Return a shape's only run-time axis and the mask that it counts, if there are such."""
-        found = counts(shape)
+        found = [count for count in counts(shape) if not count.is_size]
         if len(found) != 1 or found[0] not in self._masks:
             return None
-        return next(axis for axis, dim in enumerate(shape) if counts([dim])), self._masks[found[0]]
+        return next(axis for axis, dim in enumerate(shape) if not is_fixed([dim])), self._masks[found[0]]
 
     def _masked_axes(self, schema: Schema, source: Value, keys: Sequence[Value]) -> Value | None:
         """Return the mask whose positions the keys are, if they index axes of its own shape."""
@@ -91,7 +91,7 @@ class _MaskRewriter(Rewriter):
                 return emit(op, *(self._spread.get(x, x) for x in operands))
             case Transpose(perm), [x] if x in self._spread:
                 return transpose(self._spread[x], _expanded_axes(perm, perm[axis], mask.ndim))
-            case Broadcast(), [x] if is_static(x.shape):
+            case Broadcast(), [x] if is_fixed(x.shape):
                 own = (1,) * (value.ndim - x.ndim) + x.shape
                 if own[axis] == 1:
                     lifted = reshape(x, (*own[:axis], *[1] * mask.ndim, *own[axis + 1 :])) if x.shape else x

@@ -39,6 +39,7 @@ class Rewriter:
     def fresh(self, value: Value) -> Value:
         """Make a new input as the counterpart of an old one."""
         self.values[value] = Value(self.shape(value.shape), value.dtype, interval=value.interval)
+        self.values[value].is_size = value.is_size
         return self.values[value]
 
     def graph(self, graph: Graph, *, region: bool = False) -> Graph:

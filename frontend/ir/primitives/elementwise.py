@@ -74,6 +74,7 @@ class Elementwise(Primitive):
     """A function of each element. The operands have one shape, or are scalars."""
 
     name = "elementwise"
+    is_arithmetic = True
     function: str
     dtype: DType
 

@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, INT64, DType, NDArray, component, limits
-from ixir.frontend.ir.graph import Node, Primitive, Type, Value, bound, capacity, is_static, require_axes
+from ixir.frontend.ir.graph import (
+    Dim,
+    Extent,
+    Node,
+    Primitive,
+    Type,
+    Value,
+    bound,
+    capacity,
+    counts,
+    is_fixed,
+    require_axes,
+)
 from ixir.frontend.ir.intervals import Interval
 from ixir.frontend.ir.primitives.elementwise import apply, cast, derivative, summed, times, where, zero_wins
 from ixir.frontend.ir.primitives.indexing import Index, flipped, shifted
 from ixir.frontend.ir.primitives.movement import Broadcast, broadcast, move_axis, reshape
-from ixir.frontend.ir.primitives.sources import constant, iota
+from ixir.frontend.ir.primitives.sources import constant, dim_value, iota
 from ixir.frontend.ir.rules import Batch, Tangents, Tape
 from ixir.frontend.ir.schema import Schema
 
@@ -243,7 +257,7 @@ class Dot(Primitive):
         (a, b), cotangent = node.operands, tape.take(node.result)
         if tape.wants(a):
             tape.add(a, emit(self, cotangent, _transposed(b)))
-        if tape.wants(b) and b.node in tape and _is_one_matrix(b) and is_static(a.shape):
+        if tape.wants(b) and b.node in tape and _is_one_matrix(b) and is_fixed(a.shape):
             # One product over the rows of the whole stack, and not one for each matrix and then their sum.
             tape.add(b.operands[0], emit(self, _transposed(_rows(a)), _rows(cotangent)))
         elif tape.wants(b):
@@ -251,7 +265,7 @@ class Dot(Primitive):
 
     def batch(self, node: Node, batch: Batch) -> Value:
         a, b = (batch.shielded(x) if batch.varies(x) else batch.stacked(x) for x in node.operands)
-        if is_static((*a.shape, *b.shape)):
+        if is_fixed((*a.shape, *b.shape)):
             # A matrix that the examples share takes part in one large product.
             if _is_one_matrix(b):
                 return reshape(emit(self, _rows(a), b.operands[0]), (*a.shape[:-1], b.shape[-1]))
@@ -266,11 +280,18 @@ def _transposed(x: Value) -> Value:
 
 
 def _rows(x: Value) -> Value:
-    return reshape(x, (capacity(x.shape[:-1]), x.shape[-1]))
+    return reshape(x, (length_product(x.shape[:-1]), x.shape[-1]))
+
+
+def length_product(dims: Sequence[Dim]) -> Dim:
+    """Return the product of some lengths."""
+    if not counts(dims):
+        return capacity(dims)
+    return Extent(reduce(lambda a, b: apply("multiply", a, b), map(dim_value, dims)), capacity(dims))
 
 
 def _is_one_matrix(x: Value) -> bool:
-    return isinstance(x.op, Broadcast) and x.operands[0].shape == x.shape[-2:] and is_static(x.shape)
+    return isinstance(x.op, Broadcast) and x.operands[0].shape == x.shape[-2:] and is_fixed(x.shape)
 
 
 def total(x: Value, axes: tuple[int, ...]) -> Value:
