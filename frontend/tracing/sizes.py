@@ -23,6 +23,7 @@ from ixir.frontend.tracing.specialisation import Specialiser, concrete, speciali
 # A sum of products. Each product is its factors in order, and has a coefficient.
 Polynomial: TypeAlias = dict[tuple[Value, ...], int]
 
+_MOST_PADDING = 1 << 30  # bytes
 _MOST_TERMS = 16
 _DEEPEST = 12  # operations that a proof looks into
 
@@ -67,6 +68,12 @@ def require_static(shape: Iterable[Dim]) -> None:
     for count in counts(shape):
         if count.is_size:
             current().state(Specialiser).fix_inputs(count)
+
+
+def limit_padding(size: int) -> None:
+    """Specialise if so many bytes are too many to pad an array to. Free lengths make every bound much larger."""
+    if size > _MOST_PADDING and (symbols := _sizes().symbols):
+        current().state(Specialiser).fix_inputs(max(symbols, key=_range))
 
 
 def canonical(size: Value) -> Value:
