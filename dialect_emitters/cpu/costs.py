@@ -9,6 +9,7 @@ from typing import TypeAlias
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, plus, times
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Nest, Var, find, volume, walk
+from ixir.dialect_emitters.kernels.sizes import typical_trips
 from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Move, Repeat, RunChecks, SortRows, Step
 from ixir.frontend.ir.dtypes import INT64, limits
 from ixir.frontend.ir.graph import Value
@@ -147,6 +148,8 @@ def _likely_trips(loops: Iterable[Var]) -> int:
 
 
 def _likely_length(loop: Var) -> int:
+    if loop.is_regular:
+        return typical_trips([loop])
     sources = [load.version for load in find(Load, [loop.length]) if load.version]
     # A length that only other loops change is that of a strip, which is nearly always whole.
     return _guess(loop.bound, is_data=any(map(comes_from_data, sources))) if sources else loop.bound

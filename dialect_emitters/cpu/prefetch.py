@@ -18,15 +18,18 @@ from ixir.dialect_emitters.kernels.algebra import (
     ZERO,
     Substitution,
     apply,
+    at_start,
     dense_offset,
     plus,
     quotient,
     remainder,
+    run_time_stride,
     stride,
     terms_of,
 )
-from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, Var, find, volume, walk
+from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, Var, find, walk
 from ixir.dialect_emitters.kernels.loops import Loops
+from ixir.dialect_emitters.kernels.sizes import typical, typical_trips
 from ixir.dialect_emitters.kernels.steps import Move, Store
 
 
@@ -59,7 +62,7 @@ def add_prefetches(plan: CpuPlan) -> None:
 
 
 def _is_long(store: Store) -> bool:
-    return all(loop.is_static for loop in store.loops) and store.size >= thresholds.PARALLEL_WORK
+    return all(loop.is_regular for loop in store.loops) and store.size >= thresholds.PARALLEL_WORK
 
 
 def _prefetches(store: Store) -> dict[Var, list[Load]]:
@@ -103,16 +106,17 @@ def _passes(loops: Loops, roots: Sequence[Expr], seen: set[Nest]) -> Iterator[_P
 
 def _jump(each: _Pass, access: Load, shared: set[Var]) -> tuple[Var, int] | None:
     """Return the loop that ends the access's contiguous run, and the bytes of that run."""
-    itemsize, run = access.dtype.itemsize, each.loops[-1].bound
+    itemsize, run = access.dtype.itemsize, typical_trips(each.loops[-1:])
     for loop in each.loops[-2::-1]:
-        step = stride(access.offset, loop)
+        size = run_time_stride(at_start(access.offset, *each.inside(loop)), loop)
+        step = None if size is None else typical(size)
         if step == 0:
             return None
         if loop in shared:
             return (loop, run * itemsize) if run * itemsize <= thresholds.UNCACHED // 4 else None
         if step is None or not 0 <= (step - run) * itemsize < CACHE_LINE:
             return (loop, run * itemsize) if run * itemsize < thresholds.LONGEST_PREFETCHED else None
-        run = step * loop.bound
+        run = step * typical_trips([loop])
     return None
 
 
@@ -120,7 +124,7 @@ def _carrier(each: _Pass, row: Var, passes: Sequence[_Pass]) -> _Pass:
     """Return the pass over the same row that computes most, and so has most time to hide."""
 
     def extent(other: _Pass) -> int:
-        return volume(other.inside(row))
+        return typical_trips(other.inside(row))
 
     alike = (other for other in passes if row in other.loops[:-1] and 0.5 < extent(other) / extent(each) < 2)
     return max(alike, key=lambda other: other.weight)

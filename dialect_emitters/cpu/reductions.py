@@ -35,7 +35,7 @@ from ixir.dialect_emitters.kernels.expr import (
 )
 from ixir.dialect_emitters.kernels.hazards import spill
 from ixir.dialect_emitters.kernels.loops import Loops, in_parts, offsets_in, replaced, strip_mined
-from ixir.dialect_emitters.kernels.sizes import dense_buffer
+from ixir.dialect_emitters.kernels.sizes import dense_buffer, typical_trips
 from ixir.dialect_emitters.kernels.steps import Accumulate, Store
 from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT64, DType
 
@@ -59,9 +59,9 @@ def split(store: Store, in_loop: bool = False) -> Rewrite | None:
         results, first = volume(around), reduction.loops[0]
         if in_loop and not first.is_regular:
             continue  # its bound says little: a sparse row has the whole matrix for one
-        tasks = results
+        tasks = typical_trips(around)
         if around and _runs_across(reduction, around[-1]):
-            tasks = results // around[-1].bound * -(-around[-1].bound // _columns(reduction.dtype))
+            tasks = typical_trips(around[:-1]) * -(-typical_trips(around[-1:]) // _columns(reduction.dtype))
         if tasks >= thresholds.ENOUGH_TASKS or work([reduction]) * results < thresholds.PARALLEL_WORK:
             continue
         # Many partial results of each of many results would cost more to write than the inputs to read.
@@ -72,9 +72,8 @@ def split(store: Store, in_loop: bool = False) -> Rewrite | None:
         if repeated := _repeated_reductions(reduction, around):
             stores, rest = spill(store, repeated, "each part of a reduction would compute it again")
             return (split(rest, in_loop) or Rewrite(rest)).after(stores, partial(split, in_loop=in_loop))
-        part, inner, position = in_parts(
-            first, parts, max(shortest, thresholds.SUM_BLOCK // volume(reduction.loops[1:]))
-        )
+        worthwhile = thresholds.TASK_WORK * typical_trips([first]) // work([reduction], typical_trips)
+        part, inner, position = in_parts(first, parts, Const(max(shortest, worthwhile)))
         body = Substitution({first: position})(reduction.body)
         buffer, offset = dense_buffer(reduction.dtype, (part, *around), "the partial results of a reduction")
         share = Reduction(reduction.function, (inner, *reduction.loops[1:]), body)
@@ -190,7 +189,7 @@ def privatise(store: Store) -> Rewrite | None:
     enough = max(thresholds.PARALLEL_WORK, thresholds.PRIVATE_ADDITIONS * copies * size)
     if low < 0 or high >= store.buffer.size or store.buffer.length or store.size < enough:
         return None
-    copy, inner, position = in_parts(store.loops[0], copies, thresholds.PRIVATE_ADDITIONS * size)
+    copy, inner, position = in_parts(store.loops[0], copies, Const(thresholds.PRIVATE_ADDITIONS * size))
     tables = Buffer(dtype, copy.bound * size, reason="the tables that threads add to")
     each, entry = Var(linear([(copy.length, size)]), tables.size), Var(Const(size), size)
     shared = replace(store, buffer=tables, offset=plus(ravel([copy, store.offset], [ZERO, Const(size)]), -low))

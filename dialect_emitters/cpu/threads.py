@@ -28,6 +28,7 @@ from ixir.dialect_emitters.kernels.algebra import (
 )
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Parameter, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.loops import Loops, strip_mined
+from ixir.dialect_emitters.kernels.sizes import typical, typical_trips
 from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Kernel, Move, NativeCalls, SortRows, Store
 from ixir.dialect_emitters.kernels.verify import verified_kernel
 from ixir.frontend.ir.dtypes import INT64
@@ -61,6 +62,7 @@ def _assign(plan: CpuPlan, kernel: Kernel) -> str | None:
     size = times(Const(loop.bound) if loop.length.free else loop.length for loop in kernel.loops)
     has_enough = apply("greater_equal", size, Const(thresholds.PARALLEL_WORK // each))
     if any(load.is_size for load in kernel.loads):
+        total = max(typical(run_time_work(kernel)), 1)
         has_enough = apply("greater_equal", run_time_work(kernel), Const(thresholds.PARALLEL_WORK))
     if kernel.loops[0] not in kernel.ordered:
         plan.partitions[kernel] = partition = _by_iterations(kernel, total, has_enough)
@@ -125,9 +127,9 @@ def _by_iterations(kernel: Store, all_work: int, has_enough: Expr) -> Partition:
     """Share the leading loops, as one. Going deeper than a hoisted nest would compute it again."""
     nests = [nest for nest in find(Nest, kernel.exprs) if nest.free and nest.free <= set(kernel.loops)]
     count = 1
-    while count < len(kernel.loops) - 1 and volume(kernel.loops[:count]) < thresholds.ENOUGH_ITERATIONS:
+    while count < len(kernel.loops) - 1 and typical_trips(kernel.loops[:count]) < thresholds.ENOUGH_ITERATIONS:
         loop, leading = kernel.loops[count], set(kernel.loops[:count])
-        if loop in kernel.ordered or not loop.is_static or any(nest.free <= leading for nest in nests):
+        if loop in kernel.ordered or not loop.is_regular or any(nest.free <= leading for nest in nests):
             break
         count += 1
     whole = _as_one(kernel.loops[:count])
@@ -143,8 +145,9 @@ def _by_iterations(kernel: Store, all_work: int, has_enough: Expr) -> Partition:
 
 def _task_size(loop: Var, all_work: int, is_innermost: bool) -> int:
     """Return the iterations of a task: whole vectors of an innermost loop, and if possible a divisor of the length."""
-    size = -(-thresholds.TASK_WORK * loop.bound // all_work)
-    size = max(size, loop.bound // thresholds.MOST_TASKS if loop.is_static else 1)
+    trips = typical_trips([loop])
+    size = min(-(-thresholds.TASK_WORK * trips // all_work), max(loop.bound, thresholds.TASK_WORK))
+    size = max(size, trips // thresholds.MOST_TASKS if loop.is_regular else 1)
     unit = CACHE_LINE if is_innermost else 1
     size = -(-size // unit) * unit
     return next((even for even in range(size, 2 * size, unit)[:256] if loop.bound % even == 0), size)
@@ -164,7 +167,7 @@ def _by_owner(kernel: Store, has_enough: Expr) -> Partition | None:
     if ordered != set(kernel.ordered) or not all(loop.is_regular for loop in points[1:]):
         return None
     # Every thread reads all the indices, which pays only if an update takes much longer than that.
-    if volume(rest) < thresholds.SHORTEST_OWNED_ROW:
+    if typical_trips(rest) < thresholds.SHORTEST_OWNED_ROW:
         return None
     if kernel.buffer in kernel.reads:
         return None

@@ -32,6 +32,7 @@ class Buffer:
     data: NDArray | None = field(default=None, repr=False)
     length: Expr | None = field(default=None, repr=False)  # the elements that it really has, if only the run knows
     holds_size: bool = False  # whether it is a length or a stride, which stays the same while anything depends on it
+    typical: int = 0  # for an input that holds a size, about what it was in the call that was traced
 
     @property
     def bytes(self) -> int:

@@ -14,6 +14,7 @@ from ixir.dialect_emitters.kernels.algebra import (
     linear,
     plus,
     quotient,
+    remainder,
     terms_of,
     widest_stride,
 )
@@ -73,9 +74,9 @@ def undivided(loops: Loops, exprs: Sequence[Expr], fixed: Iterable[Var] = ()) ->
     """Split in two each loop that is divided by a constant, so that no division is left."""
     for expr in walk(exprs):
         whole, divisor = division(expr) or (None, 1)
-        if not (isinstance(whole, Var) and whole in loops and whole not in fixed and whole.is_static):
+        if not (isinstance(whole, Var) and whole in loops and whole not in fixed and whole.is_regular):
             continue
-        if whole.bound % divisor == 0 and divisor < whole.bound:
+        if _is_even(whole, divisor) and divisor < whole.bound:
             outer, inner, position = strip_mined(whole, divisor)
             change = Substitution({whole: position})
             return undivided(replaced(loops, whole, outer, inner), [*map(change, exprs)], fixed)
@@ -92,17 +93,21 @@ def with_simple_loops(store: Store) -> Store:
 def strip_mined(loop: Var, size: int) -> tuple[Var, Var, Expr]:
     """Return a loop over strips, one inside a strip, and the old position. The last strip may be short."""
     outer = Var(quotient(plus(loop.length, size - 1), size), -(-loop.bound // size))
-    even = loop.is_static and loop.bound % size == 0
+    even = _is_even(loop, size)
     left = Const(size) if even else apply("minimum", linear([(loop.length, 1), (outer, -size)]), Const(size))
     inner = Var(left, size)
     return outer, inner, linear([(outer, size), (inner, 1)])
 
 
-def in_parts(loop: Var, parts: int, shortest: int) -> tuple[Var, Var, Expr]:
+def _is_even(loop: Var, size: int) -> bool:
+    return loop.is_regular and loop.bound % size == 0 and remainder(loop.length, size) is ZERO
+
+
+def in_parts(loop: Var, parts: int, shortest: Expr) -> tuple[Var, Var, Expr]:
     """Strip-mine a loop into at most so many parts. One of a run-time size has them all from `parts * shortest` on."""
     if not loop.length.is_size or isinstance(loop.length, Const):
         return strip_mined(loop, -(-loop.bound // parts))
-    size = apply("maximum", quotient(plus(loop.length, parts - 1), parts), Const(shortest))
+    size = apply("maximum", quotient(plus(loop.length, parts - 1), parts), shortest)
     outer = Var(apply("floor_divide", plus(loop.length, size, -1), size), parts)
     start = apply("multiply", outer, size)
     inner = Var(apply("minimum", linear([(loop.length, 1), (start, -1)]), size), size.range[1])

@@ -127,7 +127,9 @@ class _Planner:
         pairs, symbols = [*zip(self._function.graph.inputs, self._function.inputs)], {}
         for value, described in pairs:
             if described.symbol is not None:
-                self._put(value, Place(Buffer(INT64, 1, "input", described.name, holds_size=True)))
+                self._put(
+                    value, Place(Buffer(INT64, 1, "input", described.name, holds_size=True, typical=described.typical))
+                )
                 symbols[described.symbol] = self._sizes[Element(value)] = self._loaded(Element(value))
         for value, described in pairs:
             if described.symbol is None:

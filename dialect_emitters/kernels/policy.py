@@ -13,7 +13,7 @@ from ixir.dialect_emitters.kernels.expr import Element
 from ixir.dialect_emitters.kernels.lowering import visits
 from ixir.frontend.ir.graph import Node, bound, capacity
 from ixir.frontend.ir.primitives import Dot, Elementwise, Reduce
-from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
+from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS, is_formula
 from ixir.frontend.ir.strides import Order
 
 DEEPEST = 64  # operations between a kernel's root and its loads
@@ -71,7 +71,7 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
 
     size, weight = capacity(value.shape), analysis.weights.get(value, 0)
     # Index arithmetic stays visible, so that it can become a stride.
-    is_position = isinstance(op, Elementwise) and value.dtype.kind == "i" and (value.is_constant or size == 1)
+    is_position = isinstance(op, Elementwise) and value.dtype.kind == "i" and (size == 1 or is_formula(value))
     costly = not isinstance(op, Elementwise) or (op.function in COSTLY_UFUNCS and not is_position)
     costly |= isinstance(op, Elementwise) and op.function == "absolute" and node.operands[0].dtype.kind == "c"
     if len(uses) > MOST_COPIES and (size > 1 or weight > 2):

@@ -7,10 +7,10 @@ distances between the 100 points that a mask keeps of 200,000 has a bound of 320
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from ixir.dialect_emitters.kernels.algebra import apply, times
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Var
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, times
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Var, find
 from ixir.dialect_emitters.kernels.steps import Place
 from ixir.frontend.ir.dtypes import DType
 from ixir.frontend.ir.strides import Order
@@ -27,6 +27,26 @@ def can_follow_sizes(dtype: DType, most: int) -> bool:
 def size_of(loop: Var) -> Expr:
     """Return a loop's length if memory can be laid out by it, and otherwise its bound."""
     return loop.length if loop.length.is_size and not isinstance(loop.length, Const) else Const(loop.bound)
+
+
+def typical(size: Expr) -> int:
+    """Return about what a size was in the call that was traced. What the inputs' shapes leave open is at its bound."""
+    given = {load: Const(load.buffer.typical) for load in find(Load, [size]) if load.buffer.typical}
+    return (
+        max(Substitution(given | dict.fromkeys(size.free, ZERO))(size).range, key=abs)
+        if given
+        else max(size.range, key=abs)
+    )
+
+
+def typical_trips(loops: Iterable[Var]) -> int:
+    """Return about how often a nest of loops runs. A free length's bound would tell a heuristic too much."""
+
+    def trips(loop: Var) -> int:
+        is_free = any(load.buffer.typical for load in find(Load, [loop.length]))
+        return min(max(typical(loop.length), 1), loop.bound) if is_free else loop.bound
+
+    return math.prod(map(trips, loops))
 
 
 def dense_place(dtype: DType, axes: Sequence[Var], reason: str, order: Order | None = None) -> Place:

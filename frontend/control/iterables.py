@@ -17,7 +17,7 @@ from ixir.frontend.control.stacked_lists import stacked
 from ixir.frontend.control.union_promotion import as_index
 from ixir.frontend.control.unrolling import FEW
 from ixir.frontend.ir.dtypes import INT64
-from ixir.frontend.ir.graph import Value, is_static
+from ixir.frontend.ir.graph import Value, is_fixed
 from ixir.frontend.ir.primitives import apply, constant, dim_value, literal, where
 from ixir.frontend.numpy.flat import Flat
 from ixir.frontend.tracing.array import Array
@@ -144,7 +144,7 @@ def flat_items(item: Any) -> Any:
     if not isinstance(item, Flat) or item.is_started:
         return item
     array = item.base
-    if array.ndim and is_static(array.dims):
+    if array.ndim and is_fixed(array.dims):
         grid = _grid([_range(dim) for dim in array.shape])
         return Counted(grid.length, lambda position: array[grid.at(position)])
     return Counted(_integer(array.size), item.__getitem__)
@@ -154,7 +154,7 @@ def flat_items(item: Any) -> Any:
 def _ndenumerate(arr: Any) -> Any:
     if not isinstance(arr, Array) or not arr.ndim:
         return np.ndenumerate(arr)
-    grid = _grid([_range(dim) for dim in map(operator.index, arr.shape)])
+    grid = _grid([*map(_axis, arr.shape)])
     return Counted(grid.length, lambda position: (index := grid.at(position), arr[index]))
 
 
@@ -180,7 +180,7 @@ def _product(*iterables: Any, repeat: int = 1) -> Any:
 
 def _pool(iterable: Any) -> Counted | None:
     """Return a sequence of fixed length as `itertools` takes it: all at once, so that later writes miss its numbers."""
-    if isinstance(iterable, Array) and iterable.ndim and isinstance(iterable.dims[0], int):
+    if isinstance(iterable, Array) and iterable.ndim and is_fixed(iterable.dims[:1]):
         return counted(iterable.copy() if iterable.ndim == 1 else iterable)
     return counted(iterable) if isinstance(iterable, range) else None
 
@@ -191,7 +191,7 @@ def _combinations(function: Any, iterable: Any, r: Any) -> Any:
         return function(iterable, r)
     # With replacement, adding k to the k-th position gives a combination without.
     shift = int(function is itertools.combinations_with_replacement)
-    count = literal(pool.length) + shift * (size - 1)
+    count = int(concrete(pool.length, "a loop's length")) + shift * (size - 1)
     total = math.comb(count, size)
     if not FEW < total < _LONGEST or count > _LONGEST_POOL or math.comb(count, min(size, count // 2)) >= _LONGEST:
         return function(iterable, r)
@@ -222,20 +222,24 @@ for _function in (itertools.combinations, itertools.combinations_with_replacemen
 @overrides(np.ndindex, Use.HEADER)
 def _ndindex(*shape: Any) -> Any:
     dims = as_sequence(shape[0]) if len(shape) == 1 else shape
-    if not dims or not all(is_integer(dim) and operator.index(dim) >= 0 for dim in dims):
+    if not dims or not all(is_integer(dim) and dim >= 0 for dim in dims):
         return np.ndindex(*shape)
-    return _grid([_range(dim) for dim in map(operator.index, dims)])
+    return _grid([*map(_axis, dims)])
+
+
+def _axis(length: Any) -> Counted:
+    return _range(length if isinstance(length, Tracer) and length.value.is_size else operator.index(length))
 
 
 def _grid(parts: list[Counted]) -> Counted:
-    """Return the Cartesian product of sequences whose lengths are constant."""
-    lengths: list[int] = [literal(part.length) for part in parts]
+    """Return the Cartesian product of sequences whose lengths are constants or sizes."""
+    lengths = [number(part.length) if part.length.is_size else literal(part.length) for part in parts]
 
     def at(position: Any) -> tuple[Any, ...]:
         items = []
         for part, length in zip(parts[::-1], lengths[::-1]):
-            position, own = divmod(position, length)
+            position, own = divmod(position, operator.index(length) if type(position) is int else length)
             items.append(part.at(own))
         return tuple(items[::-1])
 
-    return Counted(constant(reduce(operator.mul, lengths), INT64), at)
+    return Counted(canonical(dim_value(as_offset(reduce(operator.mul, lengths)))), at)

@@ -129,6 +129,8 @@ class LoopStatement:
             if self._trace.memory.start_trial(site, reason.blamed):
                 raise Restart
             raise refusal("a loop over a stacked list", "Stack it yourself.", self._location, is_final=True)
+        if reason and trips.is_size and self._trace.memory.start_trial(site, reason.blamed):
+            raise Restart  # unrolling would need a program for each length
         if reason:
             self._unroll(sequence, body, reason)
 

@@ -27,6 +27,7 @@ class Input:
     on_gpu: bool = False
     # For an integer that is a free length or stride, the number by which `pitches` refer to it.
     symbol: int | None = None
+    typical: int = 0  # and a power of two near its value, for heuristics
     # For an array with a free axis, its true strides. Each is a constant times some symbols.
     pitches: tuple[Pitch, ...] = ()
 

@@ -39,7 +39,7 @@ def integer_function(
     """Return the function that computes a value from 0-d arrays, if Python's integers give just what int64 does."""
     names = {source: f"v{number}" for number, source in enumerate(inputs)}
     lines = [f"def outcome({', '.join(names.values())}):", *(f"{name} = {name}.item()" for name in names.values())]
-    if any(x.dtype not in (INT64, BOOL) for x in (*inputs, *fixed, *(node.result for node in nodes))):
+    if any(x.shape or x.dtype not in (INT64, BOOL) for x in (*inputs, *fixed, *(r for n in nodes for r in n.results))):
         return None
     names |= {use: f"({contents.item()})" for use, contents in fixed.items()}
     for node in nodes:

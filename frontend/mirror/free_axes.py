@@ -70,7 +70,8 @@ class FreeAxes:
     def require_kind(self, source: Source) -> None:
         """Require of an array all that its signature does, but for its shape and its strides."""
         real, item, name = self._guards.objects[source.register], f"o{source.register}", self._guards.name
-        kind = f"type({item}) is {name(type(real))} and {item}.dtype == {name(real.dtype)}"
+        dtype = name(real.dtype)
+        kind = f"type({item}) is {name(type(real))} and ({item}.dtype is {dtype} or {item}.dtype == {dtype})"
         flags = f"{item}.flags.num & {FLAGS} == {real.flags.num & FLAGS}"
         self._guards.replace_signature(source, f"{kind} and {item}.ndim == {real.ndim} and {flags}")
 

@@ -25,6 +25,7 @@ Role: TypeAlias = Literal["argument", "captured", "static"]
 Bind: TypeAlias = Callable[[Sequence[Any]], list[Any] | str]
 
 _MOST_COMPARED_IN_PAIRS = 4
+_MOST_BOXES = 4096
 _C_ORDER = 0x1  # among an array's flags
 FUNCTION_PARTS = ("__defaults__", "__kwdefaults__", "__dict__")
 
@@ -55,6 +56,18 @@ def picker(registers: Sequence[int]) -> Callable[[list[Any]], tuple[Any, ...]]:
     if len(registers) == 1:
         return lambda objects: (objects[registers[0]],)
     return itemgetter(*registers)
+
+
+class _Boxes(dict[int, Any]):
+    """The array for each length that has been passed lately, since making one takes longer than all its guards."""
+
+    def __missing__(self, length: int) -> Any:
+        if len(self) >= _MOST_BOXES:
+            self.clear()
+        return self.setdefault(length, np.array(length, np.int64))
+
+
+_boxes = _Boxes()
 
 
 class Source(NamedTuple):
@@ -185,9 +198,7 @@ class Guards:
     def boxed(self, variable: str, example: int, like: Source) -> Source:
         """Give a register to an integer variable of the guards, as an array."""
         self.objects.append(np.array(example, np.int64))
-        self._lines.append(
-            f"o{len(self.objects) - 1} = {self.name(np.array)}({variable}, {self.name(np.dtype(np.int64))})"
-        )
+        self._lines.append(f"o{len(self.objects) - 1} = {self.name(_boxes)}[{variable}]")
         return like._replace(register=len(self.objects) - 1)
 
     def require_distinct(self, source: Source) -> None:

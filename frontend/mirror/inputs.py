@@ -164,7 +164,8 @@ class Inputs:
 
     def _bind_symbol(self, boxed: Source, value: Value, number: int) -> None:
         self._graph.inputs.append(value)
-        description = Input(boxed.path, "scalar", (), symbol=number)
+        example = int(self._guards.objects[boxed.register])
+        description = Input(boxed.path, "scalar", (), symbol=number, typical=1 << (example - 1).bit_length())
         self.bindings.append(Binding(value, description, boxed.register, boxed.register))
 
     def widen(self, storage: Storage) -> None:

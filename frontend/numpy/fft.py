@@ -12,8 +12,8 @@ import numpy as np
 from numpy.fft import _pocketfft_umath  # type: ignore[attr-defined]
 
 from ixir.frontend.ir.dtypes import component, native
-from ixir.frontend.ir.graph import Dim, Extent
-from ixir.frontend.ir.primitives import apply, cast, dim_value
+from ixir.frontend.ir.graph import Dim, Extent, Value
+from ixir.frontend.ir.primitives import apply, cast, dim_value, literal
 from ixir.frontend.ir.primitives.movement import move_axis
 from ixir.frontend.numpy.axes import line, part, require, require_shape
 from ixir.frontend.numpy.library_loops import run_signalling
@@ -23,6 +23,7 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, is_integer
 from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.registry import implements
+from ixir.frontend.tracing.sizes import decided
 
 # The scaling of a forward transform that equals each scaling of an inverse one.
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -59,7 +60,7 @@ def _transform(kind: str, a: Any, n: Any = None, axis: Any = -1, norm: Any = Non
         require_shape(out.dims[axis : axis + 1], (size,), "output array has wrong shape.")
     dtypes = [*map(native, ufunc.resolve_dtypes((array.native_dtype, int if scaling == "backward" else real, dtype)))]
     made = size
-    if kind == "rfft" and isinstance(points, Extent):  # whose parity would choose the loop
+    if kind == "rfft" and literal(_oddness(points)) is None:  # the parity would choose the loop
         ufunc, made, dtypes[0] = _pocketfft_umath.fft, points, dtypes[2]
 
     inputs = [move_axis(cast(array.value, dtypes[0]), axis, array.ndim - 1), cast(factor.value, dtypes[1])]
@@ -70,7 +71,12 @@ def _transform(kind: str, a: Any, n: Any = None, axis: Any = -1, norm: Any = Non
 
 
 def _is_odd(points: Dim) -> bool:
-    return isinstance(points, int) and points % 2 == 1
+    return bool(literal(_oddness(points)))
+
+
+def _oddness(points: Dim) -> Value:
+    """Emit whether a length is odd. That is a constant unless data decides it: a free length has a program for each."""
+    return decided(apply("equal", apply("remainder", dim_value(points), 2), 1))
 
 
 fft, ifft, rfft, irfft = (

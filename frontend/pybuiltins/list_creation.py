@@ -17,7 +17,7 @@ from ixir.frontend.control.list_tracking import lists
 from ixir.frontend.control.loops import NORMAL
 from ixir.frontend.control.restart import call_site
 from ixir.frontend.control.unrolling import FEW, unrolling
-from ixir.frontend.errors import side_effect, user_location
+from ixir.frontend.errors import Restart, side_effect, user_location
 from ixir.frontend.ir.dtypes import INT64, DType
 from ixir.frontend.ir.graph import Extent, Value
 from ixir.frontend.mirror.guards import Source
@@ -85,6 +85,8 @@ def comprehension(iterable: Any, each: Each) -> Any:
 
     def unroll(iterable: Any, each: Each) -> None:
         if sequence := counted(iterable):
+            if sequence.length.is_size and current().memory.start_trial(key, [key]):
+                raise Restart  # unrolling would need a program for each length
             needed_now(sequence.length)
         for item in iterable:
             before_iteration()

@@ -44,6 +44,7 @@ class Picks:
     distinct: bool = False
     # The same indices, not negative, where they are static and form an outer product in this order.
     lists: dict[int, NDArray] | None = None
+    inside: bool = False  # whether no memory holds them, and they are proved to be in range
 
 
 class Access:
@@ -113,7 +114,7 @@ class Access:
             elif rank in picked or (axis.length != 1 and (moved or writing or axis.length == 0)):
                 return None
 
-        builder = _SchemaBuilder(layout.frame.shape, picks.distinct)
+        builder = _SchemaBuilder(layout.frame.shape, picks.distinct, picks.inside)
         listed = picks.lists is not None and is_static(layout.frame.shape)
         listed &= all(isinstance(layout.starts[k], int) for k, rank in users.items() if rank in picked)
         for k, start in enumerate(layout.starts):
@@ -177,8 +178,8 @@ class _Plan:
 class _SchemaBuilder:
     """Builds a plan from what each axis of the frame needs, given in the order of the axes."""
 
-    def __init__(self, frame: Shape, distinct: bool) -> None:
-        self._frame, self._distinct = frame, distinct
+    def __init__(self, frame: Shape, distinct: bool, inside: bool) -> None:
+        self._frame, self._distinct, self._inside = frame, distinct, inside
         self._slices: list[Slice] = []
         self._lists: list[Positions] = []
         self._points: dict[int, Value] = {}
@@ -226,7 +227,7 @@ class _SchemaBuilder:
             tuple(self._lists),
             tuple(self._points),
             tuple(self._windows),
-            in_bounds=bool(self._points) and self._point_shape is None,
+            in_bounds=bool(self._points) and (self._point_shape is None or self._inside),
             distinct=self._distinct and self._point_shape is not None,
         )
         ranks = [*((1, axis) for axis in range(len(self._point_shape or ()))), *self._ranks]

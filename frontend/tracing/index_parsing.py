@@ -12,6 +12,7 @@ from ixir.frontend.ir.builder import emit_all
 from ixir.frontend.ir.dtypes import INT32, INT64, NDArray
 from ixir.frontend.ir.graph import Dim, Shape, Value, bound, capacity, counts, is_static
 from ixir.frontend.ir.primitives import Constant, Nonzero, apply, broadcast, cast, constant, dim_value, reshape
+from ixir.frontend.ir.primitives.elementwise import is_formula
 from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Picks
@@ -67,7 +68,8 @@ class Key:
                 check_bounds(used, lengths[axis], self.user_axes[axis])
         lists = _outer_lists(points, self.point_shape, lengths)
         distinct = self.masks_only and len(self.arrays) == 1
-        return Picks(points, self.point_shape, self.position, distinct, lists)
+        inside = all(is_formula(index) and is_inside(index, lengths[axis]) for axis, index in points.items())
+        return Picks(points, self.point_shape, self.position, distinct, lists, inside)
 
 
 def parse(array: Array, key: Any) -> Key:

@@ -47,8 +47,9 @@ class LengthHistory:
 
     def see(self, length: Length, value: int) -> None:
         self._seen[-1][length] = value
-        if self._first.setdefault(length, value) != value:
+        if self._first.setdefault(length, value) != value and length not in self._varied:
             self._varied.add(length)
+            self.fixed.pop(length, None)  # it may have been fixed for another's sake
 
     def has_varied(self, length: Length) -> bool:
         return length in self._varied

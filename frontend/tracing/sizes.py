@@ -16,7 +16,18 @@ from ixir.frontend.ir.builder import emit, hoisted
 from ixir.frontend.ir.dtypes import INT64, limits
 from ixir.frontend.ir.graph import Dim, Extent, Value, counts
 from ixir.frontend.ir.intervals import Interval, exact
-from ixir.frontend.ir.primitives import Broadcast, Elementwise, Iota, Reshape, apply, constant, dim_value, literal
+from ixir.frontend.ir.primitives import (
+    Broadcast,
+    Elementwise,
+    Iota,
+    Nonzero,
+    Reshape,
+    apply,
+    constant,
+    dim_value,
+    literal,
+)
+from ixir.frontend.ir.primitives.elementwise import unsplat
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.specialisation import Specialiser, concrete, specialise
 
@@ -140,8 +151,7 @@ def _is_arithmetic(value: Value) -> bool:
 
 
 def _polynomial(value: Value, depth: int = _DEEPEST, *, is_canonical: bool = False) -> Polynomial:
-    while isinstance(value.op, Broadcast | Reshape):
-        value = value.operands[0]
+    value = unsplat(value)
     if (number := literal(value)) is not None:
         return {(): number} if number else {}
     if depth and _is_arithmetic(value):
@@ -216,6 +226,11 @@ def _is_positive(terms: Polynomial, effort: int) -> bool:
         (term[0] for term in terms if len(term) == 1), key=lambda x: -[None, *trips].index(x if x in trips else None)
     )
     for value in singles:
+        divisor = literal(value.operands[1]) if value.op == Elementwise("floor_divide", INT64) else None
+        if terms[value,] == -1 and divisor and divisor > 0:
+            # `a // c <= p` exactly where `a < c * (p + 1)`.
+            room = _plus(_scaled(_replaced(terms, value, {}), divisor), {(): divisor - 1})
+            return _is_positive(_plus(room, _scaled(_polynomial(value.operands[0]), -1)), effort - 1)
         if found := _limits(value, is_upper=terms[value,] < 0):
             combine, choices = found
             share = effort - 1 if len(choices) == 1 else effort // 2
@@ -225,7 +240,7 @@ def _is_positive(terms: Polynomial, effort: int) -> bool:
 
 def _limits(value: Value, *, is_upper: bool) -> tuple[Callable[[Iterable[bool]], bool], list[Polynomial]] | None:
     """Return what may stand for a value in a proof, and whether the proof needs `any` of these or `all`."""
-    if length := _sizes().trips.get(value) or (isinstance(value.op, Iota) and dim_value(value.shape[value.op.axis])):
+    if length := _length_above(value):
         # Where there is a position at all the length is positive, so a clamp at 0 has done nothing.
         while length.op == Elementwise("maximum", INT64) and literal(length.operands[1]) == 0:
             length = length.operands[0]
@@ -238,6 +253,17 @@ def _limits(value: Value, *, is_upper: bool) -> tuple[Callable[[Iterable[bool]],
         case Elementwise("remainder"), [_, b] if value.dtype == INT64 and _range(b)[0] > 0:
             return all, [_plus(_polynomial(b), {(): -1}) if is_upper else {}]
     return None
+
+
+def _length_above(position: Value) -> Value | None:
+    """Return the length that a counter, or each element of an array of positions, counts up to."""
+    while isinstance(position.op, Broadcast | Reshape):
+        position = position.operands[0]
+    if isinstance(position.op, Iota):
+        return dim_value(position.shape[position.op.axis])
+    if isinstance(position.op, Nonzero) and position.node and position.shape:
+        return dim_value(position.operands[0].shape[position.node.results.index(position) - 1])
+    return _sizes().trips.get(position)
 
 
 def note_counter(counter: Value, trips: Value) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import NDArray
-from ixir.frontend.ir.graph import Node, Value, capacity
+from ixir.frontend.ir.graph import Node, Value, capacity, is_static
 from ixir.frontend.ir.interpreter import Interpreter, ancestry, scalar_function
 from ixir.frontend.ir.scalar_code import integer_function
 from ixir.frontend.tracing.context import current
@@ -91,6 +91,9 @@ class Specialiser:
         is_few = high - low < _MANY_OUTCOMES and self._outcomes < _MOST_OUTCOMES
         if has_sizes := any(source.is_size for source in inputs):
             is_few = high - low < _FEW_SIZES and (is_few or value.is_size)
+            # Lengths often pass through small arrays, as the widths of `np.pad` do.
+            is_small = all(is_static(x.shape) and capacity(x.shape) <= _FEW_SIZES for n in nodes for x in n.results)
+            is_scalar = is_small and not any(item.shape for item in (*inputs, value))
         if not (is_simple and is_scalar and is_few and self._guard_outcome):
             return False
         known, examples = self._interpreter.values, [self.examples[source] for source in inputs]

@@ -35,7 +35,7 @@ def test_the_cache_counts_compilations():
 
 def test_the_cache_is_bounded_and_keeps_what_is_used(monkeypatch):
     monkeypatch.setattr("ixir.cache.MOST_PROGRAMS", 3)
-    first = ix.jit(lambda x: x[0])
+    first = ix.jit(lambda x: x[0], dynamic=False)
     for n in range(2, 8):
         first(np.ones(1)), first(np.ones(n))
     assert first.cache_info()[1:] == (7, 3, 3)

@@ -18,7 +18,7 @@ from ixir.frontend.ir.graph import Node, Primitive, Type, Value, require
 from ixir.frontend.ir.intervals import Interval
 from ixir.frontend.ir.primitives.derivatives import DERIVATIVES, SELECTING, TAME, TANGENTS, Rule
 from ixir.frontend.ir.primitives.movement import Broadcast, broadcast
-from ixir.frontend.ir.primitives.sources import Constant, constant, literal
+from ixir.frontend.ir.primitives.sources import Constant, Iota, constant, literal
 from ixir.frontend.ir.rules import Batch, Tangents, Tape
 
 # These mean what NumPy's ufunc of the same name means, on operands of one dtype.
@@ -291,3 +291,11 @@ class Symbolic(np.lib.mixins.NDArrayOperatorsMixin):
     @property
     def imag(self) -> Symbolic:
         return Symbolic(apply("imag", self.value))
+
+
+def is_formula(x: Value, depth: int = 8) -> bool:
+    """Return whether an array follows from positions and sizes by a few operations, and so needs no memory."""
+    if x.is_constant or x.is_size or isinstance(x.op, Iota):
+        return True
+    is_plain = isinstance(x.op, Elementwise | Broadcast) or (x.op is not None and x.op.rearranges)
+    return is_plain and depth > 0 and all(is_formula(operand, depth - 1) for operand in x.operands)
