@@ -199,7 +199,7 @@ def _range(value: Value) -> Interval:
 
 def is_at_most(a: Value | int, b: Value | int) -> bool:
     """Try to prove `a <= b` of int64 values, from sizes and from the counters of the loops that are being traced."""
-    low, high = (_polynomial(x) if isinstance(x, Value) else {(): x} for x in (a, b))
+    low, high = (_polynomial(x) if isinstance(x, Value) else _plus({}, {(): x}) for x in (a, b))
     return _is_positive(_plus(high, _scaled(low, -1)), _DEEPEST)
 
 

@@ -34,9 +34,9 @@ class RandomProgram:
         ]
         return "\n".join(lines) + "\n"
 
-    def load(self):
-        """The function, and one that makes fresh arguments for it."""
-        name, namespace = f"<random program {hash(self.source):x}>", {"np": np, "laid_out": laid_out}
+    def load(self, make_array=None):
+        """The function, and one that makes fresh arguments for it. `make_array` may take the place of `laid_out`."""
+        name, namespace = f"<random program {hash(self.source):x}>", {"np": np, "laid_out": make_array or laid_out}
         linecache.cache[name] = (len(self.source), None, self.source.splitlines(keepends=True), name)
         exec(compile(self.source, name, "exec"), namespace)
         return namespace["program"], namespace["make_args"]

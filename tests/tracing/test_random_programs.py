@@ -5,10 +5,12 @@ import random
 
 import numpy as np
 import pytest
-from support.harness import BACK_ENDS, assert_program_agrees, check
+from support.guard_pages import guarded
+from support.harness import ANY_ZERO, BACK_ENDS, assert_program_agrees, check
 from support.random_growth import GrowthGenerator
-from support.random_programs import Generator, ViewGenerator
+from support.random_programs import Generator, ViewGenerator, laid_out
 
+import ixir as ix
 from ixir.testing.comparison import Outcome
 
 PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "40"))
@@ -28,6 +30,43 @@ def test_a_random_program_agrees_with_numpy(number):
     if TURNS[number % len(TURNS)] is GrowthGenerator and {*ON_TENSORS} <= {*back_ends}:
         back_ends.remove(ON_TENSORS[number % 2])
     assert_program_agrees(drawn(number), back_ends=back_ends)
+
+
+def lengths_to_try(rng):
+    """What the lengths that a program was drawn for become. Equal ones stay equal, so most statements still fit."""
+    odd_one, large = rng.choice([2, 3, 4, 6]), rng.choice([9, 17, 33, 70])
+    return [
+        lambda n: n,
+        lambda n: n + (n > 1),
+        lambda n: large if n == odd_one else n,
+        lambda n: min(n, 2),
+        lambda n: 1 if n == odd_one else n,
+        lambda n: 0 if n == odd_one else n,
+    ]
+
+
+@pytest.mark.parametrize("number", range(PROGRAMS if PROGRAMS > 100 else PROGRAMS // 5))
+def test_a_random_program_agrees_at_several_shapes(number):
+    """Each input ends at a page that cannot be read. Only a call at the shapes that it was drawn for must compile."""
+    program, jitted = drawn(number), None
+    for turn, resize in enumerate(lengths_to_try(random.Random(number))):
+        function, make_args = program.load(lambda shape, *rest, f=resize: guarded(laid_out((*map(f, shape),), *rest)))
+        jitted = jitted or ix.jit(function, dynamic=True)
+
+        def arguments(make=make_args):
+            return [guarded(x) if type(x) is np.ndarray and x.base is None and x.size else x for x in make()]
+
+        try:
+            expected = Outcome.of(function, arguments())
+        except (IndexError, ValueError):
+            continue  # an argument is a view of another, and that has become too short
+        actual = Outcome.of(jitted, arguments())
+        try:
+            if not (turn and isinstance(actual.error, ix.TraceError)):
+                actual.assert_like(expected, 0.0, ANY_ZERO)
+        except AssertionError as error:
+            error.add_note(f"at the shapes {[np.shape(x) for x in arguments()]}\n{program.source}")
+            raise
 
 
 @pytest.mark.parametrize("kind", dict.fromkeys(TURNS))

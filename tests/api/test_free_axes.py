@@ -1,0 +1,235 @@
+"""One program for many shapes, and memory that follows the lengths that a call really has."""
+
+import logging
+import tracemalloc
+
+import numpy as np
+import pytest
+from support.guard_pages import guarded
+from support.harness import assert_same
+
+import ixir as ix
+from ixir.runners.memory import release_idle
+from ixir.testing.comparison import Outcome
+
+
+def normal(*shape):
+    return np.random.default_rng(0).standard_normal(shape)
+
+
+def compilations(function, make_args, lengths, **options):
+    """Compare a call for each length with NumPy's, on inputs that end at an unreadable page."""
+    jitted = ix.jit(function, **options)
+    for n in lengths:
+        ours, theirs = ([guarded(x) if isinstance(x, np.ndarray) else x for x in make_args(n)] for _ in range(2))
+        Outcome.of(jitted, ours).assert_like(Outcome.of(function, theirs), 1e-9, 1e-9)
+    return jitted.cache_info().misses
+
+
+def standardise(x):
+    return (x - x.mean(0)) / (x.std(0) + 1)
+
+
+@pytest.mark.parametrize(("dynamic", "expected"), [(None, 2), (True, 1), (False, 4)])
+def test_the_argument_decides_when_an_axis_becomes_free(dynamic, expected):
+    assert compilations(standardise, lambda n: [normal(n, 3)], [20, 21, 900, 20, 5], dynamic=dynamic) == expected
+
+
+def test_a_bad_argument_is_rejected():
+    with pytest.raises(TypeError, match="dynamic must be"):
+        ix.jit(standardise, dynamic="yes")
+
+
+def test_forty_lengths_up_to_a_million_take_four_programs():
+    lengths = np.geomspace(10, 1_000_000, 40).astype(int)
+    assert compilations(lambda x: (np.sort(x) * x).sum(), lambda n: [normal(n)], lengths) == 4
+
+
+def blur(image):
+    image[1:-1, 1:-1] = (image[:-2, 1:-1] + image[2:, 1:-1] + image[1:-1, :-2] + image[1:-1, 2:]) / 4
+    return image.T.sum(1), image[::2]
+
+
+LAYOUTS = {
+    "dense": lambda n: normal(n, 2 * n + 1),
+    "fortran": lambda n: normal(n, 2 * n + 1).T,
+    "crop": lambda n: normal(n + 5, 3 * n)[2:-3, 1 : 2 * n + 2],
+    "reversed": lambda n: normal(n, 4 * n + 2)[::-1, ::-2],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_strides_are_free_with_their_axes(layout):
+    assert compilations(blur, lambda n: [LAYOUTS[layout](n)], [40, 3, 17, 90], dynamic=True) == 1
+
+
+def attention(x):
+    scores = x @ x.T + (1 - np.tri(len(x))) * -1e10
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True) @ x
+
+
+def states(x):
+    h, seen = np.zeros(4), []
+    for row in x:
+        h = np.tanh(h + row[:4])
+        seen.append(h)
+    return np.stack(seen)
+
+
+def power_iteration(a):
+    x = np.ones(a.shape[0])
+    for _ in range(8):
+        x = a @ (a.T @ x)
+        x /= np.linalg.norm(x)
+    return x
+
+
+def edit_table(a):
+    table = np.zeros((a.shape[0] + 1, a.shape[1] + 1))
+    for i, j in np.ndindex(a.shape):
+        table[i + 1, j + 1] = a[i, j] + min(table[i, j + 1], table[i + 1, j])
+    return table[-1]
+
+
+def recurrence(x):
+    total = 0.0
+    for i in range(len(x)):
+        total = np.tanh(total + x[i, 0])
+    return total
+
+
+PROGRAMS = {
+    "attention": attention,
+    "a list": states,
+    "a carried array": power_iteration,
+    "a table": edit_table,
+    "reshapes": lambda x: x.reshape(x.shape[1], -1).T + x.ravel()[: x.size // 2].sum(),
+    "a share of the rows": lambda x: np.ones(int(0.8 * len(x))) * x[0, 0],
+    "sorts": lambda x: (np.argsort(x, 0), np.median(x, 1)),
+    "a mask": lambda x: x[x[:, 0] > 0].T,
+    "lapack": lambda x: np.linalg.solve(x @ x.T + np.eye(len(x)), x),
+    "a gradient": ix.grad(lambda x: attention(x).sum()),
+    "a loop's gradient": ix.grad(recurrence),
+    "a map": ix.vmap(lambda row: np.outer(row, row).sum(0)),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_one_program_serves_each_shape(name):
+    assert compilations(PROGRAMS[name], lambda n: [normal(n, n + 7)], [30, 9, 130], dynamic=True) == 1
+
+
+def test_an_integer_that_gives_a_size_is_free():
+    def padded(x, n):
+        return np.pad(x, (0, n - len(x))) + np.arange(n)
+
+    assert compilations(padded, lambda n: [normal(5), n], range(10, 20)) == 2
+
+
+def test_a_captured_array_is_free():
+    held = {}
+    jitted = ix.jit(lambda: held["table"].sum(0))
+    for n in range(3, 9):
+        held["table"] = np.ones((n, 2))
+        assert_same(jitted(), np.full(2, float(n)))
+    assert jitted.cache_info().misses == 2
+
+
+def test_the_pieces_of_a_fallback_have_free_axes():
+    def with_a_set(x):
+        y = np.exp(np.sin(x) * np.cos(x)) + np.tanh(x) * x
+        return len({float(y[0])}) + np.sqrt(np.abs(y * y + x) + np.exp(y) * np.sin(y))
+
+    few, many = (
+        compilations(with_a_set, lambda n: [normal(n)], range(90_000, 90_000 + k), fallback=True) for k in (3, 6)
+    )
+    assert 0 < few == many
+
+
+def test_errors_and_short_axes_are_numpys():
+    def combine(x, y):
+        x[0] = 7
+        return (x + y)[4]
+
+    pairs = {0: (6, 6), 1: (9, 9), 2: (9, 8), 3: (3, 3), 4: (9, 1), 5: (0, 0), 6: (1, 9)}
+    compilations(combine, lambda k: [*map(normal, pairs[k])], pairs)
+    jitted = ix.jit(combine, dynamic=True)
+    jitted(normal(9), normal(9))
+    with pytest.raises(ValueError, match=r"shapes \(9,\) \(8,\)"):
+        jitted(normal(9), normal(8))
+
+
+def test_an_index_that_only_looks_safe_is_checked():
+    def differences(x):
+        i = np.arange(len(x))
+        return x[2 * (i[:, None] - i)]
+
+    compilations(differences, lambda n: [normal(n)], [5], dynamic=True)
+
+
+def test_the_log_says_why_a_length_is_static(caplog):
+    def named(x):
+        return x * len(str(len(x)).zfill(len(x)))
+
+    with caplog.at_level(logging.INFO, "ixir"):
+        assert compilations(named, lambda n: [normal(n, 2)], [3, 4, 5]) == 3
+    (line,) = (message for message in caplog.messages if message.startswith("specialising"))
+    assert "axis 0 of `x`" in line and "test_free_axes.py" in line
+
+
+def test_a_call_gets_the_same_program_whatever_came_before():
+    total, x = ix.jit(np.sum), normal(100_003).astype(np.float32)
+    first = total(x)
+    total(x[1:])
+    assert total(x) == first and "run-time" not in total.explain()
+
+
+def test_a_free_program_keeps_threads_and_blas():
+    jitted = ix.jit(attention, dynamic=True)
+    jitted(normal(64, 32))
+    assert "BLAS" in jitted.explain() and "threaded where the run-time size is large" in jitted.explain()
+
+
+def test_a_back_end_on_static_shapes_specialises():
+    assert compilations(standardise, lambda n: [normal(n, 3)], [4, 5], dynamic=True, dialect="stablehlo") == 2
+
+
+def in_a_branch(x):
+    if x[0] > 50:
+        return (x[:, None] * x).cumsum(0)[:, -1]
+    return x + 1
+
+
+def near_points(x):
+    near = x[x < 100]
+    return np.abs(near[:, None] - near).T @ near
+
+
+@pytest.mark.parametrize("function", [in_a_branch, near_points, lambda y: y[:, None] % 10 == np.unique(y % 10)])
+def test_memory_follows_the_real_lengths(function):
+    """Each of these would take 40 GB or more at its bounds."""
+    x, jitted = np.arange(200_000.0), ix.jit(function)
+    assert_same(jitted(x), function(x))
+    release_idle()
+    tracemalloc.start()
+    try:
+        jitted(x)
+        assert tracemalloc.get_traced_memory()[1] < 12 * x.nbytes
+    finally:
+        tracemalloc.stop()
+
+
+def test_too_little_memory_is_a_memory_error():
+    x = np.arange(1_000_000.0)
+    with pytest.raises(MemoryError):
+        ix.jit(lambda x: x[x >= 0][:, None] * x[x >= 1])(x)
+
+
+def test_a_view_that_leaves_a_branch_keeps_its_gaps():
+    def column(x, flag):
+        y = (x[:, None] * x)[:, 0] if flag[0] else x[::2].repeat(2)
+        y.ravel()[0] = 5  # of a copy, where y has gaps
+        return y.sum()
+
+    compilations(column, lambda flag: [normal(400), np.array([flag])], [True, False])
