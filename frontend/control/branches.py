@@ -22,7 +22,7 @@ from ixir.frontend.ir.dtypes import BOOL
 from ixir.frontend.ir.graph import Value, capacity, is_static
 from ixir.frontend.ir.primitives import apply, cast, constant, literal, reshape, where
 from ixir.frontend.mirror.members import converted
-from ixir.frontend.tracing import extents
+from ixir.frontend.tracing import extents, sizes
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.numbers import length, number
@@ -60,6 +60,7 @@ def truth(item: Any) -> Truth:
 
 def decided(condition: Value) -> Truth:
     """Return the condition as a bool if guards already fix all that it depends on, and otherwise as it is."""
+    condition = sizes.decided(condition)
     if (known := literal(condition)) is None and can_specialise(condition, freely=True):
         known = specialise(condition)
     return condition if known is None else bool(known)

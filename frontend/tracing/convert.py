@@ -33,7 +33,7 @@ from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.float_errors import checked_cast
 from ixir.frontend.tracing.length_history import bound_for
 from ixir.frontend.tracing.numbers import Number, WideInt, kind_of, to_integer
-from ixir.frontend.tracing.specialisation import Specialiser, can_specialise, concrete, specialise
+from ixir.frontend.tracing.specialisation import FEW_SIZES, Specialiser, can_specialise, concrete, specialise
 from ixir.frontend.tracing.tracer import Tracer
 
 _LARGEST_FREE = 1 << 56
@@ -199,7 +199,8 @@ def follows_free_lengths(count: Value) -> bool:
         return count.is_size
     specialiser = current().state(Specialiser)
     inputs = specialiser.inputs_of(count)
-    for source in inputs:
+    low, high = count.interval or (0, _LARGEST_FREE)
+    for source in inputs if high - low >= FEW_SIZES else ():
         specialiser.examples[source].gives_a_size()
     return any(source.is_size for source in inputs)
 

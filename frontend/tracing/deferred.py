@@ -22,7 +22,7 @@ class Deferred(NamedTuple):
 
     def preview(self) -> Any:
         """Make the object while tracing, with an `Unknown` for whatever only the run knows."""
-        known = (x.is_constant or (not x.shape and not x.is_size and can_specialise(x)) for x in self.values)
+        known = (x.is_constant or (not x.shape and can_specialise(x)) for x in self.values)
         return self.build([specialise(x) if is_known else None for x, is_known in zip(self.values, known)])
 
 

@@ -19,7 +19,7 @@ _LARGEST_REMEMBERED = 1 << 16  # elements
 _MANY_OUTCOMES = 1 << 30
 _LONGEST_GUARD = 64  # nodes
 _MOST_OUTCOMES = 16  # guards in a trace
-_FEW_SIZES = 16  # a size with more values than this would get a program for nearly each shape anyway
+FEW_SIZES = 16  # a size with more values than this would get a program for nearly each shape anyway
 
 
 class Example(NamedTuple):
@@ -90,9 +90,9 @@ class Specialiser:
         is_scalar = not any(item.shape for item in (*inputs, *(result for node in nodes for result in node.results)))
         is_few = high - low < _MANY_OUTCOMES and self._outcomes < _MOST_OUTCOMES
         if has_sizes := any(source.is_size for source in inputs):
-            is_few = high - low < _FEW_SIZES and (is_few or value.is_size)
+            is_few = high - low < FEW_SIZES and (is_few or value.is_size)
             # Lengths often pass through small arrays, as the widths of `np.pad` do.
-            is_small = all(is_static(x.shape) and capacity(x.shape) <= _FEW_SIZES for n in nodes for x in n.results)
+            is_small = all(is_static(x.shape) and capacity(x.shape) <= FEW_SIZES for n in nodes for x in n.results)
             is_scalar = is_small and not any(item.shape for item in (*inputs, value))
         if not (is_simple and is_scalar and is_few and self._guard_outcome):
             return False
