@@ -11,8 +11,8 @@ from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.graph import Node, Value, capacity, is_static
 from ixir.frontend.ir.interpreter import Interpreter, ancestry, scalar_function
-from ixir.frontend.ir.scalar_code import integer_function
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.scalar_code import integer_function
 
 _LARGEST_REMEMBERED = 1 << 16  # elements
 # Limits on guards that evaluate a value again on each call.
