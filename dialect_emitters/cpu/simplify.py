@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.plan import Rewrite
-from ixir.dialect_emitters.kernels.algebra import Substitution, apply, inlined
-from ixir.dialect_emitters.kernels.expr import Expr, Nest, Reduction, Row, RowItem, find, volume
-from ixir.dialect_emitters.kernels.loops import by_stride, merged, offsets_in, undivided, with_simple_loops
+from ixir.dialect_emitters.kernels.algebra import Substitution, apply, inlined, stride
+from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, RowItem, Var, find, volume
+from ixir.dialect_emitters.kernels.loops import by_stride, merged, offsets_in, strip_mined, undivided, with_simple_loops
 from ixir.dialect_emitters.kernels.steps import Store
 from ixir.frontend.ir import intervals
 from ixir.frontend.ir.dtypes import INT32, limits
+
+_SHORT = np.dtype(np.uint16)
 
 
 def fit_stack(store: Store) -> Rewrite | None:
@@ -38,9 +42,21 @@ def _simple_reduction(expr: Expr) -> Expr:
     if not any(nest.free & set(loops) for nest in find(Nest, [body])):
         loops = by_stride(loops, offsets_in([body]))
     loops, (body,) = merged(loops, [body])
+    if _fits_int32(expr) and expr.function == "add" and _counts_bytes(loops[-1], body):
+        blocks, inner, position = strip_mined(loops[-1], thresholds.COUNT_BLOCK)
+        block = Reduction("add", (inner,), apply("cast", Substitution({loops[-1]: position})(body), dtype=_SHORT))
+        loops, body = (*loops[:-1], blocks), block
     if _fits_int32(expr):
         return apply("cast", Reduction(expr.function, loops, apply("cast", body, dtype=INT32)), dtype=expr.dtype)
     return Reduction(expr.function, loops, body)
+
+
+def _counts_bytes(loop: Var, body: Expr) -> bool:
+    """Return whether a loop counts along a long run of bytes. In 16 bits, a vector holds twice as many again."""
+    if not loop.is_static or loop.bound < 4 * thresholds.COUNT_BLOCK or find(Nest, [body]):
+        return False
+    loads = (load for load in find(Load, [body]) if loop in load.free)
+    return intervals.within(body.range, (0, 1)) and all(x.dtype.itemsize == stride(x.offset, loop) == 1 for x in loads)
 
 
 def _fits_int32(reduction: Reduction) -> bool:

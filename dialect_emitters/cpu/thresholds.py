@@ -53,6 +53,7 @@ ENOUGH_TASKS = 16  # a reduction with fewer results is split
 SPLIT_PARTS = 64  # the partial results of a reduction that threads share
 SHORTEST_PART = 32  # of a reduction that has many results
 SUM_BLOCK = 1024  # what one vector loop adds before its total joins the next level
+COUNT_BLOCK = 2048  # bytes that are counted in 16 bits
 SUM_FAN = 64  # totals that each further level adds
 UNROLLED_REDUCTION = 4  # LLVM unrolls one this short, and vectorises the loop around it
 FEWEST_COLUMNS = 4  # that a reduction takes across rows
@@ -75,6 +76,7 @@ ENOUGH_LANES = 16  # a step with fewer is worth a strip
 MOST_STRIP_STEPS = 16
 MOST_COMPONENTS = 4  # of a row, that one kernel writes in place of one for each
 INTERLEAVED_KERNEL = 1024  # rows from which it does
+PEELED_KERNEL = 2048  # iterations from which the ends of its rows are worth compiling apart
 STREAMED = 24 << 20  # bytes: a result this large would have left the shared cache before anything read it
 STREAMED_RUN = 4 * CACHE_LINE  # bytes of the shortest row that gains by it
 

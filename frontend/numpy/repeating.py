@@ -13,7 +13,6 @@ from ixir.frontend.ir.primitives import apply, broadcast, cast, constant, dim_va
 from ixir.frontend.numpy.axes import (
     along,
     as_ndarray,
-    blank,
     cycled,
     flattened,
     gather,
@@ -65,11 +64,9 @@ def _rolled(array: Array, shift: Offset, axis: int) -> Array:
         # This form fuses with its users, and off the fastest axis it still reads whole rows.
         sources = apply("subtract", iota((size,)), apply("remainder", dim_value(shift), dim_value(size)))
         return Array.of(gather(array, axis, sources, distinct=True), array.order)
-    shift %= size
-    result = blank(array.dims, array.native_dtype, array.order)
-    part(result, axis, 0, shift).write(part(array, axis, size - shift, shift).value)
-    part(result, axis, shift, size - shift).write(part(array, axis, 0, size - shift).value)
-    return result
+    # Along the fastest axis, a schedule can see where this one wraps, and cut its loop there.
+    sources = apply("remainder", apply("add", iota((size,)), -shift % size), size)
+    return Array.of(gather(array, axis, sources, distinct=True), array.order)
 
 
 def _copies(value: Value, outer: Shape, inner: Shape) -> Value:

@@ -58,3 +58,18 @@ def test_the_ends_of_a_long_convolution(mode):
         return np.convolve(x, taps, mode), np.correlate(taps, x, mode)
 
     check(both, rng.integers(1, 9, 20_000) * 1.0, np.array([1, np.inf, 2, 3]), back_ends=["fused"])
+
+
+def test_positions_that_wrap_round_or_are_clamped():
+    def neighbours(x, y):
+        i = np.arange(70)
+        x += np.roll(x, 1, 1) - np.roll(x, (2, -3), (0, 1))
+        y[:, (i + 5) % 70] = x[:, np.minimum(i + 2, 69)] + x[:, np.maximum(i - 1, 0)]
+        return np.roll(y, 35, 1), np.roll(x, 1000), x[:, (i + 60) % 65]
+
+    check(neighbours, rng.normal(size=(40, 70)), np.zeros((40, 70)), back_ends=["fused", "stablehlo", "cuda-sim"])
+
+
+def test_a_long_count_of_bytes():
+    mask = rng.random((3, 70_001)) < np.array([[0.5], [2], [0]])
+    check(lambda m: (m.sum(1), np.count_nonzero(m), (m[0] & m[1]).mean()), mask, back_ends=["fused"])

@@ -78,3 +78,15 @@ def test_an_accumulation_into_an_argument_writes_it():
             x += step
 
     check(bump, rng.random(20_000), rng.random(5), back_ends=["fused"])
+
+
+def test_indices_that_no_trip_changes_fail_in_the_first_after_its_earlier_writes():
+    def spread(x, places, count):
+        for _ in range(count):
+            x[0] += 1
+            x[:] = x[places]
+
+    places = rng.permutation(5000)
+    assert ix.trace(spread, np.ones(5000), places, 3).explain().partition("loop at")[0].count("in_range") == 1
+    for shift, count, error in ((0, 3, None), (1, 0, None), (1, 3, IndexError)):
+        check(spread, rng.random(5000), places + shift, count, back_ends=["fused"], raises=error)

@@ -42,6 +42,7 @@ CASES = {
     "fit the stack": (shares, [floats(99, 60_000)], "rows recomputed"),
     "products": (lambda a: a @ a, [floats(64, 64)], "BLAS: 262144 multiplications"),
     "split products": (lambda a: a.T @ a, [floats(10**5, 16)], "split product"),
+    "peel": (lambda x: x + np.roll(x, 1), [floats(9999)], "peeled"),
     "interleave": (lambda x: np.stack([x, -x], 1), [floats(9999)], "interleaved"),
     "scan across rows": (lambda x: x.cumsum(0), [floats(99, 99)], "across rows"),
     "privatise": (add_at, [integers(10), integers(10**6)], "privatised"),

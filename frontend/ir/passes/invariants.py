@@ -5,19 +5,21 @@ Cheap work stays, since there it fuses with its users, and before the loop it wo
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
+from ixir.frontend.ir.builder import building, emit, emit_all
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, capacity, is_static
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.rewrite import Rewriter
-from ixir.frontend.ir.primitives import Dot, Elementwise, Loop, Reduce, Scan, Sort, While
+from ixir.frontend.ir.primitives import Check, Cond, Dot, Elementwise, Loop, Reduce, Scan, Sort, While
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
 from ixir.frontend.ir.primitives.native import Native
 from ixir.frontend.ir.primitives.ufunc import Ufunc
 
 _FEW = 64  # elements, on which work costs too little to matter
+_MANY = 1 << 12  # conditions, from which one test of them all is worth its code
 _LARGEST = 1 << 24  # elements that may be kept for the length of a loop
 
 
@@ -47,10 +49,18 @@ def _invariant_work(loop: Node) -> list[Node]:
         follows = isinstance(node.op, Elementwise) and any(x.node in chosen for x in node.operands)
         if (follows or _is_costly(node)) and all(capacity(x.shape) <= _LARGEST for x in node.results):
             chosen.add(node)
+    chosen.update(test.node for test in _steady_tests(body, varying) if test.node)
     for node in reversed(steady):
         if node in chosen:
             chosen.update(use.node for use in node.uses if use.node)
     return [node for node in steady if node in chosen]
+
+
+def _steady_tests(body: Graph, varying: Container[Value]) -> list[Value]:
+    """Return the long conditions that are checked in every trip and never change, as an index array's do not."""
+    tests = (node.operands[0] for node in body.nodes if isinstance(node.op, Check))
+    inside = set(body.nodes)
+    return [ok for ok in tests if ok not in varying and ok.node in inside and _MANY <= capacity(ok.shape) <= _LARGEST]
 
 
 def _can_move(node: Node) -> bool:
@@ -72,10 +82,19 @@ class _Hoister(Rewriter):
     def __init__(self) -> None:
         super().__init__()
         self._moved: set[Node] = set()
+        self._verdicts: dict[Value, Value] = {}  # whether each moved condition holds everywhere
 
     def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
         if node in self._moved:
             return [self[result] for result in node.results]
+        if isinstance(node.op, Check) and (holds := self._verdicts.get(node.operands[0])):
+            # The check stays where it would fail, but looks at the elements only if it will.
+            with building(region=True) as failing:
+                emit_all(node.op, *operands)
+            return emit_all(Cond(Graph(), failing), holds)
         self.nodes(work := _invariant_work(node))
         self._moved.update(work)
+        for ok in _steady_tests(node.op.regions["body"], ()) if work else ():
+            if ok.node in work:
+                self._verdicts[ok] = emit(Reduce("logical_and", tuple(range(ok.ndim))), self[ok])
         return super().rewrite(node, operands)
