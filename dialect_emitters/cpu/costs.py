@@ -79,7 +79,8 @@ def _iterations(loops: Iterable[Var]) -> Expr:
 
     def first(loop: Var) -> Expr:
         length = Substitution(dict.fromkeys(loop.length.free, ZERO))(loop.length)
-        return length if length.is_size and not isinstance(length, Const) else Const(loop.bound)
+        is_known = length.is_size or length is loop.length
+        return length if is_known and not isinstance(length, Const) else Const(loop.bound)
 
     return times(map(first, loops))
 

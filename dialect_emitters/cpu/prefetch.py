@@ -80,6 +80,8 @@ def _prefetches(store: Store) -> dict[Var, list[Load]]:
             row, run = jump
             if run < CACHE_LINE and access.buffer.bytes < 4 * thresholds.UNCACHED:
                 continue  # the processor overlaps such short waits by itself
+            if each.loops[-1].bound < thresholds.SHORTEST_VECTOR_LOOP and row is not each.loops[-2]:
+                continue  # it would keep LLVM from vectorising the loop around
             carrier = _carrier(each, row, passes) if row in shared else each
             if offset := _ahead(each, access, row, run, carrier):
                 terms, first = terms_of(offset)
