@@ -15,8 +15,9 @@ from typing import NamedTuple, TypeAlias
 from ixir.dialect_emitters.cpu import costs, thresholds
 from ixir.dialect_emitters.cpu.plan import SharedRepeat
 from ixir.dialect_emitters.cpu.products import Matrix, Product
-from ixir.dialect_emitters.kernels.algebra import ZERO, apply, linear, plus, terms_of
+from ixir.dialect_emitters.kernels.algebra import ZERO, apply, linear, plus, stride, terms_of
 from ixir.dialect_emitters.kernels.expr import Buffer, Expr, FusedCheck, Load, Nest, Var, find, walk
+from ixir.dialect_emitters.kernels.sizes import typical_trips
 from ixir.dialect_emitters.kernels.steps import Kernel, Step, Store, buffers_of, walk_steps, written_by
 
 
@@ -31,6 +32,10 @@ class Cut(NamedTuple):
     kernel: Store | Product
     loop: Var
     accesses: list[Access]
+
+    @property
+    def trips(self) -> int:
+        return typical_trips([self.loop])
 
     def stride(self, offset: Expr) -> int:
         return terms_of(offset)[0].get(self.loop, 0)
@@ -52,7 +57,7 @@ class Stretch(NamedTuple):
 
 
 class Pieces(NamedTuple):
-    """A cut loop is at most `number` independent pieces of `grain` iterations."""
+    """A cut loop is typically at most `number` independent pieces of `grain` iterations."""
 
     grain: int
     number: int
@@ -88,34 +93,38 @@ def cuts_of(step: Step) -> list[Cut] | None:
 def _cut(kernel: Kernel) -> Cut | None:
     if not isinstance(kernel, Store | Product) or not kernel.size:
         return None
-    if any(buffer.length for buffer in kernel.writes):
-        return None
     if isinstance(kernel, Product):
         return _cut_product(kernel)
-    loop = next((x for x in kernel.loops if x.bound >= thresholds.FEWEST_BANDS and x not in kernel.ordered), None)
-    if loop is None or not loop.is_static or find(FusedCheck, kernel.exprs):
+    loop = next((loop for loop in kernel.loops if _is_long(loop) and loop not in kernel.ordered), None)
+    if loop is None or not loop.is_regular or find(FusedCheck, kernel.exprs):
         return None
     outermost = walk(kernel.exprs, lambda expr: not isinstance(expr, Nest))
     repeated = [nest for nest in outermost if isinstance(nest, Nest) and loop not in nest.free]
-    if costs.work(repeated) > thresholds.TASK_WORK // 8:
+    if costs.work(repeated, typical_trips) > thresholds.TASK_WORK // 8:
         return None
     loads = (Access(load.buffer, load.offset) for load in kernel.loads)
     return Cut(kernel, loop, [Access(kernel.buffer, kernel.offset), *loads])
 
 
+def _is_long(loop: Var) -> bool:
+    return typical_trips([loop]) >= thresholds.FEWEST_BANDS
+
+
 def _cut_product(product: Product) -> Cut | None:
     """Cut along the batch, or else the rows. Each band of rows packs `b` again, so that must be small."""
     rows, columns, inner = product.rows, product.columns, product.inner
-    loop = next((loop for loop in product.loops if loop.bound >= thresholds.FEWEST_BANDS), None)
+    loop = next(filter(_is_long, product.loops), None)
     if loop is None and rows.bound == 1 and product.b.transposed:
         loop = columns
     elif loop is None and columns.bound * inner.bound * product.b.buffer.dtype.itemsize <= thresholds.GEMM_BLOCK:
         loop = rows
-    if loop is None or loop.bound < thresholds.FEWEST_BANDS or not loop.is_static or product.symmetric:
+    if loop is None or not (_is_long(loop) and loop.is_regular) or product.symmetric:
         return None
     sides = [(product.c, rows, columns), (product.a, rows, inner), (product.b, inner, columns)]
     matrices = [Access(matrix.buffer, _element(matrix, down, across)) for matrix, down, across in sides]
     scalars = find(Load, [*product.loops, *product.own_loops, *(matrix.offset for matrix in matrices)])
+    if loop not in product.loops and any(stride(matrix.offset, loop) is None for matrix in matrices):
+        return None
     return Cut(product, loop, [*matrices, *(Access(load.buffer, load.offset) for load in scalars)])
 
 
@@ -145,7 +154,7 @@ def divide(steps: Sequence[Step], cuts: Sequence[Cut]) -> Division | None:
     stretches = {}
     for buffer, touches in touching.items():
         cut, offset = touches[0]
-        span = cut.stride(offset) * cut.loop.bound
+        span = cut.stride(offset) * cut.loop.bound if cut.loop.is_static else 0
         stretch = _stretch(touches, None) or (_stretch(touches, span) if 0 < span < buffer.size else None)
         if stretch is None:
             return None
@@ -176,7 +185,7 @@ def _pieces(cuts: Sequence[Cut], buffers: Iterable[_Touches]) -> dict[Kernel, Pi
             ratio = Fraction(first.stride(start), other.stride(offset))
             ratios[first.kernel].append((other.kernel, ratio))
             ratios[other.kernel].append((first.kernel, 1 / ratio))
-    lengths: dict[Kernel, int] = {cut.kernel: cut.loop.bound for cut in cuts}
+    lengths: dict[Kernel, int] = {cut.kernel: cut.trips for cut in cuts}
     pieces: dict[Kernel, Pieces] = {}
     for root in lengths:
         if root in pieces:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 from typing import NamedTuple, TypeAlias
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.band_analysis import Division, in_plane, is_scalar
 from ixir.dialect_emitters.cpu.plan import Bands, CpuPlan, SetConstant, Streamed
 from ixir.dialect_emitters.cpu.products import Product
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, quotient
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Var
 from ixir.dialect_emitters.kernels.loops import replaced
 from ixir.dialect_emitters.kernels.steps import (
@@ -72,9 +73,10 @@ class BandLoop:
 
     def __init__(self, plan: CpuPlan, run: Sequence[Step], division: Division, widths: Mapping[Kernel, int]) -> None:
         self._plan, self._run, self._division, self._widths = plan, run, division, widths
-        self._count = max(-(-cut.loop.bound // widths[kernel]) for kernel, cut in division.cuts.items())
+        counts = (quotient(plus(x.loop.length, widths[x.kernel] - 1), widths[x.kernel]) for x in division.cuts.values())
+        self._count = reduce(partial(apply, "maximum"), dict.fromkeys(counts))
         self._counter = Buffer(INT64, 1, reason="it counts bands")
-        self._band = Load(self._counter, ZERO, Value((), INT64, interval=(0, self._count - 1)))
+        self._band = Load(self._counter, ZERO, Value((), INT64, interval=(0, self._count.range[1] - 1)))
         self._inside = Usage.of(run)
         self._private: dict[Buffer, Buffer] = {}
 
@@ -88,17 +90,18 @@ class BandLoop:
         nodes = self._run[0].nodes[:1]
         starts = [Store((), nodes, self._private[scalar], ZERO, Load(scalar, ZERO)) for scalar in carried]
 
-        trips, count = Buffer(INT64, 1, reason="it steers a loop"), Value((), INT64, interval=(self._count,) * 2)
+        trips, count = Buffer(INT64, 1, reason="it steers a loop"), Value((), INT64, interval=self._count.range)
         node = Node(Loop(Graph()), (count,), location(self._run[0]))
         targets = tuple(buffer for buffer in written if buffer not in self._private)
         body = [*starts, *map(self._banded, self._run)]
         loop = Bands(node, trips, self._counter, body, blanks=targets, targets=targets)
-        reason = f"in bands: threads take each of {self._count} through all these kernels while it is in cache"
+        reason = "in bands: threads take each through all these kernels while it is in cache"
         self._plan.reasons[loop].append(reason)
         # The scalars' final values come from one more pass, without the arrays.
         outlives = any(b.kind != "scratch" or usage.reads[b] > self._inside.reads[b] for b in scalars)
         last = _scalars_of(self._run) if outlives or (in_loop and carried) else []
-        return [SetConstant((), nodes, trips, ZERO, Const(self._count)), loop, *last]
+        setting = SetConstant if isinstance(self._count, Const) else Store
+        return [setting((), nodes, trips, ZERO, self._count), loop, *last]
 
     def _pitch(self, buffer: Buffer) -> int:
         stretch = self._division.stretches[buffer]
@@ -156,7 +159,7 @@ class BandLoop:
     def _narrowed(self, kernel: Store | Product, original: Kernel) -> Store | Product:
         """Return a kernel that does one band's iterations. The last bands may be short, or even empty."""
         loop, width = self._division.cuts[original].loop, self._widths[original]
-        left = apply("minimum", linear([(self._band, -width)], loop.bound), Const(width))
+        left = apply("minimum", linear([(loop.length, 1), (self._band, -width)]), Const(width))
         within = Var(apply("maximum", left, ZERO), width)
         if isinstance(kernel, Product) and loop not in kernel.loops:
             cut = self._division.cuts[original]

@@ -15,7 +15,8 @@ from ixir.dialect_emitters.cpu.band_analysis import Cut, Division, cuts_of, divi
 from ixir.dialect_emitters.cpu.band_loops import BandLoop, Usage
 from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
 from ixir.dialect_emitters.cpu.products import Product
-from ixir.dialect_emitters.kernels.expr import Buffer, volume
+from ixir.dialect_emitters.kernels.expr import Buffer, Load, find
+from ixir.dialect_emitters.kernels.sizes import typical_trips
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
     Kernel,
@@ -74,11 +75,11 @@ def _longest_run(steps: Sequence[Step]) -> _Run:
         division = divide([*run.steps, step], [*cuts, *own]) if own and fits else None
         if own and division and _most_bands([*run.steps, step], division):
             run, cuts = _Run(span, [*run.steps, step], [*before], [*after], division), [*cuts, *own]
-        elif not run.steps or sets_a_size(step) or span > run.span + thresholds.MOST_PASSED:
+        elif not run.steps or span > run.span + thresholds.MOST_PASSED:
             break
         elif isinstance(step, Store | RunChecks) and not own and _commutes(step, [*run.steps, *after]):
             before.append(step)
-        elif isinstance(step, Store | Product):
+        elif isinstance(step, Store | Product) and not sets_a_size(step):
             after.append(step)
         else:
             break
@@ -91,7 +92,9 @@ def _commutes(step: Step, others: Sequence[Step]) -> bool:
     def effects(steps: Sequence[Step]) -> tuple[set[Buffer], set[Buffer]]:
         inside = list(walk_steps(steps))
         changed = (x.buffers if isinstance(x, Move) else written_by(x) for x in inside)
-        return {b for x in inside for b in buffers_of(x)}, {b for buffers in changed for b in buffers}
+        touched = {buffer for x in inside for buffer in buffers_of(x)}
+        sizes = find(Load, (buffer.length for buffer in touched if buffer.length))
+        return touched | {size.buffer for size in sizes}, {b for buffers in changed for b in buffers}
 
     (touched, written), (they_touch, they_write) = effects([step]), effects(others)
     if isinstance(step, RunChecks) and any(buffer.kind == "input" for buffer in they_write):
@@ -114,9 +117,9 @@ def _most_bands(steps: Sequence[Step], division: Division) -> int:
     runs = [(costs.likely_work([kernel]), times) for kernel, times in _runs_of(steps) if kernel in division.cuts]
     average = sum(work * times for work, times in runs) // sum(times for _, times in runs)
     most = min(average // thresholds.BAND_WORK, *(pieces.number for pieces in division.pieces.values()))
-    for kernel, loop, _ in division.cuts.values():
-        if isinstance(kernel, Product) and loop is kernel.rows:
-            most = min(most, loop.bound // thresholds.BAND_ROWS)
+    for cut in division.cuts.values():
+        if isinstance(cut.kernel, Product) and cut.loop is cut.kernel.rows:
+            most = min(most, cut.trips // thresholds.BAND_ROWS)
     is_threaded = any(work >= thresholds.PARALLEL_WORK for work, _ in runs)
     return most if most >= (thresholds.FEWEST_BANDS if is_threaded else thresholds.FEWEST_SHARED_TRIPS) else 0
 
@@ -126,10 +129,9 @@ def _footprints(cut: Cut) -> dict[Buffer, int]:
     sizes: dict[Buffer, int] = {}
     for buffer, offset in cut.accesses:
         if cut.loop in offset.free:
-            step = abs(cut.stride(offset))
-            reach = step * cut.loop.bound if step else 0
-            lines = volume(offset.free) * thresholds.CACHE_LINE // buffer.dtype.itemsize
-            size = min(max(min(reach, lines), volume(offset.free)), buffer.size) * buffer.dtype.itemsize
+            count, reach = typical_trips(offset.free), abs(cut.stride(offset)) * cut.trips
+            lines = count * thresholds.CACHE_LINE // buffer.dtype.itemsize
+            size = min(max(min(reach, lines), count), buffer.size) * buffer.dtype.itemsize
             sizes[buffer] = max(sizes.get(buffer, 0), size)
     return sizes
 

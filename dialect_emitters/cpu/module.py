@@ -221,6 +221,8 @@ class _MainEmitter:
             status = run(True)
             return choose(status.equal(0), INT32, lambda: status, again) if _can_fail(step.body) else status
 
+        if not step.least_trips:
+            return threaded()
         # In a loop, a short one is inlined, since a call could take longer than its trips.
         return choose(
             trips >= step.least_trips,

@@ -133,3 +133,13 @@ def test_what_only_the_bands_use_takes_a_band_of_memory():
 
     summary = ix.trace(shares, ix.Spec((10**7,), "f8")).explain().splitlines()[0]
     assert int(summary.split(", ")[1].split()[0]) < 10**6
+
+
+@pytest.mark.parametrize(("function", "widths"), [(moments, [(), (), ()]), (sweep, [(30,), (30,)]), (summaries, [()])])
+def test_bands_of_a_free_axis(function, widths):
+    jitted, rows = ix.jit(function), 200_000 if widths[0] == () else 3000
+    for length in (rows + 1, rows, 2, rows // 7, 2 * rows + 3):
+        args = [normal(length, *width) for width in widths]
+        for got, expected in zip(outcome(jitted, args), outcome(function, args), strict=True):
+            np.testing.assert_allclose(got, expected, rtol=1e-7, atol=1e-7)
+    assert "in bands" in jitted.explain() and jitted.cache_info().misses == 2
