@@ -11,7 +11,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.cpu.bits import each_set
+from ixir.dialect_emitters.cpu.bits import Bulk, PositionTable, each_set
 from ixir.dialect_emitters.cpu.plan import Ownership, SparseRow, Streamed, VectorCompress
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, stride
 from ixir.dialect_emitters.kernels.expr import (
@@ -138,10 +138,20 @@ class NestEmitter(Evaluator):
                 store(self(item), self._buffers[buffer], to_index(found))
             store(found + step, count, first)
 
+        def append_many(position: Term, bits: Term) -> None:
+            def body() -> None:
+                ((buffer, item),), found = kernel.items, load(count, first, INT64)
+                assert table
+                store(table.append(bits, self(item), self._buffers[buffer], found), count, first)
+
+            self._inside(kernel.loops[-1], position, body)
+
         def along_a_strip() -> None:
-            self._where(kernel.loops[-1], kernel.keep, kernel.exprs, lambda: append(constant(1)))
+            bulk = append_many if table else None
+            self._where(kernel.loops[-1], kernel.keep, kernel.exprs, lambda: append(constant(1)), bulk)
 
         if isinstance(kernel, VectorCompress):
+            table = PositionTable(self._stack(BYTE, PositionTable.SIZE)) if kernel.lists_positions else None
             for buffer, _ in kernel.items:
                 store(constant(0, buffer.dtype), self._buffers[buffer], first)
             self._nest(kernel.loops[:-1], kernel.exprs, along_a_strip)
@@ -150,12 +160,14 @@ class NestEmitter(Evaluator):
             self._nest(kernel.loops, kernel.exprs, lambda: append(self(kernel.keep).convert(INT64)))
         store(load(count, first, INT64), self._buffers[kernel.count], first)
 
-    def _where(self, loop: Var, keep: Expr, roots: Sequence[Expr], body: Callable[[], None]) -> None:
+    def _where(
+        self, loop: Var, keep: Expr, roots: Sequence[Expr], body: Callable[[], None], bulk: Bulk | None = None
+    ) -> None:
         """Emit a short loop that runs the body only where `keep` holds."""
         self._hoist([loop.length, *roots])
         flags = self._stack(BOOL, loop.bound + thresholds.MASK_WORD)
         self._sweep([loop], [keep], flags, loop, BOOL, lambda _: self(keep))
-        each_set(flags, self(loop.length), lambda position: self._inside(loop, position, body))
+        each_set(flags, self(loop.length), lambda position: self._inside(loop, position, body), bulk)
 
     def _sparse_row(self, lane: Var, select: Expr, row: Handle) -> None:
         """Fill a row with `where(keep, costly, 0)`. If few positions are kept, compute only those."""

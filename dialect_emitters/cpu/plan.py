@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Load, Parameter, Row, Var
+from ixir.dialect_emitters.kernels.algebra import stride
+from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Expr, Load, Parameter, Row, Var
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
     Compress,
@@ -22,6 +23,7 @@ from ixir.dialect_emitters.kernels.steps import (
     walk_steps,
     written_by,
 )
+from ixir.frontend.ir.dtypes import INT64
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,14 @@ class SetConstant(Store):
 @dataclass(frozen=True, eq=False)
 class VectorCompress(Compress):
     """Computes `keep` on vectors along its innermost loop, which is short, and the items only where it holds."""
+
+    @property
+    def lists_positions(self) -> bool:
+        """Whether its one item is an integer that goes up by 1 along that loop."""
+        (_, item), *others = self.items
+        position = item.children[0] if isinstance(item, Apply) and item.function == "cast" else item
+        is_integer = item.dtype.kind in "iu" and item.dtype.itemsize > 1 and position.dtype == INT64
+        return is_integer and not others and stride(position, self.loops[-1]) == 1
 
 
 class SparseRow(Row):

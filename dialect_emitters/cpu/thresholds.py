@@ -83,6 +83,7 @@ STREAMED_RUN = 4 * CACHE_LINE  # bytes of the shortest row that gains by it
 # Masks and choices.
 MASK_STRIP = 2048  # elements of a mask that vectors compute at a time
 MASK_WORD = 64  # of those, the ones that are bits of one integer
+DENSE_WORD = 10  # true elements among those, from which a table lists them faster than a loop over their bits
 LONG_MASK = 4096  # a shorter one is not worth the longer code
 SPARSE_KERNEL = 1 << 15  # iterations from which costly work under a mask is worth compiling twice
 SHORTEST_SPARSE_ROW = 256

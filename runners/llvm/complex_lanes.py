@@ -6,8 +6,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import Handle, Operation, ir
-from ixir.runners.llvm.vector_ops import StridedMemref, arith, shuffle, splat, vector_type, width_of
+from ixir.runners.llvm.vector_ops import (
+    StridedMemref,
+    are_neighbours,
+    arith,
+    lane,
+    shuffle,
+    splat,
+    vector_type,
+    width_of,
+)
 
 OPERATIONS = {"complex.re", "complex.im", "complex.create", "arith.select"}
 
@@ -18,7 +28,7 @@ def is_complex(kind: Any) -> bool:
 
 def joined(real: Handle, imag: Handle) -> Handle:
     width = width_of(real)
-    return shuffle(real, imag, (lane + start for lane in range(width) for start in (0, width)))
+    return shuffle(real, imag, (number + start for number in range(width) for start in (0, width)))
 
 
 def _part(vector: Handle, number: int) -> Handle:
@@ -60,18 +70,32 @@ def additions(body: list[Operation], old: Handle) -> list[Operation] | None:
     return chain if all(len(list(operation.result.uses)) == 1 for operation in chain) else None
 
 
-def assembled(memory: Handle, positions: Iterable[Handle]) -> Handle:
+def _assembled(memory: Handle, positions: Iterable[Handle]) -> Handle:
     kind = memory.type.element_type
     parts = [part for at in positions for part in parts_of(mlir.value("memref.load", [memory, at], kind))]
     return mlir.value("vector.from_elements", parts, vector_type(len(parts), kind.element_type))
 
 
 def read(view: StridedMemref, start: Handle, width: int) -> Handle:
-    first, (stride,), real = view.position(start), view.strides, view.memory.type.element_type.element_type
-    if stride != 1:
-        return assembled(view.memory, (arith("addi", first, number * stride) for number in range(width)))
-    pointer = _pointer(view.memory, first)
-    return mlir.value("llvm.load", [pointer], vector_type(2 * width, real), alignment=real.width // 8)
+    first, (stride,) = view.position(start), view.strides
+    if stride == 1:
+        return _load(view.memory, first, width)
+    return _assembled(view.memory, (arith("addi", first, number * stride) for number in range(width)))
+
+
+def load_or_gather(memory: Handle, positions: Handle) -> Handle:
+    width = width_of(positions)
+    return if_else(
+        are_neighbours(memory, positions),
+        [vector_type(2 * width, memory.type.element_type.element_type)],
+        lambda: [_load(memory, lane(positions, 0), width)],
+        lambda: [_assembled(memory, (lane(positions, number) for number in range(width)))],
+    ).result
+
+
+def _load(memory: Handle, first: Handle, width: int) -> Handle:
+    real = memory.type.element_type.element_type
+    return mlir.value("llvm.load", [_pointer(memory, first)], vector_type(2 * width, real), alignment=real.width // 8)
 
 
 def write(vector: Handle, memory: Handle, first: Handle) -> None:

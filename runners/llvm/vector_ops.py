@@ -90,13 +90,18 @@ def gather(memory: Handle, positions: Handle) -> Handle:
     return _assembled(memory, (mlir.value("arith.index_castui", [place], mlir.index_type()) for place in places))
 
 
+def are_neighbours(memory: Handle, positions: Handle) -> Handle:
+    width, first = width_of(positions), lane(positions, 0)
+    pair = [_narrowed(memory, x) for x in (positions, arith("addi", splat(first, width), series(width)))]
+    flags = vector_type(width, ir.IntegerType.get_signless(1))
+    return across("and", mlir.value("arith.cmpi", pair, flags, predicate=0))
+
+
 def load_or_gather(memory: Handle, positions: Handle) -> Handle:
     """Emit one load where the positions turn out to be neighbours, as most are in a roll or a padding."""
     width, first = width_of(positions), lane(positions, 0)
-    pair = [_narrowed(memory, x) for x in (positions, arith("addi", splat(first, width), series(width)))]
-    equal = mlir.value("arith.cmpi", pair, vector_type(width, ir.IntegerType.get_signless(1)), predicate=0)
     return if_else(
-        across("and", equal),
+        are_neighbours(memory, positions),
         [vector_type(width, memory.type.element_type)],
         lambda: [load(memory, first, width)],
         lambda: [gather(memory, positions)],

@@ -297,8 +297,7 @@ class _VectorBody:
                         "addi", splat(self._start, self.width), self.widened(vector_ops.series(self._count))
                     )
                 case "memref.load" if is_complex(result.type):
-                    places = (vector_ops.lane(self.vector(operands[1]), number) for number in range(self.width))
-                    self.vectors[result] = complex_lanes.assembled(operands[0], places)
+                    self.vectors[result] = complex_lanes.load_or_gather(operands[0], self.vector(operands[1]))
                 case "memref.load":
                     read = (
                         vector_ops.gather

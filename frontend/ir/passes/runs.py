@@ -87,9 +87,10 @@ def _repeated(items: Value, counts: Value, total: Dim) -> Value:
         return arm
 
     with building([number, start, result], region=True) as body:
-        left = apply("maximum", apply("subtract", dim_value(total), start), 0)
-        count = apply("minimum", apply("maximum", row(counts, number), 0), left)
-        is_short = apply("logical_and", apply("less_equal", count, step), apply("less_equal", step, left))
+        wanted = apply("minimum", apply("maximum", row(counts, number), 0), most)
+        end = apply("minimum", apply("add", start, wanted), dim_value(total))
+        count, left = (apply("maximum", apply("subtract", stop, start), 0) for stop in (end, dim_value(total)))
+        is_short = apply("logical_and", apply("less_equal", wanted, step), apply("less_equal", step, left))
         (written,) = emit_all(Cond(filling(step), filling(Extent(count, most))), is_short, result)
-        body.outputs += [apply("minimum", apply("add", start, count), most), written]
+        body.outputs += [end, written]
     return emit_all(Loop(body), dim_value(items.shape[0]), constant(0, INT64), emit(Empty(*result.type)))[1]
