@@ -28,6 +28,7 @@ from ixir.dialect_emitters.kernels.expr import (
     RowItem,
     Tile,
     Var,
+    find,
     walk,
 )
 from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, RunChecks, Store
@@ -324,7 +325,13 @@ class NestEmitter(Evaluator):
             store(combine(lambda: load(target, position, dtype)), target, position)
 
         def innermost() -> None:
-            if not (loops and self._as_generic(loops[-1], roots, target, offset, dtype, combine)):
+            is_bytes = dtype.itemsize == 1 and not find(Nest, roots)
+            # LLVM would make a `memset` of a few equal bytes, and then not vectorise the loop around it.
+            if loops[1:] and loops[-1].is_static and loops[-1].bound <= thresholds.MOST_COMPONENTS and is_bytes:
+                self._hoist(roots)
+                for position in range(loops[-1].bound):
+                    self._inside(loops[-1], constant(position), one)
+            elif not (loops and self._as_generic(loops[-1], roots, target, offset, dtype, combine)):
                 self._nest(loops[-1:], [*roots, offset], one)
 
         self._nest(loops[:-1], [*roots, offset], innermost)
