@@ -16,7 +16,7 @@ from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.mirror.outside_calls import LOGS, forget_calls
 from ixir.frontend.mirror.signatures import describe_signature, signature, without_shape
-from ixir.frontend.tracing.length_history import LengthHistory
+from ixir.frontend.tracing.length_history import Dynamic, LengthHistory
 from ixir.frontend.tracing.trace_memory import TraceMemory
 
 MOST_PROGRAMS = 128
@@ -69,7 +69,7 @@ class Cache:
         build: Callable[[Function], Executable],
         static: Callable[[int, Sequence[str]], Collection[int]] = lambda count, keywords: (),
         approve: Callable[[Traced], None] | None = None,
-        dynamic: bool | None = False,
+        dynamic: Dynamic = False,
     ) -> None:
         """`static` returns the positions of a call's static arguments. `approve` may raise to reject a new trace."""
         self._function, self._build, self._static, self._approve = function, build, static, approve

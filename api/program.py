@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from functools import cached_property, partial
 from types import MethodType
@@ -19,6 +20,7 @@ from ixir.frontend.ir.primitives.effects import refuse_effects
 from ixir.frontend.ir.printer import encodable
 from ixir.frontend.mirror.guards import same_value
 from ixir.frontend.mirror.signatures import signature
+from ixir.frontend.tracing.length_history import SHORTEST, LengthHistory, bound_for
 from ixir.frontend.tracing.trace_memory import TraceMemory
 from ixir.jitted import Jitted
 from ixir.runners import DIALECTS, Target
@@ -43,6 +45,22 @@ def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
     return Program(Request(fn, (*args, *kwargs.values()), tuple(kwargs), static, eager=True))
 
 
+def _fit_free_axes(expected: list[str], given: list[str]) -> bool:
+    """Return whether types such as "x: f64[3,4]" are what others, such as "x: f64[n,?]", allow."""
+    lengths: dict[str, str] = {}
+    for pattern, found in zip(expected, given):
+        (start, *axes), (own, *dims) = (re.split(r"\[(?=[^[]*$)|,(?=[^[]*$)|]$", text) for text in (pattern, found))
+        if (start, len(axes)) != (own, len(dims)):
+            return False
+        if any(
+            dim != (lengths.setdefault(axis, dim) if axis.isidentifier() else axis)
+            for axis, dim in zip(axes, dims)
+            if axis != "?"
+        ):
+            return False
+    return len(expected) == len(given)
+
+
 class Program:
     """A traced function: its graph, its MLIR, its plan of kernels, and a way to compile it.
 
@@ -50,12 +68,18 @@ class Program:
     """
 
     def __init__(self, request: Request) -> None:
-        self._traced, _ = driver.trace(request, TraceMemory())
+        memory = TraceMemory()
+        self._traced, _ = driver.trace(request, memory)
         if self._traced.failure is not None:
             raise self._traced.failure
         self._source, self._static = request.function, request.static
         self._key = (*map(signature, request.arguments), *request.keywords)
         self._function = self._traced.function
+        self._free_axes = frozenset(memory.lengths.declared)
+        if self._free_axes:
+            # The kernels are those that `jit` makes for lengths up to a bound.
+            bounded = LengthHistory(spec_lengths=(SHORTEST, bound_for(SHORTEST)))
+            self._function = driver.trace(request, TraceMemory(lengths=bounded))[0].function
 
     def __str__(self) -> str:
         return encodable(str(self._traced.exported))
@@ -136,9 +160,11 @@ class Program:
 
     def compile(self, *, dialect: str | None = None, device: str = "cpu", fuse: bool = True) -> Callable[..., Any]:
         """Return a callable for arguments of the traced shapes and dtypes, in any layout. Others raise `TypeError`."""
-        build = partial(Target.of(dialect, device).build, fuse=fuse)
-        cache = Cache(self._source, build, lambda count, keywords: self._static, self._require_like)
-        cache.add(self._key, self._traced)
+        target = Target.of(dialect, device)
+        build, dynamic = partial(target.build, fuse=fuse), fuse and target.takes_free_axes and self._free_axes
+        cache = Cache(self._source, build, lambda count, keywords: self._static, self._require_like, dynamic or False)
+        if not self._free_axes:
+            cache.add(self._key, self._traced)
         return lambda *args, **kwargs: cache.call(args, kwargs)
 
     def save(self, path: str | os.PathLike[str], *, dialect: str = "stablehlo", checks: bool = True) -> None:
@@ -167,12 +193,14 @@ class Program:
         """Emit the GPU kernels. This needs no GPU."""
         from ixir.runners.cuda import ptx
 
+        if self._free_axes:
+            raise refusal("GPU kernels for a free axis", "Give each axis a fixed length.")
         return ptx.ptx(self._function, arch)
 
     def _require_like(self, other: Traced) -> None:
         """Reject a new trace whose types or specialised values are not this program's."""
         expected, given = self._traced.argument_types, other.argument_types
-        if expected != given:
+        if expected != given and not (self._free_axes and _fit_free_axes(expected, given)):
             raise ArgumentMismatch(f"the program was traced for ({', '.join(expected)}), not ({', '.join(given)})")
         for path, value in self._traced.specialised_on.items():
             if not same_value(other.specialised_on.get(path), value):

@@ -119,6 +119,6 @@ def _spec(word: str, name: str, dims: str) -> Spec:
     if name not in _DTYPES:
         raise UsageError(f"{word}: the element type must be one of {', '.join(NAMES.values())}")
     sizes = [size.strip() for size in dims.split(",")] if dims.strip() else []
-    if not all(size.isdecimal() for size in sizes):
-        raise UsageError(f"{word}: the sizes must be integers that are not negative, as in f32[4,8]")
-    return Spec([*map(int, sizes)], _DTYPES[name])
+    if not all(size.isdecimal() or size.isidentifier() or size == "?" for size in sizes):
+        raise UsageError(f"{word}: the sizes must be integers that are not negative, names or ?, as in f32[n,8]")
+    return Spec([int(size) if size.isdecimal() else None if size == "?" else size for size in sizes], _DTYPES[name])

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ixir.dialect_emitters.signature import DYNAMIC
 from ixir.frontend.capture.structure import SEQUENCES, Node, constant_node, members
 from ixir.frontend.ir.graph import Type
 from ixir.frontend.memory.device_array import DeviceArray
@@ -223,7 +224,8 @@ def _conformed(item: Any, parameter: Parameter, is_written: bool) -> Any:
     if type(array) in (np.ndarray, Array, DeviceArray):
         found = array.dtype.newbyteorder("=")
         is_alike = found == dtype or (parameter.is_signless and found == f"u{dtype.itemsize}")
-        if is_alike and (array.dims if isinstance(array, Array) else array.shape) == shape:
+        dims = array.dims if isinstance(array, Array) else array.shape
+        if is_alike and len(dims) == len(shape) and all(want in (have, DYNAMIC) for have, want in zip(dims, shape)):
             return array if found == dtype else array.astype(dtype)
         item = item if isinstance(item, int | float | complex | Number) else array
     raise ArgumentMismatch(f"the module takes {spelled(parameter.type)} for {parameter.name}, not {_described(item)}")

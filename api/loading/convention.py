@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ixir.dialect_emitters.signature import VERSION
+from ixir.dialect_emitters.signature import DYNAMIC, FREE_VERSION, VERSION
 from ixir.frontend.capture.structure import Node, plain_arguments, plain_returns
 from ixir.frontend.errors import NOWHERE
 from ixir.frontend.ir.dtypes import INT32, INT64, NAMES
@@ -36,7 +36,7 @@ def malformed(node: object) -> BadSignature:
 
 
 def spelled(kind: Type) -> str:
-    return f"{NAMES.get(kind.dtype, kind.dtype)}[{','.join(map(str, kind.shape))}]"
+    return f"{NAMES.get(kind.dtype, kind.dtype)}[{','.join('?' if n == DYNAMIC else str(n) for n in kind.shape)}]"
 
 
 class Parameter(NamedTuple):
@@ -44,6 +44,7 @@ class Parameter(NamedTuple):
     type: Type
     is_captured: bool = False
     is_signless: bool = False  # whether it takes an integer of either sign
+    axes: tuple[object, ...] = ()  # as the signature has them, where a free one has a name
 
 
 @dataclass
@@ -81,7 +82,10 @@ def decoded(signature: Any, inputs: list[Type], outputs: list[Type], *, is_signl
         return said
 
     require(isinstance(signature, dict), "is no dictionary")
-    require(signature.get("version") == VERSION, f"has the version {signature.get('version')}, and not {VERSION}")
+    require(
+        signature.get("version") in (VERSION, FREE_VERSION),
+        f"has the version {signature.get('version')}, and not {VERSION} or {FREE_VERSION}",
+    )
     for key, types in (("inputs", inputs), ("outputs", outputs), ("errors", None)):
         require(isinstance(signature.get(key), tuple), f"has no list of {key}")
         if types is not None:
@@ -90,7 +94,8 @@ def decoded(signature: Any, inputs: list[Type], outputs: list[Type], *, is_signl
     for place, (entry, kind) in enumerate(zip(signature["inputs"], inputs)):
         match entry:
             case {"name": str(name), "kind": "array" | "scalar" | "captured" as role}:
-                parameters.append(Parameter(name, checked(_type(entry), kind, f"input {place}"), role == "captured"))
+                said = checked(_type(entry), kind, f"input {place}")
+                parameters.append(Parameter(name, said, role == "captured", axes=tuple(entry["shape"])))
             case _:
                 raise malformed(entry)
     convention = Convention(parameters, [])
@@ -106,8 +111,8 @@ def decoded(signature: Any, inputs: list[Type], outputs: list[Type], *, is_signl
 
 def _type(entry: Any) -> Type:
     match entry:
-        case {"dtype": str(name), "shape": [*shape]} if name in DTYPES and all(type(n) is int for n in shape):
-            return Type(tuple(shape), DTYPES[name])
+        case {"dtype": str(name), "shape": [*shape]} if name in DTYPES and all(type(n) in (int, str) for n in shape):
+            return Type(tuple(n if type(n) is int else DYNAMIC for n in shape), DTYPES[name])
     raise malformed(entry)
 
 

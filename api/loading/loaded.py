@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ixir.dialect_emitters.dumps import DumpError
 from ixir.frontend import signals
 from ixir.frontend.errors import TraceError, refusal
+from ixir.frontend.ir.graph import Type
 from ixir.frontend.reproducers import report
 from ixir.frontend.tracing.context import active
 from ixir.loading.arguments import Arguments
-from ixir.loading.convention import BadSignature, assumed, decoded
-from ixir.loading.programs import GraphProgram, NativeProgram
+from ixir.loading.convention import BadSignature, Convention, assumed, decoded
+from ixir.loading.programs import FreeProgram, GraphProgram, NativeProgram, Shapes
 from ixir.loading.results import Results
 from ixir.runners import Target
 from ixir.runners.stack import with_large_stack
@@ -71,7 +73,7 @@ class Loaded:
     """A loaded module. One of StableHLO can also be called inside `jit`, `grad` and `vmap`."""
 
     def __init__(self, content: str | bytes, name: str, target: Target, has_signature: bool) -> None:
-        from ixir.dialect_emitters.importer import reading, to_graph
+        from ixir.dialect_emitters.importer import reading
 
         self._recipe = content, name, target, has_signature
         self._program: Callable[..., Any]
@@ -89,15 +91,34 @@ class Loaded:
                 remedy = "Mend it, or pass signature=False to ix.load"
                 raise reading.ModuleError(f"the ixir.signature of {name} {problem}. {remedy}") from None
             self._parameters, self._written = convention.parameters, convention.written
-            if not self._is_linalg:
-                graph = to_graph(source)
-                self._program = GraphProgram(self.__name__, graph, convention, target)
-            elif target.device == "cpu":
-                from ixir.runners.cpu.loaded import compile_source
-
-                self._program = NativeProgram(compile_source(source, convention.outputs), convention)
-            else:
+            if self._is_linalg and target.device != "cpu":
                 raise refusal(f"a module of linalg for the device {target.device!r}", "Load its StableHLO instead.")
+            if source.has_free_axes:
+                self._program = FreeProgram(convention, partial(self._for_shapes, convention))
+            else:
+                self._program = self._compiled(source, convention)
+
+    def _compiled(self, source: Source, convention: Convention, shapes: Shapes = ()) -> Callable[..., Any]:
+        from ixir.dialect_emitters.importer import refining, to_graph
+
+        if not self._is_linalg:
+            return GraphProgram(self.__name__, to_graph(source, shapes), convention, self._recipe[2])
+        from ixir.runners.cpu.loaded import compile_source
+
+        source = refining.refine(source, shapes) if shapes else source
+        outputs = [Type(found.shape, said.dtype) for found, said in zip(source.interface[1], convention.outputs)]
+        return NativeProgram(compile_source(source, outputs), convention)
+
+    def _for_shapes(self, convention: Convention, shapes: Shapes) -> Callable[..., Any]:
+        """Compile a module with free axes for the shapes of one call."""
+        from ixir.dialect_emitters.importer import reading
+
+        def work() -> Callable[..., Any]:
+            with reading.parsed(*self._recipe[:2]) as source:
+                return self._compiled(source, convention, shapes)
+
+        program: Callable[..., Any] = with_large_stack(work)
+        return program
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.call(args, kwargs)[0]

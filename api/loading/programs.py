@@ -1,14 +1,16 @@
-"""The two ways to run `@main`. Each takes an array for each parameter, writes, raises, and then gives the outputs."""
+"""The ways to run `@main`. Each takes an array for each parameter, writes, raises, and then gives the outputs."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from ixir.cache import Cache
+from ixir.cache import MOST_PROGRAMS, Cache
 from ixir.frontend.errors import NOWHERE
 from ixir.frontend.ir.builder import located
 from ixir.frontend.ir.dtypes import NDArray
@@ -26,6 +28,8 @@ from ixir.loading.convention import UNKNOWN_STATUS, Convention
 from ixir.program import ArgumentMismatch
 from ixir.runners import Target
 from ixir.runners.tensor_executable import Run, packed
+
+Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 
 
 def _require_writeable(
@@ -107,3 +111,20 @@ class NativeProgram:
         if convention.status is not None and (status := int(outputs[convention.status])):
             raise convention.errors.get(status, UNKNOWN_STATUS).exception([status], NOWHERE)
         return outputs
+
+
+class FreeProgram:
+    """A module with free axes. Each call runs the program that `specialise` makes for its shapes."""
+
+    def __init__(self, convention: Convention, specialise: Callable[[Shapes], Callable[..., Any]]) -> None:
+        self._parameters, self._specialise = convention.parameters, lru_cache(MOST_PROGRAMS)(specialise)
+
+    def __call__(self, *inputs: Any) -> Any:
+        shapes = tuple(tuple(map(operator.index, x.shape)) for x in inputs)
+        named: dict[object, tuple[int, str]] = {}
+        for parameter, shape in zip(self._parameters, shapes):
+            for axis, length in zip(parameter.axes, shape):
+                first, owner = named.setdefault(axis, (length, parameter.name))
+                if first != length and axis != "?":
+                    raise ArgumentMismatch(f"the axis {axis} is {first} in {owner}, and {length} in {parameter.name}")
+        return self._specialise(shapes)(*inputs)

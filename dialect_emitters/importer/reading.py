@@ -51,9 +51,15 @@ class Source:
 
     @cached_property
     def interface(self) -> tuple[list[Type], list[Type]]:
-        """The types of `main`'s parameters and results."""
+        """The types of `main`'s parameters and results. If a parameter has a `DYNAMIC` length, so may a result."""
         kind = self.main.attributes["function_type"].value
-        return [self.type_of(x, self.main) for x in kind.inputs], [self.type_of(x, self.main) for x in kind.results]
+        inputs = [self.type_of(x, self.main, may_be_dynamic=True) for x in kind.inputs]
+        is_free = any(mlir.DYNAMIC in x.shape for x in inputs)
+        return inputs, [self.type_of(x, self.main, may_be_dynamic=is_free) for x in kind.results]
+
+    @cached_property
+    def has_free_axes(self) -> bool:
+        return any(mlir.DYNAMIC in x.shape for x in self.interface[0])
 
     @property
     def signature(self) -> Any:
@@ -72,17 +78,17 @@ class Source:
     def refusal(self, construct: str, remedy: str, operation: Operation) -> TraceError:
         return refusal(construct, remedy, self.location(operation))
 
-    def type_of(self, kind: Any, owner: Operation) -> Type:
+    def type_of(self, kind: Any, owner: Operation, *, may_be_dynamic: bool = False) -> Type:
         """Return a static tensor's or a scalar's type. A signless integer counts as signed."""
         shape, element = (), kind
         if isinstance(kind, ir.RankedTensorType | ir.UnrankedTensorType):
-            if not kind.has_static_shape:
+            if not (kind.has_static_shape or (may_be_dynamic and kind.has_rank)):
                 raise self.refusal(f"the dynamic shape of `{kind}`", "Export the module for fixed shapes.", owner)
             shape, element = tuple(kind.shape), kind.element_type
         if (dtype := _dtypes().get(str(element))) is None or len(shape) > _MOST_AXES:
             remedy = f"It takes tensors of bool, integers, f16, f32, f64 and complex, with up to {_MOST_AXES} axes."
             raise self.refusal(f"the type `{kind}`", remedy, owner)
-        if capacity(filter(None, shape)) * dtype.itemsize > _MOST_BYTES:
+        if capacity(n for n in shape if n > 0) * dtype.itemsize > _MOST_BYTES:
             raise MemoryError(f"{self.name} needs a {kind}")
         return Type(shape, dtype)
 

@@ -1,9 +1,10 @@
-"""Constants, and the operations that move elements by static positions."""
+"""Constants, and the operations that move elements by static positions, or by those that shapes give."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ixir.dialect_emitters.importer import inference
 from ixir.dialect_emitters.importer.elementwise import converted
 from ixir.dialect_emitters.importer.walker import Op, rule, sizes
 from ixir.frontend.ir.builder import emit
@@ -119,3 +120,30 @@ def _pad(op: Op, x: Value, fill: Value) -> Value:
 @rule("get_dimension_size")
 def _dimension_size(op: Op, x: Value) -> Value:
     return constant(x.shape[op["dimension"]], op.dtype)
+
+
+@rule("dynamic_iota")
+def _dynamic_iota(op: Op, _: Value) -> Value:
+    return _iota(op)
+
+
+@rule("dynamic_reshape")
+def _dynamic_reshape(op: Op, x: Value, _: Value) -> Value:
+    if capacity(x.shape) != capacity(op.shape):
+        raise op.refusal(f"from {sizes(x)} to {op.shape}")
+    return _reshape(op, x)
+
+
+@rule("dynamic_broadcast_in_dim")
+def _dynamic_broadcast(op: Op, x: Value, _: Value) -> Value:
+    if any(length not in (1, op.shape[axis]) for length, axis in zip(sizes(x), op["broadcast_dimensions"])):
+        raise op.refusal(f"from {sizes(x)} to {op.shape}")
+    return _broadcast_in_dim(op, x)
+
+
+@rule("real_dynamic_slice")
+def _real_dynamic_slice(op: Op, x: Value, *vectors: Value) -> Value:
+    spans = inference.spans(op, *vectors)
+    if any(span.start < 0 or span.stop > length for span, length in zip(spans, sizes(x))):
+        raise op.refusal(f"that leaves {sizes(x)}")
+    return sliced(x, dict(enumerate(spans)))

@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
+from ixir.dialect_emitters.importer.inference import result_shapes
 from ixir.dialect_emitters.importer.reading import Source, data
-from ixir.dialect_emitters.mlir import Handle, Operation
+from ixir.dialect_emitters.mlir import DYNAMIC, Handle, Operation
 from ixir.frontend import signals
 from ixir.frontend.errors import TraceError
 from ixir.frontend.ir.builder import building, located
 from ixir.frontend.ir.dtypes import DType
-from ixir.frontend.ir.graph import Graph, Value, bounds, capacity
+from ixir.frontend.ir.graph import Graph, Type, Value, bounds, capacity
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.primitives.movement import filled
 
@@ -41,9 +42,13 @@ def sizes(x: Value) -> Sizes:
     return bounds(x.shape)
 
 
-def to_graph(source: Source) -> Graph:
-    """Import a module of StableHLO. The graph has the parameters and the results of its `main`."""
-    with building(Value(*kind) for kind in source.interface[0]) as graph:
+def to_graph(source: Source, shapes: Sequence[Sizes] = ()) -> Graph:
+    """Import a module of StableHLO. The graph has the parameters and the results of its `main`.
+
+    A module with dynamic tensors needs the `shapes` of its parameters.
+    """
+    kinds = source.interface[0]
+    with building(map(Value, shapes or [kind.shape for kind in kinds], (kind.dtype for kind in kinds))) as graph:
         graph.outputs = _Frame(source, (source.main,)).region(source.main.regions[0], *graph.inputs)
     return prune(graph, carried=True)
 
@@ -71,10 +76,11 @@ class _Frame:
     def _results(self, operation: Operation) -> Sequence[Value]:
         if operation.name not in RULES:
             raise self.source.refusal(f"the operation `{operation.name}`", _REMEDY, operation)
-        op = Op(operation, self)
+        operands = [self._values[operand] for operand in operation.operands]
+        op = Op(operation, self, operands)
         if not any(capacity(kind.shape) for kind in op.types) and op.types:
             return [filled(0, *kind) for kind in op.types]
-        found = RULES[operation.name](op, *(self._values[operand] for operand in operation.operands))
+        found = RULES[operation.name](op, *operands)
         results = [found] if isinstance(found, Value) else found
         assert [x.type for x in results] == op.types, f"the rule of {operation.name} gives other types"
         return results
@@ -83,10 +89,19 @@ class _Frame:
 class Op:
     """What a rule sees of an operation: its attributes, the `types` of its results, and its regions."""
 
-    def __init__(self, operation: Operation, frame: _Frame) -> None:
+    def __init__(self, operation: Operation, frame: _Frame, operands: Sequence[Value]) -> None:
         self.operation, self.source, self._frame = operation, frame.source, frame
         self.name: str = operation.name.partition(".")[2]
-        self.types = [frame.source.type_of(result.type, operation) for result in operation.results]
+        is_free = self.source.has_free_axes
+        self.types = [self.source.type_of(x.type, operation, may_be_dynamic=is_free) for x in operation.results]
+        if any(DYNAMIC in kind.shape for kind in self.types):
+            self.types = [Type(shape, kind.dtype) for shape, kind in zip(result_shapes(self, operands), self.types)]
+            if any(min(bounds(kind.shape), default=0) < 0 for kind in self.types):
+                raise self.refusal("with a negative length")
+
+    @property
+    def attribute_names(self) -> list[str]:
+        return [self.operation.attributes[place].name for place in range(len(self.operation.attributes))]
 
     def __getitem__(self, name: str) -> Any:
         return data(self.operation.attributes[name])

@@ -20,6 +20,7 @@ from ixir.dialect_emitters.linalg import named
 from ixir.dialect_emitters.linalg.scalars import ScalarMachine, from_index, term
 from ixir.dialect_emitters.linalg.structured import Evaluator, generic, range_loop
 from ixir.dialect_emitters.mlir import Handle, ir
+from ixir.dialect_emitters.signature import tensor_shape
 from ixir.frontend.ir import intervals
 from ixir.frontend.ir.dtypes import BOOL, INT32, INT64, DType, limits
 from ixir.frontend.ir.graph import Value, bounds, capacity
@@ -61,7 +62,7 @@ def loops_over(value: Value) -> list[Var]:
 
 
 def tensor_type(value: Value) -> Any:
-    return ir.RankedTensorType.get(bounds(value.shape), mlir.scalar_type(value.dtype))
+    return ir.RankedTensorType.get(tensor_shape(value.shape), mlir.scalar_type(value.dtype))
 
 
 class Elements(Evaluator):
@@ -200,7 +201,8 @@ class Elements(Evaluator):
                 return self(expr).handle
 
         inputs = [(self.tensor(element.value), indices) for element, indices in maps.items()]
-        output = named.empty([loop.bound for loop in loops], mlir.scalar_type(expr.dtype))
+        sizes = [loop.bound if isinstance(loop.length, Const) else self.index(loop.length) for loop in loops]
+        output = named.empty(sizes, mlir.scalar_type(expr.dtype))
         return generic(inputs, (output, [*dims.values()]), [False] * len(loops), body).result
 
 

@@ -19,8 +19,8 @@ def _type(shape: Sequence[int], element: Any) -> Any:
     return ir.RankedTensorType.get(list(shape), element)
 
 
-def empty(shape: Sequence[int], element: Any) -> Handle:
-    return mlir.value("tensor.empty", [], _type(shape, element))
+def empty(shape: Sequence[Handle | int], element: Any) -> Handle:
+    return mlir.value("tensor.empty", [n for n in shape if not isinstance(n, int)], _type(_static(shape), element))
 
 
 def extract(tensor: Handle, positions: Sequence[Handle] = ()) -> Handle:
@@ -35,10 +35,10 @@ def insert(item: Handle, tensor: Handle, position: Handle) -> Handle:
 def fill(shape: Sequence[int], item: Handle) -> Handle:
     if not shape:
         return mlir.value("tensor.from_elements", [item], _type((), item.type))
-    return _filled(shape, item)
+    return filled(shape, item)
 
 
-def _filled(shape: Sequence[int], item: Handle) -> Handle:
+def filled(shape: Sequence[Handle | int], item: Handle) -> Handle:
     return mlir.named_linalg("fill", [item], empty(shape, item.type), **mlir.segments(1, 1)).result
 
 
@@ -54,16 +54,22 @@ def broadcast(tensor: Handle, shape: Sequence[int], added: Sequence[int]) -> Han
 
 def reduce(tensor: Handle, axes: Sequence[int], start: Handle, step: Callable[[Handle, Handle], Handle]) -> Handle:
     """Emit a reduction. `step` gets an element and the total so far."""
-    output = _filled([length for axis, length in enumerate(tensor.type.shape) if axis not in axes], start)
+    output = filled([length for axis, length in enumerate(tensor.type.shape) if axis not in axes], start)
+    return reduce_into(tensor, axes, output, step)
+
+
+def reduce_into(
+    tensor: Handle, axes: Sequence[int], output: Handle, step: Callable[[Handle, Handle], Handle]
+) -> Handle:
     operation = mlir.create("linalg.reduce", [tensor, output], [output.type], {"dimensions": list(axes)}, 1)
-    with mlir.block(operation, [tensor.type.element_type, start.type]) as (item, total):
+    with mlir.block(operation, [tensor.type.element_type, output.type.element_type]) as (item, total):
         mlir.create("linalg.yield", [step(item, total)])
     return operation.result
 
 
 def product(a: Handle, b: Handle, zero: Handle) -> Handle:
     name, shape = _PRODUCTS[a.type.rank, b.type.rank], [*a.type.shape[:-1], *b.type.shape[1:][-1:]]
-    return mlir.named_linalg(name, [a, b], _filled(shape, zero), **mlir.segments(2, 1)).result
+    return mlir.named_linalg(name, [a, b], filled(shape, zero), **mlir.segments(2, 1)).result
 
 
 def concatenate(parts: Sequence[Handle], axis: int, shape: Sequence[int]) -> Handle:
@@ -72,9 +78,13 @@ def concatenate(parts: Sequence[Handle], axis: int, shape: Sequence[int]) -> Han
 
 def pad(tensor: Handle, margins: Sequence[Margin], item: Handle) -> Handle:
     kind = _type([*map(Margin.widened, margins, tensor.type.shape)], item.type)
-    widths = {"static_low": [margin.low for margin in margins], "static_high": [margin.high for margin in margins]}
+    return pad_to(tensor, [margin.low for margin in margins], [margin.high for margin in margins], item, kind)
+
+
+def pad_to(tensor: Handle, lows: list[int], highs: list[int], item: Handle, kind: Any) -> Handle:
+    widths = {"static_low": lows, "static_high": highs}
     operation = mlir.create("tensor.pad", [tensor], [kind], widths | mlir.segments(1, 0, 0), 1)
-    with mlir.block(operation, [mlir.index_type()] * len(margins)):
+    with mlir.block(operation, [mlir.index_type()] * len(lows)):
         mlir.create("tensor.yield", [item])
     return operation.result
 
@@ -122,15 +132,15 @@ class Run(NamedTuple):
 def extract_slice(tensor: Handle, runs: Sequence[Run]) -> Handle:
     """Emit a slice without its axes of length 1. Were some kept, upstream would have to guess which."""
     shape = [size for size in _static([run.size for run in runs]) if size != 1]
-    return _sliced("extract", [tensor], runs, _type(shape, tensor.type.element_type))
+    return sliced("extract", [tensor], runs, _type(shape, tensor.type.element_type))
 
 
 def insert_slice(part: Handle, tensor: Handle, runs: Sequence[Run]) -> Handle:
     """Write a part that has the shape of the runs, with or without all the axes of length 1."""
-    return _sliced("insert", [part, tensor], runs, tensor.type)
+    return sliced("insert", [part, tensor], runs, tensor.type)
 
 
-def _sliced(verb: str, tensors: list[Handle], runs: Sequence[Run], result: Any) -> Handle:
+def sliced(verb: str, tensors: list[Handle], runs: Sequence[Run], result: Any) -> Handle:
     offsets, sizes, strides = zip(*runs) if runs else ((), (), ())
     dynamic = [[number for number in numbers if not isinstance(number, int)] for numbers in (offsets, sizes)]
     attributes = {"static_offsets": _static(offsets), "static_sizes": _static(sizes), "static_strides": list(strides)}

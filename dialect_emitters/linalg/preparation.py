@@ -10,6 +10,7 @@ from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Extent, Node, Primitive, Type, Value, bound, capacity
 from ixir.frontend.ir.passes.checkify import Checkifier, StaticFunction, make_static
+from ixir.frontend.ir.passes.free_shapes import make_free
 from ixir.frontend.ir.passes.joins import Assemblies, Private
 from ixir.frontend.ir.passes.selections import clamped
 from ixir.frontend.ir.primitives import Index, Schema, Update, cast
@@ -44,6 +45,8 @@ class Compact(Private, Primitive):
 
 def prepare(function: Function, *, checks: bool = True) -> StaticFunction:
     """Make a function static. Its keys are not clamped and its windows may overhang: the emitter confines both."""
+    if function.has_free_axes:
+        return make_free(function, checks=checks, has_ordered_scatter=True)
     return make_static(function, kind=_Preparer, checks=checks)
 
 

@@ -14,6 +14,7 @@ from ixir.dialect_emitters.kernels.expr import Const, Element, Var, find, walk
 from ixir.dialect_emitters.kernels.lowering import at, define
 from ixir.dialect_emitters.kernels.sorting import sort_keys
 from ixir.dialect_emitters.linalg import named
+from ixir.dialect_emitters.linalg.dynamic import DynamicEmitter
 from ixir.dialect_emitters.linalg.elements import Elements, loops_over, position, tensor_type
 from ixir.dialect_emitters.linalg.inlining import inlined_values
 from ixir.dialect_emitters.linalg.merge_sort import sorted_positions
@@ -23,12 +24,13 @@ from ixir.dialect_emitters.linalg.scalars import constant, from_index, reduced, 
 from ixir.dialect_emitters.linalg.structured import for_loop, if_else, while_loop
 from ixir.dialect_emitters.linalg.writes import Write, combined
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
-from ixir.dialect_emitters.signature import signature
+from ixir.dialect_emitters.signature import free_axes, parameters, signature
 from ixir.frontend.ir import primitives as p
 from ixir.frontend.ir.dtypes import BOOL, INT32, INT64
 from ixir.frontend.ir.function import Function
-from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity
+from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity, is_static
 from ixir.frontend.ir.passes.checkify import StaticFunction
+from ixir.frontend.ir.passes.free_shapes import is_dynamic
 from ixir.frontend.ir.passes.joins import Concatenate, Pad, SourceAccess
 from ixir.frontend.ir.primitives.indexing import Selection
 from ixir.frontend.ir.primitives.reduction import identity
@@ -43,15 +45,20 @@ def emit(function: Function, static: StaticFunction) -> Module:
     module, graph = ir.Module.create(), static.graph
     module.operation.attributes["ixir.signature"] = mlir.attribute(signature(function, static))
     with ir.InsertionPoint(module.body):
-        types = [*map(tensor_type, graph.inputs)]
+        types = [*map(tensor_type, parameters(graph))]
         with mlir.block(mlir.function("main", types, [*map(tensor_type, graph.outputs)]), types) as arguments:
-            emitter = _Emitter(graph)
-            emitter.nodes(graph, arguments)
-            mlir.create("func.return", [*map(emitter.tensor, graph.outputs)])
+            emitter, axes = _Emitter(graph, inlines=not static.has_free_axes), free_axes(graph)
+            lengths = [_length(arguments[axes[x][0]], axes[x][1]) for x in graph.inputs if x.is_size]
+            emitter.nodes(graph, [*arguments, *lengths])
+            mlir.create("func.return", [*map(emitter.output, graph.outputs)])
     # `canonicalize` would also merge accesses, and lose their schemas. These fold constants and drop what is dead.
     mlir.rewrite(module, {"arith.index_cast": _round_trip})
     mlir.run_passes(module, ["sccp", "cse"])
     return module
+
+
+def _length(tensor: Handle, axis: int) -> Handle:
+    return from_index(mlir.value("tensor.dim", [tensor, mlir.index_constant(axis)], mlir.index_type())).handle
 
 
 def _round_trip(cast: Operation) -> list[Handle] | None:
@@ -102,8 +109,8 @@ def _while(head: Term, carried: list[Handle], trip: Callable[[list[Handle]], lis
 
 
 class _Emitter(Elements):
-    def __init__(self, graph: Graph) -> None:
-        super().__init__(inlined_values(graph))
+    def __init__(self, graph: Graph, *, inlines: bool) -> None:
+        super().__init__(inlined_values(graph) if inlines else set())
         self._declared = declared_names(graph)
 
     def nodes(self, graph: Graph, arguments: Sequence[Handle]) -> None:
@@ -115,6 +122,10 @@ class _Emitter(Elements):
                     for value, handle in zip(node.results, self._node(node)):
                         self.bind(value, handle)
 
+    def output(self, value: Value) -> Handle:
+        is_written = value.op is not None and bool(value.op.overwritten(value.operands))
+        return DynamicEmitter(self).sized(value) if is_written and not is_static(value.shape) else self.tensor(value)
+
     def _region(self, graph: Graph, arguments: Sequence[Handle]) -> list[Handle]:
         with self.scope():
             self.nodes(graph, arguments)
@@ -124,6 +135,8 @@ class _Emitter(Elements):
         if name := self._declared.get(node):
             operands = [*map(self.tensor, node.operands)]
             return list(declared_call(name, operands, [*map(tensor_type, node.results)]).results)
+        if is_dynamic(node):
+            return [DynamicEmitter(self).emit(node)]
         match node.op:
             case p.Loop() | p.While() | p.Cond():
                 return self._control(node)

@@ -10,11 +10,12 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.declarations import declared_call, declared_names
 from ixir.dialect_emitters.mlir import Module, ir
-from ixir.dialect_emitters.signature import signature
+from ixir.dialect_emitters.signature import free_axes, parameters, signature, tensor_shape
 from ixir.dialect_emitters.stablehlo import collectives, ops, reductions
+from ixir.dialect_emitters.stablehlo.dynamic import DynamicEmitter
 from ixir.dialect_emitters.stablehlo.indexing import AccessEmitter, marked, marked_with_all
 from ixir.dialect_emitters.stablehlo.library_calls import Builtin, without_library_calls
-from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, operation, tensor, tensor_type
+from ixir.dialect_emitters.stablehlo.machine import broadcast, constant, length_of, operation, tensor, tensor_type
 from ixir.dialect_emitters.stablehlo.slicing.primitives import Label
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir import primitives as p
@@ -22,6 +23,7 @@ from ixir.frontend.ir.dtypes import INT32
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity
 from ixir.frontend.ir.passes.checkify import StaticFunction
+from ixir.frontend.ir.passes.free_shapes import is_dynamic
 from ixir.frontend.ir.passes.joins import Concatenate, Pad
 from ixir.frontend.ir.primitives.collective import AllGather, AllReduce, Permute, ReplicaId
 
@@ -34,16 +36,18 @@ def emit(function: Function, static: StaticFunction, *, for_cpu: bool = False) -
     module, graph = ir.Module.create(), static.graph if for_cpu else without_library_calls(static.graph)
     module.operation.attributes["ixir.signature"] = mlir.attribute(signature(function, static))
     with ir.InsertionPoint(module.body):
-        types = [*map(_type, graph.inputs)]
+        types = [*map(_type, parameters(graph))]
         with mlir.block(mlir.function("main", types, [*map(_type, graph.outputs)]), types) as handles:
-            arguments = [tensor(handle, value.dtype) for handle, value in zip(handles, graph.inputs)]
+            arguments = [tensor(handle, value.dtype) for handle, value in zip(handles, parameters(graph))]
+            axes = free_axes(graph)
+            arguments += [length_of(arguments[axes[x][0]], axes[x][1]) for x in graph.inputs if x.is_size]
             mlir.create("func.return", [x.handle for x in _Emitter(graph).graph(graph, *arguments)])
     mlir.run_passes(module, ["cse"])
     return module
 
 
 def _type(value: Value) -> Any:
-    return tensor_type(bounds(value.shape), value.dtype)
+    return tensor_type(tensor_shape(value.shape), value.dtype)
 
 
 class _Emitter:
@@ -61,6 +65,8 @@ class _Emitter:
                         self._declared[node], [x.handle for x in operands], [*map(_type, node.results)]
                     )
                     results = [tensor(x, result.dtype) for x, result in zip(call.results, node.results)]
+                elif is_dynamic(node):
+                    results = [DynamicEmitter(self._tensors.__getitem__).emit(node, operands)]
                 else:
                     results = self._control(node, *operands) if node.op.regions else [_plain(node, operands)]
             self._tensors.update(zip(node.results, results))

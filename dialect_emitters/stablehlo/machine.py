@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,11 +11,13 @@ import numpy as np
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.term import COMPARISONS
-from ixir.dialect_emitters.mlir import Handle, ir
+from ixir.dialect_emitters.mlir import DYNAMIC, Handle, ir
 from ixir.dialect_emitters.stablehlo.library import FORMULAS
-from ixir.frontend.ir.dtypes import BOOL, DType, NDArray
+from ixir.frontend.ir.dtypes import BOOL, INT32, INT64, DType, NDArray
 
 Sizes: TypeAlias = Sequence[int]
+# The lengths of the dynamic tensors that an elementwise formula is being emitted for, to which its scalars stretch.
+LENGTHS: ContextVar[Term] = ContextVar("lengths")
 
 _NAMES = {
     "fmod": "remainder", "negative": "negate", "absolute": "abs", "left_shift": "shift_left", "where": "select",
@@ -64,6 +67,27 @@ def broadcast(x: Term, shape: Sizes, axes: Sequence[int] | None = None) -> Term:
     return operation("broadcast_in_dim", [x], shape, x.dtype, broadcast_dimensions=list(axes))
 
 
+def stretched(x: Term, lengths: Term, shape: Sizes, axes: Sequence[int] | None = None) -> Term:
+    """Broadcast to a dynamic shape, whose `lengths` are a vector. Only a static axis of length 1 is stretched."""
+    own = shape_of(x)
+    axes = [*(range(len(shape) - len(own), len(shape)) if axes is None else axes)]
+    expanding = [axis for axis, length in enumerate(own) if length == 1 != shape[axes[axis]]]
+    known = {"known_expanding_dimensions": expanding}
+    known["known_nonexpanding_dimensions"] = [axis for axis in range(len(own)) if axis not in expanding]
+    return operation("dynamic_broadcast_in_dim", [x, lengths], shape, x.dtype, broadcast_dimensions=axes, **known)
+
+
+def vector(scalars: Sequence[Term]) -> Term:
+    parts = [operation("reshape", [x], [1], x.dtype) for x in scalars]
+    return operation("concatenate", parts, [len(parts)], parts[0].dtype, dimension=0) if parts[1:] else parts[0]
+
+
+def length_of(x: Term, axis: int) -> Term:
+    if x.dtype.kind == "u":  # IREE 3.14 cannot take the length of an unsigned tensor
+        x = operation("bitcast_convert", [x], shape_of(x), np.dtype(f"i{x.dtype.itemsize}"))
+    return operation("convert", [operation("get_dimension_size", [x], (), INT32, dimension=axis)], (), INT64)
+
+
 class TensorMachine:
     def constant(self, value: np.generic) -> Handle:
         return operation("constant", [], (), value.dtype, value=dense(np.asarray(value))).handle
@@ -86,8 +110,11 @@ class TensorMachine:
         elif dtype == BOOL:
             name = _ON_BOOLS.get(name, name)
         shape = max(map(shape_of, operands), key=len)
-        stretched = [broadcast(x, shape) for x in operands]
-        return operation(_NAMES.get(name, name), stretched, shape, dtype, **attributes).handle
+        if DYNAMIC in shape:
+            alike = [x if shape_of(x) else stretched(x, LENGTHS.get(), shape) for x in operands]
+        else:
+            alike = [broadcast(x, shape) for x in operands]
+        return operation(_NAMES.get(name, name), alike, shape, dtype, **attributes).handle
 
 
 TENSORS = TensorMachine()

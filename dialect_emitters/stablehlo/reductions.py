@@ -53,10 +53,10 @@ def scan(function: str, x: Term, axis: int) -> Term:
 
 def sort(x: Term, *, positions: bool) -> Term:
     shape = shape_of(x)
-    return ops.stable_sort([x, ops.iota(shape, len(shape) - 1)] if positions else [x], _before)[-1]
+    return ops.stable_sort([x, ops.iota(shape, len(shape) - 1)] if positions else [x], before)[-1]
 
 
-def _before(a: Term, b: Term) -> Term:
+def before(a: Term, b: Term) -> Term:
     """Compare in NumPy's order, in which NaNs come last and are equal, and so are the two zeros."""
     if a.dtype.kind in "biu":
         return a < b

@@ -149,19 +149,19 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
 def _function(
     request: Request, graph: Graph, bindings: list[Binding], written: list[Binding], orders: list[Order]
 ) -> tuple[Function, list[Binding]]:
-    """Prune the graph. Return it as a function, with the inputs that remain: symbols, arguments, captures."""
+    """Prune the graph. Return it as a function, with the inputs that remain: arguments, captures, symbols."""
     values = dict(zip(bindings, graph.inputs))
     graph = prune(graph, carried=True)
     used = {*graph.output_uses(), *(use for node in graph.nodes for use in node.uses)}
     # A device array counts even unread: the results go where it lies.
     used.update(values[binding] for binding in bindings if binding.description.on_gpu)
     # So do an array's free lengths and strides.
-    arrays = [binding for binding in bindings if values[binding] in used]
+    arrays = [binding for binding in bindings if values[binding] in used or request.eager]
     symbols = {number for binding in arrays for _, by in binding.description.pitches for number in by}
     used.update(count for binding in arrays for count in counts(values[binding].shape))
     used.update(values[binding] for binding in bindings if binding.description.symbol in symbols)
     kept = [b for b in bindings if values[b] in used or (request.eager and b.description.kind != "captured")]
-    kept.sort(key=lambda binding: (binding.description.symbol is None, binding.description.kind == "captured"))
+    kept.sort(key=lambda binding: (binding.description.symbol is not None, binding.description.kind == "captured"))
     graph.inputs = [values[binding] for binding in kept]
     if graph.free_values():
         construct = "a value that has escaped the vmap, pmap, loop or branch that made it"

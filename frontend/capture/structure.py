@@ -115,7 +115,11 @@ class _Arguments:
     def __init__(self, mirror: Mirror, function: Function) -> None:
         self._classes, self._fixed = set(mirror.classes.originals.values()), mirror.inputs.specialised_on
         self._dtypes = [value.dtype for value in function.graph.inputs]
-        self.inputs = {given.name: place for place, given in enumerate(function.inputs) if given.kind != "captured"}
+        self.inputs = {
+            given.name: place
+            for place, given in enumerate(function.inputs)
+            if given.kind != "captured" and given.symbol is None
+        }
         self.written = set(function.written)
         self.nodes: dict[int, tuple[str, Node]] = {}  # each mutable object's path and node, by its id
 

@@ -61,6 +61,10 @@ class Function:
     def new_values(self) -> list[Value]:
         return self.graph.outputs[len(self.orders) :]
 
+    @property
+    def has_free_axes(self) -> bool:
+        return any(given.symbol is not None for given in self.inputs)
+
     @cached_property
     def visible_writes(self) -> set[tuple[Node, int]]:
         """The nodes on the chains of writes, each with the position of the operand that is the caller's memory."""

@@ -63,6 +63,11 @@ def counts(shape: Iterable[Dim]) -> list[Value]:
     return [dim.count for dim in shape if isinstance(dim, Extent)]
 
 
+def data_counts(shape: Iterable[Dim]) -> list[Value]:
+    """Return the counts that depend on data, and are no sizes."""
+    return [count for count in counts(shape) if not count.is_size]
+
+
 class Type(NamedTuple):
     shape: Shape
     dtype: DType

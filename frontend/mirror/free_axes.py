@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ixir.frontend.errors import Restart, user_location
+from ixir.frontend.errors import Restart, refusal, user_location
 from ixir.frontend.ir.dtypes import INT64, NDArray
 from ixir.frontend.ir.function import Pitch
 from ixir.frontend.ir.graph import Dim, Extent, Shape, Value, bound
 from ixir.frontend.ir.strides import Strides
+from ixir.frontend.memory.spec import Spec
 from ixir.frontend.mirror.guards import Guards, Source
 from ixir.frontend.mirror.signatures import FLAGS
 from ixir.frontend.tracing import extents
@@ -23,6 +24,8 @@ from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.length_history import SHORTEST, Length
 from ixir.frontend.tracing.sizes import Sizes, canonical
 from ixir.frontend.tracing.specialisation import Example, Specialiser
+
+_TYPICAL = 256  # what heuristics take a `Spec`'s free axis to be
 
 
 @dataclass(eq=False)
@@ -54,6 +57,7 @@ class FreeAxes:
     def __init__(self, guards: Guards, bind: Callable[[Source, Value, int], None]) -> None:
         self._guards, self._bind, self._history = guards, bind, current().memory.lengths
         self._symbols: list[Symbol] = []
+        self._named: dict[str, Symbol] = {}  # those of `Spec`s
         self._history.free = set()
 
     def has_free_axis(self, source: Source) -> bool:
@@ -115,6 +119,43 @@ class FreeAxes:
         extents_: list[Dim] = [dim if isinstance(dim, int) else dim.extent for dim in dims]
         return FreeLayout(tuple(extents_), (*map(self._most, ordered),), ordered, (*map(self._value, in_bytes),))
 
+    def of_spec(self, source: Source) -> FreeLayout:
+        """Return the layout of a `Spec`. Its free axes may have any length, since a module has no guards."""
+        spec: Spec = self._guards.objects[source.register]
+        dims = [dim if isinstance(dim, int) else self._declared(source, dim) for dim in spec.shape]
+        free = (axis for axis, dim in enumerate(dims) if not isinstance(dim, int))
+        self._history.declared.update(Length(source.path, "length", axis, len(dims)) for axis in free)
+        pitches: list[Pitch] = [(1, ())]
+        for dim in dims[:0:-1]:
+            factor, by = pitches[0]
+            pitches.insert(0, (factor * max(dim, 1), by) if isinstance(dim, int) else (factor, (*by, dim.number)))
+        shape = tuple(dim if isinstance(dim, int) else dim.extent for dim in dims)
+        return FreeLayout(shape, (*map(self._most, pitches),), tuple(pitches), ())
+
+    def _declared(self, source: Source, name: str | None) -> Symbol:
+        """Return the symbol of a name. One without gets a name that no identifier can spell."""
+        name = name or f"?{len(self._symbols)}"
+        if name not in self._named:
+            low, most = self._history.spec_lengths
+            count = Value((), INT64, interval=(low, most))
+            self._named[name] = symbol = self._add(count, _TYPICAL)
+            boxed = self._guards.constant(np.array(_TYPICAL), name)
+            self._bind(boxed._replace(role=source.role), count, symbol.number)
+
+            def refuse() -> None:
+                axis = "a free axis" if name.startswith("?") else f"the free axis {name}"
+                raise refusal(f"a use of the length of {axis} that Python needs now", "Give that axis a fixed length.")
+
+            current().state(Specialiser).examples[count] = Example(np.array(_TYPICAL), refuse, boxed)
+        return self._named[name]
+
+    def _add(self, count: Value, example: int) -> Symbol:
+        assert count.interval
+        count.is_size = True
+        current().state(Sizes).symbols.append(count)
+        self._symbols.append(Symbol(len(self._symbols), Extent(count, count.interval[1]), example))
+        return self._symbols[-1]
+
     def integer(self, source: Source) -> Value | None:
         """Return the symbol for an integer that gives a size, if it is free."""
         real, length = self._guards.objects[source.register], Length(source.path, "integer")
@@ -151,10 +192,8 @@ class FreeAxes:
                 return symbol
         most = max(history.bound(length, is_leading=is_leading and length.kind != "stride"), least)
         count = Value((), INT64, interval=(SHORTEST, most))
-        count.is_size = True
-        symbol = Symbol(len(self._symbols), Extent(count, most), example, [length])
-        self._symbols.append(symbol)
-        current().state(Sizes).symbols.append(count)
+        symbol = self._add(count, example)
+        symbol.lengths.append(length)
         self._guards.require_code(f"{SHORTEST} <= ({symbol.name} := {code}) <= {most}", f"the range of {length}")
         boxed = self._guards.boxed(symbol.name, example, source._replace(path=str(length).replace("`", "")))
         self._bind(boxed, count, symbol.number)

@@ -167,7 +167,7 @@ class Guards:
         item, seen = f"o{source.register}", signature(self.objects[source.register])
         test = f"signature({item}) == {self.name(seen)}"
         # The common cases are tested inline, which saves the call.
-        if isinstance(seen, tuple) and seen[0] is not int:
+        if isinstance(self.objects[source.register], np.ndarray) and isinstance(seen, tuple):
             dtype, shape, strides, flags = seen
             same, mask = f"{item}.dtype is {self.name(dtype)} and {item}.shape == {shape}", FLAGS
             if min(shape, default=2) > 1 and strides == tuple(dtype.itemsize * x for x in dense_strides(shape)):

@@ -86,7 +86,7 @@ def _span_under(members: Sequence[NDArray]) -> MemorySpan:
     return MemorySpan(start, max(edges) - start, dtype if uniform else np.dtype(np.uint8))
 
 
-def _strides(array: NDArray | Spec) -> list[int]:
+def _strides(array: Any) -> list[int]:
     """Return the strides in bytes. An axis with nothing to step over may have any stride, so call it 0."""
     return [stride if dim > 1 and 0 not in array.shape else 0 for dim, stride in zip(array.shape, array.strides)]
 
@@ -116,6 +116,8 @@ class Inputs:
         """Return the tracer of a real array."""
         real = self._guards.objects[source.register]
         native(real.dtype)  # refuses a dtype that ixir lacks
+        if isinstance(real, Spec) and real.has_free_axes:
+            return self._free_spec(source)
         if self._free_axes.has_free_axis(source) and self._can_be_free(source):
             return self._free_array(source)
         self._guards.require_signature(source)
@@ -161,6 +163,14 @@ class Inputs:
         for axis in flipped:
             layout = layout.sliced(axis, resolve_slice(None, None, -1, free.shape[axis]))
         return Array(storage, layout, writeable=real.flags.writeable)
+
+    def _free_spec(self, source: Source) -> Array:
+        self._guards.require_signature(source)
+        free = self._free_axes.of_spec(source)
+        binding = self._bind(source, "array", source, free)
+        binding.storage = storage = Storage(binding.value, free.strides, external=True)
+        storage.dtype = self._guards.objects[source.register].dtype
+        return Array(storage, Layout.whole(storage))
 
     def _bind_symbol(self, boxed: Source, value: Value, number: int) -> None:
         self._graph.inputs.append(value)

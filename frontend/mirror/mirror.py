@@ -295,7 +295,8 @@ def _decorates_user_code(function: Any) -> bool:
 def _leaf_type(item: Any, role: str) -> str | None:
     """Describe a leaf of the arguments, as in "f64[3]". None for a container."""
     if isinstance(item, np.ndarray | Spec | DeviceArray):
-        return f"{NAMES.get(item.dtype.newbyteorder('='), item.dtype)}[{','.join(map(str, item.shape))}]"
+        dims = ",".join("?" if dim is None else str(dim) for dim in item.shape)
+        return f"{NAMES.get(item.dtype.newbyteorder('='), item.dtype)}[{dims}]"
     if role == "argument" and (type(item) in (int, float, complex) or isinstance(item, np.generic)):
         return type(item).__name__
     return repr(item) if is_immutable(item) else None

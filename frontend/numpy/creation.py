@@ -66,7 +66,10 @@ def has_order(array: Array, order: str | None) -> bool:
 
 
 def _require_addressable(shape: Shape, dtype: DType) -> None:
-    if capacity(dim for dim in shape if dim != 0) * dtype.itemsize >= 2**63:
+    if (
+        capacity(dim for dim in shape if dim != 0 and (isinstance(dim, int) or not dim.count.is_size)) * dtype.itemsize
+        >= 2**63
+    ):
         raise ValueError("array is too big; `arr.size * arr.dtype.itemsize` is larger than the maximum possible size")
 
 

@@ -209,6 +209,8 @@ def _free_dim(count: Value) -> Dim:
     check(apply("greater_equal", count, 0), ValueError, "negative dimensions are not allowed")
     if count.interval and count.interval[1] < _LARGEST_FREE:
         return extents.extent(count)
+    if not current().state(Specialiser).guards_outcomes:
+        return extents.extent(count, _LARGEST_FREE)
     # Intervals say nothing of `int(0.8 * n)`, so a guard gives it a bound.
     most = bound_for(max(int(current().state(Specialiser).example(count)), 1))
     concrete(apply("less_equal", count, most), "a length")

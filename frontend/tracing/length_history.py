@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 SHORTEST = 2  # a shorter axis broadcasts or is empty, so it keeps a program of its own
 _HEADROOM = 16  # a bound is at least so many times the length that it is made for
@@ -24,6 +24,9 @@ class Length(NamedTuple):
         return f"`{self.path}`" if self.kind == "integer" else f"the {self.kind} of axis {self.axis} of `{self.path}`"
 
 
+Dynamic: TypeAlias = bool | frozenset[Length] | None
+
+
 def bound_for(length: int, *, is_leading: bool = True) -> int:
     """Return a bound with room for a length to grow. It is also what the heuristics take the length to be."""
     return max(1 << (_HEADROOM * length - 1).bit_length(), _LEAST_LEADING if is_leading else 1)
@@ -31,9 +34,11 @@ def bound_for(length: int, *, is_leading: bool = True) -> int:
 
 @dataclass
 class LengthHistory:
-    """The lengths that each compilation of a function has seen. `dynamic` is the argument of `jit`."""
+    """The lengths that each compilation of a function has seen. `dynamic` is as for `jit`, or says which are free."""
 
-    dynamic: bool | None = False
+    dynamic: Dynamic = False
+    spec_lengths: tuple[int, int] = 0, 2**31 - 1  # that a free axis of a `Spec` may have
+    declared: set[Length] = field(default_factory=set)  # those axes
     fixed: dict[Length, str] = field(default_factory=dict)  # those that must stay static, and why
     sizes: set[Length] = field(default_factory=set)  # the integers that have been used as an array's length
     free: set[Length] = field(default_factory=set)  # in the latest trace
@@ -56,7 +61,9 @@ class LengthHistory:
 
     def may_be_free(self, length: Length) -> bool:
         is_wanted = self.dynamic or (self.dynamic is None and length in self._varied)
-        return is_wanted and length not in self.fixed and self._seen[-1][length] >= SHORTEST
+        if isinstance(self.dynamic, frozenset):
+            is_wanted = length in self.dynamic
+        return bool(is_wanted) and length not in self.fixed and self._seen[-1][length] >= SHORTEST
 
     def are_twins(self, a: Length, b: Length) -> bool:
         """Return whether two lengths have always been equal, so that one symbol may stand for both."""

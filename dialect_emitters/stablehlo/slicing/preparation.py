@@ -13,6 +13,7 @@ from ixir.frontend.ir.dtypes import BOOL
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, bounds, capacity, is_static, unaliased
 from ixir.frontend.ir.passes.checkify import Checkifier, StaticFunction, make_static
+from ixir.frontend.ir.passes.free_shapes import make_free
 from ixir.frontend.ir.passes.joins import Assemblies, SourceAccess
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import Check, Elementwise, Index, Schema, Update, apply, cast
@@ -21,6 +22,8 @@ from ixir.frontend.ir.primitives.movement import leading, moves
 
 def prepare(function: Function, replicas: int = 1, *, checks: bool = True) -> StaticFunction:
     """Make a function static, with slices in place of each access whose positions are a formula."""
+    if function.has_free_axes:
+        return make_free(function, checks=checks, has_ordered_scatter=False)
     return make_static(function, replicas, _Preparer, checks=checks)
 
 

@@ -15,7 +15,7 @@ from ixir.frontend.errors import Location
 from ixir.frontend.ir.builder import building, emit, emit_all
 from ixir.frontend.ir.dtypes import INT32, INT64
 from ixir.frontend.ir.function import Function
-from ixir.frontend.ir.graph import Graph, Node, Primitive, Value, capacity, counts, is_static
+from ixir.frontend.ir.graph import Graph, Node, Primitive, Value, capacity, data_counts, is_static
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.padding import Padder
 from ixir.frontend.ir.passes.size_classes import with_size_classes
@@ -40,7 +40,7 @@ from ixir.frontend.ir.primitives.effects import Callback, Effectful
 from ixir.frontend.ir.primitives.movement import filled
 from ixir.frontend.ir.rules import MappedAxis
 from ixir.frontend.ir.session import Session
-from ixir.frontend.ir.verify import is_verifying, verify_static
+from ixir.frontend.ir.verify import is_verifying, verify_graph, verify_static
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,11 @@ class StaticFunction:
     graph: Graph
     checks: list[tuple[Check, Location]]
     has_status: bool = True
+    has_free_axes: bool = False  # then sizes are left as extents; see `free_shapes.py`
 
     def __post_init__(self) -> None:
         if is_verifying():
-            verify_static(self.graph)
+            (verify_graph if self.has_free_axes else verify_static)(self.graph)
 
 
 def make_static(
@@ -69,7 +70,7 @@ def make_static(
     with checkifier.running() as graph:
         if replicas > 1 and checkifier.checks:
             checkifier.status = emit(AllReduce((), "maximum", groups=(tuple(range(replicas)),)), checkifier.status)
-        results = [value for result in function.results for value in (result, *counts(result.shape))]
+        results = [value for result in function.results for value in (result, *data_counts(result.shape))]
         graph.outputs = [checkifier[value] for value in (*results, *function.new_values)]
         graph.outputs += [checkifier.status] if checks else []
     return checkifier.finished(graph)
@@ -106,7 +107,7 @@ class Checkifier(Padder):
     @contextmanager
     def running(self) -> Iterator[Graph]:
         """Emit the whole function, and leave the outputs to the caller."""
-        with building(map(self.fresh, self._function.graph.inputs)) as graph:
+        with building(self.fresh_inputs(self._function.graph)) as graph:
             wanted = self._reported.operands if self._reported else ()
             self.status, self.payload = constant(0, INT32), [constant(1, detail.dtype) for detail in wanted]
             self.nodes(self._function.graph.nodes)

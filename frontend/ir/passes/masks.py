@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ixir.frontend.ir.builder import emit
-from ixir.frontend.ir.graph import Graph, Node, Shape, Value, capacity, counts, is_fixed
+from ixir.frontend.ir.graph import Graph, Node, Shape, Value, capacity, data_counts, is_fixed
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import (
@@ -61,7 +61,7 @@ class _MaskRewriter(Rewriter):
 
     def _mask_axis(self, shape: Shape) -> tuple[int, Value] | None:
         """Return a shape's only run-time axis and the mask that it counts, if there are such."""
-        found = [count for count in counts(shape) if not count.is_size]
+        found = data_counts(shape)
         if len(found) != 1 or found[0] not in self._masks:
             return None
         return next(axis for axis, dim in enumerate(shape) if not is_fixed([dim])), self._masks[found[0]]

@@ -43,7 +43,7 @@ from ixir.frontend.ir.primitives.ufunc import Ufunc
 class Padder(Rewriter):
     """Copies a graph with static shapes. Every access stays in range, even on the garbage after a failed check."""
 
-    def dim(self, dim: Dim) -> int:
+    def dim(self, dim: Dim) -> Dim:
         return bound(dim)
 
     def length(self, dim: Dim) -> Value:

@@ -42,9 +42,14 @@ class Rewriter:
         self.values[value].is_size = value.is_size
         return self.values[value]
 
+    def fresh_inputs(self, graph: Graph) -> list[Value]:
+        """Make the counterparts of a graph's inputs. The scalars go first, since they may count an array's axes."""
+        made = {value: self.fresh(value) for value in sorted(graph.inputs, key=lambda value: not value.is_size)}
+        return [made[value] for value in graph.inputs]
+
     def graph(self, graph: Graph, *, region: bool = False) -> Graph:
         """Return the rewritten copy of a graph."""
-        with building(map(self.fresh, graph.inputs), region=region) as copy:
+        with building(self.fresh_inputs(graph), region=region) as copy:
             self.nodes(graph.nodes)
             copy.outputs = [self[output] for output in graph.outputs]
         return copy if region else verified(copy)
