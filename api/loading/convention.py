@@ -82,10 +82,8 @@ def decoded(signature: Any, inputs: list[Type], outputs: list[Type], *, is_signl
         return said
 
     require(isinstance(signature, dict), "is no dictionary")
-    require(
-        signature.get("version") in (VERSION, FREE_VERSION),
-        f"has the version {signature.get('version')}, and not {VERSION} or {FREE_VERSION}",
-    )
+    version = FREE_VERSION if any(DYNAMIC in kind.shape for kind in inputs) else VERSION
+    require(signature.get("version") == version, f"has the version {signature.get('version')}, and not {version}")
     for key, types in (("inputs", inputs), ("outputs", outputs), ("errors", None)):
         require(isinstance(signature.get(key), tuple), f"has no list of {key}")
         if types is not None:

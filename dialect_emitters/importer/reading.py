@@ -80,7 +80,8 @@ class Source:
 
     def type_of(self, kind: Any, owner: Operation, *, may_be_dynamic: bool = False) -> Type:
         """Return a static tensor's or a scalar's type. A signless integer counts as signed."""
-        shape, element = (), kind
+        shape: tuple[int, ...] = ()
+        element = kind
         if isinstance(kind, ir.RankedTensorType | ir.UnrankedTensorType):
             if not (kind.has_static_shape or (may_be_dynamic and kind.has_rank)):
                 raise self.refusal(f"the dynamic shape of `{kind}`", "Export the module for fixed shapes.", owner)

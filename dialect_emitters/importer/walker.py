@@ -48,7 +48,9 @@ def to_graph(source: Source, shapes: Sequence[Sizes] = ()) -> Graph:
     A module with dynamic tensors needs the `shapes` of its parameters.
     """
     kinds = source.interface[0]
-    with building(map(Value, shapes or [kind.shape for kind in kinds], (kind.dtype for kind in kinds))) as graph:
+    with building(
+        map(Value, shapes or [bounds(kind.shape) for kind in kinds], (kind.dtype for kind in kinds))
+    ) as graph:
         graph.outputs = _Frame(source, (source.main,)).region(source.main.regions[0], *graph.inputs)
     return prune(graph, carried=True)
 

@@ -84,7 +84,6 @@ class DynamicEmitter:
         return generic(inputs, (zeros, [*batch, i, j]), [*[False] * result.ndim, True], step).result
 
     def _scatter(self, mode: str, x: Value, new: Value, positions: Value) -> Handle:
-        """Write one element at a time. Those that are dropped go to a spare one at the end."""
         elements, (turn,) = self._elements, _loops(positions.shape)
         place: Expr = at(positions, [turn])
 
@@ -93,10 +92,7 @@ class DynamicEmitter:
             old = term(named.extract(state[0], [index]), x.dtype)
             return [named.insert((item if mode == "set" else updated(mode, old, item)).handle, state[0], index)]
 
-        size, zero = self._size(x.shape[0]), constant(0, x.dtype).handle
-        kind = ir.RankedTensorType.get([size + 1 if isinstance(size, int) else mlir.DYNAMIC], zero.type)
-        written = elements.loop(turn, [named.pad_to(elements.tensor(x), [0], [1], zero, kind)], write).result
-        return named.sliced("extract", [written], [Run(0, size)], tensor_type(x))
+        return elements.loop(turn, [elements.tensor(x)], write).result
 
 
 def _loops(shape: Shape) -> list[Var]:

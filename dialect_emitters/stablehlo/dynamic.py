@@ -61,8 +61,6 @@ class DynamicEmitter:
             case p.Index(), [x, *keys]:
                 return self._gather(node.operands[1].shape, x, keys)
             case p.Update(_, mode), [x, new, positions]:
-                # IREE 3.14 would compute the target on its stack, which takes no dynamic shape.
-                x = operation("optimization_barrier", [x], sizes, dtype)
                 indices = self._column(positions, node.operands[2].shape)
                 numbers = mlir.stablehlo.ScatterDimensionNumbers.get([], [0], [], [], [0], 1)
                 step: Callable[[Term, Term], Term] = (lambda _, item: item) if mode == "set" else partial(updated, mode)

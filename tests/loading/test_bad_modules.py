@@ -86,7 +86,7 @@ def test_unknown_keys_are_ignored_and_an_unknown_status_is_an_error():
 @pytest.mark.parametrize(
     ("kind", "body", "message"),
     [
-        ("tensor<?xf32>", "stablehlo.abs %x : KIND", r"dynamic shape of `tensor<\?xf32>`"),
+        ("tensor<*xf32>", "func.call @main(%x) : (KIND) -> KIND", r"dynamic shape of `tensor<\*xf32>`"),
         ("tensor<2xbf16>", "stablehlo.abs %x : KIND", "the type `tensor<2xbf16>`"),
         ("tensor<2x2xf32>", "chlo.zeta %x, %x : KIND, KIND -> KIND", r"`chlo.zeta`(.|\n)*<module>:2"),
         ("tensor<2xf32>", "stablehlo.custom_call @system(%x) : (KIND) -> KIND", "`stablehlo.custom_call` of @system"),

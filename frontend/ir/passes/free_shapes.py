@@ -6,7 +6,7 @@ A node with a dynamic tensor becomes a few plain forms, which stay in range what
 - elementwise operations, `iota`, `empty`, `transpose`, `reduce`, `dot`, `sort` and `Spare`;
 - a `broadcast` that stretches only static axes, and a `reshape` between sizes that are provably equal;
 - an `index` or an `update` with a window on every axis, whose steps are positive, and 1 for an update;
-- an `index` of the leading axes by points in range, and an `update` of a vector by points that it may drop.
+- an `index` of the leading axes by points in range, and an `update` of a vector by such points.
 """
 
 from __future__ import annotations
@@ -61,7 +61,6 @@ from ixir.frontend.ir.primitives.reduction import REORDERABLE, length_product
 
 _MOST_PADDED = 1 << 24  # elements of an axis whose length depends on data, if no size limits it
 _REMEDY = "Export it for fixed shapes."
-_DROPPING = unlabelled(Schema(operand_dims=(0,), drops=True))
 
 
 @dataclass(frozen=True)
@@ -82,8 +81,9 @@ class Spare(Private, Primitive):
 
 
 def is_dynamic(node: Node) -> bool:
-    """Return whether a node without regions has a tensor of dynamic shape."""
-    return not node.op.regions and not all(is_static(x.shape) for x in (*node.operands, *node.results))
+    """Return whether a node without regions has a tensor of dynamic shape, or serves one that has."""
+    is_plain = all(is_static(x.shape) for x in (*node.operands, *node.results)) and not isinstance(node.op, Spare)
+    return not (node.op.regions or is_plain)
 
 
 def lifted_axes(old: Shape, new: Shape) -> list[int] | None:
@@ -249,7 +249,7 @@ class _InOrder(Checkifier):
 
     def _scatter(self, node: Node, line: Value, values: Value, positions: Value) -> Value:
         assert isinstance(node.op, Update)
-        return emit(Update(_DROPPING, node.op.mode), line, values, positions)
+        return _scattered(node.op.mode, line, values, positions)
 
     def _inserted(self, x: Value, new: Value, box: dict[Window, Value]) -> Value:
         return emit(Update(unlabelled(Schema(windows=tuple(box)))), x, new, *box.values())
@@ -259,7 +259,7 @@ class _InOrder(Checkifier):
         flags = self._regrouped(self.filled(mask, range(mask.ndim), False), shape)
         ones = cast(flags, INT64)
         places = where(flags, apply("subtract", _scanned("add", ones, 0), 1), dim_value(shape[0]))
-        positions = emit(Update(_DROPPING), filled(0, shape, INT64), iota(shape), places)
+        positions = _scattered("set", filled(0, shape, INT64), iota(shape), places)
         return [emit(Reduce("add", (0,)), ones), *_unravelled(positions, [*map(dim_value, lengths)])]
 
 
@@ -299,7 +299,7 @@ class _Unordered(_InOrder):
         mode, may_repeat = node.op.mode, node.op.schema.may_repeat(node.operands[2:])
         if mode == "set" and may_repeat:
             turn = iota(positions.shape)
-            turns = emit(Update(_DROPPING, "maximum"), filled(-1, line.shape, INT64), turn, positions)
+            turns = _scattered("maximum", filled(-1, line.shape, INT64), turn, positions)
             is_last = apply("equal", _gathered(turns, [positions], turn.shape), turn)
             positions = where(is_last, positions, dim_value(line.shape[0]))
         elif mode != "set" and (values.dtype != line.dtype or mode not in {*REORDERABLE, "subtract"}):
@@ -307,7 +307,7 @@ class _Unordered(_InOrder):
                 raise refusal("this ufunc.at on a free axis in StableHLO", 'Use dialect="linalg".', node.location)
             old = cast(_gathered(line, [positions], positions.shape), values.dtype)
             values, mode = cast(apply(mode, old, values), line.dtype), "set"
-        return emit(Update(_DROPPING, mode), line, values, positions)
+        return _scattered(mode, line, values, positions)
 
 
 def _factors(shape: Shape) -> tuple[int, Counter[Value]]:
@@ -350,9 +350,19 @@ def _gathered(x: Value, places: Sequence[Value], shape: Shape) -> Value:
     keys = [broadcast(_confined(place, dim), shape) for place, dim in zip(places, x.shape)]
     lengths = [dim_value(dim) for dim in x.shape[: len(places)]]
     if axes := tuple(axis for axis, length in enumerate(lengths) if not (length.interval and length.interval[0] > 0)):
-        longer = [_longer(dim) if axis in axes else dim for axis, dim in enumerate(x.shape)]
-        x = emit(Spare(tuple(longer), axes), x)
+        x = _spared(x, axes)
     return emit(Index(unlabelled(Schema(operand_dims=tuple(range(len(keys))), in_bounds=True))), x, *keys)
+
+
+def _scattered(mode: str, line: Value, values: Value, positions: Value) -> Value:
+    """Emit an update of a vector. A position that equals its length is dropped, by way of a spare element."""
+    (length,), points = line.shape, unlabelled(Schema(operand_dims=(0,), in_bounds=True))
+    written = emit(Update(points, mode), _spared(line, (0,)), values, positions)
+    return emit(Index(unlabelled(Schema(windows=(Window(0, 1, length),)))), written, constant(0, INT64))
+
+
+def _spared(x: Value, axes: tuple[int, ...]) -> Value:
+    return emit(Spare(tuple(_longer(dim) if axis in axes else dim for axis, dim in enumerate(x.shape)), axes), x)
 
 
 def _longer(dim: Dim) -> Dim:
