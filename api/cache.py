@@ -70,17 +70,18 @@ class Cache:
         static: Callable[[int, Sequence[str]], Collection[int]] = lambda count, keywords: (),
         approve: Callable[[Traced], None] | None = None,
         dynamic: Dynamic = False,
+        may_open: bool = False,
     ) -> None:
         """`static` returns the positions of a call's static arguments. `approve` may raise to reject a new trace."""
         self._function, self._build, self._static, self._approve = function, build, static, approve
-        self._dynamic = dynamic
+        self._dynamic, self._may_open = dynamic, may_open
         self.clear()
 
     def clear(self) -> None:
         self._entries: dict[Key, tuple[_Entry, ...]] = {}
         self._latest: _Entry | None = None  # the one that ran last
         self._likely: _Entry | None = None  # the same, if it is kept and was called without keywords
-        self._memory = TraceMemory(lengths=LengthHistory(self._dynamic))
+        self._memory = TraceMemory(lengths=LengthHistory(self._dynamic), may_open=self._may_open)
         self._hits = self._misses = 0
 
     def info(self) -> CacheInfo:
@@ -100,7 +101,7 @@ class Cache:
             else:
                 arguments = (*args, *kwargs.values())
                 key = (*map(signature, arguments), *kwargs)
-                entry, objects = self._find(key, arguments) or self._compile(key, arguments, tuple(kwargs), reason)
+                entry, objects = self._find(key, arguments) or self._compiled(key, arguments, tuple(kwargs), reason)
                 self._latest, self._likely = entry, entry if not kwargs and self._comes_first(entry) else None
             try:
                 traced, executable = entry.traced, entry.executable
@@ -127,6 +128,15 @@ class Cache:
                 entry.used = self._hits = self._hits + 1
                 return entry, objects
         return None
+
+    def _compiled(
+        self, key: Key, arguments: Sequence[Any], keywords: tuple[str, ...], reason: str
+    ) -> tuple[_Entry, list[Any]]:
+        try:
+            return self._compile(key, arguments, keywords, reason)
+        except CapacityExceeded:  # the back end cannot keep an open capacity sparse
+            self._memory.may_open = False
+        return self._compile(key, arguments, keywords, "its lists and lengths need capacities")
 
     def _compile(
         self, key: Key, arguments: Sequence[Any], keywords: tuple[str, ...], reason: str

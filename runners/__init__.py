@@ -27,6 +27,7 @@ from ixir.frontend.errors import CompilerError, refusal
 from ixir.frontend.ir.function import Executable, Function
 from ixir.runners import disk_cache
 from ixir.runners.diagnostics import DeviceError, compiling
+from ixir.runners.memory import can_map_sparsely
 from ixir.runners.stack import with_large_stack
 from ixir.runners.threads import get_num_threads
 
@@ -68,6 +69,11 @@ class Target(NamedTuple):
     def takes_free_axes(self) -> bool:
         """Whether one of its programs serves many shapes. The others get a program for each."""
         return self == ("linalg", "cpu")
+
+    @property
+    def has_sparse_memory(self) -> bool:
+        """Whether a buffer can have a capacity that no run reaches, and take memory only where it is written."""
+        return self.takes_free_axes and can_map_sparsely()
 
     @signals.watched()
     def build(self, function: Function, *, fuse: bool = True, cache: bool = False) -> Executable:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import mmap
+import sys
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +18,8 @@ from ixir.frontend.memory.host import address
 SMALLEST_POOLED = 128 * 1024
 MOST_IDLE_BYTES = 1 << 30
 MOST_IDLE_BLOCKS = 16
+_KEPT_SPARSE, _SPARSE_PROBE = 4 << 20, 1 << 38  # bytes
+_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # which Python names from 3.13 on
 _ALIGNMENT = 64
 _BYTE = np.dtype(np.uint8)
 
@@ -92,3 +96,36 @@ def block(size: int) -> tuple[NDArray, int]:
         return memory, address(memory)
     lease = _Lease((size,), _BYTE, size)
     return np.asarray(lease), lease.address
+
+
+def can_map_sparsely() -> bool:
+    """Return whether addresses are free here: no limit counts them, and the system lends memory as it is touched."""
+    if sys.platform != "linux" or sys.maxsize < 2**32:
+        return False
+    import resource
+
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    try:
+        _mapped(_SPARSE_PROBE).close()
+    except MemoryError:
+        return False
+    return all(limit == resource.RLIM_INFINITY for limit in limits)
+
+
+def _mapped(size: int) -> mmap.mmap:
+    try:
+        return mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+    except OSError as error:
+        raise MemoryError(f"the program cannot map {size} bytes") from error
+
+
+class SparseBlock:
+    """Addresses that get memory as they are written. `trim` gives back all but the start, which most runs need."""
+
+    def __init__(self, size: int) -> None:
+        self._memory = _mapped(size)
+        self.address = address(np.frombuffer(self._memory, np.uint8))
+
+    def trim(self) -> None:
+        if len(self._memory) > _KEPT_SPARSE:
+            self._memory.madvise(mmap.MADV_DONTNEED, _KEPT_SPARSE)

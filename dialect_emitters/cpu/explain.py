@@ -25,6 +25,7 @@ def explain(name: str, plan: CpuPlan, notes: Sequence[str] = ()) -> str:
     for buffer, label in names.items():
         why = f"the input {buffer.reason}" if buffer.kind == "input" else buffer.reason
         size = f"[<={buffer.size}], sized at run time" if buffer.length else f"[{buffer.size}], {buffer.bytes} bytes"
+        size = "[...], growing as it is written" if buffer.is_sparse else size
         lines.append(f"buffer {label}: {NAMES[buffer.dtype]}{size}: {why}")
     return "\n".join([*lines, *notes])
 

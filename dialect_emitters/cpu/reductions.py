@@ -14,13 +14,12 @@ from ixir.dialect_emitters.kernels.algebra import (
     apply,
     linear,
     plus,
-    ravel,
     run_time_stride,
+    scaled,
     stride,
     terms_of,
 )
 from ixir.dialect_emitters.kernels.expr import (
-    Buffer,
     Const,
     Expr,
     Load,
@@ -177,25 +176,46 @@ def scan_across_rows(store: Store) -> Rewrite | None:
     return Rewrite(rest, reason, (plain.substituted(Substitution({along: ZERO})),))
 
 
-def privatise(store: Store) -> Rewrite | None:
+def privatise(store: Store, in_loop: bool = False) -> Rewrite | None:
     """Spread many additions to a small table of integers over several copies, which threads can share."""
     dtype, copies = store.buffer.dtype, thresholds.PRIVATE_TABLES
     if type(store) is not Store or store.mode != "add" or dtype.kind not in "iu" or store.value.dtype != dtype:
         return None
     (low, high), factors = store.offset.range, terms_of(store.offset)[0].values()
-    size = high - low + 1
     if len(store.loops) != 1 or not store.ordered or not store.loops[0].is_regular or list(factors) != [1]:
         return None
-    enough = max(thresholds.PARALLEL_WORK, thresholds.PRIVATE_ADDITIONS * copies * size)
-    if low < 0 or high >= store.buffer.size or store.buffer.length or store.size < enough:
+    if low < 0 or high >= store.buffer.size or store.size < thresholds.PARALLEL_WORK:
         return None
-    copy, inner, position = in_parts(store.loops[0], copies, Const(thresholds.PRIVATE_ADDITIONS * size))
-    tables = Buffer(dtype, copy.bound * size, reason="the tables that threads add to")
-    each, entry = Var(linear([(copy.length, size)]), tables.size), Var(Const(size), size)
-    shared = replace(store, buffer=tables, offset=plus(ravel([copy, store.offset], [ZERO, Const(size)]), -low))
-    total = Reduction("add", (copy,), Load(tables, ravel([copy, entry], [ZERO, Const(size)])))
-    clear = Store((each,), store.nodes, tables, each, Const(0, dtype))
-    fill = replace(shared, ordered=(inner,)).substituted(Substitution({store.loops[0]: position}), (copy, inner))
+    (whole,), each_entry = store.loops, thresholds.PRIVATE_ADDITIONS * copies
+    if store.buffer.length is None:
+        return _privatised(store, Const(high - low + 1), low) if store.size >= each_entry * (high - low + 1) else None
+    if in_loop:
+        return None
+    # Only the run knows whether the table is small, so one of the two ways gets no iterations.
+    size = store.buffer.length
+    pays = apply(
+        "greater_equal", whole.length, apply("maximum", scaled(size, each_entry), Const(thresholds.PARALLEL_WORK))
+    )
+
+    def only_if(first: Expr, second: Expr) -> Store:
+        loop = Var(apply("where", pays, first, second), whole.bound)
+        return store.substituted(Substitution({whole: loop}), (loop,))
+
+    small = apply("minimum", apply("where", pays, size, ZERO), Const(whole.bound // each_entry))
+    shared = _privatised(only_if(whole.length, ZERO), small, 0)
+    return shared._replace(before=(only_if(ZERO, whole.length), *shared.before))
+
+
+def _privatised(store: Store, size: Expr, low: int) -> Rewrite:
+    """Add to copies of the `size` entries from `low` on, and then add those up."""
+    (whole,), dtype = store.loops, store.buffer.dtype
+    copy, inner, position = in_parts(whole, thresholds.PRIVATE_TABLES, Const(1))
+    entry = Var(size, size.range[1])
+    tables, place = dense_buffer(dtype, (copy, entry), "the tables that threads add to")
+    shared = replace(store, buffer=tables, offset=Substitution({entry: plus(store.offset, -low)})(place))
+    clear = Store((copy, entry), store.nodes, tables, place, Const(0, dtype))
+    fill = replace(shared, ordered=(inner,)).substituted(Substitution({whole: position}), (copy, inner))
+    total = Reduction("add", (copy,), Load(tables, place))
     merge = Store((entry,), store.nodes, store.buffer, plus(entry, low), total, "add")
     return Rewrite(merge, f"privatised: the table is small, so threads add to {copy.bound} copies first", (clear, fill))
 

@@ -29,9 +29,11 @@ from ixir.dialect_emitters.cpu import (
 from ixir.dialect_emitters.cpu.plan import CpuPlan, each_store
 from ixir.dialect_emitters.dumps import dump
 from ixir.dialect_emitters.kernels import planner
+from ixir.dialect_emitters.kernels.heap import sparse_buffers
 from ixir.dialect_emitters.kernels.printer import plan_text
 from ixir.dialect_emitters.kernels.steps import KernelPlan
 from ixir.dialect_emitters.kernels.verify import verify_plan
+from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.passes.invariants import hoist_invariants
 from ixir.frontend.ir.passes.runs import loop_over_runs
@@ -50,7 +52,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "simplify loops": each_store(simplify.simplify_loops),
     "interleave": interleave.interleave,
     "scan across rows": each_store(reductions.scan_across_rows),
-    "privatise": each_store(reductions.privatise),
+    "privatise": each_store(reductions.privatise, in_loops=partial(reductions.privatise, in_loop=True)),
     "split reductions": each_store(reductions.split, in_loops=partial(reductions.split, in_loop=True)),
     "reduce across rows": each_store(reductions.reduce_across_rows),
     "tile": each_store(tiles.tile),
@@ -71,7 +73,12 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
 def plan_for_cpu(function: Function) -> CpuPlan:
     for improve in (loop_over_segments, loop_over_runs, hoist_invariants, unroll_accumulations):
         function = improve(function)
-    return schedule(planner.plan(function, padded=False))
+    planned = planner.plan(function, padded=False)
+    if (sparse := sparse_buffers(planned, function.open_bounds)) is None:
+        raise CapacityExceeded(CapacityExceeded.OPEN, 0)
+    for buffer in sparse:
+        buffer.is_sparse = True
+    return schedule(planned)
 
 
 def schedule(given: KernelPlan) -> CpuPlan:

@@ -133,7 +133,11 @@ def batch_scatter(store: Store) -> Rewrite | None:
     if type(store) is not Store or not store.loops or stride(store.offset, store.loops[-1]) is not None:
         return None
     inner = store.loops[-1]
-    if inner.bound < thresholds.SCATTER_BATCH or not inner.is_regular or find(Nest, store.exprs):
+    if (
+        inner.bound < thresholds.SCATTER_BATCH
+        or not (inner.is_static or inner.length.is_size)
+        or find(Nest, store.exprs)
+    ):
         return None
     if store.buffer.size >= 2**31 or (store.ordered and inner not in store.ordered):
         return None  # threads that own rows need to see which row an offset is in

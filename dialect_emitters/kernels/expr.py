@@ -31,6 +31,7 @@ class Buffer:
     reason: str = ""
     data: NDArray | None = field(default=None, repr=False)
     length: Expr | None = field(default=None, repr=False)  # the elements that it really has, if only the run knows
+    is_sparse: bool = False  # whether it is far too large to fill, and gets memory only where it is written
     holds_size: bool = False  # whether it is a length or a stride, which stays the same while anything depends on it
     typical: int = 0  # for an input that holds a size, about what it was in the call that was traced
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
-from ixir.dialect_emitters.kernels.expr import Buffer
-from ixir.dialect_emitters.kernels.steps import Branch, KernelPlan, Step, bodies, buffers_of, trading_groups
+from ixir.dialect_emitters.kernels.expr import Buffer, Var, find
+from ixir.dialect_emitters.kernels.steps import Branch, KernelPlan, Move, Step, bodies, buffers_of, trading_groups
 
 _LARGE_IN_A_BRANCH = 1 << 20  # bytes
 
@@ -55,16 +55,17 @@ def plan_heap(plan: KernelPlan, excluded: Collection[Buffer] = ()) -> Heap:
         last = max((lasts[member] for member in group), key=lambda path: path[-1].start)
         depth = 0 if buffer.kind == "result" else sum(a.block == b.block for a, b in zip(first, last)) - 1
         is_in_branch = any(isinstance(visit.step, Branch) for visit in first[:depth])
-        if buffer.length or (is_in_branch and _LARGE_IN_A_BRANCH <= buffer.bytes < 1 << 62):
+        if buffer.length or buffer.is_sparse or (is_in_branch and _LARGE_IN_A_BRANCH <= buffer.bytes < 1 << 62):
             lives.append((first[depth], last[depth].end, buffer))
 
     heap = Heap()
     busy_until: list[float] = []
     for first_use, end, buffer in sorted(lives, key=lambda life: life[0].start):
         # A result keeps its block, so it has a slot of its own, which is no larger than it needs.
-        free = (slot for slot, until in enumerate(busy_until) if until < first_use.start and buffer.kind != "result")
+        is_alone = buffer.kind == "result" or buffer.is_sparse
+        free = (slot for slot, until in enumerate(busy_until) if until < first_use.start and not is_alone)
         heap.slots[buffer] = slot = next(free, len(busy_until))
-        busy_until[slot : slot + 1] = [float("inf") if buffer.kind == "result" else end]
+        busy_until[slot : slot + 1] = [float("inf") if is_alone else end]
         heap.before[first_use.step].append(buffer)
     return heap
 
@@ -87,3 +88,20 @@ def _paths(steps: Sequence[Step]) -> Iterator[list[_Visit]]:
                 time += sum(map(size, inner))
 
     return walk(steps, [], 0)
+
+
+def sparse_buffers(plan: KernelPlan, open_bounds: Sequence[int]) -> set[Buffer] | None:
+    """Return the buffers that have an open capacity, or None if some kernel would pass over the whole of one."""
+
+    def is_open(buffer: Buffer) -> bool:
+        is_multiple = any(buffer.size % rows == 0 for rows in open_bounds)
+        is_large = buffer.size >= max(open_bounds) or (is_multiple and buffer.size > 0)
+        return buffer.length is None and buffer.kind in ("scratch", "result") and is_large
+
+    found = {buffer for buffer in plan.buffers if is_open(buffer)} if open_bounds else set()
+    for kernel in plan.kernels:
+        if not isinstance(kernel, Move) and not found.isdisjoint(kernel.buffers):
+            loops = find(Var, [*kernel.loops, *kernel.exprs])
+            if any(loop.is_static and loop.bound >= min(open_bounds) // 2 for loop in loops):
+                return None
+    return None if any(buffer.kind == "result" for buffer in found) else found

@@ -10,7 +10,7 @@ from typing import Any
 from ixir.frontend import progress, signals
 from ixir.frontend.capture.bug_script import script
 from ixir.frontend.capture.calling import run, tracing
-from ixir.frontend.capture.free_lengths import with_free_lengths
+from ixir.frontend.capture.free_lengths import is_addressable, with_free_lengths
 from ixir.frontend.capture.recovery import inputs_to_replay, inputs_to_undo, recover
 from ixir.frontend.capture.request import Request
 from ixir.frontend.capture.structure import describe
@@ -83,6 +83,7 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
         guards, inputs, effects = mirror.guards, mirror.inputs, mirror.effects()
         notes, tracked = current().notes, lists()
         needs_recovery = current().state(Unwinding).has_effects and not memory.is_undoable
+        open_bounds = tuple(sorted(current().open_bounds))
         outliving = [returned, *(effect.arguments for effect in effects)]
         with located(request.definition):
             results = Results(mirror, outliving, request.definition)
@@ -109,6 +110,12 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
         exported = replace(exported, structure=describe(request, mirror, exported, returned, effects))
     graph.outputs = [*results.outputs.values, *new_values]
     function, bindings = _function(request, graph, inputs.bindings, written, results.outputs.orders)
+    if open_bounds:
+        # A concrete replay holds whole arrays.
+        if needs_recovery or not is_addressable(function.graph):
+            memory.may_open = False
+            raise Restart
+        function = replace(function, open_bounds=open_bounds)
     array_registers = [source.register for source, _ in inputs.arrays]
     arrays = [guards.objects[register] for register in array_registers]
     written_storages = {binding.storage for binding in written}

@@ -7,7 +7,7 @@ from typing import Any
 
 from ixir.frontend.capture.traced import Traced
 from ixir.frontend.errors import InternalError, TraceError
-from ixir.frontend.ir.graph import capacity
+from ixir.frontend.ir.graph import Graph, capacity
 from ixir.frontend.ir.verify import is_verifying
 from ixir.frontend.tracing.length_history import LengthHistory
 
@@ -43,5 +43,9 @@ def with_free_lengths(
 def _fault(traced: Traced) -> str:
     if traced.failure is not None:
         return f"tracing met {type(traced.failure).__name__}"
-    values = (*traced.function.graph.inputs, *(x for node in traced.function.graph.walk() for x in node.results))
-    return "the bounds of an array's axes are too large together" * any(capacity(x.shape) > _LARGEST for x in values)
+    return "" if is_addressable(traced.function.graph) else "the bounds of an array's axes are too large together"
+
+
+def is_addressable(graph: Graph) -> bool:
+    values = (*graph.inputs, *(x for node in graph.walk() for x in node.results))
+    return all(capacity(x.shape) <= _LARGEST for x in values)

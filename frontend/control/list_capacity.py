@@ -18,6 +18,7 @@ from ixir.frontend.tracing.trace_memory import ListPlan
 
 _ELEMENTS_PER_UNIT = 128  # of capacity, so that a list of large items starts with fewer rows
 _MOST_FORESEEN = 1 << 22  # up to so many elements, a list starts with a row for each iteration of the loops around it
+_WIDEST_OPEN = 1 << 10  # elements of an item, up to which an open capacity has more rows than a run is likely to fill
 _GROWTH = 4  # a loop stops at the first item too many, so how much it would need is a guess
 
 
@@ -42,7 +43,11 @@ def capacity_of(plan: ListPlan) -> Capacity:
     capacities = lists().capacities
     if plan not in capacities:
         site, units = extents.next_capacity()
-        capacities[plan] = Capacity(site, max(units // _weight(plan), _GROWTH))
+        rows = max(units // _weight(plan), _GROWTH)
+        if site in current().memory.opened and current().memory.may_open:
+            current().open_bounds.add(rows := max(rows, extents.OPEN_CAPACITY // _elements(plan)))
+        capacities[plan] = Capacity(site, rows)
+        lists().outermost.update([] if current().regions else [plan])
     return capacities[plan]
 
 
@@ -61,6 +66,12 @@ def require_capacity(plan: ListPlan, count: Value) -> None:
     grown = _GROWTH * rows * weight
     iterations = math.prod(lists().most_trips)
     assert count.interval is not None
+    memory = current().memory
+    is_unforeseen = rows < count.interval[1] and (lists().whiles or iterations > _MOST_FORESEEN // _elements(plan))
+    may_open = memory.may_open and plan in lists().outermost and _elements(plan) <= _WIDEST_OPEN
+    if is_unforeseen and may_open and site not in memory.opened:
+        memory.opened.add(site)
+        raise Restart
     if rows < count.interval[1] and rows < iterations <= _MOST_FORESEEN // _elements(plan):
         current().memory.capacities[site] = (iterations + rows) * weight
         raise Restart

@@ -146,7 +146,10 @@ class LoopStatement:
             return isinstance(condition, bool) or can_specialise(condition)
 
         def try_to_emit(length: float) -> Reason | None:
-            return self._try_to_emit(site, Header(None, condition), step, is_specialisable, length)
+            lists().whiles += 1
+            reason = self._try_to_emit(site, Header(None, condition), step, is_specialisable, length)
+            lists().whiles -= 1
+            return reason
 
         if reason := self._trace.memory.reason_to_unroll(site):
             # An earlier trace has found that it cannot stay a loop, so Python must run all of it.

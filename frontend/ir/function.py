@@ -47,6 +47,8 @@ class Function:
     orders: tuple[tuple[int, ...], ...]  # each result's axes in memory, slowest first
     # For an export: how Python objects hold the inputs and the results, as keys of `ixir.signature`.
     structure: Mapping[str, Any] = field(default_factory=dict)
+    # Lengths that stand for "no limit". An array of such a length must get memory only where it is written.
+    open_bounds: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if is_verifying():

@@ -15,7 +15,7 @@ import numpy as np
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.builder import Builder, current_builder
 from ixir.frontend.ir.dtypes import INT64
-from ixir.frontend.ir.graph import Type, Value, bounds
+from ixir.frontend.ir.graph import Type, Value
 from ixir.frontend.ir.primitives import constant
 from ixir.frontend.ir.session import SESSION, Session
 from ixir.frontend.mirror.guards import Source
@@ -30,7 +30,6 @@ from ixir.frontend.tracing.effects import call_back, callback
 from ixir.frontend.tracing.handlers import catcher
 from ixir.frontend.tracing.numbers import Number
 from ixir.frontend.tracing.real_objects import original
-from ixir.frontend.tracing.sizes import require_static
 from ixir.frontend.tracing.text import placeholder
 from ixir.frontend.tracing.tracer import Assembled, Tracer
 from ixir.frontend.tracing.union import per_alternative
@@ -259,8 +258,7 @@ def _spare_argument(item: Any) -> Any:
 def _look_alike_seed(item: Tracer) -> Any:
     """Return a valid seed of the item's type, without specialising on it."""
     if isinstance(item, Array) and not item.is_scalar:
-        require_static(item.dims)
-        return np.ones(bounds(item.dims), item.dtype)
+        return np.ones([dim if isinstance(dim, int) else 1 for dim in item.dims], item.dtype)
     return item.real_type(1)
 
 

@@ -41,7 +41,10 @@ class TraceMemory:
     is_undoable: bool = False
     has_trials: bool = True  # whether a loop that could be unrolled may be rolled up
     lengths: LengthHistory = field(default_factory=LengthHistory)
+    # Whether a capacity may be *open*: too large to reach, and backed by memory only where it is used.
+    may_open: bool = False
     # These last for one compilation.
+    opened: set[int] = field(default_factory=set)  # the sites of the lists whose capacity is open
     has_wide_ints: bool = False  # whether the program masks Python ints, so that they may pass 64 bits on the way
     effort: float = 0  # of all its traces, in operations
     spans: dict[Hashable, Any] = field(default_factory=dict)  # the memory under each array that overlaps another
@@ -54,7 +57,8 @@ class TraceMemory:
 
     def for_a_new_compilation(self) -> TraceMemory:
         """Return a memory that shares the lasting facts with this one, and has no others."""
-        return TraceMemory(self.numbers, self.capacities, self.widened, self.is_undoable, self.has_trials, self.lengths)
+        lasting = self.numbers, self.capacities, self.widened, self.is_undoable, self.has_trials, self.lengths
+        return TraceMemory(*lasting, self.may_open)
 
     def reason_to_unroll(self, site: Site) -> Reason | None:
         """Return why a statement is left to Python, if it is. After several callers, that holds for all of them."""

@@ -22,7 +22,7 @@ from ixir.frontend.ir.primitives.movement import inverse
 from ixir.frontend.ir.strides import Order
 from ixir.runners.cpu.callbacks import with_effects
 from ixir.runners.cpu.linking import entry
-from ixir.runners.memory import SMALLEST_POOLED, allocator, block
+from ixir.runners.memory import SMALLEST_POOLED, SparseBlock, allocator, block
 
 if TYPE_CHECKING:
     from ixir.runners.llvm.engine import NativeCode
@@ -47,7 +47,12 @@ def _compile(plan: CpuPlan, memory: MemoryMap, shifts: Sequence[int]) -> NativeC
 class _Blocks(dict[int, NDArray]):
     """The blocks that one call has asked for, by slot. The program calls this object to get one."""
 
+    sparse: dict[int, SparseBlock | None]
+
     def __call__(self, slot: int, size: int) -> int:
+        if slot in self.sparse:
+            self.sparse[slot] = mapped = self.sparse[slot] or SparseBlock(size)
+            return mapped.address
         self.pop(slot, None)
         self[slot], start = block(size)
         return start
@@ -88,6 +93,8 @@ class FusedExecutable:
         self._checks = [(node.op, node.location, len(node.operands) - 1) for node in planned.checks]
         self._report = word(planned.report)
         self._handle = memory.handle // 8 if memory.heap.slots else None
+        self._sparse_slots = [slot for buffer, slot in memory.heap.slots.items() if buffer.is_sparse]
+        self._idle_sparse: list[dict[int, SparseBlock | None]] = []
         words = iter(map(word, planned.counts))
         self._ragged = [
             _Ragged(position, [next(words) if isinstance(dim, Extent) else None for dim in x.shape], x, order, slot)
@@ -99,9 +106,14 @@ class FusedExecutable:
         outputs = [*map(operator.call, self._allocators)]
         if self._handle is not None:
             blocks = _Blocks()
+            blocks.sparse = self._take_sparse() if self._sparse_slots else {}
             outputs[-1].view(np.int64)[self._handle] = id(blocks)
         status = self._entry((*inputs, *self._constants, *outputs))
         scratch = outputs.pop()
+        if self._sparse_slots:
+            for mapped in filter(None, blocks.sparse.values()):
+                mapped.trim()
+            self._idle_sparse.append(blocks.sparse)
         if status:
             raise self._failure(status, scratch)
         for position, words, value, order, slot in self._ragged:
@@ -114,6 +126,12 @@ class FusedExecutable:
             result = np.ndarray([shape[axis] for axis in order], value.dtype, memory, start)
             outputs.insert(position, (result.copy() if memory is scratch else result).transpose(inverse(order)))
         return outputs
+
+    def _take_sparse(self) -> dict[int, SparseBlock | None]:
+        try:
+            return self._idle_sparse.pop()
+        except IndexError:
+            return dict.fromkeys(self._sparse_slots)
 
     def quickest(self) -> Executable:
         """Return this executable, or where a call may be brief, a function that does the same with less Python."""

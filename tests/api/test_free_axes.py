@@ -9,7 +9,7 @@ from support.guard_pages import guarded
 from support.harness import assert_same
 
 import ixir as ix
-from ixir.runners.memory import release_idle
+from ixir.runners.memory import can_map_sparsely, release_idle
 from ixir.testing.comparison import Outcome
 
 
@@ -233,3 +233,52 @@ def test_a_view_that_leaves_a_branch_keeps_its_gaps():
         return y.sum()
 
     compilations(column, lambda flag: [normal(400), np.array([flag])], [True, False])
+
+
+def collatz(start):
+    n, seen = start[0], []
+    while n != 1 and len(seen) < start[1]:
+        seen.append(n)
+        n = n // 2 if n % 2 == 0 else 3 * n + 1
+    return np.array(seen)
+
+
+def walk(limits):
+    point, path = np.zeros(3), []
+    while point[0] < limits[0]:
+        point = point + 1
+        path.append(point)
+    return np.stack(path).sum(0)
+
+
+def appended(limits):
+    x = np.zeros(1)
+    while len(x) < limits[0]:
+        x = np.append(x, x[-1] + 1)
+    return x
+
+
+@pytest.mark.skipif(not can_map_sparsely(), reason="the system limits addresses")
+@pytest.mark.parametrize(
+    ("function", "make_args"),
+    [(collatz, lambda n: [np.array([-5, n])]), (walk, lambda n: [np.array([n])])],
+)
+def test_a_list_grows_without_compiling_again(function, make_args):
+    assert compilations(function, make_args, [5, 3000, 70_000, 9]) == 1
+
+
+@pytest.mark.parametrize("size", [100, 400_000])
+def test_bincount_grows_without_compiling_again(size):
+    assert compilations(np.bincount, lambda n: [np.arange(size) * 7919 % n], [5, 3000, 300_000, 9]) == 1
+
+
+@pytest.mark.parametrize(
+    ("function", "make_args"),
+    [
+        (appended, lambda n: [np.array([n])]),
+        (ix.vmap(lambda x: np.bincount(x).max()), lambda n: [np.arange(20).reshape(4, 5) * n % 2500]),
+        (ix.grad(lambda x: walk(x).sum() * x.sum()), lambda n: [np.array([float(n)])]),
+    ],
+)
+def test_an_array_that_is_passed_over_whole_keeps_a_small_capacity(function, make_args):
+    assert compilations(function, make_args, [5, 1500]) <= 3
