@@ -64,6 +64,7 @@ bench: $(VENV)/installed
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/suite.py
 	$(BIN)/python benchmarks/loops.py
+	$(BIN)/python benchmarks/shapes.py
 	$(BIN)/python benchmarks/gradients.py
 	$(BIN)/python benchmarks/routines.py
 	$(BIN)/python benchmarks/library_calls.py

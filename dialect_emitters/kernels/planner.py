@@ -38,7 +38,7 @@ from ixir.dialect_emitters.kernels.verify import verified
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import BOOL, INT64
 from ixir.frontend.ir.function import Function
-from ixir.frontend.ir.graph import Dim, Extent, Graph, Node, Value, bound, capacity, counts
+from ixir.frontend.ir.graph import Dim, Extent, Graph, Node, Value, bound, capacity, counts, is_fixed
 from ixir.frontend.ir.primitives import Check, Cond, Constant, Empty, Loop, Nonzero, Scan, Sort, Update, While
 from ixir.frontend.ir.primitives.native import Native
 from ixir.frontend.ir.strides import Order, dense_strides, is_nested, reach
@@ -98,6 +98,7 @@ class _Planner:
         self._places: dict[Value, Place] = {}
         self._contents: dict[Buffer, list[Value]] = defaultdict(list)
         self._owned: set[Buffer] = set()  # what the current region may overwrite
+        self._carried: dict[Value, Place] = {}  # where each output of a region must end
         self._steps: list[Step] = []
         self._in_loop = False  # whether one is around the current region
         self._blank: set[Buffer] = set()  # claimed for an empty array, and not yet handed to a step
@@ -324,7 +325,7 @@ class _Planner:
     def _update(self, node: Node, op: Update, draft: Draft) -> None:
         _, _, *keys = node.operands
         (initial,) = self._fusion.fetches[node]
-        place = self._claim(node, 0, initial, set())
+        place = self._destination(node) or self._claim(node, 0, initial, set())
         fetched = self._fetched(draft)
         rank = len(op.schema.point_shape(keys))
         kept = op.schema.kept_axes(node.result.ndim)
@@ -336,6 +337,16 @@ class _Planner:
         self._add(Store(fetched.loops, fetched.nodes, place.buffer, place.offset(target), value, op.mode, ordered))
         self._blank.discard(place.buffer)
         self._put(node.result, place)
+
+    def _destination(self, node: Node) -> Place | None:
+        """Return the carried buffer that an update pads an array into, if it is free, so that no padding is copied."""
+        place, (x, new, *_) = self._carried.get(node.result), node.operands
+        if place is None or not isinstance(x.op, Empty) or is_fixed(new.shape) or place.buffer not in self._owned:
+            return None
+        if place.buffer.kind != "scratch" or self._needed(place.buffer, self._fusion.analysis.points[node].position):
+            return None
+        self._contents[place.buffer] = []
+        return place
 
     def _claim(self, node: Node, slot: int, draft: Draft, taken: set[Buffer]) -> Place:
         """Return a place that holds an operand and that the node may overwrite: the operand's own, if possible."""
@@ -401,6 +412,7 @@ class _Planner:
         self._steps, self._owned, self._sizes = [], {place.buffer for place in carried}, {**self._sizes}
         for value, place in zip(graph.inputs[::-1], carried[::-1]):
             self._put(value, place)
+        self._carried.update(zip(graph.outputs, outputs))
         self._nodes(graph)
         self._assign([self._fetched(draft) for draft in self._fusion.fetches[graph]], outputs)
         for place in carried:

@@ -128,7 +128,9 @@ def test_a_call_that_runs_again_repeats_no_effect():
     assert_same_effects(outgrows_its_capacity, seeded, back_ends=["fused"])
 
 
-def test_a_call_that_runs_again_keeps_the_systems_seed(capsys):
+def test_a_call_that_runs_again_keeps_the_systems_seed(capsys, monkeypatch):
+    monkeypatch.setattr("ixir.runners.can_map_sparsely", lambda: False)
+
     def function():
         rng, items = default_rng(), []
         print(first := rng.random())
