@@ -82,7 +82,8 @@ test-numpy: $(VENV)/installed
 
 # Each call that these tests expect to be refused is made again with fallback=True, and compared with plain Python.
 REFUSING ?= tests/{capture,control,effects,mirror,pybuiltins} tests/tracing/test_{aliasing,text}.py \
-	tests/numpy_functions/test_{argument_checks,callbacks,float_errors,library_loops,shape_functions}.py
+	tests/numpy_functions/test_{argument_checks,float_errors,library_loops,shape_functions}.py \
+	tests/transforms/test_{custom_rules,grad,library_rules,vmap}.py
 
 test-fallback: $(VENV)/installed
 	IXIR_TEST_BACK_ENDS=interpreter PYTHONPATH=tests:tests/fallback bash -c '$(BIN)/pytest -q -p refused_calls $(REFUSING)'

@@ -26,21 +26,21 @@ def _summary(function, args, kwargs):
     with np.printoptions(precision=5):
         nodes = named_nodes([outcome.result, outcome.arguments, kwargs], "")
         leaves = [(path, type(item).__name__, _text(item) if is_leaf else "") for path, item, is_leaf in nodes]
-    return re.sub(r"0x[0-9a-f]+", "", str([type(outcome.error), leaves, effects]))
+    return re.sub(r"0x[0-9a-fA-F]+", "", str([type(outcome.error), leaves, effects]))
 
 
 def _text(item):
     return repr(np.asarray(item) if isinstance(item, float | np.floating) else item)
 
 
-def _forked(work):
+def _forked(work, seconds):
     context = multiprocessing.get_context("fork")
     reader, writer = context.Pipe(False)
     process = context.Process(target=lambda: writer.send(work()))
     process.start()
     writer.close()
     try:
-        return reader.recv() if reader.poll(60) else "no answer"
+        return reader.recv() if reader.poll(seconds) else None
     finally:
         process.kill()
         process.join()
@@ -61,8 +61,10 @@ def compare_refused_calls(monkeypatch):
         except ix.TraceError:
             if type(cache) is Cache and not active.trace:
                 function = cache._function
-                expected = _forked(lambda: _summary(function, args, kwargs))
-                got = _forked(lambda: with_fallback(function, args, kwargs))
+                expected, again = (_forked(lambda: _summary(function, args, kwargs), 2) for _ in range(2))
+                if expected is None or expected != again:
+                    raise  # it does not end in Python, or it reads a clock
+                got = str(_forked(lambda: with_fallback(function, args, kwargs), 40))
                 _compared.append(function)
                 if got != expected:
                     differences.append(f"{function}\n  Python:   {expected:.600}\n  fallback: {got:.600}")
