@@ -53,7 +53,8 @@ def _exert(trace: Trace, effort: float) -> None:
     memory.effort += effort
     # Where Python can take over, giving up costs little.
     most_effort = MOST_OPERATIONS * (1 if memory.is_undoable else _RETRACINGS)
-    if budget.operations > MOST_OPERATIONS or memory.effort > most_effort:
+    is_hopeless = memory.is_undoable and len(trace.regions) > _LONG and recursive_call()
+    if budget.operations > MOST_OPERATIONS or memory.effort > most_effort or is_hopeless:
         raise _exhausted(trace, max(budget.unrolling, key=lambda loop: loop.length, default=_UNSEEN))
 
 
