@@ -58,6 +58,11 @@ def pictures(x, n):
 
 def objects(x, n):
     print(Boxed(x[0]), Named(x[1]), Pair(x, n), [Boxed(n)], f"{Named(x[0])!s:>20}", "%s %.1f" % (Named(x[0]), x[1]))
+    for template, given in (("%s", (Named(x[0]), n)), ("%s %s %s", (Named(x[0]), x[1]))):
+        try:
+            print(template % given)
+        except TypeError as error:
+            print(error)
     try:
         raise ValueError(f"bad {x[0]}")
     except ValueError as error:
