@@ -38,6 +38,7 @@ from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.passes.invariants import hoist_invariants
 from ixir.frontend.ir.passes.runs import loop_over_runs
 from ixir.frontend.ir.passes.segments import loop_over_segments
+from ixir.frontend.ir.passes.sort_ends import select_ends
 from ixir.frontend.ir.passes.unrolling import unroll_accumulations
 from ixir.frontend.ir.verify import is_verifying
 
@@ -52,6 +53,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "simplify loops": each_store(simplify.simplify_loops),
     "interleave": interleave.interleave,
     "scan across rows": each_store(reductions.scan_across_rows),
+    "feed scans": each_store(simplify.feed_scan),
     "privatise": each_store(reductions.privatise, in_loops=partial(reductions.privatise, in_loop=True)),
     "split reductions": each_store(reductions.split, in_loops=partial(reductions.split, in_loop=True)),
     "reduce across rows": each_store(reductions.reduce_across_rows),
@@ -71,7 +73,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
 
 
 def plan_for_cpu(function: Function) -> CpuPlan:
-    for improve in (loop_over_segments, loop_over_runs, hoist_invariants, unroll_accumulations):
+    for improve in (loop_over_segments, loop_over_runs, hoist_invariants, unroll_accumulations, select_ends):
         function = improve(function)
     planned = planner.plan(function, padded=False)
     if (sparse := sparse_buffers(planned, function.open_bounds)) is None:

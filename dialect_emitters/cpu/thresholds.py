@@ -58,6 +58,7 @@ SUM_FAN = 64  # totals that each further level adds
 UNROLLED_REDUCTION = 4  # LLVM unrolls one this short, and vectorises the loop around it
 FEWEST_COLUMNS = 4  # that a reduction takes across rows
 FEWEST_SCAN_COLUMNS = 8
+FED_SCAN = 4096  # elements from which a scan's costly terms get a kernel of their own
 WIDEST_COLUMN_STEP = 4  # between neighbouring columns
 COLUMN_BLOCK = 128  # rows that a sum down columns adds in order
 COLUMN_STRIP = 8192  # bytes of accumulators, for a reduction that runs across rows

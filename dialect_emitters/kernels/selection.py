@@ -22,9 +22,9 @@ from ixir.dialect_emitters.kernels.steps import Accumulate, Branch, Compress, St
 from ixir.frontend.ir.dtypes import BOOL, INT32, INT64, limits
 from ixir.frontend.ir.graph import Graph, Node, Value, bound, capacity
 from ixir.frontend.ir.interpreter import Interpreter, ancestry
+from ixir.frontend.ir.passes.sort_ends import LARGE_SORT, PartialSort
 from ixir.frontend.ir.primitives import Index
 
-_LARGE = 1 << 16  # elements from which the further kernels are worth compiling
 _MOST_SPANS = 4
 _LIKELY_SHARE, _LARGEST_SHARE = 8, 4  # one in so many elements may be listed: on average, and in any one run
 _SAMPLED = 32  # one in so many elements is in the sample
@@ -36,7 +36,9 @@ _REASON = "only a few ranks of a sort are read"
 def ranks_read(graph: Graph, sorted_: Value) -> list[range] | None:
     """Return spans along the last axis of a large sort, outside which nothing reads it, if there are such."""
     length, spans = bound(sorted_.shape[-1]), []
-    if capacity(sorted_.shape) < _LARGE:
+    if isinstance(sorted_.op, PartialSort):
+        return list(sorted_.op.spans)
+    if capacity(sorted_.shape) < LARGE_SORT:
         return None
     regions = (region for node in graph.walk() for region in node.op.regions.values())
     if any(sorted_ in region.outputs for region in (graph, *regions)):
@@ -65,7 +67,7 @@ def _spans(node: Node, op: Index, axis: int, length: int) -> list[range]:
         low, high = key.interval or limits(INT64)
         if low >= 0 and high < length and high - low < length // _LIKELY_SHARE:
             return [range(low, high + 1)]
-        if key.is_constant and capacity(key.shape) < _LARGE:
+        if key.is_constant and capacity(key.shape) < LARGE_SORT:
             (interpreter := Interpreter()).run_nodes(ancestry(key)[0])
             ranks = interpreter.values[key].astype(INT64)
     if ranks is None or not ((-length <= ranks) & (ranks < length)).all():

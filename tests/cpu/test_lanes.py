@@ -73,3 +73,15 @@ def test_positions_that_wrap_round_or_are_clamped():
 def test_a_long_count_of_bytes():
     mask = rng.random((3, 70_001)) < np.array([[0.5], [2], [0]])
     check(lambda m: (m.sum(1), np.count_nonzero(m), (m[0] & m[1]).mean()), mask, back_ends=["fused"])
+
+
+def test_run_time_lengths_that_are_equal_or_broadcast():
+    def shifted(x, start, stop):
+        x[start:] = np.maximum(x[start:], x[:stop] + 1)
+
+    for start, stop, error in ((7, -7, None), (7, 1, None), (4999, 1, None), (7, 2, ValueError)):
+        check(shifted, rng.normal(size=5000), start, stop, back_ends=["fused"], raises=error)
+
+
+def test_a_scan_of_costly_terms():
+    check(lambda x: (np.cumsum(x / 4), np.maximum.accumulate(x / 3, 1)), whole(70, 71, dtype="c16").real)

@@ -49,3 +49,18 @@ def test_the_ranks_are_those_of_a_stable_sort(function, shape, dtype):
 )
 def test_a_sort_whose_other_ranks_may_be_read_is_whole(function):
     assert "only a few ranks" not in ix.trace(function, ix.Spec((10**5,), "f8"), ix.Spec((), "i8")).explain()
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (lambda x, k: np.argsort(x, kind="stable")[-k:], (70_000,)),
+        (lambda x, k: np.sort(x)[:, ::-1][:, :k], (70, 1000)),
+        (lambda x, k: np.partition(x, k)[..., k], (2, 40_000)),
+    ],
+)
+def test_ranks_that_only_the_run_knows(function, shape):
+    jitted, x = ix.jit(function), rng.integers(0, 10**5, shape).astype("f4")
+    for k in (0, 1, 15, 16, 17, 255, 256, 257, 900, -1, -256, -257):
+        np.testing.assert_array_equal(jitted(x, k), function(x, k))
+    assert "only a few ranks" in jitted.explain()

@@ -45,6 +45,7 @@ CASES = {
     "peel": (lambda x: x + np.roll(x, 1), [floats(9999)], "peeled"),
     "interleave": (lambda x: np.stack([x, -x], 1), [floats(9999)], "interleaved"),
     "scan across rows": (lambda x: x.cumsum(0), [floats(99, 99)], "across rows"),
+    "feed scans": (lambda x: np.exp(x).cumsum(), [floats(9999)], "fed"),
     "privatise": (add_at, [integers(10), integers(10**6)], "privatised"),
     "split reductions": (lambda x: x.max(), [floats(10**6)], "split: too few results for threads, so it combines 64"),
     "reduce across rows": (lambda x: x.max(0), [floats(99, 99)], "across rows"),
