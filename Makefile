@@ -60,14 +60,11 @@ types: $(VENV)/installed
 	ln -sfn $(CURDIR)/api/* $(CURDIR)/frontend $(CURDIR)/dialect_emitters $(CURDIR)/runners $(TYPED)/ixir/
 	cd $(TYPED) && $(abspath $(BIN))/mypy --strict --config-file $(CURDIR)/pyproject.toml -p ixir
 
+# Every script that has a table in the docs. `make bench OPTIONS=--write` updates those.
+BENCHMARKS ?= run suite sweep loops gradients fitting routines library_calls effects imports
+
 bench: $(VENV)/installed
-	$(BIN)/python benchmarks/run.py
-	$(BIN)/python benchmarks/suite.py
-	$(BIN)/python benchmarks/loops.py
-	$(BIN)/python benchmarks/shapes.py
-	$(BIN)/python benchmarks/gradients.py
-	$(BIN)/python benchmarks/routines.py
-	$(BIN)/python benchmarks/library_calls.py
+	set -e; for script in $(BENCHMARKS); do $(BIN)/python benchmarks/$$script.py $(OPTIONS); done
 
 fuzz: $(VENV)/installed
 	IXIR_FUZZ_PROGRAMS=$(or $(PROGRAMS),10000) IXIR_FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest -qs tests/tracing/test_random_programs.py
