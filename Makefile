@@ -61,7 +61,7 @@ types: $(VENV)/installed
 	cd $(TYPED) && $(abspath $(BIN))/mypy --strict --config-file $(CURDIR)/pyproject.toml -p ixir
 
 # Every script that has a table in the docs. `make bench OPTIONS=--write` updates those.
-BENCHMARKS ?= run suite sweep loops gradients fitting routines library_calls effects imports
+BENCHMARKS ?= run suite sweep shapes loops gradients fitting routines library_calls effects imports
 
 bench: $(VENV)/installed
 	set -e; for script in $(BENCHMARKS); do $(BIN)/python benchmarks/$$script.py $(OPTIONS); done
