@@ -11,12 +11,15 @@ from itertools import pairwise
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.plan import Rewrite
-from ixir.dialect_emitters.kernels.algebra import Substitution, plus, terms_of
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, terms_of
 from ixir.dialect_emitters.kernels.expr import Apply, Const, Expr, FusedCheck, Nest, Var, find, walk
 from ixir.dialect_emitters.kernels.loops import offsets_in
+from ixir.dialect_emitters.kernels.sizes import typical_trips
 from ixir.dialect_emitters.kernels.steps import Store
-from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.dtypes import BOOL, INT64
 from ixir.frontend.ir.primitives import Update
+
+_REASON = "peeled: a position wraps round or is clamped, so the ends of each row have kernels of their own"
 
 
 def peel(store: Store) -> Rewrite | None:
@@ -24,19 +27,49 @@ def peel(store: Store) -> Rewrite | None:
     if type(store) is not Store or store.ordered or not store.loops or store.size < thresholds.PEELED_KERNEL:
         return None
     loop = store.loops[-1]
-    if not loop.is_static or any(isinstance(expr, Nest | FusedCheck) for expr in walk(store.exprs)):
+    if not loop.is_regular or any(isinstance(expr, Nest | FusedCheck) for expr in walk(store.exprs)):
         return None
+    if not loop.is_static:
+        return _peel_free(store)
     cuts = {cut for expr in find(Apply, [store.offset, *offsets_in(store.exprs)]) for cut in _bends(expr, loop)}
     ends = sorted({0, loop.bound, *(cut for cut in cuts if 0 < cut < loop.bound)})
     start, stop = max(pairwise(ends), key=lambda piece: piece[1] - piece[0])
     if len(ends) == 2 or 2 * (stop - start) < loop.bound or stop - start < thresholds.SHORTEST_VECTOR_LOOP:
         return None
-    # An update of a part builds on the old contents. The pieces of a store of the whole need none.
+    edges = tuple(_piece(_as_first(store), *piece) for piece in ((0, start), (stop, loop.bound)) if piece[0] < piece[1])
+    return Rewrite(_piece(store, start, stop), _REASON, edges)
+
+
+def _as_first(store: Store) -> Store:
+    """An update of a part builds on the old contents. The pieces of a store of the whole need none."""
     is_whole = store.mode == "set" and store.size == store.buffer.size
-    first = replace(store, nodes=tuple(x for x in store.nodes if not isinstance(x.op, Update))) if is_whole else store
-    edges = tuple(_piece(first, *piece) for piece in ((0, start), (stop, loop.bound)) if piece[0] < piece[1])
-    reason = "peeled: a position wraps round or is clamped, so the ends of each row have kernels of their own"
-    return Rewrite(_piece(store, start, stop), reason, edges)
+    return replace(store, nodes=tuple(x for x in store.nodes if not isinstance(x.op, Update))) if is_whole else store
+
+
+def _peel_free(store: Store) -> Rewrite | None:
+    """Do the same on a free length, where a position is compared with 0 or with that length."""
+    *outer, loop = store.loops
+    outcomes: dict[Expr, Expr] = {}
+    left = right = 0
+    for test in find(Apply, [store.offset, *offsets_in(store.exprs)]):
+        if test.function == "less" and test.children[0].dtype == INT64:
+            (terms, shift), limit = terms_of(test.children[0]), test.children[1]
+            if terms == {loop: 1} and limit is ZERO:
+                outcomes[test], left = Const(False, BOOL), max(left, -shift)
+            elif terms == {loop: 1} and limit is loop.length:
+                outcomes[test], right = Const(True, BOOL), max(right, shift)
+    if not 0 < 2 * (left + right) < typical_trips([loop]):
+        return None
+
+    def piece(kernel: Store, start: Expr, stop: Expr, most: int) -> Store:
+        inner = Var(apply("maximum", linear([(stop, 1), (start, -1)]), ZERO), most)
+        return kernel.substituted(Substitution({loop: plus(inner, start)}), (*outer, inner))
+
+    head = apply("minimum", Const(left), loop.length)
+    tail = apply("maximum", plus(loop.length, -right), head)
+    ends = ((ZERO, head, left), (tail, loop.length, right))
+    middle = piece(store.substituted(Substitution(outcomes)), head, tail, loop.bound)
+    return Rewrite(middle, _REASON, tuple(piece(_as_first(store), *end) for end in ends if end[2]))
 
 
 def _bends(expr: Apply, loop: Var) -> Iterator[int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeAlias, cast
@@ -96,17 +97,18 @@ def _product(position: Expr | None, sizes: Sequence[Expr]) -> Expr:
     return Apply("multiply", INT64, (position, size)) if position else size
 
 
+def _unscaled(size: Expr) -> tuple[list[Expr], int]:
+    """Return a size as a product of others, and a constant."""
+    terms, constant = terms_of(size)
+    term, factor = next(iter(terms.items())) if len(terms) == 1 and not constant else (size, 1)
+    return _factors(term)[1], factor
+
+
 def _times_size(expr: Expr, size: Expr) -> Expr:
     """Multiply each term by a size, so that an offset with run-time strides is still a sum over its loops."""
-
-    def unscaled(size: Expr) -> tuple[list[Expr], int]:
-        terms, constant = terms_of(size)
-        term, factor = next(iter(terms.items())) if len(terms) == 1 and not constant else (size, 1)
-        return _factors(term)[1], factor
-
-    sizes, scale = unscaled(size)
+    sizes, scale = _unscaled(size)
     if expr.is_size:
-        own, factor = unscaled(expr)
+        own, factor = _unscaled(expr)
         return scaled(_product(None, [*own, *sizes]), factor * scale)
     terms, constant = terms_of(expr)
     parts = [(_product(None, sizes), constant * scale)]
@@ -117,20 +119,24 @@ def _times_size(expr: Expr, size: Expr) -> Expr:
 
 
 def _divided_by_size(expr: Expr, size: Expr) -> tuple[Expr, Expr] | None:
-    """Return the quotient and the remainder of a position in rows of this size, where no division is needed."""
+    """Return the quotient and the remainder of a position in rows of this size, if some of its terms are whole rows."""
     if size.range[0] < 1 or (isinstance(expr, Sum) and not expr.is_exact):
         return None
     (terms, constant), rows, rest = terms_of(expr), [], []
+    needed, scale = _unscaled(size)
     for term, factor in terms.items():
         position, sizes = _factors(term)
-        if size in sizes:
-            sizes.remove(size)
-            rows.append((_product(position, sizes), factor))
+        if factor % scale == 0 and not Counter(needed) - Counter(sizes):
+            rows.append((_product(position, [*(Counter(sizes) - Counter(needed)).elements()]), factor // scale))
         else:
             rest.append((term, factor))
     column = linear(rest, constant)
     is_inside = column is ZERO or (isinstance(column, Var) and linear([(size, 1), (column.length, -1)]).range[0] >= 0)
-    return (linear(rows), column) if is_inside else None
+    if is_inside:
+        return linear(rows), column
+    if not rows or (isinstance(column, Sum) and not column.is_exact):
+        return None
+    return plus(linear(rows), apply("floor_divide", column, size)), apply("remainder", column, size)
 
 
 def plus(*parts: Expr | int) -> Expr:
@@ -230,7 +236,9 @@ def _on_indices(function: str, operands: Sequence[Expr]) -> Expr | None:
             return _times_size(x, y) if y.is_size else _times_size(y, x)
         case "floor_divide" | "remainder", [x, Const() as y] if y.value > 0:
             return (quotient if function == "floor_divide" else remainder)(x, int(y.value))
-        case "floor_divide" | "remainder", [x, y] if y.is_size and (parts := _divided_by_size(x, y)):
+        case "floor_divide" | "remainder", [x, y] if (
+            y.is_size and not isinstance(y, Const) and (parts := _divided_by_size(x, y))
+        ):
             return parts[function == "remainder"]
         case "minimum" | "maximum", [x, y] if x.range[1] <= y.range[0] or y.range[1] <= x.range[0]:
             low, high = (x, y) if x.range[1] <= y.range[0] else (y, x)

@@ -18,7 +18,7 @@ from ixir.dialect_emitters.kernels.algebra import (
     terms_of,
     widest_stride,
 )
-from ixir.dialect_emitters.kernels.expr import Const, Expr, Load, Sum, Var, find, walk
+from ixir.dialect_emitters.kernels.expr import Apply, Const, Expr, Load, Sum, Var, find, walk
 from ixir.dialect_emitters.kernels.steps import Store
 from ixir.frontend.ir.strides import Strides, dense_strides
 
@@ -71,8 +71,13 @@ def _walk_together(outer: Var, inner: Var, exprs: Sequence[Expr]) -> bool:
 
 
 def undivided(loops: Loops, exprs: Sequence[Expr], fixed: Iterable[Var] = ()) -> tuple[Loops, list[Expr]]:
-    """Split in two each loop that is divided by a constant, so that no division is left."""
+    """Split in two each loop that is divided by a constant or a size, so that no division is left."""
     for expr in walk(exprs):
+        if (split := _split_by_size(expr)) and split[0] in loops and split[0] not in fixed:
+            loop, outer, inner = split
+            change = Substitution({loop: plus(apply("multiply", outer, inner.length), inner)})
+            if not any(loop in other.length.free for other in loops):
+                return undivided(replaced(loops, loop, outer, inner), [*map(change, exprs)], fixed)
         whole, divisor = division(expr) or (None, 1)
         if not (isinstance(whole, Var) and whole in loops and whole not in fixed and whole.is_regular):
             continue
@@ -81,6 +86,19 @@ def undivided(loops: Loops, exprs: Sequence[Expr], fixed: Iterable[Var] = ()) ->
             change = Substitution({whole: position})
             return undivided(replaced(loops, whole, outer, inner), [*map(change, exprs)], fixed)
     return loops, list(exprs)
+
+
+def _split_by_size(expr: Expr) -> tuple[Var, Var, Var] | None:
+    """If an expression divides a loop by a size that its length is a multiple of, return it and its two parts."""
+    if not (isinstance(expr, Apply) and expr.function in ("floor_divide", "remainder")):
+        return None
+    loop, size = expr.children
+    if not (isinstance(loop, Var) and loop.length.is_size and size.is_size) or isinstance(size, Const):
+        return None
+    if apply("remainder", loop.length, size) is not ZERO:
+        return None
+    rows = apply("floor_divide", loop.length, size)
+    return loop, Var(rows, min(rows.range[1], loop.bound)), Var(size, min(size.range[1], loop.bound))
 
 
 def with_simple_loops(store: Store) -> Store:

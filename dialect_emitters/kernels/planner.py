@@ -11,14 +11,14 @@ from typing import NamedTuple, cast
 from ixir.dialect_emitters.dumps import dump
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, at_start, plus, run_time_stride, times
 from ixir.dialect_emitters.kernels.calls import Site, lower
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Element, Expr, Load, Var, find, volume
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Element, Expr, Load, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.fusion import Draft, Fusion
 from ixir.dialect_emitters.kernels.hazards import without_hazards
 from ixir.dialect_emitters.kernels.lowering import FUSIBLE, length, open_loops, reduce_over
 from ixir.dialect_emitters.kernels.parallel_copy import sequentialise
 from ixir.dialect_emitters.kernels.printer import plan_text
 from ixir.dialect_emitters.kernels.selection import ranks_read, selection_steps
-from ixir.dialect_emitters.kernels.sizes import buffer_like, can_follow_sizes, dense_place
+from ixir.dialect_emitters.kernels.sizes import PADDED, buffer_like, can_follow_sizes, dense_place
 from ixir.dialect_emitters.kernels.sorting import sort_steps
 from ixir.dialect_emitters.kernels.steps import (
     Accumulate,
@@ -213,11 +213,21 @@ class _Planner:
     def _resolver(self) -> Substitution:
         return Substitution(self._sizes, self._loaded, self._fusion.definitions)
 
+    def _loops_of(self, draft: Draft) -> list[Var]:
+        """Return a draft's loops, with those of all that is inlined into it."""
+        found: dict[Expr, None] = {}
+        pending = [*draft.loops, *draft.exprs]
+        while pending:
+            new = [expr for expr in walk(pending, lambda expr: expr not in found) if expr not in found]
+            found.update(dict.fromkeys(new))
+            pending = [self._fusion.definitions[expr] for expr in new if expr in self._fusion.definitions]
+        return [expr for expr in found if isinstance(expr, Var)]
+
     def _fetched(self, draft: Draft) -> Fetched:
         # A stage may give these loops a buffer. In a loop, a length is seldom worth a step of its own.
-        loops = find(Var, [*draft.loops, *draft.exprs])
+        loops = self._loops_of(draft) if not self._is_padded else []
         varying = [loop for loop in loops if isinstance(loop.length, Element)]
-        if not self._is_padded and can_follow_sizes(INT64, volume(loops)) and (len(varying) > 1 or not self._in_loop):
+        if varying and volume(loops) * INT64.itemsize > PADDED and (len(varying) > 1 or not self._in_loop):
             for loop in varying:
                 self._size(Extent(cast(Element, loop.length).value, loop.bound))
         resolve = self._resolver()

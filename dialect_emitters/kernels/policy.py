@@ -19,6 +19,7 @@ from ixir.frontend.ir.strides import Order
 DEEPEST = 64  # operations between a kernel's root and its loads
 MOST_COPIES = 16  # places in which one operation may be inlined
 CHEAP = 6  # operations that cost less to repeat than a store and a load
+LONGEST_FORMULA = 16  # operations of the positions along a free axis that stay visible to the schedule
 MOST_REPEATS = 8  # evaluations of a cheap element before storing it pays
 FEW_RESULTS = 16  # a reduction with fewer is split among threads, so it gets its own kernel
 SHORT = 256  # but not one with so few inputs
@@ -76,6 +77,9 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
     costly |= isinstance(op, Elementwise) and op.function == "absolute" and node.operands[0].dtype.kind == "c"
     if len(uses) > MOST_COPIES and (size > 1 or weight > 2):
         return Decision("store", f"it is used in {len(uses)} places")
+    is_free_formula = is_formula(value) and not value.is_constant and value.ndim == 1 and value.dtype.kind in "ib"
+    if is_free_formula and isinstance(op, Elementwise) and weight <= LONGEST_FORMULA:
+        return INLINE  # where the length is static, such positions are a constant with a pattern
     if is_in_region and not (is_position and value.is_constant):
         return Decision("store", "a loop or a branch uses it")
     if isinstance(op, Dot) and size > 1:

@@ -30,7 +30,7 @@ from ixir.frontend.control.state_variants import (
 from ixir.frontend.errors import internal, refusal
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import FLOAT64, INT64, native
-from ixir.frontend.ir.graph import Extent, Value, bound, bounds, capacity, is_fixed
+from ixir.frontend.ir.graph import Extent, Value, bound, bounds, is_fixed
 from ixir.frontend.ir.primitives import Empty, cast, constant, literal, where
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
@@ -280,7 +280,7 @@ def _padded(storage: Storage, buffer: CarriedBuffer) -> Value:
     """Return the storage's value in the buffer's shape, which may exceed the storage's own bounds."""
     if is_fixed(storage.shape):
         return storage.value
-    limit_padding(capacity(dim for dim in buffer.shape if isinstance(dim, int)) * buffer.dtype.itemsize)
+    limit_padding(buffer.shape, buffer.dtype.itemsize)
     padded = Array.of(emit(Empty(buffer.shape, storage.value.dtype)))
     padded.viewed(padded.layout.cropped(storage.shape)).write(storage.value)
     return padded.value

@@ -26,7 +26,7 @@ from ixir.frontend.tracing.float_errors import checked_cast, quietly
 from ixir.frontend.tracing.numbers import kind_of, number
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.reshaping import is_unbroken, view_or_copy
-from ixir.frontend.tracing.sizes import decided
+from ixir.frontend.tracing.sizes import cancelled, decided
 from ixir.frontend.tracing.specialisation import Specialiser, can_specialise
 from ixir.frontend.tracing.tracer import Tracer
 
@@ -167,7 +167,9 @@ def _whole_count(start: Offset, stop: Offset, step: int) -> Dim:
     distance = extents.difference(dim_value(stop), dim_value(start))
     if distance is not None:
         return _whole_count(0, distance, step)
-    rounded_up = apply("add", apply("subtract", dim_value(stop), dim_value(start)), step - (1 if step > 0 else -1))
+    rounded_up = apply(
+        "add", cancelled(apply("subtract", dim_value(stop), dim_value(start))), step - (1 if step > 0 else -1)
+    )
     return as_dim(number(apply("maximum", apply("floor_divide", rounded_up, step), 0)))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.ir.dtypes import INT32, INT64, UINT64
-from ixir.frontend.ir.graph import Dim, Shape, Value, capacity
+from ixir.frontend.ir.graph import Dim, Extent, Shape, Value, capacity
 from ixir.frontend.ir.passes.runs import run_numbers
 from ixir.frontend.ir.primitives import apply, broadcast, cast, constant, dim_value, iota, reshape, where
 from ixir.frontend.numpy.axes import (
@@ -23,11 +23,13 @@ from ixir.frontend.numpy.axes import (
 )
 from ixir.frontend.numpy.selection import as_indices
 from ixir.frontend.tracing import extents
+from ixir.frontend.tracing.access import Access, Picks
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis, as_dim, as_offset, as_shape, is_integer, not_bool
 from ixir.frontend.tracing.extents import Offset
 from ixir.frontend.tracing.numbers import kind_of, to_integer
 from ixir.frontend.tracing.registry import implements
+from ixir.frontend.tracing.sizes import assume
 
 
 @implements(np.roll)
@@ -60,6 +62,20 @@ def _rolled(array: Array, shift: Offset, axis: int) -> Array:
     size = array.dims[axis]
     if shift == 0 or size == 0:
         return array
+    is_free = isinstance(size, Extent) and size.count.is_size
+    if (
+        is_free
+        and isinstance(shift, int)
+        and assume(apply("less_equal", min(abs(shift), 2**62), count := dim_value(size)))
+    ):
+        # On a free length, a schedule can cut its loop where these comparisons change.
+        moved = apply("subtract", iota((size,)), shift)
+        if shift > 0:
+            sources = where(apply("less", moved, 0), apply("add", moved, count), moved)
+        else:
+            sources = where(apply("less", moved, count), moved, apply("subtract", moved, count))
+        picks = Picks({axis: apply("maximum", sources, 0)}, (size,), axis, distinct=True, inside=True)
+        return Array.of(Access(array.storage, array.layout, picks).read(), array.order)
     if not (isinstance(shift, int) and isinstance(size, int)) or axis != array.order[-1]:
         # This form fuses with its users, and off the fastest axis it still reads whole rows.
         sources = apply("subtract", iota((size,)), apply("remainder", dim_value(shift), dim_value(size)))

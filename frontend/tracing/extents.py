@@ -16,7 +16,7 @@ from ixir.frontend.ir.primitives import Elementwise, apply, constant, dim_value,
 from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.sizes import assume, canonical, is_at_most
+from ixir.frontend.tracing.sizes import assume, cancelled, canonical, is_at_most
 from ixir.frontend.tracing.specialisation import concrete
 
 Offset: TypeAlias = int | Value
@@ -203,7 +203,7 @@ def resolve_slice(start: Offset | None, stop: Offset | None, step: int, dim: Dim
     if (exact := difference(far, near)) is not None:
         distance = constant(max(exact, 0), INT64)
     else:
-        distance = apply("maximum", apply("subtract", far, near), 0)
+        distance = apply("maximum", cancelled(apply("subtract", far, near)), 0)
         if start is not None and stop is not None:
             # Clamping only shortens x[k : k + 4]. With a negative `k` the stop may wrap and not the start.
             width = difference(dim_value(stop), dim_value(start))

@@ -6,15 +6,17 @@ extent. A condition on sizes becomes a guard, and so costs the program nothing.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import reduce
 from itertools import product
 from typing import TypeAlias
 
+from ixir.frontend.errors import refusal
 from ixir.frontend.ir.builder import emit, hoisted
 from ixir.frontend.ir.dtypes import INT64, limits
-from ixir.frontend.ir.graph import Dim, Extent, Value, counts
+from ixir.frontend.ir.graph import Dim, Extent, Shape, Value, counts
 from ixir.frontend.ir.intervals import Interval, exact
 from ixir.frontend.ir.primitives import (
     Broadcast,
@@ -81,10 +83,13 @@ def require_static(shape: Iterable[Dim]) -> None:
             current().state(Specialiser).fix_inputs(count)
 
 
-def limit_padding(size: int) -> None:
-    """Specialise if so many bytes are too many to pad an array to. Free lengths make every bound much larger."""
-    if size > _MOST_PADDING and (symbols := _sizes().symbols):
-        current().state(Specialiser).fix_inputs(max(symbols, key=_range))
+def limit_padding(shape: Shape, itemsize: int) -> None:
+    """Refuse to pad an array to a shape that is far too large. Free lengths make every bound larger."""
+    example = current().state(Specialiser).example
+    lengths = (int(example(dim.count)) if isinstance(dim, Extent) else dim for dim in shape)
+    if _sizes().symbols and math.prod(lengths) * itemsize > _MOST_PADDING:
+        construct = "an array beside free axes whose length a loop or a branch changes, and whose bound is too large"
+        raise refusal(construct, "Give the axes fixed lengths.", is_final=True)
 
 
 def canonical(size: Value) -> Value:
@@ -93,6 +98,14 @@ def canonical(size: Value) -> Value:
         return size
     with hoisted(_sizes().symbols[0]):
         return _canonical(size)
+
+
+def cancelled(value: Value) -> Value:
+    """Return an integer as a size if all else in it cancels, as `i` does in `(i + n) - i`."""
+    if value.is_size or not _sizes().symbols:
+        return value
+    terms = _polynomial(value)
+    return canonical(_emitted(terms)) if all(factor.is_size for term in terms for factor in term) else value
 
 
 def _canonical(size: Value) -> Value:

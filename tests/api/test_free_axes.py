@@ -99,6 +99,21 @@ def recurrence(x):
     return total
 
 
+def k_means(points):
+    centres = points[:3] * np.arange(3)[:, None]
+    for _ in range(3):
+        labels = np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1)
+        centres = np.array([points[labels == j].sum(axis=0) for j in range(len(centres))])
+    return centres
+
+
+def shifted_windows(image):
+    (h, w), padded, total = image.shape, np.pad(image, 6, mode="edge"), 0 * image
+    for dy in range(-6, 7):
+        total = total + dy * padded[6 + dy : 6 + dy + h, 3 : 3 + w]
+    return total
+
+
 PROGRAMS = {
     "attention": attention,
     "a list": states,
@@ -106,6 +121,10 @@ PROGRAMS = {
     "a table": edit_table,
     "reshapes": lambda x: x.reshape(x.shape[1], -1).T + x.ravel()[: x.size // 2].sum(),
     "a share of the rows": lambda x: np.ones(int(0.8 * len(x))) * x[0, 0],
+    "rolls": lambda x: np.roll(x, (1, -2), (0, 1)) + np.roll(x, 3, 1) * np.roll(x[::-1], -1, 0),
+    "a reshaped transpose": lambda x: (x[:, None] * x[0, :3, None]).T.reshape(-1) * 2,
+    "a list in a loop": k_means,
+    "shifted windows": shifted_windows,
     "sorts": lambda x: (np.argsort(x, 0), np.median(x, 1)),
     "a mask": lambda x: x[x[:, 0] > 0].T,
     "lapack": lambda x: np.linalg.solve(x @ x.T + np.eye(len(x)), x),
