@@ -151,8 +151,8 @@ class LoopStatement:
             lists().whiles -= 1
             return reason
 
-        if reason := self._trace.memory.reason_to_unroll(site):
-            # An earlier trace has found that it cannot stay a loop, so Python must run all of it.
+        def unroll(reason: Reason) -> None:
+            nonlocal condition
             with self._unrolling(reason, _MOST_IN_PYTHON) as before_iteration:
                 while is_specialisable():
                     if isinstance(condition, Value):
@@ -164,15 +164,17 @@ class LoopStatement:
                 remedy = f"It could not stay a loop because {reason.text}. {REMEDY}"
                 raise refusal("a `while` whose end depends on data", remedy, self._location, blamed=reason.blamed)
 
-        if reason := try_to_emit(0 if condition is True else math.inf):
+        if reason := self._trace.memory.reason_to_unroll(site):
+            unroll(reason)  # an earlier trace has found that it cannot stay a loop
+        elif reason := try_to_emit(0 if condition is True else math.inf):
             # Peel off iterations while the condition is known, up to a limit. The rest stays a loop after all.
             with self._unrolling(reason, _MOST_IN_PYTHON):
                 for _ in range(_MOST_IN_PYTHON if reason == _IS_PLAIN else _MOST_RESHAPINGS):
                     if condition is not True:
                         break
                     condition = step()
-            if condition is not False:
-                try_to_emit(math.inf)
+            if condition is not False and (reason := try_to_emit(math.inf)):
+                unroll(reason)
 
     def _test_again(self, goes_on: Truth, test: Callable[[], Any]) -> Truth:
         """Return `goes_on and test()`. The test may assign variables, by `:=`."""

@@ -382,3 +382,17 @@ def test_the_words_of_an_exception_lose_no_assignment():
                 raise ValueError("a Python int left 64 bits")
 
     assert_like_numpy(function, lambda: (X.copy(), types.SimpleNamespace(total=0.0)), raises=ValueError)
+
+
+def test_a_while_on_an_argument_whose_body_always_raises():
+    def count_up(x, i):
+        while i < 5:
+            x[0] += 1
+            i += 6 // 0
+        return i
+
+    jitted, x = ix.jit(count_up), np.zeros(2)
+    assert jitted(x, 7) == 7
+    with pytest.raises(ZeroDivisionError):
+        jitted(x, -1)
+    assert jitted(x, 5) == 5 and x.tolist() == [1, 0]
