@@ -14,6 +14,7 @@ import numpy as np
 from timing import keep_memory_mapped, median_time, milliseconds, publish, ratio, table
 
 import ixir as ix
+from ixir.frontend.ir.primitives.elementwise import CHEAP_UFUNCS
 
 N = 1_000_000
 _rng = np.random.default_rng(0)
@@ -59,18 +60,23 @@ CAUSES = {
     r"(arg|lex)?sort|unique|\w+1d|median\(a": "A merge sort on vectors does more work than NumPy's quicksort",
     r"(nan)?arg(max|min)": "One pass finds the extreme, and a second its place",
     r"count_nonzero": "Each byte is widened before it is added",
+    r"arccosh": "Every operand here gives NaN, at which the C library returns early",
     r"add\.reduceat": "Each segment is added in order, one element at a time",
     r"insert": "A running count of the places, on one thread, gives each element its own",
-    r"correlate|convolve": "Each product near an end tests whether it meets the padding",
+    r"correlate": "Each product near an end tests whether it meets the padding",
+    r"convolve": "The sums pass through the cache once for each tap",
     r"matmul|cov|dot": "OpenBLAS's kernels are tuned for each processor",
     r"trace|diag": "It touches few elements, so the call and the fresh result count",
     r"cum|maximum\.accumulate": "Each element waits for the one before, on one thread, as in NumPy",
 }
-_OTHERWISE = "Not profiled"
+_ONE_PASS = "Both make one pass at the speed of memory, so only a free second core can gain"
+_COPIES = "append concatenate stack block tile roll pad resize delete ascontiguousarray rot90 diff linalg.norm".split()  # noqa: SIM905
 
 
 def cause(call):
-    return next((text for pattern, text in CAUSES.items() if re.match(pattern, call)), _OTHERWISE)
+    name = call.partition("(")[0]
+    otherwise = _ONE_PASS if name in _COPIES or (name in CHEAP_UFUNCS and "z" not in call) else "Not profiled"
+    return next((text for pattern, text in CAUSES.items() if re.match(pattern, call)), otherwise)
 
 
 def calls():
