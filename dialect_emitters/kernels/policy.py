@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from ixir.dialect_emitters.kernels.analysis import Analysis, ProgramPoint, is_gather
-from ixir.dialect_emitters.kernels.expr import Element
+from ixir.dialect_emitters.kernels.expr import Element, find
 from ixir.dialect_emitters.kernels.lowering import visits
-from ixir.frontend.ir.graph import Node, bound, capacity
-from ixir.frontend.ir.primitives import Dot, Elementwise, Reduce
+from ixir.frontend.ir.graph import Node, bound, capacity, is_static
+from ixir.frontend.ir.primitives import Dot, Elementwise, Nonzero, Reduce
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS, is_formula
 from ixir.frontend.ir.strides import Order
 
@@ -24,6 +24,7 @@ MOST_REPEATS = 8  # evaluations of a cheap element before storing it pays
 FEW_RESULTS = 16  # a reduction with fewer is split among threads, so it gets its own kernel
 SHORT = 256  # but not one with so few inputs
 LARGE = 1 << 16  # elements
+MANY_GATHERED = 1 << 12
 FEW_COMPONENTS, MANY_POINTS = 4, 32  # lengths of the last two axes for which they trade places
 LONGEST_ROW = 256 * 1024  # bytes
 
@@ -91,11 +92,19 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
     cheap = not costly and weight <= CHEAP and (is_position or evaluations <= MOST_REPEATS * size)
     # Operands that lie in different orders are best combined once, tile by tile.
     cheap &= size < LARGE or len({analysis.order(x) for x in node.operands if x in analysis.orders}) < 2
+    if costly and evaluations >= MANY_GATHERED and not is_static(value.shape) and any(map(_may_repeat, uses)):
+        return Decision("store", "index arrays read it, and only the run knows how often for each element")
     if evaluations <= size or cheap:
         return INLINE
     if _fits_a_row(node, uses) and (size < LARGE or analysis.order(value)[-1] == value.ndim - 1):
         return Decision("row")
     return Decision("store", f"inlining would compute each element {evaluations / size:.3g} times")
+
+
+def _may_repeat(use: ElementUse) -> bool:
+    """Return whether an element's position comes from an array, and not from a mask, which names each once."""
+    keys = (key.value for key in find(Element, use.element.children) if key.free)
+    return any(not (isinstance(key.op, Nonzero) or is_formula(key)) for key in keys)
 
 
 def free_order(node: Node) -> Order:

@@ -90,3 +90,8 @@ def test_indices_that_no_trip_changes_fail_in_the_first_after_its_earlier_writes
     assert ix.trace(spread, np.ones(5000), places, 3).explain().partition("loop at")[0].count("in_range") == 1
     for shift, count, error in ((0, 3, None), (1, 0, None), (1, 3, IndexError)):
         check(spread, rng.random(5000), places + shift, count, back_ends=["fused"], raises=error)
+
+
+def test_a_table_of_run_time_length_is_computed_before_it_is_gathered():
+    program = ix.trace(lambda keys: np.log1p(np.bincount(keys))[keys], np.zeros(5000, int))
+    assert "index arrays read it" in program.explain()
