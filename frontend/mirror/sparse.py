@@ -20,6 +20,7 @@ from ixir.frontend.numpy import sparse
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis, is_integer
+from ixir.frontend.tracing.sizes import require_static
 from ixir.frontend.tracing.tracer import dispatch
 from ixir.frontend.tracing.union import TaggedUnion, per_alternative, scalar_type
 
@@ -71,6 +72,7 @@ class _Methods:
         height, width = map(operator.index, matrix.shape)
         data, names = matrix.data.value, ("row", "col") if self._layout == "coo" else ("indptr", "indices")
         first, second = (getattr(matrix, name).value for name in names)
+        require_static((*data.shape, *first.shape, *second.shape))
         if self._layout == "csc":
             height, width = width, height
         lengths = data.shape if self._layout == "coo" else (height + 1,)

@@ -20,6 +20,7 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import overrides
 from ixir.frontend.tracing.convert import as_array, is_traced
+from ixir.frontend.tracing.extents import are_alike
 from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.tracer import dispatch
@@ -126,7 +127,7 @@ def roots(p: Any) -> Any:
 @implements(np.poly)
 def poly(seq_of_zeros: Any) -> Any:
     zeros = _coefficients(seq_of_zeros)
-    if zeros.ndim == 2 and zeros.dims[0] == zeros.dims[1] != 0:
+    if zeros.ndim == 2 and are_alike(zeros.dims[:1], zeros.dims[1:]) and zeros.dims[0] != 0:
         (zeros,) = eigenvalues("eigvals", zeros)
     elif zeros.ndim == 1:
         zeros = zeros.astype(np.mintypecode(zeros.dtype.char))

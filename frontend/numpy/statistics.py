@@ -17,6 +17,7 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axes
 from ixir.frontend.tracing.derivatives import flat_at_zero
+from ixir.frontend.tracing.extents import are_alike
 from ixir.frontend.tracing.registry import implements
 
 
@@ -111,7 +112,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
 
 def spread_weights(weights: Array, array: Array, axis: Any) -> Any:
     message = "Shape of weights must be consistent with shape of a along specified axis."
-    if weights.ndim == array.ndim and (axis is None or weights.dims == array.dims):
+    if weights.ndim == array.ndim and (axis is None or are_alike(weights.dims, array.dims)):
         require_shape(weights.dims, array.dims, message, TypeError)
         return weights
     if axis is None:

@@ -18,6 +18,7 @@ from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.convert import as_array, as_shape, not_bool
+from ixir.frontend.tracing.extents import are_alike
 from ixir.frontend.tracing.numbers import DTYPES, length, number
 from ixir.frontend.tracing.real_objects import original
 
@@ -84,7 +85,7 @@ def _into(out: Any, dtype: DType, size: Any, draw: Callable[[Any], Any]) -> Any:
         raise ValueError("Supplied output array must be contiguous, writable, aligned, and in machine byte-order.")
     if out.dtype != dtype:
         raise TypeError(f"Supplied output array has the wrong type. Expected {dtype}, got {out.dtype}")
-    if size is not None and as_shape(size) != out.dims:
+    if size is not None and not are_alike(as_shape(size), out.dims):
         raise ValueError("size must match out.shape when used together")
     target = out if out.flags.c_contiguous else out.T
     target.write(draw(target.shape).value)

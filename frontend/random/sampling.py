@@ -99,7 +99,7 @@ def _permuted(method: Method, /, x: Any, *, axis: Any = None, out: Any = None) -
     array = dispatch(np.asarray, x)
     if out is None:
         out = array.copy("K")
-    elif not isinstance(out, Array) or out.dims != array.dims:
+    elif not isinstance(out, Array) or not extents.are_alike(out.dims, array.dims):
         raise (ValueError if isinstance(out, Array) else TypeError)("out must be an array of the same shape as x")
     else:
         dispatch(np.copyto, out, array, casting="safe")

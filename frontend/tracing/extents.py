@@ -16,7 +16,7 @@ from ixir.frontend.ir.primitives import Elementwise, apply, constant, dim_value,
 from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.sizes import assume, cancelled, canonical, is_at_most
+from ixir.frontend.tracing.sizes import apart_from_short, assume, cancelled, canonical, decided, is_at_most
 from ixir.frontend.tracing.specialisation import concrete
 
 Offset: TypeAlias = int | Value
@@ -60,6 +60,7 @@ def extent(count: Value, most: int | None = None) -> Dim:
     count = canonical(apply("maximum", count, 0))
     if most is not None:
         count = canonical(apply("minimum", count, most))
+    count = apart_from_short(count)
     assert count.interval is not None
     low, high = count.interval
     return high if low == high else Extent(count, high)
@@ -122,6 +123,12 @@ def require_equal(a: Dim, b: Dim, error: type[Exception], message: str) -> None:
             raise error(message.format(a, b))
     elif a != b:
         check(apply("equal", dim_value(a), dim_value(b)), error, message, dim_value(a), dim_value(b))
+
+
+def are_alike(a: Shape, b: Shape) -> bool:
+    """Return whether two shapes are known to be equal. A guard decides that of two sizes."""
+    pairs = zip(map(dim_value, a), map(dim_value, b))
+    return len(a) == len(b) and all(x is y or literal(decided(apply("equal", x, y))) for x, y in pairs)
 
 
 def broadcast_shapes(*shapes: Shape, error: type[Exception] = ValueError) -> Shape:

@@ -31,6 +31,7 @@ from ixir.frontend.ir.primitives import (
 )
 from ixir.frontend.ir.primitives.elementwise import unsplat
 from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.length_history import SHORTEST
 from ixir.frontend.tracing.specialisation import Specialiser, concrete, specialise
 
 # A sum of products. Each product is its factors in order, and has a coefficient.
@@ -76,6 +77,17 @@ def decided(condition: Value) -> Value:
     return constant(specialise(condition)) if is_open else condition
 
 
+def apart_from_short(count: Value) -> Value:
+    """Give a length that is a size a program of its own where it is 0 or 1, since NumPy has special rules for those."""
+    low, high = _range(count)
+    if not count.is_size or low >= SHORTEST or not current().state(Specialiser).guards_outcomes:
+        return count
+    if assume(apply("greater_equal", count, SHORTEST)):
+        count.interval = SHORTEST, high
+        return count
+    return constant(int(concrete(apply("minimum", count, SHORTEST), "a length")), INT64)
+
+
 def require_static(shape: Iterable[Dim]) -> None:
     """Specialise on the free lengths in a shape, for an operation that would otherwise pad them, or lose a view."""
     for count in counts(shape):
@@ -86,7 +98,8 @@ def require_static(shape: Iterable[Dim]) -> None:
 def limit_padding(shape: Shape, itemsize: int) -> None:
     """Refuse to pad an array to a shape that is far too large. Free lengths make every bound larger."""
     example = current().state(Specialiser).example
-    lengths = (int(example(dim.count)) if isinstance(dim, Extent) else dim for dim in shape)
+    closed = (dim for dim in shape if dim not in current().open_bounds)  # an open one takes only what is written
+    lengths = (int(example(dim.count)) if isinstance(dim, Extent) else dim for dim in closed)
     if _sizes().symbols and math.prod(lengths) * itemsize > _MOST_PADDING:
         construct = "an array beside free axes whose length a loop or a branch changes, and whose bound is too large"
         raise refusal(construct, "Give the axes fixed lengths.", is_final=True)

@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.sparse
 from support.guard_pages import guarded
 from support.harness import assert_same
 
@@ -60,7 +61,7 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_strides_are_free_with_their_axes(layout):
-    assert compilations(blur, lambda n: [LAYOUTS[layout](n)], [40, 3, 17, 90], dynamic=True) == 1
+    assert compilations(blur, lambda n: [LAYOUTS[layout](n)], [40, 4, 17, 90], dynamic=True) == 1
 
 
 def attention(x):
@@ -114,6 +115,14 @@ def shifted_windows(image):
     return total
 
 
+def suppress(boxes):
+    order, keep = boxes[:, 0].argsort()[::-1], []
+    while order.size > 0:
+        keep.append(order[0])
+        order = order[1:][np.abs(boxes[order[1:], 1] - boxes[order[0], 1]) > 0.2]
+    return np.array(keep)
+
+
 PROGRAMS = {
     "attention": attention,
     "a list": states,
@@ -125,6 +134,7 @@ PROGRAMS = {
     "a reshaped transpose": lambda x: (x[:, None] * x[0, :3, None]).T.reshape(-1) * 2,
     "a list in a loop": k_means,
     "shifted windows": shifted_windows,
+    "a shrinking array": suppress,
     "sorts": lambda x: (np.argsort(x, 0), np.median(x, 1)),
     "a mask": lambda x: x[x[:, 0] > 0].T,
     "lapack": lambda x: np.linalg.solve(x @ x.T + np.eye(len(x)), x),
@@ -177,6 +187,20 @@ def test_errors_and_short_axes_are_numpys():
     jitted(normal(9), normal(9))
     with pytest.raises(ValueError, match=r"shapes \(9,\) \(8,\)"):
         jitted(normal(9), normal(8))
+
+
+def test_a_short_part_follows_numpys_special_rules():
+    """Of no elements, `bincount` gives integers even with weights."""
+    compilations(lambda i, w: np.bincount(i[3:], w[3:]), lambda n: [np.arange(n), normal(n)], [9, 3, 4], dynamic=True)
+
+
+def test_a_sparse_product_in_a_loop_takes_any_size():
+    def powers(a, x):
+        while x.sum() < 1e6:
+            x = a @ x
+        return x
+
+    compilations(powers, lambda n: [scipy.sparse.csr_array(np.tri(n) * 2), np.ones(n)], [4, 5, 6])
 
 
 def test_an_index_that_only_looks_safe_is_checked():
