@@ -12,7 +12,7 @@ from ixir.dialect_emitters.kernels.analysis import Analysis, ProgramPoint, is_ga
 from ixir.dialect_emitters.kernels.expr import Element, find
 from ixir.dialect_emitters.kernels.lowering import visits
 from ixir.frontend.ir.graph import Node, bound, capacity, is_static
-from ixir.frontend.ir.primitives import Dot, Elementwise, Nonzero, Reduce
+from ixir.frontend.ir.primitives import Dot, Elementwise, Index, Nonzero, Reduce
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS, is_formula
 from ixir.frontend.ir.strides import Order
 
@@ -68,6 +68,8 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
     # Each copy needs its source and its indices at places of its own, so copies of `p[p]` would double at each step.
     if is_gather(node) and len(uses) > 1 and len(uses) * analysis.gathers[value] > MOST_COPIES:
         return Decision("store", f"inlining would repeat its gathers in {len(uses)} places")
+    if _is_gathered_again(node, uses) and _fits_a_row(node, uses):
+        return Decision("row")
     if not isinstance(op, Elementwise | Reduce | Dot):
         return INLINE
 
@@ -101,6 +103,13 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
     return Decision("store", f"inlining would compute each element {evaluations / size:.3g} times")
 
 
+def _is_gathered_again(node: Node, uses: Sequence[ElementUse]) -> bool:
+    """Return whether several passes would each gather a value's elements one by one."""
+    if not (is_gather(node) and isinstance(node.op, Index)) or node.op.schema.kept_axes(node.operands[0].ndim):
+        return False
+    return sum(visits([use.element]) for use in uses) >= 2 * capacity(node.result.shape) >= LARGE
+
+
 def _may_repeat(use: ElementUse) -> bool:
     """Return whether an element's position comes from an array, and not from a mask, which names each once."""
     keys = (key.value for key in find(Element, use.element.children) if key.free)
@@ -123,7 +132,7 @@ def _fits_a_row(node: Node, uses: Sequence[ElementUse]) -> bool:
     """Return whether one kernel reads one short row at a time, and comes to each row once."""
     shape = node.result.shape
     rows = {(use.kernel, use.element.children[:-1]) for use in uses}
-    if len(shape) < 2 or len(rows) > 1 or not isinstance(node.op, Elementwise):
+    if len(shape) < 2 or len(rows) > 1 or not isinstance(node.op, Elementwise | Index):
         return False
     (_, row), width = rows.pop(), bound(shape[-1])
     once = 1 < visits(row) <= capacity(shape[:-1])

@@ -95,3 +95,14 @@ def test_indices_that_no_trip_changes_fail_in_the_first_after_its_earlier_writes
 def test_a_table_of_run_time_length_is_computed_before_it_is_gathered():
     program = ix.trace(lambda keys: np.log1p(np.bincount(keys))[keys], np.zeros(5000, int))
     assert "index arrays read it" in program.explain()
+
+
+@pytest.mark.parametrize("back_end", ["fused", "cuda-sim"])
+def test_a_row_that_several_passes_read_is_gathered_once(back_end):
+    def spreads(x, picks):
+        drawn = x[picks]
+        return drawn.max(1) - drawn.min(1)
+
+    args = rng.random(50), rng.integers(-50, 50, (400, 100))
+    assert "keeps a row of 100" in ix.trace(spreads, *args).explain()
+    check(spreads, *args, back_ends=[back_end])
