@@ -114,7 +114,7 @@ class BandLoop:
         for buffer in buffers:
             period = self._division.stretches[buffer].period
             size = self._pitch(buffer) * (-(-buffer.size // period) if period else 1)
-            band = Buffer(buffer.dtype, max(size, 2), reason=f"{buffer.reason}, a band at a time")
+            band = Buffer(buffer.dtype, size, reason=f"{buffer.reason}, a band at a time")
             if buffer.kind == "scratch" and band.bytes <= room and not (period and buffer in matrices):
                 self._private[buffer], room = band, room - band.bytes
 
