@@ -7,13 +7,16 @@ from ixir.frontend.ir.builder import emit_all
 from ixir.frontend.ir.graph import CheckFailed, Value, capacity, is_static
 from ixir.frontend.ir.primitives import Check, constant
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.handlers import Unwinding, catcher
+from ixir.frontend.tracing.handlers import Unwinding, catcher, handlers
 from ixir.frontend.tracing.sizes import assume, decided
 from ixir.frontend.tracing.specialisation import specialise
 
 
 def check(ok: Value, error: type[BaseException], message: str, *details: Value, is_limit: bool = False) -> None:
-    """Raise `error` unless all of `ok` is true. The details, which are integers, fill the message's fields."""
+    """Raise `error` unless all of `ok` is true. The details, which are integers, fill the message's fields.
+
+    A *limit* is an error that Python would not raise, so the function's own handlers must never see it.
+    """
     if ok.interval == (1, 1) or not capacity(ok.shape) or assume(ok):
         return
     if ok.is_size and not is_limit and not current().regions and decided(ok) is not ok:
@@ -29,7 +32,7 @@ def check(ok: Value, error: type[BaseException], message: str, *details: Value, 
             try:
                 op.evaluate(*(array for array in contents if array is not None))
             except CheckFailed as failure:
-                raise failure.exception(user_location()) from None
+                raise _raised_now(op, failure.exception(user_location())) from None
             return
         raise refusal(
             f"a `try` around an operation that may raise {error.__name__} at run time",
@@ -39,7 +42,13 @@ def check(ok: Value, error: type[BaseException], message: str, *details: Value, 
     emit_check(op, ok, *details)
     if ok.interval == (0, 0) and is_static(ok.shape):
         # Nothing after this can run. The emitted check fails first, and its message has the details.
-        raise error(message.format(*["?"] * len(details)))
+        raise _raised_now(op, error(message.format(*["?"] * len(details))))
+
+
+def _raised_now(op: Check, error: BaseException) -> BaseException:
+    if op.is_limit and not isinstance(error, Signal) and (handlers() or catcher(op.error)):
+        return refusal(f"a `try` or a `with` around this: {op.message}", "Compute it outside the jitted function.")
+    return error
 
 
 def emit_check(op: Check, ok: Value, *details: Value) -> None:

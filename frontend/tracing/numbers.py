@@ -150,7 +150,9 @@ class WideInt(Number, Assembled):
         return self.bits.signed()
 
     def concrete(self, use: str) -> Any:
-        return wide_integers.exact(*(concrete(part, use).item() for part in self.bits.readings()))
+        which, *readings = (concrete(part, use).item() for part in self.bits.readings())
+        wide_integers.require(constant(which < len(readings)))
+        return wide_integers.exact(which, *readings)
 
     def parts(self) -> list[Any]:
         if "_parts" not in vars(self):
@@ -334,7 +336,7 @@ def _integer(name: str, function: str, x: Value, y: Value) -> Value | None:
     if name == "truediv":
         for part in (x, y):
             message = "dividing a Python int beyond 2**53 inside a jitted function would round twice"
-            check(apply("in_range", part, _EXACT_IN_FLOAT), OverflowError, message)
+            check(apply("in_range", part, _EXACT_IN_FLOAT), OverflowError, message, is_limit=True)
         return apply("divide", cast(x, FLOAT64), cast(y, FLOAT64))
     if name in ("lshift", "rshift"):
         check(apply("greater_equal", y, 0), ValueError, "negative shift count")
@@ -366,7 +368,7 @@ def _float_power(x: Value, y: Value) -> Value:
     by_zero = both(finite, both(apply("equal", x, 0), apply("less", y, 0)))
     check(apply("logical_not", by_zero), ZeroDivisionError, "0.0 cannot be raised to a negative power")
     message = "a negative Python float to a fractional power is complex; inside jit, convert it with complex()"
-    check(apply("logical_not", both(finite, apply("isnan", result))), ValueError, message)
+    check(apply("logical_not", both(finite, apply("isnan", result))), ValueError, message, is_limit=True)
     check(apply("logical_not", both(finite, apply("isinf", result))), OverflowError, "result out of range")
     return result
 

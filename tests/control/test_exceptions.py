@@ -396,3 +396,31 @@ def test_a_while_on_an_argument_whose_body_always_raises():
     with pytest.raises(ZeroDivisionError):
         jitted(x, -1)
     assert jitted(x, 5) == 5 and x.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda n: n * 2**62 * 4 % 7,
+        lambda n: n * 2**60 / 3,
+        lambda n: (-1.0 * n) ** 0.5,
+        lambda n: n**70,
+        lambda n: hex(n << 70),
+    ],
+)
+def test_no_handler_sees_an_error_that_python_would_not_raise(compute):
+    def caught(n):
+        try:
+            return compute(n)
+        except Exception:
+            return "handled"
+
+    def suppressed(n):
+        with contextlib.suppress(Exception):
+            return compute(max(n, 3))
+
+    for function in (caught, suppressed):
+        with pytest.raises((ix.TraceError, OverflowError, ValueError)):
+            ix.jit(function)(3)
+        with warnings.catch_warnings(action="ignore"):
+            assert ix.jit(function, fallback=True)(3) == function(3)
