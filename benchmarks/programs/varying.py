@@ -167,12 +167,12 @@ def _in_numba():
 
     @njit
     def pass_messages(x, src, dst, weights):
-        for w in weights:
+        for layer in range(len(weights)):
             total = np.zeros_like(x)
             for edge in range(len(src)):
                 for k in range(x.shape[1]):
                     total[dst[edge], k] += x[src[edge], k]
-            x = np.tanh(total @ w)
+            x = np.tanh(total @ weights[layer])
         return x.sum(0) / len(x)
 
     @njit
