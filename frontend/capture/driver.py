@@ -80,15 +80,15 @@ def _trace(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
 def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any]]:
     with tracing(request, memory) as (graph, mirror):
         returned, failure = run(request, mirror)
-        guards, inputs, effects = mirror.guards, mirror.inputs, mirror.effects()
+        guards, inputs, mutations = mirror.guards, mirror.inputs, mirror.mutations()
         notes, tracked = current().notes, lists()
         needs_recovery = current().state(Unwinding).has_effects and not memory.is_undoable
         open_bounds = tuple(sorted(current().open_bounds))
-        outliving = [returned, *(effect.arguments for effect in effects)]
+        outliving = [returned, *(mutation.arguments for mutation in mutations)]
         with located(request.definition):
             results = Results(mirror, outliving, request.definition)
             result = results.recipe(returned)
-            replays = [*map(results.replay, effects)]
+            replays = [*map(results.replay, mutations)]
             leaves = leaf_values(outliving, mirror) if request.eager else []
         tracked.require_copies_unseen(results.storages)
         if (
@@ -107,7 +107,7 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
         copy = Rewriter().graph(replace(graph, outputs=[*leaves, *new_values]))
         c_orders = [tuple(range(leaf.ndim)) for leaf in leaves]
         exported, _ = _function(request, copy, inputs.bindings, written, c_orders)
-        exported = replace(exported, structure=describe(request, mirror, exported, returned, effects))
+        exported = replace(exported, structure=describe(request, mirror, exported, returned, mutations))
     graph.outputs = [*results.outputs.values, *new_values]
     function, bindings = _function(request, graph, inputs.bindings, written, results.outputs.orders)
     if open_bounds:
@@ -138,8 +138,8 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
         arrays=picker(array_registers),
         overlaps=overlaps,
         result=result,
-        plain_result=None if effects or failure else results.shortcut(returned),
-        effects=replays,
+        plain_result=None if mutations or failure else results.shortcut(returned),
+        mutations=replays,
         recover=partial(recover, replace(request, arguments=()), memory),
         recoverable=errors_of(function.graph.nodes) if needs_recovery else (),
         undone=undone,

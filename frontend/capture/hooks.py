@@ -37,4 +37,4 @@ class TraceHooks:
         self._mirror.inputs.widen(storage)
 
     def has_effects(self) -> bool:
-        return bool(self._mirror.effects())
+        return bool(self._mirror.mutations())

@@ -1,6 +1,6 @@
 """Recovering from a failure at run time, so that the caller finds things as NumPy would have left them.
 
-The program has made the array writes that came before a failed check. Effects are replayed only from a whole run's
+The program has made the array writes that came before a failed check. Mutations are replayed only from a whole run's
 outputs, so those before a failure are found by a concrete replay.
 """
 
@@ -33,7 +33,7 @@ from ixir.frontend.tracing.trace_memory import TraceMemory
 
 @signals.watched()
 def recover(request: Request, memory: TraceMemory, arguments: Sequence[Any], old: dict[str, NDArray | None]) -> None:
-    """Make the effects that came before a failed check, unless that needs `old` contents that are gone."""
+    """Make the mutations that came before a failed check, unless that needs `old` contents that are gone."""
     request = replace(request, arguments=arguments)
     # A replay skips the arms not taken, so it numbers its capacities otherwise. The largest serves for all.
     capacities = [max(memory.capacities, default=0)] * len(memory.capacities)
@@ -59,9 +59,9 @@ def _replay(request: Request, memory: TraceMemory, old: dict[str, NDArray | None
             _, failure = run(request, mirror)
             if failure is None:
                 return  # the replay has met no failure
-        effects = mirror.effects()
-        results = Results(mirror, [effect.arguments for effect in effects], request.definition)
-        replays = [*map(results.replay, effects)]
+        mutations = mirror.mutations()
+        results = Results(mirror, [one.arguments for one in mutations], request.definition)
+        replays = [*map(results.replay, mutations)]
         with suppress(LookupError):
             outputs = results.outputs
             call = CallOutputs(outputs.laid_out(nodes_so_far.evaluate(outputs.values)), mirror.guards.objects)

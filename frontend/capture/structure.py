@@ -22,9 +22,9 @@ from ixir.frontend.control.state_variants import FixedObject, ScalarVariant
 from ixir.frontend.ir.dtypes import NAMES
 from ixir.frontend.ir.function import Function
 from ixir.frontend.mirror.containers import stored_items
-from ixir.frontend.mirror.effects import Effect
 from ixir.frontend.mirror.instances import stored, stored_names
 from ixir.frontend.mirror.mirror import Mirror
+from ixir.frontend.mirror.mutations import Mutation
 from ixir.frontend.mirror.reconstruct import leaf_tracers
 from ixir.frontend.pybuiltins.dynamic_list import DynamicList
 from ixir.frontend.tracing.array import Array
@@ -98,13 +98,13 @@ def plain_arguments(names: Sequence[str]) -> tuple[Node, ...]:
 
 
 def describe(
-    request: Request, mirror: Mirror, function: Function, returned: Any, effects: Sequence[Effect]
+    request: Request, mirror: Mirror, function: Function, returned: Any, mutations: Sequence[Mutation]
 ) -> dict[str, Any]:
     """Return the keys `arguments`, `returns` and `changes`, less those that say what a reader assumes anyway."""
     arguments = _Arguments(mirror, function)
     entries = arguments.entries(request)
     outputs = _Outputs(mirror, arguments)
-    found = {"arguments": entries, "returns": outputs.node(returned), "changes": tuple(map(outputs.change, effects))}
+    found = {"arguments": entries, "returns": outputs.node(returned), "changes": tuple(map(outputs.change, mutations))}
     assumed = plain_arguments(list(arguments.inputs)), plain_returns(len(function.results)), ()
     return {key: tree for (key, tree), default in zip(found.items(), assumed) if tree != default}
 
@@ -182,11 +182,11 @@ class _Outputs:
         self._mirror, self._arguments = mirror, arguments
         self._positions = count()
 
-    def change(self, effect: Effect) -> Node:
-        target, operands = self._mirror.real(effect.target), tuple(map(self.node, effect.arguments))
+    def change(self, mutation: Mutation) -> Node:
+        target, operands = self._mirror.real(mutation.target), tuple(map(self.node, mutation.arguments))
         if id(target) not in self._arguments.nodes:
-            return {"action": "other", "target": {"kind": "opaque", "name": effect.target.path}, "operands": operands}
-        return {"action": _action(effect, target), "target": self._arguments.reference(target), "operands": operands}
+            return {"action": "other", "target": {"kind": "opaque", "name": mutation.target.path}, "operands": operands}
+        return {"action": _action(mutation, target), "target": self._arguments.reference(target), "operands": operands}
 
     def node(self, item: Any) -> Node:
         source = self._mirror.origin(item)
@@ -248,10 +248,10 @@ def _row(kind: list_items.Kind, columns: Iterator[int]) -> Node:
     return _sequence(cls, fields) if is_sequence else _mapping(kind.container.keys, fields, cls)
 
 
-def _action(effect: Effect, target: Any) -> str:
-    """Name what an effect does, as the statement that would do it."""
+def _action(mutation: Mutation, target: Any) -> str:
+    """Name what a mutation does, as the statement that would do it."""
     known: dict[Any, str] = {operator.setitem: "setitem", list.extend: "extend"}
     known |= {object.__setattr__: "setattr", object.__delattr__: "delattr"}
     for cls in type(target).__mro__:
         known |= {vars(cls).get(f"__{name}__"): name for name in ("setitem", "delitem", "setattr")}
-    return known.get(effect.apply, "other")
+    return known.get(mutation.apply, "other")

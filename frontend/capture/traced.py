@@ -13,7 +13,7 @@ from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.memory.host import Group
 from ixir.frontend.mirror.guards import Bind
-from ixir.frontend.mirror.outputs import CallOutputs, EffectReplay, Recipe
+from ixir.frontend.mirror.outputs import CallOutputs, MutationReplay, Recipe
 from ixir.frontend.tracing.length_history import Length
 
 # Picks some of a call's objects by their registers.
@@ -41,7 +41,7 @@ class Traced:
     result: Recipe
     # Where the call only returns outputs as they are, or None, the same as `result`, straight from the outputs.
     plain_result: Callable[[list[NDArray]], Any] | None
-    effects: list[EffectReplay]
+    mutations: list[MutationReplay]
     # After a failed check, makes the changes to Python objects that came before it. It gets the
     # arguments, and by name the old contents of each written input, or None where they are gone.
     recover: Callable[[Sequence[Any], dict[str, NDArray | None]], None]
@@ -65,7 +65,7 @@ class Traced:
         self.direct_result = None if undoes or self.sessions or self.copies or self.epilogue else self.plain_result
 
     def call(self, executable: Executable, objects: list[Any], has_session: bool = False) -> Any:
-        """Run the compiled program on a call's objects, replay the effects, and build the result."""
+        """Run the compiled program on a call's objects, replay the mutations, and build the result."""
         if self.sessions is not None and not has_session:
             return self.sessions.run(partial(self.call, executable, objects, True), objects)
         inputs = self.inputs(objects)
@@ -91,7 +91,7 @@ class Traced:
         if self.plain_result is not None:
             return self.plain_result(outputs)
         call = CallOutputs(outputs, objects)
-        for replay in self.effects:
+        for replay in self.mutations:
             replay(call)
         if self.failure is not None:
             raise self.failure

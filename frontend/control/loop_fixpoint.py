@@ -218,7 +218,7 @@ class LoopFixpoint:
 
         if position == len(union.alternatives) - 1:
             return here()
-        region = Region(self._variables, (), _WHERE, watch_effects=False)
+        region = Region(self._variables, (), _WHERE, watch_mutations=False)
         bodies, slots = [], []
         for arm in (here, partial(self._split_union, union, position + 1, this_pass)):
             left = {_GOES_ON: _as_value(True)}  # stays if the arm raises

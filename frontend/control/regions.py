@@ -94,13 +94,15 @@ class Region:
     state. A body that changes anything else has a side effect, and is refused.
     """
 
-    def __init__(self, variables: Variables, reaches: Iterable[Any], where: str, *, watch_effects: bool = True) -> None:
+    def __init__(
+        self, variables: Variables, reaches: Iterable[Any], where: str, *, watch_mutations: bool = True
+    ) -> None:
         """`reaches` are the bodies' functions and objects. `where` ends a refusal, as in "in a loop"."""
         self._places = [*variables.live.values(), *variables.dead.values()]
         self._before = [*map(cell_contents, self._places)]
         roots = [*variables.live.items(), *(root for item in reaches for root in closure_of(item))]
         skipped = {*map(id, self._places)}
-        self._watch = SideEffectWatch(roots, skipped, effects=watch_effects)
+        self._watch = SideEffectWatch(roots, skipped, mutations=watch_mutations)
         self.scope = Scope(self._watch.snapshot, variables.local)
         self._where = where
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ixir.frontend.control.reachability import Snapshot, attributes, referents
 from ixir.frontend.mirror.assignments import Assignment, Entry
-from ixir.frontend.mirror.effects import Effect
 from ixir.frontend.mirror.mirror import mirror
+from ixir.frontend.mirror.mutations import Mutation
 
-# The mirror's effects, each with a name, by the place that it changes.
-Effects: TypeAlias = dict[tuple[Any, ...], tuple[str, Effect]]
+# The mirror's mutations, each with a name, by the place that it changes.
+Mutations: TypeAlias = dict[tuple[Any, ...], tuple[str, Mutation]]
 
 
 class Change(NamedTuple):
@@ -27,28 +27,30 @@ class Change(NamedTuple):
 class SideEffectWatch:
     """Compares the state after a body with that before it.
 
-    The caller's objects are compared through the mirror's effects. The function's own are compared with `snapshot`,
-    which has all that the body can reach, and all that earlier effects have stored.
+    The caller's objects are compared through the mirror's mutations. The function's own are compared with `snapshot`,
+    which has all that the body can reach, and all that earlier mutations have stored.
     """
 
-    def __init__(self, roots: list[tuple[str, Any]], skipped: set[int], *, effects: bool) -> None:
-        self._effects = _effects() if effects else None
-        self._stored = [(name, item) for name, effect in (self._effects or {}).values() for item in _stored(effect)]
+    def __init__(self, roots: list[tuple[str, Any]], skipped: set[int], *, mutations: bool) -> None:
+        self._mutations = _mutations() if mutations else None
+        self._stored = [
+            (name, item) for name, mutation in (self._mutations or {}).values() for item in _stored(mutation)
+        ]
         self.snapshot = Snapshot([*roots, *self._stored], skipped)
 
     def changes(self) -> Iterator[Change]:
-        if self._effects is not None:
-            yield from self._new_effects(self._effects, _effects())
+        if self._mutations is not None:
+            yield from self._new_mutations(self._mutations, _mutations())
         for name, item, held in self.snapshot.states.values():
             if not _same(held, referents(item)):
                 yield Change(name, item, self._assignments(name, item, held))
 
-    def _new_effects(self, before: Effects, now: Effects) -> Iterator[Change]:
-        for place, (name, effect) in (before | now).items():
+    def _new_mutations(self, before: Mutations, now: Mutations) -> Iterator[Change]:
+        for place, (name, mutation) in (before | now).items():
             earlier = before[place][1] if place in before else None
-            if earlier and place in now and _same(_stored(earlier), _stored(effect)):
+            if earlier and place in now and _same(_stored(earlier), _stored(mutation)):
                 continue
-            assignment = effect.assignment() if effect.assignment else None
+            assignment = mutation.assignment() if mutation.assignment else None
             if assignment and earlier:
                 # The place goes back to what the function had put there before the body.
                 assignment = assignment._replace(old=earlier.arguments[1])
@@ -76,24 +78,24 @@ class SideEffectWatch:
         return assignments
 
 
-def _effects() -> Effects:
+def _mutations() -> Mutations:
     """Return the changes that the function has made to the caller's objects so far."""
-    found: Effects = {}
-    for effect in mirror().effects():
-        # The first argument names an attribute or an entry, unless the effect is on a whole list or set.
-        keys = [item for item in effect.arguments[:1] if not isinstance(item, list | slice)]
-        words = [effect.target.path, *(key for key in keys if isinstance(key, str))]
+    found: Mutations = {}
+    for mutation in mirror().mutations():
+        # The first argument names an attribute or an entry, unless the mutation is on a whole list or set.
+        keys = [item for item in mutation.arguments[:1] if not isinstance(item, list | slice)]
+        words = [mutation.target.path, *(key for key in keys if isinstance(key, str))]
         identities = [key if type(key) is str else id(key) for key in keys]
-        place = effect.target.register, effect.scope, len(effect.arguments), *identities
-        found[place] = ".".join(filter(None, words)), effect
+        place = mutation.target.register, mutation.scope, len(mutation.arguments), *identities
+        found[place] = ".".join(filter(None, words)), mutation
     return found
 
 
-def _stored(effect: Effect) -> list[Any]:
-    """Return the objects that an effect stores. A list of new items is made anew each time, so give the items."""
+def _stored(mutation: Mutation) -> list[Any]:
+    """Return the objects that a mutation stores. A list of new items is made anew each time, so give the items."""
     stored = []
-    for item in effect.arguments:
-        if type(item) is list and not effect.assignment:
+    for item in mutation.arguments:
+        if type(item) is list and not mutation.assignment:
             stored += item
         elif not isinstance(item, slice):
             stored.append(item)

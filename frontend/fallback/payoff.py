@@ -39,7 +39,7 @@ def payoff(traced: Traced, objects: list[Any]) -> Payoff:
     if any(one.on_gpu for one in function.inputs):
         return Payoff(True, False)
     cost = _CALL + _EACH_OBJECT * len(objects) + _EACH_INPUT * len(inputs)
-    cost += _EACH_OUTPUT * (len(function.results) + len(traced.effects))
+    cost += _EACH_OUTPUT * (len(function.results) + len(traced.mutations))
     cost += _EACH_BYTE_SAVED * sum(inputs[position].nbytes for position in traced.saved)
     cost += _EACH_BYTE_SAVED * sum(2 * objects[copy].nbytes for copy, _ in traced.copies)
     cost += _SESSION * function.graph.has_effects

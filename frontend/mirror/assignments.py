@@ -38,7 +38,7 @@ class Assignment(NamedTuple):
 
 
 def assignment_to(mapping: dict[Any, Any], original: Callable[[Any], Any]) -> Callable[[Any], Assignment | None]:
-    """Return an `Effect.assignment` by key, for a twin's entries. `original` gives what a key held on entry."""
+    """Return a `Mutation.assignment` by key, for a twin's entries. `original` gives what a key held on entry."""
 
     def find(key: Any) -> Assignment | None:
         old = original(key)

@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.assignments import assignment_to
 from ixir.frontend.mirror.containers import fill_dict
-from ixir.frontend.mirror.effects import Effect, changes
 from ixir.frontend.mirror.guards import Source
 from ixir.frontend.mirror.instances import (
     NAMESPACES,
@@ -30,6 +29,7 @@ from ixir.frontend.mirror.instances import (
     stored_names,
 )
 from ixir.frontend.mirror.members import Member, member_twin
+from ixir.frontend.mirror.mutations import Mutation, changes
 from ixir.frontend.mirror.sparse import sparse_members
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.real_objects import MISSING
@@ -66,7 +66,7 @@ class Classes:
 
     A real class has one twin, whose members are mirrored at their first use. The twin of a caller's instance starts
     empty, and loads each attribute at its first use. So the program has guards only for what it reads, and whatever
-    differs from what was loaded is an effect.
+    differs from what was loaded is a mutation.
     """
 
     def __init__(self, mirror: Mirror) -> None:
@@ -214,7 +214,7 @@ class Classes:
         def delete(_: None, name: str) -> None:
             delattr(cls, name)
 
-        def changed() -> Iterator[Effect]:
+        def changed() -> Iterator[Mutation]:
             # Python adds some of the dropped members by itself, as `copy` does `__slotnames__`.
             now = {name: item for name, item in vars(twin).items() if name in before or name not in _DROPPED}
             return changes(mirror.root, before, now, put, delete, scope=id(cls))

@@ -1,7 +1,7 @@
 """Twins of tuples, lists, deques, dicts and sets.
 
 Each holds the twins of the real container's items, under guards on its length or its keys. What differs from that
-when the function ends becomes effects. A list is read only when it must be, and the others at once.
+when the function ends becomes mutations. A list is read only when it must be, and the others at once.
 """
 
 from __future__ import annotations
@@ -19,9 +19,9 @@ import numpy as np
 
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.assignments import assignment_to
-from ixir.frontend.mirror.effects import Effect, changes
 from ixir.frontend.mirror.guards import Source, same_value
 from ixir.frontend.mirror.inputs import pack
+from ixir.frontend.mirror.mutations import Mutation, changes
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.real_objects import MISSING
@@ -124,13 +124,13 @@ class ListTwin:
         result *= count
         return self if result is self._items else result
 
-    def changes(self, source: Source) -> Iterator[Effect]:
-        """Yield an effect that extends the real list if that is enough, and otherwise one that refills it."""
+    def changes(self, source: Source) -> Iterator[Mutation]:
+        """Yield a mutation that extends the real list if that is enough, and otherwise one that refills it."""
         before = self._loaded or []
         if len(self._items) < len(before) or not _are_identical(before, self._items):
-            yield Effect(source, operator.setitem, (slice(None), list(self._items)))
+            yield Mutation(source, operator.setitem, (slice(None), list(self._items)))
         elif len(self._items) > len(before):
-            yield Effect(source, list.extend, (self._items[len(before) :],))
+            yield Mutation(source, list.extend, (self._items[len(before) :],))
 
 
 def _forward_to_items(name: str, function: Callable[..., Any]) -> None:
@@ -190,9 +190,9 @@ def mirror_deque(mirror: Mirror, source: Source) -> Any:
     before = _item_twins(mirror, source)
     twin.extend(before)
 
-    def changed() -> Iterator[Effect]:
+    def changed() -> Iterator[Mutation]:
         if len(twin) != len(before) or not _are_identical(twin, before):
-            yield Effect(source, _refill, (list(twin),))
+            yield Mutation(source, _refill, (list(twin),))
 
     mirror.watch(changed)
     return twin
@@ -251,8 +251,8 @@ def fill_dict(mirror: Mirror, source: Source, twin: dict[Any, Any]) -> None:
     mirror.watch(partial(_dict_changes, source, dict(stored_items(twin)), twin))
 
 
-def _dict_changes(source: Source, before: dict[Any, Any], twin: dict[Any, Any]) -> Iterator[Effect]:
-    """Yield the effects that give the real dict the twin's entries, in the twin's order."""
+def _dict_changes(source: Source, before: dict[Any, Any], twin: dict[Any, Any]) -> Iterator[Mutation]:
+    """Yield the mutations that give the real dict the twin's entries, in the twin's order."""
     builtin, now = _builtin_dict(twin), dict(stored_items(twin))
     # The entries that lead in their old order stay where they are. The others are taken out and put back.
     in_place = {}
@@ -262,7 +262,7 @@ def _dict_changes(source: Source, before: dict[Any, Any], twin: dict[Any, Any]) 
         in_place[old_key] = before[old_key]
     for key in before:
         if key not in in_place:
-            yield Effect(source, builtin.__delitem__, (key,))
+            yield Mutation(source, builtin.__delitem__, (key,))
     assignment = assignment_to(twin, lambda key: in_place.get(key, MISSING))
     yield from changes(source, in_place, now, builtin.__setitem__, builtin.__delitem__, assignment=assignment)
 
@@ -295,9 +295,9 @@ def mirror_set(mirror: Mirror, source: Source) -> Any:
     keeps_order = _are_identical(before, members)
     twin = mirror.remember(source, set(members) if keeps_order else SetTwin(members))
 
-    def changed() -> Iterator[Effect]:
+    def changed() -> Iterator[Mutation]:
         if before != twin:
-            yield Effect(source, set.symmetric_difference_update, ([*before ^ twin],))
+            yield Mutation(source, set.symmetric_difference_update, ([*before ^ twin],))
 
     mirror.watch(changed)
     return twin

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any
 
 from ixir.frontend.errors import Location
 from ixir.frontend.mirror.assignments import Assignment
-from ixir.frontend.mirror.effects import Effect, changes
 from ixir.frontend.mirror.guards import FUNCTION_PARTS, Source
 from ixir.frontend.mirror.libraries import LibraryModule
 from ixir.frontend.mirror.modules import Globals, ModuleTwin
+from ixir.frontend.mirror.mutations import Mutation, changes
 from ixir.frontend.provenance import is_library
 from ixir.frontend.tracing.builtin_table import Use, overrides
 from ixir.frontend.tracing.context import current
@@ -150,7 +150,7 @@ class Functions:
         if before is not MISSING:
             cell.cell_contents = before
 
-        def rebound() -> Iterator[Effect]:
+        def rebound() -> Iterator[Mutation]:
             now = {} if _contents(cell) is MISSING else {"cell_contents": cell.cell_contents}
             assignment = None if before is MISSING else Assignment(cell, before, outlives_call=True)
             return changes(source, {"cell_contents": before}, now, setattr, delattr, assignment=lambda _: assignment)

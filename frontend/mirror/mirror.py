@@ -31,13 +31,13 @@ from ixir.frontend.mirror.containers import (
     mirror_set,
     mirror_tuple,
 )
-from ixir.frontend.mirror.effects import Effect
 from ixir.frontend.mirror.foreign import imported, is_foreign_array, marked
 from ixir.frontend.mirror.functions import Functions
 from ixir.frontend.mirror.guards import Fetch, Guards, Source, same_value
 from ixir.frontend.mirror.inputs import Inputs
 from ixir.frontend.mirror.libraries import Forbidden, Twin, library_twin
 from ixir.frontend.mirror.modules import LoadedModules, ModuleTwin
+from ixir.frontend.mirror.mutations import Mutation
 from ixir.frontend.mirror.outside_calls import OutsideCalls
 from ixir.frontend.mirror.settings import guard_decimal_context
 from ixir.frontend.mirror.wrappers import Memoised, wrapper_twin
@@ -63,7 +63,7 @@ class Mirror:
 
     The function never touches a real object, so tracing changes nothing and other threads see nothing. A mutable
     object has exactly one twin, by whichever path it is reached. Every read leaves a guard, and every change to a
-    twin becomes an effect that each call replays.
+    twin becomes a mutation that each call replays.
     """
 
     def __init__(self, guards: Guards, inputs: Inputs, language: Language, *, eager: bool) -> None:
@@ -81,7 +81,7 @@ class Mirror:
         self._aliases: dict[int, tuple[Any, Source]] = {}  # the twins of immutable objects, likewise
         self.posing_classes = (ModuleTwin, LoadedModules, Memoised, SetTwin)  # see `pybuiltins.introspection`
         current().install(OutsideCalls(self))
-        self._watchers: list[Callable[[], Iterable[Effect]]] = []
+        self._watchers: list[Callable[[], Iterable[Mutation]]] = []
 
     def real(self, source: Source) -> Any:
         return self.guards.objects[source.register]
@@ -143,13 +143,13 @@ class Mirror:
         kind = type(self.classes.originals.get(item, item) if isinstance(item, type) else original(item))
         return self.classes.originals.get(kind, kind)
 
-    def watch(self, changes: Callable[[], Iterable[Effect]]) -> None:
-        """Register a function that compares a twin with how it began, and gives the differences as effects."""
+    def watch(self, changes: Callable[[], Iterable[Mutation]]) -> None:
+        """Register a function that compares a twin with how it began, and gives the differences as mutations."""
         self._watchers.append(changes)
 
-    def effects(self) -> list[Effect]:
+    def mutations(self) -> list[Mutation]:
         """Return what the function has done to the twins so far."""
-        return [effect for changes in self._watchers for effect in changes()]
+        return [mutation for changes in self._watchers for mutation in changes()]
 
     def twin(self, source: Source) -> Any:
         """Return the twin of the object at a source, and guard all that the twin shows of it."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.assignments import assignment_to
-from ixir.frontend.mirror.effects import Effect, changes
+from ixir.frontend.mirror.mutations import Mutation, changes
 from ixir.frontend.tracing.real_objects import MISSING
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Globals(dict[str, Any]):
-    """A module's namespace. Each name is mirrored at its first use, and what then differs from it is an effect."""
+    """A module's namespace. Each name is mirrored at its first use, and what then differs from it is a mutation."""
 
     def __init__(self, mirror: Mirror, real: dict[str, Any], builtin_twins: dict[str, Any]) -> None:
         super().__init__(__name__=real.get("__name__"), __package__=real.get("__package__"), __builtins__=builtin_twins)
@@ -68,7 +68,7 @@ class Globals(dict[str, Any]):
             self._loaded[name] = self._mirror.twin(self._mirror.guards.entry(self.real, name, name))
         return self._loaded[name]
 
-    def _changes(self) -> Iterator[Effect]:
+    def _changes(self) -> Iterator[Mutation]:
         real = self.real
         # The warnings module keeps its registry in the caller's globals.
         now = {name: twin for name, twin in dict.items(self) if name != "__warningregistry__"}

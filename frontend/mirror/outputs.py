@@ -26,7 +26,7 @@ class CallOutputs:
 
 
 Recipe: TypeAlias = Callable[[CallOutputs], Any]
-EffectReplay: TypeAlias = Callable[[CallOutputs], None]
+MutationReplay: TypeAlias = Callable[[CallOutputs], None]
 
 
 class Outputs:

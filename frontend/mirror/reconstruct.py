@@ -1,4 +1,4 @@
-"""Recipes that build real Python objects from a program's outputs: results, and what effects store."""
+"""Recipes that build real Python objects from a program's outputs: results, and what mutations store."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from ixir.frontend.errors import Location, refusal
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.graph import Value
 from ixir.frontend.mirror.containers import stored_items
-from ixir.frontend.mirror.effects import Effect
 from ixir.frontend.mirror.instances import rebuild
 from ixir.frontend.mirror.libraries import Forbidden, library_twin
 from ixir.frontend.mirror.mirror import Mirror
+from ixir.frontend.mirror.mutations import Mutation
 from ixir.frontend.mirror.output_aliasing import OutputAliasing
-from ixir.frontend.mirror.outputs import CallOutputs, EffectReplay, Outputs, Recipe
+from ixir.frontend.mirror.outputs import CallOutputs, MutationReplay, Outputs, Recipe
 from ixir.frontend.numpy.attributes import Flags
 from ixir.frontend.numpy.flat import Flat
 from ixir.frontend.tracing import tree
@@ -104,9 +104,9 @@ class Results:
         positions = [self._arrays.plain.get(id(part)) for part in (item if is_tuple else [item])]
         return None if None in positions else itemgetter(*positions)
 
-    def replay(self, effect: Effect) -> EffectReplay:
-        """Return a function that makes an effect on one call's real objects."""
-        register, apply, arguments = effect.target.register, effect.apply, [*map(self.recipe, effect.arguments)]
+    def replay(self, mutation: Mutation) -> MutationReplay:
+        """Return a function that makes a mutation on one call's real objects."""
+        register, apply, arguments = mutation.target.register, mutation.apply, [*map(self.recipe, mutation.arguments)]
         return lambda call: apply(call.objects[register], *[argument(call) for argument in arguments])
 
     def recipe(self, item: Any) -> Recipe:

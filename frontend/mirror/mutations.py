@@ -1,4 +1,4 @@
-"""Effects: changes to Python objects that outlive the call, which every call replays."""
+"""Mutations: changes to Python objects that outlive the call, which every call replays."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ixir.frontend.mirror.guards import Source
 from ixir.frontend.tracing.real_objects import MISSING
 
 
-class Effect(NamedTuple):
+class Mutation(NamedTuple):
     """A change that each call makes by `apply(target, *arguments)`, with real objects for the twins."""
 
     target: Source
@@ -30,11 +30,11 @@ def changes(
     delete: Callable[[Any, Any], Any],
     scope: int = 0,
     assignment: Callable[[Any], Assignment | None] = lambda name: None,
-) -> Iterator[Effect]:
-    """Yield the effects that turn one set of named twins into another."""
+) -> Iterator[Mutation]:
+    """Yield the mutations that turn one set of named twins into another."""
     for name, old in before.items():
         if name not in after and old is not MISSING:
-            yield Effect(target, delete, (name,), scope)
+            yield Mutation(target, delete, (name,), scope)
     for name, new in after.items():
         if before.get(name, MISSING) is not new:
-            yield Effect(target, put, (name, new), scope, partial(assignment, name))
+            yield Mutation(target, put, (name, new), scope, partial(assignment, name))
