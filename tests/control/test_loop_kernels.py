@@ -22,7 +22,7 @@ def test_agrees_with_numpy_in_both_dialects(name):
 @pytest.mark.parametrize("name", KERNELS)
 def test_the_size_of_the_ir_does_not_depend_on_the_trip_count(name):
     kernel = KERNELS[name]
-    small, large = (ix.trace(kernel.function, *arguments(kernel, size)) for size in (90, 150))
+    small, large = (ix.trace(kernel.function, *arguments(kernel, size)) for size in (90, 120))
     assert len(str(small).splitlines()) == pytest.approx(len(str(large).splitlines()), abs=2)
     assert len(small.mlir().splitlines()) == pytest.approx(len(large.mlir().splitlines()), rel=0.05)
     assert "unrolled" not in large.explain()

@@ -38,10 +38,15 @@ def test_the_ranks_are_those_of_a_stable_sort(function, shape, dtype):
     assert "only a few ranks" in jitted.explain()
 
 
+def test_a_rank_that_only_the_run_knows():
+    x, jitted = np.random.default_rng(0).normal(size=10**5), ix.jit(lambda x, i: np.sort(x)[i])
+    assert all(jitted(x, np.array(i)) == np.sort(x)[i] for i in (0, 1, 777, 50_000, 99_999, -1, -(10**5)))
+    assert "only a few ranks" in jitted.explain()
+
+
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x, i: np.sort(x)[i],
         lambda x, i: np.sort(x)[:50_000],
         lambda x, i: ((y := np.sort(x))[0], y),
         lambda x, i: (y := np.sort(x))[0] + y.mean(),
