@@ -33,6 +33,8 @@ def free_axes(graph: Graph) -> dict[Value, tuple[int, int]]:
 
 def signature(function: Function, static: StaticFunction) -> dict[str, Any]:
     """Return the signature as data for `mlir.attribute`. docs/calling-convention.md describes each field."""
+    if static.is_payload:
+        return {}
 
     pairs = [*zip(static.graph.inputs, function.inputs)]
     names = {value: given.name for value, given in pairs if given.symbol is not None}

@@ -58,7 +58,7 @@ class OutputAliasing:
             # A result is copied if it would keep a much larger buffer alive.
             output = call.outputs[position]
             held = getattr(output.base, "nbytes", 0) if isinstance(output, np.ndarray) else most
-            is_wasteful = 2 * output.nbytes < held
+            is_wasteful = 2 * output.size * dtype.itemsize < held
             result = output.astype(dtype, copy=is_wasteful or not output.flags.forc)
             result.flags.writeable = writeable
             return result

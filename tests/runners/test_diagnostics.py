@@ -191,4 +191,6 @@ def test_the_logger_notices_overlap(reasons):
 
 
 def test_the_logger_notices_an_outgrown_length(reasons):
-    assert "outgrew" in reasons(ix.jit(lambda x: np.bincount(x)), (np.array([1]),), (np.array([10**6]),))
+    assert "outgrew" in reasons(
+        ix.jit(lambda x: np.bincount(x), dialect="stablehlo"), (np.array([1]),), (np.array([10**6]),)
+    )

@@ -54,6 +54,7 @@ class StaticFunction:
     graph: Graph
     checks: list[tuple[Check, Location]]
     has_status: bool = True
+    is_payload: bool = False  # whether it gives an error's payload in place of the results
     has_free_axes: bool = False  # then sizes are left as extents; see `free_shapes.py`
 
     def __post_init__(self) -> None:
@@ -87,7 +88,7 @@ def make_payload_function(function: Function, status: int, replicas: int = 1) ->
             gather = AllGather((MappedAxis(None, replicas),), groups=(tuple(range(replicas)),))
             payload = [_at_first_false(emit(gather, passed), emit(gather, detail)) for detail in payload]
         graph.outputs = [*payload, checkifier.status]
-    return checkifier.finished(graph)
+    return replace(checkifier.finished(graph), is_payload=True)
 
 
 class Checkifier(Padder):
