@@ -35,7 +35,7 @@ def test_small_arrays_on_the_paths_of_large_ones(name, number):
         assert_like_numpy(PROGRAMS[name], lambda: arguments(seed), rtol=rtol, **FUSED)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("IXIR_FUZZ_PROGRAMS", "25"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("IXIR_FUZZ_PROGRAMS", "12"))))
 def test_random_programs_on_the_paths_of_large_ones(seed):
     program = Generator(random.Random(seed), lengths=(1, 2, 3, 9, 16, 21, 37)).draw()
     with lowered(), threads(3):

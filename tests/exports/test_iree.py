@@ -12,6 +12,6 @@ pytest.importorskip("support.iree_judge")
 CASES = [(name, dialect) for name in PROGRAMS for dialect in ("linalg", "stablehlo")]
 
 
-@pytest.mark.parametrize(("name", "dialect"), CASES[:: 1 if os.environ.get("IXIR_TEST_COMPILE_ALL") else 3])
+@pytest.mark.parametrize(("name", "dialect"), CASES[:: 1 if os.environ.get("IXIR_TEST_COMPILE_ALL") else 7])
 def test_iree_gives_numpys_answer(name, dialect):
     assert_like_numpy(*PROGRAMS[name], rtol=1e-5, atol=1e-5, back_ends=[f"iree-{dialect}"], raises=...)

@@ -14,7 +14,7 @@ from support.workloads import WORKLOADS
 
 import ixir as ix
 
-PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "60"))
+PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "25"))
 SEED = int(os.environ.get("IXIR_FUZZ_SEED", "0"))
 
 

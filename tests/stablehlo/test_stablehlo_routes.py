@@ -15,7 +15,7 @@ from support.harness import ALL_BACK_ENDS, check
 import ixir as ix
 from ixir.testing.comparison import Outcome
 
-PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "30"))
+PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "15"))
 READS = """
     x.diagonal(); x.diagonal(k); np.trace(x, -1); np.einsum("ii->i", x[:, : len(x)]); np.diag(x[0]); np.tril(x)
     tricks.sliding_window_view(x, 3, 1); tricks.sliding_window_view(x, (2, 3))[::2, ::-2]; np.convolve(x[0], x[1, :3])

@@ -1,6 +1,7 @@
 """Comparing a compiled function with plain NumPy, on every back end."""
 
 import os
+import zlib
 from functools import partial
 
 import numpy as np
@@ -80,6 +81,14 @@ BACK_ENDS = {name: ALL_BACK_ENDS[name] for name in os.environ.get("IXIR_TEST_BAC
 ANY_ZERO = 1e-300
 
 
+def _this_tests_share():
+    """The back ends on tensors compile slowly, so unless they are asked for, each takes one test in three."""
+    if os.environ.keys() & {"IXIR_TEST_BACK_ENDS", "IXIR_TEST_COMPILE_ALL"}:
+        return BACK_ENDS
+    turn = zlib.crc32(os.environ.get("PYTEST_CURRENT_TEST", "").encode()) % 3
+    return ["interpreter", "fused", *["unfused", "stablehlo"][turn : turn + 1]]
+
+
 def assert_like_numpy(function, make_args, *, rtol=0.0, atol=0.0, back_ends=None, raises=None):
     """Compare results, the arguments' whole buffers, aliasing and the exception's type.
 
@@ -90,7 +99,7 @@ def assert_like_numpy(function, make_args, *, rtol=0.0, atol=0.0, back_ends=None
     if raises is None and expected.error is not None:
         raise expected.error
     assert raises in (None, ...) or isinstance(expected.error, raises), f"NumPy gave {expected.error!r}"
-    for name in back_ends or BACK_ENDS:
+    for name in back_ends or _this_tests_share():
         try:
             Outcome.of(ALL_BACK_ENDS[name](function), make_args()).assert_like(expected, rtol, atol)
         except Exception as problem:

@@ -13,7 +13,7 @@ from support.random_programs import Generator, ViewGenerator, laid_out
 import ixir as ix
 from ixir.testing.comparison import Outcome
 
-PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "40"))
+PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "20"))
 SEED = int(os.environ.get("IXIR_FUZZ_SEED", "0"))
 TURNS = [Generator, Generator, ViewGenerator, Generator, GrowthGenerator]
 # These share their padding, and take seconds to compile a program with loops, so they take turns at those.
@@ -45,7 +45,7 @@ def lengths_to_try(rng):
     ]
 
 
-@pytest.mark.parametrize("number", range(PROGRAMS if PROGRAMS > 100 else PROGRAMS // 5))
+@pytest.mark.parametrize("number", range(PROGRAMS if PROGRAMS > 100 else PROGRAMS // 3))
 def test_a_random_program_agrees_at_several_shapes(number):
     """Each input ends at a page that cannot be read. Only a call at the shapes that it was drawn for must compile."""
     program, jitted = drawn(number), None

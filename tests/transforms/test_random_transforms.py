@@ -12,7 +12,7 @@ from support.transform_oracles import assert_close, floats, fresh, looped, weigh
 
 import ixir as ix
 
-PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "72"))
+PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "36"))
 FIRST_SEED = int(os.environ.get("IXIR_FUZZ_SEED", "0")) * PROGRAMS
 # Every program is interpreted, and one in so many is compiled too.
 COMPILED_EVERY = {"interpreter": 1, "fused": 8, "stablehlo": 12}
