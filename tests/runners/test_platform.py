@@ -196,8 +196,8 @@ if __name__ == "__main__":
     program.save(__file__ + ".mlirbc")
     "".join([program.explain(), program._repr_html_(), str(program), repr(program)]).encode()
 
-    from ixir.runners.cpu import linalg
-    linalg.pack = None
+    from ixir.runners.cpu import fused
+    fused.lay_out = None
     try:
         program.compile()
     except ix.CompilerError as error:

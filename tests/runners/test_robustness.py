@@ -47,13 +47,15 @@ def test_memory_stays_flat():
     x, i = np.ones((4, 4)), np.array([1, 2])
     rows(x, i)
     gc.collect()
+    for _ in range(3000):  # Python's own free lists fill up
+        rows(x, i)
     references = sys.getrefcount(x)
     tracemalloc.start()
-    for _ in range(100_000):
+    for _ in range(20_000):
         rows(x, i)
     grown, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert grown < 50_000 and sys.getrefcount(x) == references
+    assert grown < 10_000 and sys.getrefcount(x) == references
 
 
 def test_the_cache_keeps_no_argument_alive():

@@ -17,8 +17,10 @@ from ixir.frontend.ir.interpreter import Interpreter
 from ixir.frontend.ir.strides import is_nested, reach
 from ixir.frontend.memory.host import address
 from ixir.frontend.tracing import storage
+from ixir.frontend.tracing.context import Trace, running
 from ixir.frontend.tracing.extents import resolve_slice
 from ixir.frontend.tracing.layout import Layout
+from ixir.frontend.tracing.trace_memory import TraceMemory
 
 
 class Views:
@@ -131,7 +133,7 @@ class Views:
 @examples(500)
 @given(st.randoms(use_true_random=True), st.booleans())
 def test_a_chain_of_views(rng, run_time):
-    with building() as graph:
+    with building() as graph, running(Trace(TraceMemory())):
         views = Views(rng, graph, run_time)
         for _ in range(rng.randint(1, 7)):
             views.step()
