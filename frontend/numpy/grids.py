@@ -37,7 +37,7 @@ def linspace(
     ends = [as_operand(end) for end in (start, stop)]
     working = promoted(*ends, 1.0)
     first, last = (as_array(end, working) for end in ends)
-    count, delta = as_dim(num), last - first
+    count, delta = as_dim(num), _span(first, last)
     steps = length(count) - 1 if endpoint else length(count)
     positions = line(count, 0, delta.ndim + 1)
     with quietly():
@@ -53,8 +53,16 @@ def linspace(
         points = np.where((positions == steps) & (steps > 0), last, points)
     if dtype is not None:
         points = (np.floor(points) if np.dtype(dtype).kind in "iu" else points).astype(dtype)
+    points = points.copy("C") if since(2, 6) else points
     samples = moveaxis(points, 0, axis) if axis != 0 else points
     return (samples, step if steps > 0 else math.nan) if retstep else samples
+
+
+def _span(first: Any, last: Any) -> Any:
+    if not since(2, 6):
+        return last - first
+    differ = first != last  # equal infinities are no distance apart
+    return np.subtract(last, first, where=differ, out=np.zeros_like(differ, first.dtype, order="C"))[()]
 
 
 @implements(np.logspace)

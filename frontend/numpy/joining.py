@@ -25,12 +25,14 @@ from ixir.frontend.numpy.axes import (
     total_length,
 )
 from ixir.frontend.numpy.outputs import as_output, deliver, require_cast
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.shapes import expand_dims, moveaxis, reshaped
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis, not_bool
 from ixir.frontend.tracing.float_errors import checked_cast
+from ixir.frontend.tracing.numbers import kind_of
 from ixir.frontend.tracing.registry import implements
 
 
@@ -78,6 +80,8 @@ def concatenate(
         kind = as_output(out).dtype
     else:
         kind = promoted(*operands) if dtype is None else np.dtype(dtype)
+    if since(2, 6) and kind.kind in "iu":  # a Python int must fit, where it used to wrap
+        operands = [as_array(item, kind) if kind_of(item) is int else item for item in operands]
     pieces = [item if isinstance(item, Array) else as_array(as_array(item), kind) for item in operands]
     if not_bool(axis) is None:
         pieces, axis = [*map(flattened, pieces)], 0

@@ -208,7 +208,7 @@ implements(np.max, np.amax, method="max")(partial(extreme, np.maximum))
 implements(np.min, np.amin, method="min")(partial(extreme, np.minimum))
 for _function, _ufunc in ((np.any, np.logical_or), (np.all, np.logical_and)):
     implements(_function)(partial(_truth, _ufunc))
-    implements(method=_function.__name__)(partial(_truth_method, _ufunc))
+    implements(method=_function.__name__)(partial(_truth if since(2, 6) else _truth_method, _ufunc))
 
 
 @implements(np.count_nonzero)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.numpy.axes import require
+from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.shapes import moveaxis
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis
@@ -18,7 +19,7 @@ from ixir.frontend.tracing.registry import implements
 @implements(np.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
     array = as_array(ary)
-    size = array.shape[axis]
+    size = array.shape[as_axis(axis, array.ndim) if since(2, 6) else axis]
     if as_array(indices_or_sections).ndim:
         cuts = [0, *indices_or_sections, None]
     else:

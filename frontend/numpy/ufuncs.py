@@ -285,6 +285,8 @@ def _widened_comparison(ufunc: np.ufunc, operands: list[Any], shape: Shape) -> V
 def outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
     if ufunc.nin != 2:
         raise ValueError("outer product only supported for binary functions")
+    if since(2, 6) and (kind_of(a) or kind_of(b)):  # Python's numbers stay weak
+        return call_ufunc(ufunc, a, b, **options)
     columns = as_array(b)
     return call_ufunc(ufunc, as_array(a)[(..., *[None] * columns.ndim)], columns, **options)
 

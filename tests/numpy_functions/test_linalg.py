@@ -46,7 +46,8 @@ test_factorisations = suite(
     np.linalg.svd(m), np.linalg.svd(t, full_matrices=False), np.linalg.svd(f.T, compute_uv=False), np.linalg.svdvals(t)
     ~ np.linalg.svd(s, hermitian=True), np.linalg.svd(s, compute_uv=False, hermitian=True), np.linalg.svd(e).S
     np.linalg.qr(m), np.linalg.qr(m.T).Q, np.linalg.qr(m, "r"), np.linalg.qr(e)
-    np.linalg.qr(f, mode="raw"), np.linalg.qr(m, "economic"), m
+    np.linalg.qr(f, mode="raw")
+    ? np.linalg.qr(m, "economic"), m
     = np.linalg.qr(t.mT, "complete"), np.linalg.qr(m, "complete")
     = np.linalg.lstsq(m.T, v[:5]), np.linalg.lstsq(m, f, rcond=0.3), np.linalg.lstsq(m.T * 0, f.T)
     = np.linalg.lstsq(e, v[:0]), np.linalg.lstsq(m.T, m.T[:, :0])

@@ -7,7 +7,8 @@ from support.snippets import agree
 
 LINES = """
     np.take(v, i * 9, mode=0), np.take(v, i, mode=None), np.astype(v, float, device="cpu")
-    m.any(dtype=bool), m.all(0, None, None, True), np.concatenate([m.flat, v]), np.dot(a=m.flat, b=f.flat)
+    ? m.any(dtype=bool), m.all(0, None, None, True)
+    np.concatenate([m.flat, v]), np.dot(a=m.flat, b=f.flat)
     np.tri(-k), np.tri(k, -1), np.tril_indices(-k), np.diag_indices(-k), np.mgrid[()], np.ogrid[3:k, :2]
     np.roll(v, h * 3), np.pad(m, 1, "maximum", stat_length=1.6), np.einsum(b"i,i", v, w), np.bincount(u[:0], u[:0], 3)
     np.unique(e, axis=0), np.unique(e, axis=1), np.unique(m[:, :0], axis=0, return_counts=True)
