@@ -77,12 +77,12 @@ class _Emitter:
             case p.Loop(body):
                 return ops.for_loop(0, head, carried, partial(self.graph, body))
             case p.While(body):
+                # With the flag first, bufferization copies what is carried. If no trip reads it, IREE 3.14 crashes.
+                def trip(*state: Term) -> list[Term]:
+                    go, *results = self.graph(body, *state[:-1])
+                    return [*results, go & state[-1]]
 
-                def trip(flag: Term, *state: Term) -> list[Term]:
-                    go, *results = self.graph(body, *state)
-                    return [go & flag, *results]  # IREE 3.14 crashes on a flag that only the condition reads
-
-                return ops.while_loop([head, *carried], lambda flag, *_: flag, trip)[1:]
+                return ops.while_loop([*carried, head], lambda *state: state[-1], trip)[:-1]
             case p.Cond(if_true, if_false):
                 branches = [partial(self.graph, region, *carried) for region in (if_false, if_true)]
                 return ops.case(head.convert(INT32), carried, branches)

@@ -79,3 +79,15 @@ def test_an_iteration_does_not_cost_the_whole_array(function):
         return Counting.elements
 
     assert cost(12) - cost(8) < 10_000
+
+
+@pytest.mark.parametrize("dialect", ["linalg", "stablehlo"])
+def test_a_loop_that_may_fail_carries_its_array_in_place(dialect, tmp_path, monkeypatch):
+    def shift(x, starts):
+        for i in starts:
+            x[i : i + 4] = x[i + 1 : i + 5] + x[i]
+
+    monkeypatch.setenv("IXIR_DUMP", str(tmp_path))
+    ix.trace(shift, np.ones(777), np.arange(50)).compile(dialect=dialect, fuse=False)
+    (dumped,) = tmp_path.glob("*/*-bufferize.mlir")
+    assert dumped.read_text().count("memref.alloc() {alignment = 64 : i64} : memref<777xf64>") <= 1
