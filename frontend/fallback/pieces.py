@@ -68,6 +68,7 @@ class Piece:
     def __init__(self, tally: Tally, code: CodeType | None, name: str) -> None:
         self._tally = tally
         self.programs = tally.new_programs(_applier(code, name), self._approve)
+        self._definition = code and Location(code.co_filename, code.co_firstlineno)
         self.hits = self._failures = 0
         self._spending = _Spending(0, 0)
 
@@ -78,7 +79,9 @@ class Piece:
         except Declined as declined:
             return declined.with_traceback(None)
         except TraceError as error:
-            return Declined(Why.REFUSED, f"ixir cannot compile {error.construct}", [error.location, *_places(error)])
+            # What is refused once the piece has ended, such as a value that it leaves, cites only its first line.
+            cited = [] if error.location == self._definition else [error.location]
+            return Declined(Why.REFUSED, f"ixir cannot compile {error.construct}", [*cited, *_places(error)])
         except CompilerError as error:
             return Declined(Why.REFUSED, str(error).splitlines()[0])
         except Undone as undone:

@@ -246,6 +246,24 @@ def test_the_body_of_a_python_loop_is_compiled_once():
     assert jitted.cache_info().hits >= 58
 
 
+def test_a_stored_string_is_not_blamed_on_the_statement_before_it():
+    def cool(u, log):
+        for step in map(int, "01234"):
+            u *= 0.5
+            if step % 2:
+                log.append(f"{u.max():.3f}")
+            len(str(u[0]))
+
+    def cool_and_log(u, log):
+        for step in range(5):
+            len(str(u[0]))
+            u *= 0.5
+            log.append(f"{step}: {u.max():.3f}")
+
+    for function in (cool, cool_and_log):
+        assert marks(assert_like_python(function, lambda: [values(100_000), []]))["u *= 0.5"] == COMPILED
+
+
 def test_a_loop_that_draws_is_compiled_and_draws_once():
     def walk(rng, n):
         x = 0.0
