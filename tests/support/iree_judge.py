@@ -15,6 +15,7 @@ from support.harness import ALL_BACK_ENDS
 # By default IREE computes float64 as float32.
 FLAGS = ["--iree-llvmcpu-target-cpu=generic", "--iree-input-demote-f64-to-f32=false"]
 DIALECTS = {"linalg": (tensors.prepare, tensors.emit), "stablehlo": (stablehlo.prepare, stablehlo.emit)}
+_ALIVE = []  # IREE's runtime has aborted on freeing a call's buffers
 
 
 def _compile(dialect, function, static):
@@ -24,7 +25,7 @@ def _compile(dialect, function, static):
     main = runtime.load_vm_flatbuffer(binary, driver="local-sync").main
 
     def run(inputs):
-        outputs = main(*inputs)
+        _ALIVE.append((main, inputs, outputs := main(*inputs)))
         outputs = outputs if isinstance(outputs, tuple) else [outputs]
         # linalg's integers are signless.
         pairs = zip(outputs, static.graph.outputs, strict=True)
