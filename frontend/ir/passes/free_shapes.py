@@ -26,6 +26,7 @@ from ixir.frontend.ir.passes.checkify import Checkifier, StaticFunction, make_st
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.joins import Private
 from ixir.frontend.ir.passes.labels import unlabelled
+from ixir.frontend.ir.passes.padding import unravelled
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import (
     Broadcast,
@@ -183,7 +184,7 @@ class _InOrder(Checkifier):
         if has_same_axes or (is_fixed((*old.shape, *shape)) and _factors(old.shape) == _factors(shape)):
             return self._regrouped(self[old], new)
         position = _ravelled([iota(new, axis) for axis in range(len(new))], map(self.length, shape))
-        return _gathered(self[old], _unravelled(position, [*map(self.length, old.shape)]), new)
+        return _gathered(self[old], unravelled(position, [*map(self.length, old.shape)]), new)
 
     def _regrouped(self, x: Value, shape: Shape) -> Value:
         return reshape(x, shape)
@@ -260,7 +261,7 @@ class _InOrder(Checkifier):
         ones = cast(flags, INT64)
         places = where(flags, apply("subtract", _scanned("add", ones, 0), 1), dim_value(shape[0]))
         positions = _scattered("set", filled(0, shape, INT64), iota(shape), places)
-        return [emit(Reduce("add", (0,)), ones), *_unravelled(positions, [*map(dim_value, lengths)])]
+        return [emit(Reduce("add", (0,)), ones), *unravelled(positions, [*map(dim_value, lengths)])]
 
 
 class _Unordered(_InOrder):
@@ -292,7 +293,7 @@ class _Unordered(_InOrder):
             own = (iota(shape, axis) for axis, dim in enumerate(shape) if dim != 1)
             return _gathered(x, [constant(0, INT64) if dim == 1 else next(own) for dim in x.shape], shape)
         position = _ravelled([iota(shape, axis) for axis in range(len(shape))], map(dim_value, shape))
-        return _gathered(x, _unravelled(position, [*map(dim_value, x.shape)]), shape)
+        return _gathered(x, unravelled(position, [*map(dim_value, x.shape)]), shape)
 
     def _scatter(self, node: Node, line: Value, values: Value, positions: Value) -> Value:
         assert isinstance(node.op, Update)
@@ -329,14 +330,6 @@ def _ravelled(places: Sequence[Value], lengths: Iterable[Value]) -> Value:
     for place, length in zip(places, lengths):
         position = apply("add", apply("multiply", position, length), place)
     return position
-
-
-def _unravelled(position: Value, lengths: Sequence[Value]) -> list[Value]:
-    places = []
-    for length in lengths[:0:-1]:
-        places.append(apply("remainder", position, length))
-        position = apply("floor_divide", position, length)
-    return [position, *places[::-1]][: len(lengths)]
 
 
 def _confined(place: Value, dim: Dim) -> Value:

@@ -73,7 +73,7 @@ class Padder(Rewriter):
             case Nonzero(), [mask]:
                 flat = reshape(self.filled(mask, range(mask.ndim), False), (capacity(mask.shape),))
                 count, positions = self.true_positions(flat)
-                return [count, *_unravelled(positions, [constant(n, INT64) for n in bounds(mask.shape)])]
+                return [count, *unravelled(positions, [constant(n, INT64) for n in bounds(mask.shape)])]
             case Index(schema), [x, *keys]:
                 return [self._selection(schema, x, keys).read(self[x])]
             case Ufunc() as op, _:
@@ -129,7 +129,7 @@ class Padder(Rewriter):
         position = broadcast(constant(0, INT64), padded)
         for axis, dim in enumerate(shape):
             position = apply("add", apply("multiply", position, self.length(dim)), iota(padded, axis))
-        keys = _unravelled(position, [self.length(dim) for dim in old.shape])
+        keys = unravelled(position, [self.length(dim) for dim in old.shape])
         return emit(Index(unlabelled(Schema(operand_dims=tuple(range(old.ndim))))), self[old], *keys)
 
 
@@ -155,9 +155,9 @@ def _resized(x: Value, axis: int, length: int) -> Value:
     return emit(Update(common), emit(Empty((*x.shape[:axis], length, *x.shape[axis + 1 :]), x.dtype)), x)
 
 
-def _unravelled(position: Value, lengths: Sequence[Value]) -> list[Value]:
+def unravelled(position: Value, lengths: Sequence[Value]) -> list[Value]:
     coordinates = []
     for length in lengths[:0:-1]:
         coordinates.append(apply("remainder", position, length))
         position = apply("floor_divide", position, length)
-    return [position, *coordinates[::-1]]
+    return [position, *coordinates[::-1]][: len(lengths)]
