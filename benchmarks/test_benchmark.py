@@ -41,7 +41,9 @@ def test_the_suite_of_programs_checks_each_answer():
 
 @pytest.mark.parametrize("peer", ["jax", "numba"])
 def test_each_program_has_a_port(peer):
-    source = ast.parse((ROOT / "benchmarks" / "programs" / f"in_{peer}.py").read_text())
+    ports = ROOT / "benchmarks" / "programs" / f"in_{peer}"
+    files = ports.glob("*.py") if ports.is_dir() else [ports.with_suffix(".py")]
+    source = ast.parse("\n".join(file.read_text() for file in files))
     assert {node.name for node in source.body if isinstance(node, ast.FunctionDef)} >= set(PROGRAMS)
 
 

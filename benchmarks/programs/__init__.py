@@ -1,4 +1,4 @@
-"""Whole programs in plain NumPy, by field. `in_jax.py` and `in_numba.py` have a port of each under the same name.
+"""Whole programs in plain NumPy, by field. `in_jax.py` and `in_numba/` have a port of each under the same name.
 
 None writes to its arguments. They were written before any was timed, and are not changed to suit a compiler.
 """
