@@ -5,10 +5,12 @@ This is the only module that imports `torch_mlir`, LLVM's own wheel of MLIR and 
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,12 +26,11 @@ headroom.require(256 << 20, "load MLIR")
 with signals.held():
     from torch_mlir import ir
     from torch_mlir._mlir_libs import _stablehlo as stablehlo
-    from torch_mlir._mlir_libs import _torchMlir  # noqa: F401  (registers StableHLO's passes)
+    from torch_mlir._mlir_libs import _torchMlir  # which registers StableHLO's passes
     from torch_mlir._mlir_libs._mlir import globals as _bindings
-    from torch_mlir.execution_engine import ExecutionEngine
     from torch_mlir.passmanager import PassManager
 
-__all__ = ["ExecutionEngine", "PassManager", "ir", "stablehlo"]
+__all__ = ["PassManager", "ir", "stablehlo"]
 
 # The bindings have no usable type information.
 Handle: TypeAlias = Any  # an SSA value
@@ -225,6 +226,15 @@ def operations(root: Operation, *names: str) -> list[Operation]:
     return found
 
 
+def functions(module: Module) -> list[Operation]:
+    """Return a module's functions, without the walk through their bodies that `operations` makes."""
+    return [x.operation for x in module.body if x.operation.name in ("func.func", "llvm.func")]
+
+
+def name_of(symbol: Operation) -> str:
+    return str(symbol.attributes["sym_name"].value)
+
+
 def rewrite(root: Operation, rules: Mapping[str, Rule]) -> None:
     """Replace the operations inside by their names' rules, the inner ones before the one that holds them."""
     for operation in operations(root, *rules):
@@ -249,6 +259,17 @@ def text(module: Module, *, locations: bool = False) -> str:
     checkpoint(module)
     module.operation.verify()
     return str(module.operation.get_asm(enable_debug_info=locations, assume_verified=True))
+
+
+def c_library() -> ctypes.CDLL:
+    """Return the library with MLIR's C interface, which the bindings have loaded."""
+    return ctypes.CDLL(str(next(Path(_torchMlir.__file__).parent.glob("*TorchMLIRAggregateCAPI.*"))))
+
+
+def c_handle(module: Module) -> int:
+    """Return a module as the C interface takes it."""
+    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return int(unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(module._CAPIPtr, b"torch_mlir.ir.Module._CAPIPtr"))
 
 
 def llvm_ir(module: Module) -> str:

@@ -95,6 +95,10 @@ def most_work(kernel: Kernel) -> int:
     return kernel.size * work(kernel.exprs)
 
 
+def is_scalar(kernel: Kernel) -> bool:
+    return not (kernel.loops or kernel.own_loops or find(Nest, kernel.exprs))
+
+
 def is_brief(loop: Repeat) -> bool:
     """Return whether the loop is sure to end soon, so that it need not report its own work."""
     return most_trips(loop) * unreported_work(loop.body) <= thresholds.STRETCH

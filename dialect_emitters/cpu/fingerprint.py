@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
-from ixir.dialect_emitters.cpu import costs
 from ixir.dialect_emitters.cpu.memory import MemoryMap
 from ixir.dialect_emitters.cpu.plan import CpuPlan
 from ixir.dialect_emitters.kernels.algebra import ZERO
@@ -42,7 +41,7 @@ def fingerprint(plan: CpuPlan, memory: MemoryMap) -> str:
                 checks = [statuses[check] for check in step.checks] if isinstance(step, RunChecks) else []
                 yield structural_key(step), described(tuple(buffers_of(step))), checks
             else:
-                yield type(step), attributes(step, "node"), isinstance(step, Repeat) and costs.most_trips(step)
+                yield type(step), attributes(step, "node"), isinstance(step, Repeat) and step.node.operands[0].interval
 
     def allocation(buffer: Buffer) -> object:
         length = [*steps([Store((), (), buffer, ZERO, buffer.length)])] if buffer.length else None

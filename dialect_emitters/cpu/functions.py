@@ -25,7 +25,7 @@ from ixir.frontend.ir.dtypes import INT32, INT64
 PARALLEL = "ixir.parallel"
 # On a function that runs some trips of a loop. Its last buffer is the `watch` that the loop's threads share.
 TRIPS = "ixir.trips"
-# On a kernel: "inline" for one that costs little more than a call, and "cold" for one that runs only after a failure.
+# On a function: "inline" if it costs little more than a call, and "cold" if it is not worth optimising.
 HINT = "ixir.hint"
 
 Hint: TypeAlias = Literal["inline", "cold"] | None
@@ -77,11 +77,11 @@ class KernelFunctions:
 
         return self._define("kernel", kernel, body, limits=2)
 
-    def product_part(self, kernel: Product) -> str:
+    def product_part(self, kernel: Product, hint: Hint) -> str:
         def body(memory: Memory, limits: list[Term]) -> None:
             _each(limits, blas.tile_emitter(kernel, memory, self.call_outside))
 
-        return self._define("product", kernel, body, limits=2)
+        return self._define("product", kernel, body, limits=2, hint=hint)
 
     def calls_part(self, kernel: NativeCalls) -> str:
         def body(memory: Memory, limits: list[Term]) -> None:

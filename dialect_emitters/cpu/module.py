@@ -15,7 +15,8 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu import blas, calls, costs, threads, thresholds
 from ixir.dialect_emitters.cpu.buffers import MainBuffers
-from ixir.dialect_emitters.cpu.functions import Hint, KernelFunctions, Memory, buffer_type, unaliased
+from ixir.dialect_emitters.cpu.cold_code import cold_code
+from ixir.dialect_emitters.cpu.functions import HINT, Hint, KernelFunctions, Memory, buffer_type, unaliased
 from ixir.dialect_emitters.cpu.memory import MemoryMap, lay_out, parameters
 from ixir.dialect_emitters.cpu.nests import NestEmitter, memref_type, store
 from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
@@ -23,7 +24,7 @@ from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.schedule import plan_for_cpu
 from ixir.dialect_emitters.cpu.sorting import Levels
 from ixir.dialect_emitters.cpu.views import views
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, find
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, find
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
     Kernel,
@@ -82,12 +83,15 @@ class _MainEmitter:
     def __init__(self, plan: CpuPlan, memory: MemoryMap, schemas: bool) -> None:
         self._plan, self._memory, self._schemas = plan, memory, schemas
         self._statuses = {check: status for status, check in enumerate(plan.checks, 1)}
+        self._cold = cold_code(plan)
         self._is_hot = False  # whether the current step is in a loop that is short enough to inline
 
     def main(self) -> None:
         given = parameters(self._plan)
         types = [*map(buffer_type, given), memref_type(BYTE, self._memory.size)]
         self._main = mlir.function("main", types, [mlir.scalar_type(INT32)], arg_attrs=unaliased(len(types)))
+        if self._cold.has_main:
+            self._main.attributes[HINT] = mlir.attribute("cold")
         self._functions = KernelFunctions(self._plan, self._main)
         with mlir.block(self._main, types) as (*handles, scratch):
             self._buffers = MainBuffers(self._plan, self._memory, dict(zip(given, handles)), scratch)
@@ -135,7 +139,7 @@ class _MainEmitter:
             case RunChecks():
                 return self._check(step)
             case Product():
-                part = self._functions.product_part(step)
+                part = self._functions.product_part(step, "cold" if step in self._cold.kernels else None)
                 self._tasks(part, step, step.buffers, self._evaluate(blas.task_count(step)), threads.is_large(step))
             case NativeCalls() if threads.is_shared(step):
                 total = self._evaluate(calls.task_count(step))
@@ -152,7 +156,8 @@ class _MainEmitter:
 
     def _loop(self, step: Repeat | RepeatWhile, span: tuple[Term, Term] | None = None) -> Term:
         """Emit a loop, or of a counted one the `span` of trips that is given by its first and its length."""
-        was_hot, self._is_hot = self._is_hot, sum(1 for _ in walk_steps(step.body)) <= thresholds.LONG_BODY
+        is_short = sum(1 for _ in walk_steps(step.body)) <= thresholds.LONG_BODY
+        was_hot, self._is_hot = self._is_hot, is_short and not self._cold.has_main
         if isinstance(step, Repeat):
             status = self._repeat(step, *span or (None, self._buffers.read(step.trips)))
         else:
@@ -234,7 +239,7 @@ class _MainEmitter:
     def _tasks_of(self, step: SharedRepeat, watch: Buffer, memory: Memory, limits: list[Term]) -> None:
         """Emit the function for some of a loop's tasks. They are the same whatever the number of threads."""
         own = KernelPlan([Repeat(step.node, step.trips, step.counter, step.body)], [], [], [], self._plan.report)
-        self._buffers = MainBuffers(own, MemoryMap(), memory, None)
+        self._buffers, self._cold = MainBuffers(own, MemoryMap(), memory, None), self._cold._replace(has_main=False)
         (begin, end), trips = limits, self._buffers.read(step.trips)
         size = _task_trips(step, trips)
 
@@ -249,12 +254,11 @@ class _MainEmitter:
         self._functions.call_outside(PROGRESS, [work.handle])
 
     def _hint(self, kernel: Kernel) -> Hint:
-        if not (kernel.loops or find(Nest, kernel.exprs)):
+        if costs.is_scalar(kernel):
             return "inline"
-        if isinstance(kernel, RunChecks) and kernel.flag:
+        if kernel in self._cold.kernels or (isinstance(kernel, RunChecks) and kernel.flag):
             return "cold"
-        is_slow = costs.is_static(kernel) and costs.most_work(kernel) > thresholds.SLOW_KERNEL
-        return "inline" if self._is_hot and not is_slow else None
+        return "inline" if self._is_hot and costs.likely_work([kernel]) <= thresholds.SLOW_KERNEL else None
 
     def _whole(self, kernel: Kernel, results: Sequence[Any] = ()) -> Operation:
         hint = self._hint(kernel)
@@ -274,7 +278,7 @@ class _MainEmitter:
             self._whole(kernel)
             return
         part, total = self._functions.part(kernel, partition), self._evaluate(partition.total)
-        alone = (lambda: self._whole(kernel)) if self._is_hot else None
+        alone = (lambda: self._whole(kernel)) if self._hint(kernel) == "inline" else None
         # Threads that own rows each read all the indices, so finer parts would only add work.
         parts = 1 if partition.owner else thresholds.PARTS_PER_THREAD
         self._tasks(part, kernel, kernel.buffers, total, partition.is_large, parts, alone)

@@ -13,6 +13,7 @@ COSTLY_FUNCTION = 8  # such as `exp`
 STRETCH = 1 << 20  # between two looks at the clock, in a loop that Ctrl-C can interrupt
 UNCERTAIN_WORK = STRETCH >> 7  # the most that is charged for a run-time length, which is often far below its bound
 LONGEST_UNREPORTED = 32  # linalg operations of an unfused module between two looks at the clock
+GEMM_SPEED = 4  # multiplications in the time of one operation
 LIKELY_TRIPS = 8  # of a loop that data ends
 LIKELY_COUNT = 64  # of one whose length is an argument
 
@@ -137,7 +138,9 @@ MOST_PREFETCHES = 6  # in one loop
 LONGEST_PREFETCHED = 16384  # bytes: the processor follows a longer run by itself
 
 # Inlining and unrolling.
-SLOW_KERNEL = 20_000  # operations beside which a call costs nothing
+SLOW_KERNEL = 2000  # operations beside which a call costs nothing
+COLD_SHARE = 1500  # times that a program's work exceeds that of the kernels which are not optimised
+COLD_CALL = 16  # operations
 LONG_BODY = 200  # steps in a loop beyond which inlining them would slow compilation down
 MOST_UNROLLED = 8  # trips of a loop around others. Unrolling a longer one only makes compilation slow
 STACK_BUFFER = 64  # bytes up to which an unfused module's buffer goes on the stack

@@ -257,10 +257,12 @@ class LoopStatement:
         copies = math.prod(length for _, reason, length in self._trace.state(Budget).unrolling if reason == _IS_SHORT)
         return max(min(SHORT, _MOST_SHORT_COPIES // copies), 1)
 
-    def _unrolling(self, reason: Reason, length: int) -> AbstractContextManager[Callable[[], None]]:
+    def _unrolling(
+        self, reason: Reason, length: int, *, is_exact: bool = False
+    ) -> AbstractContextManager[Callable[[], None]]:
         """Record that the loop is being unrolled, for `explain()` and for the budget."""
         self._trace.note(self._location, f"the loop is unrolled, because {reason.text}")
-        return unrolling(call_site(), self._location, reason, length)
+        return unrolling(call_site(), self._location, reason, length, is_exact=is_exact)
 
     def _unroll(self, iterable: Iterable[Any], body: Callable[[Any], object], reason: Reason) -> None:
         """Run a `for` in Python. After a jump that depends on data, each later iteration runs under a branch."""
@@ -270,7 +272,7 @@ class LoopStatement:
         length = int(specialise(sequence.length) or 0) if sequence else length_hint(items, 1)
         # The program could see how far such an iterator has been advanced.
         is_iterator = items is iterable and not isinstance(items, enumerate | zip | reversed)
-        with self._unrolling(reason, length) as before_iteration:
+        with self._unrolling(reason, length, is_exact=bool(sequence) and not self.jumps.jump) as before_iteration:
             for item in items:
                 before_iteration()
                 iteration = partial(self._iterate, partial(body, item))

@@ -21,8 +21,13 @@ _COSTLY = ((8, 500), (FEW, 64), (10_000, -1))
 
 
 @contextmanager
-def unrolling(site: Site, location: Location, reason: Reason, length: int) -> Iterator[Callable[[], None]]:
-    """Record that a loop is being unrolled. The block calls what it gets before each iteration."""
+def unrolling(
+    site: Site, location: Location, reason: Reason, length: int, *, is_exact: bool = False
+) -> Iterator[Callable[[], None]]:
+    """Record that a loop is being unrolled. The block calls what it gets before each iteration.
+
+    Where the `length` is exact, two iterations show what all would cost.
+    """
     trace = current()
     budget = trace.state(Budget)
     first, count, is_judged = budget.operations, 0, False
@@ -31,7 +36,10 @@ def unrolling(site: Site, location: Location, reason: Reason, length: int) -> It
         nonlocal count, is_judged
         spend_on_iteration(trace)
         count += 1
-        if not is_judged and any(count > most and budget.operations - first > emitted for most, emitted in _COSTLY):
+        trips, spent = count, budget.operations - first
+        if is_exact and count > 2:
+            trips, spent = length, spent * (length - 1) // (count - 1)
+        if not is_judged and any(trips > most and spent > emitted for most, emitted in _COSTLY):
             is_judged = True
             if trace.memory.start_trial(site, reason.blamed) or trace.memory.end_trial(site):
                 raise Restart

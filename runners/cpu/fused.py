@@ -36,12 +36,9 @@ def build(function: Function, fuse: bool) -> Executable:
 
 
 def _compile(plan: CpuPlan, memory: MemoryMap, shifts: Sequence[int]) -> NativeCode:
-    from ixir.dialect_emitters import mlir
-    from ixir.dialect_emitters.cpu.module import emit
-    from ixir.runners.cpu.native import native_code
+    from ixir.runners.cpu.native import compile_plan
 
-    with mlir.fresh_context():
-        return native_code(emit(plan, memory, schemas=False), shifts)
+    return compile_plan(plan, memory, shifts)
 
 
 class _Blocks(dict[int, NDArray]):

@@ -118,7 +118,7 @@ def open_exits(module: Module, *, has_status: bool) -> None:
             if calls["malloc"]:
                 mlir.llvm_call("ixir_free_all", [blocks])
             mlir.create("llvm.return", [llvm_constant(0, 32)] if has_status else [])
-    for function in mlir.operations(module, "llvm.func"):
+    for function in mlir.functions(module):
         if function.attributes["sym_name"].value in ("ixir_spend", RESERVE):
             function.erase()
     append(module, bundled(__package__, "interrupts.mlir"))

@@ -36,7 +36,7 @@ def _compile_unfused(function: Function, static: StaticFunction) -> Run:
 def compile_tensors(module: Module, graph: Graph) -> Run:
     """Compile a module whose `@main`, on tensors, has the graph's inputs and outputs."""
     pipeline.run(module, to_buffers(graph))
-    entry = with_effects(graph, compile_main(module, [0] * (len(graph.inputs) + len(graph.outputs)), level=2))
+    entry = with_effects(graph, compile_main(module, [0] * (len(graph.inputs) + len(graph.outputs))))
     allocators = [allocator(bounds(output.shape), output.dtype) for output in graph.outputs]
     largest = max((capacity(x.shape) * x.dtype.itemsize for node in graph.walk() for x in node.results), default=0)
     if largest >= 2**62:

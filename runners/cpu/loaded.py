@@ -48,7 +48,7 @@ def compile_source(source: Source, outputs: Sequence[Type]) -> Run:
     module, faults, parameters = source.module, Faults(source), len(source.interface[0])
     try:
         pipeline.run(module, [Stage("inline", lambda _: _leave_only_main(source)), *_stages(faults)])
-        entry = compile_main(module, [0] * (parameters + len(outputs) + 1), level=2)
+        entry = compile_main(module, [0] * (parameters + len(outputs) + 1))
     except (ir.MLIRError, RuntimeError) as error:
         left = (x for x in mlir.operations(module) if not x.name.startswith(("llvm.", "builtin.")))
         if not isinstance(error, ir.MLIRError) and (operation := next(left, None)):

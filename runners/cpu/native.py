@@ -7,13 +7,18 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters import dumps, mlir
 from ixir.dialect_emitters.cpu.functions import PARALLEL
-from ixir.dialect_emitters.cpu.products import ROUTINES
+from ixir.dialect_emitters.cpu.memory import MemoryMap
+from ixir.dialect_emitters.cpu.module import emit
+from ixir.dialect_emitters.cpu.plan import CpuPlan
+from ixir.dialect_emitters.cpu.products import Product, Routine
 from ixir.dialect_emitters.mlir import Module
 from ixir.runners import pipeline
 from ixir.runners.cpu import blas, interrupts
 from ixir.runners.cpu.linking import Entry, entry, outside
+from ixir.runners.cpu.parts import Part, split_off
+from ixir.runners.jobs import jobs
 from ixir.runners.llvm.engine import NativeCode, append
 from ixir.runners.llvm.lowering import TO_LLVM
 from ixir.runners.pipeline import Stage
@@ -21,6 +26,8 @@ from ixir.runners.pipeline import Stage
 # A tuple's items follow its fixed part, and an ndarray's data pointer follows the object header.
 _FIRST_ITEM, _DATA = tuple.__basicsize__, object.__basicsize__
 _WIDEST = 16  # bytes of an element
+_LEVEL = 3
+_EXPORTS = {"entry": "llvm.func @entry(!llvm.ptr, !llvm.ptr) -> !llvm.ptr"}
 _WATCH = "llvm.func @ixir_watch(!llvm.ptr) -> i1"
 _PARALLEL = "llvm.func @ixir_parallel(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64)"
 
@@ -33,15 +40,56 @@ class _ParallelCall(NamedTuple):
     has_watch: bool  # as its last buffer
 
 
-def compile_main(module: Module, shifts: Sequence[int], *, level: int = 3) -> Entry:
+def compile_main(module: Module, shifts: Sequence[int]) -> Entry:
     """Compile a module on buffers. Each of `@main`'s starts `shifts[i]` bytes from the array's first element."""
-    return entry(lambda: f"{shifts} {level} {mlir.text(module)}", partial(native_code, module, shifts, level))
+    return entry(lambda: f"{shifts} {mlir.text(module)}", partial(_as_one, module, shifts))
 
 
-def native_code(module: Module, shifts: Sequence[int], level: int = 3) -> NativeCode:
+def _as_one(module: Module, shifts: Sequence[int]) -> NativeCode:
+    stack = _stack_bytes(module)
+    _lower(module, shifts)
+    code = NativeCode(module, _EXPORTS, _imports(module), level=2)
+    code.stack_bytes = stack
+    return code
+
+
+def compile_plan(plan: CpuPlan, memory: MemoryMap, shifts: Sequence[int]) -> NativeCode:
+    """Compile a plan's fused module. Other threads take its routines of BLAS, and if it is large, its kernels."""
+    routines = dict.fromkeys(Routine.of(kernel) for kernel in plan.kernels if isinstance(kernel, Product))
+    with mlir.fresh_context(), jobs() as shared:
+        for routine in routines:
+            shared.start(partial(blas.address, routine))
+        module = emit(plan, memory, schemas=False)
+        stack = _stack_bytes(module) + max(map(blas.stack_bytes, routines), default=0)
+        started = [shared.start(partial(_compile_part, x)) for x in ([] if dumps.is_recording() else split_off(module))]
+        _lower(module, shifts)
+        code = NativeCode(module, _EXPORTS, None, _LEVEL)
+        shared.finish()
+        code.parts, code.stack_bytes = [future.result() for future in started], stack
+        code.link(_imports(module) | {name: at for part in code.parts for name, at in part.addresses.items()})
+        return code
+
+
+def _compile_part(part: Part) -> NativeCode:
+    with mlir.fresh_context():
+        module = mlir.ir.Module.parse(part.bytecode)
+        pipeline.run(module, TO_LLVM)
+        code = NativeCode(module, {name: f"llvm.func @{name}()" for name in part.kernels}, None, _LEVEL)
+        code.link(_imports(module))  # which may wait for a routine
+        return code
+
+
+def _imports(module: Module) -> dict[str, int]:
+    return {name: address for name in map(mlir.name_of, module.body) if (address := outside(name))}
+
+
+def _stack_bytes(module: Module) -> int:
+    return _WIDEST * sum(math.prod(x.result.type.shape) for x in mlir.operations(module, "memref.alloca"))
+
+
+def _lower(module: Module, shifts: Sequence[int]) -> None:
     launches = _detach_launches(module)
     has_status = bool(interrupts.function_named(module, "main").attributes["function_type"].value.results)
-    stack = _WIDEST * sum(math.prod(x.result.type.shape) for x in mlir.operations(module, "memref.alloca"))
     exits = Stage("exits", partial(interrupts.open_exits, has_status=has_status))
     pipeline.run(module, [Stage("mark exits", interrupts.mark_exits), *TO_LLVM, exits])
     replaced = {launch.name for launch in launches}
@@ -50,19 +98,13 @@ def native_code(module: Module, shifts: Sequence[int], level: int = 3) -> Native
             function.erase()
     launchers = [_PARALLEL, _WATCH, *map(_launcher, launches)] if launches else []
     append(module, "\n".join([*launchers, _entry(shifts, has_status)]))
-    names = (operation.attributes["sym_name"].value for operation in module.body)
-    imports = {name: address for name in names if (address := outside(name))}
-    code = NativeCode(module, {"entry": "llvm.func @entry(!llvm.ptr, !llvm.ptr) -> !llvm.ptr"}, imports, level)
-    routines = imports.keys() & ROUTINES.keys()
-    code.stack_bytes = stack + max((blas.stack_bytes(ROUTINES[name]) for name in routines), default=0)
-    return code
 
 
 def _detach_launches(module: Module) -> list[_ParallelCall]:
     """Empty each `scf.forall` function. The thread pool takes its place after lowering."""
     launches = []
     loops = {function.attributes["sym_name"].value for function in interrupts.loop_functions(module)}
-    for function in mlir.operations(module, "func.func"):
+    for function in mlir.functions(module):
         if PARALLEL in function.attributes:
             attributes, described = function.attributes, function.attributes[PARALLEL]
             buffers = len(attributes["function_type"].value.inputs) - 1

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from importlib import resources
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.mlir import ExecutionEngine, Module, ir
+from ixir.dialect_emitters.mlir import Module, ir
 from ixir.runners import disk_cache
 from ixir.runners.llvm import processor
+from ixir.runners.llvm.execution_engine import ExecutionEngine
 
 
 def bundled(package: str, name: str) -> str:
@@ -29,8 +30,13 @@ def append(module: Module, source: str) -> None:
 class NativeCode:
     """A module compiled for this processor. Its `addresses` stay valid for as long as this object lives."""
 
-    def __init__(self, module: Module, exports: Mapping[str, str], imports: Mapping[str, int], level: int) -> None:
-        """`exports` gives each symbol's declaration, and `imports` each outside function's address."""
+    def __init__(
+        self, module: Module, exports: Mapping[str, str], imports: Mapping[str, int] | None, level: int
+    ) -> None:
+        """`exports` gives each symbol's declaration, and `imports` each outside function's address.
+
+        Without `imports` the module is only optimised, and `link` finishes it.
+        """
         # The engine offers only wrappers that unpack their arguments, so let one hand out the plain addresses.
         stores = "\n".join(
             f"""%symbol{i} = llvm.mlir.addressof @{name} : !llvm.ptr
@@ -48,18 +54,20 @@ class NativeCode:
             append(module, bundled(__package__, "half.mlir"))
         mlir.checkpoint(module)
         module.operation.verify()
-        self._engine = ExecutionEngine(module, opt_level=level, enable_object_dump=disk_cache.is_used())
-        for name, address in imports.items():
-            self._engine.raw_register_runtime(name, ctypes.c_void_p(address))
-        wrapper = self._engine.raw_lookup("exports")
-        if not wrapper:
-            raise RuntimeError("LLVM could not link the compiled program")
-        table = (ctypes.c_void_p * len(exports))()
-        ctypes.CFUNCTYPE(None, ctypes.c_void_p)(wrapper)(ctypes.pointer(ctypes.pointer(ctypes.pointer(table))))
-        self.addresses: dict[str, int] = dict(zip(exports, table))
-        self.imports = imports
+        self._engine, self._exports = ExecutionEngine(module, level=level, keeps_object=disk_cache.is_used()), exports
+        self.parts: list[NativeCode] = []  # that were compiled apart, and give some of the imports
         self.stack_bytes = 0  # the most that a call needs, if that is much
+        if imports is not None:
+            self.link(imports)
+
+    def link(self, imports: Mapping[str, int]) -> None:
+        for name, address in imports.items():
+            self._engine.define(name, address)
+        table, wrapper = (ctypes.c_void_p * len(self._exports))(), self._engine.look_up("exports")
+        ctypes.CFUNCTYPE(None, ctypes.c_void_p)(wrapper)(ctypes.pointer(ctypes.pointer(ctypes.pointer(table))))
+        self.addresses: dict[str, int] = dict(zip(self._exports, table))
+        self.imports = imports
 
     def dump(self, path: str) -> None:
         """Write the object file, which the engine has only if the cache on disk was in use."""
-        self._engine.dump_to_object_file(path)
+        self._engine.dump(path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import importlib.util
+import io
 import itertools
 import json
 import os
@@ -45,29 +46,43 @@ def kept(key: Callable[[], str], resolve: Callable[[str], int | None], compile_c
         return compile_code()
     digest = hashlib.sha256(_surroundings() + key().encode("utf-8", "backslashreplace")).digest()
     if (entry := disk_cache.read(digest)) is not None:
-        header, _, image = entry.partition(b"\n")
-        exports, names, stack_bytes = json.loads(header)
-        imports = {name: address for name in names if (address := resolve(name))}
-        if len(imports) == len(names):
-            with signals.held(), suppress(RuntimeError):  # which says that a library of the process lacks a symbol
-                return _Linked(image, exports, imports, stack_bytes)
+        with signals.held(), suppress(RuntimeError):  # which says that this process lacks a symbol
+            return _Linked(entry, resolve)
     code = compile_code()
     with signals.held(), suppress(OSError):
-        header = json.dumps([list(code.addresses), list(code.imports), code.stack_bytes]).encode()
-        disk_cache.write(digest, header + b"\n" + _object_file(code))
+        disk_cache.write(digest, _entry(code))
     return code
 
 
+def _entry(code: NativeCode) -> bytes:
+    """Return a line of JSON that describes the object files, and then those, with the whole's last."""
+    parts = [*code.parts, code]
+    images = [*map(_object_file, parts)]
+    described = [[list(part.addresses), list(part.imports), len(image)] for part, image in zip(parts, images)]
+    return b"".join([json.dumps([described, code.stack_bytes]).encode(), b"\n", *images])
+
+
 class _Linked:
-    def __init__(self, image: bytes, exports: Sequence[str], imports: Mapping[str, int], stack_bytes: int) -> None:
+    def __init__(self, entry: bytes, resolve: Callable[[str], int | None]) -> None:
+        rest = io.BytesIO(entry)
+        described, self.stack_bytes = json.loads(rest.readline())
+        self._trackers: list[Any] = []
+        self.addresses: dict[str, int] = {}
+        of_parts: dict[str, int] = {}
+        for exports, imports, size in described:
+            self._link(rest.read(size), exports, {name: of_parts.get(name) or resolve(name) for name in imports})
+            of_parts |= self.addresses
+
+    def _link(self, image: bytes, exports: Sequence[str], imports: Mapping[str, int | None]) -> None:
         library = _llvmlite().JITLibraryBuilder().add_object_img(image).add_current_process().export_symbol("exports")
         for name, address in imports.items():
+            if not address:
+                raise RuntimeError(f"this process has no {name}")
             library.import_symbol(name, address)
-        self._tracker = library.link(_linker(), f"ixir{next(_libraries)}")
+        self._trackers.append(library.link(_linker(), f"ixir{next(_libraries)}"))
         table = (ctypes.c_void_p * len(exports))()
-        ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._tracker["exports"])(table)
-        self.addresses: dict[str, int] = dict(zip(exports, table))
-        self.stack_bytes = stack_bytes
+        ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._trackers[-1]["exports"])(table)
+        self.addresses = dict(zip(exports, table))
 
 
 def _llvmlite() -> Any:

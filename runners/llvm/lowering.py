@@ -14,7 +14,7 @@ _LLVM_HINTS = {"inline": ["always_inline"], "cold": ["no_inline", "optimize_none
 
 def _mark_functions(module: Module) -> None:
     """Export only the entry point, and let a kernel with loops be compiled once, not at every call."""
-    for function in mlir.operations(module, "llvm.func"):
+    for function in mlir.functions(module):
         attributes = function.attributes
         if function.regions[0].blocks:
             attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")

@@ -77,7 +77,7 @@ def _compiled(name: str, types: Sequence[str], define: Callable[[], None], impor
             define()
         append(module, f"func.func private @{tiles.STRIP}({', '.join(tiles.STRIP_TYPES)})")
         mlir.run_passes(module, LLVM_DIALECT)
-        for defined in mlir.operations(module, "llvm.func"):
+        for defined in mlir.functions(module):
             if defined.regions[0].blocks:
                 defined.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
                 defined.attributes["no_inline"] = ir.UnitAttr.get()
