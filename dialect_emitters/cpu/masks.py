@@ -29,7 +29,7 @@ from ixir.dialect_emitters.kernels.expr import (
     volume,
     walk,
 )
-from ixir.dialect_emitters.kernels.loops import Loops, merged, strip_mined
+from ixir.dialect_emitters.kernels.loops import Loops, merged, offsets_in, strip_mined
 from ixir.dialect_emitters.kernels.sizes import buffer_like, size_of
 from ixir.dialect_emitters.kernels.steps import (
     Compress,
@@ -54,8 +54,9 @@ def compact(plan: CpuPlan) -> None:
             users[buffer].append(step)
     changed: dict[Step, Kernel] = {}
     coordinates: dict[Buffer, tuple[Compress, Buffer, int]] = {}  # each one's mask, its list of positions, and the axis
+    repeated = {step for steps, in_loop in blocks(plan.steps) if in_loop for step in steps}
     for kernel in plan.kernels:
-        if not isinstance(kernel, Compress) or kernel.size < thresholds.LONG_MASK:
+        if not isinstance(kernel, Compress) or kernel.size < _shortest(kernel, in_loop=kernel in repeated):
             continue
         readers = {buffer: [step for step in users[buffer] if step is not kernel] for buffer, _ in kernel.items}
         items = [(buffer, item) for buffer, item in kernel.items if readers[buffer] or buffer.kind != "scratch"]
@@ -80,6 +81,12 @@ def compact(plan: CpuPlan) -> None:
         plan.reasons[changed[reader]] = plan.reasons.pop(old, [])
     for steps, _ in blocks(plan.steps):
         steps[:] = [changed.get(step, step) for step in steps]
+
+
+def _shortest(kernel: Compress, *, in_loop: bool) -> int:
+    """Return the length from which a mask is worth vectors. Those gain little where they must gather."""
+    gathers = any(load.free for load in find(Load, offsets_in([kernel.keep])))
+    return thresholds.LONG_MASK_IN_LOOP if in_loop and not gathers else thresholds.LONG_MASK
 
 
 def _can_flatten(kernel: Compress, items: Sequence[tuple[Buffer, Expr]], readers: dict[Buffer, list[Step]]) -> bool:

@@ -37,6 +37,8 @@ from ixir.dialect_emitters.kernels.loops import Loops, in_parts, offsets_in, rep
 from ixir.dialect_emitters.kernels.sizes import dense_buffer, typical_trips
 from ixir.dialect_emitters.kernels.steps import Accumulate, Store
 from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT64, DType
+from ixir.frontend.ir.graph import bound, capacity
+from ixir.frontend.ir.primitives import Reduce
 
 
 def _outer_reductions(store: Store) -> list[Reduction]:
@@ -72,7 +74,10 @@ def split(store: Store, in_loop: bool = False) -> Rewrite | None:
             stores, rest = spill(store, repeated, "each part of a reduction would compute it again")
             return (split(rest, in_loop) or Rewrite(rest)).after(stores, partial(split, in_loop=in_loop))
         worthwhile = thresholds.TASK_WORK * typical_trips([first]) // work([reduction], typical_trips)
-        part, inner, position = in_parts(first, parts, Const(max(shortest, worthwhile)))
+        if not around and (size := _whole_rows(store, first)):
+            part, inner, position = strip_mined(first, size)
+        else:
+            part, inner, position = in_parts(first, parts, Const(max(shortest, worthwhile)))
         body = Substitution({first: position})(reduction.body)
         buffer, offset = dense_buffer(reduction.dtype, (part, *around), "the partial results of a reduction")
         share = Reduction(reduction.function, (inner, *reduction.loops[1:]), body)
@@ -82,6 +87,18 @@ def split(store: Store, in_loop: bool = False) -> Rewrite | None:
         return None
     reason = f"split: too few results for threads, so it combines {partials[0].loops[0].bound} partial ones"
     return Rewrite(store.substituted(Substitution(totals)), reason, tuple(partials))
+
+
+def _whole_rows(store: Store, loop: Var) -> int | None:
+    """Return the length of parts that are whole rows of what is reduced, so that bands of rows can take them."""
+    shapes = (node.operands[0].shape for node in store.nodes if isinstance(node.op, Reduce))
+    rows = next((bound(x[0]) for x in shapes if len(x) > 1 and loop.is_static and capacity(x) == loop.bound), 0)
+    if rows < thresholds.SPLIT_PARTS:
+        return None
+    width = loop.bound // rows
+    return width * max(
+        -(-rows // thresholds.MOST_ROW_PARTS), min(thresholds.ROW_PART // width, rows // thresholds.SPLIT_PARTS)
+    )
 
 
 def _repeated_reductions(reduction: Reduction, around: Loops) -> list[Reduction]:

@@ -19,6 +19,7 @@ from ixir.dialect_emitters.cpu import (
     products,
     reductions,
     shared_loops,
+    short_axes,
     simplify,
     split_products,
     strips,
@@ -35,6 +36,7 @@ from ixir.dialect_emitters.kernels.steps import KernelPlan
 from ixir.dialect_emitters.kernels.verify import verify_plan
 from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.ir.function import Function
+from ixir.frontend.ir.passes.diagonals import select_diagonals
 from ixir.frontend.ir.passes.invariants import hoist_invariants
 from ixir.frontend.ir.passes.runs import loop_over_runs
 from ixir.frontend.ir.passes.segments import loop_over_segments
@@ -42,6 +44,7 @@ from ixir.frontend.ir.passes.sort_ends import select_ends
 from ixir.frontend.ir.passes.unrolling import unroll_accumulations
 from ixir.frontend.ir.verify import is_verifying
 
+_PASSES = (loop_over_segments, loop_over_runs, hoist_invariants, unroll_accumulations, select_diagonals, select_ends)
 STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "unswitch": unswitch.unswitch,
     "compact": masks.compact,
@@ -56,6 +59,8 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "feed scans": each_store(simplify.feed_scan),
     "privatise": each_store(reductions.privatise, in_loops=partial(reductions.privatise, in_loop=True)),
     "split reductions": each_store(reductions.split, in_loops=partial(reductions.split, in_loop=True)),
+    "pack": short_axes.pack,
+    "unroll": each_store(short_axes.unroll),
     "reduce across rows": each_store(reductions.reduce_across_rows),
     "tile": each_store(tiles.tile),
     "strips": each_store(strips.in_strips),
@@ -73,7 +78,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
 
 
 def plan_for_cpu(function: Function) -> CpuPlan:
-    for improve in (loop_over_segments, loop_over_runs, hoist_invariants, unroll_accumulations, select_ends):
+    for improve in _PASSES:
         function = improve(function)
     planned = planner.plan(function, padded=False)
     if (sparse := sparse_buffers(planned, function.open_bounds)) is None:

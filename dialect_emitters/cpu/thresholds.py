@@ -52,6 +52,8 @@ GEMV_LINES = 8  # whose multiples are summed before they join the result
 # Reductions and scans.
 ENOUGH_TASKS = 16  # a reduction with fewer results is split
 SPLIT_PARTS = 64  # the partial results of a reduction that threads share
+MOST_ROW_PARTS = 256  # the same where each is some whole rows, of together at least
+ROW_PART = 4096
 SHORTEST_PART = 32  # of a reduction that has many results
 SUM_BLOCK = 1024  # what one vector loop adds before its total joins the next level
 COUNT_BLOCK = 2048  # bytes that are counted in 16 bits
@@ -65,6 +67,11 @@ COLUMN_BLOCK = 128  # rows that a sum down columns adds in order
 COLUMN_STRIP = 8192  # bytes of accumulators, for a reduction that runs across rows
 PRIVATE_TABLES = 8  # copies of a small table of integers that threads add to
 PRIVATE_ADDITIONS = 16  # to each entry of each copy, from which the copies pay
+
+# Short axes.
+PACKED_REREADS = 16  # of a strided operand, from which a contiguous copy pays
+UNROLLED_WORK = 1 << 14  # operations of a loop from which its short reductions are worth writing out
+MOST_UNROLLED_WORK = 320  # operations that they may come to
 
 # Tiles and strips.
 TILE_EDGE = 512  # bytes
@@ -87,6 +94,7 @@ MASK_STRIP = 2048  # elements of a mask that vectors compute at a time
 MASK_WORD = 64  # of those, the ones that are bits of one integer
 DENSE_WORD = 10  # true elements among those, from which a table lists them faster than a loop over their bits
 LONG_MASK = 4096  # a shorter one is not worth the longer code
+LONG_MASK_IN_LOOP = 256
 SPARSE_KERNEL = 1 << 15  # iterations from which costly work under a mask is worth compiling twice
 SHORTEST_SPARSE_ROW = 256
 SPARSE_POLYNOMIALS = 2  # under a mask, from which listing its elements can pay

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from typing import NamedTuple
 
 from ixir.dialect_emitters.kernels.lowering import FUSIBLE
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, capacity, unaliased
 from ixir.frontend.ir.primitives import Check, Dot, Elementwise, Index, Reduce, Transpose
+from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS, is_formula
 from ixir.frontend.ir.primitives.native import Native
 from ixir.frontend.ir.strides import Order, order_like
 
+CHEAP = 6  # operations that cost less to repeat than a store and a load
 _HEAVIEST = 64
 
 
@@ -36,6 +39,9 @@ class Analysis:
         self.deadlines: dict[Value, float] = {}
         # Roughly how many operations inlining a value costs.
         self.weights: dict[Value, int] = {}
+        # The same, without what would then be stored anyway, and with a costly step that only it needs as much more.
+        self.own_weights: dict[Value, int] = {}
+        self._readers = Counter(x for node in function.graph.walk() for x in set(node.operands))
         # How many gathers it costs. A gather's source and indices are read at different places, so each counts.
         self.gathers: dict[Value, int] = {}
         self.orders: dict[Value, Order] = {
@@ -81,6 +87,8 @@ class Analysis:
         if not isinstance(node.op, Reduce | Dot):
             inherited = sum(self.weights.get(operand, 0) for operand in set(node.operands))
             self.weights[result] = min(inherited + isinstance(node.op, Elementwise), _HEAVIEST)
+            own = sum(self._passed_on(operand, result) for operand in set(node.operands))
+            self.own_weights[result] = min(own + isinstance(node.op, Elementwise), _HEAVIEST)
             operands = node.operands if is_gather(node) else set(node.operands)
             self.gathers[result] = min(sum(self.gathers.get(x, 0) for x in operands) + is_gather(node), _HEAVIEST)
         match node.op:
@@ -90,6 +98,13 @@ class Analysis:
                 like = [x for x in node.operands if x in self.orders and x.ndim == result.ndim]
                 if like and not (isinstance(node.op, Index) and node.op.schema.operand_dims):
                     self.orders[result] = self.orders[like[0]]
+
+    def _passed_on(self, operand: Value, result: Value) -> int:
+        """Return what an operand adds to a result's own weight."""
+        weight = self.own_weights.get(operand, 0)
+        if operand.node and is_costly(operand.node):
+            weight = CHEAP + 1 if capacity(operand.shape) == capacity(result.shape) > 1 else 0
+        return 0 if weight > CHEAP and self._readers[operand] > 1 else weight
 
     def order(self, value: Value) -> Order:
         """Return the order of axes in which computing the value reads memory most evenly."""
@@ -102,6 +117,19 @@ class Analysis:
         """
         crossed = point.around[self.depths.get(value, 0) :]
         return self.ends[crossed[0]] if crossed else point.position
+
+
+def is_position(value: Value) -> bool:
+    """Return whether a value is index arithmetic. That stays visible, so that it can become a stride."""
+    is_integer = isinstance(value.op, Elementwise) and value.dtype.kind == "i"
+    return is_integer and (capacity(value.shape) == 1 or is_formula(value))
+
+
+def is_costly(node: Node) -> bool:
+    if not isinstance(node.op, Elementwise):
+        return isinstance(node.op, Reduce)
+    is_length = node.op.function == "absolute" and node.operands[0].dtype.kind == "c"
+    return is_length or (node.op.function in COSTLY_UFUNCS and not is_position(node.result))
 
 
 def is_gather(node: Node) -> bool:

@@ -8,17 +8,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from ixir.dialect_emitters.kernels.analysis import Analysis, ProgramPoint, is_gather
+from ixir.dialect_emitters.kernels.analysis import CHEAP, Analysis, ProgramPoint, is_costly, is_gather, is_position
 from ixir.dialect_emitters.kernels.expr import Element, find
 from ixir.dialect_emitters.kernels.lowering import visits
 from ixir.frontend.ir.graph import Node, bound, capacity, is_static
 from ixir.frontend.ir.primitives import Dot, Elementwise, Index, Nonzero, Reduce
-from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS, is_formula
+from ixir.frontend.ir.primitives.elementwise import is_formula
 from ixir.frontend.ir.strides import Order
 
 DEEPEST = 64  # operations between a kernel's root and its loads
 MOST_COPIES = 16  # places in which one operation may be inlined
-CHEAP = 6  # operations that cost less to repeat than a store and a load
 LONGEST_FORMULA = 16  # operations of the positions along a free axis that stay visible to the schedule
 MOST_REPEATS = 8  # evaluations of a cheap element before storing it pays
 FEW_RESULTS = 16  # a reduction with fewer is split among threads, so it gets its own kernel
@@ -74,16 +73,13 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
         return INLINE
 
     size, weight = capacity(value.shape), analysis.weights.get(value, 0)
-    # Index arithmetic stays visible, so that it can become a stride.
-    is_position = isinstance(op, Elementwise) and value.dtype.kind == "i" and (size == 1 or is_formula(value))
-    costly = not isinstance(op, Elementwise) or (op.function in COSTLY_UFUNCS and not is_position)
-    costly |= isinstance(op, Elementwise) and op.function == "absolute" and node.operands[0].dtype.kind == "c"
+    costly = isinstance(op, Dot) or is_costly(node)
     if len(uses) > MOST_COPIES and (size > 1 or weight > 2):
         return Decision("store", f"it is used in {len(uses)} places")
     is_free_formula = is_formula(value) and not value.is_constant and value.ndim == 1 and value.dtype.kind in "ib"
     if is_free_formula and isinstance(op, Elementwise) and weight <= LONGEST_FORMULA:
         return INLINE  # where the length is static, such positions are a constant with a pattern
-    if is_in_region and not (is_position and value.is_constant):
+    if is_in_region and not (is_position(value) and value.is_constant):
         return Decision("store", "a loop or a branch uses it")
     if isinstance(op, Dot) and size > 1:
         return Decision("store", "it is a matrix product")
@@ -91,7 +87,11 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
         return Decision("store", "it reduces many elements to few")
 
     evaluations = sum(visits([use.element]) for use in uses)
-    cheap = not costly and weight <= CHEAP and (is_position or evaluations <= MOST_REPEATS * size)
+    cheap = (
+        not costly
+        and analysis.own_weights[value] <= CHEAP
+        and (is_position(value) or evaluations <= MOST_REPEATS * size)
+    )
     # Operands that lie in different orders are best combined once, tile by tile.
     cheap &= size < LARGE or len({analysis.order(x) for x in node.operands if x in analysis.orders}) < 2
     if costly and evaluations >= MANY_GATHERED and not is_static(value.shape) and any(map(_may_repeat, uses)):

@@ -68,7 +68,7 @@ def test_a_failure_in_a_part_is_reported(monkeypatch):
     monkeypatch.setattr(native, "_compile_part", fail)
     functions = np.sin, np.cos, np.tanh, np.abs, np.sqrt, np.square, np.arctan
     with pytest.raises(MemoryError, match="in a part"):
-        ix.jit(lambda x: [f(x).sum(axis) for f in functions for axis in (0, 1)])(np.ones((9, 11)))
+        ix.jit(lambda x: [f(x).sum(axis) for f in functions for axis in (0, 1, None)])(np.ones((90, 110)))
 
 
 def test_only_a_sliver_of_the_work_is_left_unoptimised():
