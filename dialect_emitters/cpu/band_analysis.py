@@ -13,7 +13,7 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from ixir.dialect_emitters.cpu import costs, thresholds
-from ixir.dialect_emitters.cpu.plan import SharedRepeat
+from ixir.dialect_emitters.cpu.plan import Deal, Passes, SharedRepeat
 from ixir.dialect_emitters.cpu.products import Matrix, Product
 from ixir.dialect_emitters.kernels.algebra import ZERO, apply, linear, plus, stride, terms_of
 from ixir.dialect_emitters.kernels.expr import Buffer, Expr, FusedCheck, Load, Nest, Var, find, walk
@@ -81,7 +81,7 @@ def cuts_of(step: Step) -> list[Cut] | None:
     """Return the cuts of the kernels that a step is or holds, unless one can be neither cut nor repeated."""
     cuts = []
     for inner in walk_steps([step]):
-        if isinstance(inner, SharedRepeat) or sets_a_size(inner):
+        if isinstance(inner, SharedRepeat | Passes) or sets_a_size(inner):
             return None
         if isinstance(inner, Kernel) and not is_scalar(inner):
             if not (cut := _cut(inner)):
@@ -91,7 +91,7 @@ def cuts_of(step: Step) -> list[Cut] | None:
 
 
 def _cut(kernel: Kernel) -> Cut | None:
-    if not isinstance(kernel, Store | Product) or not kernel.size:
+    if not isinstance(kernel, Store | Product) or isinstance(kernel, Deal) or not kernel.size:
         return None
     if isinstance(kernel, Product):
         return _cut_product(kernel)

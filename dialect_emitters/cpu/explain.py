@@ -53,7 +53,7 @@ def _summary(kernel: Kernel) -> str:
     if isinstance(kernel, Move):
         return "trades addresses"
     if isinstance(kernel, SortRows):
-        return f"sorts {kernel.rows.range[1]}x{kernel.bound}"
+        return f"{'selects in' if kernel.wanted else 'sorts'} {kernel.rows.range[1]}x{kernel.bound}"
     if isinstance(kernel, NativeCalls):
         return f"calls {kernel.nodes[0].op.title}" + (f" in loops {loops}" if loops else "")
     if isinstance(kernel, Product):

@@ -12,6 +12,7 @@ from ixir.dialect_emitters.cpu.calls import CallEmitter
 from ixir.dialect_emitters.cpu.nests import NestEmitter, load, memref_type
 from ixir.dialect_emitters.cpu.plan import CpuPlan, Partition
 from ixir.dialect_emitters.cpu.products import Product
+from ixir.dialect_emitters.cpu.quickselect import Quickselect
 from ixir.dialect_emitters.cpu.sorting import MergeSort
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.steps import Compress, Kernel, NativeCalls, RunChecks, SortRows, Store
@@ -97,6 +98,12 @@ class KernelFunctions:
             _each(limits, lambda task: sort.task(task, load(memory[level], mlir.index_constant(0), INT64)))
 
         return self._define("sort", kernel, body, limits=2, extra=[level])
+
+    def select_part(self, kernel: SortRows) -> str:
+        def body(memory: Memory, limits: list[Term]) -> None:
+            _each(limits, Quickselect(kernel, [memory[key] for key in kernel.keys], NestEmitter(memory)).task)
+
+        return self._define("select", kernel, body, limits=2)
 
     def trips_part(self, buffers: Sequence[Buffer], body: Callable[[Memory, list[Term]], None]) -> str:
         name = self._names[object()] = f"trips_{len(self._names)}"

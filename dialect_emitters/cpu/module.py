@@ -148,6 +148,9 @@ class _MainEmitter:
                 self._buffers.write(scalar, constant(known.value, known.dtype))
             case Move():
                 self._buffers.trade(*step.buffers)
+            case SortRows() if step.wanted:
+                part = self._functions.select_part(step)
+                self._tasks(part, step, step.buffers, self._evaluate(step.rows), threads.is_large(step))
             case SortRows():
                 self._sort(step)
             case _:

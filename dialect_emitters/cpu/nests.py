@@ -12,7 +12,7 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.bits import Bulk, PositionTable, each_set
-from ixir.dialect_emitters.cpu.plan import Ownership, SparseRow, Streamed, VectorCompress
+from ixir.dialect_emitters.cpu.plan import Deal, Ownership, SparseRow, Streamed, VectorCompress
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, stride
 from ixir.dialect_emitters.kernels.expr import (
     Apply,
@@ -107,6 +107,8 @@ class NestEmitter(Evaluator):
 
         if isinstance(kernel, Accumulate):
             self._nest(kernel.loops[:-1], kernel.exprs, lambda: self._accumulate(kernel))
+        elif isinstance(kernel, Deal):
+            self._nest(kernel.loops, kernel.exprs, lambda: self._deal(kernel))
         elif owner:
             self._buffers |= {buffer: self._stack(buffer.dtype, buffer.size) for buffer in owner.sift.writes}
 
@@ -129,6 +131,15 @@ class NestEmitter(Evaluator):
             store(result, self._buffers[kernel.buffer], self.index(kernel.offset))
 
         self._nest([along], kernel.exprs, step)
+
+    def _deal(self, kernel: Deal) -> None:
+        (place,) = (load for load in kernel.loads if load.buffer is kernel.places)
+        item, position, target = self(kernel.value), self(kernel.offset), self._buffers[kernel.buffer]
+        store(self(place) + 1, self._buffers[kernel.places], self.index(place.offset))
+        store(item, target, to_index(position))
+        if kernel.buffer.bytes >= thresholds.UNCACHED:
+            # The processor cannot follow so many runs of writes.
+            _prefetch(target, to_index(position + thresholds.CACHE_LINE // item.dtype.itemsize))
 
     def compress(self, kernel: Compress) -> None:
         count, first = self._variable(constant(0)), self.index(ZERO)

@@ -36,6 +36,17 @@ class SetConstant(Store):
     """Sets a scalar that the next step reads in place of a constant."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Deal(Store):
+    """A store whose offset loads one of `places`, and which then adds 1 to that. No stage rewrites it."""
+
+    places: Buffer
+
+    @property
+    def writes(self) -> list[Buffer]:
+        return [self.buffer, self.places]
+
+
 @dataclass(frozen=True, eq=False)
 class VectorCompress(Compress):
     """Computes `keep` on vectors along its innermost loop, which is short, and the items only where it holds."""
@@ -51,6 +62,11 @@ class VectorCompress(Compress):
 
 class SparseRow(Row):
     """A row of `where(keep, costly, 0)`. Where `keep` seldom holds, only those elements are computed."""
+
+
+@dataclass(eq=False)
+class Passes(Repeat):
+    """A loop that a stage has made, whose trips must keep their order."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -154,7 +170,7 @@ def each_store(rule: Rule, in_loops: Rule | None = None) -> Callable[[CpuPlan], 
 
 def _rewritten(plan: CpuPlan, steps: list[Step], rule: Rule) -> Iterator[Step]:
     for step in steps:
-        if not isinstance(step, Store) or isinstance(step, Move) or not (rewrite := rule(step)):
+        if not isinstance(step, Store) or isinstance(step, Move | Deal) or not (rewrite := rule(step)):
             yield step
             continue
         plan.reasons[rewrite.kernel] = plan.reasons.pop(step, [])

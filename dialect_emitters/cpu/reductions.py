@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import work
@@ -39,6 +39,7 @@ from ixir.dialect_emitters.kernels.steps import Accumulate, Store
 from ixir.frontend.ir.dtypes import COMPLEX128, FLOAT64, DType
 from ixir.frontend.ir.graph import bound, capacity
 from ixir.frontend.ir.primitives import Reduce
+from ixir.frontend.ir.primitives.reduction import identity
 
 
 def _outer_reductions(store: Store) -> list[Reduction]:
@@ -194,18 +195,21 @@ def scan_across_rows(store: Store) -> Rewrite | None:
 
 
 def privatise(store: Store, in_loop: bool = False) -> Rewrite | None:
-    """Spread many additions to a small table of integers over several copies, which threads can share."""
+    """Give threads their own copies of a small table to scatter into, if no grouping changes a bit."""
     dtype, copies = store.buffer.dtype, thresholds.PRIVATE_TABLES
-    if type(store) is not Store or store.mode != "add" or dtype.kind not in "iu" or store.value.dtype != dtype:
+    is_exact = store.mode in ("minimum", "maximum") or (store.mode == "add" and dtype.kind in "iu")
+    if type(store) is not Store or not is_exact or dtype.kind == "c" or store.value.dtype != dtype:
         return None
     (low, high), factors = store.offset.range, terms_of(store.offset)[0].values()
     if len(store.loops) != 1 or not store.ordered or not store.loops[0].is_regular or list(factors) != [1]:
         return None
-    if low < 0 or high >= store.buffer.size or store.size < thresholds.PARALLEL_WORK:
+    if low < 0 or high >= store.buffer.size or store.size < thresholds.FED_KERNEL:
         return None
     (whole,), each_entry = store.loops, thresholds.PRIVATE_ADDITIONS * copies
     if store.buffer.length is None:
-        return _privatised(store, Const(high - low + 1), low) if store.size >= each_entry * (high - low + 1) else None
+        visits = typical_trips([whole]) // (high - low + 1)
+        copies = min(max(visits // thresholds.PRIVATE_ADDITIONS, 2), copies) & -2
+        return _privatised(store, Const(high - low + 1), low, copies) if visits >= copies else None
     if in_loop:
         return None
     # Only the run knows whether the table is small, so one of the two ways gets no iterations.
@@ -219,22 +223,26 @@ def privatise(store: Store, in_loop: bool = False) -> Rewrite | None:
         return store.substituted(Substitution({whole: loop}), (loop,))
 
     small = apply("minimum", apply("where", pays, size, ZERO), Const(whole.bound // each_entry))
-    shared = _privatised(only_if(whole.length, ZERO), small, 0)
+    shared = _privatised(only_if(whole.length, ZERO), small, 0, copies)
     return shared._replace(before=(only_if(ZERO, whole.length), *shared.before))
 
 
-def _privatised(store: Store, size: Expr, low: int) -> Rewrite:
-    """Add to copies of the `size` entries from `low` on, and then add those up."""
+def _privatised(store: Store, size: Expr, low: int, copies: int) -> Rewrite:
+    """Scatter into copies of the `size` entries from `low` on, and then combine those in order."""
     (whole,), dtype = store.loops, store.buffer.dtype
-    copy, inner, position = in_parts(whole, thresholds.PRIVATE_TABLES, Const(1))
+    copy, inner, position = in_parts(whole, copies, Const(1))
+    every = Var(Const(copy.bound), copy.bound)
     entry = Var(size, size.range[1])
-    tables, place = dense_buffer(dtype, (copy, entry), "the tables that threads add to")
-    shared = replace(store, buffer=tables, offset=Substitution({entry: plus(store.offset, -low)})(place))
-    clear = Store((copy, entry), store.nodes, tables, place, Const(0, dtype))
+    tables, place = dense_buffer(dtype, (every, entry), "the tables that threads scatter into")
+    shared = replace(store, buffer=tables, offset=Substitution({every: copy, entry: plus(store.offset, -low)})(place))
+    clear = Store((every, entry), store.nodes, tables, place, Const(identity(store.mode, dtype), dtype))
     fill = replace(shared, ordered=(inner,)).substituted(Substitution({whole: position}), (copy, inner))
-    total = Reduction("add", (copy,), Load(tables, place))
-    merge = Store((entry,), store.nodes, store.buffer, plus(entry, low), total, "add")
-    return Rewrite(merge, f"privatised: the table is small, so threads add to {copy.bound} copies first", (clear, fill))
+    entries = (Substitution({every: Const(number)})(Load(tables, place)) for number in range(every.bound))
+    total = reduce(partial(apply, store.mode), entries)
+    merge = Store((entry,), store.nodes, store.buffer, plus(entry, low), total, store.mode)
+    return Rewrite(
+        merge, f"privatised: the table is small, so threads write to {copy.bound} copies first", (clear, fill)
+    )
 
 
 def block_sums(store: Store) -> Rewrite | None:

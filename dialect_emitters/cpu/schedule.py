@@ -10,6 +10,7 @@ from functools import partial
 
 from ixir.dialect_emitters.cpu import (
     bands,
+    feeding,
     fused_checks,
     interleave,
     lift_constants,
@@ -17,6 +18,7 @@ from ixir.dialect_emitters.cpu import (
     peeling,
     prefetch,
     products,
+    radix,
     reductions,
     shared_loops,
     short_axes,
@@ -41,14 +43,25 @@ from ixir.frontend.ir.passes.invariants import hoist_invariants
 from ixir.frontend.ir.passes.runs import loop_over_runs
 from ixir.frontend.ir.passes.segments import loop_over_segments
 from ixir.frontend.ir.passes.sort_ends import select_ends
+from ixir.frontend.ir.passes.sort_ranks import select_ranks
 from ixir.frontend.ir.passes.unrolling import unroll_accumulations
 from ixir.frontend.ir.verify import is_verifying
 
-_PASSES = (loop_over_segments, loop_over_runs, hoist_invariants, unroll_accumulations, select_diagonals, select_ends)
+_PASSES = (
+    loop_over_segments,
+    loop_over_runs,
+    hoist_invariants,
+    unroll_accumulations,
+    select_diagonals,
+    select_ends,
+    select_ranks,
+)
 STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "unswitch": unswitch.unswitch,
+    "feed masks": feeding.feed_masks,
     "compact": masks.compact,
     "fuse checks": fused_checks.fuse_checks,
+    "radix": radix.sort_by_digits,
     "fit the stack": each_store(simplify.fit_stack),
     "products": each_store(products.to_blas),
     "split products": split_products.split_products,
@@ -56,8 +69,9 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "simplify loops": each_store(simplify.simplify_loops),
     "interleave": interleave.interleave,
     "scan across rows": each_store(reductions.scan_across_rows),
-    "feed scans": each_store(simplify.feed_scan),
+    "feed scans": each_store(feeding.feed_scan),
     "privatise": each_store(reductions.privatise, in_loops=partial(reductions.privatise, in_loop=True)),
+    "feed scatters": each_store(feeding.feed_scatter),
     "split reductions": each_store(reductions.split, in_loops=partial(reductions.split, in_loop=True)),
     "pack": short_axes.pack,
     "unroll": each_store(short_axes.unroll),

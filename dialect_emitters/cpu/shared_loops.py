@@ -38,7 +38,7 @@ def share_loops(plan: CpuPlan) -> None:
 
     def visit(steps: list[Step], in_loop: bool) -> None:
         for place, step in enumerate(steps):
-            if isinstance(step, Repeat) and _may_pay(step, in_loop):
+            if type(step) is Repeat and _may_pay(step, in_loop):
                 try:
                     steps[place] = shared = _shared(step, uses, plan.report)
                     plan.reasons[shared].append(f"threaded from {shared.least_trips} trips: none depends on another")

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.cpu.costs import operations
 from ixir.dialect_emitters.cpu.plan import Rewrite
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, inlined, stride
-from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, RowItem, Var, find, volume, walk
+from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, RowItem, Var, find, volume
 from ixir.dialect_emitters.kernels.loops import by_stride, merged, offsets_in, strip_mined, undivided, with_simple_loops
-from ixir.dialect_emitters.kernels.steps import Accumulate, Store
+from ixir.dialect_emitters.kernels.steps import Store
 from ixir.frontend.ir import intervals
 from ixir.frontend.ir.dtypes import INT32, limits
 
@@ -26,20 +23,6 @@ def fit_stack(store: Store) -> Rewrite | None:
         return None
     change = Substitution(rule=lambda expr: inlined(expr) if isinstance(expr, RowItem) else expr)
     return Rewrite(store.substituted(change), f"rows recomputed: their {size} bytes would not fit on the stack")
-
-
-def feed_scan(store: Store) -> Rewrite | None:
-    """Store a scan's costly terms first, on vectors. The scan itself takes one element at a time."""
-    if not isinstance(store, Accumulate) or store.value.dtype != store.buffer.dtype or store.buffer in store.reads:
-        return None
-    along = store.loops[-1]
-    steps = (x for x in walk([store.value], lambda expr: along in expr.free) if along in x.free)
-    is_long = store.size >= thresholds.FED_SCAN and along.bound >= thresholds.ENOUGH_LANES
-    if not is_long or not any(operations(step) > 1 for step in steps):
-        return None
-    terms = Store(store.loops, store.nodes, store.buffer, store.offset, store.value)
-    scan = replace(store, value=Load(store.buffer, store.offset))
-    return Rewrite(scan, "fed: its terms are costly, so vectors compute them first", (terms,))
 
 
 def simplify_loops(store: Store) -> Rewrite:

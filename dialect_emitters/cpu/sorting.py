@@ -106,7 +106,7 @@ class MergeSort:
 
         def step(count: Term, carried: list[Handle]) -> list[Handle]:
             left, right = (term(handle, INT64) for handle in carried[:2])
-            takes_right = (left >= middle) | ((right < end) & term(_less(head(right), head(left)), BOOL))
+            takes_right = (left >= middle) | ((right < end) & term(less(head(right), head(left)), BOOL))
             merging = _merging(self._block.bit_length())
             low, high = _network(carried[2:], self._load(takes_right.where(right, left)), merging)
             self._store(low, target + count * self._block)
@@ -163,7 +163,7 @@ def _network(low: Block, high: Block, stages: Sequence[int]) -> tuple[Block, Blo
 
 
 def _ordered(a: Block, b: Block) -> tuple[Block, Block]:
-    swaps = _less(b, a)
+    swaps = less(b, a)
 
     def chosen(swapped: Block, kept: Block) -> Block:
         return [mlir.value("arith.select", [swaps, x, y], x.type) for x, y in zip(swapped, kept)]
@@ -171,13 +171,13 @@ def _ordered(a: Block, b: Block) -> tuple[Block, Block]:
     return chosen(b, a), chosen(a, b)
 
 
-def _less(a: Sequence[Handle], b: Sequence[Handle]) -> Handle:
+def less(a: Sequence[Handle], b: Sequence[Handle]) -> Handle:
     """Compare records lexicographically, as scalars or lane by lane."""
     truth: Any = mlir.scalar_type(BOOL)
     if isinstance(a[0].type, ir.VectorType):
         truth = ir.VectorType.get(a[0].type.shape, truth)
-    less = mlir.value("arith.cmpi", [a[0], b[0]], truth, predicate=_LESS)
+    is_less = mlir.value("arith.cmpi", [a[0], b[0]], truth, predicate=_LESS)
     if len(a) == 1:
-        return less
+        return is_less
     equal = mlir.value("arith.cmpi", [a[0], b[0]], truth, predicate=_EQUAL)
-    return mlir.value("arith.ori", [less, mlir.value("arith.andi", [equal, _less(a[1:], b[1:])], truth)], truth)
+    return mlir.value("arith.ori", [is_less, mlir.value("arith.andi", [equal, less(a[1:], b[1:])], truth)], truth)

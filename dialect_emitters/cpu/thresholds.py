@@ -62,11 +62,12 @@ UNROLLED_REDUCTION = 4  # LLVM unrolls one this short, and vectorises the loop a
 FEWEST_COLUMNS = 4  # that a reduction takes across rows
 FEWEST_SCAN_COLUMNS = 8
 FED_SCAN = 4096  # elements from which a scan's costly terms get a kernel of their own
+FED_KERNEL = 1 << 16  # and those of a mask or a scatter
 WIDEST_COLUMN_STEP = 4  # between neighbouring columns
 COLUMN_BLOCK = 128  # rows that a sum down columns adds in order
 COLUMN_STRIP = 8192  # bytes of accumulators, for a reduction that runs across rows
-PRIVATE_TABLES = 8  # copies of a small table of integers that threads add to
-PRIVATE_ADDITIONS = 16  # to each entry of each copy, from which the copies pay
+PRIVATE_TABLES = 8  # the most copies of a table that threads scatter into
+PRIVATE_ADDITIONS = 4  # to each entry of each copy, from which more than two copies pay
 
 # Short axes.
 PACKED_REREADS = 16  # of a strided operand, from which a contiguous copy pays
@@ -138,6 +139,10 @@ LARGEST_BACKUP = 256 << 20  # bytes
 SORT_BLOCK = 128  # bytes: two blocks of records fill half of AVX2's registers
 CACHED_RUN = 1 << 15  # records that one task sorts on its own
 SHARED_RUN = 1 << 10  # a longer row is split, so that threads can share it
+INSERTION_SORT = 12  # records that a selection divides no further
+RADIX_ROW = 1 << 13  # records of a row from which digits beat merging
+RADIX_PART = 1 << 14  # the fewest that one task deals out
+NARROW_DIGIT, WIDE_DIGIT = 8, 11  # bits. The wide one is taken where it saves a pass
 
 # Prefetching.
 PREFETCH_AHEAD = 2048  # bytes

@@ -136,12 +136,12 @@ class Fusion:
                 return Draft(loops, coordinates, exprs, ())
             case Scan(axis=axis), [x]:
                 order = (*(a for a in self._order(x) if a != axis), axis)
-            case Nonzero() | Sort(), [x]:
+            case Nonzero() | Sort(), [x, *_]:
                 order = tuple(range(x.ndim))
             case _:
                 return None
         loops, coordinates = open_loops(x.shape, order)
-        return Draft(loops, coordinates, [at(x, coordinates)], order)
+        return Draft(loops, coordinates, [at(operand, coordinates) for operand in node.operands], order)
 
 
 def _update_order(operand_dims: Sequence[int], rank: int, memory: Order) -> Order:

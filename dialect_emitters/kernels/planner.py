@@ -15,9 +15,10 @@ from ixir.dialect_emitters.kernels.expr import Buffer, Const, Element, Expr, Loa
 from ixir.dialect_emitters.kernels.fusion import Draft, Fusion
 from ixir.dialect_emitters.kernels.hazards import without_hazards
 from ixir.dialect_emitters.kernels.lowering import FUSIBLE, length, open_loops, reduce_over
+from ixir.dialect_emitters.kernels.networks import network_steps, suits_networks
 from ixir.dialect_emitters.kernels.parallel_copy import sequentialise
 from ixir.dialect_emitters.kernels.printer import plan_text
-from ixir.dialect_emitters.kernels.selection import ranks_read, selection_steps
+from ixir.dialect_emitters.kernels.selection import ranks_read, selection_steps, worth_selecting
 from ixir.dialect_emitters.kernels.sizes import PADDED, buffer_like, can_follow_sizes, dense_place
 from ixir.dialect_emitters.kernels.sorting import sort_steps
 from ixir.dialect_emitters.kernels.steps import (
@@ -87,6 +88,10 @@ def new_place(value: Value, order: Order | None, reason: str) -> Place:
     """Return a new place for a value, padded to its bounds."""
     strides = tuple(map(Const, dense_strides(value.shape, order)))
     return Place(Buffer(value.dtype, capacity(value.shape), reason=reason), strides)
+
+
+def _is_permutation(key: Value) -> bool:
+    return isinstance(key.op, Sort) and key.op.positions and key.ndim == 1
 
 
 class _Planner:
@@ -279,19 +284,36 @@ class _Planner:
                     )
                 self._add(store)
             case Sort(positions):
-                copy, along = fetched.store(self._create(node.result, None, "it is sorted")), fetched.coordinates[-1]
-                if isinstance(along, Var) and along.bound > 1 and copy.size:
-                    spans = ranks_read(self._function.graph, node.result)
-                    selected = selection_steps(copy, along, positions, spans) if spans else None
-                    self._steps += selected or sort_steps(copy, along, positions)
-                else:
-                    self._add(replace(copy, value=ZERO) if positions else copy)
+                self._sort(node, positions, fetched)
             case op if isinstance(op, FUSIBLE):
                 place = self._new_place(node.result, draft.order, self._fusion.reasons[node.result])
                 place = self._recycled(place, fetched, self._fusion.analysis.points[node].position)
                 self._add(fetched.store(self._adopt(node.result, place)))
             case op:
                 raise refusal(f"{op.name} for this device", "Do it outside the jitted function.", node.location)
+
+    def _sort(self, node: Node, positions: bool, fetched: Fetched) -> None:
+        """Sort in the cheapest way that gets those ranks right which are read."""
+        along, last = fetched.coordinates[-1], node.result.ndim - 1
+        if not (isinstance(along, Var) and along.bound > 1 and volume(fetched.loops)):
+            copy = fetched.store(self._create(node.result, None, "it is sorted"))
+            return self._add(replace(copy, value=ZERO) if positions else copy)
+        spans = ranks_read(self._function.graph, node.result) or []
+        if spans and suits_networks(fetched.loops, node.operands[0].dtype, positions, spans):
+            copy = fetched.store(self._create(node.result, (last, *range(last)), "a network picks a few ranks"))
+            return self._steps.extend(network_steps(copy, along, positions, spans))
+        copy = fetched.store(self._create(node.result, None, "it is sorted"))
+        ends = [self._rank(node, end, along) for end in fetched.exprs[1:]]
+        wanted = [*zip(ends[::2], ends[1::2])] or worth_selecting(spans, along.bound)
+        selected = selection_steps(copy, along, positions, spans) if spans else None
+        self._steps += selected or sort_steps(copy, along, positions, wanted)
+
+    def _rank(self, node: Node, rank: Expr, along: Var) -> Expr:
+        """Store a rank that only the run knows. It lies in the row, unless that is empty."""
+        rank = apply("maximum", apply("minimum", rank, plus(along.length, -1)), ZERO)
+        buffer = Buffer(INT64, 1, reason="only a few ranks of a sort are read")
+        self._add(Store((), (node,), buffer, ZERO, rank))
+        return Load(buffer, ZERO, Value((), INT64, interval=(0, along.bound - 1)))
 
     def _native(self, node: Node, op: Native) -> None:
         drafts, slots = self._fusion.fetches[node], op.overwritten(node.operands)
@@ -340,7 +362,7 @@ class _Planner:
         rank = len(op.schema.point_shape(keys))
         kept = op.schema.kept_axes(node.result.ndim)
         repeating = [rank + kept.index(positions.axis) for positions in op.schema.lists if positions.repeats]
-        if not op.schema.distinct:
+        if not (op.schema.distinct or any(map(_is_permutation, keys[: len(op.schema.operand_dims)]))):
             repeating += range(rank)
         ordered = tuple(loop for loop in fetched.loops if loop in [fetched.coordinates[a] for a in repeating])
         value, *target = fetched.exprs

@@ -67,8 +67,12 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
     # Each copy needs its source and its indices at places of its own, so copies of `p[p]` would double at each step.
     if is_gather(node) and len(uses) > 1 and len(uses) * analysis.gathers[value] > MOST_COPIES:
         return Decision("store", f"inlining would repeat its gathers in {len(uses)} places")
-    if _is_gathered_again(node, uses) and _fits_a_row(node, uses):
-        return Decision("row")
+    if _is_gathered_again(node, uses):
+        if _fits_a_row(node, uses):
+            return Decision("row")
+        is_scattered = capacity(node.operands[0].shape) >= LARGE and not all(map(is_formula, node.operands[1:]))
+        if is_scattered and is_static(value.shape):
+            return Decision("store", "several passes would each gather it from a large array")
     if not isinstance(op, Elementwise | Reduce | Dot):
         return INLINE
 

@@ -17,12 +17,13 @@ import numpy as np
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, dense_offset, linear, plus, scaled, unravel
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Reduction, Var, volume
 from ixir.dialect_emitters.kernels.hazards import spill
-from ixir.dialect_emitters.kernels.sorting import Rows, sort_keys, sort_steps
-from ixir.dialect_emitters.kernels.steps import Accumulate, Branch, Compress, Step, Store
+from ixir.dialect_emitters.kernels.sort_keys import sort_keys
+from ixir.dialect_emitters.kernels.sorting import Rows, sort_steps
+from ixir.dialect_emitters.kernels.steps import Accumulate, Branch, Compress, Ranks, Step, Store
 from ixir.frontend.ir.dtypes import BOOL, INT32, INT64, limits
 from ixir.frontend.ir.graph import Graph, Node, Value, bound, capacity
 from ixir.frontend.ir.interpreter import Interpreter, ancestry
-from ixir.frontend.ir.passes.sort_ends import LARGE_SORT, PartialSort
+from ixir.frontend.ir.passes.sort_ends import LARGE_SORT, SHORTEST_SELECTED, SMALLEST_SELECTED, PartialSort
 from ixir.frontend.ir.primitives import Index
 
 _MOST_SPANS = 4
@@ -37,8 +38,8 @@ def ranks_read(graph: Graph, sorted_: Value) -> list[range] | None:
     """Return spans along the last axis of a large sort, outside which nothing reads it, if there are such."""
     length, spans = bound(sorted_.shape[-1]), []
     if isinstance(sorted_.op, PartialSort):
-        return list(sorted_.op.spans)
-    if capacity(sorted_.shape) < LARGE_SORT:
+        return list(sorted_.op.spans) or None
+    if capacity(sorted_.shape) < SMALLEST_SELECTED or not isinstance(sorted_.shape[-1], int):
         return None
     regions = (region for node in graph.walk() for region in node.op.regions.values())
     if any(sorted_ in region.outputs for region in (graph, *regions)):
@@ -65,7 +66,7 @@ def _spans(node: Node, op: Index, axis: int, length: int) -> list[range]:
     ranks = next((positions.array for positions in op.schema.lists if positions.axis == axis), None)
     if key := op.schema.split(node.operands[1:])[0].get(axis):
         low, high = key.interval or limits(INT64)
-        if low >= 0 and high < length and high - low < length // _LIKELY_SHARE:
+        if low >= 0 and high < length and high - low <= length // _LIKELY_SHARE:
             return [range(low, high + 1)]
         if key.is_constant and capacity(key.shape) < LARGE_SORT:
             (interpreter := Interpreter()).run_nodes(ancestry(key)[0])
@@ -73,6 +74,12 @@ def _spans(node: Node, op: Index, axis: int, length: int) -> list[range]:
     if ranks is None or not ((-length <= ranks) & (ranks < length)).all():
         return [range(length)]
     return [range(rank, rank + 1) for rank in np.unique(ranks % length).tolist()]
+
+
+def worth_selecting(spans: Sequence[range], length: int) -> list[Ranks]:
+    """Return the spans as the ranks that a sort is asked for, or none if it had better do them all."""
+    is_few = length >= SHORTEST_SELECTED and 2 * sum(map(len, spans)) < length
+    return [(Const(span[0]), Const(span[-1])) for span in spans if is_few]
 
 
 class _Bracket(NamedTuple):
@@ -90,7 +97,11 @@ class _Bracket(NamedTuple):
 def selection_steps(copy: Store, along: Var, positions: bool, spans: Sequence[range]) -> list[Step] | None:
     """Return steps that store some spans of what `sort_steps` would, unless sorting it all is likely to be as fast."""
     length = along.bound
-    if copy.value.dtype.kind == "c" or copy.size >= 2**31 or not all(loop.is_static for loop in copy.loops):
+    if (
+        copy.value.dtype.kind == "c"
+        or not LARGE_SORT <= copy.size < 2**31
+        or not all(loop.is_static for loop in copy.loops)
+    ):
         return None
     if (
         sum(min(_listed_by_groups(span, length), _listed_by_sample(span, length)) for span in spans) * _LIKELY_SHARE
@@ -157,7 +168,8 @@ class _Selection:
         self._steps.append(Store((), copy.nodes, is_few, ZERO, apply("less_equal", Load(count, ZERO), Const(most))))
         before, self._steps = self._steps, []
         self._place(brackets, keep, Var(Load(count, ZERO), most), places, positions)
-        return [*before, Branch(copy.nodes[0], is_few, self._steps, sort_steps(copy, self._along, positions))]
+        otherwise = sort_steps(copy, self._along, positions, worth_selecting(spans, self._along.bound))
+        return [*before, Branch(copy.nodes[0], is_few, self._steps, otherwise)]
 
     def _stored(self, value: Expr, *inner: Var) -> Load:
         loops = (*self._rows, *inner)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-
-import numpy as np
+from functools import partial, reduce
 
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, quotient, scaled, times
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Var, volume
 from ixir.dialect_emitters.kernels.lowering import reduce_over
 from ixir.dialect_emitters.kernels.sizes import buffer_like, dense_place, size_of
-from ixir.dialect_emitters.kernels.steps import Branch, Compress, SortRows, Step, Store
-from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType, limits
+from ixir.dialect_emitters.kernels.sort_keys import from_key, is_zero, key_of, packed, sort_keys
+from ixir.dialect_emitters.kernels.steps import Branch, Compress, Ranks, SortRows, Step, Store
+from ixir.frontend.ir.dtypes import BOOL, INT32, INT64, limits
 
 GRAIN = 64  # rows are padded to a multiple of this, or to a smaller power of two, for sorting networks
 _FEW_FLOATS = 256  # below this, sorting positions costs less than compiling the repair of zeros' signs
@@ -19,9 +19,14 @@ _MANY_INTEGERS = 1 << 15  # from here, a second sort for narrow keys is worth co
 _LONG_ROW = 32  # from here, sorting costs more than the passes around it
 
 
-def sort_steps(copy: Store, along: Var, positions: bool) -> list[Step]:
-    """Return steps that store what `copy` does, sorted along its innermost loop, or the positions that sort it."""
-    item, rows = copy.value, Rows(copy, along)
+def sort_steps(copy: Store, along: Var, positions: bool, wanted: Sequence[Ranks] = ()) -> list[Step]:
+    """Return steps that store what `copy` does, sorted along its innermost loop, or the positions that sort it.
+
+    If only some ranks are `wanted`, the others may be left unwritten.
+    """
+    item, rows = copy.value, Rows(copy, along, tuple(wanted))
+    if wanted:
+        return _partly(rows, item, positions)
     if not positions and (item.dtype.kind in "biu" or (item.dtype.kind == "f" and copy.size >= _FEW_FLOATS)):
         return _by_keys(rows, item)
     keys = sort_keys(item)
@@ -34,8 +39,8 @@ def sort_steps(copy: Store, along: Var, positions: bool) -> list[Step]:
 class Rows:
     """The lines that a sort works on. Expressions are in the loops of `copy`."""
 
-    def __init__(self, copy: Store, along: Var) -> None:
-        self.copy, self._along = copy, along
+    def __init__(self, copy: Store, along: Var, wanted: tuple[Ranks, ...] = ()) -> None:
+        self.copy, self._along, self._wanted = copy, along, wanted
         self._position = apply("cast", along, dtype=INT32 if along.bound < 2**31 else INT64)
         self.suit_two_passes = along.bound >= _LONG_ROW and self._position.dtype == INT32
 
@@ -45,7 +50,18 @@ class Rows:
     def result(self, value: Expr) -> Store:
         return Store(self.copy.loops, self.copy.nodes[:1], self.copy.buffer, self.copy.offset, value)
 
-    def sorted(self, words: Sequence[Expr]) -> tuple[list[Step], Expr]:
+    def wanted_results(self, value: Expr) -> list[Store]:
+        """Return the parts of `result` that store the wanted ranks."""
+        stores = []
+        for low, high in self._wanted:
+            end = apply("minimum", plus(high, 1), self._along.length)
+            count = apply("maximum", linear([(end, 1), (low, -1)]), ZERO)
+            step = Var(count, min(count.range[1], self._along.bound))
+            change = Substitution({self._along: plus(low, step)})
+            stores.append(self.result(value).substituted(change, (*self.copy.loops[:-1], step)))
+        return stores
+
+    def sorted(self, words: Sequence[Expr], *, ends_in_position: bool = False) -> tuple[list[Step], Expr]:
         """Return steps that sort records, and the last word of each afterwards."""
         copy, along = self.copy, self._along
         grain = min(GRAIN, 1 << (along.bound - 1).bit_length())
@@ -57,19 +73,39 @@ class Rows:
         pitch = Const(line.bound) if is_padded else padded
         keys = tuple(buffer_like(word.dtype, place.buffer, place.buffer.reason) for word in words)
         stores = (Store(copy.loops, copy.nodes, key, offset, word) for key, word in zip(keys, words))
-        sort = SortRows((), copy.nodes[:1], keys, rows, pitch, along.length, along.bound)
+        sort = SortRows(
+            (), copy.nodes[:1], keys, rows, pitch, along.length, along.bound, self._wanted, ends_in_position
+        )
         return [*stores, sort], Load(keys[-1], offset)
 
     def ordered(self, keys: Sequence[Expr]) -> tuple[list[Step], Expr]:
         """Return steps that sort by some keys and then by position, and where each record came from."""
-        steps, last = self.sorted(_packed([*keys, self._position]))
+        steps, last = self.sorted(
+            packed([*keys, self._position]), ends_in_position=self._position.dtype == keys[-1].dtype == INT32
+        )
         return steps, apply("cast", apply("cast", last, dtype=self._position.dtype), dtype=INT64)
+
+
+def _partly(rows: Rows, item: Expr, positions: bool) -> list[Step]:
+    """Return steps that store the wanted ranks. Only if one of those is a zero do they need the others."""
+    if positions or item.dtype.kind == "c":
+        steps, found = rows.ordered(sort_keys(item))
+        return [*steps, *rows.wanted_results(found if positions else rows.at(found, item))]
+    steps, key = rows.sorted([key_of(item)])
+    stores = rows.wanted_results(value := from_key(key, item.dtype))
+    if item.dtype.kind != "f":
+        return [*steps, *stores]
+    zeros = (reduce_over("logical_or", store.loops, is_zero(store.value)) for store in stores)
+    needed, nodes = Buffer(BOOL, 1, reason="a rank that is read may be 0.0 or -0.0"), rows.copy.nodes[:1]
+    test = Store((), nodes, needed, ZERO, reduce(partial(apply, "logical_or"), zeros))
+    # The other ranks are in no order, but each rank that is wanted has as many zeros before it as it should.
+    return [*steps, *stores, test, Branch(nodes[0], needed, [rows.result(value), *_zeros_in_order(rows.copy)])]
 
 
 def _by_keys(rows: Rows, item: Expr) -> list[Step]:
     """Return steps that sort the elements by keys that stand for them one to one."""
-    steps, key = rows.sorted([_key(item)])
-    steps.append(rows.result(_from_key(key, item.dtype)))
+    steps, key = rows.sorted([key_of(item)])
+    steps.append(rows.result(from_key(key, item.dtype)))
     if item.dtype.kind == "f":
         return steps + _zeros_in_order(rows.copy)
     if item.dtype != INT64 or rows.copy.size < _MANY_INTEGERS:
@@ -78,7 +114,7 @@ def _by_keys(rows: Rows, item: Expr) -> list[Step]:
     narrow, key = rows.sorted([apply("cast", item, dtype=INT32)])
     return [
         any_wide,
-        Branch(any_wide.nodes[0], any_wide.buffer, steps, [*narrow, rows.result(_from_key(key, INT64))]),
+        Branch(any_wide.nodes[0], any_wide.buffer, steps, [*narrow, rows.result(from_key(key, INT64))]),
     ]
 
 
@@ -103,76 +139,12 @@ def _by_halves(rows: Rows, key: Expr) -> list[Step]:
     return [any_wide, *first, Branch(any_wide.nodes[0], any_wide.buffer, wide, [rows.result(by_low)])]
 
 
-def sort_keys(item: Expr) -> list[Expr]:
-    """Return signed integers whose lexicographic order is NumPy's order of the elements.
-
-    Equal elements get equal keys.
-    """
-    if item.dtype.kind in "biu":
-        return [_key(item)]
-    if item.dtype.kind == "f":
-        key = _key(apply("add", item, Const(0, item.dtype)))
-        return [apply("where", apply("isnan", item), Const(limits(key.dtype)[1], key.dtype), key)]
-    parts = [apply("real", item), apply("imag", item)]
-    nans = linear((apply("cast", apply("isnan", part), dtype=INT64), rank) for part, rank in zip(parts, (2, 1)))
-    return [apply("cast", nans, dtype=INT32), *(key for part in parts for key in sort_keys(part))]
-
-
-def _word(dtype: DType) -> DType:
-    return INT64 if dtype.itemsize == 8 else INT32
-
-
-def _key(item: Expr) -> Expr:
-    """Return a one-to-one key of a real number, in which -0.0 is below 0.0 and every NaN is above infinity."""
-    word = _word(item.dtype)
-    if item.dtype.kind != "f":
-        return _unsigned_flipped(apply("cast", item, dtype=word), item.dtype)
-    wide = apply("cast", item, dtype=FLOAT32) if item.dtype == FLOAT16 else item
-    return apply("subtract", _negatives_flipped(apply("bitcast", wide, dtype=word)), _negative_nans(wide.dtype))
-
-
-def _from_key(key: Expr, dtype: DType) -> Expr:
-    if dtype.kind != "f":
-        return apply("cast", _unsigned_flipped(key, dtype), dtype=dtype)
-    wide = FLOAT32 if dtype == FLOAT16 else dtype
-    bits = _negatives_flipped(apply("add", key, _negative_nans(wide)))
-    return apply("cast", apply("bitcast", bits, dtype=wide), dtype=dtype)
-
-
-def _unsigned_flipped(word: Expr, dtype: DType) -> Expr:
-    fills_word = dtype.kind == "u" and dtype.itemsize == word.dtype.itemsize
-    return apply("bitwise_xor", word, Const(limits(word.dtype)[0], word.dtype)) if fills_word else word
-
-
-def _negatives_flipped(bits: Expr) -> Expr:
-    sign = apply("right_shift", bits, Const(8 * bits.dtype.itemsize - 1, bits.dtype))
-    return apply("bitwise_xor", bits, apply("bitwise_and", sign, Const(limits(bits.dtype)[1], bits.dtype)))
-
-
-def _negative_nans(dtype: DType) -> Const:
-    """Return how many negative NaNs there are. Subtracting that from every key wraps them round to the top."""
-    return Const(2 ** np.finfo(dtype).nmant - 1, _word(dtype))
-
-
-def _packed(words: Sequence[Expr]) -> list[Expr]:
-    """Return the same order in int64 words. Where two narrow words share one, a cast gives the second back."""
-    packed: list[Expr] = []
-    for word in words:
-        if packed and packed[-1].dtype == word.dtype == INT32:
-            word = linear([(apply("cast", packed.pop(), dtype=INT64), 2**32), (apply("cast", word, dtype=INT64), 1)])
-        packed.append(word)
-    return [apply("cast", word, dtype=INT64) for word in packed]
-
-
 def _zeros_in_order(copy: Store) -> list[Step]:
     """Return steps that put zeros back in the order in which they came. The keys put -0.0 before 0.0."""
     nodes, item, stored = copy.nodes[:1], copy.value, Load(copy.buffer, copy.offset)
     reason = "a sort keeps the order of 0.0 and -0.0"
     needed, count = Buffer(BOOL, 1, reason=reason), Buffer(INT64, 1, reason=reason)
     zeros, places = (buffer_like(dtype, copy.buffer, reason) for dtype in (item.dtype, INT64))
-
-    def is_zero(number: Expr) -> Expr:
-        return apply("equal", number, Const(0, number.dtype))
 
     each = Var(Load(count, ZERO), copy.size)
     repair: list[Step] = [

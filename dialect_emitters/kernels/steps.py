@@ -150,12 +150,17 @@ class Compress(Kernel):
         return replace(self, loops=loops, keep=change(self.keep), items=items)
 
 
+Ranks: TypeAlias = tuple[Expr, Expr]  # the first and the last
+
+
 @dataclass(frozen=True, eq=False)
 class SortRows(Kernel):
     """Sorts the first `length` records of each row in place. A record has a signed word in each of `keys`.
 
     The order is lexicographic, so equal records are alike. Rows are `pitch` apart, which leaves space for a second
     copy that the kernel may use as it likes. It has no `loops`. `rows` and `pitch` are sizes.
+
+    If some ranks are `wanted`, it need only get those right, with the smaller records before and the larger after.
     """
 
     keys: tuple[Buffer, ...]
@@ -163,10 +168,12 @@ class SortRows(Kernel):
     pitch: Expr
     length: Expr
     bound: int
+    wanted: tuple[Ranks, ...] = ()
+    ends_in_position: bool = False  # whether the low half of a record's last word rises along the row to begin with
 
     @property
     def exprs(self) -> list[Expr]:
-        return [self.length, self.rows, self.pitch]
+        return [self.length, self.rows, self.pitch, *(rank for ranks in self.wanted for rank in ranks)]
 
     @property
     def writes(self) -> list[Buffer]:
@@ -181,7 +188,8 @@ class SortRows(Kernel):
         return self.rows.range[1] * self.bound
 
     def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
-        return replace(self, length=change(self.length))
+        wanted = tuple((change(low), change(high)) for low, high in self.wanted)
+        return replace(self, length=change(self.length), wanted=wanted)
 
 
 class Pointer(NamedTuple):

@@ -12,7 +12,7 @@ from ixir.dialect_emitters.declarations import declared_call, declared_names
 from ixir.dialect_emitters.kernels.algebra import plus
 from ixir.dialect_emitters.kernels.expr import Const, Element, Var, find, walk
 from ixir.dialect_emitters.kernels.lowering import at, define
-from ixir.dialect_emitters.kernels.sorting import sort_keys
+from ixir.dialect_emitters.kernels.sort_keys import sort_keys
 from ixir.dialect_emitters.linalg import named
 from ixir.dialect_emitters.linalg.dynamic import DynamicEmitter
 from ixir.dialect_emitters.linalg.elements import Elements, loops_over, position, tensor_type

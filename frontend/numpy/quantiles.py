@@ -44,11 +44,11 @@ class _Ranking:
         self._axes = tuple(range(array.ndim)) if axis is None else as_axes(axis, array.ndim)
         self._kept = [place for place in range(array.ndim) if place not in self._axes]
         self.shape = tuple(array.dims[place] for place in self._kept)
-        self._rows = sort(self._as_rows(array))
+        self._rows = sort(rows := self._as_rows(array))
         self._skips_nan = skips_nan
         self.count: Any = as_array(self._rows.shape[-1])
         if skips_nan:
-            self.count = (self._rows == self._rows).sum(-1)
+            self.count = (rows == rows).sum(-1)  # before the sort, which can then be asked for a few ranks
 
     def _as_rows(self, array: Array) -> Array:
         size = extents.size(array.dims[place] for place in self._axes)

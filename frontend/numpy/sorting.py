@@ -11,7 +11,21 @@ import numpy as np
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import BOOL, INT64, native
 from ixir.frontend.ir.graph import Value, bound
-from ixir.frontend.ir.primitives import Sort, apply, broadcast, cast, constant, dim_value, reshape, transpose, where
+from ixir.frontend.ir.primitives import (
+    Empty,
+    Schema,
+    Sort,
+    Update,
+    apply,
+    broadcast,
+    cast,
+    constant,
+    dim_value,
+    iota,
+    reshape,
+    transpose,
+    where,
+)
 from ixir.frontend.ir.primitives.movement import inverse
 from ixir.frontend.numpy.axes import along, gather, require, require_shape
 from ixir.frontend.numpy.selection import take, take_along_axis
@@ -24,8 +38,17 @@ from ixir.frontend.tracing.registry import implements
 def _sorted(array: Array, axis: int, *, positions: bool, descending: bool) -> Value:
     perm = [*(a for a in range(array.ndim) if a != axis), axis]
     lines = transpose(array.value, perm)
+    if positions and not descending and lines.op == Sort(positions=True):
+        return transpose(_inverse(lines), inverse(perm))
     result = emit(Sort(positions), _reversed_order(lines) if descending else lines)
     return transpose(_reversed_order(result) if descending and not positions else result, inverse(perm))
+
+
+def _inverse(order: Value) -> Value:
+    """Return the inverse of a permutation along the last axis, which is what sorting it gives."""
+    *rows, places = (iota(order.shape, axis) for axis in range(order.ndim))
+    schema = Schema(operand_dims=tuple(range(order.ndim)), in_bounds=True, distinct=True)
+    return emit(Update(schema), emit(Empty(*order.type)), places, *rows, order)
 
 
 def _reversed_order(x: Value) -> Value:

@@ -12,24 +12,35 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 from ixir.frontend.ir.builder import building, emit, emit_all
-from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.dtypes import INT64, NDArray
 from ixir.frontend.ir.function import Function
-from ixir.frontend.ir.graph import Graph, Node, Value, bound, capacity, is_static
+from ixir.frontend.ir.graph import Graph, Node, Type, Value, bound, capacity, is_static
+from ixir.frontend.ir.intervals import Interval
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import Cond, Empty, Index, Sort, apply, cast, dim_value, literal
 from ixir.frontend.ir.primitives.indexing import from_end
 
 LARGE_SORT = 1 << 16  # elements from which the further kernels of a selection are worth compiling
+SMALLEST_SELECTED, SHORTEST_SELECTED = 1 << 11, 256  # elements, and those of a row, from which a quickselect pays
 _LISTED_SHARE = 16  # one in so many elements may have to be listed to find the ranks
 _WIDTHS = (1024, 256, 64, 32, 16, 8)
 
 
 @dataclass(frozen=True)
 class PartialSort(Sort):
-    """A sort of which nothing reads a rank outside the `spans`."""
+    """A sort of which nothing reads a rank outside the `spans`, or else outside pairs of further operands."""
 
     spans: tuple[range, ...] = ()
+
+    def infer(self, *operands: Value) -> Type:
+        return super().infer(operands[0])
+
+    def evaluate(self, *operands: NDArray) -> NDArray:
+        return super().evaluate(operands[0])
+
+    def interval(self, *operands: Value) -> Interval | None:
+        return super().interval(operands[0])
 
 
 def select_ends(function: Function) -> Function:
