@@ -42,6 +42,7 @@ def feed_masks(plan: CpuPlan) -> None:
         if type(step) is Compress and _is_worth_threads(step, step.keep):
             feeder, fed = _fed(step, step.keep)
             yield feeder
+            plan.reasons[feeder].append("fed: a mask is costly, so threads compute it before one lists its positions")
             step = replace(step, keep=fed)
         yield step
 

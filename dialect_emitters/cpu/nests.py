@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,17 @@ from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.bits import Bulk, PositionTable, each_set
 from ixir.dialect_emitters.cpu.plan import Deal, Ownership, SparseRow, Streamed, VectorCompress
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, stride
+from ixir.dialect_emitters.kernels.algebra import (
+    ZERO,
+    Substitution,
+    apply,
+    linear,
+    plus,
+    quotient,
+    remainder,
+    scaled,
+    stride,
+)
 from ixir.dialect_emitters.kernels.expr import (
     Apply,
     Buffer,
@@ -106,7 +117,7 @@ class NestEmitter(Evaluator):
             self._sweep(loops, [kernel.value], target, kernel.offset, dtype, combine)
 
         if isinstance(kernel, Accumulate):
-            self._nest(kernel.loops[:-1], kernel.exprs, lambda: self._accumulate(kernel))
+            self._accumulate(kernel)
         elif isinstance(kernel, Deal):
             self._nest(kernel.loops, kernel.exprs, lambda: self._deal(kernel))
         elif owner:
@@ -121,16 +132,35 @@ class NestEmitter(Evaluator):
             run(kernel.loops)
 
     def _accumulate(self, kernel: Accumulate) -> None:
-        along, dtype = kernel.loops[-1], kernel.buffer.dtype
-        running = self._variable(constant(0, dtype))
+        """Emit a scan. Floats take a few rows at a time, since each step of a row waits for the one before."""
+        *outer, along = kernel.loops
+        is_jammed = outer and kernel.buffer.dtype.kind == "f" and kernel.size >= thresholds.FED_SCAN
+        if not is_jammed or outer[-1] in along.length.free or outer[-1] in kernel.ordered or find(Nest, kernel.exprs):
+            return self._nest(outer, kernel.exprs, lambda: self._scan(along, [kernel]))
+        row, count = outer.pop(), thresholds.SCANNED_ROWS
+        groups = Var(quotient(row.length, count), row.bound // count)
+        rest = Var(remainder(row.length, count), count - 1)
+        whole = scaled(groups.length, count)
+        for loop, rows in (
+            (groups, [plus(scaled(groups, count), n) for n in range(count)]),
+            (rest, [plus(whole, rest)]),
+        ):
+            scans = [kernel.substituted(Substitution({row: each}), ()) for each in rows]
+            if loop.length is not ZERO:
+                self._nest([*outer, loop], [x for scan in scans for x in scan.exprs], partial(self._scan, along, scans))
+
+    def _scan(self, along: Var, rows: Sequence[Accumulate]) -> None:
+        dtype = rows[0].buffer.dtype
+        totals = [self._variable(constant(0, dtype)) for _ in rows]
 
         def step() -> None:
-            item, zero = self(kernel.value), self.index(ZERO)
-            result = self(along).equal(0).where(item, updated(kernel.mode, load(running, zero, dtype), item))
-            store(result, running, zero)
-            store(result, self._buffers[kernel.buffer], self.index(kernel.offset))
+            zero, is_first = self.index(ZERO), self(along).equal(0)
+            for row, item, total in [(row, self(row.value), total) for row, total in zip(rows, totals)]:
+                result = is_first.where(item, updated(row.mode, load(total, zero, dtype), item))
+                store(result, total, zero)
+                store(result, self._buffers[row.buffer], self.index(row.offset))
 
-        self._nest([along], kernel.exprs, step)
+        self._nest([along], [expr for row in rows for expr in row.exprs], step)
 
     def _deal(self, kernel: Deal) -> None:
         (place,) = (load for load in kernel.loads if load.buffer is kernel.places)

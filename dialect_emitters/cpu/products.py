@@ -182,7 +182,9 @@ def _as_product(store: Store) -> Rewrite | str:
         c = Matrix(store.buffer, at_start(store.offset, rows, columns), run_time_stride(store.offset, rows) or ZERO)
         each, in_all = volume([rows, columns, inner]), store.size * inner.bound
         is_thin = sorted(x.bound for x in (rows, columns, inner))[1] <= thresholds.THIN_PRODUCT
-        pays = each >= thresholds.BLAS_EACH and in_all >= thresholds.BLAS_IN_ALL and not is_thin
+        is_written_out = inner.bound <= thresholds.SHORT_ROW and columns.bound >= thresholds.SHORTEST_VECTOR_LOOP
+        least = thresholds.BLAS_EACH_OF_MANY if is_written_out and in_all > each else thresholds.BLAS_EACH
+        pays = each >= least and in_all >= thresholds.BLAS_IN_ALL and not is_thin
     else:
         rows, c = Var(Const(1), 1), Matrix(store.buffer, at_start(store.offset, columns), Const(columns.bound))
         pays = _pays_for_a_vector(store, b, inner, columns)

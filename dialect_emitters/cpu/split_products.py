@@ -8,6 +8,7 @@ from dataclasses import replace
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.plan import CpuPlan, blocks
 from ixir.dialect_emitters.cpu.products import Matrix, Product
+from ixir.dialect_emitters.cpu.threads import least_shared
 from ixir.dialect_emitters.kernels.algebra import apply, dense_offset, plus, scaled
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Reduction, Var
 from ixir.dialect_emitters.kernels.loops import strip_mined
@@ -27,7 +28,7 @@ def _part_length(product: Product) -> int | None:
         return None
     if rows.bound > 1:
         unit, least = thresholds.GEMM_DEPTH, thresholds.PRODUCT_PART * max(rows.bound, columns.bound)
-        pays = product.size >= thresholds.PARALLEL_GEMM
+        pays = product.size >= least_shared(product)
     else:
         unit, least = thresholds.GEMV_LINES, thresholds.GEMV_PART
         pays = not product.b.transposed and product.size >= thresholds.UNCACHED

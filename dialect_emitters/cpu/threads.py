@@ -83,7 +83,11 @@ def least_shared(kernel: Product | SortRows) -> int:
         return thresholds.PARALLEL_SORT
     if not kernel.is_shared:
         return kernel.size + 1
-    return thresholds.PARALLEL_GEMV if kernel.rows.bound == 1 else thresholds.PARALLEL_GEMM
+    if kernel.rows.bound == 1:
+        return thresholds.PARALLEL_GEMV
+    sides, grain = (kernel.rows.bound, kernel.columns.bound), thresholds.PRODUCT_GRAIN
+    # A thin product takes its time in packing, and in the idle lanes of its tiles.
+    return thresholds.PARALLEL_GEMM * math.prod(min(side, grain) for side in sides) // grain**2
 
 
 def is_shared(kernel: NativeCalls) -> bool:

@@ -23,6 +23,7 @@ DEEPEST_CHECK = 5  # loops, whose every order is tried
 
 # Matrix products.
 BLAS_EACH = 512  # multiplications in one matrix; a call of BLAS costs more than fewer do
+BLAS_EACH_OF_MANY = 2048  # the same in a batch whose sums are short enough to write out
 BLAS_IN_ALL = 4096  # nor is BLAS worth compiling for fewer
 THIN_PRODUCT = 3  # loops beat it where two of the three lengths are no more than this
 GEMV_MATRIX = 1 << 14  # loops do as well on a smaller matrix
@@ -61,6 +62,7 @@ SUM_FAN = 64  # totals that each further level adds
 UNROLLED_REDUCTION = 4  # LLVM unrolls one this short, and vectorises the loop around it
 FEWEST_COLUMNS = 4  # that a reduction takes across rows
 FEWEST_SCAN_COLUMNS = 8
+SCANNED_ROWS = 4  # at a time
 FED_SCAN = 4096  # elements from which a scan's costly terms get a kernel of their own
 FED_KERNEL = 1 << 16  # and those of a mask or a scatter
 WIDEST_COLUMN_STEP = 4  # between neighbouring columns

@@ -88,7 +88,7 @@ class Analysis:
             inherited = sum(self.weights.get(operand, 0) for operand in set(node.operands))
             self.weights[result] = min(inherited + isinstance(node.op, Elementwise), _HEAVIEST)
             own = sum(self._passed_on(operand, result) for operand in set(node.operands))
-            self.own_weights[result] = min(own + isinstance(node.op, Elementwise), _HEAVIEST)
+            self.own_weights[result] = min(own + _weight(node), _HEAVIEST)
             operands = node.operands if is_gather(node) else set(node.operands)
             self.gathers[result] = min(sum(self.gathers.get(x, 0) for x in operands) + is_gather(node), _HEAVIEST)
         match node.op:
@@ -117,6 +117,13 @@ class Analysis:
         """
         crossed = point.around[self.depths.get(value, 0) :]
         return self.ends[crossed[0]] if crossed else point.position
+
+
+def _weight(node: Node) -> int:
+    if not isinstance(node.op, Elementwise):
+        return 0
+    tests_range = node.op.function == "cast" and node.operands[0].dtype.kind == "f" and node.result.dtype.kind in "iu"
+    return 4 if tests_range else 1
 
 
 def is_position(value: Value) -> bool:

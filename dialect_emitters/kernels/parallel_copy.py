@@ -21,21 +21,10 @@ def sequentialise(stores: Sequence[Store], spent: Container[Buffer] | None = Non
     known = {buffer for store in stores for buffer in store.buffers}
 
     def moved(store: Store) -> Store:
-        source, target = _source(store), store.buffer
+        source = _source(store)
         if spent is None or source is None or source in kept or any(source in _loaded(other) for other in pending):
             return store
-        is_dead = source in spent or source not in known
-        is_whole = source.size == target.size == store.size > _CHEAP_COPY
-        is_filled = target.length is not None or all(loop.is_static for loop in store.loops)
-        if (
-            is_dead
-            and is_whole
-            and is_filled
-            and source.length is target.length
-            and source.kind == target.kind == "scratch"
-        ):
-            return Move(store.loops, store.nodes, target, store.offset, store.value)
-        return store
+        return as_move(store) if source in spent or source not in known else store
 
     while pending:
         if ready := next((store for store in pending if not readers[store.buffer]), None):
@@ -54,6 +43,16 @@ def sequentialise(stores: Sequence[Store], spent: Container[Buffer] | None = Non
         readers.subtract(_reads(blocked))
         readers.update(_reads(rest))
         yield from map(moved, (*counts, *values))
+
+
+def as_move(store: Store) -> Store:
+    """Return a store as a move, if it copies the whole of one scratch buffer to another. That source must be dead."""
+    source, target = _source(store), store.buffer
+    if source is None or source.length is not target.length or not source.kind == target.kind == "scratch":
+        return store
+    is_whole = source.size == target.size == store.size > _CHEAP_COPY and store.mode == "set"
+    is_filled = target.length is not None or all(loop.is_static for loop in store.loops)
+    return Move(store.loops, store.nodes, target, store.offset, store.value) if is_whole and is_filled else store
 
 
 def _loaded(store: Store) -> set[Buffer]:

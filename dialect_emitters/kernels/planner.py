@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple, cast
@@ -16,7 +16,7 @@ from ixir.dialect_emitters.kernels.fusion import Draft, Fusion
 from ixir.dialect_emitters.kernels.hazards import without_hazards
 from ixir.dialect_emitters.kernels.lowering import FUSIBLE, length, open_loops, reduce_over
 from ixir.dialect_emitters.kernels.networks import network_steps, suits_networks
-from ixir.dialect_emitters.kernels.parallel_copy import sequentialise
+from ixir.dialect_emitters.kernels.parallel_copy import as_move, sequentialise
 from ixir.dialect_emitters.kernels.printer import plan_text
 from ixir.dialect_emitters.kernels.selection import ranks_read, selection_steps, worth_selecting
 from ixir.dialect_emitters.kernels.sizes import PADDED, buffer_like, can_follow_sizes, dense_place
@@ -212,8 +212,18 @@ class _Planner:
         return place
 
     def _add(self, store: Store) -> None:
-        if store.size and store.buffer.size:
-            self._steps += without_hazards(store)
+        if not (store.size and store.buffer.size):
+            return
+        *first, last = without_hazards(store)
+        is_static = all(loop.is_static for loop in last.loops)
+        if self._in_loop and is_static and first and last.reads == first[-1].writes:
+            last = as_move(last)  # what has been set aside may be the whole of the new contents
+        self._emit([*first, last])
+
+    def _emit(self, stores: Iterable[Store]) -> None:
+        for store in stores:
+            self._steps.append(store)
+            self._moved.update(store.buffers if isinstance(store, Move) else ())
 
     def _resolver(self) -> Substitution:
         return Substitution(self._sizes, self._loaded, self._fusion.definitions)
@@ -454,6 +464,4 @@ class _Planner:
 
     def _assign(self, values: Sequence[Fetched], places: Sequence[Place]) -> None:
         stores = [value.store(place) for value, place in zip(values, places)]
-        for store in sequentialise(stores, self._owned if self._in_loop else None):
-            self._steps.append(store)
-            self._moved.update(store.buffers if isinstance(store, Move) else ())
+        self._emit(sequentialise(stores, self._owned if self._in_loop else None))

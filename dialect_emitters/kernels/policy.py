@@ -20,6 +20,7 @@ DEEPEST = 64  # operations between a kernel's root and its loads
 MOST_COPIES = 16  # places in which one operation may be inlined
 LONGEST_FORMULA = 16  # operations of the positions along a free axis that stay visible to the schedule
 MOST_REPEATS = 8  # evaluations of a cheap element before storing it pays
+MOST_REPEATED = 20  # or operations in all those evaluations
 FEW_RESULTS = 16  # a reduction with fewer is split among threads, so it gets its own kernel
 SHORT = 256  # but not one with so few inputs
 LARGE = 1 << 16  # elements
@@ -91,11 +92,9 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
         return Decision("store", "it reduces many elements to few")
 
     evaluations = sum(visits([use.element]) for use in uses)
-    cheap = (
-        not costly
-        and analysis.own_weights[value] <= CHEAP
-        and (is_position(value) or evaluations <= MOST_REPEATS * size)
-    )
+    own = analysis.own_weights.get(value, 0)
+    is_seldom = evaluations <= MOST_REPEATS * size and own * evaluations <= MOST_REPEATED * size
+    cheap = not costly and own <= CHEAP and (is_position(value) or is_seldom)
     # Operands that lie in different orders are best combined once, tile by tile.
     cheap &= size < LARGE or len({analysis.order(x) for x in node.operands if x in analysis.orders}) < 2
     if costly and evaluations >= MANY_GATHERED and not is_static(value.shape) and any(map(_may_repeat, uses)):

@@ -47,6 +47,9 @@ def _binary(name: str, a: int, b: int, c: int, d: int) -> Interval | None:
         case "multiply":
             corners = a * c, a * d, b * c, b * d
             return min(corners), max(corners)
+        case "power" if 0 <= c == d < 64:
+            powers = a**c, b**c, min(max(a, 0), b) ** c
+            return min(powers), max(powers)
         case "floor_divide" if c > 0:
             return min(a // c, a // d), max(b // c, b // d)
         case "remainder" if c >= 0:

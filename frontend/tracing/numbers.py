@@ -352,8 +352,10 @@ def _integer_power(x: Value, y: Value) -> Value | None:
     assert y.interval is not None
     if y.interval[0] < 0:
         return None
-    estimate = apply("power", cast(x, FLOAT64), cast(y, FLOAT64))
     result = apply("power", x, y)
+    if result.interval != limits(INT64):
+        return result
+    estimate = apply("power", cast(x, FLOAT64), cast(y, FLOAT64))
     error = apply("absolute", apply("subtract", estimate, cast(result, FLOAT64)))
     wide_integers.require(apply("less", error, 2.0**62))
     return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.cpu.functions import HINT
 from ixir.dialect_emitters.mlir import Module, ir
-from ixir.runners.llvm import libm, vector_math
+from ixir.runners.llvm import conversions, libm, vector_math
 from ixir.runners.llvm.vectorise import vectorise
 from ixir.runners.pipeline import Stage
 
@@ -37,6 +37,7 @@ LLVM_DIALECT = [
 ]
 TO_LLVM = [
     Stage("vectorise", vectorise),
+    Stage("conversions", conversions.narrow),
     Stage("libm", libm.call_marked),
     Stage("vector math", vector_math.expand),
     Stage("loops", ["convert-linalg-to-loops", "lower-affine", "cse"]),

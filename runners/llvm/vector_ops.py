@@ -206,6 +206,11 @@ class StridedMemref(NamedTuple):
             return shuffle(backwards, backwards, reversed(range(width)))
         return _assembled(self.memory, (arith("addi", first, number * stride) for number in range(width)))
 
+    def scatter(self, vector: Handle, start: Handle) -> None:
+        first, (stride,) = self.position(start), self.strides
+        for number in range(width_of(vector)):
+            mlir.create("memref.store", [lane(vector, number), self.memory, arith("addi", first, number * stride)])
+
 
 def as_index(number: Handle | int) -> Handle:
     return mlir.index_constant(number) if isinstance(number, int) else number

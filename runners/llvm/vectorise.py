@@ -140,13 +140,16 @@ class _VectorLoop:
             return None
         *inputs, output = views.values()
         chain = [] if output.strides else _reduction(body, arguments[len(inputs)])
-        if chain is None or output.strides not in ((), (1,)) or not all(view.strides for view in inputs):
+        is_scattered = output.strides not in ((), (1,))
+        if chain is None or not all(view.strides for view in inputs):
+            return None
+        if is_scattered and is_complex(arguments[len(inputs)].type):
             return None
         loop = _VectorLoop(body, views, chain, STREAMING in generic.attributes)
         is_interleaved = any(1 < abs(view.strides[0]) <= thresholds.WIDEST_INTERLEAVED for view in inputs)
         is_short = isinstance(loop._trips, int) and loop._trips < thresholds.SHORTEST_VECTOR_LOOP
         only_moves = is_complex(loop._old.type) and not any(op.name.startswith("complex.") for op in body)
-        is_awkward = is_interleaved or is_short or only_moves or any(map(_is_serial, body))
+        is_awkward = is_scattered or is_interleaved or is_short or only_moves or any(map(_is_serial, body))
         return None if is_awkward and not any(map(is_expanded, body)) else loop
 
     def _width(self) -> int:
@@ -207,6 +210,8 @@ class _VectorLoop:
             operands = [result, self._output.memory, self._output.position(start)]
             if is_complex(self._old.type):
                 complex_lanes.write(*operands)
+            elif self._output.strides != (1,):
+                self._output.scatter(result, start)
             elif self._streams and count * _bytes(self._old.type) % CACHE_LINE == 0:
                 vector_ops.stream(*operands)
             else:

@@ -69,3 +69,65 @@ def test_ranks_that_only_the_run_knows(function, shape):
     for k in (0, 1, 15, 16, 17, 255, 256, 257, 900, -1, -256, -257):
         np.testing.assert_array_equal(jitted(x, k), function(x, k))
     assert "only a few ranks" in jitted.explain()
+
+
+def assert_same_bits(got, wanted):
+    np.testing.assert_array_equal(got, wanted)
+    assert (np.signbit(got) == np.signbit(wanted))[wanted == 0].all()
+
+
+def rows_of(shape, dtype):
+    """As `arrangements`, and then mostly zeros of both signs."""
+    yield from arrangements(shape, dtype) if shape[-1] >= 32 else [(rng.normal(size=shape) * 50).astype(dtype)]
+    yield rng.choice([-1, -0.0, 0, 0, -0.0, 1, np.nan if dtype[0] == "f" else 2], shape).astype(dtype)
+
+
+def stable(x):
+    return np.sort(x, kind="stable")
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "dtype", "sign"),
+    [
+        (lambda x: stable(x)[..., 4], (30, 20, 9), "f4", "a network"),
+        (lambda x: stable(-x)[:, [0, 12, 24]], (300, 25), "f8", "a network"),
+        (lambda x: np.median(x, 0), (6, 999), "i2", "a network"),
+        (lambda x: np.argsort(x, kind="stable")[:, -2:], (999, 7), "f2", "a network"),
+        (lambda x: stable(x)[:, [3, 150, 151]], (9, 301), "f8", "selects in"),
+        (lambda x: np.argsort(x, kind="stable")[:, 99:140], (9, 300), "f8", "selects in"),
+        (lambda x: np.argsort(x, kind="stable")[1500], (3000,), "i2", "selects in"),
+        (lambda x: np.nanmedian(x, 0), (500, 9), "f4", "selects in"),
+        (lambda x: np.nanquantile(x, [0.2, 0.7], method="lower"), (3000,), "i4", "selects in"),
+        (lambda x: np.argsort(x, kind="stable"), (40_001,), "f8", "a radix sort"),
+        (lambda x: np.argsort(x, kind="stable"), (3, 9000), "i2", "a radix sort"),
+        (lambda x: np.argsort(np.argsort(x, 0, "stable"), 0), (9000, 2), "f4", "a radix sort"),
+    ],
+)
+def test_each_way_gives_the_stable_order(function, shape, dtype, sign):
+    jitted = ix.jit(function)
+    for x in rows_of(shape, dtype):
+        with np.errstate(all="ignore"):
+            wanted = function(x)
+        check = np.testing.assert_array_equal if "nanmedian" in function.__code__.co_names else assert_same_bits
+        check(jitted(x), wanted)
+    assert sign in jitted.explain()
+
+
+@pytest.mark.parametrize("length", [2, 3, 5, 6, 7, 10, 11])
+def test_a_network_sorts_all_rows_of_zeros_and_ones(length):
+    """By the zero-one principle, it then sorts any row."""
+    rows = np.tile(np.arange(2**length)[:, None] >> np.arange(length) & 1, (512, 1))[:2048].astype("i1")
+    ranks = sorted({0, length // 2, length - 2})
+    jitted = ix.jit(lambda x: np.sort(x)[:, ranks])
+    np.testing.assert_array_equal(jitted(rows), np.sort(rows)[:, ranks])
+    assert "a network" in jitted.explain()
+
+
+def test_a_median_on_free_axes_selects():
+    jitted = ix.jit(lambda x, q: (np.median(x, 1), np.quantile(x[0], q), np.argsort(x[1])), dynamic=True)
+    for shape in [(3, 9000), (2, 2), (5, 13), (4, 20_000)]:
+        x = rng.normal(size=shape)
+        for got, wanted in zip(jitted(x, 0.3), jitted.__wrapped__(x, 0.3)):
+            np.testing.assert_array_equal(got, wanted)
+    assert jitted.cache_info().misses == 1
+    assert "selects in" in jitted.explain()

@@ -37,8 +37,10 @@ def by_rows(x):
 # By stage: a program that it changes, and the start of its reason.
 CASES = {
     "unswitch": (lambda x, y, i: np.where(i > 0, x, y), [floats(9999), floats(9999), integers()], "unswitched"),
+    "feed masks": (lambda x: x[np.sin(x) > 0], [floats(10**5)], "fed"),
     "compact": (lambda x: x[x > 0], [floats(9999)], "compacted"),
     "fuse checks": (lambda x, i: x[i], [floats(99), integers(5000)], "fused check"),
+    "radix": (np.argsort, [integers(10**4)], "a radix sort"),
     "fit the stack": (shares, [floats(99, 60_000)], "rows recomputed"),
     "products": (lambda a: a @ a, [floats(64, 64)], "BLAS: 262144 multiplications"),
     "split products": (lambda a: a.T @ a, [floats(10**5, 16)], "split product"),
@@ -47,7 +49,10 @@ CASES = {
     "scan across rows": (lambda x: x.cumsum(0), [floats(99, 99)], "across rows"),
     "feed scans": (lambda x: np.exp(x).cumsum(), [floats(9999)], "fed"),
     "privatise": (add_at, [integers(10), integers(10**6)], "privatised"),
+    "feed scatters": (lambda x, i: np.bincount(i, np.exp(x)), [floats(10**5), integers(10**5)], "fed"),
     "split reductions": (lambda x: x.max(), [floats(10**6)], "split: too few results for threads, so it combines 64"),
+    "pack": (lambda x: x[:, :1] - x[:, 0], [floats(999, 3)], "packed"),
+    "unroll": (lambda x: x.sum(0), [floats(9, 9999)], "unrolled"),
     "reduce across rows": (lambda x: x.max(0), [floats(99, 99)], "across rows"),
     "tile": (lambda x: x + x.T, [floats(999, 999)], "tiled"),
     "strips": (lambda x: np.exp(x - x[0]), [floats(10**5, 3)], "in strips"),

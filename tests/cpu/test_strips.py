@@ -31,7 +31,7 @@ PROGRAMS = {
     "a function alone": lambda x, labels: np.tanh(x * x[0]),
     "two operands": lambda x, labels: abs(x) ** x[0] + np.logaddexp(x, x[:, :1]),
     "two reductions": lambda x, labels: x.argmax(-1),
-    "pairs": lambda x, labels: np.exp(-((x[:50, None] - x[:999]) ** 2).sum(-1)).sum(1),
+    "pairs": lambda x, labels: np.exp(-((x[:12, None] - x[:9999]) ** 2).sum(-1)).sum(1),
     "two short axes": lambda x, labels: np.sin(x[:, None, :4] * x[:2, :4]).sum(-1),
     "gathered rows": lambda x, labels: np.exp(x[labels * 1000 - 7]).sum(-1),
     "a run-time length": lambda x, labels: softmax(x[labels > 0], labels),

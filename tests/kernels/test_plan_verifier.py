@@ -168,7 +168,7 @@ def without_loops(kernel):
 
 
 BROKEN_PASSES = {
-    "planner": (planner, "without_hazards", lambda store: [], "cpu"),
+    "planner": (planner, "without_hazards", lambda store: [replace(store, offset=Const(-1))], "cpu"),
     "schedule": (schedule, "STAGES", {"broken": each_store(lambda store: Rewrite(without_loops(store)))}, "cpu"),
     "packer": (arena._Gaps, "take", lambda self, size: 0, "cpu"),
     "GPU schedule": (gpu_schedule, "_tidied", without_loops, "cuda-sim"),
