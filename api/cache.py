@@ -13,7 +13,7 @@ from ixir.frontend.capture.driver import trace
 from ixir.frontend.capture.request import Request
 from ixir.frontend.capture.traced import Traced
 from ixir.frontend.errors import CapacityExceeded
-from ixir.frontend.ir.function import Executable, Function
+from ixir.frontend.ir.function import Executable, Function, Opening
 from ixir.frontend.mirror.outside_calls import LOGS, forget_calls
 from ixir.frontend.mirror.signatures import describe_signature, signature, without_shape
 from ixir.frontend.tracing.length_history import Dynamic, LengthHistory
@@ -70,18 +70,18 @@ class Cache:
         static: Callable[[int, Sequence[str]], Collection[int]] = lambda count, keywords: (),
         approve: Callable[[Traced], None] | None = None,
         dynamic: Dynamic = False,
-        may_open: bool = False,
+        opening: Opening = Opening.NOWHERE,
     ) -> None:
         """`static` returns the positions of a call's static arguments. `approve` may raise to reject a new trace."""
         self._function, self._build, self._static, self._approve = function, build, static, approve
-        self._dynamic, self._may_open = dynamic, may_open
+        self._dynamic, self._opening = dynamic, opening
         self.clear()
 
     def clear(self) -> None:
         self._entries: dict[Key, tuple[_Entry, ...]] = {}
         self._latest: _Entry | None = None  # the one that ran last
         self._likely: _Entry | None = None  # the same, if it is kept and was called without keywords
-        self._memory = TraceMemory(lengths=LengthHistory(self._dynamic), may_open=self._may_open)
+        self._memory = TraceMemory(lengths=LengthHistory(self._dynamic), opening=self._opening)
         self._hits = self._misses = 0
 
     def info(self) -> CacheInfo:
@@ -134,9 +134,9 @@ class Cache:
     ) -> tuple[_Entry, list[Any]]:
         try:
             return self._compile(key, arguments, keywords, reason)
-        except CapacityExceeded:  # the back end cannot keep an open capacity sparse
-            self._memory.may_open = False
-        return self._compile(key, arguments, keywords, "its lists and lengths need capacities")
+        except CapacityExceeded:  # an open capacity does not suit the back end
+            self._memory.opening = Opening(self._memory.opening - 1)
+        return self._compiled(key, arguments, keywords, "its lists and lengths need capacities")
 
     def _compile(
         self, key: Key, arguments: Sequence[Any], keywords: tuple[str, ...], reason: str

@@ -144,7 +144,7 @@ class CapacityExceeded(Signal):
     """A length outgrew the capacity reserved for it. `jit` reserves more and runs again."""
 
     TRIALS = -1  # the site of an integer that outgrew 64 bits in a loop that could have been unrolled
-    OPEN = -2  # that of a program which would pass over the whole of an open capacity
+    OPEN = -2  # that of a program that an open capacity does not suit, as where it would pass over the whole
 
     def __init__(self, site: int, needed: int) -> None:
         super().__init__(site, needed)

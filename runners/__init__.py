@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 from ixir.frontend import signals
 from ixir.frontend.errors import CompilerError, refusal
-from ixir.frontend.ir.function import Executable, Function
+from ixir.frontend.ir.function import Executable, Function, Opening
 from ixir.runners import disk_cache
 from ixir.runners.diagnostics import DeviceError, compiling
 from ixir.runners.memory import can_map_sparsely
@@ -68,12 +68,14 @@ class Target(NamedTuple):
     @property
     def takes_free_axes(self) -> bool:
         """Whether one of its programs serves many shapes. The others get a program for each."""
-        return self == ("linalg", "cpu")
+        return self.dialect == "linalg"
 
     @property
-    def has_sparse_memory(self) -> bool:
-        """Whether a buffer can have a capacity that no run reaches, and take memory only where it is written."""
-        return self.takes_free_axes and can_map_sparsely()
+    def opening(self) -> Opening:
+        """Where its programs can have open capacities. In a loop, a GPU would wait for a length on every trip."""
+        if not self.takes_free_axes or (self.device == "cpu" and not can_map_sparsely()):
+            return Opening.NOWHERE
+        return Opening.ANYWHERE if self.device == "cpu" else Opening.OUTSIDE_REGIONS
 
     @signals.watched()
     def build(self, function: Function, *, fuse: bool = True, cache: bool = False) -> Executable:

@@ -15,7 +15,7 @@ from ixir.dialect_emitters.cpu.band_analysis import Cut, Division, cuts_of, divi
 from ixir.dialect_emitters.cpu.band_loops import BandLoop, Usage
 from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
 from ixir.dialect_emitters.cpu.products import Product
-from ixir.dialect_emitters.kernels.expr import Buffer, Load, find
+from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.sizes import typical_trips
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
@@ -27,6 +27,7 @@ from ixir.dialect_emitters.kernels.steps import (
     Store,
     bodies,
     buffers_of,
+    sizes_of,
     walk_steps,
     written_by,
 )
@@ -93,8 +94,7 @@ def _commutes(step: Step, others: Sequence[Step]) -> bool:
         inside = list(walk_steps(steps))
         changed = (x.buffers if isinstance(x, Move) else written_by(x) for x in inside)
         touched = {buffer for x in inside for buffer in buffers_of(x)}
-        sizes = find(Load, (buffer.length for buffer in touched if buffer.length))
-        return touched | {size.buffer for size in sizes}, {b for buffers in changed for b in buffers}
+        return touched.union(*map(sizes_of, inside)), {b for buffers in changed for b in buffers}
 
     (touched, written), (they_touch, they_write) = effects([step]), effects(others)
     if isinstance(step, RunChecks) and any(buffer.kind == "input" for buffer in they_write):

@@ -8,7 +8,7 @@ from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
 from ixir.dialect_emitters.kernels.arena import ALIGNMENT, pack
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.heap import Heap, plan_heap
-from ixir.dialect_emitters.kernels.steps import KernelPlan, buffers_of, walk_steps
+from ixir.dialect_emitters.kernels.steps import buffers_of, walk_steps
 
 FIRST_BLOCK = 16 << 10  # bytes that each slot has in the scratch memory, so that a small call allocates only that
 
@@ -43,8 +43,3 @@ def lay_out(plan: CpuPlan) -> MemoryMap:
     heap = plan_heap(plan, private)
     size, offsets = pack(plan, late=heap.slots)
     return MemoryMap(offsets, size, heap)
-
-
-def parameters(plan: KernelPlan) -> list[Buffer]:
-    """Return the buffers that `@main` takes before the scratch memory. It allocates the other results itself."""
-    return [buffer for buffer in plan.parameters if buffer.kind != "result" or buffer.length is None]

@@ -17,7 +17,7 @@ from ixir.dialect_emitters.cpu import blas, calls, costs, threads, thresholds
 from ixir.dialect_emitters.cpu.buffers import MainBuffers
 from ixir.dialect_emitters.cpu.cold_code import cold_code
 from ixir.dialect_emitters.cpu.functions import HINT, Hint, KernelFunctions, Memory, buffer_type, unaliased
-from ixir.dialect_emitters.cpu.memory import MemoryMap, lay_out, parameters
+from ixir.dialect_emitters.cpu.memory import MemoryMap, lay_out
 from ixir.dialect_emitters.cpu.nests import NestEmitter, memref_type, store
 from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
 from ixir.dialect_emitters.cpu.products import Product
@@ -87,7 +87,7 @@ class _MainEmitter:
         self._is_hot = False  # whether the current step is in a loop that is short enough to inline
 
     def main(self) -> None:
-        given = parameters(self._plan)
+        given = self._plan.parameters
         types = [*map(buffer_type, given), memref_type(BYTE, self._memory.size)]
         self._main = mlir.function("main", types, [mlir.scalar_type(INT32)], arg_attrs=unaliased(len(types)))
         if self._cold.has_main:

@@ -127,6 +127,7 @@ class CpuPlan(KernelPlan):
     reasons: defaultdict[Step, list[str]] = field(default_factory=lambda: defaultdict(list))  # for `explain()`
     partitions: dict[Kernel, Partition] = field(default_factory=dict)
     prefetches: dict[Kernel, dict[Var, list[Load]]] = field(default_factory=dict)  # by innermost loop
+    has_open_capacities: bool = False
 
     def banded(self) -> set[Step]:
         """Return the steps inside loops over bands."""

@@ -94,18 +94,18 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
 def plan_for_cpu(function: Function) -> CpuPlan:
     for improve in _PASSES:
         function = improve(function)
-    planned = planner.plan(function, padded=False)
+    planned = planner.plan(function)
     if (sparse := sparse_buffers(planned, function.open_bounds)) is None:
         raise CapacityExceeded(CapacityExceeded.OPEN, 0)
     for buffer in sparse:
         buffer.is_sparse = True
-    return schedule(planned)
+    return schedule(planned, has_open_capacities=bool(function.open_bounds))
 
 
-def schedule(given: KernelPlan) -> CpuPlan:
+def schedule(given: KernelPlan, *, has_open_capacities: bool = False) -> CpuPlan:
     """Run the stages on a plan, which they use up."""
     plan = CpuPlan(list(given.steps), given.inputs, given.results, given.counts, given.report)
-    verified = plan.kernels
+    plan.has_open_capacities, verified = has_open_capacities, plan.kernels
     for name, stage in STAGES.items():
         stage(plan)
         dump(f"{name}.txt", lambda: plan_text(plan, plan.reasons))

@@ -29,6 +29,7 @@ from ixir.dialect_emitters.kernels.steps import (
     buffers_of,
     walk_steps,
 )
+from ixir.frontend.errors import CapacityExceeded
 
 
 def share_loops(plan: CpuPlan) -> None:
@@ -40,7 +41,7 @@ def share_loops(plan: CpuPlan) -> None:
         for place, step in enumerate(steps):
             if type(step) is Repeat and _may_pay(step, in_loop):
                 try:
-                    steps[place] = shared = _shared(step, uses, plan.report)
+                    steps[place] = shared = _shared(step, uses, plan)
                     plan.reasons[shared].append(f"threaded from {shared.least_trips} trips: none depends on another")
                     continue
                 except Dependent as reason:
@@ -62,7 +63,8 @@ def _may_pay(loop: Repeat, in_loop: bool) -> bool:
     return trips >= thresholds.FEWEST_SHARED_TRIPS and trips * costs.likely_work(loop.body) >= thresholds.PARALLEL_WORK
 
 
-def _shared(loop: Repeat, uses: Counter[Buffer], report: Buffer) -> SharedRepeat:
+def _shared(loop: Repeat, uses: Counter[Buffer], plan: CpuPlan) -> SharedRepeat:
+    report = plan.report
     kernels = [step for step in walk_steps(loop.body) if isinstance(step, Kernel)]
     if not all(isinstance(kernel, Store | Compress | RunChecks | Product | SortRows) for kernel in kernels):
         raise Dependent("it calls code from outside the program")
@@ -79,6 +81,8 @@ def _shared(loop: Repeat, uses: Counter[Buffer], report: Buffer) -> SharedRepeat
                 raise Dependent("each trip writes the whole of an array")
             targets[buffer] = targets.get(buffer, buffer.kind != "input") and kernel.mode == "set"
     if sum(buffer.bytes for buffer in private) > thresholds.STACK:
+        if plan.has_open_capacities and any(buffer.size >= thresholds.OPEN_BUFFER for buffer in private):
+            raise CapacityExceeded(CapacityExceeded.OPEN, 0)  # with small capacities they may fit
         raise Dependent("a trip's own arrays would not fit on a thread's stack")
 
     saved = []

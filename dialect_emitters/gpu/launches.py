@@ -1,7 +1,7 @@
 """What a GPU runs: each kind of kernel, with the shape of its grid.
 
-A launch's `loops` are spread over the grid. The grid's size comes from their bounds and the kernel reads their true
-lengths itself, so the host never waits for a length.
+A launch's `loops` are spread over the grid. The kernel reads their true lengths itself. The grid's size comes from
+their bounds, or is less where the host has had to read a length anyway.
 """
 
 from __future__ import annotations

@@ -25,12 +25,15 @@ _ATOMICS = {
 _KINDS = {"addf": 0, "addi": 1, "andi": 2, "maxs": 6, "maxu": 7, "mins": 10, "minu": 11, "ori": 14}
 # The hardware's atomic float32 sum flushes subnormals, which cannot show when at least this much is added.
 _TINY = 2.0**-100
+_LONGEST_TYPE = 1 << 48  # a buffer's type has its bound, which may be more than any memory
 
 
 def memory_type(dtype: DType, size: int, space: int = GLOBAL) -> Any:
     element = mlir.scalar_type(BYTE if dtype == BOOL else component(dtype))
     where = ir.Attribute.parse("#gpu.address_space<workgroup>" if space == SHARED else str(space))
-    return ir.MemRefType.get([max(size, 1) * (2 if dtype.kind == "c" else 1)], element, memory_space=where)
+    return ir.MemRefType.get(
+        [min(max(size, 1), _LONGEST_TYPE) * (2 if dtype.kind == "c" else 1)], element, memory_space=where
+    )
 
 
 class Memory(NamedTuple):

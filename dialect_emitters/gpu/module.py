@@ -1,29 +1,34 @@
 """The module that `jit` runs on a GPU: a `gpu.module` of kernels, and a `@main` that launches them.
 
-`@main` takes the inputs, constants and results as flat buffers in device memory, and then the arena.
+`@main` takes the inputs, constants and results as flat buffers in device memory, then the arena, and then the
+values of the free lengths. It asks the runner for the memory whose size only the run knows.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.gpu.bodies import emit_body
 from ixir.dialect_emitters.gpu.flow import Flow
-from ixir.dialect_emitters.gpu.launches import Launch
+from ixir.dialect_emitters.gpu.launches import Launch, Network
 from ixir.dialect_emitters.gpu.memory import HOST, Memory, memory_type
-from ixir.dialect_emitters.gpu.schedule import GpuPlan, schedule
+from ixir.dialect_emitters.gpu.schedule import GpuPlan, plan_for_gpu
 from ixir.dialect_emitters.gpu.thread import Thread
-from ixir.dialect_emitters.kernels.expr import Buffer
-from ixir.dialect_emitters.kernels.planner import plan
-from ixir.dialect_emitters.kernels.steps import Kernel
-from ixir.dialect_emitters.linalg.scalars import BYTE, constant, term
+from ixir.dialect_emitters.kernels.algebra import times
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, find
+from ixir.dialect_emitters.kernels.steps import Kernel, Step, location
+from ixir.dialect_emitters.linalg.scalars import BYTE, constant, term, to_index
+from ixir.dialect_emitters.linalg.structured import Evaluator, if_else
 from ixir.dialect_emitters.mlir import Handle, Module, ir
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import BOOL, INT64
 from ixir.frontend.ir.function import Function
-from ixir.frontend.ir.passes.decompositions import with_own_singular_values
 
 KERNELS = "kernels"
+RESERVE = "ixir_reserve"  # takes one of the heap's slots and a number of bytes, and gives a block with room for them
+AT_LEAST = "llvm.dereferenceable_or_null"  # on a kernel's argument of a run-time size
 MOST_ARGUMENTS = 4096 // 8  # every driver takes 4 KiB of them
 
 
@@ -38,9 +43,32 @@ def emit(grid: GpuPlan) -> Module:
 
 def module_text(function: Function) -> str:
     with mlir.fresh_context():
-        module = emit(schedule(plan(with_own_singular_values(function))))
+        module = emit(plan_for_gpu(function))
         mlir.run_passes(module, ["cse"])
         return mlir.text(module)
+
+
+class _KnownSizes(Evaluator):
+    """Evaluates sizes on the host, which waits for each of their scalars once."""
+
+    def __init__(self, fetch: Callable[[Buffer], Term]) -> None:
+        super().__init__()
+        self._fetch = fetch
+        self.given: dict[Buffer, Term] = {}
+
+    def read(self, expr: Expr) -> Term:
+        assert isinstance(expr, Load) and expr.is_size
+        return self.given[expr.buffer] if expr.buffer in self.given else self._fetch(expr.buffer)
+
+    def knows(self, length: Expr) -> bool:
+        return length.is_size and all(x in self.terms or x.buffer in self.given for x in find(Load, [length]))
+
+
+def _extent(buffer: Buffer) -> dict[str, int]:
+    """Return how many bytes a kernel may read early. Of a run-time size, that is one element."""
+    if buffer.length:
+        return {AT_LEAST: buffer.dtype.itemsize}
+    return {"llvm.dereferenceable": max(buffer.size, 1) * buffer.dtype.itemsize}
 
 
 class _HostEmitter(Flow):
@@ -53,19 +81,55 @@ class _HostEmitter(Flow):
         )
         self._memory: dict[Buffer, Handle] = {}
         self._counters: dict[Buffer, Term] = {}
+        self._sizes = _KnownSizes(self._read_size)
         self._names: dict[str, str] = {}  # by text, so that equal kernels compile once
 
     def main(self) -> None:
         given, arena = self._grid.plan.parameters, self._grid.arena
         types = [*(memory_type(buffer.dtype, buffer.size) for buffer in given), memory_type(BYTE, arena.size)]
+        symbols = [buffer for buffer in given if buffer.holds_size]
+        types += [mlir.scalar_type(INT64)] * len(symbols)
         self._main = mlir.function("main", types, [])
-        with mlir.block(self._main, types) as (*handles, scratch):
+        with mlir.block(self._main, types) as handles:
+            scratch, *lengths = handles[len(given) :]
+            self._sizes.given.update(zip(symbols, (term(length, INT64) for length in lengths)))
             self._memory.update(zip(given, handles))
             for buffer, offset in arena.offsets.items():
                 kind = memory_type(buffer.dtype, buffer.size)
                 self._memory[buffer] = mlir.value("memref.view", [scratch, mlir.index_constant(offset)], kind)
             self.run(self._grid.plan.steps)
             mlir.create("func.return")
+        if self._grid.heap.slots:
+            word = mlir.scalar_type(INT64)
+            mlir.function(RESERVE, [word, word], [memory_type(BYTE, 1)], sym_visibility="private")
+
+    def run(self, steps: Sequence[Step]) -> None:
+        with self._sizes.scope():
+            for step in steps:
+                with mlir.source(location(step)):
+                    for buffer in self._grid.heap.before.get(step, ()):
+                        self._allocate(buffer)
+                super().run([step])
+
+    def _allocate(self, buffer: Buffer) -> None:
+        size = self._sizes(buffer.length or Const(buffer.size)) * buffer.dtype.itemsize
+        operands = [constant(self._grid.heap.slots[buffer]).handle, size.handle]
+        block = mlir.call(RESERVE, operands, [memory_type(BYTE, 1)]).result
+        kind = memory_type(buffer.dtype, buffer.size)
+        self._memory[buffer] = mlir.value("memref.view", [block, mlir.index_constant(0)], kind)
+
+    def _read_size(self, buffer: Buffer) -> Term:
+        """After a failure a size holds anything, and no kernel runs."""
+        return self.is_running().where(self.scalar(buffer), 0)
+
+    def _blocks(self, launch: Launch) -> Term:
+        """Return a launch's blocks. Those that would find no work are left out, if the host knows which they are."""
+        lengths = (loop.length if self._sizes.knows(loop.length) else Const(loop.bound) for loop in launch.loops)
+        points = times(lengths)
+        if isinstance(points, Const) or launch.size * launch.team >= 2**62:
+            return constant(launch.blocks)
+        needed = (self._sizes(points) * launch.team + (launch.threads - 1)) / launch.threads
+        return needed.call("maximum", 1).call("minimum", launch.blocks)
 
     def scalar(self, buffer: Buffer) -> Term:
         with ir.InsertionPoint.at_block_begin(self._main.regions[0].blocks[0]):
@@ -91,17 +155,27 @@ class _HostEmitter(Flow):
             remedy = "Stack some of them into one array."
             raise refusal(f"a GPU kernel that reads {len(arguments)} arrays", remedy, kernel.nodes[0].location)
         name = self._define(kernel, buffers, counters, [argument.type for argument in arguments])
-        shape = [*map(mlir.index_constant, (kernel.blocks, 1, 1, kernel.threads, 1, 1))]
+        shape = [to_index(self._blocks(kernel)), *map(mlir.index_constant, (1, 1, kernel.threads, 1, 1))]
         layout = mlir.segments(0, *[1] * len(shape), 0, 0, 0, 0, len(arguments), 0)
-        mlir.create(
-            "gpu.launch_func", [*shape, *arguments], [], {"kernel": ir.SymbolRefAttr.get([KERNELS, name]), **layout}
-        )
+
+        def launch() -> None:
+            target = ir.SymbolRefAttr.get([KERNELS, name])
+            mlir.create("gpu.launch_func", [*shape, *arguments], [], {"kernel": target, **layout})
+
+        if (
+            isinstance(kernel, Network)
+            and not isinstance(length := kernel.sort.length, Const)
+            and self._sizes.knows(length)
+        ):
+            # A level that merges runs as long as the whole row has nothing to do.
+            if_else((self._sizes(length) > 1 << kernel.numbers[0] - 1).handle, [], launch)
+        else:
+            launch()
 
     def _define(self, launch: Launch, buffers: list[Buffer], counters: list[Buffer], types: list[Handle]) -> str:
         written, unit = {*launch.writes}, ir.UnitAttr.get()
         promises = [
-            {"llvm.noalias": unit, "llvm.dereferenceable": max(buffer.size, 1) * buffer.dtype.itemsize}
-            | ({} if buffer in written else {"llvm.readonly": unit})
+            {"llvm.noalias": unit} | _extent(buffer) | ({} if buffer in written else {"llvm.readonly": unit})
             for buffer in buffers
         ]
         attributes = {
@@ -110,8 +184,9 @@ class _HostEmitter(Flow):
             "arg_attrs": (*promises, *[{}] * (len(types) - len(buffers))),
             "kernel": unit,
             "known_block_size": ir.DenseI32ArrayAttr.get([launch.threads, 1, 1]),
-            "known_grid_size": ir.DenseI32ArrayAttr.get([launch.blocks, 1, 1]),
         }
+        if all(loop.is_static for loop in launch.loops):
+            attributes["known_grid_size"] = ir.DenseI32ArrayAttr.get([launch.blocks, 1, 1])
         with ir.InsertionPoint(self._kernels):
             function = mlir.create("gpu.func", attributes=attributes, regions=1)
         with mlir.block(function, types) as arguments:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from ixir.dialect_emitters.gpu.launches import BLOCK, WARP, Launch, Spread, TiledProduct, Write
-from ixir.dialect_emitters.kernels.algebra import Substitution, dense_offset, stride, times, unravel
-from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Expr, Load, Reduction, Var, volume, walk
+from ixir.dialect_emitters.kernels.algebra import Substitution, stride, times, unravel
+from ixir.dialect_emitters.kernels.expr import Apply, Expr, Load, Reduction, Var, volume, walk
 from ixir.dialect_emitters.kernels.loops import Loops, by_stride, offsets_in, strip_mined
+from ixir.dialect_emitters.kernels.sizes import dense_buffer
 from ixir.dialect_emitters.kernels.steps import Accumulate, Kernel, Store
 
 SHORT = 16  # a loop that one thread may run alone
@@ -154,8 +155,8 @@ def _with_its_neighbours(reduction: Reduction, around: Loops, kernel: Kernel) ->
 
 
 def _stored(part: Expr, around: Loops, kernel: Kernel) -> Store:
-    buffer = Buffer(part.dtype, volume(around), reason="a reduction needs a grid of another shape")
-    return Store(around, kernel.nodes, buffer, dense_offset(around), part)
+    place = dense_buffer(part.dtype, around, "a reduction needs a grid of another shape")
+    return Store(around, kernel.nodes, *place, part)
 
 
 def _staged(reduction: Reduction, around: Loops, parts: int, kernel: Kernel) -> tuple[Store, Expr]:
@@ -168,9 +169,8 @@ def _staged(reduction: Reduction, around: Loops, parts: int, kernel: Kernel) -> 
     partial = Reduction(reduction.function, (inside,), Substitution({whole: position})(flatten(reduction.body)))
     # The partial results lie so that the second stage reads them as the first read its input.
     loops = (part, *around) if _column(reduction, around) or _factors(reduction, around) else (*around, part)
-    buffer = Buffer(reduction.dtype, volume(loops), reason="the partial results of a reduction")
-    total = Reduction(reduction.function, (part,), Load(buffer, dense_offset(loops)))
-    return Store(loops, kernel.nodes, buffer, dense_offset(loops), partial), total
+    place = dense_buffer(reduction.dtype, loops, "the partial results of a reduction")
+    return Store(loops, kernel.nodes, *place, partial), Reduction(reduction.function, (part,), Load(*place))
 
 
 def _alone(store: Store) -> Launch:

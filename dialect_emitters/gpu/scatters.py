@@ -6,7 +6,7 @@ import math
 
 from ixir.dialect_emitters.gpu.launches import Spread, Write
 from ixir.dialect_emitters.gpu.reductions import SHORT, write_of
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, dense_offset, quotient, terms_of
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, dense_offset, plus, quotient, terms_of
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Load, volume
 from ixir.dialect_emitters.kernels.steps import Store
 from ixir.frontend.ir.dtypes import INT32, INT64
@@ -44,6 +44,7 @@ def _last_wins(store: Store) -> list[Spread]:
         target = Substitution({loop: ZERO for loop in store.loops if loop not in ordered})(target)
     dtype = INT32 if volume(ordered) < 2**31 else INT64
     bids = Buffer(dtype, -(-store.buffer.size // step), reason="which of several writes to an element is the last")
+    bids.length = store.buffer.length and plus(quotient(store.buffer.length, step), 1)
     slot, bid = quotient(target, step), apply("cast", dense_offset(store.ordered), dtype=dtype)
     has_won = apply("equal", Load(bids, slot), bid)
     return [

@@ -1,7 +1,7 @@
 """Shaping a plan's kernels for a GPU. No choice depends on the device, so neither does any result.
 
 A failed check sets a status in device memory, and every later kernel then does nothing. So the host waits
-for the device only at the end of a call, and where a loop or a branch needs a value.
+for the device only at the end of a call, where a loop or a branch needs a value, and where memory needs a length.
 """
 
 from __future__ import annotations
@@ -31,6 +31,7 @@ from ixir.dialect_emitters.gpu.reductions import (
     write_of,
 )
 from ixir.dialect_emitters.gpu.scatters import scatter
+from ixir.dialect_emitters.kernels import planner
 from ixir.dialect_emitters.kernels.algebra import (
     ZERO,
     Substitution,
@@ -39,8 +40,10 @@ from ixir.dialect_emitters.kernels.algebra import (
     inlined,
     linear,
     plus,
+    quotient,
     stride,
     unravel,
+    widest_stride,
 )
 from ixir.dialect_emitters.kernels.arena import ALIGNMENT, Arena, pack
 from ixir.dialect_emitters.kernels.expr import (
@@ -56,6 +59,7 @@ from ixir.dialect_emitters.kernels.expr import (
     find,
     volume,
 )
+from ixir.dialect_emitters.kernels.heap import Heap, plan_heap, sparse_buffers
 from ixir.dialect_emitters.kernels.loops import (
     Loops,
     by_stride,
@@ -64,6 +68,7 @@ from ixir.dialect_emitters.kernels.loops import (
     strip_mined,
     with_simple_loops,
 )
+from ixir.dialect_emitters.kernels.sizes import dense_buffer, size_of
 from ixir.dialect_emitters.kernels.steps import (
     Accumulate,
     Compress,
@@ -76,11 +81,14 @@ from ixir.dialect_emitters.kernels.steps import (
     Store,
     bodies,
     location,
+    sizes_of,
 )
 from ixir.dialect_emitters.kernels.verify import verified
-from ixir.frontend.errors import refusal
+from ixir.frontend.errors import CapacityExceeded, refusal
 from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node
+from ixir.frontend.ir.passes.decompositions import with_own_singular_values
 from ixir.frontend.ir.primitives.native import refuse_native
 from ixir.frontend.ir.primitives.reduction import REORDERABLE, identity
 
@@ -98,7 +106,16 @@ class GpuPlan:
     checks: list[Node]  # a status of `n` means that check `n - 1` failed
     status: Buffer
     arena: Arena
+    heap: Heap
     header: int  # the bytes at the arena's start that begin as zeros, and that the host reads at the end
+
+
+def plan_for_gpu(function: Function) -> GpuPlan:
+    planned = planner.plan(with_own_singular_values(function))
+    # A GPU has no memory that is backed only where it is written.
+    if sparse_buffers(planned, function.open_bounds) != set():
+        raise CapacityExceeded(CapacityExceeded.OPEN, 0)
+    return schedule(planned)
 
 
 def schedule(plan: KernelPlan) -> GpuPlan:
@@ -106,9 +123,10 @@ def schedule(plan: KernelPlan) -> GpuPlan:
     checks, scheduler = plan.checks, _Scheduler(plan)
     zeroed = (scheduler.status, scheduler.earliest, plan.report, *plan.counts)
     plan = verified(replace(plan, steps=scheduler.steps(plan.steps), zeroed=zeroed))
-    size, offsets = pack(plan, with_scalars=True)
+    heap = plan_heap(plan)
+    size, offsets = pack(plan, with_scalars=True, late=heap.slots)
     header = max(offsets[buffer] + max(buffer.bytes, INT64.itemsize) for buffer in zeroed)
-    return GpuPlan(plan, checks, scheduler.status, Arena(size + ALIGNMENT, offsets), header)
+    return GpuPlan(plan, checks, scheduler.status, Arena(size + ALIGNMENT, offsets), heap, header)
 
 
 class _Scheduler:
@@ -129,6 +147,7 @@ class _Scheduler:
                 isinstance(step, Solo)
                 and isinstance(last, Solo)
                 and max(len(last.steps), len(last.buffers)) < LARGEST_SOLO
+                and not _sizes_memory(last, step)
             ):
                 new[-1] = replace(last, nodes=(*last.nodes, *step.nodes), steps=(*last.steps, *step.steps))
             else:
@@ -141,7 +160,7 @@ class _Scheduler:
             return
         for body in bodies(step):
             body[:] = self.steps(body)
-        if all(len(body) <= 1 and all(isinstance(inner, Solo) for inner in body) for body in bodies(step)):
+        if all(len(body) <= 1 and all(map(_needs_no_host, body)) for body in bodies(step)):
             for body in bodies(step):
                 body[:] = [part for solo in body if isinstance(solo, Solo) for part in solo.steps]
             step = Solo((), (step.node,), (), (step,))
@@ -251,8 +270,8 @@ class _Scheduler:
         if along.bound > 2 * SCAN_TILE:
             tile, inside, position = strip_mined(along, SCAN_TILE)
             change, rows, along = Substitution({along: position}), (*rows, tile), inside
-            totals, sums = (Buffer(item.dtype, volume(rows), reason="the tiles of a scan") for _ in range(2))
-            offset, reduction = dense_offset(rows), Reduction(function, (inside,), change(item))
+            (totals, offset), (sums, _) = (dense_buffer(item.dtype, rows, "the tiles of a scan") for _ in range(2))
+            reduction = Reduction(function, (inside,), change(item))
             yield Spread(rows, kernel.nodes, (Write(totals, offset, reduction),), (), (reduction,))
             yield from self._accumulate(
                 Accumulate(rows, kernel.nodes, sums, offset, Load(totals, offset), function, (tile,))
@@ -263,10 +282,19 @@ class _Scheduler:
         yield Prefix(rows, kernel.nodes, outputs(running, change), function, running, carry, team=team)
 
 
+def _sizes_memory(first: Solo, second: Solo) -> bool:
+    """Return whether one thread works out a length that the host needs, to allocate what another touches."""
+    return not set(first.writes).isdisjoint(sizes_of(second))
+
+
+def _needs_no_host(step: Step) -> bool:
+    return isinstance(step, Solo) and not _sizes_memory(step, step)
+
+
 def _without_rows(kernel: Kernel) -> tuple[list[Store], Kernel]:
     """Inline each `Row`, since a GPU has arithmetic to spare and little cache. Store one that holds loops."""
     spills: list[Store] = []
-    stored: dict[Expr, Buffer] = {}
+    stored: dict[Expr, Store] = {}
 
     def rule(expr: Expr) -> Expr:
         if not isinstance(expr, RowItem):
@@ -278,9 +306,10 @@ def _without_rows(kernel: Kernel) -> tuple[list[Store], Kernel]:
             return inlined(expr)
         loops = (*surrounding(row, kernel), lane)
         if row not in stored:
-            stored[row] = Buffer(row.dtype, volume(loops), reason="inlining would repeat its reductions")
-            spills.append(Store(loops, kernel.nodes, stored[row], dense_offset(loops), row.body))
-        return Load(stored[row], Substitution({lane: expr.offset})(dense_offset(loops)))
+            place = dense_buffer(row.dtype, loops, "inlining would repeat its reductions")
+            stored[row] = Store(loops, kernel.nodes, *place, row.body)
+            spills.append(stored[row])
+        return Load(stored[row].buffer, Substitution({lane: expr.offset})(stored[row].offset))
 
     return spills, kernel.substituted(Substitution(rule=rule)) if find(Row, [*kernel.loops, *kernel.exprs]) else kernel
 
@@ -305,7 +334,7 @@ def _elementwise(store: Store) -> Spread | Transposition:
     for down in (loop for loop in outer[::-1] if min(loop.bound, across.bound) >= SHORT):
         staged: list[Load] = []
         for load in store.loads:
-            crosses = stride(load.offset, down) in (1, -1) and abs(stride(load.offset, across) or 0) > 1
+            crosses = stride(load.offset, down) in (1, -1) and abs(widest_stride(load.offset, across) or 0) > 1
             fits = sum(x.dtype.itemsize for x in (load, *staged)) <= MOST_STAGED_BYTES
             if crosses and fits and load.free <= set(store.loops):
                 staged.append(load)
@@ -321,7 +350,13 @@ def _sort(kernel: SortRows) -> Iterator[Step]:
     if not (levels and kernel.size):
         return
     span, common = min(levels, SORT_SPAN), (kernel.nodes, (), kernel)
-    rows, tiles, pairs = (Var(Const(n), n) for n in (kernel.rows.range[1], -(-kernel.bound >> span), 1 << (levels - 1)))
+    length = size_of(Var(kernel.length, kernel.bound))
+    rows, tiles = (
+        Var(kernel.rows, kernel.rows.range[1]),
+        Var(quotient(plus(length, (1 << span) - 1), 1 << span), -(-kernel.bound >> span)),
+    )
+    # No pair has a higher number than its first record has.
+    pairs = Var(apply("minimum", length, Const(1 << (levels - 1))), min(kernel.bound, 1 << (levels - 1)))
     in_tiles = SortTile((rows, tiles), *common, span, team=min(max(1 << (span - 1), WARP), BLOCK))
     yield replace(in_tiles, numbers=(1, span))
     for level in range(span + 1, levels + 1):

@@ -9,7 +9,7 @@ from itertools import count
 from typing import NamedTuple
 
 from ixir.dialect_emitters.kernels.expr import Buffer
-from ixir.dialect_emitters.kernels.steps import KernelPlan, Step, bodies, buffers_of, trading_groups
+from ixir.dialect_emitters.kernels.steps import KernelPlan, Step, bodies, buffers_of, sizes_of, trading_groups
 from ixir.dialect_emitters.kernels.verify import verify_arena
 from ixir.frontend.ir.verify import is_verifying
 
@@ -88,7 +88,7 @@ def _lifetimes(steps: Sequence[Step]) -> dict[Buffer, tuple[int, int]]:
     clock = count()
 
     def visit(step: Step) -> list[Buffer]:
-        start, touched = next(clock), buffers_of(step)
+        start, touched = next(clock), [*buffers_of(step), *sizes_of(step)]
         for buffer in touched:
             lives.setdefault(buffer, (start, start))
         inside = [buffer for body in bodies(step) for inner in body for buffer in visit(inner)]

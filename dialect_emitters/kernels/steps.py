@@ -357,6 +357,11 @@ def written_by(step: Step) -> list[Buffer]:
     return [*step.blanks, *([step.counter] if isinstance(step, Repeat) else [])]
 
 
+def sizes_of(step: Step) -> list[Buffer]:
+    """Return the scalars that say how long the buffers are which a step itself touches."""
+    return [size.buffer for size in find(Load, (buffer.length for buffer in buffers_of(step) if buffer.length))]
+
+
 def walk_steps(steps: Sequence[Step]) -> Iterator[Step]:
     for step in steps:
         yield step
@@ -390,9 +395,16 @@ class KernelPlan:
 
     @property
     def parameters(self) -> list[Buffer]:
-        """The buffers that a module's `@main` takes before the arena: the inputs, the constants and the results."""
+        """The buffers that a module's `@main` takes before the arena: the inputs, the constants and the results.
+
+        It allocates a result of a run-time size itself.
+        """
         constants = [buffer for buffer in self.buffers if buffer.kind == "constant"]
-        return [*(place.buffer for place in self.inputs), *constants, *(place.buffer for place in self.results)]
+        return [
+            *(place.buffer for place in self.inputs),
+            *constants,
+            *(x.buffer for x in self.results if not x.buffer.length),
+        ]
 
     @property
     def kernels(self) -> list[Kernel]:

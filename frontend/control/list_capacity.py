@@ -38,16 +38,20 @@ def _weight(plan: ListPlan) -> int:
     return max(_elements(plan) // _ELEMENTS_PER_UNIT, 1)
 
 
+def _may_open(plan: ListPlan) -> bool:
+    return current().memory.may_open(in_region=plan not in lists().outermost)
+
+
 def capacity_of(plan: ListPlan) -> Capacity:
     """Return the capacity that all the lists of one statement have. The first use reserves it."""
     capacities = lists().capacities
     if plan not in capacities:
         site, units = extents.next_capacity()
         rows = max(units // _weight(plan), _GROWTH)
-        if site in current().memory.opened and current().memory.may_open:
+        lists().outermost.update([] if current().regions else [plan])
+        if site in current().memory.opened and _may_open(plan):
             current().open_bounds.add(rows := max(rows, extents.OPEN_CAPACITY // _elements(plan)))
         capacities[plan] = Capacity(site, rows)
-        lists().outermost.update([] if current().regions else [plan])
     return capacities[plan]
 
 
@@ -68,7 +72,7 @@ def require_capacity(plan: ListPlan, count: Value) -> None:
     assert count.interval is not None
     memory = current().memory
     is_unforeseen = rows < count.interval[1] and (lists().whiles or iterations > _MOST_FORESEEN // _elements(plan))
-    may_open = memory.may_open and plan in lists().outermost and _elements(plan) <= _WIDEST_OPEN
+    may_open = _may_open(plan) and _elements(plan) <= _WIDEST_OPEN
     if is_unforeseen and may_open and site not in memory.opened:
         memory.opened.add(site)
         raise Restart

@@ -61,7 +61,8 @@ class DeviceArray:
         self._allocation, self.address = allocation, address
         self.shape, self.strides, self.dtype = tuple(shape), tuple(strides), dtype
         self.flags = SimpleNamespace(writeable=writeable)
-        self.flags.forc = self._ghost().flags.forc
+        seen = self._ghost().flags
+        self.flags.forc, self.flags.num, self.itemsize = seen.forc, seen.num, dtype.itemsize
 
     @staticmethod
     def like(layout: NDArray, allocation: Allocation, address: int | None = None) -> DeviceArray:

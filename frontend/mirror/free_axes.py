@@ -15,6 +15,7 @@ from ixir.frontend.ir.dtypes import INT64, NDArray
 from ixir.frontend.ir.function import Pitch
 from ixir.frontend.ir.graph import Dim, Extent, Shape, Value, bound
 from ixir.frontend.ir.strides import Strides
+from ixir.frontend.memory.device_array import DeviceArray
 from ixir.frontend.memory.spec import Spec
 from ixir.frontend.mirror.guards import Guards, Source
 from ixir.frontend.mirror.signatures import FLAGS
@@ -63,7 +64,7 @@ class FreeAxes:
     def has_free_axis(self, source: Source) -> bool:
         """Record an array's shape, and return whether any of its axes is free."""
         real = self._guards.objects[source.register]
-        if self._history.dynamic is False or source.role == "static" or not isinstance(real, np.ndarray):
+        if self._history.dynamic is False or source.role == "static" or not isinstance(real, np.ndarray | DeviceArray):
             return False
         lengths = [Length(source.path, "length", axis, real.ndim) for axis in range(real.ndim)]
         for length, dim, stride in zip(lengths, real.shape, real.strides):

@@ -142,6 +142,9 @@ class Inputs:
     def _can_be_free(self, source: Source) -> bool:
         """Return whether the program gets an array as it is, and not as a copy or as part of a span."""
         real = self._guards.objects[source.register]
+        if isinstance(real, DeviceArray):
+            steps = tuple(stride // real.itemsize for stride in real.strides)
+            return min(steps) >= 0 and math.gcd(*real.strides) % real.itemsize == 0 and is_nested(real.shape, steps)
         is_own = memory_key(real) not in self._spans and source.path not in self._widened
         is_plain = real.dtype.isnative and real.flags.aligned and math.gcd(*real.strides) % real.itemsize == 0
         return is_own and is_plain and _self_overlap_span(real) is None
@@ -156,9 +159,10 @@ class Inputs:
         binding = self._bind(passed, "array", passed, free)
         binding.storage = storage = Storage(binding.value, free.strides, external=True)
         storage.given_strides = free.byte_strides
-        if source.role != "argument" and real.nbytes <= _LARGEST_SPECIALISED:
-            self._add_example(binding.value, passed, np.array(self._guards.objects[passed.register]), passed)
-        self.arrays.append((source, storage))
+        if isinstance(real, np.ndarray):
+            if source.role != "argument" and real.nbytes <= _LARGEST_SPECIALISED:
+                self._add_example(binding.value, passed, np.array(self._guards.objects[passed.register]), passed)
+            self.arrays.append((source, storage))
         layout = Layout.whole(storage)
         for axis in flipped:
             layout = layout.sliced(axis, resolve_slice(None, None, -1, free.shape[axis]))

@@ -72,7 +72,7 @@ def reserve(count: Value) -> Dim:
     if count.interval[1] <= _FIRST_CAPACITY or (count.interval[0] >= 0 and _is_length(count)):
         return extent(count)
     site, capacity = next_capacity()
-    if current().memory.may_open and not current().regions:
+    if current().memory.may_open(in_region=bool(current().regions)):
         current().open_bounds.add(capacity := max(capacity, OPEN_CAPACITY))
     message = f"a length of {{1}} exceeds the capacity of {capacity}"
     check(apply("less_equal", count, capacity), CapacityExceeded, message, constant(site, INT64), count, is_limit=True)

@@ -9,21 +9,19 @@ from typing import Any
 import numpy as np
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.gpu.schedule import schedule
+from ixir.dialect_emitters.gpu.schedule import plan_for_gpu
 from ixir.dialect_emitters.kernels.expr import Buffer
-from ixir.dialect_emitters.kernels.planner import plan
-from ixir.dialect_emitters.kernels.steps import Place
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import INT64, NDArray
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Extent, bounds
-from ixir.frontend.ir.passes.decompositions import with_own_singular_values
 from ixir.frontend.ir.primitives import Check
+from ixir.frontend.ir.strides import dense_strides
 from ixir.frontend.memory.device_array import DeviceArray
 from ixir.frontend.memory.host import address, overlap
 from ixir.runners.cuda.device import Device, DeviceBlock
 from ixir.runners.cuda.driver import DriverError
-from ixir.runners.cuda.host import HostCode
+from ixir.runners.cuda.host import HeapBlocks, HostCode
 from ixir.runners.cuda.lowering import lower
 from ixir.runners.memory import allocator
 
@@ -31,9 +29,7 @@ from ixir.runners.memory import allocator
 class GpuExecutable:
     def __init__(self, function: Function, device: Device) -> None:
         self._function, self._device = function, device
-        self._grid = grid = schedule(plan(with_own_singular_values(function)))
-        results = zip(function.results, function.orders)
-        self._allocators = [allocator(bounds(result.shape), result.dtype, order) for result, order in results]
+        self._grid = grid = plan_for_gpu(function)
         self._constants = [device.from_host(buffer.data) for buffer in grid.plan.parameters if buffer.data is not None]
         with mlir.fresh_context(), device.current():
             host, kernels, names = lower(grid)
@@ -61,20 +57,23 @@ class GpuExecutable:
                     raise refusal(construct, "Pass the array that they share, and take the views inside.")
 
     def _run(self, inputs: tuple[Any, ...], *, keep_results: bool) -> list[Any]:
-        device, grid, places = self._device, self._grid, self._grid.plan.inputs
+        device, grid = self._device, self._grid
         on_host = [position for position, array in enumerate(inputs) if not isinstance(array, DeviceArray)]
-        copies = {position: device.allocate(places[position].buffer.bytes) for position in on_host}
-        results = [device.allocate(place.buffer.bytes) for place in grid.plan.results]
-        arena = device.allocate(grid.arena.size)
+        spans = {position: _span(inputs[position]) for position in on_host}
+        copies = {position: device.allocate(len(span)) for position, span in spans.items()}
+        given = {x.buffer: device.allocate(x.buffer.bytes) for x in grid.plan.results if not x.buffer.length}
+        arena, heap = device.allocate(grid.arena.size), HeapBlocks(device)
         addresses = []
-        for position, (array, place) in enumerate(zip(inputs, places)):
+        for position, array in enumerate(inputs):
             if copy := copies.get(position):
-                device.upload(copy.address, _start(array, place), place.buffer.bytes)
+                device.upload(copy.address, spans[position].start, len(spans[position]))
                 addresses.append(copy.address)
             else:
                 addresses.append(array.span[0] if array.size else arena.address)
+        addresses += [*(x.address for x in self._constants), *(x.address for x in (*given.values(), arena))]
+        lengths = (int(x.item()) for x, place in zip(inputs, grid.plan.inputs) if place.buffer.holds_size)
         device.driver("cuMemsetD8Async", arena.address, 0, grid.header, device.stream)
-        self._host([*addresses, *(x.address for x in self._constants), *(x.address for x in (*results, arena))])
+        self._host([*addresses, *lengths], heap)
 
         header = np.empty(grid.header // INT64.itemsize, INT64)
         device.download(address(header), arena.address, header.nbytes)
@@ -83,46 +82,43 @@ class GpuExecutable:
             return [int(word) for word in header[grid.arena.offsets[buffer] // INT64.itemsize :][: buffer.size]]
 
         for position in copies.keys() & self._function.written:
-            self._copy_back(inputs[position], places[position], copies[position])
+            self._copy_back(inputs[position], spans[position], copies[position])
         if status := words(grid.status)[0]:
             check = grid.checks[status - 1]
             assert isinstance(check.op, Check)
             raise check.op.exception(words(grid.plan.report)[: len(check.operands) - 1], check.location)
+        results = [given.get(x.buffer) or heap[grid.heap.slots[x.buffer]] for x in grid.plan.results]
         return [*self._results(results, (words(count)[0] for count in grid.plan.counts), keep_results)]
 
-    def _copy_back(self, array: NDArray, place: Place, copy: DeviceBlock) -> None:
-        if array.size == place.buffer.size:
-            self._device.download(_start(array, place), copy.address, place.buffer.bytes)
+    def _copy_back(self, array: NDArray, span: range, copy: DeviceBlock) -> None:
+        if array.nbytes == len(span):
+            self._device.download(span.start, copy.address, len(span))
             return
         # What lies between the array's elements is someone else's.
-        span = np.empty(place.buffer.size, array.dtype)
-        self._device.download(address(span), copy.address, span.nbytes)
-        array[...] = np.ndarray(array.shape, array.dtype, span, place.first * array.itemsize, _strides(place))
+        whole = np.empty(len(span), np.uint8)
+        self._device.download(address(whole), copy.address, len(span))
+        array[...] = np.ndarray(array.shape, array.dtype, whole, address(array) - span.start, array.strides)
 
     def _results(
         self, blocks: Sequence[DeviceBlock], counts: Iterator[int], keep: bool
     ) -> Iterator[NDArray | DeviceArray]:
         """Yield the results, on the device if it is to `keep` them. A scalar always comes to the host."""
-        for value, place, allocate, block in zip(
-            self._function.results, self._grid.plan.results, self._allocators, blocks
-        ):
+        function = self._function
+        for value, order, place, block in zip(function.results, function.orders, self._grid.plan.results, blocks):
             lengths = tuple(next(counts) if isinstance(dim, Extent) else dim for dim in value.shape)
+            room = lengths if place.buffer.length else bounds(value.shape)
             if keep and lengths:
-                yield self._device.array(block, lengths, _strides(place), value.dtype)
+                strides = [stride * value.dtype.itemsize for stride in dense_strides(room, order)]
+                yield self._device.array(block, lengths, strides, value.dtype)
                 continue
-            result = allocate()
+            result = allocator(room, value.dtype, order)()
             if lengths != result.shape:
                 result = result[tuple(map(slice, lengths))]
             if result.size:
-                first, end = np.lib.array_utils.byte_bounds(result)
-                self._device.download(first, block.address, end - first)
+                self._device.download(_span(result).start, block.address, len(_span(result)))
             yield result
 
 
-def _start(array: NDArray, place: Place) -> int:
-    """Return the lowest address of an input."""
-    return address(array) - place.first * array.itemsize
-
-
-def _strides(place: Place) -> list[int]:
-    return [stride * place.buffer.dtype.itemsize for stride in place.widest_strides]
+def _span(array: NDArray) -> range:
+    """Return the addresses from an array's lowest byte to its highest."""
+    return range(*np.lib.array_utils.byte_bounds(array)) if array.size else range(0)

@@ -1,8 +1,9 @@
 // What a program's host code calls. The first error stays in the session, and turns later calls into nothing.
 
 // The stream, the table of functions, the error, which of the three driver calls below gave it,
-// the number of reads so far, and the type, value and traceback of what a signal handler raised.
-!session = !llvm.struct<(ptr, ptr, i32, i32, i64, ptr, ptr, ptr)>
+// the number of reads so far, and the type, value and traceback of what a signal handler raised,
+// and the function that gives the heap's blocks.
+!session = !llvm.struct<(ptr, ptr, i32, i32, i64, ptr, ptr, ptr, ptr)>
 
 llvm.func @cuLaunchKernel(!llvm.ptr, i32, i32, i32, i32, i32, i32, i32, !llvm.ptr, !llvm.ptr, !llvm.ptr) -> i32
 llvm.func @cuMemcpyDtoHAsync_v2(!llvm.ptr, i64, i64, !llvm.ptr) -> i32
@@ -78,6 +79,23 @@ llvm.func @ixir_launch(%session: !llvm.ptr, %kernel: i32, %blocks: i32, %threads
   llvm.br ^done
 ^done:
   llvm.return
+}
+
+// The runner's function gives null if it has no block, and keeps the reason itself.
+llvm.func @ixir_block(%session: !llvm.ptr, %slot: i64, %bytes: i64) -> i64 {
+  %none = llvm.mlir.constant(0 : i64) : i64
+  %failed = llvm.call @has_failed(%session) : (!llvm.ptr) -> i1
+  llvm.cond_br %failed, ^done(%none : i64), ^ask
+^ask:
+  %field = llvm.getelementptr %session[0, 8] : (!llvm.ptr) -> !llvm.ptr, !session
+  %reserve = llvm.load %field : !llvm.ptr -> !llvm.ptr
+  %block = llvm.call %reserve(%slot, %bytes) : !llvm.ptr, (i64, i64) -> i64
+  %refused = llvm.icmp "eq" %block, %none : i64
+  %error = llvm.zext %refused : i1 to i32
+  %ignored = llvm.call @record(%session, %error, %error) : (!llvm.ptr, i32, i32) -> i1
+  llvm.br ^done(%block : i64)
+^done(%address: i64):
+  llvm.return %address : i64
 }
 
 // After an error every bit read is set: a status that is not 0, and no trips.

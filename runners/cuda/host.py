@@ -9,14 +9,15 @@ import ctypes
 from collections.abc import Sequence
 from ctypes import c_int32, c_uint64, c_void_p
 from functools import partial
+from typing import Any
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.gpu.memory import HOST, Memory, memory_type
+from ixir.dialect_emitters.gpu.memory import GLOBAL, HOST, Memory, memory_type
 from ixir.dialect_emitters.linalg.scalars import constant, from_index, term
 from ixir.dialect_emitters.mlir import Handle, Module, ir
 from ixir.frontend.ir.dtypes import INT32, INT64
 from ixir.runners import pipeline
-from ixir.runners.cuda.device import Device, Kernels
+from ixir.runners.cuda.device import Device, DeviceBlock, Kernels
 from ixir.runners.cuda.driver import Driver
 from ixir.runners.llvm.engine import NativeCode, append, bundled
 from ixir.runners.once import once
@@ -32,7 +33,9 @@ _raise = ctypes.PYFUNCTYPE(None, c_void_p, c_void_p, c_void_p)(("PyErr_Restore",
 _RUNTIME = {
     "ixir_launch": "llvm.func @ixir_launch(!llvm.ptr, i32, i32, i32, !llvm.ptr)",
     "ixir_read": "llvm.func @ixir_read(!llvm.ptr, !llvm.ptr, i64, i64)",
+    "ixir_block": "llvm.func @ixir_block(!llvm.ptr, i64, i64) -> i64",
 }
+_Reserve = ctypes.CFUNCTYPE(c_uint64, c_uint64, c_uint64)
 TO_LLVM = Stage(
     "host llvm",
     [
@@ -55,24 +58,46 @@ class _Session(ctypes.Structure):
         ("call", c_int32),
         ("reads", c_uint64),
         ("raised", c_void_p * 3),
+        ("reserve", _Reserve),
     )
+
+
+class HeapBlocks(dict[int, DeviceBlock]):
+    """The blocks that one call has asked for, by slot. The program calls this object to get one."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self.failure: BaseException | None = None
+
+    def __call__(self, slot: int, size: int) -> int:
+        try:
+            if slot not in self or self[slot].size < size:
+                self.pop(slot, None)  # the kernels that still use it come first in the stream
+                self[slot] = self._device.allocate(size)
+            return self[slot].address
+        except BaseException as error:  # which cannot pass through the host's code
+            self.failure = error
+            return 0
 
 
 class HostCode:
     def __init__(self, module: Module, names: Sequence[str], device: Device, kernels: Kernels) -> None:
         self._device, self._kernels = device, kernels
-        (main,) = mlir.operations(module, "func.func")
-        count = len(main.attributes["function_type"].value.inputs)
+        given = mlir.functions(module)[0].attributes["function_type"].value.inputs
+        words = [f"!llvm.ptr<{GLOBAL}>" if isinstance(kind, ir.MemRefType) else "i64" for kind in given]
         pipeline.run(module, [Stage("driver calls", partial(_call_driver, names=names)), TO_LLVM])
-        append(module, _entry(count))
+        append(module, _entry(words))
         exports = {"entry": "llvm.func @entry(!llvm.ptr, !llvm.ptr)"}
         self._code = NativeCode(module, exports, _runtime(device.driver).addresses, level=0)
         self._entry = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)(self._code.addresses["entry"])
 
-    def __call__(self, addresses: Sequence[int]) -> None:
+    def __call__(self, words: Sequence[int], heap: HeapBlocks) -> None:
         """Queue the kernels. They may still be running afterwards."""
         session = _Session(self._device.stream, ctypes.addressof(self._kernels.table))
-        self._entry(ctypes.byref(session), (c_uint64 * len(addresses))(*addresses))
+        session.reserve = _Reserve(heap)
+        self._entry(ctypes.byref(session), (c_uint64 * len(words))(*words))
+        if heap.failure:
+            raise heap.failure
         if session.raised[0]:
             _raise(*session.raised)
         if session.error:
@@ -91,9 +116,20 @@ def _address(memory: Handle) -> Handle:
     return from_index(mlir.address(memory)).handle
 
 
+def _as_memref(address: Handle, kind: Any) -> Handle:
+    """Return device memory as a memref, by way of the descriptor that it is lowered to."""
+    pointer = f"!llvm.ptr<{GLOBAL}>"
+    start = mlir.value("llvm.inttoptr", [address], ir.Type.parse(pointer))
+    descriptor = ir.Type.parse(f"!llvm.struct<({pointer}, {pointer}, i64, array<1 x i64>, array<1 x i64>)>")
+    filled = mlir.value("llvm.mlir.zero", [], descriptor)
+    for field in (0, 1):
+        filled = mlir.value("llvm.insertvalue", [filled, start], descriptor, position=[field])
+    return mlir.value("builtin.unrealized_conversion_cast", [filled], kind)
+
+
 def _call_driver(module: Module, names: Sequence[str]) -> None:
-    """Replace each launch and copy by a call into host.mlir. `@main` gets the session as a last argument."""
-    (main,), launches = mlir.operations(module, "func.func"), mlir.operations(module, "gpu.launch_func")
+    """Replace each launch, copy and allocation by a call into host.mlir, and give `@main` the session too."""
+    (main, *declared), launches = mlir.functions(module), mlir.operations(module, "gpu.launch_func")
     entry, pointer, numbers = main.regions[0].blocks[0], ir.Type.parse("!llvm.ptr"), {n: i for i, n in enumerate(names)}
     session = entry.add_argument(pointer, ir.Location.unknown())
     main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get([x.type for x in entry.arguments], []))
@@ -124,7 +160,13 @@ def _call_driver(module: Module, names: Sequence[str]) -> None:
         with ir.InsertionPoint(copy):
             call("ixir_read", target, after=[_address(source), constant(target.type.element_type.width // 8).handle])
         copy.erase()
-    mlir.operations(module, "gpu.module")[0].erase()
+    for reserve in mlir.operations(main, "func.call"):
+        with ir.InsertionPoint(reserve):
+            block = mlir.llvm_call("ixir_block", [session, *reserve.operands], [reserve.operands[0].type]).result
+            reserve.result.replace_all_uses_with(_as_memref(block, reserve.result.type))
+        reserve.erase()
+    for unused in (*declared, *mlir.operations(module, "gpu.module")):
+        unused.erase()
     append(module, "\n".join(_RUNTIME.values()))
 
 
@@ -139,9 +181,8 @@ def unpacking(types: Sequence[str]) -> tuple[str, str]:
     return loads, "".join(f"%word{i}, " for i in range(len(types)))
 
 
-def _entry(count: int) -> str:
-    buffers = ["!llvm.ptr<1>"] * count
-    types, (loads, words) = ", ".join([*buffers, "!llvm.ptr"]), unpacking(buffers)
+def _entry(given: Sequence[str]) -> str:
+    types, (loads, words) = ", ".join([*given, "!llvm.ptr"]), unpacking(given)
     return f"""
     llvm.func @main({types})
     llvm.func @entry(%session: !llvm.ptr, %words: !llvm.ptr) {{ {loads}

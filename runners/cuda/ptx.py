@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ixir.dialect_emitters import dumps, mlir
-from ixir.dialect_emitters.gpu.schedule import schedule
-from ixir.dialect_emitters.kernels.planner import plan
+from ixir.dialect_emitters.gpu.schedule import plan_for_gpu
 from ixir.dialect_emitters.mlir import Module
 from ixir.frontend.ir.function import Function
-from ixir.frontend.ir.passes.decompositions import with_own_singular_values
 from ixir.runners import diagnostics
 from ixir.runners.cuda.literals import in_hexadecimal
 from ixir.runners.cuda.lowering import lower
@@ -32,7 +30,7 @@ def ptx(function: Function, arch: str) -> str:
 
     def work() -> str:
         with mlir.fresh_context():
-            return translate(lower(schedule(plan(with_own_singular_values(function)))).kernels, arch)
+            return translate(lower(plan_for_gpu(function)).kernels, arch)
 
     return diagnostics.compiling(function, "PTX", work)
 

@@ -294,6 +294,13 @@ def walk(limits):
     return np.stack(path).sum(0)
 
 
+def longest_walk(limits):
+    longest = 0
+    for place in range(len(limits)):
+        longest = max(longest, walk(limits[place:])[0] + np.bincount(limits[: place + 1]).size)
+    return longest
+
+
 def appended(limits):
     x = np.zeros(1)
     while len(x) < limits[0]:
@@ -304,7 +311,11 @@ def appended(limits):
 @pytest.mark.skipif(not can_map_sparsely(), reason="the system limits addresses")
 @pytest.mark.parametrize(
     ("function", "make_args"),
-    [(collatz, lambda n: [np.array([-5, n])]), (walk, lambda n: [np.array([n])])],
+    [
+        (collatz, lambda n: [np.array([-5, n])]),
+        (walk, lambda n: [np.array([n])]),
+        (longest_walk, lambda n: [np.array([3, 1, 4, 1, n])]),
+    ],
 )
 def test_a_list_grows_without_compiling_again(function, make_args):
     assert compilations(function, make_args, [5, 3000, 70_000, 9]) == 1

@@ -286,7 +286,9 @@ class SimulatedDriver(Driver):
     def _run(self, image: Image, kernel: LoadedKernel, words: list[int], blocks: int, threads: int) -> None:
         """Run a kernel. As on a GPU, its fault spoils the context for good."""
         try:
-            for slot, (size, alignment) in enumerate(kernel.parameters):
+            for slot, (size, alignment, is_open) in enumerate(kernel.parameters):
+                if is_open:
+                    words.append(size := max(self.memory.room(words[slot]), 1))
                 if size:
                     _require(
                         words[slot] % alignment == 0, Result.MISALIGNED_ADDRESS, f"{kernel.name} got an odd address"

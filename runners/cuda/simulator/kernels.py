@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ixir.dialect_emitters import mlir
+from ixir.dialect_emitters.gpu.module import AT_LEAST
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir, llvm_constant
 from ixir.runners import pipeline
 from ixir.runners.cuda.host import unpacking
@@ -20,6 +21,7 @@ _LIBDEVICE = "__nv_"  # the rest of such a name is that of the C library's funct
 class KernelArgument(NamedTuple):
     size: int  # the bytes that a pointer must lead to; 0 for an integer
     alignment: int
+    is_open: bool  # whether its size is known only at run time
 
 
 class LoadedKernel(NamedTuple):
@@ -70,9 +72,16 @@ def _array_bytes(kind: Handle) -> int:
     return int(length) * int(element[1:]) // 8
 
 
+def _open(kernel: Operation) -> list[Handle]:
+    """Return the pointers to buffers of a run-time size."""
+    promises = kernel.attributes.get("arg_attrs", [])
+    return [x for x, promise in zip(kernel.regions[0].blocks[0].arguments, promises) if AT_LEAST in promise]
+
+
 def _starter(kernel: Operation) -> str:
     """Return the text of a function that calls a kernel with the words of a launch."""
     name, types = _name(kernel), [str(argument.type) for argument in kernel.regions[0].blocks[0].arguments]
+    types += ["i64"] * len(_open(kernel))
     loads, words = unpacking(types)
     signature = ", ".join([*types, "i64", "i64"])
     return f"""
@@ -106,6 +115,10 @@ class _Adapter:
     def __init__(self, function: Operation) -> None:
         self._function, self._entry = function, function.regions[0].blocks[0]
         self._given = list(self._entry.arguments)
+        # A pointer to a run-time size is followed, after all the others, by the bytes that are left in its block.
+        self._rooms = {
+            x: self._entry.add_argument(ir.IntegerType.get_signless(64), function.location) for x in _open(function)
+        }
         self._position = [
             self._entry.add_argument(ir.IntegerType.get_signless(64), function.location) for _ in _POSITIONS
         ]
@@ -119,7 +132,7 @@ class _Adapter:
             use.result: use.attributes["global_name"].value for use in mlir.operations(function, "llvm.mlir.addressof")
         }
         widths = self._check_accesses(extents | {use: shared[name] for use, name in arrays.items()})
-        parameters = [KernelArgument(size, widths.get(argument, 1)) for argument, size in extents.items()]
+        parameters = [KernelArgument(extents[x], widths.get(x, 1), x in self._rooms) for x in self._given]
         described = LoadedKernel(
             _name(function), parameters, attributes["nvvm.maxntid"][0], sum(shared[n] for n in {*arrays.values()})
         )
@@ -151,7 +164,13 @@ class _Adapter:
                     if len(step.operands) > 1
                     else llvm_constant(step.attributes["rawConstantIndices"][0])
                 )
-                length = llvm_constant(extents[base] // widths[base]) if base in extents else _described_length(base)
+                if base in self._rooms:
+                    room = self._rooms[base]
+                    length = mlir.value("llvm.udiv", [room, llvm_constant(widths[base])], room.type)
+                else:
+                    length = (
+                        llvm_constant(extents[base] // widths[base]) if base in extents else _described_length(base)
+                    )
                 safe = _service("sim_checked", index, length)
                 layout = {
                     "elem_type": ir.TypeAttr.get(element),

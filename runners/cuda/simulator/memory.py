@@ -43,6 +43,11 @@ class DeviceMemory:
         self._starts.remove(start)
         return True
 
+    def room(self, start: int) -> int:
+        """Return the bytes from an address to the end of the allocation before it."""
+        place = bisect_right(self._starts, start)
+        return self._starts[place - 1] + self._blocks[self._starts[place - 1]].size - start if place else 0
+
     def locate(self, start: int, size: int) -> int | None:
         """Return where the host keeps some bytes, if they lie within one allocation."""
         if not (place := bisect_right(self._starts, start)):
