@@ -77,25 +77,30 @@ def sets_a_size(step: Step) -> bool:
     return any(buffer.holds_size for buffer in written_by(step))
 
 
-def cuts_of(step: Step) -> list[Cut] | None:
-    """Return the cuts of the kernels that a step is or holds, unless one can be neither cut nor repeated."""
+def cuts_of(step: Step, depth: int = 0) -> list[Cut] | None:
+    """Return the cuts of the kernels that a step is or holds, unless one can be neither cut nor repeated.
+
+    A store is cut along its outermost long loop, or with a `depth`, so many further in.
+    """
     cuts = []
     for inner in walk_steps([step]):
         if isinstance(inner, SharedRepeat | Passes) or sets_a_size(inner):
             return None
         if isinstance(inner, Kernel) and not is_scalar(inner):
-            if not (cut := _cut(inner)):
+            if not (cut := _cut(inner, depth)):
                 return None
             cuts.append(cut)
     return cuts
 
 
-def _cut(kernel: Kernel) -> Cut | None:
+def _cut(kernel: Kernel, depth: int) -> Cut | None:
     if not isinstance(kernel, Store | Product) or isinstance(kernel, Deal) or not kernel.size:
         return None
     if isinstance(kernel, Product):
         return _cut_product(kernel)
-    loop = next((loop for loop in kernel.loops if _is_long(loop) and loop not in kernel.ordered), None)
+    long = [loop for loop in kernel.loops if _is_long(loop) and loop not in kernel.ordered]
+    # Bands of an innermost loop would be short runs.
+    loop = next(iter(long[depth:-1] if depth else long), None)
     if loop is None or not loop.is_regular or find(FusedCheck, kernel.exprs):
         return None
     outermost = walk(kernel.exprs, lambda expr: not isinstance(expr, Nest))

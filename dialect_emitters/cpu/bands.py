@@ -74,6 +74,8 @@ def _longest_run(steps: Sequence[Step]) -> _Run:
         own = None if isinstance(step, Move) else cuts_of(step)
         fits = own and len(cuts) + len(own) <= thresholds.MOST_BANDED and _commutes(step, after)
         division = divide([*run.steps, step], [*cuts, *own]) if own and fits else None
+        if fits and not division and isinstance(step, Store) and (deeper := cuts_of(step, 1)):
+            own, division = deeper, divide([*run.steps, step], [*cuts, *deeper])
         if own and division and _most_bands([*run.steps, step], division):
             run, cuts = _Run(span, [*run.steps, step], [*before], [*after], division), [*cuts, *own]
         elif not run.steps or span > run.span + thresholds.MOST_PASSED:

@@ -149,7 +149,16 @@ class _VectorLoop:
         is_interleaved = any(1 < abs(view.strides[0]) <= thresholds.WIDEST_INTERLEAVED for view in inputs)
         is_short = isinstance(loop._trips, int) and loop._trips < thresholds.SHORTEST_VECTOR_LOOP
         only_moves = is_complex(loop._old.type) and not any(op.name.startswith("complex.") for op in body)
-        is_awkward = is_scattered or is_interleaved or is_short or only_moves or any(map(_is_serial, body))
+        # Taking bytes into lanes one by one costs more than all else in a light body.
+        looks_up_bytes = any(op.name == "memref.load" and _bytes(op.result.type) == 1 for op in body)
+        is_awkward = (
+            (looks_up_bytes and loop._weight <= thresholds.GATHER_LANES)
+            or is_scattered
+            or is_interleaved
+            or is_short
+            or only_moves
+            or any(map(_is_serial, body))
+        )
         return None if is_awkward and not any(map(is_expanded, body)) else loop
 
     def _width(self) -> int:
