@@ -13,8 +13,9 @@ from typing import NamedTuple
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.plan import CpuPlan, blocks
 from ixir.dialect_emitters.cpu.products import goes_to_blas
+from ixir.dialect_emitters.cpu.simplify import stack_bytes
 from ixir.dialect_emitters.kernels.algebra import Substitution
-from ixir.dialect_emitters.kernels.expr import Const, Expr, FusedCheck, Load, Nest, Reduction, find, walk
+from ixir.dialect_emitters.kernels.expr import Const, Expr, FusedCheck, Load, Nest, Reduction, Row, find, walk
 from ixir.dialect_emitters.kernels.loops import Loops
 from ixir.dialect_emitters.kernels.steps import RunChecks, Step, Store
 from ixir.frontend.ir.dtypes import BOOL
@@ -90,4 +91,9 @@ def _with_test(store: Store, test: Store) -> Expr | None:
             continue
         if body := checked(expr.body, (*store.loops, *expr.loops)):
             return Substitution({expr: Reduction(expr.function, expr.loops, body)})(store.value)
+    # A row is filled whole, unless the rows are too large for the stack.
+    rows = find(Row, [store.value])
+    for row in rows if stack_bytes(rows) <= thresholds.STACK else ():
+        if row.free == set(store.loops) and (body := checked(row.body, (*store.loops, *row.loops))):
+            return Substitution({row: Row(row.loops[0], body)})(store.value)
     return None

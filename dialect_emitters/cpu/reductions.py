@@ -70,7 +70,7 @@ def split(store: Store, in_loop: bool = False) -> Rewrite | None:
         shortest = thresholds.SHORTEST_PART if results >= thresholds.ENOUGH_TASKS else 1
         parts = min(thresholds.SPLIT_PARTS, first.bound // shortest)
         if not around and len(reduction.loops) == 1 and first.is_static:
-            parts = max(parts, first.bound // thresholds.LONGEST_PART)  # so that a band of parts stays in cache
+            parts = max(parts, first.bound // thresholds.LONGEST_PART)
         if parts < 2:
             continue
         if repeated := _repeated_reductions(reduction, around):
@@ -142,11 +142,9 @@ def reduce_across_rows(store: Store) -> Rewrite | None:
     def as_row(expr: Expr) -> Expr:
         if not (isinstance(expr, Reduction) and _is_columnar(expr, column, store)):
             return expr
-        if not _is_float_sum(expr):
-            return _from_row(_jammed(expr), column)
         first = expr.loops[0]
         block = -(-thresholds.COLUMN_BLOCK // max(volume(expr.loops[1:]), 1))
-        if first.bound <= 2 * block:
+        if not _is_float_sum(expr) or first.bound <= 2 * block:
             return _from_row(expr, column)
         blocks, inner, position = strip_mined(first, block)
         body = Substitution({first: position})(expr.body)
@@ -156,18 +154,6 @@ def reduce_across_rows(store: Store) -> Rewrite | None:
 
     reason = f"across rows: memory is denser that way, so it reduces {column.bound} columns at a time"
     return Rewrite(store.substituted(Substitution(rule=as_row)), reason)
-
-
-def _jammed(reduction: Reduction) -> Reduction:
-    """Combine a few rows before each visit to the totals."""
-    *outer, last = reduction.loops
-    counts = range(thresholds.JAMMED_ROWS, 1, -1) if last.is_static else ()
-    count = next((count for count in counts if last.bound % count == 0), 1)
-    if count == 1 or last.bound < thresholds.SHORT_ROW or work([reduction.body]) > thresholds.LIGHT_BODY:
-        return reduction
-    group = Var(Const(last.bound // count), last.bound // count)
-    rows = (Substitution({last: plus(scaled(group, count), row)})(reduction.body) for row in range(count))
-    return Reduction(reduction.function, (*outer, group), reduce(partial(apply, reduction.function), rows))
 
 
 def _from_row(reduction: Reduction, column: Var) -> Expr:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ixir.dialect_emitters.cpu import thresholds
@@ -16,9 +18,13 @@ from ixir.frontend.ir.dtypes import INT32, limits
 _SHORT = np.dtype(np.uint16)
 
 
+def stack_bytes(rows: Iterable[Row]) -> int:
+    return sum(row.loops[0].bound * row.dtype.itemsize for row in rows)
+
+
 def fit_stack(store: Store) -> Rewrite | None:
     """Where a kernel's rows would not fit on a thread's stack, compute their elements again instead."""
-    size = sum(row.loops[0].bound * row.dtype.itemsize for row in find(Row, store.exprs))
+    size = stack_bytes(find(Row, store.exprs))
     if size <= thresholds.STACK:
         return None
     change = Substitution(rule=lambda expr: inlined(expr) if isinstance(expr, RowItem) else expr)

@@ -62,7 +62,13 @@ def layers(x, first, second):
     return np.tanh(x @ first) @ second
 
 
+def planes(f):
+    mean = np.sin(f).mean(axis=(0, 2), keepdims=True)
+    return mean, np.exp(f - mean)
+
+
 BANDED = {
+    planes: [normal(32, 64, 500)],
     summaries: [normal(400_003)],
     moments: [normal(331, 307) for _ in range(3)],
     sweep: [normal(2003, 30), normal(2003, 31)[:, 1:]],
@@ -124,6 +130,20 @@ def test_a_failed_check_comes_after_the_writes_before_it_and_no_others():
     with pytest.raises(IndexError):
         ix.jit(twice)(x, y, 10**6)
     assert np.allclose(x, np.sin(1)) and (y == 1).all()
+
+
+def test_indices_are_tested_as_a_cached_row_is_filled():
+    @ix.jit
+    def spreads(x, picks):
+        a = x[picks]
+        return ((a - a.mean(axis=1, keepdims=True)) ** 2).sum(axis=1)
+
+    x, picks = normal(500), rng.integers(-500, 500, (400, 500))
+    np.testing.assert_allclose(spreads(x, picks), 500 * x[picks].var(axis=1))
+    assert "fused check" in spreads.explain()
+    picks[399, 499] = 500
+    with pytest.raises(IndexError, match="index 500"):
+        spreads(x, picks)
 
 
 def test_what_only_the_bands_use_takes_a_band_of_memory():

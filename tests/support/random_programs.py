@@ -318,8 +318,10 @@ class Generator:
 
     def convert(self):
         dtype = np.dtype(self.rng.choice(self.dtypes))
-        name, _ = self.pick(lambda array: _casts_alike(array, dtype))
-        call = self.rng.choice([f"astype({dtype.str!r})", "copy()", "copy('K')"])
+        name, array = self.pick(lambda array: _casts_alike(array, dtype))
+        # At another shape the floats may be negative, and those saturate where NumPy's result is open.
+        saturates = array.dtype.kind in "fc" and dtype.kind == "u" and dtype.itemsize > 2
+        call = self.rng.choice([f"{'real.clip(0).' * saturates}astype({dtype.str!r})", "copy()", "copy('K')"])
         return f"{self.fresh} = {name}.{call}"
 
     def create(self):
