@@ -61,7 +61,6 @@ CAUSES = {
     r"(nan)?arg(max|min)": "One pass finds the extreme, and a second its place",
     r"count_nonzero": "Each byte is widened before it is added",
     r"arccosh": "Every operand here gives NaN, at which the C library returns early",
-    r"add\.reduceat": "Each segment is added in order, one element at a time",
     r"insert": "A running count of the places, on one thread, gives each element its own",
     r"correlate": "Each product near an end tests whether it meets the padding",
     r"convolve": "The sums pass through the cache once for each tap",

@@ -34,7 +34,9 @@ def peel(store: Store) -> Rewrite | None:
     cuts = {cut for expr in find(Apply, [store.offset, *offsets_in(store.exprs)]) for cut in _bends(expr, loop)}
     ends = sorted({0, loop.bound, *(cut for cut in cuts if 0 < cut < loop.bound)})
     start, stop = max(pairwise(ends), key=lambda piece: piece[1] - piece[0])
-    if len(ends) == 2 or 2 * (stop - start) < loop.bound or stop - start < thresholds.SHORTEST_VECTOR_LOOP:
+    if len(ends) == 2:
+        return _cut_at_run_time(store)
+    if 2 * (stop - start) < loop.bound or stop - start < thresholds.SHORTEST_VECTOR_LOOP:
         return None
     edges = tuple(_piece(_as_first(store), *piece) for piece in ((0, start), (stop, loop.bound)) if piece[0] < piece[1])
     return Rewrite(_piece(store, start, stop), _REASON, edges)
@@ -70,6 +72,27 @@ def _peel_free(store: Store) -> Rewrite | None:
     ends = ((ZERO, head, left), (tail, loop.length, right))
     middle = piece(store.substituted(Substitution(outcomes)), head, tail, loop.bound)
     return Rewrite(middle, _REASON, tuple(piece(_as_first(store), *end) for end in ends if end[2]))
+
+
+def _cut_at_run_time(store: Store) -> Rewrite | None:
+    """Make two kernels of one in which a position is compared with 0 after a shift that only the run knows."""
+    *outer, loop = store.loops
+    tests = [
+        x for x in find(Apply, [store.offset, *offsets_in(store.exprs)]) if x.function == "less" and loop in x.free
+    ]
+    if len(tests) != 1 or tests[0].children[1] is not ZERO or loop.bound < thresholds.SHORTEST_VECTOR_LOOP:
+        return None
+    shift = linear([(loop, 1), (tests[0].children[0], -1)])
+    if shift.free or shift.range[0] < 0 or shift.range[1] > loop.bound:
+        return None
+
+    def piece(kernel: Store, start: Expr, stop: Expr, is_before: bool) -> Store:
+        inner = Var(linear([(stop, 1), (start, -1)]), loop.bound)
+        decided = kernel.substituted(Substitution({tests[0]: Const(is_before, BOOL)}))
+        return decided.substituted(Substitution({loop: plus(inner, start)}), (*outer, inner))
+
+    reason = "peeled: a position wraps round, so each side of that place has a kernel of its own"
+    return Rewrite(piece(store, shift, loop.length, False), reason, (piece(_as_first(store), ZERO, shift, True),))
 
 
 def _bends(expr: Apply, loop: Var) -> Iterator[int]:

@@ -150,6 +150,11 @@ def times(factors: Iterable[Expr]) -> Expr:
     return total
 
 
+def clamped(number: Expr, size: int) -> Expr:
+    """Return the nearest position on an axis of this size."""
+    return apply("minimum", apply("maximum", number, ZERO), Const(size - 1))
+
+
 def scaled(expr: Expr, factor: int) -> Expr:
     return linear([(expr, factor)])
 

@@ -18,9 +18,9 @@ from ixir.dialect_emitters.kernels.lowering import FUSIBLE, length, open_loops, 
 from ixir.dialect_emitters.kernels.networks import network_steps, suits_networks
 from ixir.dialect_emitters.kernels.parallel_copy import as_move, sequentialise
 from ixir.dialect_emitters.kernels.printer import plan_text
-from ixir.dialect_emitters.kernels.selection import ranks_read, selection_steps, worth_selecting
+from ixir.dialect_emitters.kernels.selection import ranks_read, selection_steps
 from ixir.dialect_emitters.kernels.sizes import PADDED, buffer_like, can_follow_sizes, dense_place
-from ixir.dialect_emitters.kernels.sorting import sort_steps
+from ixir.dialect_emitters.kernels.sorting import FEW_RANKS, sort_steps, worth_selecting
 from ixir.dialect_emitters.kernels.steps import (
     Accumulate,
     Branch,
@@ -321,7 +321,7 @@ class _Planner:
     def _rank(self, node: Node, rank: Expr, along: Var) -> Expr:
         """Store a rank that only the run knows. It lies in the row, unless that is empty."""
         rank = apply("maximum", apply("minimum", rank, plus(along.length, -1)), ZERO)
-        buffer = Buffer(INT64, 1, reason="only a few ranks of a sort are read")
+        buffer = Buffer(INT64, 1, reason=FEW_RANKS)
         self._add(Store((), (node,), buffer, ZERO, rank))
         return Load(buffer, ZERO, Value((), INT64, interval=(0, along.bound - 1)))
 

@@ -1,7 +1,8 @@
 """Selection: where only a few ranks of a sort are read, as by a median, only their neighbours are sorted.
 
-Each span of ranks gets two keys that enclose it. The elements between such keys are listed and sorted, and counting
-the others says where they belong. So each rank that is read holds just what the whole sort would put there.
+A span of ranks near one end gets a tournament. Any other gets two keys from a sample that enclose it. The elements
+between such keys are listed and sorted, and counting the others says where they belong. So each rank that is read holds
+just what the whole sort would put there.
 """
 
 from __future__ import annotations
@@ -14,24 +15,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, dense_offset, linear, plus, scaled, unravel
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Reduction, Var, volume
+from ixir.dialect_emitters.kernels.algebra import (
+    ZERO,
+    Substitution,
+    apply,
+    clamped,
+    dense_offset,
+    linear,
+    plus,
+    scaled,
+    unravel,
+)
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Reduction, Var, find, volume
 from ixir.dialect_emitters.kernels.hazards import spill
 from ixir.dialect_emitters.kernels.sort_keys import sort_keys
-from ixir.dialect_emitters.kernels.sorting import Rows, sort_steps
-from ixir.dialect_emitters.kernels.steps import Accumulate, Branch, Compress, Ranks, Step, Store
+from ixir.dialect_emitters.kernels.sorting import FEW_RANKS, Rows, sort_steps, worth_selecting
+from ixir.dialect_emitters.kernels.steps import Accumulate, Branch, Compress, Step, Store
+from ixir.dialect_emitters.kernels.tournament import suits_tournament, tournament_steps
 from ixir.frontend.ir.dtypes import BOOL, INT32, INT64, limits
 from ixir.frontend.ir.graph import Graph, Node, Value, bound, capacity
 from ixir.frontend.ir.interpreter import Interpreter, ancestry
-from ixir.frontend.ir.passes.sort_ends import LARGE_SORT, SHORTEST_SELECTED, SMALLEST_SELECTED, PartialSort
-from ixir.frontend.ir.primitives import Index
+from ixir.frontend.ir.passes.sort_ends import LARGE_SORT, SMALLEST_SELECTED, PartialSort
+from ixir.frontend.ir.primitives import Index, Transpose
 
 _MOST_SPANS = 4
 _LIKELY_SHARE, _LARGEST_SHARE = 8, 4  # one in so many elements may be listed: on average, and in any one run
 _SAMPLED = 32  # one in so many elements is in the sample
 _LARGEST_SAMPLE = 1 << 14
 _DEVIATIONS = 3.5  # of a rank's place in the sample, by which the keys lie outside it
-_REASON = "only a few ranks of a sort are read"
 
 
 def ranks_read(graph: Graph, sorted_: Value) -> list[range] | None:
@@ -41,14 +52,19 @@ def ranks_read(graph: Graph, sorted_: Value) -> list[range] | None:
         return list(sorted_.op.spans) or None
     if capacity(sorted_.shape) < SMALLEST_SELECTED or not isinstance(sorted_.shape[-1], int):
         return None
-    regions = (region for node in graph.walk() for region in node.op.regions.values())
-    if any(sorted_ in region.outputs for region in (graph, *regions)):
-        return None
+    axes = {sorted_: sorted_.ndim - 1}  # of the ranks, in the result and in its transposes
     for node in graph.walk():
-        if sorted_ in node.operands:
-            if not isinstance(node.op, Index) or sorted_ in node.operands[1:]:
-                return None
-            spans += _spans(node, node.op, sorted_.ndim - 1, length)
+        if not any(operand in axes for operand in node.operands):
+            continue
+        if isinstance(node.op, Transpose):
+            axes[node.result] = node.op.perm.index(axes[node.operands[0]])
+        elif isinstance(node.op, Index) and not any(key in axes for key in node.operands[1:]):
+            spans += _spans(node, node.op, axes[node.operands[0]], length)
+        else:
+            return None
+    regions = (region for node in graph.walk() for region in node.op.regions.values())
+    if any(output in axes for region in (graph, *regions) for output in region.outputs):
+        return None
     joined: list[range] = []
     for span in sorted(filter(None, spans), key=lambda span: span.start):
         if joined and span.start <= joined[-1].stop + length // _LARGEST_SAMPLE + 1:
@@ -76,48 +92,31 @@ def _spans(node: Node, op: Index, axis: int, length: int) -> list[range]:
     return [range(rank, rank + 1) for rank in np.unique(ranks % length).tolist()]
 
 
-def worth_selecting(spans: Sequence[range], length: int) -> list[Ranks]:
-    """Return the spans as the ranks that a sort is asked for, or none if it had better do them all."""
-    is_few = length >= SHORTEST_SELECTED and 2 * sum(map(len, spans)) < length
-    return [(Const(span[0]), Const(span[-1])) for span in spans if is_few]
-
-
 class _Bracket(NamedTuple):
-    """Keys of each row that enclose a span of ranks. None stands for the end of the row."""
+    """Keys of each row that enclose a span of ranks."""
 
     ranks: range
-    low: Expr | None
-    high: Expr | None
+    low: Expr
+    high: Expr
 
     def holds(self, key: Expr) -> Expr:
-        tests = [apply(name, key, end) for name, end in (("greater_equal", self.low), ("less_equal", self.high)) if end]
-        return reduce(lambda a, b: apply("logical_and", a, b), tests)
+        return apply("logical_and", apply("greater_equal", key, self.low), apply("less_equal", key, self.high))
 
 
 def selection_steps(copy: Store, along: Var, positions: bool, spans: Sequence[range]) -> list[Step] | None:
     """Return steps that store some spans of what `sort_steps` would, unless sorting it all is likely to be as fast."""
-    length = along.bound
-    if (
-        copy.value.dtype.kind == "c"
-        or not LARGE_SORT <= copy.size < 2**31
-        or not all(loop.is_static for loop in copy.loops)
-    ):
+    length, is_static = along.bound, all(loop.is_static for loop in copy.loops)
+    if copy.value.dtype.kind == "c" or not LARGE_SORT <= copy.size < 2**31 or not is_static:
         return None
-    if (
-        sum(min(_listed_by_groups(span, length), _listed_by_sample(span, length)) for span in spans) * _LIKELY_SHARE
-        > length
-    ):
+    ends = [span for span in spans if suits_tournament(span, length)]
+    others = [span for span in spans if span not in ends]
+    if sum(_listed_by_sample(span, length) for span in others) * _LIKELY_SHARE > length:
         return None
     first: list[Store] = []
-    if not isinstance(copy.value, Load):
-        first, copy = spill(copy, [copy.value], _REASON)
-    return [*first, *_Selection(copy, along).steps(spans, positions)]
-
-
-def _listed_by_groups(span: range, length: int) -> float:
-    """Return how many elements are likely to come before each of as many groups as there are ranks has had one."""
-    groups = min(span.stop, length - span.start)
-    return groups * (math.log(groups) + 1)
+    if find(Nest, [copy.value]) or ((others or ends[1:]) and not isinstance(copy.value, Load)):
+        first, copy = spill(copy, [copy.value], FEW_RANKS)
+    middle = _Selection(copy, along).steps(others, positions) if others else []
+    return [*first, *middle, *(step for span in ends for step in tournament_steps(copy, along, positions, span))]
 
 
 def _sample_size(length: int) -> int:
@@ -158,7 +157,7 @@ class _Selection:
         # A sample can mislead. Its row is then listed whole.
         doubts = [doubt for bracket in brackets for doubt in self._doubts(bracket)]
         keep = reduce(lambda a, b: apply("logical_or", a, b), [*tests, *doubts])
-        count, places = Buffer(INT64, 1, reason=_REASON), Buffer(np.dtype(np.uint32), copy.size, reason=_REASON)
+        count, places = Buffer(INT64, 1, reason=FEW_RANKS), Buffer(np.dtype(np.uint32), copy.size, reason=FEW_RANKS)
         place = apply("cast", dense_offset(copy.loops), dtype=places.dtype)
         self._steps.append(Compress(copy.loops, copy.nodes, keep, ((places, place),), count))
         most, is_few = (
@@ -173,7 +172,7 @@ class _Selection:
 
     def _stored(self, value: Expr, *inner: Var) -> Load:
         loops = (*self._rows, *inner)
-        buffer = Buffer(value.dtype, volume(loops), reason=_REASON)
+        buffer = Buffer(value.dtype, volume(loops), reason=FEW_RANKS)
         self._steps.append(Store(loops, self._copy.nodes, buffer, dense_offset(loops), value))
         return Load(buffer, dense_offset(loops))
 
@@ -184,18 +183,7 @@ class _Selection:
         return self._stored(Reduction("add", (self._along,), apply("cast", condition, dtype=INT64)))
 
     def _bracket(self, span: range) -> _Bracket:
-        length = self._along.bound
-        if _listed_by_groups(span, length) > _listed_by_sample(span, length):
-            return _Bracket(span, *map(self._from_sample, _in_sample(span, length)))
-        # Each of k groups has an element that is no larger than the largest of their minima, so k are sure to be.
-        is_low, groups = span.stop <= length - span.start, min(span.stop, length - span.start)
-        group, member = Var(Const(groups), groups), Var(Const(length // groups), length // groups)
-        within, among = ("minimum", "maximum") if is_low else ("maximum", "minimum")
-        ends = self._stored(
-            Reduction(within, (member,), self._at(plus(scaled(member, groups), group), self._key)), group
-        )
-        end = self._stored(Reduction(among, (group,), ends))
-        return _Bracket(span, None, end) if is_low else _Bracket(span, end, None)
+        return _Bracket(span, *map(self._from_sample, _in_sample(span, self._along.bound)))
 
     def _from_sample(self, rank: int) -> Expr:
         drawn, dtype = self._drawn, self._key.dtype
@@ -213,9 +201,8 @@ class _Selection:
         return self._stored(Substitution({drawn: Const(rank)})(self._sample))
 
     def _doubts(self, bracket: _Bracket) -> Iterator[Expr]:
-        if bracket.low and bracket.high:
-            yield apply("greater", self._count(apply("less", self._key, bracket.low)), Const(bracket.ranks.start))
-            yield apply("less", self._count(apply("less_equal", self._key, bracket.high)), Const(bracket.ranks.stop))
+        yield apply("greater", self._count(apply("less", self._key, bracket.low)), Const(bracket.ranks.start))
+        yield apply("less", self._count(apply("less_equal", self._key, bracket.high)), Const(bracket.ranks.stop))
 
     def _place(self, brackets: Sequence[_Bracket], keep: Expr, entry: Var, places: Buffer, positions: bool) -> None:
         """Sort the listed elements by row, key and position, and store each span from there."""
@@ -229,32 +216,24 @@ class _Selection:
         keys = [apply("cast", dense_offset(self._rows), dtype=INT32)] if self._rows else []
         steps, found = Rows(replace(copy, loops=(entry,)), entry).ordered([*map(listed(entry), (*keys, self._key))])
         self._steps += steps
-        start, end = self._row_ends(keep, entry.length)
-        for ranks, low, high in brackets:
+        start = self._row_start(keep)
+        for ranks, low, _ in brackets:
             step = Var(Const(len(ranks)), len(ranks))
             rank = plus(step, ranks.start)
-            if low and high:
-                left_out = self._count(apply("logical_and", apply("logical_not", keep), apply("less", self._key, low)))
-                number = linear([(start, 1), (rank, 1), (left_out, -1)])
-            else:
-                number = plus(start, rank) if high else plus(end, rank, -along.bound)
+            left_out = self._count(apply("logical_and", apply("logical_not", keep), apply("less", self._key, low)))
+            number = linear([(start, 1), (rank, 1), (left_out, -1)])
             # Whatever another thread does to the input meanwhile, no access leaves its buffer.
-            origin = Substitution({entry: _clamped(number, entry.bound)})(found)
-            value = listed(_clamped(origin, entry.bound))(along if positions else copy.value)
+            origin = Substitution({entry: clamped(number, entry.bound)})(found)
+            value = listed(clamped(origin, entry.bound))(along if positions else copy.value)
             self._steps.append(
                 Store((*self._rows, step), copy.nodes[:1], copy.buffer, self._at(rank, copy.offset), value)
             )
 
-    def _row_ends(self, keep: Expr, count: Expr) -> tuple[Expr, Expr]:
-        """Return where each row's elements start and end in the list."""
+    def _row_start(self, keep: Expr) -> Expr:
+        """Return where each row's elements start in the list."""
         if not self._rows:
-            return ZERO, count
+            return ZERO
         kept = self._count(keep)
-        row, ends = Var(Const(kept.buffer.size), kept.buffer.size), Buffer(INT64, kept.buffer.size, reason=_REASON)
+        row, ends = Var(Const(kept.buffer.size), kept.buffer.size), Buffer(INT64, kept.buffer.size, reason=FEW_RANKS)
         self._steps.append(Accumulate((row,), self._copy.nodes, ends, row, Load(kept.buffer, row), "add", (row,)))
-        end = Load(ends, kept.offset)
-        return linear([(end, 1), (kept, -1)]), end
-
-
-def _clamped(number: Expr, size: int) -> Expr:
-    return apply("minimum", apply("maximum", number, ZERO), Const(size - 1))
+        return linear([(Load(ends, kept.offset), 1), (kept, -1)])

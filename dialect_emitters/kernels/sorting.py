@@ -12,11 +12,19 @@ from ixir.dialect_emitters.kernels.sizes import buffer_like, dense_place, size_o
 from ixir.dialect_emitters.kernels.sort_keys import from_key, is_zero, key_of, packed, sort_keys
 from ixir.dialect_emitters.kernels.steps import Branch, Compress, Ranks, SortRows, Step, Store
 from ixir.frontend.ir.dtypes import BOOL, INT32, INT64, limits
+from ixir.frontend.ir.passes.sort_ends import SHORTEST_SELECTED
 
+FEW_RANKS = "only a few ranks of a sort are read"
 GRAIN = 64  # rows are padded to a multiple of this, or to a smaller power of two, for sorting networks
 _FEW_FLOATS = 256  # below this, sorting positions costs less than compiling the repair of zeros' signs
 _MANY_INTEGERS = 1 << 15  # from here, a second sort for narrow keys is worth compiling
 _LONG_ROW = 32  # from here, sorting costs more than the passes around it
+
+
+def worth_selecting(spans: Sequence[range], length: int) -> list[Ranks]:
+    """Return the spans as the ranks that a sort is asked for, or none if it had better do them all."""
+    is_few = length >= SHORTEST_SELECTED and 2 * sum(map(len, spans)) < length
+    return [(Const(span[0]), Const(span[-1])) for span in spans if is_few]
 
 
 def sort_steps(copy: Store, along: Var, positions: bool, wanted: Sequence[Ranks] = ()) -> list[Step]:

@@ -149,7 +149,10 @@ def reduceat(ufunc: np.ufunc, /, array: Any, indices: Any, axis: Any = 0, dtype:
         wide = np.result_type(loop, FLOAT64)  # as precise as NumPy's pairwise sum, where there is a wider dtype
     with deferred("reduceat"):
         elements = Array.of(cast(checked_cast(array.value, loop), wide))
-        value = stepwise.segments_reduced(ufunc, elements, axis, starts, gather(elements, axis, starts.value))
+        in_blocks = axis == array.order[-1] and is_among(ufunc, REORDERABLE)
+        of_block = partial(reduce, ufunc, axis=axis, dtype=wide, initial=None) if in_blocks else None
+        firsts = gather(elements, axis, starts.value)
+        value = stepwise.segments_reduced(ufunc, elements, axis, starts, firsts, of_block)
         return deliver(Array.of(checked_cast(value, loop), array.order), out, "unsafe")
 
 

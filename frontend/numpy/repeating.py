@@ -62,18 +62,18 @@ def _rolled(array: Array, shift: Offset, axis: int) -> Array:
     size = array.dims[axis]
     if shift == 0 or size == 0:
         return array
-    is_free = isinstance(size, Extent) and size.count.is_size
-    if (
-        is_free
-        and isinstance(shift, int)
-        and assume(apply("less_equal", min(abs(shift), 2**62), count := dim_value(size)))
-    ):
-        # On a free length, a schedule can cut its loop where these comparisons change.
-        moved = apply("subtract", iota((size,)), shift)
-        if shift > 0:
-            sources = where(apply("less", moved, 0), apply("add", moved, count), moved)
-        else:
+    is_free, count = isinstance(size, Extent) and size.count.is_size, dim_value(size)
+    if isinstance(shift, int):
+        is_compared = is_free and assume(apply("less_equal", min(abs(shift), 2**62), count))
+    else:
+        is_compared = isinstance(size, int) and axis == array.order[-1]
+    if is_compared:
+        # Where only the run knows the length or the shift, a schedule can cut its loop as these comparisons change.
+        moved = apply("subtract", iota((size,)), shift if is_free else apply("remainder", dim_value(shift), count))
+        if isinstance(shift, int) and shift < 0:
             sources = where(apply("less", moved, count), moved, apply("subtract", moved, count))
+        else:
+            sources = where(apply("less", moved, 0), apply("add", moved, count), moved)
         picks = Picks({axis: apply("maximum", sources, 0)}, (size,), axis, distinct=True, inside=True)
         return Array.of(Access(array.storage, array.layout, picks).read(), array.order)
     if not (isinstance(shift, int) and isinstance(size, int)) or axis != array.order[-1]:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ixir.frontend.ir.graph import Value
+from ixir.frontend.ir.graph import Value, bound
 from ixir.frontend.ir.primitives import apply, broadcast, dim_value, iota, reshape, where
-from ixir.frontend.numpy.axes import flattened, selected
+from ixir.frontend.numpy.axes import flattened, part, selected
 from ixir.frontend.numpy.looping import looped
 from ixir.frontend.numpy.ufuncs import call_ufunc
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
 from ixir.frontend.tracing.float_errors import deferred
+
+_BLOCK = 16  # elements: some vectors, and few enough for one thread of a GPU
 
 
 def reduced(ufunc: np.ufunc, rows: Array, initial: Value | None, mask: Array | None) -> Value:
@@ -36,8 +39,13 @@ def accumulated(ufunc: np.ufunc, elements: Value, axis: int) -> Value:
     return looped(1, dim_value(elements.shape[axis]), step, elements)[0]
 
 
-def segments_reduced(ufunc: np.ufunc, array: Array, axis: int, starts: Array, firsts: Value) -> Value:
-    """Combine each segment's first element with those up to the next segment's start."""
+def segments_reduced(
+    ufunc: np.ufunc, array: Array, axis: int, starts: Array, firsts: Value, reduce: Callable[[Array], Array] | None
+) -> Value:
+    """Combine each segment's first element with those up to the next segment's start.
+
+    If the order is free, `reduce` takes most of a long segment in blocks. Their length is static, so nothing is padded.
+    """
 
     def add_element(i: Value, state: Array) -> None:
         call_ufunc(ufunc, state, selected(array, axis, i), out=state, casting="unsafe")
@@ -46,8 +54,17 @@ def segments_reduced(ufunc: np.ufunc, array: Array, axis: int, starts: Array, fi
         after = apply("add", j, 1)
         following = selected(starts, 0, apply("minimum", after, apply("subtract", count, 1))).value
         stop = where(apply("less", after, count), following, dim_value(array.dims[axis]))
-        slot = selected(state, axis, j)
-        slot.write(*looped(apply("add", selected(starts, 0, j).value, 1), stop, add_element, slot.value))
+        slot, start = selected(state, axis, j), apply("add", selected(starts, 0, j).value, 1)
+        total, rest = slot.value, start
+        if reduce and bound(array.dims[axis]) > _BLOCK:
+
+            def add_block(number: Value, state: Array) -> None:
+                block = part(array, axis, apply("add", start, apply("multiply", number, _BLOCK)), _BLOCK)
+                call_ufunc(ufunc, state, reduce(block), out=state, casting="unsafe")
+
+            blocks = apply("floor_divide", apply("maximum", apply("subtract", stop, start), 0), _BLOCK)
+            (total,), rest = looped(0, blocks, add_block, total), apply("add", start, apply("multiply", blocks, _BLOCK))
+        slot.write(*looped(rest, stop, add_element, total))
 
     count = dim_value(starts.dims[0])
     return looped(0, count, reduce_segment, firsts)[0]

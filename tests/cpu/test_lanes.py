@@ -70,6 +70,18 @@ def test_positions_that_wrap_round_or_are_clamped():
     check(neighbours, rng.normal(size=(40, 70)), np.zeros((40, 70)), back_ends=["fused", "stablehlo", "cuda-sim"])
 
 
+@pytest.mark.parametrize("back_end", ["fused", "stablehlo", "cuda-sim"])
+def test_a_roll_by_shifts_that_only_the_run_knows(back_end):
+    def stream(f, shifts):
+        for i in range(len(f)):
+            f[i] += np.roll(f[i], shifts[i], (0, 1))
+        return np.roll(f, shifts[1, 1], 2) - np.roll(f, shifts[2, 1], 2), np.roll(f[0], shifts[3, 1])
+
+    shifts = np.array([[0, 0], [1, 1], [-1, -1], [3, 35], [0, 69], [7, 70], [-90, 71], [2, -(2**63)], [1, -141]])
+    check(stream, rng.normal(size=(9, 40, 70)), shifts, back_ends=[back_end])
+    assert "each side" in ix.trace(stream, np.zeros((9, 40, 70)), shifts).explain()
+
+
 def test_a_long_count_of_bytes():
     mask = rng.random((3, 70_001)) < np.array([[0.5], [2], [0]])
     check(lambda m: (m.sum(1), np.count_nonzero(m), (m[0] & m[1]).mean()), mask, back_ends=["fused"])

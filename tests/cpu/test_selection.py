@@ -27,6 +27,8 @@ CASES = [
     (lambda x: np.argsort(x, kind="stable")[..., 1:4], (7, 30, 400), "f8"),
     (lambda x: np.argsort(x, kind="stable")[:, ::-1][:, :5], (200, 401), "f4"),
     (lambda x: np.median(x, 1), (9, 40_000), "f4"),
+    (lambda x: np.argsort(x, 0, kind="stable")[-7:-2], (1003, 70), "f8"),
+    (lambda x: np.sort(x)[:, [0, 2, -3]], (500, 141), "f2"),
 ]
 
 

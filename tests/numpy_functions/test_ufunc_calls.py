@@ -36,6 +36,8 @@ test_methods = suite(
     ?~ np.divide.reduce(v[v != 0]), np.floor_divide.accumulate(v), np.copysign.reduce(m)
     np.equal.reduce(keep), np.not_equal.accumulate(mask, 1)
     np.add.reduceat(v, u), np.maximum.reduceat(m, [0, 2, 3], 1)
+    np.maximum.reduceat(np.tile(v, 40), [3, 0, 65, 130, 131]), np.logical_or.reduceat(mask, [1, 0])
+    np.add.reduceat(v[:0], u[:0])
     np.multiply.outer(v, m), np.less.outer(z, v), np.add.outer(v, k), np.add.outer(v, i, out=np.zeros((7, 4), complex))
     x = v.copy(); np.add.at(x, u, w); np.maximum.at(x, i, z); np.multiply.at(x, [1, 1], 2); x
     ? x = m.copy(); np.negative.at(x, (i, 1)); np.square.at(x.T, k); x

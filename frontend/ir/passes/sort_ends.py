@@ -5,7 +5,6 @@ Those ranks are mostly a few at one end. A branch tests that, and then the plann
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +22,7 @@ from ixir.frontend.ir.primitives.indexing import from_end
 
 LARGE_SORT = 1 << 16  # elements from which the further kernels of a selection are worth compiling
 SMALLEST_SELECTED, SHORTEST_SELECTED = 1 << 11, 256  # elements, and those of a row, from which a quickselect pays
-_LISTED_SHARE = 16  # one in so many elements may have to be listed to find the ranks
+_SELECTED_SHARE = 64  # one in so many ranks may be selected
 _WIDTHS = (1024, 256, 64, 32, 16, 8)
 
 
@@ -98,8 +97,7 @@ class _Selector(Rewriter):
         length, (low, high) = bound(x.shape[-1]), _ranks(read, x, keys)
         # A window that starts at one end need not look at the other.
         at_start, at_end = literal(high) != length - 1, literal(low) != 0
-        most = length / (_LISTED_SHARE * max(at_start + at_end, 1))
-        width = next((width for width in _WIDTHS if width * (math.log(width) + 1) <= most), 0)
+        width = next((width for width in _WIDTHS if width * _SELECTED_SHARE * max(at_start + at_end, 1) <= length), 0)
         ends = {range(width): apply("less", high, width)} if at_start else {}
         ends |= {range(length - width, length): apply("greater_equal", low, length - width)} if at_end else {}
         if not (width and ends):

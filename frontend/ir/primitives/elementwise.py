@@ -298,4 +298,7 @@ def is_formula(x: Value, depth: int = 8) -> bool:
     if x.is_constant or x.is_size or isinstance(x.op, Iota):
         return True
     is_plain = isinstance(x.op, Elementwise | Broadcast) or (x.op is not None and x.op.rearranges)
-    return is_plain and depth > 0 and all(is_formula(operand, depth - 1) for operand in x.operands)
+    operands = x.operands
+    if isinstance(x.op, Elementwise) and x.op.function in ("add", "subtract") and x.dtype.kind == "i" and x.shape:
+        operands = tuple(y for y in operands if y.shape)  # any scalar may shift positions
+    return is_plain and depth > 0 and all(is_formula(operand, depth - 1) for operand in operands)
