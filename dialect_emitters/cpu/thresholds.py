@@ -83,6 +83,7 @@ MOST_STAGED = 4  # loads of one kernel that go through a tile
 SHORTEST_TILED_REDUCTION = 64
 LONGEST_TILED_ROW = 1 << 16  # the tiles' shares are added in order, which a longer sum would show
 TABULATED_ROWS = 256  # that must share a table of positions, since each task fills it again
+BATCHED_WORK = 14  # operations of an element of a scatter, from which vectors compute a batch first
 SCATTER_BATCH = 256  # single elements whose positions are computed at a time
 SHORT_ROW = 32  # rows up to this long may go through each step in strips, of at most its square
 ENOUGH_LANES = 16  # a step with fewer is worth a strip

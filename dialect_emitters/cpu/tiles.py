@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ixir.dialect_emitters.cpu import thresholds
+from ixir.dialect_emitters.cpu.costs import operations
 from ixir.dialect_emitters.cpu.plan import Rewrite, Streamed
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, linear, stride, terms_of, widest_stride
-from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, RowItem, Tile, Var, find, volume
+from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, RowItem, Tile, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.loops import Loops, offsets_in, replaced, strides_of, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
 from ixir.frontend.ir import intervals
@@ -141,6 +142,8 @@ def batch_scatter(store: Store) -> Rewrite | None:
         return None
     if store.buffer.size >= 2**31 or (store.ordered and inner not in store.ordered):
         return None  # threads that own rows need to see which row an offset is in
+    if sum(operations(expr) for expr in walk(store.exprs) if inner in expr.free) < thresholds.BATCHED_WORK:
+        return None  # it hides behind the writes
     batch, within, position = strip_mined(inner, thresholds.SCATTER_BATCH)
     offset, value = map(Substitution({inner: position}), store.exprs)
     offset = apply("cast", through_tile(apply("cast", offset, dtype=INT32), (within,), (1,)), dtype=INT64)
