@@ -82,7 +82,7 @@ class TraceMark:
     def rewind(self) -> None:
         trace = current()
         trace.state(Budget).operations = self._operations
-        trace.reserved = self.reserved
+        trace.reserved, trace.reserved_for_data = self.reserved, min(trace.reserved_for_data, self.reserved)
         del trace.notes[self._notes :]
 
 

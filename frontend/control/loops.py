@@ -40,6 +40,7 @@ NORMAL, CONTINUE, BREAK, RETURN = range(4)
 SHORT = 4  # a loop of up to this many iterations unrolls
 _MOST_SHORT_COPIES = 16  # unless the short loops around it would then make more copies of its body
 _MOST_RESHAPINGS = 64  # a loop of up to this many iterations unrolls if it makes arrays of changing shapes
+_MOST_FOR_DATA = 8  # or this many, if data decides those
 _MOST_IN_PYTHON = 10_000  # iterations of a loop that computes only with plain Python numbers
 _WRAPPERS: tuple[type, ...] = (enumerate, zip, reversed, type(reversed([])))  # these may walk a long list
 _IS_SHORT = Reason("it is short")
@@ -218,10 +219,12 @@ class LoopStatement:
 
         with restart_on_refusal(site, is_specialisable):
             fixpoint, last = with_assignments(self.variables, site, is_specialisable, converge)
+            # Unrolling fixes no length that follows data, as that of `np.bincount` does.
+            most = _MOST_FOR_DATA if trace.reserved_for_data > mark.reserved else _MOST_RESHAPINGS
             reason = None
             if last.body.failure and is_specialisable():
                 reason = Reason(f"its body raises {type(last.body.failure).__name__}")
-            elif count <= _MOST_RESHAPINGS and (trace.reserved > mark.reserved or fixpoint.changes_shape):
+            elif count <= most and (trace.reserved > mark.reserved or fixpoint.changes_shape):
                 reason = Reason("the shapes in it change from one iteration to the next")
             elif count <= _MOST_IN_PYTHON and _is_plain(last):
                 reason = _IS_PLAIN

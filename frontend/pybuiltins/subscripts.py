@@ -214,4 +214,7 @@ def _positions(part: slice, array: Array, axis: int) -> Array:
     stop = clamped(part.stop, select(rises, high, low))
     count = counted_range(start, stop, step).length
     steps = iota((extents.extent(count, bound(array.dims[axis])),))
-    return Array.of(apply("add", dim_value(as_offset(start)), apply("multiply", steps, step.value)))
+    positions = apply("add", dim_value(as_offset(start)), apply("multiply", steps, step.value))
+    # They are all in range. Showing that spares a pass to check them.
+    last = apply("subtract", dim_value(array.dims[axis]), 1)
+    return Array.of(apply("maximum", apply("minimum", positions, last), 0))

@@ -53,6 +53,7 @@ class Trace:
         self.regions: list[Hashable] = []  # the loops and branches being traced, outermost first
         self.storages = 0  # how many have been made
         self.reserved = 0  # how many of the memory's capacities are in use
+        self.reserved_for_data = 0  # the number of the last one that holds a length which follows an array's data
         self.open_bounds: set[int] = set()  # of the capacities that are open
         # Until one of these exists, a call of NumPy need not look for them among its arguments.
         self.has_unions = self.has_foreign_arrays = False

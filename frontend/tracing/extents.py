@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Dim, Extent, Shape, Value, bound, counts
+from ixir.frontend.ir.interpreter import ancestry
 from ixir.frontend.ir.primitives import Elementwise, apply, constant, dim_value, literal, where
 from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.tracing.checks import check
@@ -72,6 +73,8 @@ def reserve(count: Value) -> Dim:
     if count.interval[1] <= _FIRST_CAPACITY or (count.interval[0] >= 0 and _is_length(count)):
         return extent(count)
     site, capacity = next_capacity()
+    if any(source.shape for source in ancestry(count)[1]):
+        current().reserved_for_data = site + 1
     if current().memory.may_open(in_region=bool(current().regions)):
         current().open_bounds.add(capacity := max(capacity, OPEN_CAPACITY))
     message = f"a length of {{1}} exceeds the capacity of {capacity}"

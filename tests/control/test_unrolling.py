@@ -172,6 +172,22 @@ def test_a_loop_unrolls_and_explain_says_why(function, reason):
     assert "test_unrolling.py:" in line
 
 
+def spreads(rank, source, target):
+    for _ in range(12):
+        rank = np.tanh(np.bincount(target, rank[source], minlength=5))
+    return (rank * rank).sum()
+
+
+@pytest.mark.parametrize("highest", [5, 3000])
+def test_a_loop_stays_where_data_decides_its_shapes(highest):
+    args = np.linspace(0.1, 0.5, 5), np.arange(8) % 5, np.array([1, 2, 3, 4, 0, 2, 2, highest - 1])
+    check(spreads, *args, rtol=1e-12)
+    assert "stays a loop" in explained(spreads, *args)
+    steps = 1e-6 * np.eye(5)
+    slopes = [(spreads(args[0] + h, *args[1:]) - spreads(args[0] - h, *args[1:])) / 2e-6 for h in steps]
+    np.testing.assert_allclose(ix.grad(spreads)(*args), slopes, atol=1e-7)
+
+
 def test_a_variable_that_is_first_assigned_after_an_early_return():
     def f(x):
         if x[0] < 0:

@@ -73,6 +73,23 @@ def test_ranks_that_only_the_run_knows(function, shape):
     assert "only a few ranks" in jitted.explain()
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, k: np.argsort(x[x > 0], kind="stable")[::-1][:20],
+        lambda x, k: np.sort(x[x > -5], kind="stable")[3:k],
+        lambda x, k: np.argsort(np.stack([x, -x])[:, x > 0], kind="stable")[:, -k:],
+    ],
+)
+def test_the_ends_of_a_length_that_only_the_run_knows(function, dynamic):
+    jitted = ix.jit(function, dynamic=dynamic)
+    for x in (*rows_of((70_000,), "f4"), np.arange(-69_990, 10, dtype="f4")):
+        for k in (0, 7, 3000, 60_000):
+            assert_same_bits(jitted(x, k), function(x, k))
+    assert "selects in" in jitted.explain()
+
+
 def assert_same_bits(got, wanted):
     np.testing.assert_array_equal(got, wanted)
     assert (np.signbit(got) == np.signbit(wanted))[wanted == 0].all()

@@ -23,6 +23,7 @@ from ixir.frontend.ir.primitives.indexing import from_end
 LARGE_SORT = 1 << 16  # elements from which the further kernels of a selection are worth compiling
 SMALLEST_SELECTED, SHORTEST_SELECTED = 1 << 11, 256  # elements, and those of a row, from which a quickselect pays
 _SELECTED_SHARE = 64  # one in so many ranks may be selected
+_QUICK = 8  # the same by quickselect, where only the run knows the length
 _WIDTHS = (1024, 256, 64, 32, 16, 8)
 
 
@@ -62,11 +63,11 @@ def _reads_run_time_ranks(node: Node) -> bool:
     if not (isinstance(node.op, Index) and isinstance(node.operands[0].op, Sort)):
         return False
     sorted_, *keys = node.operands
-    if not is_static(sorted_.shape) or capacity(sorted_.shape) < LARGE_SORT or sorted_.operands[0].dtype.kind == "c":
+    if capacity(sorted_.shape) < LARGE_SORT or sorted_.operands[0].dtype.kind == "c":
         return False
     points, starts = node.op.schema.split(keys)
     if rank := points.get(sorted_.ndim - 1):
-        return not rank.shape and not rank.is_constant
+        return not rank.shape and not rank.is_constant and is_static(sorted_.shape)
     return any(window.axis == sorted_.ndim - 1 and abs(window.step) == 1 for window in starts)
 
 
@@ -79,6 +80,17 @@ def _ranks(op: Index, sorted_: Value, keys: Sequence[Value]) -> tuple[Value, Val
     window, start = next((window, start) for window, start in starts.items() if window.axis == axis)
     last = apply("add", start, apply("multiply", apply("subtract", dim_value(window.length), 1), window.step))
     return (start, last) if window.step > 0 else (last, start)
+
+
+def _ends(length: int, low: Value, high: Value) -> dict[range, Value]:
+    """Return a span at each end of a row that the ranks may be near, and whether they lie in it."""
+    # A window that starts at one end need not look at the other.
+    at_start, at_end = literal(high) != length - 1, literal(low) != 0
+    width = next((width for width in _WIDTHS if width * _SELECTED_SHARE * max(at_start + at_end, 1) <= length), 0)
+    ends = {range(width): apply("less", high, width)} if width and at_start else {}
+    if width and at_end:
+        ends[range(length - width, length)] = apply("greater_equal", low, length - width)
+    return ends
 
 
 class _Selector(Rewriter):
@@ -94,20 +106,22 @@ class _Selector(Rewriter):
             return super().rewrite(node, operands)
         sort, read, (x, *keys) = node.operands[0].op, node.op.map_dims(self.dim), operands
         assert isinstance(sort, Sort) and isinstance(read, Index)
-        length, (low, high) = bound(x.shape[-1]), _ranks(read, x, keys)
-        # A window that starts at one end need not look at the other.
-        at_start, at_end = literal(high) != length - 1, literal(low) != 0
-        width = next((width for width in _WIDTHS if width * _SELECTED_SHARE * max(at_start + at_end, 1) <= length), 0)
-        ends = {range(width): apply("less", high, width)} if at_start else {}
-        ends |= {range(length - width, length): apply("greater_equal", low, length - width)} if at_end else {}
-        if not (width and ends):
-            return [emit(read, emit(sort, x), *keys)]
+        low, high = _ranks(read, x, keys)
         kind = self.shape(node.result.shape), node.result.dtype
 
-        def arm(op: Sort) -> Graph:
+        def arm(op: Sort, *ranks: Value) -> Graph:
             with building([Value(*kind)], region=True) as graph:
-                graph.outputs.append(emit(read, emit(op, x), *keys))
+                graph.outputs.append(emit(read, emit(op, x, *ranks), *keys))
             return graph
 
-        is_few = reduce(partial(apply, "logical_or"), ends.values())
-        return emit_all(Cond(arm(PartialSort(sort.positions, tuple(ends))), arm(sort)), is_few, emit(Empty(*kind)))
+        if not is_static(x.shape):
+            if capacity(kind[0][-1:]) <= _WIDTHS[0]:
+                return [emit(read, emit(PartialSort(sort.positions), x, low, high), *keys)]
+            is_few = apply("less", apply("subtract", high, low), apply("floor_divide", dim_value(x.shape[-1]), _QUICK))
+            few = arm(PartialSort(sort.positions), low, high)
+        elif ends := _ends(bound(x.shape[-1]), low, high):
+            is_few = reduce(partial(apply, "logical_or"), ends.values())
+            few = arm(PartialSort(sort.positions, tuple(ends)))
+        else:
+            return [emit(read, emit(sort, x), *keys)]
+        return emit_all(Cond(few, arm(sort)), is_few, emit(Empty(*kind)))
