@@ -16,6 +16,7 @@ from ixir.dialect_emitters.kernels.expr import Buffer, Var, find
 from ixir.dialect_emitters.kernels.steps import Branch, KernelPlan, Move, Step, bodies, buffers_of, trading_groups
 
 _LARGE_IN_A_BRANCH = 1 << 20  # bytes
+_MOST_SPARSE = 1 << 36
 
 
 @dataclass
@@ -91,7 +92,7 @@ def _paths(steps: Sequence[Step]) -> Iterator[list[_Visit]]:
 
 
 def sparse_buffers(plan: KernelPlan, open_bounds: Sequence[int]) -> set[Buffer] | None:
-    """Return the buffers that have an open capacity, or None if some kernel would pass over the whole of one."""
+    """Return the buffers that have an open capacity, or None if one is too large or a kernel passes over it whole."""
 
     def is_open(buffer: Buffer) -> bool:
         is_multiple = any(buffer.size % rows == 0 for rows in open_bounds)
@@ -99,6 +100,10 @@ def sparse_buffers(plan: KernelPlan, open_bounds: Sequence[int]) -> set[Buffer] 
         return buffer.length is None and buffer.kind in ("scratch", "result") and is_large
 
     found = {buffer for buffer in plan.buffers if is_open(buffer)} if open_bounds else set()
+    # Only a lone capacity stays within the address space. Other axes beside it multiply it.
+    is_multiplied = any(x.length and x.length.range[0] >= min(open_bounds) for x in plan.buffers if open_bounds)
+    if is_multiplied or any(buffer.bytes > _MOST_SPARSE for buffer in found):
+        return None
     for kernel in plan.kernels:
         if not isinstance(kernel, Move) and not found.isdisjoint(kernel.buffers):
             loops = find(Var, [*kernel.loops, *kernel.exprs])

@@ -321,14 +321,14 @@ class LoopFixpoint:
         return emit_all(op, entered, *operands, *counters)
 
     def _known_count(self, last: BodyTrace, storage: Storage, new: Value) -> Value | None:
-        """Return an integer after a loop of fixed length that steps it evenly, as appending does a list's length."""
+        """Return an integer after a counted loop that steps it evenly, as appending does a list's length."""
         old, trips = last.storages[storage], self._header.trips
         if trips is None or last.goes_on is not True or old.type != ((), INT64):
             return None
-        count, step = literal(trips), extents.difference(new, old)
-        if count is None or step is None or abs(count * step) >= 2**63:
+        step = extents.difference(new, old)
+        if step is None or not trips.interval or trips.interval[0] < 0 or abs(trips.interval[1] * step) >= 2**63:
             return None
-        return apply("add", storage.value, count * step)
+        return apply("add", storage.value, apply("multiply", trips, step))
 
     def _known_tag(self, last: BodyTrace, slot: Slot) -> Value | None:
         """Return a tag's value after the loop, if that can be told without running the loop."""
