@@ -24,13 +24,13 @@ from ixir.frontend.control.state_variants import (
     StatePart,
     Variant,
     ViewVariant,
-    is_varying,
+    has_slot,
     label,
 )
 from ixir.frontend.errors import internal, refusal
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import FLOAT64, INT64, native
-from ixir.frontend.ir.graph import Extent, Value, bound, bounds, is_fixed
+from ixir.frontend.ir.graph import Extent, Value, bound, bounds
 from ixir.frontend.ir.primitives import Empty, cast, constant, literal, where
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
@@ -70,8 +70,8 @@ class StateSpec:
     among a path's variants, keeps its meaning as the spec grows.
     """
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+    def __init__(self, scope: Scope, *, is_branch: bool = False) -> None:
+        self._scope, self._is_branch = scope, is_branch
         self.variants: dict[Path, list[Variant]] = {}
         self._prototypes: dict[Slot, Value] = {}  # for each slot but the tags, a value of its type and interval
         self._list_keys: dict[Path, dict[Hashable, None]] = {}  # the statements that make the plain lists at each path
@@ -99,7 +99,7 @@ class StateSpec:
 
     def describe(self, variables: Mapping[str, Any]) -> list[StatePart]:
         """Widen the spec by what the variables hold, and return each one's description."""
-        return Describer(self._scope, self.variants, self._admit).describe(variables)
+        return Describer(self._scope, self.variants, self._admit, self._is_branch).describe(variables)
 
     def _admit(self, path: Path, variant: Variant) -> None:
         variants = self.variants.setdefault(path, [])
@@ -169,7 +169,7 @@ class StateSpec:
             if isinstance(start, Value):
                 yield variant.start_slot(path, axis), start
         for axis, dim in enumerate(array.dims):
-            if is_varying(dim):
+            if has_slot(variant.layout.shape[axis]):
                 yield variant.length_slot(path, axis), dim.count
 
     def unflatten(
@@ -231,7 +231,7 @@ class _Unflattener:
         )
         axes = []
         for position, axis in enumerate(view.layout.axes):
-            if is_varying(axis.length):
+            if has_slot(axis.length):
                 count = offset(self._slots[view.length_slot(path, position)])
                 axis = axis._replace(length=count if isinstance(count, int) else Extent(count, axis.length.bound))
             axes.append(axis)
@@ -260,7 +260,7 @@ def _view_prototypes(path: Path, view: ViewVariant) -> Iterator[tuple[Slot, Valu
         if start is RUN_TIME:
             yield view.start_slot(path, axis), Value((), INT64)
     for axis, dim in enumerate(view.layout.shape):
-        if is_varying(dim):
+        if has_slot(dim):
             yield view.length_slot(path, axis), Value((), INT64, interval=(0, dim.bound))
 
 
@@ -278,7 +278,7 @@ def _rough_type(variant: Variant) -> Hashable:
 
 def _padded(storage: Storage, buffer: CarriedBuffer) -> Value:
     """Return the storage's value in the buffer's shape, which may exceed the storage's own bounds."""
-    if is_fixed(storage.shape):
+    if storage.shape == buffer.shape:
         return storage.value
     limit_padding(buffer.shape, buffer.dtype.itemsize)
     padded = Array.of(emit(Empty(buffer.shape, storage.value.dtype)))

@@ -18,9 +18,21 @@ import numpy as np
 from ixir.frontend.control.list_tracking import DynamicSequence, lists
 from ixir.frontend.control.reachability import Snapshot, attributes, has_origin, referents
 from ixir.frontend.errors import refusal
-from ixir.frontend.ir.builder import emit
+from ixir.frontend.ir.builder import current_builder, emit
 from ixir.frontend.ir.dtypes import DType
-from ixir.frontend.ir.graph import Dim, Extent, Shape, Value, bound, bounds, capacity, is_fixed, is_static, padded
+from ixir.frontend.ir.graph import (
+    Dim,
+    Extent,
+    Shape,
+    Value,
+    bound,
+    bounds,
+    capacity,
+    data_counts,
+    is_fixed,
+    is_static,
+    padded,
+)
 from ixir.frontend.ir.primitives import Empty
 from ixir.frontend.ir.strides import Strides, is_nested
 from ixir.frontend.mirror.libraries import Twin
@@ -42,6 +54,7 @@ Slot: TypeAlias = tuple[Path, Hashable]
 RESULT = "<result>"  # the hidden variable that holds what a function returns
 RUN_TIME: Any = "run-time"  # in a variant's layout, a start or a length that a slot holds
 _LARGE, _SMALL_PART = 1 << 17, 8  # a view of at most an eighth of so many elements leaves a region without the rest
+_UNPADDED = 1 << 30  # elements. Below this, padding pays: arrays of different lengths are then one variant
 
 
 class Scope:
@@ -79,7 +92,8 @@ class ScalarVariant:
 class CarriedBuffer:
     """A buffer of a fixed shape that carries storage out of the region that made it.
 
-    Dynamic dimensions are padded to their bounds. The views of one storage share one buffer, so they still alias.
+    Dynamic dimensions are padded to their bounds, but for those that a huge array keeps across a branch. The views of
+    one storage share one buffer, so they still alias.
     """
 
     path: Path  # where the storage was first seen
@@ -171,10 +185,14 @@ class Describer:
     """
 
     def __init__(
-        self, scope: Scope, known: Mapping[Path, Sequence[Variant]], admit: Callable[[Path, Variant], None]
+        self,
+        scope: Scope,
+        known: Mapping[Path, Sequence[Variant]],
+        admit: Callable[[Path, Variant], None],
+        is_branch: bool,
     ) -> None:
         """`admit` is called with each variant that is found, and adds it to `known`."""
-        self._scope, self._known, self._admit = scope, known, admit
+        self._scope, self._known, self._admit, self._is_branch = scope, known, admit, is_branch
         self._buffers: dict[Storage, CarriedBuffer] = {}
         self._view_counts: Counter[Storage] = Counter()  # how often each storage is seen in the variables
         self._containers: dict[int, list[str]] = {}  # by the id of each mutable one, the variables that hold it
@@ -291,6 +309,8 @@ class Describer:
 
     def _buffer(self, path: Path, storage: Storage, original: Storage | None) -> CarriedBuffer:
         number = sum(buffer.path == path and self._is_shared(other) for other, buffer in self._buffers.items())
+        if self._keeps_shape(storage):
+            return CarriedBuffer(path, number, storage.shape, storage.dtype, storage.strides)
         dynamic_axes = tuple(axis for axis in storage.order[1:] if is_varying(storage.true_shape[axis]))
         new = CarriedBuffer(path, number, padded(storage.shape), storage.dtype, storage.strides, dynamic_axes, original)
         for view in self._known_views(path):
@@ -302,6 +322,14 @@ class Describer:
             ):
                 return old
         return new
+
+    def _keeps_shape(self, storage: Storage) -> bool:
+        """Say whether an array is too large to pad, and its lengths were known before the branch that makes it."""
+        lengths, is_plain = data_counts(storage.shape), type(storage) is Storage and storage.true_shape == storage.shape
+        if not (self._is_branch and lengths and is_plain and storage.value.ndim > 1):
+            return False
+        arm = current_builder().graph.nodes
+        return capacity(storage.shape) >= _UNPADDED and not any(count.node in arm for count in lengths)
 
     def _view(self, path: Path, array: Array) -> ViewVariant:
         memory = self._memory(path, array)
@@ -334,11 +362,14 @@ def _compacted(array: Array) -> Array:
 def _static_part(layout: Layout, memory: Storage | CarriedBuffer) -> Layout:
     """Return the layout over `memory`, with `RUN_TIME` in place of each graph value."""
     frame = layout.frame
-    if isinstance(memory, CarriedBuffer):
+    kept = data_counts(memory.shape) if isinstance(memory, CarriedBuffer) else []
+    if isinstance(memory, CarriedBuffer) and not kept:
         frame = frame._replace(shape=bounds(frame.shape) if frame.over_memory else memory.shape)
     starts = (RUN_TIME if isinstance(start, Value) else start for start in layout.starts)
     axes = (
-        axis._replace(length=replace(axis.length, count=RUN_TIME)) if is_varying(axis.length) else axis
+        axis._replace(length=replace(axis.length, count=RUN_TIME))
+        if is_varying(axis.length) and axis.length.count not in kept
+        else axis
         for axis in layout.axes
     )
     return Layout(frame, tuple(starts), tuple(axes))
@@ -353,14 +384,19 @@ def _fits(shape: Shape, limits: Shape) -> bool:
 
 
 def _limits(shape: Shape) -> Shape:
-    return tuple(bound(dim) if is_varying(dim) else dim for dim in shape)
+    return tuple(bound(dim) if has_slot(dim) else dim for dim in shape)
 
 
 def is_varying(dim: Dim) -> TypeGuard[Extent]:
-    """Say whether a length needs a slot. A size does not, since it is the same throughout a call."""
-    return isinstance(dim, Extent) and (dim.count is RUN_TIME or not dim.count.is_size)
+    """Say whether a length depends on data. A size does not, and is the same throughout a call."""
+    return isinstance(dim, Extent) and not dim.count.is_size
+
+
+def has_slot(dim: Dim) -> TypeGuard[Extent]:
+    """Say whether a length in a variant's layout passes through the region."""
+    return isinstance(dim, Extent) and dim.count is RUN_TIME
 
 
 def _without_bounds(view: ViewVariant) -> ViewVariant:
-    axes = (axis._replace(length=RUN_TIME) if is_varying(axis.length) else axis for axis in view.layout.axes)
+    axes = (axis._replace(length=RUN_TIME) if has_slot(axis.length) else axis for axis in view.layout.axes)
     return replace(view, layout=view.layout.with_axes(axes))

@@ -244,12 +244,39 @@ def in_a_branch(x):
     return x + 1
 
 
+def class_means(points, centres):
+    for _ in range(5):
+        labels = np.linalg.norm(points[:, None] - centres, axis=2).argmin(1)
+        centres = np.array([points[labels == j].mean(0) for j in range(len(centres))])
+    return centres
+
+
+def test_a_list_with_an_item_for_each_of_a_free_axis_has_that_length():
+    jitted, points = ix.jit(class_means, dynamic=True), np.random.default_rng(0).normal(size=(20_000, 4))
+    for size, count in (20_000, 10), (300, 3):
+        args = points[:size], points[:count]
+        np.testing.assert_allclose(jitted(*args), class_means(*args))
+    assert "unrolled" not in jitted.explain() and jitted.cache_info().misses == 1
+
+
 def near_points(x):
     near = x[x < 100]
     return np.abs(near[:, None] - near).T @ near
 
 
-@pytest.mark.parametrize("function", [in_a_branch, near_points, lambda y: y[:, None] % 10 == np.unique(y % 10)])
+def out_of_a_branch(x):
+    labels = np.unique(x % 10)
+    if x[1] > 0:
+        table = x[:, None] % 10 == labels
+    else:
+        table = (x > labels[1:, None]).T
+    table[0] = True
+    return table.sum(0)
+
+
+@pytest.mark.parametrize(
+    "function", [in_a_branch, out_of_a_branch, near_points, lambda y: y[:, None] % 10 == np.unique(y % 10)]
+)
 def test_memory_follows_the_real_lengths(function):
     """Each of these would take 40 GB or more at its bounds."""
     x, jitted = np.arange(200_000.0), ix.jit(function)
