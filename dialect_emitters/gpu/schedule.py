@@ -95,6 +95,7 @@ from ixir.frontend.ir.primitives.reduction import REORDERABLE, identity
 SCAN_TILE = 8 * BLOCK
 SORT_SPAN = 10  # 2 ** 10 records of four int64 keys take 32 KiB of shared memory
 MOST_STAGED_BYTES = 32  # of each element of a tile: with the padding, 33 KiB of shared memory
+PADDED = 1 << 20  # bytes up to which an array takes its bounds, so that the host need not wait for its length
 LARGEST_SOLO = 128  # statements, or buffers
 
 
@@ -111,7 +112,7 @@ class GpuPlan:
 
 
 def plan_for_gpu(function: Function) -> GpuPlan:
-    planned = planner.plan(with_own_singular_values(function))
+    planned = planner.plan(with_own_singular_values(function), PADDED)
     # A GPU has no memory that is backed only where it is written.
     if sparse_buffers(planned, function.open_bounds) != set():
         raise CapacityExceeded(CapacityExceeded.OPEN, 0)

@@ -77,9 +77,9 @@ class Fetched(NamedTuple):
         return Place(load.buffer, tuple(filter(None, strides)), int(first.value)) if isinstance(first, Const) else None
 
 
-def plan(function: Function) -> KernelPlan:
-    """Fuse a function's graph into kernels, and give every stored value a place."""
-    planned = _Planner(function).plan()
+def plan(function: Function, padded: int = PADDED) -> KernelPlan:
+    """Fuse a graph into kernels, and give every stored value a place. One of up to `padded` bytes takes its bounds."""
+    planned = _Planner(function, padded).plan()
     dump("plan.txt", lambda: plan_text(planned))
     return verified(planned)
 
@@ -97,8 +97,8 @@ def _is_permutation(key: Value) -> bool:
 class _Planner:
     """Walks the graph forwards. It overwrites a buffer only when it owns it and nothing later reads its contents."""
 
-    def __init__(self, function: Function) -> None:
-        self._function, self._fusion = function, Fusion(function)
+    def __init__(self, function: Function, padded: int) -> None:
+        self._function, self._fusion, self._padded = function, Fusion(function), padded
         self._sizes: dict[Expr, Expr] = {}  # of the counts that the current region or one around it has made sizes of
         self._places: dict[Value, Place] = {}
         self._contents: dict[Buffer, list[Value]] = defaultdict(list)
@@ -161,7 +161,7 @@ class _Planner:
         return self._sizes.get(count, count)
 
     def _new_place(self, value: Value, order: Order | None, reason: str) -> Place:
-        if not can_follow_sizes(value.dtype, capacity(value.shape)):
+        if not can_follow_sizes(value.dtype, capacity(value.shape), self._padded):
             return new_place(value, order, reason)
         return dense_place(value.dtype, [Var(self._size(dim), bound(dim)) for dim in value.shape], reason, order)
 
@@ -242,7 +242,7 @@ class _Planner:
         # A stage may give these loops a buffer. In a loop, a length is seldom worth a step of its own.
         loops = self._loops_of(draft)
         varying = [loop for loop in loops if isinstance(loop.length, Element)]
-        if varying and volume(loops) * INT64.itemsize > PADDED and (len(varying) > 1 or not self._in_loop):
+        if varying and volume(loops) * INT64.itemsize > self._padded and (len(varying) > 1 or not self._in_loop):
             for loop in varying:
                 self._size(Extent(cast(Element, loop.length).value, loop.bound))
         resolve = self._resolver()

@@ -19,9 +19,9 @@ PADDED = 32 << 10  # bytes up to which a buffer takes its bound, since constant 
 _UNADDRESSABLE = 1 << 62  # bytes from which a size could wrap
 
 
-def can_follow_sizes(dtype: DType, most: int) -> bool:
+def can_follow_sizes(dtype: DType, most: int, padded: int = PADDED) -> bool:
     """Return whether a buffer of at most so many elements is better allocated at run time."""
-    return PADDED < most * dtype.itemsize < _UNADDRESSABLE
+    return padded < most * dtype.itemsize < _UNADDRESSABLE
 
 
 def size_of(loop: Var) -> Expr:

@@ -266,10 +266,11 @@ def near_points(x):
 
 def out_of_a_branch(x):
     labels = np.unique(x % 10)
+    rest = labels[1:]
     if x[1] > 0:
         table = x[:, None] % 10 == labels
     else:
-        table = (x > labels[1:, None]).T
+        table = (x > rest[:, None]).T
     table[0] = True
     return table.sum(0)
 
