@@ -104,7 +104,9 @@ class Analysis:
         weight = self.own_weights.get(operand, 0)
         if operand.node and is_costly(operand.node):
             weight = CHEAP + 1 if capacity(operand.shape) == capacity(result.shape) > 1 else 0
-        return 0 if weight > CHEAP and self._readers[operand] > 1 else weight
+        # What is heavy is computed apart if it is read twice or broadcast.
+        is_apart = self._readers[operand] > 1 or capacity(operand.shape) < capacity(result.shape)
+        return 0 if weight > CHEAP and is_apart else weight
 
     def order(self, value: Value) -> Order:
         """Return the order of axes in which computing the value reads memory most evenly."""

@@ -244,6 +244,16 @@ def in_a_branch(x):
     return x + 1
 
 
+def test_rows_less_their_maxima_are_not_stored():
+    def loss(logits, labels):
+        shifted = logits - logits.max(-1, keepdims=True)
+        return (shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))[np.arange(len(labels)), labels].mean()
+
+    jitted = ix.jit(loss, dynamic=True)
+    jitted(normal(50, 300), np.arange(50))
+    assert "inlining would" not in jitted.explain()
+
+
 def class_means(points, centres):
     for _ in range(5):
         labels = np.linalg.norm(points[:, None] - centres, axis=2).argmin(1)
