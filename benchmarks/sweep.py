@@ -56,7 +56,7 @@ _FUNCTIONS = """
 # Why a call can be slower than NumPy's, by a pattern for its start.
 CAUSES = {
     r"(arg)?partition": "It sorts in full, unless only a few ranks are read",
-    r"nanmedian": "The rank depends on the data, so it sorts in full",
+    r"nanmedian": "Its quickselect takes one element at a time, on one thread",
     r"(arg|lex)?sort|unique|\w+1d|median\(a": "A merge sort on vectors does more work than NumPy's quicksort",
     r"(nan)?arg(max|min)": "One pass finds the extreme, and a second its place",
     r"count_nonzero": "Each byte is widened before it is added",

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 
 import numpy as np
 import pytest
@@ -62,7 +63,9 @@ def test_a_random_program_agrees_at_several_shapes(number):
             continue  # an argument is a view of another, and that has become too short
         actual = Outcome.of(jitted, arguments())
         try:
-            if not (turn and isinstance(actual.error, ix.TraceError)):
+            # A reshape may have become a read-only view, which NumPy's `ufunc.at` fails to notice.
+            is_protected = re.search(r"read-only\n.*\.at\(", str(actual.error))
+            if not (turn and (is_protected or isinstance(actual.error, ix.TraceError))):
                 actual.assert_like(expected, 0.0, ANY_ZERO)
         except AssertionError as error:
             error.add_note(f"at the shapes {[np.shape(x) for x in arguments()]}\n{program.source}")
