@@ -12,6 +12,6 @@ A long sum has one result, so it is split for the threads:
 >>> scheduled = schedule(plan(ix.trace(lambda x: x.sum(), ix.Spec((10**6,), "int64"))._function))
 >>> for kernel in scheduled.kernels:
 ...     print(*scheduled.reasons[kernel])  # doctest: +ELLIPSIS
-threaded: about ... operations in ... tasks
-split: too few results for threads, so it combines ... partial ones
+threaded: about ... operations in 122 tasks
+split: too few results for threads, so it combines 122 partial ones
 """

@@ -27,9 +27,9 @@ from ixir.dialect_emitters.kernels.steps import (
     Store,
     bodies,
     buffers_of,
+    changed_by,
     sizes_of,
     walk_steps,
-    written_by,
 )
 
 
@@ -94,9 +94,8 @@ def _commutes(step: Step, others: Sequence[Step]) -> bool:
 
     def effects(steps: Sequence[Step]) -> tuple[set[Buffer], set[Buffer]]:
         inside = list(walk_steps(steps))
-        changed = (x.buffers if isinstance(x, Move) else written_by(x) for x in inside)
         touched = {buffer for x in inside for buffer in buffers_of(x)}
-        return touched.union(*map(sizes_of, inside)), {b for buffers in changed for b in buffers}
+        return touched.union(*map(sizes_of, inside)), changed_by(steps)
 
     (touched, written), (they_touch, they_write) = effects([step]), effects(others)
     if isinstance(step, RunChecks) and any(buffer.kind == "input" for buffer in they_write):

@@ -28,7 +28,7 @@ from ixir.dialect_emitters.kernels.expr import (
 )
 from ixir.dialect_emitters.kernels.loops import Loops
 from ixir.dialect_emitters.kernels.sizes import dense_place, typical_trips
-from ixir.dialect_emitters.kernels.steps import Move, Place, Step, Store, walk_steps, written_by
+from ixir.dialect_emitters.kernels.steps import Place, Step, Store, changed_by
 
 
 class _LongLoop(NamedTuple):
@@ -71,13 +71,9 @@ def pack(plan: CpuPlan) -> None:
                 plan.reasons[step] = [*reasons, "packed: it rereads a small operand at a stride, so that is copied"]
             done.append(step)
             if copies:
-                changed = _changed_by(step)
+                changed = changed_by([step])
                 copies = {key: copy for key, copy in copies.items() if changed.isdisjoint(copy[0].reads)}
         steps[:] = done
-
-
-def _changed_by(step: Step) -> set[object]:
-    return {b for x in walk_steps([step]) for b in (x.buffers if isinstance(x, Move) else written_by(x))}
 
 
 def _strided(store: Store) -> Iterator[tuple[Load, Var]]:
@@ -102,7 +98,7 @@ def _packed(load: Load, along: Var, user: Store, copies: dict[Hashable, tuple[St
         place = dense_place(load.dtype, loops, "a loop rereads it at a stride")
         copy = Store(loops, user.nodes[:1], place.buffer, place.offset(loops), load)
         copies[key] = copy, place
-        sources = (number for number, step in enumerate(done, 1) if not _changed_by(step).isdisjoint(copy.reads))
+        sources = (number for number, step in enumerate(done, 1) if not changed_by([step]).isdisjoint(copy.reads))
         done.insert(max(sources, default=0), copy)
     place = copies[key][1]
     return Load(place.buffer, place.offset(loops), load.version)

@@ -357,6 +357,11 @@ def written_by(step: Step) -> list[Buffer]:
     return [*step.blanks, *([step.counter] if isinstance(step, Repeat) else [])]
 
 
+def changed_by(steps: Sequence[Step]) -> set[Buffer]:
+    """Return the buffers that some steps write or trade, with those of the steps inside them."""
+    return {b for x in walk_steps(steps) for b in (x.buffers if isinstance(x, Move) else written_by(x))}
+
+
 def sizes_of(step: Step) -> list[Buffer]:
     """Return the scalars that say how long the buffers are which a step itself touches."""
     return [size.buffer for size in find(Load, (buffer.length for buffer in buffers_of(step) if buffer.length))]

@@ -9,8 +9,9 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from ixir.dialect_emitters.kernels.algebra import Substitution, apply, clamped, dense_offset, plus, quotient, scaled
-from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Reduction, Var, volume
+from ixir.dialect_emitters.kernels.algebra import Substitution, apply, clamped, plus, quotient, scaled
+from ixir.dialect_emitters.kernels.expr import Const, Expr, Load, Reduction, Var
+from ixir.dialect_emitters.kernels.sizes import dense_buffer
 from ixir.dialect_emitters.kernels.sort_keys import packed, sort_keys
 from ixir.dialect_emitters.kernels.sorting import FEW_RANKS, Rows
 from ixir.dialect_emitters.kernels.steps import Step, Store
@@ -57,7 +58,7 @@ def tournament_steps(copy: Store, along: Var, positions: bool, span: range) -> l
     inside = plus(scaled(winner, size), apply("remainder", entry, Const(size)))
     is_inside = apply("less", entry, Const(count * size))
     place = apply("where", is_inside, inside, plus(entry, length - entry.bound))
-    places, offset = Buffer(INT32, volume([*outer, entry]), reason=FEW_RANKS), dense_offset([*outer, entry])
+    places, offset = dense_buffer(INT32, [*outer, entry], FEW_RANKS)
     listing = Store((*outer, entry), copy.nodes[:1], places, offset, apply("cast", place, dtype=INT32))
 
     def in_row(word: Expr) -> Expr:

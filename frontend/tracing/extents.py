@@ -73,7 +73,7 @@ def reserve(count: Value) -> Dim:
     if count.interval[1] <= _FIRST_CAPACITY or (count.interval[0] >= 0 and _is_length(count)):
         return extent(count)
     site, capacity = next_capacity()
-    if any(source.shape for source in ancestry(count)[1]):
+    if current().regions and any(source.shape for source in ancestry(count)[1]):
         current().reserved_for_data = site + 1
     if current().memory.may_open(in_region=bool(current().regions)):
         current().open_bounds.add(capacity := max(capacity, OPEN_CAPACITY))

@@ -114,8 +114,8 @@ class GpuExecutable:
             result = allocator(room, value.dtype, order)()
             if lengths != result.shape:
                 result = result[tuple(map(slice, lengths))]
-            if result.size:
-                self._device.download(_span(result).start, block.address, len(_span(result)))
+            if span := _span(result):
+                self._device.download(span.start, block.address, len(span))
             yield result
 
 

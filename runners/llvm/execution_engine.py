@@ -28,8 +28,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "DumpToObjectFile": (None, c_void_p, _Text),
     "Destroy": (None, c_void_p),
 }
+_LIBRARY = mlir.c_library()
 _HOLDING, _RELEASING = (
-    {name: kind(*types)((f"mlirExecutionEngine{name}", mlir.c_library())) for name, types in _SIGNATURES.items()}
+    {name: kind(*types)((f"mlirExecutionEngine{name}", _LIBRARY)) for name, types in _SIGNATURES.items()}
     for kind in (ctypes.PYFUNCTYPE, ctypes.CFUNCTYPE)
 )
 

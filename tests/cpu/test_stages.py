@@ -50,7 +50,7 @@ CASES = {
     "feed scans": (lambda x: np.exp(x).cumsum(), [floats(9999)], "fed"),
     "privatise": (add_at, [integers(10), integers(10**6)], "privatised"),
     "feed scatters": (lambda x, i: np.bincount(i, np.exp(x)), [floats(10**5), integers(10**5)], "fed"),
-    "split reductions": (lambda x: x.max(), [floats(10**6)], "split: too few results for threads, so it combines"),
+    "split reductions": (lambda x: x.max(), [floats(10**6)], "split: too few results for threads, so it combines 122"),
     "pack": (lambda x: x[:, :1] - x[:, 0], [floats(999, 3)], "packed"),
     "unroll": (lambda x: x.sum(0), [floats(9, 9999)], "unrolled"),
     "reduce across rows": (lambda x: x.max(0), [floats(99, 99)], "across rows"),
