@@ -13,7 +13,7 @@ from ixir.frontend.capture.driver import trace
 from ixir.frontend.capture.request import Request
 from ixir.frontend.capture.traced import Traced
 from ixir.frontend.errors import CapacityExceeded
-from ixir.frontend.ir.function import Executable, Function, Opening
+from ixir.frontend.ir.function import Executable, Function
 from ixir.frontend.mirror.outside_calls import LOGS, forget_calls
 from ixir.frontend.mirror.signatures import describe_signature, signature, without_shape
 from ixir.frontend.tracing.length_history import Dynamic, LengthHistory
@@ -70,18 +70,18 @@ class Cache:
         static: Callable[[int, Sequence[str]], Collection[int]] = lambda count, keywords: (),
         approve: Callable[[Traced], None] | None = None,
         dynamic: Dynamic = False,
-        opening: Opening = Opening.NOWHERE,
+        may_open: bool = False,
     ) -> None:
         """`static` returns the positions of a call's static arguments. `approve` may raise to reject a new trace."""
         self._function, self._build, self._static, self._approve = function, build, static, approve
-        self._dynamic, self._opening = dynamic, opening
+        self._dynamic, self._may_open = dynamic, may_open
         self.clear()
 
     def clear(self) -> None:
         self._entries: dict[Key, tuple[_Entry, ...]] = {}
         self._latest: _Entry | None = None  # the one that ran last
         self._likely: _Entry | None = None  # the same, if it is kept and was called without keywords
-        self._memory = TraceMemory(lengths=LengthHistory(self._dynamic), opening=self._opening)
+        self._memory = TraceMemory(lengths=LengthHistory(self._dynamic), may_open=self._may_open)
         self._hits = self._misses = 0
 
     def info(self) -> CacheInfo:
@@ -109,7 +109,9 @@ class Cache:
                     return result(executable(traced.inputs(objects)))
                 return traced.call(executable, objects)
             except CapacityExceeded as exceeded:
-                self._grow(entry, exceeded.site, exceeded.needed)
+                with _compiling:
+                    self._memory.grow(exceeded)
+                    self._remove(entry)
             return self.call(args, kwargs, "a run-time length outgrew its capacity")
         finally:
             if LOGS:
@@ -134,8 +136,8 @@ class Cache:
     ) -> tuple[_Entry, list[Any]]:
         try:
             return self._compile(key, arguments, keywords, reason)
-        except CapacityExceeded:  # an open capacity does not suit the back end
-            self._memory.opening = Opening(self._memory.opening - 1)
+        except CapacityExceeded as exceeded:  # an open capacity does not suit the back end
+            self._memory.grow(exceeded)
         return self._compiled(key, arguments, keywords, "its lists and lengths need capacities")
 
     def _compile(
@@ -189,17 +191,6 @@ class Cache:
         self._likely = None
         if rest := tuple(other for other in self._entries.pop(entry.key, ()) if other is not entry):
             self._entries[entry.key] = rest
-
-    def _grow(self, entry: _Entry, site: int, needed: int) -> None:
-        """Drop a program whose capacity was too small, and remember a larger one for the next trace."""
-        with _compiling:
-            capacities = self._memory.capacities
-            if site == CapacityExceeded.TRIALS:
-                self._memory.has_trials = False
-            else:
-                capacities += [0] * (site + 1 - len(capacities))
-                capacities[site] = max(capacities[site], needed + needed // 2)
-            self._remove(entry)
 
     def _reason(self, key: Key, request: Request) -> str:
         """Say why no program fits, by comparing the call with the one that ran last."""

@@ -22,9 +22,15 @@ class _UndoableCache(Cache):
     """The programs of a piece. One that fails has done nothing, so Python can run the piece instead."""
 
     def __init__(
-        self, function: Callable[..., Any], build: Build, static: Static, admit: Admit, dynamic: bool | None
+        self,
+        function: Callable[..., Any],
+        build: Build,
+        static: Static,
+        admit: Admit,
+        dynamic: bool | None,
+        may_open: bool,
     ) -> None:
-        super().__init__(function, build, static, dynamic=dynamic)
+        super().__init__(function, build, static, dynamic=dynamic, may_open=may_open)
         self._memory.is_undoable = True
         self._test = admit
 
@@ -42,9 +48,10 @@ class Fallback:
         static: Static,
         unwrap: Callable[[Any], Any],
         dynamic: bool | None,
+        may_open: bool,
     ) -> None:
         self._function, self._build, self._static, self._unwrap = function, build, static, unwrap
-        self._dynamic = dynamic
+        self._dynamic, self._may_open = dynamic, may_open
         self.is_unreviewed = True  # until a call has returned
         self.clear()
 
@@ -58,7 +65,7 @@ class Fallback:
         def static(count: int, keywords: Sequence[str]) -> Collection[int]:  # the first argument is the function
             return {position + 1 for position in self._static(count - 1, keywords)} if is_entry else ()
 
-        self._caches.append(cache := _UndoableCache(applier, self._build, static, admit, self._dynamic))
+        self._caches.append(cache := _UndoableCache(applier, self._build, static, admit, self._dynamic, self._may_open))
         return cache
 
     def info(self) -> CacheInfo:

@@ -66,7 +66,9 @@ class _Transform:
 
     @functools.cached_property
     def cache(self) -> Cache:
-        return Cache(self.outermost, replicas.build if self.on_replicas else self.target.build)
+        if self.on_replicas:
+            return Cache(self.outermost, replicas.build)
+        return Cache(self.outermost, self.target.build, may_open=self.target.may_open)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not active.trace:

@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 from ixir.frontend import signals
 from ixir.frontend.errors import CompilerError, refusal
-from ixir.frontend.ir.function import Executable, Function, Opening
+from ixir.frontend.ir.function import Executable, Function
 from ixir.runners import disk_cache
 from ixir.runners.diagnostics import DeviceError, compiling
 from ixir.runners.memory import can_map_sparsely
@@ -71,11 +71,9 @@ class Target(NamedTuple):
         return self.dialect == "linalg"
 
     @property
-    def opening(self) -> Opening:
-        """Where its programs can have open capacities. In a loop, a GPU would wait for a length on every trip."""
-        if not self.takes_free_axes or (self.device == "cpu" and not can_map_sparsely()):
-            return Opening.NOWHERE
-        return Opening.ANYWHERE if self.device == "cpu" else Opening.OUTSIDE_REGIONS
+    def may_open(self) -> bool:
+        """Whether its programs can have open capacities. A GPU says that only when it is given one."""
+        return self.takes_free_axes and (self.device != "cpu" or can_map_sparsely())
 
     @signals.watched()
     def build(self, function: Function, *, fuse: bool = True, cache: bool = False) -> Executable:

@@ -18,7 +18,7 @@ from ixir.frontend.memory.host import address
 SMALLEST_POOLED = 128 * 1024
 MOST_IDLE_BYTES = 1 << 30
 MOST_IDLE_BLOCKS = 16
-_KEPT_SPARSE, _SPARSE_PROBE = 4 << 20, 1 << 38  # bytes
+_KEPT_SPARSE, _SPARSE_PROBE = 32 << 20, 1 << 38  # bytes
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # which Python names from 3.13 on
 _ALIGNMENT = 64
 _BYTE = np.dtype(np.uint8)
@@ -106,13 +106,14 @@ def can_map_sparsely() -> bool:
 
     limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
     try:
-        _mapped(_SPARSE_PROBE).close()
+        mapped(_SPARSE_PROBE).close()
     except MemoryError:
         return False
     return all(limit == resource.RLIM_INFINITY for limit in limits)
 
 
-def _mapped(size: int) -> mmap.mmap:
+def mapped(size: int) -> mmap.mmap:
+    """Return addresses that get memory as they are written."""
     try:
         return mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
     except OSError as error:
@@ -120,12 +121,13 @@ def _mapped(size: int) -> mmap.mmap:
 
 
 class SparseBlock:
-    """Addresses that get memory as they are written. `trim` gives back all but the start, which most runs need."""
+    """Mapped addresses."""
 
     def __init__(self, size: int) -> None:
-        self._memory = _mapped(size)
+        self._memory = mapped(size)
         self.address = address(np.frombuffer(self._memory, np.uint8))
 
-    def trim(self) -> None:
-        if len(self._memory) > _KEPT_SPARSE:
-            self._memory.madvise(mmap.MADV_DONTNEED, _KEPT_SPARSE)
+    def trim(self, kept: int = _KEPT_SPARSE) -> None:
+        """Give back all but the first bytes, which most runs need. The rest then reads as zeros."""
+        if len(self._memory) > kept:
+            self._memory.madvise(mmap.MADV_DONTNEED, kept)

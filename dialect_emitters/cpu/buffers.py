@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
@@ -14,13 +14,22 @@ from ixir.dialect_emitters.cpu.nests import load, memref_type, store
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.steps import KernelPlan, trading_groups
-from ixir.dialect_emitters.linalg.scalars import BYTE, constant, to_index
+from ixir.dialect_emitters.linalg import variables
+from ixir.dialect_emitters.linalg.scalars import BYTE, constant, term, to_index
 from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import Handle, ir
 from ixir.frontend.ir.dtypes import INT64
 
-# Takes the runner's handle, a slot and a number of bytes, and gives the slot's new block.
+# Takes the runner's handle, a block's key and a number of bytes, and gives the new block of that key.
 Reserve: TypeAlias = Callable[[list[Handle], Any], Handle]
+
+
+class _Slot(NamedTuple):
+    """The variables of one of the heap's slots."""
+
+    block: Handle
+    room: Handle  # the block's bytes
+    key: Handle
 
 
 class MainBuffers:
@@ -45,35 +54,41 @@ class MainBuffers:
         self._addresses = {
             buffer: self._variable(buffer_type(buffer), self._homes.get(buffer))
             for buffer in dict.fromkeys([*traded, *memory.heap.slots])
+            if buffer.kind != "box"
         }
         self._slot_numbers = memory.heap.slots
-        self._slots: list[tuple[Handle, Buffer]] = []  # each one's block, and the bytes of that
+        self._slots: list[_Slot] = []
         for slot in range(memory.heap.slot_count):
-            block, room = _view(scratch, memory.first_block(slot), memref_type(BYTE, 1)), self.add(Buffer(INT64, 1))
-            self._slots.append((self._variable(block.type, block), room))
-            self.write(room, constant(FIRST_BLOCK))
+            block = _view(scratch, memory.first_block(slot), memref_type(BYTE, 1))
+            first = block, constant(FIRST_BLOCK).handle, constant(slot).handle
+            self._slots.append(_Slot(*(self._variable(item.type, item) for item in first)))
         self._handle = _view(scratch, memory.handle, memref_type(INT64, 1)) if self._slots else None
 
     def _variable(self, kind: Any, initial: Handle | None) -> Handle:
         variable = self._stack(ir.MemRefType.get([], kind))
         if initial is not None:
-            mlir.create("memref.store", [initial, variable])
+            variables.write(variable, initial)
         return variable
 
     def allocate(self, buffer: Buffer, length: Term, reserve: Reserve) -> None:
         """Put a buffer in its slot's block, or in a larger one. A block at least doubles, so a loop seldom waits."""
-        slot, kind = self._slot_numbers[buffer], memref_type(BYTE, 1)
-        (block, room), needed = self._slots[slot], length * buffer.dtype.itemsize
+        slot = self._slots[self._slot_numbers[buffer]]
+        room, needed = term(variables.read(slot.room), INT64), length * buffer.dtype.itemsize
 
         def grow() -> None:
-            size = needed if buffer.kind == "result" else needed.call("maximum", self.read(room) * 2)
-            handle = load(self._handle, mlir.index_constant(0), INT64)
-            mlir.create("memref.store", [reserve([handle.handle, constant(slot).handle, size.handle], kind), block])
-            self.write(room, size)
+            size = needed if buffer.kind == "result" else needed.call("maximum", room * 2)
+            variables.write(slot.block, self._request(slot, size, reserve))
+            variables.write(slot.room, size.handle)
 
-        if_else((needed > self.read(room)).handle, [], grow)
-        home = _view(mlir.value("memref.load", [block], kind), 0, buffer_type(buffer))
-        mlir.create("memref.store", [home, self._addresses[buffer]])
+        if_else((needed > room).handle, [], grow)
+        variables.write(self._addresses[buffer], _view(variables.read(slot.block), 0, buffer_type(buffer)))
+
+    def clear(self, buffer: Buffer, reserve: Reserve) -> None:
+        self._request(self._slots[self._slot_numbers[buffer]], constant(0), reserve)
+
+    def _request(self, slot: _Slot, size: Term, reserve: Reserve) -> Handle:
+        handle = load(self._handle, mlir.index_constant(0), INT64)
+        return reserve([handle.handle, variables.read(slot.key), size.handle], memref_type(BYTE, 1))
 
     def copy(self, source: Buffer, target: Buffer, length: Term) -> None:
         """Copy the first elements of one buffer to another."""
@@ -97,7 +112,7 @@ class MainBuffers:
 
     def __getitem__(self, buffer: Buffer) -> Handle:
         if buffer in self._addresses:
-            return mlir.value("memref.load", [self._addresses[buffer]], buffer_type(buffer))
+            return variables.read(self._addresses[buffer])
         return self._homes[buffer]
 
     def read(self, scalar: Buffer) -> Term:
@@ -107,9 +122,14 @@ class MainBuffers:
         store(item, self[scalar], mlir.index_constant(0))
 
     def trade(self, first: Buffer, second: Buffer) -> None:
-        """Swap the addresses of two buffers."""
-        for buffer, address in zip((first, second), (self[second], self[first])):
-            mlir.create("memref.store", [address, self._addresses[buffer]])
+        """Swap the addresses of two buffers, with their blocks if they are on the heap."""
+        variables.swap(self._addresses[first], self._addresses[second])
+        if first in self._slot_numbers:
+            self.trade_blocks(first, second)
+
+    def trade_blocks(self, first: Buffer, second: Buffer) -> None:
+        for pair in zip(self._slots[self._slot_numbers[first]], self._slots[self._slot_numbers[second]]):
+            variables.swap(*pair)
 
     @contextmanager
     def shielded(self, buffers: Sequence[Buffer], writes: Iterable[Buffer]) -> Iterator[list[Handle]]:

@@ -9,7 +9,17 @@ from ixir.dialect_emitters.cpu.plan import CpuPlan, SetConstant
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.kernels.expr import Buffer, Row, find
 from ixir.dialect_emitters.kernels.printer import buffer_names
-from ixir.dialect_emitters.kernels.steps import Kernel, Move, NativeCalls, RunChecks, SortRows, Step, bodies
+from ixir.dialect_emitters.kernels.steps import (
+    Clear,
+    Handover,
+    Kernel,
+    Move,
+    NativeCalls,
+    RunChecks,
+    SortRows,
+    Step,
+    bodies,
+)
 from ixir.frontend.errors import NOWHERE
 from ixir.frontend.ir.dtypes import NAMES
 
@@ -26,6 +36,7 @@ def explain(name: str, plan: CpuPlan, notes: Sequence[str] = ()) -> str:
         why = f"the input {buffer.reason}" if buffer.kind == "input" else buffer.reason
         size = f"[<={buffer.size}], sized at run time" if buffer.length else f"[{buffer.size}], {buffer.bytes} bytes"
         size = "[...], growing as it is written" if buffer.is_sparse else size
+        size = "[...]" if buffer.kind == "box" else size
         lines.append(f"buffer {label}: {NAMES[buffer.dtype]}{size}: {why}")
     return "\n".join([*lines, *notes])
 
@@ -50,8 +61,10 @@ def _steps(
 
 def _summary(kernel: Kernel) -> str:
     loops = "x".join(str(loop.bound) for loop in kernel.loops)
-    if isinstance(kernel, Move):
+    if isinstance(kernel, Move | Handover):
         return "trades addresses"
+    if isinstance(kernel, Clear):
+        return "gives its pages back"
     if isinstance(kernel, SortRows):
         return f"{'selects in' if kernel.wanted else 'sorts'} {kernel.rows.range[1]}x{kernel.bound}"
     if isinstance(kernel, NativeCalls):

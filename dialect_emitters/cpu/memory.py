@@ -39,7 +39,7 @@ def lay_out(plan: CpuPlan) -> MemoryMap:
     for step in walk_steps(plan.steps):
         if isinstance(step, SharedRepeat):
             touched = {buffer for inner in walk_steps(step.body) for buffer in buffers_of(inner)}
-            private |= touched.difference(step.outer_buffers(plan.report))
+            private |= touched.difference(step.outer_buffers(plan.report), dict(step.spilled))
     heap = plan_heap(plan, private)
     size, offsets = pack(plan, late=heap.slots)
     return MemoryMap(offsets, size, heap)

@@ -27,6 +27,8 @@ from ixir.dialect_emitters.cpu.views import views
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, find
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
+    Clear,
+    Handover,
     Kernel,
     KernelPlan,
     Move,
@@ -52,6 +54,7 @@ PROGRESS = "ixir_progress"
 # After the threads have run a loop, `@main` hands this function their watch. The runner may stop the program there too.
 JOINED = "ixir_joined"
 # `@main` asks this function for a larger block for one of the heap's slots. The runner stops it if there is none.
+# A request for 0 bytes clears a sparse block.
 RESERVE = "ixir_reserve"
 
 
@@ -148,6 +151,12 @@ class _MainEmitter:
                 self._buffers.write(scalar, constant(known.value, known.dtype))
             case Move():
                 self._buffers.trade(*step.buffers)
+            case Clear(buffer=buffer):
+                self._buffers.clear(buffer, self._reserve)
+            case Handover(source=source, target=target):
+                self._buffers.trade_blocks(source, target)
+                if target.length:
+                    self._buffers.allocate(target, self._length(target), self._reserve)
             case SortRows() if step.wanted:
                 part = self._functions.select_part(step)
                 self._tasks(part, step, step.buffers, self._evaluate(step.rows), threads.is_large(step))
@@ -242,8 +251,13 @@ class _MainEmitter:
     def _tasks_of(self, step: SharedRepeat, watch: Buffer, memory: Memory, limits: list[Term]) -> None:
         """Emit the function for some of a loop's tasks. They are the same whatever the number of threads."""
         own = KernelPlan([Repeat(step.node, step.trips, step.counter, step.body)], [], [], [], self._plan.report)
-        self._buffers, self._cold = MainBuffers(own, MemoryMap(), memory, None), self._cold._replace(has_main=False)
-        (begin, end), trips = limits, self._buffers.read(step.trips)
+        (begin, end), scratch = limits, None
+        if step.spill:
+            part = step.spill.size // thresholds.MOST_TASKS
+            scratch = mlir.value("memref.view", [memory[step.spill], to_index(begin * part)], memref_type(BYTE, part))
+        self._memory, self._cold = MemoryMap(dict(step.spilled)), self._cold._replace(has_main=False)
+        self._buffers = MainBuffers(own, self._memory, memory, scratch)
+        trips = self._buffers.read(step.trips)
         size = _task_trips(step, trips)
 
         def task(number: Term) -> Term:

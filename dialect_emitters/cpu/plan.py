@@ -81,13 +81,16 @@ class SharedRepeat(Repeat):
     backups: tuple[tuple[Buffer, Buffer], ...]
     least_trips: int
     grain: int
+    # The private buffers that have an open capacity, by their offsets in each task's equal part of `spill`.
+    spilled: tuple[tuple[Buffer, int], ...] = ()
+    spill: Buffer | None = None
 
     def outer_buffers(self, report: Buffer) -> list[Buffer]:
         """Return the buffers that all the threads see."""
         inside = list(walk_steps(self.body))
         own = {self.counter, *(buffer for step in inside for buffer in written_by(step))} - {*self.targets, report}
         touched = [self.trips, *(buffer for step in inside for buffer in buffers_of(step))]
-        return [buffer for buffer in dict.fromkeys(touched) if buffer not in own]
+        return [*(buffer for buffer in dict.fromkeys(touched) if buffer not in own), *filter(None, [self.spill])]
 
 
 @dataclass(eq=False, kw_only=True)

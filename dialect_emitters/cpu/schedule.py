@@ -32,11 +32,10 @@ from ixir.dialect_emitters.cpu import (
 from ixir.dialect_emitters.cpu.plan import CpuPlan, each_store
 from ixir.dialect_emitters.dumps import dump
 from ixir.dialect_emitters.kernels import planner
-from ixir.dialect_emitters.kernels.heap import sparse_buffers
 from ixir.dialect_emitters.kernels.printer import plan_text
+from ixir.dialect_emitters.kernels.sparse import mark_sparse_buffers
 from ixir.dialect_emitters.kernels.steps import KernelPlan
 from ixir.dialect_emitters.kernels.verify import verify_plan
-from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.passes.diagonals import select_diagonals
 from ixir.frontend.ir.passes.invariants import hoist_invariants
@@ -95,10 +94,7 @@ def plan_for_cpu(function: Function) -> CpuPlan:
     for improve in _PASSES:
         function = improve(function)
     planned = planner.plan(function)
-    if (sparse := sparse_buffers(planned, function.open_bounds)) is None:
-        raise CapacityExceeded(CapacityExceeded.OPEN, 0)
-    for buffer in sparse:
-        buffer.is_sparse = True
+    mark_sparse_buffers(planned, function.open_bounds, can_clear=True)
     return schedule(planned, has_open_capacities=bool(function.open_bounds))
 
 

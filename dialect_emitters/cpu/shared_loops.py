@@ -8,6 +8,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
+from mmap import PAGESIZE
+
+import numpy as np
 
 from ixir.dialect_emitters.cpu import costs, thresholds
 from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
@@ -17,7 +21,9 @@ from ixir.dialect_emitters.kernels.independence import Dependent, independent_up
 from ixir.dialect_emitters.kernels.sizes import buffer_like
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
+    Clear,
     Compress,
+    Handover,
     Kernel,
     Move,
     Repeat,
@@ -29,7 +35,8 @@ from ixir.dialect_emitters.kernels.steps import (
     buffers_of,
     walk_steps,
 )
-from ixir.frontend.errors import CapacityExceeded
+
+BYTE = np.dtype(np.uint8)
 
 
 def share_loops(plan: CpuPlan) -> None:
@@ -66,6 +73,8 @@ def _may_pay(loop: Repeat, in_loop: bool) -> bool:
 def _shared(loop: Repeat, uses: Counter[Buffer], plan: CpuPlan) -> SharedRepeat:
     report = plan.report
     kernels = [step for step in walk_steps(loop.body) if isinstance(step, Kernel)]
+    if any(isinstance(kernel, Handover | Clear) for kernel in kernels):
+        raise Dependent("a trip's own arrays would not fit on a thread's stack")
     if not all(isinstance(kernel, Store | Compress | RunChecks | Product | SortRows) for kernel in kernels):
         raise Dependent("it calls code from outside the program")
     updates, inside = independent_updates(loop.node), _uses(loop.body)
@@ -80,9 +89,10 @@ def _shared(loop: Repeat, uses: Counter[Buffer], plan: CpuPlan) -> SharedRepeat:
             if not (is_update and isinstance(kernel, Store) and find(Load, [kernel.offset])):
                 raise Dependent("each trip writes the whole of an array")
             targets[buffer] = targets.get(buffer, buffer.kind != "input") and kernel.mode == "set"
-    if sum(buffer.bytes for buffer in private) > thresholds.STACK:
-        if plan.has_open_capacities and any(buffer.size >= thresholds.OPEN_BUFFER for buffer in private):
-            raise CapacityExceeded(CapacityExceeded.OPEN, 0)  # with small capacities they may fit
+    large = [b for b in inside if b in private and b.bytes > thresholds.STACK and (b.is_sparse or b.length)]
+    spilled = large if plan.has_open_capacities else []
+    *offsets, part = accumulate((-(-b.bytes // PAGESIZE) * PAGESIZE for b in spilled), initial=0)
+    if sum(b.bytes for b in private.difference(spilled)) > thresholds.STACK or part > thresholds.LARGEST_SPILL:
         raise Dependent("a trip's own arrays would not fit on a thread's stack")
 
     saved = []
@@ -98,14 +108,17 @@ def _shared(loop: Repeat, uses: Counter[Buffer], plan: CpuPlan) -> SharedRepeat:
             "saving what it writes, in case a check fails, would cost too much" if saved else "it has few trips"
         )
     backups = tuple((b, buffer_like(b.dtype, b, "it undoes a threaded loop if a check fails")) for b in saved)
+    spill = Buffer(BYTE, part * thresholds.MOST_TASKS, reason="the tasks' own lists", is_sparse=True) if part else None
     return SharedRepeat(
         loop.node,
         loop.trips,
         loop.counter,
         loop.body,
-        blanks=(*loop.blanks, *(copy for _, copy in backups)),
+        blanks=(*loop.blanks, *(copy for _, copy in backups), *filter(None, [spill])),
         targets=tuple(targets),
         backups=backups,
         least_trips=least,
         grain=-(-thresholds.TASK_WORK // work),
+        spilled=tuple(zip(spilled, offsets)),
+        spill=spill,
     )

@@ -137,7 +137,7 @@ OWNER_GROUP_BITS = 10  # of the hash that deals those runs to threads
 FEWEST_SHARED_TRIPS = 4  # of a Python loop
 SHARED_PARTS_PER_THREAD = 32  # since its trips may differ much in length
 BACKUP_WORK = 8  # operations that it must do for each element that it saves in case a check fails
-OPEN_BUFFER = 1 << 27  # elements from which a buffer is taken to have an open capacity
+LARGEST_SPILL = 1 << 33  # bytes of addresses that each task may have for open capacities
 LARGEST_BACKUP = 256 << 20  # bytes
 
 # Sorts.

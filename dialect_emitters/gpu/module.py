@@ -7,6 +7,7 @@ values of the free lengths. It asks the runner for the memory whose size only th
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
@@ -18,7 +19,8 @@ from ixir.dialect_emitters.gpu.schedule import GpuPlan, plan_for_gpu
 from ixir.dialect_emitters.gpu.thread import Thread
 from ixir.dialect_emitters.kernels.algebra import times
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, find
-from ixir.dialect_emitters.kernels.steps import Kernel, Step, location
+from ixir.dialect_emitters.kernels.steps import Handover, Kernel, Step, location
+from ixir.dialect_emitters.linalg import variables
 from ixir.dialect_emitters.linalg.scalars import BYTE, constant, term, to_index
 from ixir.dialect_emitters.linalg.structured import Evaluator, if_else
 from ixir.dialect_emitters.mlir import Handle, Module, ir
@@ -27,9 +29,10 @@ from ixir.frontend.ir.dtypes import BOOL, INT64
 from ixir.frontend.ir.function import Function
 
 KERNELS = "kernels"
-RESERVE = "ixir_reserve"  # takes one of the heap's slots and a number of bytes, and gives a block with room for them
+RESERVE = "ixir_reserve"  # takes a block's key and a number of bytes, and gives the block, with room for them
 AT_LEAST = "llvm.dereferenceable_or_null"  # on a kernel's argument of a run-time size
 MOST_ARGUMENTS = 4096 // 8  # every driver takes 4 KiB of them
+_WORTH_A_WAIT = 1 << 26  # points at the bounds, from which the host asks the device for a launch's lengths
 
 
 def emit(grid: GpuPlan) -> Module:
@@ -80,6 +83,7 @@ class _HostEmitter(Flow):
             mlir.create("gpu.module", attributes={"sym_name": KERNELS}, regions=1).regions[0].blocks.append()
         )
         self._memory: dict[Buffer, Handle] = {}
+        self._keys: list[Handle] = []  # a variable for each of the heap's slots
         self._counters: dict[Buffer, Term] = {}
         self._sizes = _KnownSizes(self._read_size)
         self._names: dict[str, str] = {}  # by text, so that equal kernels compile once
@@ -97,6 +101,10 @@ class _HostEmitter(Flow):
             for buffer, offset in arena.offsets.items():
                 kind = memory_type(buffer.dtype, buffer.size)
                 self._memory[buffer] = mlir.value("memref.view", [scratch, mlir.index_constant(offset)], kind)
+            word = ir.MemRefType.get([], mlir.scalar_type(INT64))
+            for slot in range(self._grid.heap.slot_count):
+                self._keys.append(mlir.value("memref.alloca", [], word, **mlir.segments(0, 0)))
+                variables.write(self._keys[slot], constant(slot).handle)
             self.run(self._grid.plan.steps)
             mlir.create("func.return")
         if self._grid.heap.slots:
@@ -113,10 +121,13 @@ class _HostEmitter(Flow):
 
     def _allocate(self, buffer: Buffer) -> None:
         size = self._sizes(buffer.length or Const(buffer.size)) * buffer.dtype.itemsize
-        operands = [constant(self._grid.heap.slots[buffer]).handle, size.handle]
+        operands = [variables.read(self._key(buffer)), size.handle]
         block = mlir.call(RESERVE, operands, [memory_type(BYTE, 1)]).result
         kind = memory_type(buffer.dtype, buffer.size)
         self._memory[buffer] = mlir.value("memref.view", [block, mlir.index_constant(0)], kind)
+
+    def _key(self, buffer: Buffer) -> Handle:
+        return self._keys[self._grid.heap.slots[buffer]]
 
     def _read_size(self, buffer: Buffer) -> Term:
         """After a failure a size holds anything, and no kernel runs."""
@@ -124,8 +135,8 @@ class _HostEmitter(Flow):
 
     def _blocks(self, launch: Launch) -> Term:
         """Return a launch's blocks. Those that would find no work are left out, if the host knows which they are."""
-        lengths = (loop.length if self._sizes.knows(loop.length) else Const(loop.bound) for loop in launch.loops)
-        points = times(lengths)
+        knows = attrgetter("is_size") if launch.size >= _WORTH_A_WAIT else self._sizes.knows
+        points = times(loop.length if knows(loop.length) else Const(loop.bound) for loop in launch.loops)
         if isinstance(points, Const) or launch.size * launch.team >= 2**62:
             return constant(launch.blocks)
         needed = (self._sizes(points) * launch.team + (launch.threads - 1)) / launch.threads
@@ -146,7 +157,14 @@ class _HostEmitter(Flow):
         self._counters[buffer] = trip
 
     def kernel(self, kernel: Kernel) -> None:
-        assert isinstance(kernel, Launch)
+        if isinstance(kernel, Launch):
+            return self._launch(kernel)
+        assert isinstance(kernel, Handover)
+        variables.swap(*map(self._key, kernel.buffers))
+        if kernel.target.length:
+            self._allocate(kernel.target)
+
+    def _launch(self, kernel: Launch) -> None:
         used = dict.fromkeys([*kernel.buffers, *([self._grid.status] if self._grid.checks else [])])
         buffers, counters = [b for b in used if b not in self._counters], [b for b in used if b in self._counters]
         integers = [*(self._counters[b] for b in counters), *map(constant, kernel.numbers)]

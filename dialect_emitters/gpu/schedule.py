@@ -59,7 +59,7 @@ from ixir.dialect_emitters.kernels.expr import (
     find,
     volume,
 )
-from ixir.dialect_emitters.kernels.heap import Heap, plan_heap, sparse_buffers
+from ixir.dialect_emitters.kernels.heap import Heap, plan_heap
 from ixir.dialect_emitters.kernels.loops import (
     Loops,
     by_stride,
@@ -69,9 +69,11 @@ from ixir.dialect_emitters.kernels.loops import (
     with_simple_loops,
 )
 from ixir.dialect_emitters.kernels.sizes import dense_buffer, size_of
+from ixir.dialect_emitters.kernels.sparse import mark_sparse_buffers
 from ixir.dialect_emitters.kernels.steps import (
     Accumulate,
     Compress,
+    Handover,
     Kernel,
     KernelPlan,
     NativeCalls,
@@ -84,7 +86,7 @@ from ixir.dialect_emitters.kernels.steps import (
     sizes_of,
 )
 from ixir.dialect_emitters.kernels.verify import verified
-from ixir.frontend.errors import CapacityExceeded, refusal
+from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node
@@ -103,7 +105,7 @@ LARGEST_SOLO = 128  # statements, or buffers
 class GpuPlan:
     """A plan of launches with its arena. All that the host reads after a call lies in the arena's header."""
 
-    plan: KernelPlan  # whose kernels are all launches
+    plan: KernelPlan  # whose kernels are launches, but for the handovers
     checks: list[Node]  # a status of `n` means that check `n - 1` failed
     status: Buffer
     arena: Arena
@@ -113,9 +115,7 @@ class GpuPlan:
 
 def plan_for_gpu(function: Function) -> GpuPlan:
     planned = planner.plan(with_own_singular_values(function), PADDED)
-    # A GPU has no memory that is backed only where it is written.
-    if sparse_buffers(planned, function.open_bounds) != set():
-        raise CapacityExceeded(CapacityExceeded.OPEN, 0)
+    mark_sparse_buffers(planned, function.open_bounds)
     return schedule(planned)
 
 
@@ -157,7 +157,7 @@ class _Scheduler:
 
     def _step(self, step: Step) -> Iterator[Step]:
         if isinstance(step, Kernel):
-            yield from self._kernel(step)
+            yield from [step] if isinstance(step, Handover) else self._kernel(step)
             return
         for body in bodies(step):
             body[:] = self.steps(body)

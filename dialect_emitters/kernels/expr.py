@@ -27,7 +27,7 @@ class Buffer:
 
     dtype: DType
     size: int
-    kind: Literal["input", "constant", "result", "scratch"] = "scratch"
+    kind: Literal["input", "constant", "result", "scratch", "box"] = "scratch"
     reason: str = ""
     data: NDArray | None = field(default=None, repr=False)
     length: Expr | None = field(default=None, repr=False)  # the elements that it really has, if only the run knows

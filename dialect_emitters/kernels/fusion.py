@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ixir.dialect_emitters.kernels import policy
 from ixir.dialect_emitters.kernels.analysis import Analysis, ProgramPoint, check_groups
+from ixir.dialect_emitters.kernels.boxing import Box
 from ixir.dialect_emitters.kernels.expr import Element, Expr, Row, RowItem, Var, find
 from ixir.dialect_emitters.kernels.lowering import FUSIBLE, at, define, open_loops, selected, visits
 from ixir.dialect_emitters.kernels.policy import ElementUse
@@ -112,7 +113,7 @@ class Fusion:
         for slot, result in zip(slots, node.results):
             if result in self._orders:
                 self._orders.setdefault(operands[slot], self._orders[result])
-        fetched = operands if isinstance(node.op, Control) else [operands[slot] for slot in slots]
+        fetched = operands if isinstance(node.op, Control | Box) else [operands[slot] for slot in slots]
         if isinstance(node.op, Native):
             fetched = node.uses
         self.fetches[node] = [self._fetch(value, self._order(value), point) for value in fetched]

@@ -1,7 +1,8 @@
 """The buffers that a program allocates while it runs: those of a run-time size, and large ones in a branch.
 
 Each lies in a *slot*, which keeps its block of memory and asks for a larger one only when a buffer does not fit.
-Buffers that are never live together share a slot.
+Buffers that are never live together share a slot. Slots may trade blocks, so the runner knows each block by a *key*,
+which is the number of the slot that it started in.
 """
 
 from __future__ import annotations
@@ -9,14 +10,21 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
-from typing import NamedTuple
+from itertools import count, pairwise
+from typing import NamedTuple, TypeAlias
 
-from ixir.dialect_emitters.kernels.expr import Buffer, Var, find
-from ixir.dialect_emitters.kernels.steps import Branch, KernelPlan, Move, Step, bodies, buffers_of, trading_groups
+from ixir.dialect_emitters.kernels.expr import Buffer
+from ixir.dialect_emitters.kernels.steps import (
+    Branch,
+    Handover,
+    KernelPlan,
+    Step,
+    bodies,
+    buffers_of,
+    trading_groups,
+)
 
-_LARGE_IN_A_BRANCH = 1 << 20  # bytes
-_MOST_SPARSE = 1 << 36
+LARGE_IN_A_BRANCH = 1 << 20  # bytes
 
 
 @dataclass
@@ -38,47 +46,69 @@ class _Visit(NamedTuple):
     end: int
 
 
+_Path: TypeAlias = list[_Visit]  # the steps around a step, and then itself
+
+
 def plan_heap(plan: KernelPlan, excluded: Collection[Buffer] = ()) -> Heap:
     """Choose the buffers to allocate late. Each is allocated in the innermost list of steps that has all its uses."""
-    firsts: dict[Buffer, list[_Visit]] = {}
-    lasts: dict[Buffer, list[_Visit]] = {}
+    uses: dict[Buffer, list[_Path]] = defaultdict(list)
     for path in _paths(plan.steps):
         for buffer in buffers_of(path[-1].step):
-            firsts.setdefault(buffer, path)
-            lasts[buffer] = path
+            uses[buffer].append(path)
     groups = {buffer: group for group in trading_groups(plan.steps) for buffer in group}
     lives = []
-    for buffer in firsts:
+    for buffer in uses:
         group = groups.get(buffer, (buffer,))
-        if buffer.kind not in ("scratch", "result") or any(member in excluded for member in group):
+        if buffer.kind in ("input", "constant") or any(member in excluded for member in group):
             continue
-        first = min((firsts[member] for member in group), key=lambda path: path[-1].start)
-        last = max((lasts[member] for member in group), key=lambda path: path[-1].start)
+        first = min((uses[member][0] for member in group), key=lambda path: path[-1].start)
+        last = max((uses[member][-1] for member in group), key=lambda path: path[-1].start)
         depth = 0 if buffer.kind == "result" else sum(a.block == b.block for a, b in zip(first, last)) - 1
-        is_in_branch = any(isinstance(visit.step, Branch) for visit in first[:depth])
-        if buffer.length or buffer.is_sparse or (is_in_branch and _LARGE_IN_A_BRANCH <= buffer.bytes < 1 << 62):
-            lives.append((first[depth], last[depth].end, buffer))
+        is_large = LARGE_IN_A_BRANCH <= buffer.bytes < 1 << 62
+        sites = _in_arms(buffer, uses[buffer]) if is_large and buffer not in groups else []
+        is_in_branch = buffer.kind == "scratch" and (sites or any(isinstance(x.step, Branch) for x in first[:depth]))
+        if buffer.length or buffer.is_sparse or buffer.kind == "box" or (is_large and is_in_branch):
+            lives.append((first[depth].start, last[depth].end, buffer, sites or [first[depth].step]))
 
     heap = Heap()
     busy_until: list[float] = []
-    for first_use, end, buffer in sorted(lives, key=lambda life: life[0].start):
+    for start, end, buffer, sites in sorted(lives, key=lambda life: life[0]):
         # A result keeps its block, so it has a slot of its own, which is no larger than it needs.
-        is_alone = buffer.kind == "result" or buffer.is_sparse
-        free = (slot for slot, until in enumerate(busy_until) if until < first_use.start and not is_alone)
+        is_alone = buffer.kind != "scratch" or buffer.is_sparse
+        free = (slot for slot, until in enumerate(busy_until) if until < start and not is_alone)
         heap.slots[buffer] = slot = next(free, len(busy_until))
         busy_until[slot : slot + 1] = [float("inf") if is_alone else end]
-        heap.before[first_use.step].append(buffer)
+        for step in sites:
+            if buffer.kind != "box" and not (isinstance(step, Handover) and buffer is step.target):
+                heap.before[step].append(buffer)
     return heap
 
 
-def _paths(steps: Sequence[Step]) -> Iterator[list[_Visit]]:
-    """Yield for each step, in order, the steps around it and then itself."""
+def _in_arms(buffer: Buffer, uses: Sequence[_Path]) -> list[Step]:
+    """Return the steps before which to allocate a branch's result, if only some arms ever touch it.
+
+    Allocating it again changes nothing, since its slot keeps the block.
+    """
+    (*around, first), *others = uses
+    if not (isinstance(first.step, Branch) and buffer in first.step.blanks):
+        return []
+    sites: dict[int, Step] = {}  # by the arm
+    for path in others:
+        arms = [inner for outer, inner in pairwise(path[len(around) :]) if isinstance(outer.step, Branch)]
+        if not arms:
+            return []
+        sites.setdefault(arms[0].block, arms[0].step)
+    return [*sites.values()]
+
+
+def _paths(steps: Sequence[Step]) -> Iterator[_Path]:
+    """Yield each step's path, in order."""
     blocks = count()
 
     def size(step: Step) -> int:
         return 1 + sum(size(inner) for body in bodies(step) for inner in body)
 
-    def walk(body: Sequence[Step], around: list[_Visit], time: int) -> Iterator[list[_Visit]]:
+    def walk(body: Sequence[Step], around: _Path, time: int) -> Iterator[_Path]:
         block = next(blocks)
         for step in body:
             path = [*around, _Visit(step, block, time, time + size(step) - 1)]
@@ -89,24 +119,3 @@ def _paths(steps: Sequence[Step]) -> Iterator[list[_Visit]]:
                 time += sum(map(size, inner))
 
     return walk(steps, [], 0)
-
-
-def sparse_buffers(plan: KernelPlan, open_bounds: Sequence[int]) -> set[Buffer] | None:
-    """Return the buffers that have an open capacity, or None if one is too large or a kernel passes over it whole."""
-
-    def is_open(buffer: Buffer) -> bool:
-        is_multiple = any(buffer.size % rows == 0 for rows in open_bounds)
-        is_large = buffer.size >= max(open_bounds) or (is_multiple and buffer.size > 0)
-        return buffer.length is None and buffer.kind in ("scratch", "result") and is_large
-
-    found = {buffer for buffer in plan.buffers if is_open(buffer)} if open_bounds else set()
-    # Only a lone capacity stays within the address space. Other axes beside it multiply it.
-    is_multiplied = any(x.length and x.length.range[0] >= min(open_bounds) for x in plan.buffers if open_bounds)
-    if is_multiplied or any(buffer.bytes > _MOST_SPARSE for buffer in found):
-        return None
-    for kernel in plan.kernels:
-        if not isinstance(kernel, Move) and not found.isdisjoint(kernel.buffers):
-            loops = find(Var, [*kernel.loops, *kernel.exprs])
-            if any(loop.is_static and loop.bound >= min(open_bounds) // 2 for loop in loops):
-                return None
-    return None if any(buffer.kind == "result" for buffer in found) else found

@@ -10,22 +10,25 @@ from typing import NamedTuple, cast
 
 from ixir.dialect_emitters.dumps import dump
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, at_start, plus, run_time_stride, times
+from ixir.dialect_emitters.kernels.boxing import Box, Unbox, box_ragged_slots
 from ixir.dialect_emitters.kernels.calls import Site, lower
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Element, Expr, Load, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.fusion import Draft, Fusion
 from ixir.dialect_emitters.kernels.hazards import without_hazards
+from ixir.dialect_emitters.kernels.heap import LARGE_IN_A_BRANCH
 from ixir.dialect_emitters.kernels.lowering import FUSIBLE, length, open_loops, reduce_over
 from ixir.dialect_emitters.kernels.networks import network_steps, suits_networks
 from ixir.dialect_emitters.kernels.parallel_copy import as_move, sequentialise
 from ixir.dialect_emitters.kernels.printer import plan_text
 from ixir.dialect_emitters.kernels.selection import ranks_read, selection_steps
-from ixir.dialect_emitters.kernels.sizes import PADDED, buffer_like, can_follow_sizes, dense_place
+from ixir.dialect_emitters.kernels.sizes import PADDED, buffer_like, can_follow_sizes, dense_place, exact_place
 from ixir.dialect_emitters.kernels.sorting import FEW_RANKS, sort_steps, worth_selecting
 from ixir.dialect_emitters.kernels.steps import (
     Accumulate,
     Branch,
     Compress,
     Condition,
+    Handover,
     KernelPlan,
     Move,
     Place,
@@ -34,6 +37,8 @@ from ixir.dialect_emitters.kernels.steps import (
     RunChecks,
     Step,
     Store,
+    bodies,
+    changed_by,
 )
 from ixir.dialect_emitters.kernels.verify import verified
 from ixir.frontend.errors import refusal
@@ -45,6 +50,7 @@ from ixir.frontend.ir.primitives.native import Native
 from ixir.frontend.ir.strides import Order, dense_strides, is_nested, reach
 
 _SMALL = 64  # an empty array this small is zeroed, so that no register is ever undefined
+_PADDED_IN_A_LOOP = 1 << 26  # bytes
 
 
 class Fetched(NamedTuple):
@@ -79,7 +85,7 @@ class Fetched(NamedTuple):
 
 def plan(function: Function, padded: int = PADDED) -> KernelPlan:
     """Fuse a graph into kernels, and give every stored value a place. One of up to `padded` bytes takes its bounds."""
-    planned = _Planner(function, padded).plan()
+    planned = _Planner(box_ragged_slots(function), padded).plan()
     dump("plan.txt", lambda: plan_text(planned))
     return verified(planned)
 
@@ -103,10 +109,12 @@ class _Planner:
         self._places: dict[Value, Place] = {}
         self._contents: dict[Buffer, list[Value]] = defaultdict(list)
         self._owned: set[Buffer] = set()  # what the current region may overwrite
+        self._lent: set[Buffer] = set()  # those of them that it carries
         self._carried: dict[Value, Place] = {}  # where each output of a region must end
         self._steps: list[Step] = []
         self._in_loop = False  # whether one is around the current region
         self._blank: set[Buffer] = set()  # claimed for an empty array, and not yet handed to a step
+        self._one_sided: set[Buffer] = set()  # the results of a branch that one arm leaves blank
         self._moved: set[Buffer] = set()  # these may end at another address, so they cannot be results
         details = (len(node.operands) - 1 for node in function.graph.walk() if isinstance(node.op, Check))
         self._report = Buffer(INT64, max(details, default=0), reason="the details of a failed check")
@@ -169,6 +177,8 @@ class _Planner:
         place, alias = self._new_place(value, order, "a result"), fetched.alias(value)
         if alias and self._can_be_result(alias, place, fetched.coordinates):
             place = place._replace(buffer=alias.buffer)
+            if alias.buffer in self._one_sided and alias.buffer.bytes >= LARGE_IN_A_BRANCH:
+                alias.buffer.length = alias.buffer.length or Const(alias.buffer.size)  # so that its arm allocates it
         else:
             place = self._recycled(place, fetched, self._fusion.analysis.points[self._function.graph].position)
         place.buffer.kind, place.buffer.reason = "result", "a result"
@@ -242,7 +252,8 @@ class _Planner:
         # A stage may give these loops a buffer. In a loop, a length is seldom worth a step of its own.
         loops = self._loops_of(draft)
         varying = [loop for loop in loops if isinstance(loop.length, Element)]
-        if varying and volume(loops) * INT64.itemsize > self._padded and (len(varying) > 1 or not self._in_loop):
+        most = self._padded if len(varying) > 1 or not self._in_loop else _PADDED_IN_A_LOOP
+        if varying and volume(loops) * INT64.itemsize > most:
             for loop in varying:
                 self._size(Extent(cast(Element, loop.length).value, loop.bound))
         resolve = self._resolver()
@@ -266,6 +277,10 @@ class _Planner:
                 self._control(node)
             elif isinstance(node.op, Native):
                 self._native(node, node.op)
+            elif isinstance(node.op, Box):
+                self._box(node, node.op.box)
+            elif isinstance(node.op, Unbox):
+                self._unbox(node, node.op.box)
             elif draft := self._fusion.drafts.get(node):
                 self._kernel(node, draft)
 
@@ -351,6 +366,30 @@ class _Planner:
         place = self._new_place(value, draft.order, f"{node.op.title} reads it")
         self._add(replace(fetched.store(place), nodes=fetched.nodes or (node,)))
         return place
+
+    def _exact_place(self, value: Value) -> Place:
+        lengths, reason = [*map(self._size, value.shape)], "a loop or a branch decides its lengths"
+        return exact_place(value.dtype, capacity(value.shape), lengths, reason)
+
+    def _box(self, node: Node, box: Buffer) -> None:
+        """Hand over the buffer in which an array lies if nothing else needs that, and otherwise a copy."""
+        (value,), (draft,) = node.operands, self._fusion.fetches[node]
+        place = self._exact_place(value)
+        fetched = self._fetched(draft)
+        alias, position = fetched.alias(value) or place, self._fusion.analysis.points[node].position
+        buffer, is_dense = alias.buffer, alias.offset(fetched.coordinates) is place.offset(fetched.coordinates)
+        is_own = buffer in self._owned - self._lent and buffer.kind == "scratch" and buffer.length
+        if is_own and is_dense and not self._needed(buffer, position):
+            self._owned.remove(buffer)
+        else:
+            buffer = place.buffer
+            self._emit([replace(fetched.store(place), nodes=fetched.nodes or (node,))])
+        self._steps.append(Handover((), (node,), buffer, box))
+
+    def _unbox(self, node: Node, box: Buffer) -> None:
+        place = self._adopt(node.result, self._exact_place(node.result))
+        self._moved.add(place.buffer)
+        self._steps.append(Handover((), (node,), box, place.buffer))
 
     def _check(self, checks: list[Node], fetched: Fetched) -> None:
         exprs = iter(fetched.exprs)
@@ -444,14 +483,17 @@ class _Planner:
                 step = RepeatWhile(node, scalar.buffer, self._region(body, carried, [scalar, *carried]))
             case Cond(if_true, if_false):
                 step = Branch(node, scalar.buffer, *(self._region(g, carried, carried) for g in (if_true, if_false)))
+                for arm in bodies(step):
+                    self._one_sided.update(set(blanks) - changed_by(arm))
         self._in_loop = was_in_loop
         self._steps.append(replace(step, blanks=blanks))
         for result, place in zip(node.results, carried):
             self._put(result, place)
 
     def _region(self, graph: Graph, carried: list[Place], outputs: list[Place]) -> list[Step]:
-        outer = self._steps, self._owned, self._sizes
-        self._steps, self._owned, self._sizes = [], {place.buffer for place in carried}, {**self._sizes}
+        outer = self._steps, self._owned, self._lent, self._sizes
+        self._lent = {place.buffer for place in carried}
+        self._steps, self._owned, self._sizes = [], {*self._lent}, {**self._sizes}
         for value, place in zip(graph.inputs[::-1], carried[::-1]):
             self._put(value, place)
         self._carried.update(zip(graph.outputs, outputs))
@@ -459,7 +501,7 @@ class _Planner:
         self._assign([self._fetched(draft) for draft in self._fusion.fetches[graph]], outputs)
         for place in carried:
             self._contents[place.buffer] = []
-        steps, (self._steps, self._owned, self._sizes) = self._steps, outer
+        steps, (self._steps, self._owned, self._lent, self._sizes) = self._steps, outer
         return steps
 
     def _assign(self, values: Sequence[Fetched], places: Sequence[Place]) -> None:

@@ -61,6 +61,12 @@ def dense_place(dtype: DType, axes: Sequence[Var], reason: str, order: Order | N
     return Place(buffer, tuple(strides[axis] for axis in range(len(axes))))
 
 
+def exact_place(dtype: DType, most: int, lengths: Sequence[Expr], reason: str) -> Place:
+    """Return a new buffer on the heap in C order, laid out by the lengths alone, whatever their bounds."""
+    strides = tuple(times(lengths[axis + 1 :]) for axis in range(len(lengths)))
+    return Place(Buffer(dtype, most, reason=reason, length=room_for(lengths)), strides)
+
+
 def dense_buffer(dtype: DType, loops: Sequence[Var], reason: str) -> tuple[Buffer, Expr]:
     """Return a new buffer that some loops walk in order, and the offset at which they are."""
     place = dense_place(dtype, loops, reason)

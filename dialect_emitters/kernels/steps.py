@@ -126,6 +126,51 @@ class Move(Store):
 
 
 @dataclass(frozen=True, eq=False)
+class Clear(Kernel):
+    """Fills a sparse buffer with zeros, by giving its pages back to the system."""
+
+    buffer: Buffer
+
+    @property
+    def exprs(self) -> list[Expr]:
+        return []
+
+    @property
+    def writes(self) -> list[Buffer]:
+        return [self.buffer]
+
+    def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Handover(Kernel):
+    """Trades the blocks of a box and of a buffer on the heap, so that the `target` has what the `source` had."""
+
+    source: Buffer
+    target: Buffer
+
+    @property
+    def exprs(self) -> list[Expr]:
+        return []
+
+    @property
+    def writes(self) -> list[Buffer]:
+        return [self.target]
+
+    @property
+    def reads(self) -> list[Buffer]:
+        return [self.source]
+
+    @cached_property
+    def buffers(self) -> list[Buffer]:
+        return [self.source, self.target]
+
+    def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
+        return self
+
+
+@dataclass(frozen=True, eq=False)
 class Compress(Kernel):
     """Appends each of `items` to its buffer wherever `keep` holds, and stores how often that was.
 
@@ -359,7 +404,7 @@ def written_by(step: Step) -> list[Buffer]:
 
 def changed_by(steps: Sequence[Step]) -> set[Buffer]:
     """Return the buffers that some steps write or trade, with those of the steps inside them."""
-    return {b for x in walk_steps(steps) for b in (x.buffers if isinstance(x, Move) else written_by(x))}
+    return {b for x in walk_steps(steps) for b in (x.buffers if isinstance(x, Move | Handover) else written_by(x))}
 
 
 def sizes_of(step: Step) -> list[Buffer]:

@@ -16,6 +16,7 @@ from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Element, Expr, Loa
 from ixir.dialect_emitters.kernels.steps import (
     Accumulate,
     Branch,
+    Handover,
     Kernel,
     KernelPlan,
     Move,
@@ -146,7 +147,7 @@ class _Definitions:
 
 
 def _spent(kernel: Kernel) -> Buffers:
-    return frozenset(load.buffer for load in kernel.loads) if isinstance(kernel, Move) else frozenset()
+    return frozenset(b for b in kernel.reads if b.size) if isinstance(kernel, Move | Handover) else frozenset()
 
 
 def _reads(step: Step) -> list[Buffer]:

@@ -26,7 +26,7 @@ from ixir.frontend.errors import (
     refusal,
 )
 from ixir.frontend.ir.builder import located
-from ixir.frontend.ir.function import Function, Opening
+from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, counts, is_static
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.masks import select_masks
@@ -111,9 +111,8 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
     graph.outputs = [*results.outputs.values, *new_values]
     function, bindings = _function(request, graph, inputs.bindings, written, results.outputs.orders)
     if open_bounds:
-        # A concrete replay holds whole arrays.
-        if needs_recovery or not is_addressable(function.graph):
-            memory.opening = Opening.NOWHERE if needs_recovery else Opening(memory.opening - 1)
+        if not is_addressable(function.graph):
+            memory.may_open = False
             raise Restart
         function = replace(function, open_bounds=open_bounds)
     array_registers = [source.register for source, _ in inputs.arrays]

@@ -20,7 +20,7 @@ from ixir.frontend.capture.effects import replaying
 from ixir.frontend.capture.request import Request
 from ixir.frontend.control.concrete_replay import ConcreteReplay, Stop
 from ixir.frontend.control.restart import restarting
-from ixir.frontend.errors import TraceError
+from ixir.frontend.errors import CapacityExceeded, Restart, TraceError
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Value
@@ -38,10 +38,19 @@ def recover(request: Request, memory: TraceMemory, arguments: Sequence[Any], old
     # A replay skips the arms not taken, so it numbers its capacities otherwise. The largest serves for all.
     capacities = [max(memory.capacities, default=0)] * len(memory.capacities)
     memory = replace(memory, capacities=capacities, spans={}, effort=0, lengths=LengthHistory())
+    memory.may_open = False  # the interpreter holds whole arrays
     # A replay knows more than the trace did, so it may unroll more.
     memory.unrolled, memory.carried, memory.trials = {**memory.unrolled}, {**memory.carried}, {}
     with suppress(TraceError):
-        restarting(memory, partial(_replay, request, memory, old))
+        restarting(memory, partial(_replay_with_room, request, memory, old))
+
+
+def _replay_with_room(request: Request, memory: TraceMemory, old: dict[str, NDArray | None]) -> None:
+    try:
+        _replay(request, memory, old)
+    except CapacityExceeded as exceeded:
+        memory.grow(exceeded)
+        raise Restart from None
 
 
 def _replay(request: Request, memory: TraceMemory, old: dict[str, NDArray | None]) -> None:

@@ -167,7 +167,7 @@ def _join(
     speculate: bool = False,
 ) -> bool:
     """Emit a branch and rebind its variables. Return False, with nothing changed, if specialising on it is better."""
-    spec = StateSpec(region.scope, is_branch=True)
+    spec = StateSpec(region.scope)
     bodies, ends = [], []
     for arm in arms:
         end: list[StatePart] = []  # stays empty if the arm raises, or is None because it never runs

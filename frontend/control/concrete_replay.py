@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ixir.frontend.errors import Signal
+from ixir.frontend.errors import CapacityExceeded, Signal
 from ixir.frontend.ir import builder
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.graph import Graph, Node, Placeholder, Value
@@ -48,7 +48,7 @@ class ConcreteReplay(list[Node]):
             try:
                 self._interpreter.run_nodes([node])
             except BaseException as error:
-                if type(error) not in errors_of([node]):
+                if type(error) not in errors_of([node]) or isinstance(error, CapacityExceeded):
                     raise
                 stop = Stop()
                 stop.iterations = self._interpreter.runs[id(getattr(node.op, "body", None))]

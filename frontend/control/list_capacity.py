@@ -18,7 +18,6 @@ from ixir.frontend.tracing.trace_memory import ListPlan
 
 _ELEMENTS_PER_UNIT = 128  # of capacity, so that a list of large items starts with fewer rows
 _MOST_FORESEEN = 1 << 22  # up to so many elements, a list starts with a row for each iteration of the loops around it
-_WIDEST_OPEN = 1 << 10  # elements of an item, up to which an open capacity has more rows than a run is likely to fill
 _GROWTH = 4  # a loop stops at the first item too many, so how much it would need is a guess
 
 
@@ -38,19 +37,14 @@ def _weight(plan: ListPlan) -> int:
     return max(_elements(plan) // _ELEMENTS_PER_UNIT, 1)
 
 
-def _may_open(plan: ListPlan) -> bool:
-    return current().memory.may_open(in_region=plan not in lists().outermost)
-
-
 def capacity_of(plan: ListPlan) -> Capacity:
     """Return the capacity that all the lists of one statement have. The first use reserves it."""
     capacities = lists().capacities
     if plan not in capacities:
         site, units = extents.next_capacity()
         rows = max(units // _weight(plan), _GROWTH)
-        lists().outermost.update([] if current().regions else [plan])
-        if site in current().memory.opened and _may_open(plan):
-            current().open_bounds.add(rows := max(rows, extents.OPEN_CAPACITY // _elements(plan)))
+        if site in current().memory.opened and current().memory.may_open:
+            rows = extents.opened(rows, _elements(plan))
         capacities[plan] = Capacity(site, rows)
     return capacities[plan]
 
@@ -72,8 +66,7 @@ def require_capacity(plan: ListPlan, count: Value) -> None:
     assert count.interval is not None
     memory = current().memory
     is_unforeseen = rows < count.interval[1] and (lists().whiles or iterations > _MOST_FORESEEN // _elements(plan))
-    may_open = _may_open(plan) and _elements(plan) <= _WIDEST_OPEN
-    if is_unforeseen and may_open and site not in memory.opened:
+    if is_unforeseen and memory.may_open and site not in memory.opened:
         memory.opened.add(site)
         raise Restart
     if rows < count.interval[1] and rows < iterations <= _MOST_FORESEEN // _elements(plan):

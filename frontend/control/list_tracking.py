@@ -63,7 +63,6 @@ class ListTracker:
     def __init__(self) -> None:
         self.most_trips: list[int] = []  # the most iterations of each `for` that is being traced
         self.whiles = 0  # how many are being traced
-        self.outermost: set[ListPlan] = set()  # those of the lists that are made outside all loops and branches
         self.capacities: dict[ListPlan, Capacity] = {}
         self.epilogue: list[Callable[[list[Any]], None]] = []  # see `Traced.epilogue`
         self.copied: dict[Storage, CopiedArray] = {}

@@ -12,9 +12,8 @@ from ixir.frontend.control.reachability import Snapshot
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.state_variants import Scope
 from ixir.frontend.errors import Restart
-from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.graph import Extent, bound, bounds, is_static
-from ixir.frontend.ir.primitives import Empty, apply, dim_value
+from ixir.frontend.ir.primitives import apply, broadcast, dim_value, reshape
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.sizes import require_static
 from ixir.frontend.tracing.trace_memory import ListPlan
@@ -37,7 +36,7 @@ def make_dynamic(variables: Variables, name: str, plan: ListPlan, scope: Scope) 
         )
         require_static(array.dims[1:])
         is_plain = is_static(array.dims[1:]) and array.order == tuple(range(array.ndim)) and array.dtype.isnative
-        return _copied_to_buffer(array, plan) if is_plain and not is_aliased else _as_dynamic_view(array)
+        return _with_capacity(array, plan) if is_plain and not is_aliased else _as_dynamic_view(array)
 
     if isinstance(item, TaggedUnion):
         variables.write({name: TaggedUnion(item.tag, [*map(dynamic, item.alternatives)])})
@@ -45,19 +44,19 @@ def make_dynamic(variables: Variables, name: str, plan: ListPlan, scope: Scope) 
         variables.write({name: dynamic(item)})
 
 
-def _copied_to_buffer(array: Array, plan: ListPlan) -> Array:
-    """Return a copy at the start of a buffer with spare capacity, as `x = np.append(x, item)` needs."""
+def _with_capacity(array: Array, plan: ListPlan) -> Array:
+    """Return a copy whose length has a capacity for its bound, as `x = np.append(x, item)` needs."""
     count, row = dim_value(array.dims[0]), ArrayKind(bounds(array.dims[1:]), array.dtype)
     if row not in plan.kinds:
         plan.kinds.append(row)
         raise Restart
     require_capacity(plan, count)
     rows = capacity_of(plan).rows
-    buffer = Array.of(emit(Empty((rows, *row.shape), row.dtype)))
-    length = Extent(apply("minimum", count, rows), rows)
-    filled = buffer.layout.cropped((length,))
-    buffer.viewed(filled).write(array.viewed(array.layout.cropped((length,))).value)
-    return buffer.viewed(filled, writeable=array.writeable)
+    if count.is_size:  # as data, so that it gets a slot
+        count = reshape(broadcast(count, (1,)), ())
+    copy = Array.of(array.viewed(array.layout.cropped((Extent(apply("minimum", count, rows), rows),))).value)
+    copy.writeable = array.writeable
+    return copy
 
 
 def _as_dynamic_view(array: Array) -> Array:

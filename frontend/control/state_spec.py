@@ -28,14 +28,17 @@ from ixir.frontend.control.state_variants import (
     label,
 )
 from ixir.frontend.errors import internal, refusal
+from ixir.frontend.ir import ragged
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import FLOAT64, INT64, native
-from ixir.frontend.ir.graph import Extent, Value, bound, bounds
+from ixir.frontend.ir.graph import Dim, Extent, Value, bound, bounds
 from ixir.frontend.ir.primitives import Empty, cast, constant, literal, where
+from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.extents import extent, offset
+from ixir.frontend.tracing.derivatives import is_differentiating
+from ixir.frontend.tracing.extents import offset
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import Number, number
 from ixir.frontend.tracing.reshaping import Detached
@@ -70,8 +73,8 @@ class StateSpec:
     among a path's variants, keeps its meaning as the spec grows.
     """
 
-    def __init__(self, scope: Scope, *, is_branch: bool = False) -> None:
-        self._scope, self._is_branch = scope, is_branch
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
         self.variants: dict[Path, list[Variant]] = {}
         self._prototypes: dict[Slot, Value] = {}  # for each slot but the tags, a value of its type and interval
         self._list_keys: dict[Path, dict[Hashable, None]] = {}  # the statements that make the plain lists at each path
@@ -99,7 +102,7 @@ class StateSpec:
 
     def describe(self, variables: Mapping[str, Any]) -> list[StatePart]:
         """Widen the spec by what the variables hold, and return each one's description."""
-        return Describer(self._scope, self.variants, self._admit, self._is_branch).describe(variables)
+        return Describer(self._scope, self.variants, self._admit).describe(variables)
 
     def _admit(self, path: Path, variant: Variant) -> None:
         variants = self.variants.setdefault(path, [])
@@ -160,9 +163,11 @@ class StateSpec:
     def _view_slots(self, path: Path, variant: ViewVariant, array: Any) -> Iterator[tuple[Slot, Value]]:
         buffer, storage = variant.memory, array.storage
         if isinstance(buffer, CarriedBuffer):
-            yield buffer.slot, _padded(storage, buffer)
-            for axis in buffer.dynamic_axes:
-                yield buffer.length_slot(axis), storage.true_shape[axis].count
+            if buffer.ragged_axes and (is_differentiating() or mirror().eager):  # then the padding takes memory
+                limit_padding(buffer.shape, buffer.dtype.itemsize)
+            yield buffer.slot, ragged.pad(storage.value, buffer.shape)
+            for axis in buffer.ragged_axes:
+                yield buffer.length_slot(axis), storage.shape[axis].count
             if storage in lists().copied:
                 self._copied[buffer] = lists().copied[storage]
         for axis, start in enumerate(array.layout.starts):
@@ -183,7 +188,7 @@ class StateSpec:
         for path, items in made.lists:
             lists().note_plain(items, *self._list_keys.get(path, ()))
         for buffer in made.storages.keys() & self._copied.keys():
-            lists().copied[made.storages[buffer]] = self._copied[buffer]._replace(value=slots[buffer.slot])
+            lists().copied[made.storages[buffer]] = self._copied[buffer]._replace(value=made.storages[buffer].value)
         return variables, made.storages
 
 
@@ -219,12 +224,12 @@ class _Unflattener:
                     self.lists.append((path, container))
                 return container
         if variant not in self._views:
-            layout = self._layout(path, variant)
-            self._views[variant] = Array(self._storage(variant.memory), layout, writeable=variant.writeable)
+            storage = self._storage(variant.memory)
+            self._views[variant] = Array(storage, self._layout(path, variant, storage), writeable=variant.writeable)
             self._views[variant].foreign = variant.foreign
         return self._views[variant]
 
-    def _layout(self, path: Path, view: ViewVariant) -> Layout:
+    def _layout(self, path: Path, view: ViewVariant, storage: Storage) -> Layout:
         starts = tuple(
             offset(self._slots[view.start_slot(path, position)]) if start is RUN_TIME else start
             for position, start in enumerate(view.layout.starts)
@@ -232,20 +237,24 @@ class _Unflattener:
         axes = []
         for position, axis in enumerate(view.layout.axes):
             if has_slot(axis.length):
-                count = offset(self._slots[view.length_slot(path, position)])
-                axis = axis._replace(length=count if isinstance(count, int) else Extent(count, axis.length.bound))
+                axis = axis._replace(length=self._length(view.length_slot(path, position), axis.length.bound))
             axes.append(axis)
-        return Layout(view.layout.frame, starts, tuple(axes))
+        frame = view.layout.frame
+        return Layout(frame if frame.over_memory else frame._replace(shape=storage.shape), starts, tuple(axes))
+
+    def _length(self, slot: Slot, most: int) -> Dim:
+        count = offset(self._slots[slot])
+        return count if isinstance(count, int) else Extent(count, most)
 
     def _storage(self, memory: Storage | CarriedBuffer) -> Storage:
         if not isinstance(memory, CarriedBuffer):
             return memory
         if memory not in self.storages:
-            value, strides = self._slots[memory.slot], memory.strides
+            lengths = {x: self._length(memory.length_slot(x), bound(memory.shape[x])) for x in memory.ragged_axes}
+            shape = tuple(lengths.get(axis, dim) for axis, dim in enumerate(memory.shape))
+            value, strides = ragged.crop(self._slots[memory.slot], shape), memory.strides
             storage = Storage(value, strides) if memory.original is None else Detached(value, strides, memory.original)
-            lengths = {axis: extent(self._slots[memory.length_slot(axis)]) for axis in memory.dynamic_axes}
             storage.dtype = memory.dtype
-            storage.true_shape = tuple(lengths.get(axis, dim) for axis, dim in enumerate(storage.shape))
             self.storages[memory] = storage
         return self.storages[memory]
 
@@ -254,7 +263,7 @@ def _view_prototypes(path: Path, view: ViewVariant) -> Iterator[tuple[Slot, Valu
     buffer = view.memory
     if isinstance(buffer, CarriedBuffer):
         yield buffer.slot, Value(buffer.shape, native(buffer.dtype))
-        for axis in buffer.dynamic_axes:
+        for axis in buffer.ragged_axes:
             yield buffer.length_slot(axis), Value((), INT64, interval=(0, bound(buffer.shape[axis])))
     for axis, start in enumerate(view.layout.starts):
         if start is RUN_TIME:
@@ -274,13 +283,3 @@ def _rough_type(variant: Variant) -> Hashable:
         case FixedObject(_, item) if item is UNBOUND:
             return None
     return ScalarVariant if isinstance(variant, ScalarVariant) else variant
-
-
-def _padded(storage: Storage, buffer: CarriedBuffer) -> Value:
-    """Return the storage's value in the buffer's shape, which may exceed the storage's own bounds."""
-    if storage.shape == buffer.shape:
-        return storage.value
-    limit_padding(buffer.shape, buffer.dtype.itemsize)
-    padded = Array.of(emit(Empty(buffer.shape, storage.value.dtype)))
-    padded.viewed(padded.layout.cropped(storage.shape)).write(storage.value)
-    return padded.value

@@ -18,7 +18,7 @@ import numpy as np
 from ixir.frontend.control.list_tracking import DynamicSequence, lists
 from ixir.frontend.control.reachability import Snapshot, attributes, has_origin, referents
 from ixir.frontend.errors import refusal
-from ixir.frontend.ir.builder import current_builder, emit
+from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import DType
 from ixir.frontend.ir.graph import (
     Dim,
@@ -28,7 +28,6 @@ from ixir.frontend.ir.graph import (
     bound,
     bounds,
     capacity,
-    data_counts,
     is_fixed,
     is_static,
     padded,
@@ -54,7 +53,6 @@ Slot: TypeAlias = tuple[Path, Hashable]
 RESULT = "<result>"  # the hidden variable that holds what a function returns
 RUN_TIME: Any = "run-time"  # in a variant's layout, a start or a length that a slot holds
 _LARGE, _SMALL_PART = 1 << 17, 8  # a view of at most an eighth of so many elements leaves a region without the rest
-_UNPADDED = 1 << 30  # elements. Below this, padding pays: arrays of different lengths are then one variant
 
 
 class Scope:
@@ -92,8 +90,7 @@ class ScalarVariant:
 class CarriedBuffer:
     """A buffer of a fixed shape that carries storage out of the region that made it.
 
-    Dynamic dimensions are padded to their bounds, but for those that a huge array keeps across a branch. The views of
-    one storage share one buffer, so they still alias.
+    Where data decides a length, its slot is ragged. The views of one storage share one buffer, so they still alias.
     """
 
     path: Path  # where the storage was first seen
@@ -101,7 +98,7 @@ class CarriedBuffer:
     shape: Shape
     dtype: DType
     strides: Strides
-    dynamic_axes: tuple[int, ...] = ()  # the dynamic dimensions that NumPy's strides depend on
+    ragged_axes: tuple[int, ...] = ()  # those whose lengths have slots, and for which `shape` has the bounds
     original: Storage | None = None  # the outer storage that it may be a reshape of
 
     @property
@@ -185,14 +182,10 @@ class Describer:
     """
 
     def __init__(
-        self,
-        scope: Scope,
-        known: Mapping[Path, Sequence[Variant]],
-        admit: Callable[[Path, Variant], None],
-        is_branch: bool,
+        self, scope: Scope, known: Mapping[Path, Sequence[Variant]], admit: Callable[[Path, Variant], None]
     ) -> None:
         """`admit` is called with each variant that is found, and adds it to `known`."""
-        self._scope, self._known, self._admit, self._is_branch = scope, known, admit, is_branch
+        self._scope, self._known, self._admit = scope, known, admit
         self._buffers: dict[Storage, CarriedBuffer] = {}
         self._view_counts: Counter[Storage] = Counter()  # how often each storage is seen in the variables
         self._containers: dict[int, list[str]] = {}  # by the id of each mutable one, the variables that hold it
@@ -268,7 +261,7 @@ class Describer:
     def _is_small_part(self, array: Array) -> bool:
         """Say whether an array is all that is left of a much larger one that the region has made."""
         storage = array.storage
-        is_plain = type(storage) is Storage and storage not in lists().copied and is_fixed(storage.true_shape)
+        is_plain = type(storage) is Storage and storage not in lists().copied and is_fixed(storage.shape)
         if not is_plain or self._scope.is_outer(storage) or self._is_shared(storage) or not is_fixed(array.dims):
             return False
         if not is_static(storage.shape) and array.ndim > 1:
@@ -309,10 +302,8 @@ class Describer:
 
     def _buffer(self, path: Path, storage: Storage, original: Storage | None) -> CarriedBuffer:
         number = sum(buffer.path == path and self._is_shared(other) for other, buffer in self._buffers.items())
-        if self._keeps_shape(storage):
-            return CarriedBuffer(path, number, storage.shape, storage.dtype, storage.strides)
-        dynamic_axes = tuple(axis for axis in storage.order[1:] if is_varying(storage.true_shape[axis]))
-        new = CarriedBuffer(path, number, padded(storage.shape), storage.dtype, storage.strides, dynamic_axes, original)
+        ragged_axes = tuple(axis for axis, dim in enumerate(storage.shape) if is_varying(dim))
+        new = CarriedBuffer(path, number, padded(storage.shape), storage.dtype, storage.strides, ragged_axes, original)
         for view in self._known_views(path):
             old = view.memory
             if (
@@ -322,14 +313,6 @@ class Describer:
             ):
                 return old
         return new
-
-    def _keeps_shape(self, storage: Storage) -> bool:
-        """Say whether an array is too large to pad, and its lengths were known before the branch that makes it."""
-        lengths, is_plain = data_counts(storage.shape), type(storage) is Storage and storage.true_shape == storage.shape
-        if not (self._is_branch and lengths and is_plain and storage.value.ndim > 1):
-            return False
-        arm = current_builder().graph.nodes
-        return capacity(storage.shape) >= _UNPADDED and not any(count.node in arm for count in lengths)
 
     def _view(self, path: Path, array: Array) -> ViewVariant:
         memory = self._memory(path, array)
@@ -362,14 +345,11 @@ def _compacted(array: Array) -> Array:
 def _static_part(layout: Layout, memory: Storage | CarriedBuffer) -> Layout:
     """Return the layout over `memory`, with `RUN_TIME` in place of each graph value."""
     frame = layout.frame
-    kept = data_counts(memory.shape) if isinstance(memory, CarriedBuffer) else []
-    if isinstance(memory, CarriedBuffer) and not kept:
+    if isinstance(memory, CarriedBuffer):
         frame = frame._replace(shape=bounds(frame.shape) if frame.over_memory else memory.shape)
     starts = (RUN_TIME if isinstance(start, Value) else start for start in layout.starts)
     axes = (
-        axis._replace(length=replace(axis.length, count=RUN_TIME))
-        if is_varying(axis.length) and axis.length.count not in kept
-        else axis
+        axis._replace(length=replace(axis.length, count=RUN_TIME)) if is_varying(axis.length) else axis
         for axis in layout.axes
     )
     return Layout(frame, tuple(starts), tuple(axes))

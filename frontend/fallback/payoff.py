@@ -5,7 +5,7 @@ Both are counted, and never timed, so the answer is the same on every run. The u
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from ixir.frontend.capture.effects import dry_run
 from ixir.frontend.capture.traced import Traced
 from ixir.frontend.errors import CapacityExceeded
-from ixir.frontend.ir.graph import Extent, Graph, Node, Shape, capacity
+from ixir.frontend.ir.graph import Dim, Graph, Node, Shape, capacity
 from ixir.frontend.ir.interpreter import Interpreter
 from ixir.frontend.ir.primitives import Elementwise, Index, Nonzero, Reduce, Scan, Update, While
 from ixir.frontend.ir.primitives.checks import errors_of
@@ -45,7 +45,7 @@ def payoff(traced: Traced, objects: list[Any]) -> Payoff:
     cost += _SESSION * function.graph.has_effects
     try:
         with dry_run(objects):
-            _Count(cost).run(function.graph, inputs)
+            _Count(cost, function.open_bounds).run(function.graph, inputs)
     except _Decided as decided:
         return Payoff(decided.pays, False)
     except BaseException as error:
@@ -61,8 +61,9 @@ class _Decided(Exception):
 
 
 class _Count(Interpreter):
-    def __init__(self, cost: float) -> None:
+    def __init__(self, cost: float, open_bounds: Container[int]) -> None:
         super().__init__()
+        self._open_bounds = open_bounds
         self._cost, self._saved, self._steps, self._elements = cost, 0.0, 0, 0
 
     def step(self, node: Node) -> None:
@@ -91,8 +92,12 @@ class _Count(Interpreter):
             elements = min(max(sizes), 2)  # a product, a sort or a view is no quicker here
         return _SCALAR if elements <= 1 else _ARRAY + _EACH_ELEMENT * elements
 
+    def _length(self, dim: Dim) -> int:
+        """Give a list only the rows that the count can fill one by one."""
+        return _MOST_STEPS if dim in self._open_bounds else super()._length(dim)
+
     def _size(self, shape: Shape) -> int:
-        return capacity(int(self.values[dim.count]) if isinstance(dim, Extent) else dim for dim in shape)
+        return capacity(map(self._length, shape))
 
 
 def _has_varying_work(graph: Graph) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -16,14 +15,6 @@ from ixir.frontend.ir.verify import is_verifying, verify_graph, verify_writes
 # Runs a `Function`: writes to the inputs in place, and returns the results with their run-time lengths.
 Executable: TypeAlias = Callable[[tuple[NDArray, ...]], list[NDArray]]
 Pitch: TypeAlias = tuple[int, tuple[int, ...]]
-
-
-class Opening(IntEnum):
-    """Where a capacity may be *open*: too large to reach, and backed by memory only where it is used."""
-
-    NOWHERE = 0
-    OUTSIDE_REGIONS = 1
-    ANYWHERE = 2
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,7 @@ class Schema:
     distinct: bool = False  # the index arrays never name an element twice
     drops: bool = False  # an update skips the points whose first index is its axis's length; only padding sets it
     unordered: bool = False  # an update may combine repeats in any order; only gradients set it
+    is_ragged: bool = False  # the windows hold the whole of an array that a slot carries; see `ragged.py`
 
     @property
     def is_whole(self) -> bool:

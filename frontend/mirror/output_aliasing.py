@@ -17,7 +17,6 @@ from ixir.frontend.mirror.inputs import Binding
 from ixir.frontend.mirror.outputs import CallOutputs, Outputs, Recipe
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.extents import size
-from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.lens import Lens
 from ixir.frontend.tracing.reshaping import Detached
 from ixir.frontend.tracing.storage import Storage
@@ -111,8 +110,7 @@ class OutputAliasing:
 
     def _own_memory(self, storage: Storage) -> Address:
         """Add an output with the storage's elements in their order, and no padding between them."""
-        value = Array(storage, Layout.whole(storage).cropped(storage.true_shape)).value
-        order, dtype = storage.order, storage.dtype
+        value, order, dtype = storage.value, storage.order, storage.dtype
         if is_static(value.shape[axis] for axis in order[1:]):
             position = self._outputs.add(value, order)
         else:

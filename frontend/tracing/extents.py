@@ -22,7 +22,7 @@ from ixir.frontend.tracing.specialisation import concrete
 
 Offset: TypeAlias = int | Value
 
-OPEN_CAPACITY = 1 << 28  # elements
+_OPEN_ROWS, _OPEN_ELEMENTS = 1 << 28, 1 << 33  # the most that an open capacity has
 _FIRST_CAPACITY = 1024
 _LARGEST_BOUND = 1 << 40
 
@@ -75,11 +75,17 @@ def reserve(count: Value) -> Dim:
     site, capacity = next_capacity()
     if current().regions and any(source.shape for source in ancestry(count)[1]):
         current().reserved_for_data = site + 1
-    if current().memory.may_open(in_region=bool(current().regions)):
-        current().open_bounds.add(capacity := max(capacity, OPEN_CAPACITY))
+    if current().memory.may_open:
+        capacity = opened(capacity)
     message = f"a length of {{1}} exceeds the capacity of {capacity}"
     check(apply("less_equal", count, capacity), CapacityExceeded, message, constant(site, INT64), count, is_limit=True)
     return extent(count, capacity)
+
+
+def opened(rows: int, elements: int = 1) -> int:
+    """Return an open capacity of at least so many rows, each of so many elements."""
+    current().open_bounds.add(rows := max(rows, min(_OPEN_ROWS, _OPEN_ELEMENTS // max(elements, 1))))
+    return rows
 
 
 def next_capacity() -> tuple[int, int]:

@@ -42,7 +42,6 @@ class Storage:
         self.trace.storages += 1
         self._value = value
         self.shape: Shape = value.shape
-        self.true_shape = self.shape  # smaller where a loop or a branch has padded run-time lengths
         # These count each run-time length as its bound.
         self.strides = strides
         self.unit = value.dtype.itemsize  # the unit of the strides, in bytes
@@ -82,10 +81,10 @@ class Storage:
         """The strides that NumPy's array has."""
         if self.given_strides is not None:
             return self.given_strides
-        if is_static(self.true_shape):
+        if is_static(self.shape):
             return tuple(stride * self.unit for stride in self.strides)
         order = self.order
-        tails = dict(zip(order[::-1], extents.tails(tuple(self.true_shape[axis] for axis in order), self.unit)))
+        tails = dict(zip(order[::-1], extents.tails(tuple(self.shape[axis] for axis in order), self.unit)))
         return tuple(tails[axis] for axis in range(len(order)))
 
     @property

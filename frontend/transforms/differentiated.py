@@ -42,6 +42,8 @@ def reserve(row_bytes: int, times: int) -> tuple[int, Callable[[Value], None]]:
     row_bytes *= max(math.prod(bound(axis.size) for axis in scope.axes), 1)
     rows = max(min(_FIRST_UNITS * _UNIT // row_bytes, _USUAL_ROWS * times), _FEWEST_ROWS)
     rows += max(units - _FIRST_UNITS, 0) * _UNIT // row_bytes
+    if context.current().memory.may_open:
+        rows = extents.opened(rows, row_bytes // INT64.itemsize)
 
     def require(used: Value) -> None:
         needed = apply("add", apply("floor_divide", apply("multiply", used, row_bytes), _UNIT), _FIRST_UNITS + 1)

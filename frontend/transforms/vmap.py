@@ -10,7 +10,7 @@ from typing import Any
 
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.batching.batcher import batched
-from ixir.frontend.ir.batching.in_turn import in_turn
+from ixir.frontend.ir.batching.in_turn import in_turn, is_better_in_turn
 from ixir.frontend.ir.builder import building, current_builder, emit_all
 from ixir.frontend.ir.graph import Dim, Graph, Value, bound, is_static
 from ixir.frontend.ir.primitives import broadcast
@@ -98,7 +98,7 @@ class Mapping:
         start = len(current_builder().graph.nodes)
         if on_replicas:
             outputs = iter(_replicated(body, axis, bound(size), stacks))
-        elif body.has_effects:
+        elif body.has_effects or is_better_in_turn(body, axis, context.current().open_bounds):
             outputs = iter(in_turn(body, axis, stacks, [*map(arguments.index, written)]))
         else:
             outputs = iter(batched(body, axis, stacks, is_differentiated=is_differentiating()))

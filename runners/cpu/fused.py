@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ixir.dialect_emitters.cpu.fingerprint import fingerprint
-from ixir.dialect_emitters.cpu.memory import MemoryMap, lay_out
+from ixir.dialect_emitters.cpu.memory import FIRST_BLOCK, MemoryMap, lay_out
 from ixir.dialect_emitters.cpu.plan import CpuPlan
 from ixir.dialect_emitters.cpu.schedule import plan_for_cpu
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.ir.function import Executable, Function
-from ixir.frontend.ir.graph import Extent, Value, bound, bounds, is_static
+from ixir.frontend.ir.graph import Extent, Value, bound, bounds, capacity, is_static
 from ixir.frontend.ir.primitives.movement import inverse
 from ixir.frontend.ir.strides import Order
 from ixir.runners.cpu.callbacks import with_effects
@@ -42,13 +42,15 @@ def _compile(plan: CpuPlan, memory: MemoryMap, shifts: Sequence[int]) -> NativeC
 
 
 class _Blocks(dict[int, NDArray]):
-    """The blocks that one call has asked for, by slot. The program calls this object to get one."""
+    """The blocks that one call has asked for, by key. The program calls this object to get one."""
 
     sparse: dict[int, SparseBlock | None]
 
     def __call__(self, slot: int, size: int) -> int:
         if slot in self.sparse:
             self.sparse[slot] = mapped = self.sparse[slot] or SparseBlock(size)
+            if not size:
+                mapped.trim(0)
             return mapped.address
         self.pop(slot, None)
         self[slot], start = block(size)
@@ -56,7 +58,7 @@ class _Blocks(dict[int, NDArray]):
 
 
 class _Ragged(NamedTuple):
-    """A result with run-time lengths."""
+    """A result with run-time lengths, or one that only some runs write."""
 
     position: int
     words: list[int | None]  # where the scratch memory has each length, unless that is static
@@ -96,7 +98,7 @@ class FusedExecutable:
         self._ragged = [
             _Ragged(position, [next(words) if isinstance(dim, Extent) else None for dim in x.shape], x, order, slot)
             for position, (x, order, slot) in enumerate(results)
-            if not is_static(x.shape)
+            if not is_static(x.shape) or slot is not None
         ]
 
     def __call__(self, inputs: tuple[NDArray, ...]) -> list[NDArray]:
@@ -119,9 +121,14 @@ class FusedExecutable:
             if slot is None:
                 outputs[position] = outputs[position][tuple(map(slice, shape))]
                 continue
-            memory, start = (blocks[slot], 0) if slot in blocks else (scratch, self._memory.first_block(slot))
-            result = np.ndarray([shape[axis] for axis in order], value.dtype, memory, start)
-            outputs.insert(position, (result.copy() if memory is scratch else result).transpose(inverse(order)))
+            shape = [shape[axis] for axis in order]
+            if slot in blocks:
+                result = np.ndarray(shape, value.dtype, blocks[slot])
+            elif capacity(shape) * value.dtype.itemsize <= FIRST_BLOCK:
+                result = np.ndarray(shape, value.dtype, scratch, self._memory.first_block(slot)).copy()
+            else:
+                result = np.empty(shape, value.dtype)  # the arm that writes it has not run
+            outputs.insert(position, result.transpose(inverse(order)))
         return outputs
 
     def _take_sparse(self) -> dict[int, SparseBlock | None]:

@@ -75,13 +75,16 @@ class Device:
                 'or use device="cpu" or "cuda-sim".'
             )
         handle = driver.get(c_int, "cuDeviceGet", ORDINAL)
-        major = driver.get(
-            c_int, "cuDeviceGetAttribute", CudaConstant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle
-        )
-        minor = driver.get(
-            c_int, "cuDeviceGetAttribute", CudaConstant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle
+        major, minor, is_paged = (
+            driver.get(c_int, "cuDeviceGetAttribute", attribute, handle)
+            for attribute in (
+                CudaConstant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                CudaConstant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                CudaConstant.DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS,
+            )
         )
         self.capability = 10 * major + minor
+        self.can_map_sparsely = bool(is_paged)  # then managed memory gets its pages as they are touched
         self._context = driver.get(c_void_p, "cuDevicePrimaryCtxRetain", handle)
         # Finalisers run at any moment and on any thread, so they only append to these.
         self._idle: deque[_Idle] = deque()
@@ -123,6 +126,16 @@ class Device:
                 if not is_last_try:
                     self.trim(0)
         raise MemoryError(f"the GPU has no room for {size} more bytes")
+
+    @contextmanager
+    def sparse_block(self, size: int) -> Iterator[int]:
+        """Lend addresses that get memory only where they are written."""
+        start = self.driver.get(c_uint64, "cuMemAllocManaged", size, CudaConstant.MEM_ATTACH_GLOBAL)
+        try:
+            yield start
+        finally:
+            with suppress(DriverError):  # a context that has failed has said so
+                self.driver("cuMemFree_v2", start)
 
     def trim(self, most: int) -> None:
         """Give the oldest idle blocks back to the driver, until only so many bytes are left."""

@@ -32,6 +32,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cuEventRecord": (_POINTER, _POINTER),
     "cuEventDestroy_v2": (_POINTER,),
     "cuMemAlloc_v2": (_POINTER, c_size_t),
+    "cuMemAllocManaged": (_POINTER, c_size_t, c_uint),
     "cuMemFree_v2": (_ADDRESS,),
     "cuMemcpyHtoDAsync_v2": (_ADDRESS, _POINTER, c_size_t, _POINTER),
     "cuMemcpyDtoHAsync_v2": (_POINTER, _ADDRESS, c_size_t, _POINTER),
@@ -69,6 +70,8 @@ class CudaConstant(IntEnum):
 
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76
+    DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS = 89
+    MEM_ATTACH_GLOBAL = 1
     POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9
     JIT_ERROR_LOG_BUFFER = 5
     JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6

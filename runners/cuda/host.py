@@ -6,7 +6,7 @@ Upstream's `gpu-to-llvm` calls wrappers that print a driver's error and carry on
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import c_int32, c_uint64, c_void_p
 from functools import partial
 from typing import Any
@@ -63,13 +63,16 @@ class _Session(ctypes.Structure):
 
 
 class HeapBlocks(dict[int, DeviceBlock]):
-    """The blocks that one call has asked for, by slot. The program calls this object to get one."""
+    """The blocks that one call has asked for, by key. The program calls this object to get one."""
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, device: Device, sparse: Mapping[int, int]) -> None:
+        """`sparse` has the addresses of the blocks that are there already."""
+        self._device, self._sparse = device, sparse
         self.failure: BaseException | None = None
 
     def __call__(self, slot: int, size: int) -> int:
+        if slot in self._sparse:
+            return self._sparse[slot]
         try:
             if slot not in self or self[slot].size < size:
                 self.pop(slot, None)  # the kernels that still use it come first in the stream

@@ -1,30 +1,18 @@
 """One program for many shapes, and memory that follows the lengths that a call really has."""
 
 import logging
-import tracemalloc
 
 import numpy as np
 import pytest
 import scipy.sparse
-from support.guard_pages import guarded
+from support.guard_pages import compilations
 from support.harness import assert_same
 
 import ixir as ix
-from ixir.runners.memory import can_map_sparsely, release_idle
-from ixir.testing.comparison import Outcome
 
 
 def normal(*shape):
     return np.random.default_rng(0).standard_normal(shape)
-
-
-def compilations(function, make_args, lengths, **options):
-    """Compare a call for each length with NumPy's, on inputs that end at an unreadable page."""
-    jitted = ix.jit(function, **options)
-    for n in lengths:
-        ours, theirs = ([guarded(x) if isinstance(x, np.ndarray) else x for x in make_args(n)] for _ in range(2))
-        Outcome.of(jitted, ours).assert_like(Outcome.of(function, theirs), 1e-9, 1e-9)
-    return jitted.cache_info().misses
 
 
 def standardise(x):
@@ -238,12 +226,6 @@ def test_a_back_end_on_static_shapes_specialises():
     assert compilations(standardise, lambda n: [normal(n, 3)], [4, 5], dynamic=True, dialect="stablehlo") == 2
 
 
-def in_a_branch(x):
-    if x[0] > 50:
-        return (x[:, None] * x).cumsum(0)[:, -1]
-    return x + 1
-
-
 def test_rows_less_their_maxima_are_not_stored():
     def loss(logits, labels):
         shifted = logits - logits.max(-1, keepdims=True)
@@ -267,110 +249,3 @@ def test_a_list_with_an_item_for_each_of_a_free_axis_has_that_length():
         args = points[:size], points[:count]
         np.testing.assert_allclose(jitted(*args), class_means(*args))
     assert "unrolled" not in jitted.explain() and jitted.cache_info().misses == 1
-
-
-def near_points(x):
-    near = x[x < 100]
-    return np.abs(near[:, None] - near).T @ near
-
-
-def out_of_a_branch(x):
-    labels = np.unique(x % 10)
-    rest = labels[1:]
-    if x[1] > 0:
-        table = x[:, None] % 10 == labels
-    else:
-        table = (x > rest[:, None]).T
-    table[0] = True
-    return table.sum(0)
-
-
-@pytest.mark.parametrize(
-    "function", [in_a_branch, out_of_a_branch, near_points, lambda y: y[:, None] % 10 == np.unique(y % 10)]
-)
-def test_memory_follows_the_real_lengths(function):
-    """Each of these would take 40 GB or more at its bounds."""
-    x, jitted = np.arange(200_000.0), ix.jit(function)
-    assert_same(jitted(x), function(x))
-    release_idle()
-    tracemalloc.start()
-    try:
-        jitted(x)
-        assert tracemalloc.get_traced_memory()[1] < 12 * x.nbytes
-    finally:
-        tracemalloc.stop()
-
-
-def test_too_little_memory_is_a_memory_error():
-    x = np.arange(1_000_000.0)
-    with pytest.raises(MemoryError):
-        ix.jit(lambda x: x[x >= 0][:, None] * x[x >= 1])(x)
-
-
-def test_a_view_that_leaves_a_branch_keeps_its_gaps():
-    def column(x, flag):
-        y = (x[:, None] * x)[:, 0] if flag[0] else x[::2].repeat(2)
-        y.ravel()[0] = 5  # of a copy, where y has gaps
-        return y.sum()
-
-    compilations(column, lambda flag: [normal(400), np.array([flag])], [True, False])
-
-
-def collatz(start):
-    n, seen = start[0], []
-    while n != 1 and len(seen) < start[1]:
-        seen.append(n)
-        n = n // 2 if n % 2 == 0 else 3 * n + 1
-    return np.array(seen)
-
-
-def walk(limits):
-    point, path = np.zeros(3), []
-    while point[0] < limits[0]:
-        point = point + 1
-        path.append(point)
-    return np.stack(path).sum(0)
-
-
-def longest_walk(limits):
-    longest = 0
-    for place in range(len(limits)):
-        longest = max(longest, walk(limits[place:])[0] + np.bincount(limits[: place + 1]).size)
-    return longest
-
-
-def appended(limits):
-    x = np.zeros(1)
-    while len(x) < limits[0]:
-        x = np.append(x, x[-1] + 1)
-    return x
-
-
-@pytest.mark.skipif(not can_map_sparsely(), reason="the system limits addresses")
-@pytest.mark.parametrize(
-    ("function", "make_args"),
-    [
-        (collatz, lambda n: [np.array([-5, n])]),
-        (walk, lambda n: [np.array([n])]),
-        (longest_walk, lambda n: [np.array([3, 1, 4, 1, n])]),
-    ],
-)
-def test_a_list_grows_without_compiling_again(function, make_args):
-    assert compilations(function, make_args, [5, 3000, 70_000, 9]) == 1
-
-
-@pytest.mark.parametrize("size", [100, 400_000])
-def test_bincount_grows_without_compiling_again(size):
-    assert compilations(np.bincount, lambda n: [np.arange(size) * 7919 % n], [5, 3000, 300_000, 9]) == 1
-
-
-@pytest.mark.parametrize(
-    ("function", "make_args"),
-    [
-        (appended, lambda n: [np.array([n])]),
-        (ix.vmap(lambda x: np.bincount(x).max()), lambda n: [np.arange(20).reshape(4, 5) * n % 2500]),
-        (ix.grad(lambda x: walk(x).sum() * x.sum()), lambda n: [np.array([float(n)])]),
-    ],
-)
-def test_an_array_that_is_passed_over_whole_keeps_a_small_capacity(function, make_args):
-    assert compilations(function, make_args, [5, 1500]) <= 3

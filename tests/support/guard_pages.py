@@ -5,6 +5,9 @@ import mmap
 
 import numpy as np
 
+import ixir as ix
+from ixir.testing.comparison import Outcome
+
 _protect = ctypes.CDLL(None, use_errno=True).mprotect
 _protect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
@@ -22,3 +25,12 @@ def guarded(array):
     copy[...] = array
     copy.flags.writeable = array.flags.writeable
     return copy
+
+
+def compilations(function, make_args, lengths, **options):
+    """Compare a call for each length with NumPy's, on inputs that end at an unreadable page."""
+    jitted = ix.jit(function, **options)
+    for n in lengths:
+        ours, theirs = ([guarded(x) if isinstance(x, np.ndarray) else x for x in make_args(n)] for _ in range(2))
+        Outcome.of(jitted, ours).assert_like(Outcome.of(function, theirs), 1e-9, 1e-9)
+    return jitted.cache_info().misses

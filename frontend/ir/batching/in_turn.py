@@ -1,20 +1,35 @@
-"""Mapping a graph that has effects: the examples run one after another, as in the loop that the map stands for."""
+"""Mapping by the loop that the map stands for, where a graph has effects, or lengths that are too long to pad."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ixir.frontend.errors import internal, refusal
 from ixir.frontend.ir.builder import building, emit, emit_all
 from ixir.frontend.ir.dtypes import INT64
-from ixir.frontend.ir.graph import Graph, Value, bound, counts
+from ixir.frontend.ir.graph import Graph, Value, bound, capacity, counts, is_fixed
 from ixir.frontend.ir.passes.dead_code import prune
+from ixir.frontend.ir.passes.dependence import Varying
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import Empty, Loop, Schema, Update, dim_value
 from ixir.frontend.ir.primitives.collective import Collective, row
 from ixir.frontend.ir.rules import MappedAxis
 
 _PUT_ROW = Update(Schema(operand_dims=(0,), in_bounds=True))
+_MOST_PADDED = 1 << 24  # elements of one example's array
+
+
+@internal
+def is_better_in_turn(body: Graph, axis: MappedAxis, open_bounds: Collection[int]) -> bool:
+    """Return whether batching would pad some array to a huge bound, where a loop takes only its real lengths."""
+    nodes = [*prune(body).walk()]
+    results = [result for node in nodes for result in node.results]
+    is_huge = any(not is_fixed(x.shape) and capacity(x.shape) > _MOST_PADDED for x in results)
+    if not (is_huge or any(dim in open_bounds for x in results for dim in x.shape)):
+        return False
+    varying, inner = Varying(axis, body.nodes, body.inputs), set(results)
+    is_stacked = all(x in varying and inner.isdisjoint(counts(x.shape)) for x in body.outputs)
+    return is_stacked and not any(isinstance(node.op, Collective) for node in nodes)
 
 
 @internal

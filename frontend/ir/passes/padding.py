@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ixir.frontend.ir import ragged
 from ixir.frontend.ir.builder import emit, emit_all
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Dim, Extent, Node, Shape, Value, bound, bounds, capacity, is_static
@@ -74,6 +75,10 @@ class Padder(Rewriter):
                 flat = reshape(self.filled(mask, range(mask.ndim), False), (capacity(mask.shape),))
                 count, positions = self.true_positions(flat)
                 return [count, *unravelled(positions, [constant(n, INT64) for n in bounds(mask.shape)])]
+            case Index(), [x, *_] if ragged.is_crop(node):
+                return [_in_bounds(self[x], node.result.shape)]
+            case Update(), [x, new, *_] if ragged.is_pad(node) and is_static(self.shape(x.shape)):
+                return [_in_bounds(self[new], x.shape)]
             case Index(schema), [x, *keys]:
                 return [self._selection(schema, x, keys).read(self[x])]
             case Ufunc() as op, _:
@@ -142,6 +147,13 @@ def _runs(old: Shape, new: Shape) -> list[tuple[Shape, Shape]]:
         old, new = old[:-1], new[:-1]
     first = [(tuple(old[a] for a in src), tuple(new[a] for a in dst)) for src, dst in reshape_groups(old, new)]
     return first + last
+
+
+def _in_bounds(x: Value, shape: Shape) -> Value:
+    """Truncate or extend each axis of `x` to the bound that it has in a shape."""
+    for axis, dim in enumerate(shape):
+        x = _resized(x, axis, bound(dim))
+    return x
 
 
 def _resized(x: Value, axis: int, length: int) -> Value:

@@ -20,6 +20,7 @@ from ixir.runners.cuda.driver import SIGNATURES, CudaConstant, Driver, Result, p
 from ixir.runners.cuda.simulator import grid
 from ixir.runners.cuda.simulator.kernels import Image, LoadedKernel
 from ixir.runners.cuda.simulator.memory import DeviceMemory
+from ixir.runners.memory import can_map_sparsely
 
 # The limits of every compute capability from 7.5 on.
 MOST_BLOCKS = (2**31 - 1, 65535, 65535)
@@ -179,9 +180,13 @@ class SimulatedDriver(Driver):
         c_int.from_address(out).value = ordinal
 
     def cuDeviceGetAttribute(self, out: int, attribute: int, device: int) -> None:
-        place = attribute - CudaConstant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
-        _require(place in (0, 1), Result.INVALID_VALUE, "that attribute is not simulated")
-        c_int.from_address(out).value = divmod(self._capability, 10)[place]
+        known: dict[int, int] = {
+            CudaConstant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: self._capability // 10,
+            CudaConstant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: self._capability % 10,
+            CudaConstant.DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS: can_map_sparsely(),
+        }
+        _require(attribute in known, Result.INVALID_VALUE, "that attribute is not simulated")
+        c_int.from_address(out).value = known[attribute]
 
     def cuDevicePrimaryCtxRetain(self, out: int, device: int) -> None:
         c_void_p.from_address(out).value = _CONTEXT
@@ -224,6 +229,10 @@ class SimulatedDriver(Driver):
         start = self.memory.allocate(size)
         _require(start, Result.OUT_OF_MEMORY, "out of memory")
         c_uint64.from_address(out).value = start or 0
+
+    def cuMemAllocManaged(self, out: int, size: int, flags: int) -> None:
+        _require(size and flags == CudaConstant.MEM_ATTACH_GLOBAL, Result.INVALID_VALUE, "that is not simulated")
+        c_uint64.from_address(out).value = self.memory.map(size)
 
     def cuMemFree_v2(self, start: int) -> None:
         self.cuCtxSynchronize()

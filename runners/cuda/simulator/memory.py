@@ -9,10 +9,11 @@ import numpy as np
 
 from ixir.frontend.ir.dtypes import NDArray
 from ixir.frontend.memory.host import address
+from ixir.runners.memory import mapped
 
-_RANGES = count(1 << 60, 1 << 48)  # one for each device, beyond what any processor maps
+_RANGES = count(1 << 60, 1 << 52)  # one for each device, beyond what any processor maps
 _ALIGNMENT = 256
-_POISON = 0xA5
+_POISON, _POISONED = 0xA5, 1 << 16  # and the bytes of managed memory that hold it
 
 
 class DeviceMemory:
@@ -30,16 +31,26 @@ class DeviceMemory:
             block = np.full(size, _POISON, np.uint8)
         except MemoryError:
             return None
-        start, self._next = self._next, self._next + (size // _ALIGNMENT + 2) * _ALIGNMENT
+        self.used += size
+        return self._place(block)
+
+    def map(self, size: int) -> int:
+        """Return the address of managed memory, which does not count against the device's own."""
+        block = np.frombuffer(mapped(size), np.uint8)
+        block[:_POISONED] = _POISON
+        return self._place(block)
+
+    def _place(self, block: NDArray) -> int:
+        start, self._next = self._next, self._next + (block.size // _ALIGNMENT + 2) * _ALIGNMENT
         self._blocks[start] = block
         self._starts.append(start)
-        self.used += size
         return start
 
     def free(self, start: int) -> bool:
         if start not in self._blocks:
             return False
-        self.used -= self._blocks.pop(start).size
+        block = self._blocks.pop(start)
+        self.used -= block.size if block.flags.owndata else 0
         self._starts.remove(start)
         return True
 
