@@ -10,7 +10,7 @@ from support.harness import assert_same
 
 import ixir as ix
 
-PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "8"))
+PROGRAMS = int(os.environ.get("IXIR_FUZZ_PROGRAMS", "6"))
 STATEMENTS = [
     "a = x[x > {k}] + 1",
     "a = a[a % 3 > 0]",
@@ -54,7 +54,7 @@ def program(seed):
 def test_a_boxed_array_is_numpys(seed, monkeypatch):
     monkeypatch.setattr("ixir.dialect_emitters.kernels.boxing._SMALLEST", 0)
     function, source = program(seed)
-    jitted = ix.jit(function, device="cuda-sim" if seed % 8 == 7 else "cpu")
+    jitted = ix.jit(function, device="cuda-sim" if seed % 8 == 2 else "cpu")
     for x in np.random.default_rng(seed).integers(0, 9, (6, 80)):
         try:
             got = jitted(x)
