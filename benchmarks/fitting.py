@@ -173,8 +173,8 @@ def main():
     parser.add_argument("--only", default="", help="a part of one model's name")
     options = parser.parse_args()
     forms = forms_for_jax() if importlib.util.find_spec("jax") else {}
-    # What a process pays only once is no part of a model's compile time.
-    warm_up = [lambda x: (x @ x).sum()]
+    # What a process pays only once is no part of a model's compile time. For ixir, that includes its routines of BLAS.
+    warm_up = [lambda x: ((x @ x) ** 2).sum()]
     for dtype in (np.float32, np.float64):
         row("", *warm_up, [np.ones((200, 200), dtype)], warm_up if forms else [])
     rows = [row(name, f, args, forms.get(f)) for name, (f, *args) in models().items() if options.only in name]

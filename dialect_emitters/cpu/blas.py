@@ -53,8 +53,8 @@ class Tiles(NamedTuple):
 
 def _even_side(loop: Var, widest: int, unit: int, fewest: int) -> Expr:
     """Return the side of tiles that share a run-time length evenly."""
-    if loop.length.free:
-        return Const(widest)
+    if loop.length.free or (fewest == 1 and loop.bound <= widest):
+        return Const(min(widest, loop.bound))
     tiles = apply("maximum", quotient(plus(loop.length, widest - 1), widest), Const(fewest))
     units = apply("floor_divide", plus(quotient(plus(loop.length, unit - 1), unit), tiles, -1), tiles)
     return scaled(apply("maximum", units, Const(1)), unit)

@@ -13,7 +13,7 @@ from ixir.dialect_emitters.cpu import blas, costs, thresholds
 from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.kernels.expr import volume
-from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Repeat, RepeatWhile, Step, Store, bodies
+from ixir.dialect_emitters.kernels.steps import Branch, Kernel, NativeCalls, Repeat, RepeatWhile, Step, Store, bodies
 
 
 class ColdCode(NamedTuple):
@@ -28,7 +28,9 @@ def cold_code(plan: CpuPlan) -> ColdCode:
     runs = dict(_most_runs(plan.steps, 1))
     shared = {inner for step in runs if isinstance(step, SharedRepeat) for inner, _ in _most_runs(step.body, 1)}
     in_main = sum(count * _work_in_main(step) for step, count in runs.items() if step not in shared)
-    shares = {step: count * _own_work(step) for step, count in runs.items() if isinstance(step, Store | Product)}
+    shares = {
+        step: count * _own_work(step) for step, count in runs.items() if isinstance(step, Store | Product | NativeCalls)
+    }
     kernels, spent = [], 0.0
     for kernel in sorted(shares, key=shares.__getitem__):
         if (spent := spent + shares[kernel]) <= allowed:
@@ -50,10 +52,10 @@ def _work_in_main(step: Step) -> int:
 
 
 def _own_work(kernel: Kernel) -> int:
-    """Return the most work outside BLAS."""
+    """Return the most work outside BLAS and other libraries."""
     if isinstance(kernel, Product):
         return thresholds.COLD_CALL * blas.task_count(kernel).range[1]
-    return costs.most_work(kernel)
+    return thresholds.COLD_CALL * volume(kernel.loops) if isinstance(kernel, NativeCalls) else costs.most_work(kernel)
 
 
 def _least_work(steps: Sequence[Step]) -> int:
@@ -64,6 +66,8 @@ def _least(step: Step) -> int:
     match step:
         case Product() if costs.is_static(step):
             return volume([*step.loops, *step.own_loops]) // thresholds.GEMM_SPEED
+        case NativeCalls() if costs.is_static(step):
+            return step.size // thresholds.LIBRARY_SPEED
         case Store() if costs.is_static(step):
             return costs.most_work(step)
         case Branch():

@@ -99,6 +99,11 @@ def is_scalar(kernel: Kernel) -> bool:
     return not (kernel.loops or kernel.own_loops or find(Nest, kernel.exprs))
 
 
+def only_calls(steps: Sequence[Step]) -> bool:
+    """Return whether the code between some steps' kernels takes no time beside them."""
+    return all(isinstance(x, Kernel) and (is_scalar(x) or likely_work([x]) > thresholds.SLOW_KERNEL) for x in steps)
+
+
 def is_brief(loop: Repeat) -> bool:
     """Return whether the loop is sure to end soon, so that it need not report its own work."""
     return most_trips(loop) * unreported_work(loop.body) <= thresholds.STRETCH

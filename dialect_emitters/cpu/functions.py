@@ -105,10 +105,10 @@ class KernelFunctions:
 
         return self._define("select", kernel, body, limits=2)
 
-    def trips_part(self, buffers: Sequence[Buffer], body: Callable[[Memory, list[Term]], None]) -> str:
+    def trips_part(self, buffers: Sequence[Buffer], body: Callable[[Memory, list[Term]], None], hint: Hint) -> str:
         name = self._names[object()] = f"trips_{len(self._names)}"
         types = [*[mlir.index_type()] * 2, *map(buffer_type, buffers)]
-        marks = {"arg_attrs": ({}, {}, *unaliased(len(buffers) - 1), {}), TRIPS: True}
+        marks = {"arg_attrs": ({}, {}, *unaliased(len(buffers) - 1), {}), TRIPS: True, **({HINT: hint} if hint else {})}
         with mlir.block(self._private(name, types, [], **marks), types) as (begin, end, *handles):
             body(dict(zip(buffers, handles)), [from_index(begin), from_index(end)])
             mlir.create("func.return")

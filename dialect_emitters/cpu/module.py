@@ -19,7 +19,7 @@ from ixir.dialect_emitters.cpu.cold_code import cold_code
 from ixir.dialect_emitters.cpu.functions import HINT, Hint, KernelFunctions, Memory, buffer_type, unaliased
 from ixir.dialect_emitters.cpu.memory import MemoryMap, lay_out
 from ixir.dialect_emitters.cpu.nests import NestEmitter, memref_type, store
-from ixir.dialect_emitters.cpu.plan import CpuPlan, SharedRepeat
+from ixir.dialect_emitters.cpu.plan import Bands, CpuPlan, SharedRepeat
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.schedule import plan_for_cpu
 from ixir.dialect_emitters.cpu.sorting import Levels
@@ -193,7 +193,7 @@ class _MainEmitter:
             first = number * length
             count = (trips - first).call("minimum", length)
             self._report(count * work)
-            return _count(count, lambda done: trip(first + done), can_fail)
+            return trip(number) if length == 1 else _count(count, lambda done: trip(first + done), can_fail)
 
         return _count(_divided_up(trips, length), stretch, can_fail)
 
@@ -211,7 +211,10 @@ class _MainEmitter:
         """Run a loop on the threads, or here if it is short. The first word of the `watch` takes a task's status."""
         trips, watch = self._buffers.read(step.trips), self._buffers.add(Buffer(INT64, 2))
         buffers = [*step.outer_buffers(self._plan.report), watch]
-        part = self._functions.trips_part(buffers, partial(copy(self)._tasks_of, step, watch))
+        is_cold = isinstance(step, Bands) and self._cold.has_main and costs.only_calls(step.body)
+        part = self._functions.trips_part(
+            buffers, partial(copy(self)._tasks_of, step, watch), "cold" if is_cold else None
+        )
 
         def run(is_threaded: bool) -> Term:
             for word in range(watch.size):

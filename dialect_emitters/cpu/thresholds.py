@@ -14,6 +14,7 @@ STRETCH = 1 << 20  # between two looks at the clock, in a loop that Ctrl-C can i
 UNCERTAIN_WORK = STRETCH >> 7  # the most that is charged for a run-time length, which is often far below its bound
 LONGEST_UNREPORTED = 32  # linalg operations of an unfused module between two looks at the clock
 GEMM_SPEED = 4  # multiplications in the time of one operation
+LIBRARY_SPEED = 32  # the most operations that are guessed for a library call, in the time of one
 LIKELY_TRIPS = 8  # of a loop that data ends
 LIKELY_COUNT = 64  # of one whose length is an argument
 
@@ -157,7 +158,7 @@ LONGEST_PREFETCHED = 16384  # bytes: the processor follows a longer run by itsel
 
 # Inlining and unrolling.
 SLOW_KERNEL = 2000  # operations beside which a call costs nothing
-COLD_SHARE = 1500  # times that a program's work exceeds that of the kernels which are not optimised
+COLD_SHARE = 500  # times that a program's work exceeds that of the kernels which are not optimised
 COLD_CALL = 16  # operations
 LONG_BODY = 200  # steps in a loop beyond which inlining them would slow compilation down
 MOST_UNROLLED = 8  # trips of a loop around others. Unrolling a longer one only makes compilation slow

@@ -54,11 +54,13 @@ class Expr:
     children: tuple[Expr, ...]
     free: frozenset[Var]
     interval: Interval | None
+    kinds: frozenset[type]  # the classes of all the expressions in it, with their bases, so that a search can skip it
     serial: int  # the order of creation, which makes output repeatable
 
     def _define(self, dtype: DType, children: Sequence[Expr], interval: Interval | None = None) -> None:
         self.dtype, self.children, self.serial = dtype, tuple(children), next(_serials)
         self.free = frozenset().union(*(child.free for child in children))
+        self.kinds = frozenset(type(self).__mro__).union(*[child.kinds for child in children])
         self.interval = intervals.wrapped(interval, dtype)
 
     @property
@@ -270,7 +272,15 @@ def walk(roots: Iterable[Expr], within: Any = lambda expr: True) -> Iterator[Exp
 
 
 def find(kind: type[E], roots: Iterable[Expr]) -> list[E]:
-    return [expr for expr in walk(roots) if isinstance(expr, kind)]
+    """Return the expressions of one class, in the order of `walk`."""
+    seen: dict[Expr, None] = {}
+    pending = list(roots)[::-1]
+    while pending:
+        expr = pending.pop()
+        if kind in expr.kinds and expr not in seen:
+            seen[expr] = None
+            pending += expr.children[::-1]
+    return [expr for expr in seen if isinstance(expr, kind)]
 
 
 def volume(loops: Iterable[Var]) -> int:

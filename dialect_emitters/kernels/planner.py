@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import NamedTuple, cast
 
 from ixir.dialect_emitters.dumps import dump
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, at_start, plus, run_time_stride, times
 from ixir.dialect_emitters.kernels.boxing import Box, Unbox, box_ragged_slots
 from ixir.dialect_emitters.kernels.calls import Site, lower
+from ixir.dialect_emitters.kernels.checks import any_failure
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Element, Expr, Load, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.fusion import Draft, Fusion
 from ixir.dialect_emitters.kernels.hazards import without_hazards
 from ixir.dialect_emitters.kernels.heap import LARGE_IN_A_BRANCH
-from ixir.dialect_emitters.kernels.lowering import FUSIBLE, length, open_loops, reduce_over
+from ixir.dialect_emitters.kernels.lowering import FUSIBLE, length, open_loops
 from ixir.dialect_emitters.kernels.networks import network_steps, suits_networks
 from ixir.dialect_emitters.kernels.parallel_copy import as_move, sequentialise
 from ixir.dialect_emitters.kernels.printer import plan_text
@@ -398,9 +398,7 @@ class _Planner:
         if fetched.loops:
             # One fast pass says whether anything failed. Only then does a slow one look for the first.
             flag = Buffer(BOOL, 1, reason="whether a check failed")
-            ok = reduce(lambda a, b: apply("logical_and", a, b), (condition.ok for condition in conditions))
-            failed = reduce_over("logical_or", fetched.loops, apply("logical_not", ok))
-            self._add(Store((), fetched.nodes, flag, ZERO, failed))
+            self._add(Store((), fetched.nodes, flag, ZERO, any_failure(fetched.loops, [x.ok for x in conditions])))
         self._steps.append(RunChecks(fetched.loops, fetched.nodes, conditions, tuple(checks), self._report, flag))
 
     def _update(self, node: Node, op: Update, draft: Draft) -> None:

@@ -12,7 +12,7 @@ from ixir.dialect_emitters.kernels.expr import Buffer, Expr
 from ixir.dialect_emitters.kernels.steps import Kernel
 
 # What says where a kernel or an expression came from, and not what it computes.
-_HISTORY = frozenset({"nodes", "checks", "serial", "free", "version", "visits"})
+_HISTORY = frozenset({"nodes", "checks", "kinds", "serial", "free", "version", "visits"})
 
 
 def structural_key(kernel: Kernel) -> Hashable:

@@ -12,7 +12,6 @@ import numpy as np
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term, compute
 from ixir.dialect_emitters.arithmetic.term import COMPARISONS
-from ixir.dialect_emitters.kernels.algebra import division
 from ixir.dialect_emitters.kernels.expr import Apply, Const, Expr, Load, Sum
 from ixir.dialect_emitters.linalg.scalars import constant, from_index, term, to_index
 from ixir.dialect_emitters.mlir import Handle, Operation, ir
@@ -64,11 +63,11 @@ class Evaluator:
             case Apply():
                 operands = [self(child) for child in expr.children]
                 is_narrow = bool(expr.free) and all(map(_fits_32_bits, expr.children))
-                parts = division(expr)
-                if parts and parts[0].range[0] >= 0:
-                    unsigned = np.dtype(np.uint32) if is_narrow else UINT64
-                    x, y = operands[0].convert(unsigned), constant(operands[1].known, unsigned)
-                    return (x / y if expr.function == "floor_divide" else x % y).convert(INT64)
+                if _divides_counts(expr):
+                    x, y = (operand.convert(np.dtype(np.uint32) if is_narrow else UINT64) for operand in operands)
+                    divisor = y if expr.children[1].range[0] else y.call("maximum", 1)
+                    result = (x / divisor if expr.function == "floor_divide" else x % divisor).convert(INT64)
+                    return result if divisor is y else y.equal(0).where(0, result)
                 if is_narrow and (expr.function in COMPARISONS or (expr.function == "cast" and expr.dtype.kind == "f")):
                     operands = [operand.convert(INT32) for operand in operands]
                 return compute(expr.function, expr.dtype, *operands)
@@ -79,6 +78,12 @@ def _operands(expr: Expr) -> Sequence[Expr]:
     """Return what is evaluated just before an expression. A loop does that, as gathers nest too deep to recurse."""
     is_computed = isinstance(expr, Load) and not isinstance(expr.offset, Const)
     return expr.children if is_computed or isinstance(expr, Apply | Sum) else ()
+
+
+def _divides_counts(expr: Apply) -> bool:
+    """Return whether an int64 division has no sign to correct."""
+    is_division = expr.function in ("floor_divide", "remainder") and expr.dtype == INT64
+    return is_division and all(child.range[0] >= 0 for child in expr.children)
 
 
 def _fits_32_bits(expr: Expr) -> bool:

@@ -5,17 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from ixir.dialect_emitters import dumps, mlir
-from ixir.dialect_emitters.cpu.functions import PARALLEL
 from ixir.dialect_emitters.cpu.memory import MemoryMap
 from ixir.dialect_emitters.cpu.module import emit
 from ixir.dialect_emitters.cpu.plan import CpuPlan
 from ixir.dialect_emitters.cpu.products import Product, Routine
 from ixir.dialect_emitters.mlir import Module
 from ixir.runners import pipeline
-from ixir.runners.cpu import blas, interrupts
+from ixir.runners.cpu import blas, interrupts, launchers
 from ixir.runners.cpu.linking import Entry, entry, outside
 from ixir.runners.cpu.parts import Part, split_off
 from ixir.runners.jobs import jobs
@@ -28,16 +26,6 @@ _FIRST_ITEM, _DATA = tuple.__basicsize__, object.__basicsize__
 _WIDEST = 16  # bytes of an element
 _LEVEL = 3
 _EXPORTS = {"entry": "llvm.func @entry(!llvm.ptr, !llvm.ptr) -> !llvm.ptr"}
-_WATCH = "llvm.func @ixir_watch(!llvm.ptr) -> i1"
-_PARALLEL = "llvm.func @ixir_parallel(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64)"
-
-
-class _ParallelCall(NamedTuple):
-    name: str
-    kernel: str
-    buffers: int
-    parts_per_thread: int
-    has_watch: bool  # as its last buffer
 
 
 def compile_main(module: Module, shifts: Sequence[int]) -> Entry:
@@ -88,61 +76,12 @@ def _stack_bytes(module: Module) -> int:
 
 
 def _lower(module: Module, shifts: Sequence[int]) -> None:
-    launches = _detach_launches(module)
+    launches = launchers.detach(module)
     has_status = bool(interrupts.function_named(module, "main").attributes["function_type"].value.results)
     exits = Stage("exits", partial(interrupts.open_exits, has_status=has_status))
     pipeline.run(module, [Stage("mark exits", interrupts.mark_exits), *TO_LLVM, exits])
-    replaced = {launch.name for launch in launches}
-    for function in list(module.body):
-        if function.attributes["sym_name"].value in replaced:
-            function.erase()
-    launchers = [_PARALLEL, _WATCH, *map(_launcher, launches)] if launches else []
-    append(module, "\n".join([*launchers, _entry(shifts, has_status)]))
-
-
-def _detach_launches(module: Module) -> list[_ParallelCall]:
-    """Empty each `scf.forall` function. The thread pool takes its place after lowering."""
-    launches = []
-    loops = {function.attributes["sym_name"].value for function in interrupts.loop_functions(module)}
-    for function in mlir.functions(module):
-        if PARALLEL in function.attributes:
-            attributes, described = function.attributes, function.attributes[PARALLEL]
-            buffers = len(attributes["function_type"].value.inputs) - 1
-            name, kernel, parts = (
-                x.value for x in (attributes["sym_name"], described["kernel"], described["parts_per_thread"])
-            )
-            launches.append(_ParallelCall(name, kernel, buffers, parts, kernel in loops))
-            mlir.operations(function, "scf.forall")[0].erase()
-    return launches
-
-
-def _launcher(launch: _ParallelCall) -> str:
-    """Return the text of a function that hands a kernel's tasks to the thread pool."""
-    name, kernel, count, parts, has_watch = launch
-    pointers = ", ".join(["!llvm.ptr"] * count)
-    slots = [f"%slot{i} = llvm.getelementptr %context[{i}] : (!llvm.ptr) -> !llvm.ptr, !llvm.ptr" for i in range(count)]
-    loads = [f"%buffer{i} = llvm.load %slot{i} : !llvm.ptr -> !llvm.ptr" for i in range(count)]
-    stores = [f"llvm.store %buffer{i}, %slot{i} : !llvm.ptr, !llvm.ptr" for i in range(count)]
-    look = f"{slots[-1]} {loads[-1]} %fine = llvm.call @ixir_watch(%buffer{count - 1}) : (!llvm.ptr) -> i1"
-    return f"""
-    llvm.func @{kernel}(i64, i64, {pointers})
-    llvm.func internal @{name}_waiting(%context: !llvm.ptr) {{ {look if has_watch else ""} llvm.return }}
-    llvm.func internal @{name}_part(%context: !llvm.ptr, %begin: i64, %end: i64) {{
-      {" ".join([*slots, *loads])}
-      llvm.call @{kernel}(%begin, %end, {", ".join(f"%buffer{i}" for i in range(count))}) : (i64, i64, {pointers}) -> ()
-      llvm.return
-    }}
-    llvm.func internal @{name}(%total: i64, {", ".join(f"%buffer{i}: !llvm.ptr" for i in range(count))}) {{
-      %count = llvm.mlir.constant({count} : i64) : i64
-      %context = llvm.alloca %count x !llvm.ptr : (i64) -> !llvm.ptr
-      {" ".join([*slots, *stores])}
-      %part = llvm.mlir.addressof @{name}_part : !llvm.ptr
-      %parts = llvm.mlir.constant({parts} : i64) : i64
-      %waiting = llvm.mlir.addressof @{name}_waiting : !llvm.ptr
-      llvm.call @ixir_parallel(%part, %waiting, %context, %total, %parts)
-        : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64) -> ()
-      llvm.return
-    }}"""
+    launchers.attach(module, launches)
+    append(module, _entry(shifts, has_status))
 
 
 def _entry(shifts: Sequence[int], has_status: bool) -> str:

@@ -18,6 +18,7 @@ from ixir.dialect_emitters.linalg.structured import if_else
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
 from ixir.runners.llvm import complex_lanes, vector_ops
 from ixir.runners.llvm.complex_lanes import is_complex
+from ixir.runners.llvm.masked_end import Rest
 from ixir.runners.llvm.vector_math import is_expanded
 from ixir.runners.llvm.vector_ops import StridedMemref, arith, shuffle, splat, vector_type, width_of
 
@@ -179,12 +180,26 @@ class _VectorLoop:
         """Roughly the body's instructions."""
         return sum(thresholds.POLYNOMIAL if is_expanded(op) else 1 for op in self._body if op.name not in _FREE)
 
+    def _has_masked_end(self, width: int) -> bool:
+        """Return whether the last few iterations share the others' code, which is too long to compile twice."""
+        has_end = not isinstance(self._trips, int) or (self._trips > width and self._trips % width > 0)
+        is_plain = all(
+            view.strides in ((), (1,)) and not is_complex(x.type) and _bytes(x.type) >= 4
+            for x, view in self._views.items()
+        )
+        return has_end and is_plain and not self._streams and any(map(is_expanded, self._body))
+
     def emit(self) -> None:
         trips, width, start = self._trips, self._width(), mlir.index_constant(0)
         if isinstance(trips, int):
             width = min(width, _power_of_two(trips))
         totals = [splat(self._identity(), width * self._parts)] if self._chain else []
-        if isinstance(trips, int):
+        if self._has_masked_end(width):
+            end = vector_ops.as_index(trips)
+            totals = vector_ops.loop(
+                start, end, width, totals, lambda at, carried: self._step(at, width, carried, Rest(at, end, width))
+            )
+        elif isinstance(trips, int):
             end = mlir.index_constant(trips - trips % width)
             if trips >= width:
                 totals = self._run(start, end, width, totals)
@@ -201,13 +216,15 @@ class _VectorLoop:
     def _run(self, begin: Handle, end: Handle, width: int, totals: list[Handle]) -> list[Handle]:
         return vector_ops.loop(begin, end, width, totals, lambda start, carried: self._step(start, width, carried))
 
-    def _step(self, start: Handle, count: int, totals: list[Handle]) -> list[Handle]:
+    def _step(self, start: Handle, count: int, totals: list[Handle], rest: Rest | None = None) -> list[Handle]:
         """Emit `count` iterations at once. LLVM handles odd widths badly, so spare lanes repeat the last iteration."""
-        step = _VectorBody(start, count)
+        step = _VectorBody(start, count, rest)
         for argument, view in self._views.items():
             if view.strides and any(argument.uses):
-                read = complex_lanes.read(view, start, count) if is_complex(argument.type) else view.read(start, count)
-                read = step.widened(read, _parts(argument.type))
+                if is_complex(argument.type):
+                    read = step.widened(complex_lanes.read(view, start, count), 2)
+                else:
+                    read = rest.load(view) if rest else step.widened(view.read(start, count))
                 # Seeing an old element stored back, LLVM would mask the store, which is slow on AMD's cores.
                 is_old = view.memory == self._output.memory
                 step.vectors[argument] = mlir.value("llvm.freeze", [read], read.type) if is_old else read
@@ -219,6 +236,8 @@ class _VectorLoop:
             operands = [result, self._output.memory, self._output.position(start)]
             if is_complex(self._old.type):
                 complex_lanes.write(*operands)
+            elif rest:
+                rest.store(result, self._output)
             elif self._output.strides != (1,):
                 self._output.scatter(result, start)
             elif self._streams and count * _bytes(self._old.type) % CACHE_LINE == 0:
@@ -232,7 +251,8 @@ class _VectorLoop:
         if count < (width := width_of(total) // self._parts):
             padding = splat(self._identity(), width_of(items))
             items = _picked(items, padding, (n if n < count else step.width for n in range(width)), self._parts)
-        return [self._combined(total, items)]
+        combined = self._combined(total, items)
+        return [mlir.value("arith.select", [rest.mask(), combined, total], total.type) if rest else combined]
 
     @property
     def _combiner(self) -> Operation:
@@ -277,8 +297,8 @@ class _VectorLoop:
 class _VectorBody:
     """A body's operations on vectors. What is the same in every lane stays a scalar until a vector needs it."""
 
-    def __init__(self, start: Handle, count: int) -> None:
-        self._start, self._count, self.width = start, count, _power_of_two(count)
+    def __init__(self, start: Handle, count: int, rest: Rest | None) -> None:
+        self._start, self._count, self.width, self._rest = start, count, _power_of_two(count), rest
         self._scalars: dict[Handle, Handle] = {}
         self.vectors: dict[Handle, Handle] = {}
         self.loaded: set[Handle] = set()  # what depends on the contents of memory
@@ -307,9 +327,8 @@ class _VectorBody:
                 self.loaded.add(result)
             match operation.name:
                 case "linalg.index":
-                    self.vectors[result] = arith(
-                        "addi", splat(self._start, self.width), self.widened(vector_ops.series(self._count))
-                    )
+                    lanes = self._rest.lanes() if self._rest else self.widened(vector_ops.series(self._count))
+                    self.vectors[result] = arith("addi", splat(self._start, self.width), lanes)
                 case "memref.load" if is_complex(result.type):
                     self.vectors[result] = complex_lanes.load_or_gather(operands[0], self.vector(operands[1]))
                 case "memref.load":

@@ -25,7 +25,16 @@ from ixir.frontend.ir.graph import (
     require_axes,
 )
 from ixir.frontend.ir.intervals import Interval
-from ixir.frontend.ir.primitives.elementwise import apply, cast, derivative, summed, times, where, zero_wins
+from ixir.frontend.ir.primitives.elementwise import (
+    Elementwise,
+    apply,
+    cast,
+    derivative,
+    summed,
+    times,
+    where,
+    zero_wins,
+)
 from ixir.frontend.ir.primitives.indexing import Index, flipped, shifted
 from ixir.frontend.ir.primitives.movement import Broadcast, broadcast, move_axis, reshape
 from ixir.frontend.ir.primitives.sources import constant, dim_value, iota
@@ -255,13 +264,21 @@ class Dot(Primitive):
 
     def gradient(self, node: Node, tape: Tape) -> None:
         (a, b), cotangent = node.operands, tape.take(node.result)
+        # A sign would cost a pass over an operand. On the product, it joins the sum that follows.
+        is_negated = isinstance(cotangent.op, Elementwise) and cotangent.op.function == "negative"
+        cotangent = cotangent.operands[0] if is_negated else cotangent
+
+        def add(value: Value, left: Value, right: Value) -> None:
+            product = emit(self, left, right)
+            tape.add(value, apply("subtract", 0, product) if is_negated else product)
+
         if tape.wants(a):
-            tape.add(a, emit(self, cotangent, _transposed(b)))
+            add(a, cotangent, _transposed(b))
         if tape.wants(b) and b.node in tape and _is_one_matrix(b) and is_fixed(a.shape):
             # One product over the rows of the whole stack, and not one for each matrix and then their sum.
-            tape.add(b.operands[0], emit(self, _transposed(_rows(a)), _rows(cotangent)))
+            add(b.operands[0], _transposed(_rows(a)), _rows(cotangent))
         elif tape.wants(b):
-            tape.add(b, emit(self, _transposed(a), cotangent))
+            add(b, _transposed(a), cotangent)
 
     def batch(self, node: Node, batch: Batch) -> Value:
         a, b = (batch.shielded(x) if batch.varies(x) else batch.stacked(x) for x in node.operands)
