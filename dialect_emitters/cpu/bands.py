@@ -72,7 +72,7 @@ def _longest_run(steps: Sequence[Step]) -> _Run:
     after: list[Step] = []
     for span, step in enumerate(steps, 1):
         own = None if isinstance(step, Move) else cuts_of(step)
-        fits = own and len(cuts) + len(own) <= thresholds.MOST_BANDED and _commutes(step, after)
+        fits = own and len(cuts) + len(own) <= thresholds.MOST_BANDED and commutes(step, after)
         division = divide([*run.steps, step], [*cuts, *own]) if own and fits else None
         if fits and not division and isinstance(step, Store) and (deeper := cuts_of(step, 1)):
             own, division = deeper, divide([*run.steps, step], [*cuts, *deeper])
@@ -80,7 +80,7 @@ def _longest_run(steps: Sequence[Step]) -> _Run:
             run, cuts = _Run(span, [*run.steps, step], [*before], [*after], division), [*cuts, *own]
         elif not run.steps or span > run.span + thresholds.MOST_PASSED:
             break
-        elif isinstance(step, Store | RunChecks) and not own and _commutes(step, [*run.steps, *after]):
+        elif isinstance(step, Store | RunChecks) and not own and commutes(step, [*run.steps, *after]):
             before.append(step)
         elif isinstance(step, Store | Product) and not sets_a_size(step):
             after.append(step)
@@ -89,7 +89,7 @@ def _longest_run(steps: Sequence[Step]) -> _Run:
     return run
 
 
-def _commutes(step: Step, others: Sequence[Step]) -> bool:
+def commutes(step: Step, others: Sequence[Step]) -> bool:
     """Return whether a step may pass some others. A failed check must find the caller's arrays as they were by then."""
 
     def effects(steps: Sequence[Step]) -> tuple[set[Buffer], set[Buffer]]:

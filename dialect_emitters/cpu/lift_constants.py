@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.cpu.plan import CpuPlan, SetConstant, blocks
+from ixir.dialect_emitters.cpu.plan import CpuPlan, Joined, SetConstant, blocks
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, terms_of
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Nest, find
@@ -65,6 +65,9 @@ class _Lifter:
             a, b, c = (m._replace(first=self._offset(m.buffer, m.first)) for m in (kernel.a, kernel.b, kernel.c))
             return replace(kernel, a=a, b=b, c=c)
         assert isinstance(kernel, Store)
+        if isinstance(kernel, Joined):
+            others = tuple(x._replace(offset=self._offset(x.buffer, x.offset)) for x in kernel.others)
+            kernel = replace(kernel, others=others)
         return replace(kernel, offset=self._offset(kernel.buffer, kernel.offset))
 
     def _rule(self, expr: Expr) -> Expr:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.bits import Bulk, PositionTable, each_set
-from ixir.dialect_emitters.cpu.plan import Deal, Ownership, SparseRow, Streamed, VectorCompress
+from ixir.dialect_emitters.cpu.plan import Deal, Ownership, SparseRow, Streamed, VectorCompress, outputs_of
+from ixir.dialect_emitters.cpu.siblings import sibling_groups, varying
 from ixir.dialect_emitters.kernels.algebra import (
     ZERO,
     Substitution,
@@ -48,7 +49,7 @@ from ixir.dialect_emitters.linalg.structured import (
     Evaluator,
     annotate,
     for_loop,
-    generic,
+    generic_with_outputs,
     if_else,
     loop_position,
 )
@@ -61,8 +62,15 @@ STREAMING = "ixir.streaming"
 
 _LONGEST_TYPE = 1 << 48  # a buffer's type has its bound, which may be more than any memory
 
-# Gives an element's new value from a way to get its old one.
-Combine = Callable[[Callable[[], Term]], Term]
+
+class _Target(NamedTuple):
+    """An element that a loop replaces. `combine` gives the new one from a way to get the old, and from the item."""
+
+    memory: Handle
+    offset: Expr
+    dtype: DType
+    item: Expr
+    combine: Callable[[Callable[[], Term], Term], Term]
 
 
 def memref_type(dtype: DType, size: int) -> Any:
@@ -93,6 +101,11 @@ def _reduced(function: str, total: Term, item: Term) -> Term:
     return term(mlir.value(name, [total.handle, item.handle], total.handle.type, fastmath=licence), total.dtype)
 
 
+def _accumulator(reduction: Reduction, totals: Handle, offset: Expr) -> _Target:
+    function = reduction.function
+    return _Target(totals, offset, reduction.dtype, reduction.body, lambda old, new: _reduced(function, old(), new))
+
+
 class NestEmitter(Evaluator):
     """Emits into the current function. Whatever a loop does not change is evaluated before it."""
 
@@ -103,18 +116,21 @@ class NestEmitter(Evaluator):
         self._streamed: Handle | None = None
         self._entry = ir.InsertionPoint.current.block
         self._open: frozenset[Var] = frozenset()
+        self._siblings: Mapping[Reduction, Sequence[Reduction]] = {}
+        self._under_way: frozenset[Reduction] = frozenset()
 
     def write(self, kernel: Store, prefetches: Mapping[Var, Sequence[Load]], owner: Ownership | None = None) -> None:
         """Emit a store. With an `owner`, it makes only the updates that fall into this thread's rows."""
-        target, dtype = self._buffers[kernel.buffer], kernel.buffer.dtype
         self._prefetches = prefetches
-        self._streamed = target if isinstance(kernel, Streamed) else None
+        self._streamed = self._buffers[kernel.buffer] if isinstance(kernel, Streamed) else None
+        self._siblings = {reduction: group for group in sibling_groups(kernel.exprs) for reduction in group}
 
-        def combine(old: Callable[[], Term]) -> Term:
-            return self(kernel.value) if kernel.mode == "set" else updated(kernel.mode, old(), self(kernel.value))
+        def combine(old: Callable[[], Term], new: Term) -> Term:
+            return new if kernel.mode == "set" else updated(kernel.mode, old(), new)
 
         def run(loops: Sequence[Var]) -> None:
-            self._sweep(loops, [kernel.value], target, kernel.offset, dtype, combine)
+            outputs = outputs_of(kernel)
+            self._sweep(loops, [_Target(self._buffers[b], at, b.dtype, item, combine) for b, at, item in outputs])
 
         if isinstance(kernel, Accumulate):
             self._accumulate(kernel)
@@ -208,7 +224,7 @@ class NestEmitter(Evaluator):
         """Emit a short loop that runs the body only where `keep` holds."""
         self._hoist([loop.length, *roots])
         flags = self._stack(BOOL, loop.bound + thresholds.MASK_WORD)
-        self._sweep([loop], [keep], flags, loop, BOOL, lambda _: self(keep))
+        self._fill([loop], flags, loop, keep)
         each_set(flags, self(loop.length), lambda position: self._inside(loop, position, body), bulk)
 
     def _sparse_row(self, lane: Var, select: Expr, row: Handle) -> None:
@@ -228,7 +244,7 @@ class NestEmitter(Evaluator):
             return apply("cast", Load(places, entry), dtype=INT64)
 
         def fill(target: Handle, loop: Var, item: Expr) -> None:
-            self._sweep([loop], [item], target, loop, dtype, lambda _: self(item))
+            self._fill([loop], target, loop, item)
 
         def dense() -> None:
             with self.scope():
@@ -285,13 +301,10 @@ class NestEmitter(Evaluator):
             if_else(failed.handle, [], lambda: store(raised, self._buffers[expr.flag], first))
             return value
         if isinstance(expr, Reduction):
-            total = self._variable(constant(identity(expr.function, expr.dtype), expr.dtype))
-            self._reduce(expr, expr.loops, total, ZERO)
-            return load(total, self.index(ZERO), expr.dtype)
+            return self._totals(expr)
         if isinstance(expr, Tile):
-            tile, inside = self._stack(expr.dtype, expr.loops[0].bound * expr.strides[0]), expr.body
-            offset = linear(zip(expr.loops, expr.strides))
-            self._sweep(expr.loops, [inside], tile, offset, expr.dtype, lambda _: self(inside))
+            tile = self._stack(expr.dtype, expr.loops[0].bound * expr.strides[0])
+            self._fill(expr.loops, tile, linear(zip(expr.loops, expr.strides)), expr.body)
             return term(tile, expr.dtype)
         assert isinstance(expr, Row), "a variable is used outside its loop"
         (lane,), body = expr.loops, expr.body
@@ -300,16 +313,22 @@ class NestEmitter(Evaluator):
             self._sparse_row(lane, body, row)
             return term(row, expr.dtype)
         first = Const(identity(body.function, body.dtype), body.dtype) if isinstance(body, Reduction) else body
-        self._sweep([lane], [first], row, lane, expr.dtype, lambda _: self(first))
+        self._fill([lane], row, lane, first)
         if isinstance(body, Reduction):
-            self._reduce(body, (*body.loops, lane), row, lane)
+            self._sweep((*body.loops, lane), [_accumulator(body, row, lane)])
         return term(row, expr.dtype)
 
-    def _reduce(self, reduction: Reduction, loops: Sequence[Var], totals: Handle, offset: Expr) -> None:
-        def combine(old: Callable[[], Term]) -> Term:
-            return _reduced(reduction.function, old(), self(reduction.body))
-
-        self._sweep(loops, [reduction.body], totals, offset, reduction.dtype, combine)
+    def _totals(self, reduction: Reduction) -> Term:
+        """Emit a reduction together with its siblings, but for any that needs one which is under way."""
+        group = self._siblings.get(reduction, [reduction])
+        ready = [x for x in group if x not in self.terms and self._under_way.isdisjoint(find(Reduction, [x]))]
+        starts = {x: identity(x.function, x.dtype) for x in (*ready, reduction)}
+        totals = {x: self._variable(constant(start, x.dtype)) for x, start in starts.items()}
+        outer, self._under_way = self._under_way, self._under_way.union(totals)
+        self._sweep(reduction.loops, [_accumulator(x, total, ZERO) for x, total in totals.items()])
+        self._under_way = outer
+        self.terms.update({x: load(total, self.index(ZERO), x.dtype) for x, total in totals.items()})
+        return self.terms[reduction]
 
     def _memory(self, access: Load | RowItem) -> Handle:
         return self._buffers[access.buffer] if isinstance(access, Load) else self(access.row).handle
@@ -350,47 +369,38 @@ class NestEmitter(Evaluator):
             body()
         self._open = outer
 
-    def _sweep(
-        self,
-        loops: Sequence[Var],
-        roots: list[Expr],
-        target: Handle,
-        offset: Expr,
-        dtype: DType,
-        combine: Combine,
-    ) -> None:
-        """Emit loops that replace `target[offset]` in each iteration."""
+    def _fill(self, loops: Sequence[Var], memory: Handle, offset: Expr, item: Expr) -> None:
+        self._sweep(loops, [_Target(memory, offset, item.dtype, item, lambda _, new: new)])
+
+    def _sweep(self, loops: Sequence[Var], targets: Sequence[_Target]) -> None:
+        """Emit loops that replace one element of each target in each iteration."""
+        roots = [*(target.item for target in targets), *(target.offset for target in targets)]
 
         def one() -> None:
-            position = self.index(offset)
-            store(combine(lambda: load(target, position, dtype)), target, position)
+            places = [(target.memory, self.index(target.offset)) for target in targets]
+            items = [x.combine(partial(load, *place, x.dtype), self(x.item)) for x, place in zip(targets, places)]
+            for item, place in zip(items, places):
+                store(item, *place)
 
         def innermost() -> None:
-            is_bytes = dtype.itemsize == 1 and not find(Nest, roots)
+            is_bytes = targets[0].dtype.itemsize == 1 and not find(Nest, [targets[0].item])
             # LLVM would make a `memset` of a few equal bytes, and then not vectorise the loop around it.
             if loops[1:] and loops[-1].is_static and loops[-1].bound <= thresholds.MOST_COMPONENTS and is_bytes:
-                self._hoist(roots)
+                self._hoist([target.item for target in targets])
                 for position in range(loops[-1].bound):
                     self._inside(loops[-1], constant(position), one)
-            elif not (loops and self._as_generic(loops[-1], roots, target, offset, dtype, combine)):
-                self._nest(loops[-1:], [*roots, offset], one)
+            elif not (loops and self._as_generic(loops[-1], targets)):
+                self._nest(loops[-1:], roots, one)
 
-        self._nest(loops[:-1], [*roots, offset], innermost)
+        self._nest(loops[:-1], roots, innermost)
 
-    def _as_generic(
-        self, loop: Var, roots: list[Expr], target: Handle, offset: Expr, dtype: DType, combine: Combine
-    ) -> bool:
+    def _as_generic(self, loop: Var, targets: Sequence[_Target]) -> bool:
         """Emit the innermost loop as a `linalg.generic`, unless it scatters or holds further loops."""
-
-        def is_strided(expr: Expr) -> bool:
-            return isinstance(expr, Load | RowItem) and bool(stride(expr.offset, loop))
-
-        varying = [e for e in walk(roots, lambda e: loop in e.free and not is_strided(e)) if loop in e.free]
-        reads = [expr for expr in varying if isinstance(expr, Load | RowItem) and is_strided(expr)]
-        step = stride(offset, loop)
-        nested = any(
-            isinstance(expr, Nest) or (isinstance(expr, RowItem) and loop in expr.row.free) for expr in varying
-        )
+        roots = [target.item for target in targets]
+        inside = varying(roots, loop)
+        reads = [expr for expr in inside if isinstance(expr, Load | RowItem) and stride(expr.offset, loop)]
+        step = stride(targets[-1].offset, loop)
+        nested = any(isinstance(expr, Nest) or (isinstance(expr, RowItem) and loop in expr.row.free) for expr in inside)
         if step is None or step < 0 or nested or not (step or reads):
             return False
         self._hoist(roots)
@@ -402,17 +412,19 @@ class NestEmitter(Evaluator):
             # A row seldom starts on a cache line, so its end has a line that the loop's prefetches miss.
             _prefetch(memory, to_index(start + self(loop.length) - 1))
 
-        def body(elements: list[Handle], old: Handle) -> Handle:
+        def body(elements: list[Handle], olds: list[Handle]) -> list[Handle]:
             with self.scope():
                 self.terms.update({read: from_memory(item, read.dtype) for read, item in zip(reads, elements)})
-                if starts or loop in varying:
+                if starts or loop in inside:
                     self.terms[loop] = loop_position(0)
                 for memory, start in starts:
                     _prefetch(memory, to_index(start + self(loop)))
-                return for_memory(combine(lambda: from_memory(old, dtype)))
+                pairs = zip(targets, olds)
+                return [for_memory(x.combine(partial(from_memory, old, x.dtype), self(x.item))) for x, old in pairs]
 
-        operation = generic(inputs, (self._view(target, offset, loop), along if step else []), [not step], body)
-        if target is self._streamed:
+        outputs = [(self._view(target.memory, target.offset, loop), along if step else []) for target in targets]
+        operation = generic_with_outputs(inputs, outputs, [not step], body)
+        if targets[-1].memory is self._streamed:
             operation.attributes[STREAMING] = ir.UnitAttr.get()
         return True
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self, TypeAlias
 
-from ixir.dialect_emitters.kernels.algebra import stride
+from ixir.dialect_emitters.kernels.algebra import Substitution, stride
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Expr, Load, Parameter, Row, Var
 from ixir.dialect_emitters.kernels.steps import (
     Branch,
@@ -29,6 +29,35 @@ from ixir.frontend.ir.dtypes import INT64
 @dataclass(frozen=True, eq=False)
 class Streamed(Store):
     """A store whose innermost loop goes straight to memory, past the caches."""
+
+
+class Output(NamedTuple):
+    buffer: Buffer
+    offset: Expr
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Joined(Store):
+    """A store with further outputs. An iteration computes all before it stores any."""
+
+    others: tuple[Output, ...]
+
+    @property
+    def exprs(self) -> list[Expr]:
+        return [expr for output in outputs_of(self) for expr in (output.offset, output.value)]
+
+    @property
+    def writes(self) -> list[Buffer]:
+        return [*dict.fromkeys(output.buffer for output in outputs_of(self))]
+
+    def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
+        others = tuple(Output(buffer, change(offset), change(value)) for buffer, offset, value in self.others)
+        return replace(super().substituted(change, loops), others=others)
+
+
+def outputs_of(store: Store) -> list[Output]:
+    return [*(store.others if isinstance(store, Joined) else ()), Output(store.buffer, store.offset, store.value)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import operations
-from ixir.dialect_emitters.cpu.plan import CpuPlan, Streamed, blocks
+from ixir.dialect_emitters.cpu.plan import CpuPlan, Streamed, blocks, outputs_of
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.kernels.algebra import (
     ZERO,
@@ -69,8 +69,9 @@ def _prefetches(store: Store) -> dict[Var, list[Load]]:
     """Return the loads to prefetch, by innermost loop. Their addresses may lie outside their buffers."""
     if all(buffer.bytes < thresholds.UNCACHED for buffer in store.buffers):
         return {}
-    target = [] if isinstance(store, Streamed) else [Load(store.buffer, store.offset)]
-    passes = list(_passes(store.loops, [store.value, *target], set()))
+    outputs = outputs_of(store)
+    targets = [] if isinstance(store, Streamed) else [Load(output.buffer, output.offset) for output in outputs]
+    passes = list(_passes(store.loops, [*(output.value for output in outputs), *targets], set()))
     shared = {loop for loop, count in Counter(loop for each in passes for loop in each.loops[:-1]).items() if count > 1}
     found: dict[Var, dict[object, Load]] = defaultdict(dict)
     for each in passes:

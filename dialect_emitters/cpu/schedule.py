@@ -13,6 +13,7 @@ from ixir.dialect_emitters.cpu import (
     feeding,
     fused_checks,
     interleave,
+    joining,
     lift_constants,
     masks,
     peeling,
@@ -84,6 +85,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "stream": each_store(tiles.stream, in_loops=lambda store: None),  # the next trip may read what this one wrote
     "share loops": shared_loops.share_loops,
     "bands": bands.fuse_in_bands,
+    "join": joining.join_siblings,
     "lift constants": lift_constants.lift_constants,
     "threads": threads.assign_threads,
     "prefetch": prefetch.add_prefetches,

@@ -118,6 +118,11 @@ FEWEST_BANDS = 16  # for kernels that the threads would share anyway
 MOST_BANDED = 48  # kernels in one loop over bands
 MOST_PASSED = 6  # steps in a row that a kernel may pass to join it
 
+# Joined kernels and reductions.
+SHORTEST_JOINED = 32  # trips of an innermost loop
+MOST_OUTPUTS, MOST_SIBLINGS = 6, 4  # stores, and reductions, in one loop
+JOINED_BODY, JOINED_POLYNOMIALS = 100, 2  # operations of its body, and those among them such as `exp`
+
 # Lifted constants.
 MANY_KERNELS = 24  # in a plan with fewer, compiling each costs little
 MANY_VARIANTS = 4  # of one kernel

@@ -55,6 +55,10 @@ def as_move(store: Store) -> Store:
     return Move(store.loops, store.nodes, target, store.offset, store.value) if is_whole and is_filled else store
 
 
+def changes_nothing(store: Store) -> bool:
+    return type(store) is Store and store.mode == "set" and _source(store) is store.buffer
+
+
 def _loaded(store: Store) -> set[Buffer]:
     return {load.buffer for load in store.loads}
 

@@ -18,7 +18,7 @@ from ixir.dialect_emitters.kernels.hazards import without_hazards
 from ixir.dialect_emitters.kernels.heap import LARGE_IN_A_BRANCH
 from ixir.dialect_emitters.kernels.lowering import FUSIBLE, length, open_loops
 from ixir.dialect_emitters.kernels.networks import network_steps, suits_networks
-from ixir.dialect_emitters.kernels.parallel_copy import as_move, sequentialise
+from ixir.dialect_emitters.kernels.parallel_copy import as_move, changes_nothing, sequentialise
 from ixir.dialect_emitters.kernels.printer import plan_text
 from ixir.dialect_emitters.kernels.selection import ranks_read, selection_steps
 from ixir.dialect_emitters.kernels.sizes import PADDED, buffer_like, can_follow_sizes, dense_place, exact_place
@@ -222,7 +222,7 @@ class _Planner:
         return place
 
     def _add(self, store: Store) -> None:
-        if not (store.size and store.buffer.size):
+        if not (store.size and store.buffer.size) or changes_nothing(store):
             return
         *first, last = without_hazards(store)
         is_static = all(loop.is_static for loop in last.loops)

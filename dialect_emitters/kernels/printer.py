@@ -76,7 +76,7 @@ class _KernelPrinter:
 
     def lines(self) -> list[str]:
         kernel = self._kernel
-        if isinstance(kernel, Store):
+        if isinstance(kernel, Store) and len(kernel.exprs) == 2:
             sign = "=" if kernel.mode == "set" else f"{kernel.mode}="
             effect = f"{self._names[kernel.buffer]}[{self._texts[kernel.offset]}] {sign} {self._texts[kernel.value]}"
         else:

@@ -98,19 +98,29 @@ def generic(
     body: Callable[[list[Handle], Handle], Handle],
 ) -> Operation:
     """Emit a `linalg.generic`. Each operand comes with its affine indices. The body gets elements, and gives one."""
-    operands = [*inputs, output]
+    return generic_with_outputs(inputs, [output], reductions, lambda elements, old: [body(elements, *old)])
+
+
+def generic_with_outputs(
+    inputs: Sequence[tuple[Handle, Sequence[Any]]],
+    outputs: Sequence[tuple[Handle, Sequence[Any]]],
+    reductions: Sequence[bool],
+    body: Callable[[list[Handle], list[Handle]], list[Handle]],
+) -> Operation:
+    """Emit the same for several outputs. The body gets their old elements, and gives the new."""
+    operands = [*inputs, *outputs]
     kinds = (f"#linalg.iterator_type<{'reduction' if reduces else 'parallel'}>" for reduces in reductions)
     attributes = {
         "indexing_maps": tuple(
             ir.AffineMapAttr.get(ir.AffineMap.get(len(reductions), 0, list(m))) for _, m in operands
         ),
         "iterator_types": tuple(map(ir.Attribute.parse, kinds)),
-        **mlir.segments(len(inputs), 1),
+        **mlir.segments(len(inputs), len(outputs)),
     }
-    results = [output[0].type] if isinstance(output[0].type, ir.RankedTensorType) else []
+    results = [output.type for output, _ in outputs if isinstance(output.type, ir.RankedTensorType)]
     operation = mlir.create("linalg.generic", [handle for handle, _ in operands], results, attributes, 1)
-    with mlir.block(operation, [handle.type.element_type for handle, _ in operands]) as (*elements, old):
-        mlir.create("linalg.yield", [body(elements, old)])
+    with mlir.block(operation, [handle.type.element_type for handle, _ in operands]) as elements:
+        mlir.create("linalg.yield", body(elements[: len(inputs)], elements[len(inputs) :]))
     return operation
 
 

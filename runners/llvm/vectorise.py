@@ -75,7 +75,7 @@ def _is_serial(operation: Operation) -> bool:
     return is_call and not is_expanded(operation)
 
 
-def _reduction(body: list[Operation], old: Handle) -> list[Operation] | None:
+def _reduction(body: list[Operation], old: Handle, new: Handle) -> list[Operation] | None:
     """Return the operations from the old total to the new, if they may be reordered: a combiner, and a bool's casts."""
     if is_complex(old.type):
         return complex_lanes.additions(body, old)
@@ -86,7 +86,7 @@ def _reduction(body: list[Operation], old: Handle) -> list[Operation] | None:
             return None
         old = chain[-1].result
     is_of_bools = len(chain) == 3 and (chain[0].name, chain[2].name) == ("arith.cmpi", "arith.extui")
-    if old != body[-1].operands[0] or not (len(chain) == 1 or is_of_bools):
+    if old != new or not (len(chain) == 1 or is_of_bools):
         return None
     combiner = chain[len(chain) // 2]
     if combiner.name in ("arith.addf", "arith.mulf") and "reassoc" not in str(combiner.attributes["fastmath"]):
@@ -118,38 +118,94 @@ def _power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
 
 
+class _Total:
+    """An output that a loop reduces into. A vector of totals stands for it until the loop ends."""
+
+    def __init__(self, old: Handle, view: StridedMemref, chain: list[Operation]) -> None:
+        self._kind, self._view, self.chain, self._parts = old.type, view, chain, _parts(old.type)
+        self._combiner = chain[0 if is_complex(old.type) else len(chain) // 2]
+
+    def start(self, width: int) -> Handle:
+        return splat(self._identity(), width * self._parts)
+
+    def advanced(self, total: Handle, step: _VectorBody) -> Handle:
+        items = step.vector(self._combiner.operands[1])
+        if is_complex(self._kind):
+            items = complex_lanes.joined(items, step.vector(self.chain[1].operands[1]))
+        if step.count < (width := width_of(total) // self._parts):
+            padding = splat(self._identity(), width_of(items))
+            items = _picked(items, padding, (n if n < step.count else step.width for n in range(width)), self._parts)
+        combined = self._combined(total, items)
+        return mlir.value("arith.select", [step.rest.mask(), combined, total], total.type) if step.rest else combined
+
+    def _combined(self, left: Handle, right: Handle) -> Handle:
+        """Combine two totals without the licence to reorder, so that the order is the same on every machine."""
+        name = self._combiner.name
+        flags = {"fastmath": self._combiner.attributes["fastmath"]} if name.endswith(("imumf", "numf")) else {}
+        return mlir.value(name, [left, right], left.type, **flags)
+
+    def reduced_to(self, total: Handle, width: int) -> Handle:
+        while (half := width_of(total) // 2) >= width * self._parts:
+            total = self._combined(*(shuffle(total, total, range(first, first + half)) for first in (0, half)))
+        return total
+
+    def _before(self) -> Handle:
+        """Return the total before the loop, as the combiner takes it."""
+        old = mlir.value("memref.load", [self._view.memory, self._view.position()], self._kind)
+        if len(self.chain) == 1 or is_complex(old.type):
+            return old
+        zero = mlir.value("arith.constant", [], old.type, value=ir.IntegerAttr.get(old.type, 0))
+        return _like(self.chain[0], [old, zero], self.chain[0].result.type)
+
+    def _identity(self) -> Handle:
+        kind, identity = self._combiner.result.type, _IDENTITIES.get(self._combiner.name)
+        if identity is None:
+            return self._before()
+        attribute = ir.FloatAttr if isinstance(identity, float) else ir.IntegerAttr
+        return mlir.value("arith.constant", [], kind, value=attribute.get(kind, identity))
+
+    def finish(self, total: Handle) -> None:
+        lanes = self.reduced_to(total, 1)
+        before = complex_lanes.parts_of(self._before()) if is_complex(self._kind) else [self._before()]
+        parts = [self._combined(part, vector_ops.lane(lanes, number)) for number, part in enumerate(before)]
+        result = parts[0] if len(self.chain) == 1 else _like(self.chain[-1], parts, self._kind)
+        mlir.create("memref.store", [result, self._view.memory, self._view.position()])
+
+
 class _VectorLoop:
     """A `linalg.generic` with one loop, all of whose operations have vector forms."""
 
     def __init__(
-        self, body: list[Operation], views: dict[Handle, StridedMemref], chain: list[Operation], streams: bool
+        self, body: list[Operation], views: dict[Handle, StridedMemref], totals: list[_Total], streams: bool
     ) -> None:
-        """`views` are by block argument, and the output's is last. `chain` is empty unless the loop reduces."""
-        self._body, self._views, self._chain, self._streams = body, views, chain, streams
-        *_, (self._old, self._output) = views.items()
-        self._parts = _parts(self._old.type)
+        """`views` are by block argument, with the outputs' last. Either all of those have `totals`, or none."""
+        self._body, self._views, self._totals, self._streams = body, views, totals, streams
+        self._outputs = [*views.values()][-len(body[-1].operands) :]
         self._trips = next(view.sizes[0] for view in views.values() if view.sizes)
 
     @staticmethod
     def of(generic: Operation) -> _VectorLoop | None:
         block = generic.regions[0].blocks[0]
-        arguments, body = block.arguments, [inner.operation for inner in block.operations]
+        arguments, body = [*block.arguments], [inner.operation for inner in block.operations]
         views = {argument: view for argument, x in zip(arguments, generic.operands) if (view := StridedMemref.of(x))}
         if len(views) < len(arguments) or len(generic.attributes["iterator_types"]) != 1:
             return None
         if not (all(_fits_lanes(x.type) for x in arguments) and all(map(_has_vector_form, body))):
             return None
-        *inputs, output = views.values()
-        chain = [] if output.strides else _reduction(body, arguments[len(inputs)])
-        is_scattered = output.strides not in ((), (1,))
-        if chain is None or not all(view.strides for view in inputs):
+        news = [*body[-1].operands]
+        inputs, olds = [views[x] for x in arguments[: -len(news)]], arguments[-len(news) :]
+        reduced = [(old, _reduction(body, old, new)) for old, new in zip(olds, news) if not views[old].strides]
+        totals = [_Total(old, views[old], chain) for old, chain in reduced if chain]
+        is_scattered = any(views[old].strides not in ((), (1,)) for old in olds)
+        if len(totals) != len(reduced) or len(totals) not in (0, len(olds)) or not all(x.strides for x in inputs):
             return None
-        if is_scattered and is_complex(arguments[len(inputs)].type):
+        has_complex = any(is_complex(old.type) for old in olds)
+        if has_complex and (is_scattered or olds[1:]):
             return None
-        loop = _VectorLoop(body, views, chain, STREAMING in generic.attributes)
+        loop = _VectorLoop(body, views, totals, STREAMING in generic.attributes)
         is_interleaved = any(1 < abs(view.strides[0]) <= thresholds.WIDEST_INTERLEAVED for view in inputs)
         is_short = isinstance(loop._trips, int) and loop._trips < thresholds.SHORTEST_VECTOR_LOOP
-        only_moves = is_complex(loop._old.type) and not any(op.name.startswith("complex.") for op in body)
+        only_moves = has_complex and not any(op.name.startswith("complex.") for op in body)
         # Taking bytes into lanes one by one costs more than all else in a light body.
         looks_up_bytes = any(op.name == "memref.load" and _bytes(op.result.type) == 1 for op in body)
         is_awkward = (
@@ -168,11 +224,11 @@ class _VectorLoop:
         if is_strided or any(op.name == "memref.load" or _is_serial(op) for op in self._body):
             return thresholds.GATHER_LANES
         if self._streams:
-            return CACHE_LINE // _bytes(self._old.type)
+            return CACHE_LINE // _bytes(self._body[-1].operands[0].type)
         floats = [x.type for op in self._body for x in op.results if isinstance(x.type, ir.FloatType)]
         widest = max(map(_bytes, [*floats, *(argument.type for argument in self._views)]))
-        waits = self._weight <= thresholds.HEAVY_BODY and (self._chain or self._weight > thresholds.LIGHT_BODY)
-        step = 2 * thresholds.VECTOR_STEP if waits else thresholds.VECTOR_STEP
+        has_chain = len(self._totals) == 1 or (not self._totals and self._weight > thresholds.LIGHT_BODY)
+        step = thresholds.VECTOR_STEP * (2 if has_chain and self._weight <= thresholds.HEAVY_BODY else 1)
         return min(step // widest, thresholds.MOST_LANES)
 
     @property
@@ -193,7 +249,7 @@ class _VectorLoop:
         trips, width, start = self._trips, self._width(), mlir.index_constant(0)
         if isinstance(trips, int):
             width = min(width, _power_of_two(trips))
-        totals = [splat(self._identity(), width * self._parts)] if self._chain else []
+        totals = [total.start(width) for total in self._totals]
         if self._has_masked_end(width):
             end = vector_ops.as_index(trips)
             totals = vector_ops.loop(
@@ -209,9 +265,10 @@ class _VectorLoop:
             is_short = self._weight <= thresholds.LIGHT_BODY and width > thresholds.GATHER_LANES
             for narrower in (width, 4, 1) if is_short else (width, 1):
                 end = arith("andi", trips, -narrower)
-                totals, start = self._run(start, end, narrower, [self._reduced_to(x, narrower) for x in totals]), end
-        if totals:
-            self._finish(self._reduced_to(totals[0], 1))
+                totals = [total.reduced_to(vector, narrower) for total, vector in zip(self._totals, totals)]
+                totals, start = self._run(start, end, narrower, totals), end
+        for total, vector in zip(self._totals, totals):
+            total.finish(vector)
 
     def _run(self, begin: Handle, end: Handle, width: int, totals: list[Handle]) -> list[Handle]:
         return vector_ops.loop(begin, end, width, totals, lambda start, carried: self._step(start, width, carried))
@@ -226,86 +283,42 @@ class _VectorLoop:
                 else:
                     read = rest.load(view) if rest else step.widened(view.read(start, count))
                 # Seeing an old element stored back, LLVM would mask the store, which is slow on AMD's cores.
-                is_old = view.memory == self._output.memory
+                is_old = any(view.memory == output.memory for output in self._outputs)
                 step.vectors[argument] = mlir.value("llvm.freeze", [read], read.type) if is_old else read
                 step.loaded.add(argument)
-        step.run([operation for operation in self._body[:-1] if operation not in self._chain])
-        if not self._chain:
-            result = step.vector(self._body[-1].operands[0])
-            result = result if count == step.width else _picked(result, result, range(count), self._parts)
-            operands = [result, self._output.memory, self._output.position(start)]
-            if is_complex(self._old.type):
-                complex_lanes.write(*operands)
-            elif rest:
-                rest.store(result, self._output)
-            elif self._output.strides != (1,):
-                self._output.scatter(result, start)
-            elif self._streams and count * _bytes(self._old.type) % CACHE_LINE == 0:
-                vector_ops.stream(*operands)
-            else:
-                mlir.create("vector.store", operands)
-            return []
-        (total,), items = totals, step.vector(self._combiner.operands[1])
-        if is_complex(self._old.type):
-            items = complex_lanes.joined(items, step.vector(self._chain[1].operands[1]))
-        if count < (width := width_of(total) // self._parts):
-            padding = splat(self._identity(), width_of(items))
-            items = _picked(items, padding, (n if n < count else step.width for n in range(width)), self._parts)
-        combined = self._combined(total, items)
-        return [mlir.value("arith.select", [rest.mask(), combined, total], total.type) if rest else combined]
+        step.run([x for x in self._body[:-1] if not any(x in total.chain for total in self._totals)])
+        for new, output in () if self._totals else zip(self._body[-1].operands, self._outputs):
+            self._store(new, output, step)
+        return [total.advanced(vector, step) for total, vector in zip(self._totals, totals)]
 
-    @property
-    def _combiner(self) -> Operation:
-        return self._chain[0 if is_complex(self._old.type) else len(self._chain) // 2]
-
-    def _combined(self, left: Handle, right: Handle) -> Handle:
-        """Combine two totals without the licence to reorder, so that the order is the same on every machine."""
-        flags = (
-            {"fastmath": self._combiner.attributes["fastmath"]}
-            if self._combiner.name.endswith(("imumf", "numf"))
-            else {}
-        )
-        return mlir.value(self._combiner.name, [left, right], left.type, **flags)
-
-    def _reduced_to(self, total: Handle, width: int) -> Handle:
-        while (half := width_of(total) // 2) >= width * self._parts:
-            total = self._combined(*(shuffle(total, total, range(first, first + half)) for first in (0, half)))
-        return total
-
-    def _before(self) -> Handle:
-        """Return the total before the loop, as the combiner takes it."""
-        old = mlir.value("memref.load", [self._output.memory, self._output.position()], self._old.type)
-        if len(self._chain) == 1 or is_complex(old.type):
-            return old
-        zero = mlir.value("arith.constant", [], old.type, value=ir.IntegerAttr.get(old.type, 0))
-        return _like(self._chain[0], [old, zero], self._chain[0].result.type)
-
-    def _identity(self) -> Handle:
-        kind, identity = self._combiner.result.type, _IDENTITIES.get(self._combiner.name)
-        if identity is None:
-            return self._before()
-        attribute = ir.FloatAttr if isinstance(identity, float) else ir.IntegerAttr
-        return mlir.value("arith.constant", [], kind, value=attribute.get(kind, identity))
-
-    def _finish(self, lanes: Handle) -> None:
-        before = complex_lanes.parts_of(self._before()) if is_complex(self._old.type) else [self._before()]
-        parts = [self._combined(part, vector_ops.lane(lanes, number)) for number, part in enumerate(before)]
-        total = parts[0] if len(self._chain) == 1 else _like(self._chain[-1], parts, self._old.type)
-        mlir.create("memref.store", [total, self._output.memory, self._output.position()])
+    def _store(self, new: Handle, output: StridedMemref, step: _VectorBody) -> None:
+        result, count = step.vector(new), step.count
+        result = result if count == step.width else _picked(result, result, range(count), _parts(new.type))
+        operands = [result, output.memory, output.position(step.start)]
+        if is_complex(new.type):
+            complex_lanes.write(*operands)
+        elif step.rest:
+            step.rest.store(result, output)
+        elif output.strides != (1,):
+            output.scatter(result, step.start)
+        elif self._streams and count * _bytes(new.type) % CACHE_LINE == 0:
+            vector_ops.stream(*operands)
+        else:
+            mlir.create("vector.store", operands)
 
 
 class _VectorBody:
     """A body's operations on vectors. What is the same in every lane stays a scalar until a vector needs it."""
 
     def __init__(self, start: Handle, count: int, rest: Rest | None) -> None:
-        self._start, self._count, self.width, self._rest = start, count, _power_of_two(count), rest
+        self.start, self.count, self.width, self.rest = start, count, _power_of_two(count), rest
         self._scalars: dict[Handle, Handle] = {}
         self.vectors: dict[Handle, Handle] = {}
         self.loaded: set[Handle] = set()  # what depends on the contents of memory
 
     def widened(self, vector: Handle, parts: int = 1) -> Handle:
-        picks = (min(number, self._count - 1) for number in range(self.width))
-        return vector if self._count == self.width else _picked(vector, vector, picks, parts)
+        picks = (min(number, self.count - 1) for number in range(self.width))
+        return vector if self.count == self.width else _picked(vector, vector, picks, parts)
 
     def vector(self, value: Handle) -> Handle:
         if value in self.vectors:
@@ -327,15 +340,13 @@ class _VectorBody:
                 self.loaded.add(result)
             match operation.name:
                 case "linalg.index":
-                    lanes = self._rest.lanes() if self._rest else self.widened(vector_ops.series(self._count))
-                    self.vectors[result] = arith("addi", splat(self._start, self.width), lanes)
+                    lanes = self.rest.lanes() if self.rest else self.widened(vector_ops.series(self.count))
+                    self.vectors[result] = arith("addi", splat(self.start, self.width), lanes)
                 case "memref.load" if is_complex(result.type):
                     self.vectors[result] = complex_lanes.load_or_gather(operands[0], self.vector(operands[1]))
                 case "memref.load":
                     read = (
-                        vector_ops.gather
-                        if operands[1] in self.loaded or self._count < 8
-                        else vector_ops.load_or_gather
+                        vector_ops.gather if operands[1] in self.loaded or self.count < 8 else vector_ops.load_or_gather
                     )
                     self.vectors[result] = read(operands[0], self.vector(operands[1]))
                 case _ if _sees_complex(operation) and any(operand in self.vectors for operand in operands):
@@ -359,5 +370,5 @@ class _VectorBody:
         memory, position = operation.operands
         first = vector_ops.lane(self.vector(position), 0)
         attributes = {name: operation.attributes[name] for name in operation.attributes}
-        for number in range(0, self._count, CACHE_LINE // _bytes(memory.type.element_type)):
+        for number in range(0, self.count, CACHE_LINE // _bytes(memory.type.element_type)):
             mlir.create(operation.name, [memory, arith("addi", first, number)], attributes=attributes)

@@ -63,6 +63,7 @@ CASES = {
     "stream": (lambda x: x + 1, [floats(10**7)], "streamed"),
     "share loops": (by_rows, [floats(999, 999)], "threaded from"),
     "bands": (lambda x: (x + 1, x - 1), [floats(10**6)], "in bands"),
+    "join": (lambda x: (x.min(), x.max()), [floats(999)], "joined"),
     "lift constants": (unrolled, [floats(30, 99)], "constants lifted"),
     "threads": (lambda x: x + 1, [floats(10**6)], "threaded: about"),
     "prefetch": (lambda x, i: x[i], [floats(10**5, 64), integers(3000)], "prefetched"),

@@ -79,5 +79,5 @@ def test_only_a_sliver_of_the_work_is_left_unoptimised():
         module = ix.trace(program, ix.Spec((size,), np.float64), np.ones((60, 5))).mlir(fuse=True)
         return module.count('ixir.hint = "cold"')
 
-    assert cold_functions(100) == 0
-    assert cold_functions(10**8) > 1
+    assert cold_functions(1000) <= 1
+    assert cold_functions(10**8) > 20
