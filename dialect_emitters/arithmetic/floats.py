@@ -38,6 +38,10 @@ def _differs_in_sign(rest: Term, y: Term) -> Term:
 
 
 def remainder(x: Term, y: Term) -> Term:
+    if y.known is not None and 1 <= y.known < 2**63 and math.frexp(y.known)[0] == 0.5:
+        # Scaling by a power of two is exact, unless it underflows.
+        rest = x - (x * float(1 / y.known)).call("floor") * y
+        return (rest < 0).where(rest + y, rest)
     rest = x % y
     return rest.equal(0).where(copysign(rest, y), _differs_in_sign(rest, y).where(rest + y, rest))
 

@@ -16,6 +16,7 @@ from ixir.dialect_emitters.cpu import (
     joining,
     lift_constants,
     masks,
+    narrowing,
     peeling,
     prefetch,
     products,
@@ -39,6 +40,7 @@ from ixir.dialect_emitters.kernels.steps import KernelPlan
 from ixir.dialect_emitters.kernels.verify import verify_plan
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.passes.diagonals import select_diagonals
+from ixir.frontend.ir.passes.first_trips import peel_first_trips
 from ixir.frontend.ir.passes.invariants import hoist_invariants
 from ixir.frontend.ir.passes.runs import loop_over_runs
 from ixir.frontend.ir.passes.segments import loop_over_segments
@@ -52,6 +54,8 @@ _PASSES = (
     loop_over_runs,
     hoist_invariants,
     unroll_accumulations,
+    peel_first_trips,
+    hoist_invariants,
     select_diagonals,
     select_ends,
     select_ranks,
@@ -62,6 +66,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "compact": masks.compact,
     "fuse checks": fused_checks.fuse_checks,
     "radix": radix.sort_by_digits,
+    "narrow": narrowing.narrow,
     "fit the stack": each_store(simplify.fit_stack),
     "products": each_store(products.to_blas),
     "split products": split_products.split_products,

@@ -10,7 +10,7 @@ from ixir.dialect_emitters.kernels.algebra import Substitution, division, inline
 from ixir.dialect_emitters.kernels.expr import Apply, Expr, Load, Nest, Reduction, Row, RowItem, Var, find, walk
 from ixir.dialect_emitters.kernels.loops import Loops, strip_mined
 from ixir.dialect_emitters.kernels.steps import Store
-from ixir.frontend.ir.dtypes import FLOAT16
+from ixir.frontend.ir.dtypes import FLOAT16, INT64
 
 _DIVISIONS = ("floor_divide", "remainder", "fmod", "power", "gcd", "lcm")
 
@@ -49,9 +49,15 @@ def suits_vectors(exprs: Iterable[Expr], loop: Var) -> bool:
 def fits_one_loop(exprs: Iterable[Expr], loop: Var) -> bool:
     """Return whether a body leaves the processor room to overlap its iterations."""
     inside = varying(exprs, loop)
-    return (
-        len(inside) <= thresholds.JOINED_BODY and sum(map(costs.polynomials, inside)) <= thresholds.JOINED_POLYNOMIALS
-    )
+    return len(inside) <= thresholds.JOINED_BODY and sum(map(_chains, inside)) <= thresholds.JOINED_POLYNOMIALS
+
+
+def _chains(expr: Expr) -> int:
+    """Return how many long chains of dependent instructions an operation takes."""
+    if not isinstance(expr, Apply) or expr.children[0].dtype.kind != "f":
+        return 0
+    is_long = expr.function in _DIVISIONS[:3] or (expr.function == "cast" and expr.dtype == INT64)
+    return 2 if is_long else costs.polynomials(expr)
 
 
 def renaming(loops: Loops, like: Loops) -> dict[Expr, Expr] | None:

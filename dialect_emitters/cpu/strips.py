@@ -61,7 +61,7 @@ def _stripped(loops: Loops, exprs: Sequence[Expr]) -> tuple[Loops, list[Expr]] |
     def staged(expr: Expr) -> Expr:
         if isinstance(expr, RowItem) and isinstance(expr.row, Row) and isinstance(expr.row.body, RowItem):
             return inlined(expr)  # the strip holds that row
-        if within not in expr.free or not _is_step(expr):
+        if within not in expr.free or not (_is_step(expr) or _is_root(expr)):
             return expr
         own = (within, *sorted(expr.free & inner, key=lambda loop: loop.serial))
         return _on_a_line(expr, own) if isinstance(expr, Apply) else through_tile(expr, own, strides_of(own))
@@ -77,6 +77,11 @@ def _is_short(loop: Var) -> bool:
 def _is_step(expr: Expr) -> bool:
     is_polynomial = isinstance(expr, Apply) and expr.function in POLYNOMIALS and expr.dtype.kind == "f"
     return is_polynomial or isinstance(expr, Reduction)
+
+
+def _is_root(expr: Expr) -> bool:
+    """Return whether it is a square root, which is no reason for strips, but in one is worth taking only once."""
+    return isinstance(expr, Apply) and expr.function == "sqrt" and expr.dtype.kind == "f"
 
 
 def _lacks_lanes(step: Expr, row: Var, width: int) -> bool:

@@ -92,6 +92,7 @@ MOST_STRIP_STEPS = 16
 MOST_COMPONENTS = 4  # of a row, that one kernel writes in place of one for each
 INTERLEAVED_KERNEL = 1024  # rows from which it does
 PEELED_KERNEL = 2048  # iterations from which the ends of its rows are worth compiling apart
+NARROWED = 1 << 16  # elements from which a temporary of int64 is worth storing in 32 bits
 STREAMED = 24 << 20  # bytes: a result this large would have left the shared cache before anything read it
 STREAMED_RUN = 4 * CACHE_LINE  # bytes of the shortest row that gains by it
 

@@ -17,6 +17,7 @@ from ixir.frontend.ir.dtypes import BOOL
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Primitive, Type, Value, capacity
 from ixir.frontend.ir.passes.dead_code import prune
+from ixir.frontend.ir.passes.joins import Private
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import Cond, Elementwise, Empty, constant
 from ixir.frontend.ir.primitives.control import Control
@@ -26,8 +27,8 @@ _SMALLEST = 1 << 20  # bytes. Less fits on a thread's stack, and a GPU need not 
 
 
 @dataclass(frozen=True)
-class Box(Primitive):
-    """`box(x)`. Only the planner sees it, so it has no other rules."""
+class Box(Private, Primitive):
+    """`box(x)`. Only the planner sees it."""
 
     has_effect = True
     title = "box"
@@ -38,7 +39,7 @@ class Box(Primitive):
 
 
 @dataclass(frozen=True)
-class Unbox(Shaped, Primitive):
+class Unbox(Private, Shaped):
     """`unbox()`: the array that was put in last, or anything if there is none."""
 
     has_effect, is_deterministic = True, False

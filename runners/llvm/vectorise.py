@@ -243,7 +243,7 @@ class _VectorLoop:
             view.strides in ((), (1,)) and not is_complex(x.type) and _bytes(x.type) >= 4
             for x, view in self._views.items()
         )
-        return has_end and is_plain and not self._streams and any(map(is_expanded, self._body))
+        return has_end and is_plain and not self._streams and sum(map(is_expanded, self._body)) > 1
 
     def emit(self) -> None:
         trips, width, start = self._trips, self._width(), mlir.index_constant(0)

@@ -11,19 +11,23 @@ from ixir.dialect_emitters.kernels.planner import plan
 LENGTHS = [40, 2, 3, 7, 8, 9, 15, 16, 17, 31, 33, 100]
 
 
+def long(x):
+    return np.exp(np.tanh(x))
+
+
 def in_place(x, k):
-    x[1:] += np.exp(x[1:])
+    x[1:] += long(x[1:])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x, k: (np.exp(x) * 1e3).round(),
-        lambda x, k: (np.exp(x).sum() * 10).round(),
-        lambda x, k: np.exp(-np.abs(x) - 1).max() < 0.3,
-        lambda x, k: (np.exp(x[k]) * np.arange(len(x))).round(),
-        lambda x, k: (np.exp(x[np.arange(len(x)) // 2]) + 7 // (k + 1)).round(),
+        lambda x, k: (long(x) * 1e3).round(),
+        lambda x, k: (long(x).sum() * 10).round(),
+        lambda x, k: long(-np.abs(x) - 1).max() < 0.9,
+        lambda x, k: (long(x[k]) * np.arange(len(x))).round(),
+        lambda x, k: (long(x[np.arange(len(x)) // 2]) + 7 // (k + 1)).round(),
         lambda x, k: in_place(x, k) or np.round(x, out=x),
     ],
 )

@@ -16,7 +16,7 @@ SourceAccess: TypeAlias = tuple[Schema, Shape]  # an access as the user wrote it
 
 
 class Private:
-    """An operation of static graphs alone. Its inherited name keeps it out of the registry, so it needs no rules."""
+    """An operation of one back end alone. Its inherited name keeps it out of the registry, so it needs no rules."""
 
     name: ClassVar[str] = "private"
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ixir.frontend.errors import internal
 from ixir.frontend.ir.builder import building, emit_all, located
 from ixir.frontend.ir.graph import Dim, Extent, Graph, Node, Shape, Value
-from ixir.frontend.ir.primitives import literal
+from ixir.frontend.ir.primitives import Cond, literal
 from ixir.frontend.ir.verify import verified
 
 
@@ -71,3 +71,12 @@ class Rewriter:
         if regions := op.regions:
             op = replace(op, **{name: self.graph(region, region=True) for name, region in regions.items()})
         return emit_all(op, *operands)
+
+
+class BranchFolder(Rewriter):
+    """Copies only the arm that a branch on a constant takes."""
+
+    def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
+        if isinstance(node.op, Cond) and (holds := literal(operands[0])) is not None:
+            return self.inline(node.op.if_true if holds else node.op.if_false, operands[1:])
+        return super().rewrite(node, operands)

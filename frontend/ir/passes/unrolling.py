@@ -13,7 +13,7 @@ from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, capacity
 from ixir.frontend.ir.passes.dead_code import prune
-from ixir.frontend.ir.passes.rewrite import Rewriter
+from ixir.frontend.ir.passes.rewrite import BranchFolder
 from ixir.frontend.ir.primitives import (
     Broadcast,
     Cond,
@@ -64,10 +64,8 @@ def _trips_to_unroll(operands: Sequence[Value], body: Graph) -> int:
     return int(trips) if trips * operations <= _MOST_OPERATIONS else 0
 
 
-class _Unroller(Rewriter):
+class _Unroller(BranchFolder):
     def rewrite(self, node: Node, operands: list[Value]) -> Sequence[Value]:
-        if isinstance(node.op, Cond) and (holds := literal(operands[0])) is not None:
-            return self.inline(node.op.if_true if holds else node.op.if_false, operands[1:])
         if not isinstance(node.op, Loop):
             return super().rewrite(node, operands)
         body, carried = self.graph(node.op.body, region=True), operands[1:]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.ir.builder import emit
-from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, INT64, DType, NDArray, component, limits
+from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, NDArray, component, limits
 from ixir.frontend.ir.graph import (
     Dim,
     Extent,
@@ -182,6 +182,13 @@ class Scan(Primitive):
         by_previous, by_own = self._slopes(node)
         carried = self._recurrence(shifted(by_previous, axis, -1, 0), cotangent, -1)
         tape.add(x, times(carried, by_own), masked=True)
+
+    def interval(self, *operands: Value) -> Interval | None:
+        (x,) = operands
+        if self.function != "add" or x.interval is None or x.dtype == BOOL:
+            return x.interval if self.function in ("minimum", "maximum") else None
+        ends = [end * times for end in x.interval for times in (1, max(bound(x.shape[self.axis]), 1))]
+        return min(ends), max(ends)
 
     def _slopes(self, node: Node) -> tuple[Value, Value]:
         """Emit each result's derivatives by the result before it, and by its own element."""
