@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -101,6 +101,14 @@ def _reduced(function: str, total: Term, item: Term) -> Term:
     return term(mlir.value(name, [total.handle, item.handle], total.handle.type, fastmath=licence), total.dtype)
 
 
+def _next_rows(along: Var, rows: Sequence[Accumulate]) -> Iterator[tuple[Buffer, Expr]]:
+    """Yield where a scan's next rows are, if they follow these in memory. The processor loses track of short ones."""
+    for first, second in zip(rows[0].loads, rows[1].loads) if rows[1:] else ():
+        is_large = first.buffer.bytes >= thresholds.UNCACHED and stride(first.offset, along) == 1
+        if is_large and linear([(second.offset, 1), (first.offset, -1)]) is along.length:
+            yield first.buffer, linear([(first.offset, 1), (along, len(rows) - 1), (along.length, len(rows))])
+
+
 def _accumulator(reduction: Reduction, totals: Handle, offset: Expr) -> _Target:
     function = reduction.function
     return _Target(totals, offset, reduction.dtype, reduction.body, lambda old, new: _reduced(function, old(), new))
@@ -171,6 +179,8 @@ class NestEmitter(Evaluator):
 
         def step() -> None:
             zero, is_first = self.index(ZERO), self(along).equal(0)
+            for buffer, offset in _next_rows(along, rows):
+                _prefetch(self._buffers[buffer], self.index(offset))
             for row, item, total in [(row, self(row.value), total) for row, total in zip(rows, totals)]:
                 result = is_first.where(item, updated(row.mode, load(total, zero, dtype), item))
                 store(result, total, zero)
@@ -349,7 +359,9 @@ class NestEmitter(Evaluator):
             if expr.free <= self._open and not isinstance(expr, Const):
                 self(expr)
 
-    def _nest(self, loops: Sequence[Var], roots: Sequence[Expr], body: Callable[[], None]) -> None:
+    def _nest(
+        self, loops: Sequence[Var], roots: Sequence[Expr], body: Callable[[], None], *, is_light: bool = False
+    ) -> None:
         """Emit plain loops around a body that needs the `roots`."""
         if not loops:
             return body()
@@ -359,7 +371,9 @@ class NestEmitter(Evaluator):
             self._inside(loops[0], position, lambda: self._nest(loops[1:], roots, body))
 
         loop = for_loop(self.index(loops[0].length), [], iteration)
-        if loops[0].bound > thresholds.MOST_UNROLLED:
+        if not loops[1:] and is_light and loops[0].bound >= thresholds.FED_KERNEL:
+            annotate(loop, f"unroll = <count = {thresholds.SCALAR_UNROLL} : i32>")
+        elif loops[0].bound > thresholds.MOST_UNROLLED:
             annotate(loop, "unroll = <disable = true>")
 
     def _inside(self, loop: Var, position: Term, body: Callable[[], None]) -> None:
@@ -390,7 +404,8 @@ class NestEmitter(Evaluator):
                 for position in range(loops[-1].bound):
                     self._inside(loops[-1], constant(position), one)
             elif not (loops and self._as_generic(loops[-1], targets)):
-                self._nest(loops[-1:], roots, one)
+                is_light = bool(loops) and len(varying(roots, loops[-1])) <= thresholds.SCALAR_BODY
+                self._nest(loops[-1:], roots, one, is_light=is_light and not find(Nest, roots))
 
         self._nest(loops[:-1], roots, innermost)
 

@@ -44,6 +44,7 @@ PRODUCT_GRAIN = 16  # a task's sides are multiples of this
 GEMM_DEPTH = 256  # products that are summed before they join the result
 GEMM_BLOCK = 256 << 10  # bytes of `b` that stay in the second cache
 GEMM_PACKED_STRIPS = 8  # of a transposed `a`, packed at a time
+GEMM_NEAR = 256  # bytes between its lines, up to which it needs no packing
 GEMM_FEW_STRIPS = 3  # up to here, reading `b` takes most of the time
 GEMM_LINES_AHEAD = 8  # that packing prefetches
 GEMV_PASS = 4  # dot products in one pass over the vector
@@ -167,6 +168,7 @@ SLOW_KERNEL = 2000  # operations beside which a call costs nothing
 COLD_SHARE = 500  # times that a program's work exceeds that of the kernels which are not optimised
 COLD_CALL = 16  # operations
 LONG_BODY = 200  # steps in a loop beyond which inlining them would slow compilation down
+SCALAR_UNROLL, SCALAR_BODY = 4, 12  # trips at a time of a long scatter, and the most operations in its body
 MOST_UNROLLED = 8  # trips of a loop around others. Unrolling a longer one only makes compilation slow
 STACK_BUFFER = 64  # bytes up to which an unfused module's buffer goes on the stack
 

@@ -14,6 +14,7 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.floats import copysign
 from ixir.frontend.ir.dtypes import FLOAT32, FLOAT64, DType
 from ixir.runners.llvm.polynomials import economised, fused, multiply_add, or_libm, polynomial
+from ixir.runners.llvm.vector_ops import rarely
 
 # pi / 2 in three parts, and the angle up to which that is precise enough.
 _HALF_PI = {
@@ -120,9 +121,12 @@ def arccos(x: Term, precision: DType) -> Term:
     return _turned(quarters, t, square, _inverse_tail("arcsin", precision))
 
 
-def fmod(x: Term, y: Term, precision: DType) -> Term:
+def fmod(x: Term, y: Term) -> Term:
     """Return the exact remainder. The rounded quotient is at most 1 too large, and either remainder is a float."""
     ratio = abs(x) / abs(y)
     rest = fused(-ratio.call("trunc"), abs(y), abs(x))
     result = copysign((rest < 0).where(rest + abs(y), rest), x)
-    return or_libm((ratio >= 2.0**52) | abs(y).equal(math.inf), "fmod", result, x, y)
+    is_hard = (ratio >= 2.0 ** np.finfo(x.dtype).nmant) | abs(y).equal(math.inf)
+    if x.dtype == FLOAT32:
+        return rarely(is_hard, lambda: fmod(x.convert(FLOAT64), y.convert(FLOAT64)).convert(FLOAT32), result)
+    return or_libm(is_hard, "fmod", result, x, y)

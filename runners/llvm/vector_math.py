@@ -46,7 +46,7 @@ _EXPANSIONS: dict[str, Callable[..., Term]] = {
     "math.acos": _in_float64(angles.arccos),
     "math.atan": _in_float64(angles.arctan),
     "math.atan2": _in_float64(angles.arctan2),
-    "arith.remf": _in_float64(angles.fmod),
+    "arith.remf": angles.fmod,
 }
 
 

@@ -18,6 +18,7 @@ from ixir.dialect_emitters.cpu.thresholds import (
     GEMM_DEPTH,
     GEMM_FEW_STRIPS,
     GEMM_LINES_AHEAD,
+    GEMM_NEAR,
     GEMM_PACKED_STRIPS,
 )
 from ixir.dialect_emitters.linalg.scalars import constant
@@ -42,11 +43,13 @@ def multiply(routine: Routine, m: Term, n: Term, k: Term, a: Lines, b: Lines, c:
         Pointer.on_stack(GEMM_BLOCK // dtype.itemsize // GEMM_DEPTH * (GEMM_DEPTH + 1), dtype),
     )
     packed_rows = Lines(Pointer.on_stack(_PACKED_ROWS * _PITCH, dtype), constant(_PITCH))
+    one = constant(1)
 
     deepest, widest = constant(GEMM_DEPTH // parts), constant(GEMM_BLOCK // routine.dtype.itemsize // GEMM_DEPTH)
     if not routine.b_transposed:
         # For a few rows, reading `b` takes most of the time, and longer lines read faster.
-        deepest, widest = (m <= _FEW_ROWS).where(deepest / 8, deepest), (m <= _FEW_ROWS).where(widest * 4, widest)
+        is_flat = (m <= _FEW_ROWS) & (b.leading * dtype.itemsize > GEMM_NEAR)
+        deepest, widest = is_flat.where(deepest / 8, deepest), is_flat.where(widest * 4, widest)
 
     # An empty sum still takes one block, which writes the zeros.
     with span(0, n, widest) as column, span(0, k.call("maximum", 1), deepest) as inner:
@@ -62,10 +65,10 @@ def multiply(routine: Routine, m: Term, n: Term, k: Term, a: Lines, b: Lines, c:
         def pack_a(row: Term, start: Term, piece: Term) -> None:
             packed_rows.at(row, start).store(piece)
 
-        def strips(rows: Term, left: Lines, top: Term) -> None:
+        def strips(rows: Term, left: Lines, along: Term, top: Term) -> None:
             with span(0, rows, ROWS) as row:
                 sizes = (rows - row).call("minimum", ROWS), real_columns, real_depth
-                operands = (*sizes, *left.since(row, 0), panels, *c.since(top + row, column * parts), adds)
+                operands = (*sizes, *left.since(row, 0), along, panels, *c.since(top + row, column * parts), adds)
                 mlir.call(STRIP, [x.handle for x in operands])
 
         if routine.b_transposed:
@@ -74,12 +77,16 @@ def multiply(routine: Routine, m: Term, n: Term, k: Term, a: Lines, b: Lines, c:
         else:
             _read_rows(b.since(inner, column * parts), depth, real_columns, panel.width, pack_b)
         if routine.a_transposed:
-            with span(0, m, _PACKED_ROWS) as top:
+            # Short lines of real numbers lie close enough together to be read where they are.
+            is_near = a.leading * dtype.itemsize <= (GEMM_NEAR if parts == 1 else -1)
+            with when(is_near):
+                strips(m, Lines(a.at(inner), one), a.leading, constant(0))
+            with span(0, is_near.where(0, m), _PACKED_ROWS) as top:
                 rows = (m - top).call("minimum", _PACKED_ROWS)
                 _read_columns(a.since(inner, top * parts), depth, rows, real_depth, parts, pack_a)
-                strips(rows, packed_rows, top)
+                strips(rows, packed_rows, one, top)
         else:
-            strips(m, a.since(0, inner * parts), constant(0))
+            strips(m, a.since(0, inner * parts), one, constant(0))
 
 
 def _read_rows(block: Lines, count: Term, length: Term, width: int, take: Take) -> None:

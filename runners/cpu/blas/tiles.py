@@ -16,8 +16,8 @@ from ixir.runners.llvm.vector_ops import as_term
 
 ROWS = 6
 STRIP = "ixir_strip"
-# Rows, columns and depth; `a` and `c` as `Lines`, with the panels between them; whether to add to `c`.
-STRIP_TYPES = (*[INTEGER] * 3, POINTER, INTEGER, POINTER, POINTER, INTEGER, INTEGER)
+# Rows, columns and depth; `a` with its steps down and along; the panels; `c` as `Lines`; whether to add to `c`.
+STRIP_TYPES = (*[INTEGER] * 3, POINTER, INTEGER, INTEGER, POINTER, POINTER, INTEGER, INTEGER)
 _HEIGHTS = (2, 4, ROWS)
 _TILE_TYPES = STRIP_TYPES[1:]  # with no columns
 
@@ -56,11 +56,13 @@ def define_strip(dtype: DType) -> None:
     for height in _HEIGHTS:
         for vectors in (1, panel.vectors):
             _define_tile(height, vectors, dtype)
-    with function(STRIP, STRIP_TYPES, dtype) as (rows, columns, depth, a, down, panels, *c, adds):
+    with function(STRIP, STRIP_TYPES, dtype) as (rows, columns, depth, a, down, along, panels, *c, adds):
         target, spare = Lines(*c), Lines(Pointer.on_stack(ROWS * panel.width, dtype), constant(panel.width))
 
         def tile(vectors: int, column: Term, result: Lines, adds: Term) -> None:
-            operands = [x.handle for x in (rows, depth, a, down, panels + panel.start(column, depth), *result, adds)]
+            operands = [
+                x.handle for x in (rows, depth, a, down, along, panels + panel.start(column, depth), *result, adds)
+            ]
             for height in _HEIGHTS:
                 with when(((rows + 1) & -2).equal(height)):
                     mlir.call(_name(height, vectors), operands)
@@ -86,22 +88,29 @@ def _name(height: int, vectors: int) -> str:
 def _define_tile(height: int, vectors: int, dtype: DType) -> None:
     panel = Panel.of(dtype)
     lanes = panel.lanes
-    with function(_name(height, vectors), _TILE_TYPES, dtype) as (rows, depth, a, down, b, *c, adds):
+    with function(_name(height, vectors), _TILE_TYPES, dtype) as (rows, depth, a, down, along, b, *c, adds):
         # Of an odd number of rows, the last is done twice.
         numbers = [*map(constant, range(height - 1)), rows - 1]
-        sources = [a + down * number for number in numbers]
         places = [Lines(*c).at(number, vector * lanes) for number in numbers for vector in range(vectors)]
         for place in places[:: min(vectors, CACHE_LINE // dtype.itemsize // lanes)]:
             place.prefetch()
 
-        def step(k: Term, sums: list[Term]) -> list[Term]:
-            row, old = b + k * panel.width, iter(sums)
-            right = [(row + vector * lanes).load(lanes) for vector in range(vectors)]
-            left = ((source + k).broadcast(lanes) for source in sources)
-            return [x.call("multiply_add", y, next(old)) for x in left for y in right]
+        def multiply(down: Term, along: Term, unroll: int = 1) -> None:
+            sources = [a + down * number for number in numbers]
 
-        unroll = 4 if (height, vectors) == (ROWS, panel.vectors) else 1
-        _put(places, accumulate(0, depth, 1, [zeros(lanes, dtype)] * len(places), step, unroll), adds, lanes)
+            def step(k: Term, sums: list[Term]) -> list[Term]:
+                row, old = b + k * panel.width, iter(sums)
+                right = [(row + vector * lanes).load(lanes) for vector in range(vectors)]
+                left = ((source + k * along).broadcast(lanes) for source in sources)
+                return [x.call("multiply_add", y, next(old)) for x in left for y in right]
+
+            _put(places, accumulate(0, depth, 1, [zeros(lanes, dtype)] * len(places), step, unroll), adds, lanes)
+
+        if (height, vectors) != (ROWS, panel.vectors):
+            return multiply(down, along)
+        # One of the steps is 1. The largest tile has no registers to spare for both.
+        one = constant(1)
+        if_else(along.equal(1).handle, [], lambda: multiply(down, one, 4), lambda: multiply(one, along, 2))
 
 
 def _put(places: list[Pointer], sums: list[Term], adds: Term, lanes: int) -> None:
