@@ -44,10 +44,12 @@ def _joined_runs(plan: CpuPlan, pending: list[Step], touches: Counter[Buffer]) -
         pending[:0] = passed
         if kernel is not first:
             own = Counter(buffer for member in members for buffer in member.buffers)
+            written = kernel.writes
             kernel = _without(kernel, {b for b in own if own[b] == touches[b] and b.kind == "scratch"})
+            spared = dict.fromkeys(f"in registers, though {b.reason}" for b in written if b not in kernel.writes)
             reason = f"{len(members)} kernels share its loops" if members[1:] else "its reductions share a pass"
             earlier = dict.fromkeys(reason for member in members for reason in plan.reasons.pop(member, []))
-            plan.reasons[kernel] = [*earlier, f"joined: {reason}"]
+            plan.reasons[kernel] = [*earlier, f"joined: {reason}", *spared]
         yield kernel
 
 

@@ -1,4 +1,4 @@
-"""Storing large int64 temporaries as int32 where their intervals allow, which halves their traffic with memory."""
+"""Storing large temporaries of 64-bit integers in 32 bits where their intervals allow, to spare memory's bandwidth."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ixir.dialect_emitters.kernels.steps import (
     walk_steps,
 )
 from ixir.frontend.ir import intervals
-from ixir.frontend.ir.dtypes import INT32, INT64, limits
+from ixir.frontend.ir.dtypes import INT32, INT64, UINT64, limits
 from ixir.frontend.ir.graph import Value
 
 
@@ -34,7 +34,7 @@ def narrow(plan: CpuPlan) -> None:
     current: dict[Step, Step] = {}
     for buffer, steps in users.items():
         is_large = buffer.size >= thresholds.NARROWED and not buffer.is_sparse
-        if not (is_large and buffer.dtype == INT64 and buffer.kind == "scratch"):
+        if not (is_large and buffer.dtype in (INT64, UINT64) and buffer.kind == "scratch"):
             continue
         if _fits(buffer, kernels := [current.get(step, step) for step in steps]):
             new = buffer_like(INT32, buffer, f"{buffer.reason}, in 32 bits")
@@ -73,7 +73,7 @@ def _on(new: Buffer, old: Buffer, kernel: Kernel) -> Kernel:
         if not (isinstance(expr, Load) and expr.buffer is old):
             return expr
         version = versions.setdefault(expr.version, Value((), INT32, interval=expr.interval))
-        return apply("cast", Load(new, expr.offset, version), dtype=INT64)
+        return apply("cast", Load(new, expr.offset, version), dtype=old.dtype)
 
     kernel = kernel.substituted(Substitution(rule=rule))
     if isinstance(kernel, Store) and kernel.buffer is old:

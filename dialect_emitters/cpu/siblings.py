@@ -141,17 +141,25 @@ def _alignments(groups: Sequence[Sequence[Reduction]]) -> Iterator[dict[Expr, Ex
         for old in own:
             if group[0].free != old.free or any(_are_nested(old, x) for x in group) or set(loops) & {*find(Var, [old])}:
                 continue
-            for form in [*_forms(old)][len(own) > 1 :]:
+            for form in [*_forms(old, group[0])][len(own) > 1 :]:
                 if (given := renaming(form.loops, loops)) is not None:
                     new = Reduction(form.function, loops, Substitution(given)(form.body))
                     if _can_join(group, new):
                         yield {old: new}
 
 
-def _forms(reduction: Reduction) -> Iterator[Reduction]:
-    """Yield a reduction, and then the same in the blocks that a long float sum has."""
+def _forms(reduction: Reduction, like: Reduction) -> Iterator[Reduction]:
+    """Yield a reduction, and then the same in blocks, if another is a long float sum in such blocks."""
     yield reduction
-    if len(reduction.loops) == 1 and reduction.loops[0].bound > thresholds.SUM_BLOCK:
-        outer, inner, position = strip_mined(reduction.loops[0], thresholds.SUM_BLOCK)
-        body = Substitution({reduction.loops[0]: position})(reduction.body)
-        yield Reduction(reduction.function, (outer,), Reduction(reduction.function, (inner,), body))
+    (whole, *others), (blocks, *more), size = reduction.loops, like.loops, thresholds.SUM_BLOCK
+    if others or more or whole.bound <= size:
+        return
+    outer, inner, position = strip_mined(whole, size)
+    # The other's count of blocks may be in a simpler form. A last block that ends alike shows that it is the same.
+    ends = Substitution({outer: blocks})(inner.length)
+    if not inner.is_static and any(ends is loop.length for loop in find(Var, [like.body])):
+        counted = Var(blocks.length, blocks.bound)
+        change = Substitution({outer: counted})
+        outer, (inner,), position = counted, change.loops([inner]), change(position)
+    body = Substitution({whole: position})(reduction.body)
+    yield Reduction(reduction.function, (outer,), Reduction(reduction.function, (inner,), body))

@@ -64,7 +64,8 @@ class Evaluator:
                 operands = [self(child) for child in expr.children]
                 is_narrow = bool(expr.free) and all(map(_fits_32_bits, expr.children))
                 if _divides_counts(expr):
-                    x, y = (operand.convert(np.dtype(np.uint32) if is_narrow else UINT64) for operand in operands)
+                    unsigned = np.dtype(np.uint32) if is_narrow else UINT64
+                    x, y = (z.convert(unsigned) if z.known is None else constant(z.known, unsigned) for z in operands)
                     divisor = y if expr.children[1].range[0] else y.call("maximum", 1)
                     result = (x / divisor if expr.function == "floor_divide" else x % divisor).convert(INT64)
                     return result if divisor is y else y.equal(0).where(0, result)

@@ -93,7 +93,7 @@ def test_bands_change_no_bit(function, monkeypatch):
     args, jitted = BANDED[function], ix.jit(function)
     banded = outcome(jitted, args)
     assert "in bands" in jitted.explain()
-    monkeypatch.delitem(STAGES, "bands")
+    monkeypatch.setitem(STAGES, "bands", lambda plan: None)
     for got, plain, expected in zip(banded, outcome(ix.jit(function), args), outcome(function, args), strict=True):
         np.testing.assert_array_equal(got, plain)
         np.testing.assert_allclose(got, expected, rtol=1e-7, atol=1e-7)

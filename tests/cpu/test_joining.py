@@ -39,7 +39,7 @@ JOINED = {
 }
 
 
-@pytest.mark.parametrize("size", [1000, 300_001])
+@pytest.mark.parametrize("size", [5000, 300_001])
 @pytest.mark.parametrize("name", JOINED)
 def test_joined_kernels_give_numpys_answer(name, size):
     args = normal(size), normal(size + 1)[1:]

@@ -1,5 +1,7 @@
 """Work that leaves a loop, and short loops that become one kernel."""
 
+import re
+
 import numpy as np
 import pytest
 from support.harness import check
@@ -20,8 +22,8 @@ def misfits(x, scales, count):
 def test_costly_work_leaves_every_loop_that_does_not_change_it():
     args = rng.random(500), rng.random(9)
     before, _, inside = ix.trace(misfits, *args, 9).explain().partition("loop at")
-    for operation in (" exp]", "sort]"):
-        assert operation in before and operation not in inside
+    for operation in (r"[ \[]exp[ \]]", r"[ \[]sort[ \]]"):
+        assert re.search(operation, before) and not re.search(operation, inside)
     for count, error in ((0, None), (9, None), (10, IndexError)):
         check(misfits, *args, count, back_ends=["fused"], rtol=1e-12, raises=error)
 

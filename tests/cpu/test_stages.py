@@ -41,7 +41,7 @@ CASES = {
     "compact": (lambda x: x[x > 0], [floats(9999)], "compacted"),
     "fuse checks": (lambda x, i: x[i], [floats(99), integers(5000)], "fused check"),
     "radix": (np.argsort, [integers(10**4)], "a radix sort"),
-    "narrow": (lambda x: x.cumsum(0).cumsum(1) * 0.5, [ix.Spec((999, 999), "uint8")], "narrowed"),
+    "narrow": (lambda x: x.astype(int).cumsum(0) * 0.5, [ix.Spec((999, 999), "uint8")], "narrowed"),
     "fit the stack": (shares, [floats(99, 60_000)], "rows recomputed"),
     "products": (lambda a: a @ a, [floats(64, 64)], "BLAS: 262144 multiplications"),
     "split products": (lambda a: a.T @ a, [floats(10**5, 16)], "split product"),

@@ -23,6 +23,7 @@ from ixir.frontend.ir.primitives import (
     Nonzero,
     Reduce,
     Reshape,
+    Scan,
     Schema,
     Sort,
     Transpose,
@@ -146,6 +147,7 @@ CALLS = {
     Broadcast: lambda inputs: (Broadcast((inputs.dim(), *(shape := inputs.shape(0)))), inputs.array(shape)),
     Index: gather,
     Reduce: reduction,
+    Scan: lambda inputs: (Scan(inputs.draw(st.sampled_from(["add", "maximum"])), 0), inputs.array(inputs.shape())),
     Sort: lambda inputs: (Sort(inputs.draw(st.booleans())), inputs.array(inputs.shape())),
     Nonzero: lambda inputs: (Nonzero(), inputs.array(inputs.shape(), BOOL)),
 }
