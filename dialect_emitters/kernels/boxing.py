@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.sizes import can_follow_sizes
-from ixir.frontend.ir import ragged
 from ixir.frontend.ir.builder import building, emit_all
 from ixir.frontend.ir.dtypes import BOOL
 from ixir.frontend.ir.function import Function
@@ -19,7 +18,7 @@ from ixir.frontend.ir.graph import Graph, Node, Primitive, Type, Value, capacity
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.joins import Private
 from ixir.frontend.ir.passes.rewrite import Rewriter
-from ixir.frontend.ir.primitives import Cond, Elementwise, Empty, constant
+from ixir.frontend.ir.primitives import Cond, Elementwise, Empty, constant, ragged
 from ixir.frontend.ir.primitives.control import Control
 from ixir.frontend.ir.primitives.sources import Shaped
 

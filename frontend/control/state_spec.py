@@ -28,11 +28,10 @@ from ixir.frontend.control.state_variants import (
     label,
 )
 from ixir.frontend.errors import internal, refusal
-from ixir.frontend.ir import ragged
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import FLOAT64, INT64, native
 from ixir.frontend.ir.graph import Dim, Extent, Value, bound, bounds
-from ixir.frontend.ir.primitives import Empty, cast, constant, literal, where
+from ixir.frontend.ir.primitives import Empty, cast, constant, literal, ragged, where
 from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array

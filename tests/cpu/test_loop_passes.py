@@ -21,7 +21,7 @@ def misfits(x, scales, count):
 
 def test_costly_work_leaves_every_loop_that_does_not_change_it():
     args = rng.random(500), rng.random(9)
-    before, _, inside = ix.trace(misfits, *args, 9).explain().partition("loop at")
+    before, _, inside = ix.trace(misfits, *args, 9).explain().split("\nbuffer ")[0].partition("loop at")
     for operation in (r"[ \[]exp[ \]]", r"[ \[]sort[ \]]"):
         assert re.search(operation, before) and not re.search(operation, inside)
     for count, error in ((0, None), (9, None), (10, IndexError)):

@@ -15,7 +15,8 @@ from ixir.runners.cpu import native
 def many_kernels(x, w):
     x = x @ w
     functions = np.sin, np.cos, np.tanh, np.abs, np.sqrt, np.square, np.arctan, np.negative
-    return [reduce(f(x + 9), axis) for f in functions for reduce, axis in ((np.sum, 0), (np.max, 1))]
+    pairs = (np.sum, 0), (np.max, 1)
+    return [reduce(f(x[n:, n:] + 9), axis) for n, f in enumerate(functions) for reduce, axis in pairs]
 x, w = np.random.default_rng(0).random((2, 200, 200))
 def digest(**options):
     results = ix.jit(lambda *args: many_kernels(*args), **options)(x, w)
@@ -67,8 +68,9 @@ def test_a_failure_in_a_part_is_reported(monkeypatch):
 
     monkeypatch.setattr(native, "_compile_part", fail)
     functions = np.sin, np.cos, np.tanh, np.abs, np.sqrt, np.square, np.arctan
+    arrays = [np.ones((90, 110 + n)) for n in range(len(functions))]
     with pytest.raises(MemoryError, match="in a part"):
-        ix.jit(lambda x: [f(x).sum(axis) for f in functions for axis in (0, 1, None)])(np.ones((90, 110)))
+        ix.jit(lambda xs: [f(x).sum(axis) for f, x in zip(functions, xs) for axis in (0, 1, None)])(arrays)
 
 
 def test_only_a_sliver_of_the_work_is_left_unoptimised():

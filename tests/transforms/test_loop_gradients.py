@@ -8,6 +8,7 @@ from support.harness import ALL_BACK_ENDS
 from support.transform_oracles import assert_close, finite_differences, interpreted
 
 import ixir as ix
+from ixir.runners.memory import can_map_sparsely
 
 
 def newton(x):
@@ -163,7 +164,7 @@ def test_the_forward_loop_runs_once():
     assert [node.op.name for node in graph.nodes].count("loop") == 2
 
 
-def test_a_record_grows_once_and_the_writes_happen_once():
+def test_a_record_grows_as_it_is_written_and_the_writes_happen_once():
     def decay(x, calls):
         calls[0] += 1
         y = x * 1
@@ -174,7 +175,7 @@ def test_a_record_grows_once_and_the_writes_happen_once():
     calls, gradient = np.zeros(1), ix.grad(decay)
     found = gradient(np.float64(0.999), calls)
     assert_close(found, ix.jvp(lambda x: decay(x, np.zeros(1)), [0.999], [1.0])[1], 1e-9)
-    assert calls == 1 and gradient.cache_info().misses == 2
+    assert calls == 1 and gradient.cache_info().misses == (1 if can_map_sparsely() else 2)
 
 
 def test_float16_sums_in_float32_across_iterations():

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.ir import ragged
 from ixir.frontend.ir.builder import emit, emit_all
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Dim, Extent, Node, Shape, Value, bound, bounds, capacity, is_static
@@ -33,6 +32,7 @@ from ixir.frontend.ir.primitives import (
     cast,
     constant,
     iota,
+    ragged,
     reshape,
     where,
 )

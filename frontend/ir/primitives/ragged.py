@@ -9,7 +9,8 @@ from __future__ import annotations
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Node, Shape, Value
-from ixir.frontend.ir.primitives import Empty, Index, Schema, Update, Window, constant
+from ixir.frontend.ir.primitives.indexing import Index, Schema, Update, Window
+from ixir.frontend.ir.primitives.sources import Empty, constant
 
 
 def pad(x: Value, shape: Shape) -> Value:
