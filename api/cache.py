@@ -94,21 +94,24 @@ class Cache:
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reason: str = "") -> Any:
         """Run the program for these arguments, compiling it first if there is none. `reason` is for the log."""
         try:
-            # A call is most often like the one before, and then it needs no key.
-            entry = None if kwargs else self._likely
-            if entry is not None and type(objects := entry.traced.bind(args)) is list:
-                entry.used = self._hits = self._hits + 1
-            else:
+            try:
+                # A call is most often like the one before, and then it needs no key.
+                if not kwargs and (entry := self._likely) is not None:
+                    traced = entry.traced
+                    entry.used = self._hits = self._hits + 1  # first, since the program may raise
+                    if result := traced.direct_result:
+                        if type(outputs := traced.bind(args, entry.executable)) is list:
+                            return result(outputs)
+                    elif type(objects := traced.bind(args)) is list:
+                        return traced.call(entry.executable, objects)
+                    self._hits -= 1
                 arguments = (*args, *kwargs.values())
                 key = (*map(signature, arguments), *kwargs)
                 entry, objects = self._find(key, arguments) or self._compiled(key, arguments, tuple(kwargs), reason)
                 self._latest, self._likely = entry, entry if not kwargs and self._comes_first(entry) else None
-            try:
-                traced, executable = entry.traced, entry.executable
-                if result := traced.direct_result:
-                    return result(executable(traced.inputs(objects)))
-                return traced.call(executable, objects)
+                return entry.traced.call(entry.executable, objects)
             except CapacityExceeded as exceeded:
+                assert entry is not None
                 with _compiling:
                     self._memory.grow(exceeded)
                     self._remove(entry)

@@ -7,9 +7,9 @@ import inspect
 import operator
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from threading import get_ident
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
@@ -30,21 +30,17 @@ R = TypeVar("R")
 _FALLBACK_HINT = "With `ix.jit(..., fallback=True)` this runs in Python, and the rest is still compiled."
 
 
-class _Plain(threading.local):
-    depth = 0
-
-
-_plain = _Plain()
+_plain_threads: list[int] = []  # once for each `disabled` that a thread is in
 
 
 @contextmanager
 def disabled() -> Iterator[None]:
     """Run jitted functions as plain NumPy, on this thread."""
-    _plain.depth += 1
+    _plain_threads.append(thread := get_ident())
     try:
         yield
     finally:
-        _plain.depth -= 1
+        _plain_threads.remove(thread)
 
 
 class WrappedAnnotations(dict[str, Any]):
@@ -87,7 +83,7 @@ class Jitted(Generic[P, R]):
         result: R
         if trace := active.trace:
             result = trace.hooks.twin_of(self.__wrapped__)(*args, **kwargs)
-        elif self._disabled or _plain.depth:
+        elif self._disabled or (_plain_threads and get_ident() in _plain_threads):
             result = self.__wrapped__(*args, **kwargs)
         elif fallback := self._fallback:
             result = fallback.dispatcher.prepared(args, kwargs)(*args, **kwargs)

@@ -92,6 +92,7 @@ def tile_emitter(
         operands = [size.handle for size in (m, n, k)]
         for matrix, corner in ((a, (row, zero)), (b, (zero, column)), (c, (row, column))):
             operands += address(matrix, *corner), emitter(matrix.leading).handle
+        operands.append((row - column + 1 if product.symmetric else n).handle)
 
         def multiply() -> None:
             call(Routine.of(product).name, operands)

@@ -10,7 +10,7 @@ from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, plus, times
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Nest, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.sizes import typical_trips
-from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Move, Repeat, RunChecks, SortRows, Step
+from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Move, Repeat, RunChecks, SortRows, Step, Store
 from ixir.frontend.ir.dtypes import INT64, limits
 from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
@@ -93,6 +93,12 @@ def is_static(kernel: Kernel) -> bool:
 
 def most_work(kernel: Kernel) -> int:
     return kernel.size * work(kernel.exprs)
+
+
+def is_instant(steps: Sequence[Step]) -> bool:
+    """Return whether some steps surely end within a few microseconds, and call nothing."""
+    kernels = [step for step in steps if isinstance(step, Store | RunChecks) and is_static(step)]
+    return len(kernels) == len(steps) and sum(map(most_work, kernels)) <= thresholds.INSTANT_WORK
 
 
 def is_scalar(kernel: Kernel) -> bool:

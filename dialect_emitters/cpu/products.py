@@ -79,7 +79,7 @@ class Product(Kernel):
 
 
 class Routine(NamedTuple):
-    """A function that sets `c = a @ b`. It takes `m`, `n`, `k`, and each matrix's address and leading length."""
+    """A function that sets `c = a @ b`. `runners/cpu/blas/` has its arguments."""
 
     dtype: DType
     is_vector: bool  # whether `a` is one contiguous row

@@ -165,6 +165,7 @@ LONGEST_PREFETCHED = 16384  # bytes: the processor follows a longer run by itsel
 
 # Inlining and unrolling.
 SLOW_KERNEL = 2000  # operations beside which a call costs nothing
+INSTANT_WORK = 10_000  # up to which a program keeps the GIL, since getting it back may take far longer
 COLD_SHARE = 500  # times that a program's work exceeds that of the kernels which are not optimised
 COLD_CALL = 16  # operations
 LONG_BODY = 200  # steps in a loop beyond which inlining them would slow compilation down

@@ -16,7 +16,7 @@ from ixir.frontend.ir.dtypes import INT64, limits
 from ixir.frontend.ir.graph import Dim, Graph, Node, Value, bound
 from ixir.frontend.ir.intervals import Interval
 from ixir.frontend.ir.primitives import Broadcast, Check, Elementwise, Index, Loop, Reshape, Update
-from ixir.frontend.ir.primitives.control import Control
+from ixir.frontend.ir.primitives.control import Control, DisjointLoop
 from ixir.frontend.ir.primitives.indexing import Selection
 
 _MOST_PAIRS = 4096  # of accesses to one array
@@ -60,6 +60,8 @@ def independent_updates(loop: Node) -> set[Node]:
     """Return the updates by which a loop's independent trips change what it carries, or raise `Dependent`."""
     assert isinstance(loop.op, Loop)
     body = loop.op.body
+    if isinstance(loop.op, DisjointLoop):
+        return {node for node in body.walk() if isinstance(node.op, Update)}
     scan = _Scan(body)
     scan.region(body, range(len(loop.results)), frozenset())
     updates = set()

@@ -127,7 +127,7 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
     traced = Traced(
         function=function,
         exported=exported or function,
-        bind=guards.compile(),
+        bind=guards.compile(binding.register for binding in bindings),
         argument_count=guards.root,
         inputs=picker([binding.register for binding in bindings]),
         copies=[(binding.register, binding.callers_register) for binding in written if binding.is_copy],

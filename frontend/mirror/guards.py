@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import sys
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
 from numbers import Number
 from operator import is_, itemgetter
-from typing import Any, Literal, NamedTuple, TypeAlias, cast
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, cast
 
 import numpy as np
 
+from ixir.frontend.ir.function import Executable
 from ixir.frontend.ir.strides import dense_strides
 from ixir.frontend.memory.host import Group, overlap_groups
 from ixir.frontend.mirror.signatures import FLAGS, signature
@@ -21,8 +22,6 @@ Fetch: TypeAlias = Callable[[Any], Any]
 Condition: TypeAlias = Callable[[Any], Any]
 # How an object was reached. It decides which numbers are run-time values; see `Mirror.varies`.
 Role: TypeAlias = Literal["argument", "captured", "static"]
-# From a call's arguments to its objects by register, or else to the path of something that no longer fits.
-Bind: TypeAlias = Callable[[Sequence[Any]], list[Any] | str]
 
 _MOST_COMPARED_IN_PAIRS = 4
 _MOST_BOXES = 4096
@@ -58,6 +57,10 @@ def picker(registers: Sequence[int]) -> Callable[[list[Any]], tuple[Any, ...]]:
     return itemgetter(*registers)
 
 
+def _listed(registers: Iterable[int]) -> str:
+    return "".join(f"o{register}, " for register in registers)
+
+
 class _Boxes(dict[int, Any]):
     """The array for each length that has been passed lately, since making one takes longer than all its guards."""
 
@@ -68,6 +71,14 @@ class _Boxes(dict[int, Any]):
 
 
 _boxes = _Boxes()
+
+
+class Bind(Protocol):
+    def __call__(self, arguments: Sequence[Any], run: Executable | None = None, /) -> list[Any] | str:
+        """Return a call's objects by register, or the path of something that no longer fits.
+
+        Given a program to `run`, return its outputs in place of the objects, which spares a short call some time.
+        """
 
 
 class Source(NamedTuple):
@@ -91,8 +102,8 @@ class Guards:
         self.root = len(arguments)
         self._names: dict[str, Any] = {"ndarray": np.ndarray, "signature": signature, f"o{self.root}": MISSING}
         self._lines = [
-            f"if len(arguments) != {self.root}: return 'the number of arguments'",
-            f"[{', '.join(f'o{register}' for register in range(self.root))}] = arguments",
+            f"try: [{_listed(range(self.root))}] = arguments",
+            "except ValueError: return 'the number of arguments'",
         ]
         self._signature_lines: dict[int, int | None] = {}  # by register, the line that tests its signature
         self._distinct: list[int] = []  # the registers that must hold different objects
@@ -114,7 +125,7 @@ class Guards:
 
     def reach_together(self, parents: Sequence[Source], fetch: Callable[..., Any], path: str) -> Source:
         self.objects.append(fetch(*(self.objects[parent.register] for parent in parents)))
-        given = ", ".join(f"o{parent.register}" for parent in parents)
+        given = _listed(parent.register for parent in parents)
         self._lines.append(f"o{len(self.objects) - 1} = {self.name(fetch)}({given})")
         return Source(len(self.objects) - 1, path, parents[0].role)
 
@@ -143,7 +154,7 @@ class Guards:
         self._test(f"{self.name(holds)}()", path)
 
     def require_together(self, sources: Sequence[Source], holds: Callable[..., Any]) -> None:
-        self._test(f"{self.name(holds)}({', '.join(f'o{source.register}' for source in sources)})", sources[0].path)
+        self._test(f"{self.name(holds)}({_listed(source.register for source in sources)})", sources[0].path)
 
     def require_identical(self, source: Source) -> None:
         if self._signature_lines.get(source.register) == len(self._lines) - 1:
@@ -157,7 +168,8 @@ class Guards:
     def require_function(self, source: Source) -> None:
         """Require the same code over the same globals, with nothing in the parts that are empty now."""
         item, seen = f"o{source.register}", self.objects[source.register]
-        same = [f"{item}.{name} is {self.name(getattr(seen, name))}" for name in ("__code__", "__globals__")]
+        parts = ["__code__"] if item in self._names else ["__code__", "__globals__"]  # which cannot be assigned
+        same = [f"{item}.{name} is {self.name(getattr(seen, name))}" for name in parts]
         empty = [f"not {item}.{name}" for name in FUNCTION_PARTS if not getattr(seen, name)]
         self._test(" and ".join([*same, *empty]), source.path)
 
@@ -218,11 +230,11 @@ class Guards:
             self._test(test if groups else f"{owners} or {test}", "how the arrays overlap")
         return groups
 
-    def compile(self) -> Bind:
-        """End the trace. The function keeps none of its objects alive but those that it compares with."""
+    def compile(self, inputs: Iterable[int]) -> Bind:
+        """End the trace, whose program reads these registers. The function keeps alive only what it compares with."""
         self._test_distinct()
-        body = [*self._lines, f"return [{', '.join(f'o{register}' for register in range(len(self.objects)))}]"]
-        exec("\n    ".join(["def bind(arguments):", *body]), self._names)
+        last = f"return [{_listed(range(len(self.objects)))}] if run is None else run(({_listed(inputs)}))"
+        exec("\n    ".join(["def bind(arguments, run=None):", *self._lines, last]), self._names)
         bind: Bind = self._names.pop("bind")
         return bind
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ixir.frontend.errors import refusal
 from ixir.frontend.mirror.assignments import assignment_to
 from ixir.frontend.mirror.mutations import Mutation, changes
+from ixir.frontend.provenance import RUNTIME
 from ixir.frontend.tracing.real_objects import MISSING
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class Globals(dict[str, Any]):
         mirror.watch(self._changes)
 
     def __missing__(self, name: str) -> Any:
-        if name not in self._loaded and self._on_entry(name) is not MISSING:
+        if name != RUNTIME and name not in self._loaded and self._on_entry(name) is not MISSING:
             return dict.setdefault(self, name, self._loaded[name])
         twins = dict.__getitem__(self, "__builtins__")
         if name not in twins and name in vars(builtins):  # a program may add its own

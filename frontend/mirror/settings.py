@@ -25,7 +25,8 @@ def guarded_error_state(guards: Guards) -> np.errstate:
     """Return the state to trace under, and require later calls to ask for the same exceptions."""
     read, modes = _SETTINGS.get, _modes()
     seen = read()
-    guards.require_state(lambda: read() is seen or _modes() == modes, "np.errstate")
+    name = guards.name
+    guards.require_code(f"{name(read)}() is {name(seen)} or {name(_modes)}() == {name(modes)}", "np.errstate")
     return np.errstate(**modes)
 
 

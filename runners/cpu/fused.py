@@ -142,7 +142,7 @@ class FusedExecutable:
         if self._ragged or not self._keeps_scratch:
             return self
         (*allocators, new_scratch), run, constants, call = self._allocators, self._entry, self._constants, operator.call
-        only = allocators[0] if len(allocators) == 1 else None
+        only = allocators[0] if len(allocators) == 1 and not constants else None
         idle: list[NDArray] = []  # each call takes its scratch memory out, so no two threads share any
 
         def execute(inputs: tuple[NDArray, ...]) -> list[NDArray]:
@@ -150,8 +150,13 @@ class FusedExecutable:
                 scratch = idle.pop()
             except IndexError:
                 scratch = new_scratch()
-            outputs = [only()] if only else [*map(call, allocators)] if allocators else []
-            if status := run((*inputs, *constants, *outputs, scratch)):
+            if only:
+                outputs = [output := only()]
+                status = run(inputs + (output, scratch))  # noqa: RUF005 (unpacking is slower)
+            else:
+                outputs = [*map(call, allocators)] if allocators else []
+                status = run((*inputs, *constants, *outputs, scratch))
+            if status:
                 raise self._failure(status, scratch)
             idle.append(scratch)
             return outputs

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from ixir.dialect_emitters import dumps, mlir
+from ixir.dialect_emitters.cpu.costs import is_instant
 from ixir.dialect_emitters.cpu.memory import MemoryMap
 from ixir.dialect_emitters.cpu.module import emit
 from ixir.dialect_emitters.cpu.plan import CpuPlan
@@ -50,7 +51,7 @@ def compile_plan(plan: CpuPlan, memory: MemoryMap, shifts: Sequence[int]) -> Nat
         module = emit(plan, memory, schemas=False)
         stack = _stack_bytes(module) + max(map(blas.stack_bytes, routines), default=0)
         started = [shared.start(partial(_compile_part, x)) for x in ([] if dumps.is_recording() else split_off(module))]
-        _lower(module, shifts)
+        _lower(module, shifts, keeps_gil=is_instant(plan.steps))
         code = NativeCode(module, _EXPORTS, None, _LEVEL)
         shared.finish()
         code.parts, code.stack_bytes = [future.result() for future in started], stack
@@ -75,17 +76,17 @@ def _stack_bytes(module: Module) -> int:
     return _WIDEST * sum(math.prod(x.result.type.shape) for x in mlir.operations(module, "memref.alloca"))
 
 
-def _lower(module: Module, shifts: Sequence[int]) -> None:
+def _lower(module: Module, shifts: Sequence[int], *, keeps_gil: bool = False) -> None:
     launches = launchers.detach(module)
     has_status = bool(interrupts.function_named(module, "main").attributes["function_type"].value.results)
     exits = Stage("exits", partial(interrupts.open_exits, has_status=has_status))
     pipeline.run(module, [Stage("mark exits", interrupts.mark_exits), *TO_LLVM, exits])
     launchers.attach(module, launches)
-    append(module, _entry(shifts, has_status))
+    append(module, _entry(shifts, has_status, keeps_gil))
 
 
-def _entry(shifts: Sequence[int], has_status: bool) -> str:
-    """Return the text of `@entry`, a Python builtin that unpacks the arrays and calls `@main` without the GIL."""
+def _entry(shifts: Sequence[int], has_status: bool, keeps_gil: bool) -> str:
+    """Return the text of `@entry`, a Python builtin that unpacks the arrays and calls `@main`."""
     signature = f"({', '.join(['!llvm.ptr'] * len(shifts))})"
     unpack = "".join(
         f"""
@@ -99,6 +100,10 @@ def _entry(shifts: Sequence[int], has_status: bool) -> str:
     )
     call = f"llvm.call @main({', '.join(f'%buffer{i}' for i in range(len(shifts)))}) : {signature}"
     status = f"%status = {call} -> i32" if has_status else f"{call} -> () %status = llvm.mlir.constant(0 : i32) : i32"
+    if not keeps_gil:
+        status = f"""%thread = llvm.call @PyEval_SaveThread() : () -> !llvm.ptr
+      {status}
+      llvm.call @PyEval_RestoreThread(%thread) : (!llvm.ptr) -> ()"""
     return f"""
     llvm.func @main{signature}{" -> i32" if has_status else ""}
     llvm.func @PyEval_SaveThread() -> !llvm.ptr
@@ -106,9 +111,7 @@ def _entry(shifts: Sequence[int], has_status: bool) -> str:
     llvm.func @PyErr_Occurred() -> !llvm.ptr
     llvm.func @PyLong_FromLongLong(i64) -> !llvm.ptr
     llvm.func internal @entry(%self: !llvm.ptr, %arrays: !llvm.ptr) -> !llvm.ptr {{ {unpack}
-      %thread = llvm.call @PyEval_SaveThread() : () -> !llvm.ptr
       {status}
-      llvm.call @PyEval_RestoreThread(%thread) : (!llvm.ptr) -> ()
       %null = llvm.mlir.zero : !llvm.ptr
       %error = llvm.call @PyErr_Occurred() : () -> !llvm.ptr
       %has_raised = llvm.icmp "ne" %error, %null : !llvm.ptr

@@ -47,6 +47,15 @@ def test_short_long_and_empty_runs(dtype):
     assert "loop at" in repeat.explain()
 
 
+def test_threads_share_the_parts_of_many_runs():
+    repeat = ix.jit(np.repeat, dynamic=True)
+    for length in (200_003, 65, 64, 5, 100_000):
+        x, counts = rng.random(length), rng.integers(0, 12, length) * (rng.random(length) < 0.7)
+        counts[length // 2] = 50_000
+        np.testing.assert_array_equal(repeat(x, counts), np.repeat(x, counts))
+    assert repeat.explain().count("none depends on another") == 2
+
+
 def test_counts_whose_sum_wraps_are_too_large():
     with pytest.raises((MemoryError, ValueError)):
         ix.jit(np.repeat)(np.ones(3), np.array([2**63 - 1, 2**63 - 1, 5]))

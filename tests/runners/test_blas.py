@@ -14,7 +14,7 @@ from ixir.runners.llvm import processor
 from ixir.runners.once import once
 
 rng = np.random.default_rng(0)
-SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 9)
+SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 10)
 LENGTHS = [*range(10), 12, 13, 15, 16, 17, 19, 24, 31, 32, 33, 47, 49, 64, 65, 127, 129, 256, 259, 530, 1031]
 
 
@@ -31,7 +31,7 @@ def fenced(rows, columns, dtype, padding):
     return flat, np.lib.stride_tricks.as_strided(flat, (rows, columns), (leading * dtype.itemsize, dtype.itemsize))
 
 
-def product(routine, a, b):
+def product(routine, a, b, reach=None):
     (m, k), n, arguments, kept = a.shape, b.shape[1], [], []
     for given in (a.T if routine.a_transposed else a, b.T if routine.b_transposed else b, np.full((m, n), 77)):
         padding = int(rng.integers(3))
@@ -39,7 +39,7 @@ def product(routine, a, b):
         matrix[...] = given
         arguments += flat.ctypes.data, given.shape[1] + padding
         kept.append(flat)
-    SIGNATURE(blas.address(routine))(m, n, k, *arguments)
+    SIGNATURE(blas.address(routine))(m, n, k, *arguments, n if reach is None else reach)
     assert np.isnan(flat).sum() == flat.size - m * n, "it wrote between the lines, or read there"
     return matrix
 
@@ -51,7 +51,9 @@ def whole(dtype, *shape):
 def agrees(routine, shapes):
     for m, n, k in shapes:
         a, b = whole(routine.dtype, m, k), whole(routine.dtype, k, n)
-        assert np.array_equal(product(routine, a, b), np.einsum("ik,kj", a, b)), (m, n, k)
+        expected, reach = np.einsum("ik,kj", a, b), int(rng.integers(1, 20))
+        assert np.array_equal(product(routine, a, b), expected), (m, n, k)
+        assert not np.tril(product(routine, a, b, reach) - expected, reach - 1).any(), (m, n, k, reach)
 
 
 def some_shapes(count):

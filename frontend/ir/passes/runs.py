@@ -6,7 +6,7 @@ with a loop that writes one run after another, since the numbers cost three pass
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ixir.frontend.ir.builder import building, emit, emit_all
@@ -20,6 +20,7 @@ from ixir.frontend.ir.primitives import (
     Empty,
     Index,
     Loop,
+    Reduce,
     Scan,
     Schema,
     Update,
@@ -29,9 +30,11 @@ from ixir.frontend.ir.primitives import (
     dim_value,
 )
 from ixir.frontend.ir.primitives.collective import row
+from ixir.frontend.ir.primitives.control import DisjointLoop
 from ixir.frontend.ir.primitives.movement import broadcast, filled
 
 _MANY = 1 << 12  # runs, from which the loop pays
+_PARTS = 64
 _STEP = 64  # bytes that are written at a time
 
 
@@ -74,11 +77,41 @@ class _RunLoops(Rewriter):
 
 
 def _repeated(items: Value, counts: Value, total: Dim) -> Value:
-    """Emit the loop. A short run writes a whole step, so that no branch depends on its count. The next covers that."""
-    most = bound(total)
+    """Emit a loop over parts of the runs, which threads can share once a scan has told where each part ends."""
+    (length,) = items.shape
+    size = apply("floor_divide", apply("add", dim_value(length), _PARTS - 1), _PARTS)
+
+    def runs_of(part: Value) -> tuple[Value, Extent]:
+        first = apply("minimum", apply("multiply", part, size), dim_value(length))
+        left = _at_most(apply("subtract", dim_value(length), first), size)
+        return first, Extent(left, -(-bound(length) // _PARTS))
+
+    def over_parts(kind: type[Loop], start: Value, step: Callable[[Value, Value], Value]) -> Value:
+        part, before = Value((), INT64, interval=(0, _PARTS - 1)), Value(*start.type)
+        with building([part, before], region=True) as body:
+            body.outputs.append(step(part, before))
+        return emit_all(kind(body), constant(_PARTS, INT64), start)[0]
+
+    def add_up(part: Value, sums: Value) -> Value:
+        first, runs = runs_of(part)
+        own = emit(Index(Schema(windows=(Window(0, 1, runs),))), counts, first)
+        return emit(Update(Schema(operand_dims=(0,))), sums, emit(Reduce("add", (0,)), own), apply("add", part, 1))
+
+    def write(part: Value, result: Value) -> Value:
+        start, stop = (_at_most(row(ends, apply("add", part, side)), dim_value(total)) for side in (0, 1))
+        return _write_runs(items, counts, *runs_of(part), result, start, stop)
+
+    ends = emit(Scan("add", 0), over_parts(Loop, filled(0, (_PARTS + 1,), INT64), add_up))
+    return over_parts(DisjointLoop, emit(Empty((total,), items.dtype)), write)
+
+
+def _write_runs(
+    items: Value, counts: Value, first: Value, runs: Extent, result: Value, at: Value, stop: Value
+) -> Value:
+    """Emit a part's loop. To spare a branch on its count, a short run writes a whole step, which the next covers."""
+    most = bound(result.shape[0])
     step = min(_STEP // items.dtype.itemsize, most)
-    number = Value((), INT64, interval=(0, bound(items.shape[0]) - 1))
-    start, result = Value((), INT64, interval=(0, most)), Value((total,), items.dtype)
+    trip, start = Value((), INT64, interval=(0, runs.bound - 1)), Value((), INT64, interval=(0, most))
 
     def filling(length: Dim) -> Graph:
         with building([before := Value(*result.type)], region=True) as arm:
@@ -86,11 +119,16 @@ def _repeated(items: Value, counts: Value, total: Dim) -> Value:
             arm.outputs.append(emit(Update(Schema(windows=(Window(0, 1, length),))), before, run, start))
         return arm
 
-    with building([number, start, result], region=True) as body:
-        wanted = apply("minimum", apply("maximum", row(counts, number), 0), most)
-        end = apply("minimum", apply("add", start, wanted), dim_value(total))
-        count, left = (apply("maximum", apply("subtract", stop, start), 0) for stop in (end, dim_value(total)))
+    with building([trip, start, so_far := Value(*result.type)], region=True) as body:
+        number = apply("add", first, trip)
+        wanted = _at_most(row(counts, number), most)
+        end = apply("minimum", apply("add", start, wanted), stop)
+        count, left = (apply("maximum", apply("subtract", x, start), 0) for x in (end, stop))
         is_short = apply("logical_and", apply("less_equal", wanted, step), apply("less_equal", step, left))
-        (written,) = emit_all(Cond(filling(step), filling(Extent(count, most))), is_short, result)
+        (written,) = emit_all(Cond(filling(step), filling(Extent(count, most))), is_short, so_far)
         body.outputs += [end, written]
-    return emit_all(Loop(body), dim_value(items.shape[0]), constant(0, INT64), emit(Empty(*result.type)))[1]
+    return emit_all(Loop(body), dim_value(runs), at, result)[1]
+
+
+def _at_most(count: Value, most: Value | int) -> Value:
+    return apply("minimum", apply("maximum", count, 0), most)

@@ -75,6 +75,11 @@ class Loop(Control):
 
 
 @dataclass(frozen=True)
+class DisjointLoop(Loop):
+    """A loop whose maker knows that no trip touches what another writes, though data decides the positions."""
+
+
+@dataclass(frozen=True)
 class While(Control):
     """`while(go, *carried)`: `body(*carried) -> (go, *carried)` for as long as `go` is true."""
 

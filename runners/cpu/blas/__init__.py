@@ -4,14 +4,15 @@ They start no thread, allocate nothing and keep no state. So any number of threa
 another library changes their bits. Start with `gemm.py`, whose innermost part is `tiles.py`. Both routines are written
 in the loops and loads of `pointers.py`.
 
-A routine takes `m`, `n` and `k`, and then each matrix's address and leading length:
+A routine takes `m`, `n` and `k`, each matrix's address and leading length, and a *reach*. It may leave out all but the
+first `reach + i` columns of row `i`, so a reach of 1 asks for a triangle, and one of `n` for the whole:
 
 >>> import ctypes
 >>> import numpy as np
 >>> x, matrix, y = np.array([1.0, 10.0]), np.array([[1.0, 2.0], [3.0, 4.0]]), np.empty(2)
 >>> routine = Routine(x.dtype, is_vector=True, a_transposed=False, b_transposed=False)
->>> call = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 9)(address(routine))
->>> call(1, 2, 2, x.ctypes.data, 2, matrix.ctypes.data, 2, y.ctypes.data, 2)
+>>> call = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 10)(address(routine))
+>>> call(1, 2, 2, x.ctypes.data, 2, matrix.ctypes.data, 2, y.ctypes.data, 2, 2)
 >>> y
 array([31., 42.])
 """
@@ -32,7 +33,7 @@ from ixir.runners.llvm.kept_code import Code, kept
 from ixir.runners.llvm.lowering import LLVM_DIALECT
 from ixir.runners.once import once
 
-_TYPES = (*[INTEGER] * 3, *[POINTER, INTEGER] * 3)
+_TYPES = (*[INTEGER] * 3, *[POINTER, INTEGER] * 3, INTEGER)
 
 
 def address(routine: Routine) -> int:
@@ -48,12 +49,12 @@ def _routine(routine: Routine) -> Code:
     dtype = component(routine.dtype)
 
     def define() -> None:
-        with function(routine.name, _TYPES, dtype) as (m, n, k, *operands):
+        with function(routine.name, _TYPES, dtype) as (m, n, k, *operands, reach):
             a, b, c = (Lines(first, leading * routine.parts) for first, leading in zip(operands[::2], operands[1::2]))
             if routine.is_vector:
                 gemv.multiply(routine, n, k, a.first, b, c.first)
             else:
-                gemm.multiply(routine, m, n, k, a, b, c)
+                gemm.multiply(routine, m, n, k, a, b, c, reach)
 
     imports = {} if routine.is_vector else _strip(dtype).addresses
     return kept(lambda: routine.name, imports.get, lambda: _compiled(routine.name, _TYPES, define, imports))

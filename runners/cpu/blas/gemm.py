@@ -36,7 +36,7 @@ STACK_BYTES = GEMM_BLOCK + _PACKED_ROWS * _PITCH * 8  # roughly
 Take: TypeAlias = Callable[[Term, Term, Term], None]
 
 
-def multiply(routine: Routine, m: Term, n: Term, k: Term, a: Lines, b: Lines, c: Lines) -> None:
+def multiply(routine: Routine, m: Term, n: Term, k: Term, a: Lines, b: Lines, c: Lines, reach: Term) -> None:
     dtype, parts = component(routine.dtype), routine.parts
     panel, panels = (
         Panel.of(dtype),
@@ -67,7 +67,9 @@ def multiply(routine: Routine, m: Term, n: Term, k: Term, a: Lines, b: Lines, c:
 
         def strips(rows: Term, left: Lines, along: Term, top: Term) -> None:
             with span(0, rows, ROWS) as row:
-                sizes = (rows - row).call("minimum", ROWS), real_columns, real_depth
+                needed = ((reach - column + top + row + (ROWS - 1)) * parts + (panel.width - 1)) & -panel.width
+                width = needed.call("maximum", 0).call("minimum", real_columns)
+                sizes = (rows - row).call("minimum", ROWS), width, real_depth
                 operands = (*sizes, *left.since(row, 0), along, panels, *c.since(top + row, column * parts), adds)
                 mlir.call(STRIP, [x.handle for x in operands])
 
