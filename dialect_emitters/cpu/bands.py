@@ -137,6 +137,11 @@ def _footprints(cut: Cut) -> dict[Buffer, int]:
     return sizes
 
 
+def _are_pieces(kernels: Sequence[Kernel]) -> bool:
+    """Return whether some kernels were peeled from one. Apart, the ends of its rows would pull them to one core."""
+    return len(kernels) > 1 and len({(kernel.nodes, *kernel.writes) for kernel in kernels}) == 1
+
+
 def _widths(steps: Sequence[Step], division: Division) -> dict[Kernel, int] | None:
     """Return each kernel's iterations in a band, if bands save enough traffic with memory or between cores."""
     union: Counter[Buffer] = Counter()
@@ -147,7 +152,8 @@ def _widths(steps: Sequence[Step], division: Division) -> dict[Kernel, int] | No
             union |= Counter(sizes)
             traffic, executions = traffic + times * sum(sizes.values()), executions + times
     footprint, has_loop = union.total(), executions > len(division.cuts)
-    if costs.likely_work(steps) < thresholds.PARALLEL_WORK or traffic < thresholds.BAND_REUSE * footprint:
+    is_reused = traffic >= thresholds.BAND_REUSE * footprint or _are_pieces([*division.cuts])
+    if costs.likely_work(steps) < thresholds.PARALLEL_WORK or not is_reused:
         return None
     if footprint < (thresholds.LOOP_BAND if has_loop else thresholds.UNCACHED):
         return None

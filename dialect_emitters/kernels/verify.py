@@ -164,11 +164,14 @@ def _reads(step: Step) -> list[Buffer]:
 
 
 def _builds_on_its_target(store: Store) -> bool:
-    """Return whether the buffer's new value is partly its old one. An update of `np.empty` has none to build on."""
+    """Return whether the buffer's new value is partly its old one. Updates of `np.empty` may have none to build on."""
     root = store.nodes[0] if store.nodes else None
     if root and isinstance(root.op, Update):
         is_partial = store.mode != "set" or store.size < store.buffer.size
-        return is_partial and not isinstance(root.operands[0].op, Empty)
+        first = root.operands[0]
+        while isinstance(first.op, Update):
+            first = first.operands[0]
+        return is_partial and not isinstance(first.op, Empty)
     return store.mode != "set" and not isinstance(store, Accumulate)
 
 

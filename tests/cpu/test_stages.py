@@ -35,6 +35,13 @@ def by_rows(x):
 
 
 # By stage: a program that it changes, and the start of its reason.
+def falling(points, steps):
+    points = points.copy()
+    for _ in range(steps):
+        points[:, 2] -= points[:, 0]
+    return points
+
+
 CASES = {
     "unswitch": (lambda x, y, i: np.where(i > 0, x, y), [floats(9999), floats(9999), integers()], "unswitched"),
     "feed masks": (lambda x: x[np.sin(x) > 0], [floats(10**5)], "fed"),
@@ -64,6 +71,7 @@ CASES = {
     "stream": (lambda x: x + 1, [floats(10**7)], "streamed"),
     "share loops": (by_rows, [floats(999, 999)], "threaded from"),
     "bands": (lambda x: (x + 1, x - 1), [floats(10**6)], "in bands"),
+    "planes": (falling, [floats(9999, 3), 99], "in planes"),
     "join": (lambda x: (x.min(), x.max()), [floats(999)], "joined"),
     "lift constants": (unrolled, [floats(30, 99)], "constants lifted"),
     "threads": (lambda x: x + 1, [floats(10**6)], "threaded: about"),
