@@ -68,12 +68,13 @@ def _by_components(store: Store) -> Store | None:
 
 def _join(first: Store, second: Store, between: Sequence[Step]) -> Store | None:
     """Return one kernel for two, if that is right and pays."""
-    if set(first.buffers).isdisjoint(second.buffers) or not (pair := _on_same_loops(first, second)):
+    is_next = not set(first.buffers).isdisjoint(second.buffers) and commutes(second, between)
+    if not is_next or not (pair := _on_same_loops(first, second)):
         return None
     first, second = pair
     if len(set(first.writes)) < len(outputs := outputs_of(first)):
         return None
-    if not (_stays_in_step(first, second) and _stays_in_step(second, first) and commutes(second, between)):
+    if not (_stays_in_step(first, second) and _stays_in_step(second, first)):
         return None
     stored = {output.buffer: output.value for output in outputs}
     value = Substitution({x: stored[x.buffer] for x in second.loads if x.buffer in stored})(second.value)
