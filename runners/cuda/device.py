@@ -30,13 +30,14 @@ class _Idle(NamedTuple):
     address: int
     size: int
     was_shared: bool
+    is_managed: bool
 
 
 class DeviceBlock:
     """Device memory, which returns to the pool when this object dies."""
 
-    def __init__(self, address: int, size: int, pool: deque[_Idle]) -> None:
-        self.address, self.size, self._pool = address, size, pool
+    def __init__(self, address: int, size: int, pool: deque[_Idle], is_managed: bool) -> None:
+        self.address, self.size, self._pool, self._is_managed = address, size, pool, is_managed
         self._is_shared = False
 
     def share(self) -> None:
@@ -44,7 +45,7 @@ class DeviceBlock:
         self._is_shared = True
 
     def __del__(self, idle: type[_Idle] = _Idle) -> None:
-        self._pool.append(idle(self.address, self.size, self._is_shared))
+        self._pool.append(idle(self.address, self.size, self._is_shared, self._is_managed))
 
 
 class Kernels:
@@ -110,16 +111,19 @@ class Device:
                 with suppress(DriverError):  # a context that has failed says so in every call
                     self.driver.get(c_void_p, "cuCtxPopCurrent_v2")
 
-    def allocate(self, size: int) -> DeviceBlock:
+    def allocate(self, size: int, *, may_stay_unused: bool = False) -> DeviceBlock:
+        """Return a block. One that `may_stay_unused` gets its pages as they are touched, if the device can do that."""
+        is_managed = may_stay_unused and self.can_map_sparsely
+        call, *flags = ("cuMemAllocManaged", CudaConstant.MEM_ATTACH_GLOBAL) if is_managed else ("cuMemAlloc_v2",)
         grain = max(_SMALLEST_BLOCK, 1 << max(size.bit_length() - 4, 0))
         size = max(-(-size // grain), 1) * grain
         with self._lock:
-            if idle := next((idle for idle in self._idle.copy() if idle.size == size), None):
+            if idle := next((x for x in self._idle.copy() if x.size == size and x.is_managed == is_managed), None):
                 self._reclaim(idle)
-                return DeviceBlock(idle.address, size, self._idle)
+                return DeviceBlock(idle.address, size, self._idle, is_managed)
             for is_last_try in (False, True) if size < 2**63 else ():
                 try:
-                    return DeviceBlock(self.driver.get(c_uint64, "cuMemAlloc_v2", size), size, self._idle)
+                    return DeviceBlock(self.driver.get(c_uint64, call, size, *flags), size, self._idle, is_managed)
                 except DriverError as error:
                     if error.code != Result.OUT_OF_MEMORY:
                         raise

@@ -116,7 +116,7 @@ class GpuExecutable:
             room = lengths if place.buffer.length else bounds(value.shape)
             if keep and lengths:
                 strides = [stride * value.dtype.itemsize for stride in dense_strides(room, order)]
-                block = block or self._device.allocate(capacity(room) * value.dtype.itemsize)
+                block = block or self._device.allocate(capacity(room) * value.dtype.itemsize, may_stay_unused=True)
                 yield self._device.array(block, lengths, strides, value.dtype)
                 continue
             result = allocator(room, value.dtype, order)()

@@ -120,6 +120,19 @@ def test_a_large_result_is_there_whichever_arm_gives_it(device):
     jitted(-np.ones(400))[...] = 1
 
 
+@needs_sparse_memory
+def test_a_result_of_an_arm_that_is_not_taken_takes_no_room_on_the_device():
+    def either(x):
+        return x[:, None] * x if x[0] > 50 else x * 2
+
+    x, jitted = (
+        np.arange(50_000.0),
+        ix.jit(either, device="cuda-sim"),
+    )  # the table is larger than the simulator's memory
+    for _ in range(3):
+        assert_same(np.asarray(jitted(ix.to_device(x, "cuda-sim"))), either(x))
+
+
 def test_too_little_memory_is_a_memory_error():
     x = np.arange(1_000_000.0)
     with pytest.raises(MemoryError):
