@@ -63,7 +63,8 @@ def _is_padded(value: Value) -> bool:
     """Return whether a value is nothing, a padded array, or one of several such."""
     if _is_choice(value):
         return all(map(_is_padded, value.operands[1:]))
-    return isinstance(value.op, Empty) or (value.node is not None and ragged.is_pad(value.node))
+    node = value.node
+    return node is not None and (isinstance(node.op, Empty) or ragged.is_pad(node) or ragged.is_pad_with_zeros(node))
 
 
 class _Slots:

@@ -133,6 +133,18 @@ def test_a_result_of_an_arm_that_is_not_taken_takes_no_room_on_the_device():
         assert_same(np.asarray(jitted(ix.to_device(x, "cuda-sim"))), either(x))
 
 
+def test_the_derivatives_of_a_table_that_leaves_a_branch():
+    def squares(x):
+        near, nearer = x[x < 100], x[x < 50]
+        table = near[:, None] * near if x[1] > 0 else nearer[:, None] * nearer
+        return (table**2).sum()
+
+    x = np.arange(200_000.0)
+    expected = np.where(x < 100, 4 * x * (x[:100] ** 2).sum(), 0)
+    np.testing.assert_allclose(ix.grad(squares)(x), expected)
+    np.testing.assert_allclose(ix.jvp(squares, [x], [x])[1], expected @ x)
+
+
 def test_too_little_memory_is_a_memory_error():
     x = np.arange(1_000_000.0)
     with pytest.raises(MemoryError):

@@ -9,10 +9,10 @@ from ixir.frontend.ir.autodiff.linearity import is_linear
 from ixir.frontend.ir.autodiff.records import Reserve
 from ixir.frontend.ir.autodiff.replay import fresh
 from ixir.frontend.ir.autodiff.reverse import transposed
-from ixir.frontend.ir.builder import building, current_builder, located
+from ixir.frontend.ir.builder import building, current_builder, emit, located
 from ixir.frontend.ir.graph import Graph, Node, Value
 from ixir.frontend.ir.passes.dependence import differentiable
-from ixir.frontend.ir.primitives import Cond, Loop, While
+from ixir.frontend.ir.primitives import Cond, Empty, Loop, While
 from ixir.frontend.ir.primitives.collective import Map
 from ixir.frontend.ir.primitives.control import Control
 from ixir.frontend.ir.primitives.movement import filled
@@ -87,7 +87,8 @@ class ForwardPass:
 
     def _extended(self, node: Node, operands: Sequence[int], results: Sequence[int]) -> list[Value | None]:
         """Make a node take the tangents of the operands at some slots, and give those of the results at others."""
-        given = [self[node.operands[slot]] for slot in operands]
+        primals, is_branch = [node.operands[slot] for slot in operands], isinstance(node.op, Cond)
+        given = [emit(x.op) if is_branch and isinstance(x.op, Empty) else self[x] for x in primals]  # the arms fill it
         for region in node.op.regions.values():
             inputs = [region.inputs[slot] for slot in operands]
             with building(fresh(inputs), region=True) as added:

@@ -10,10 +10,10 @@ from ixir.frontend.ir.autodiff.records import Record, Reserve, defined_by, emit_
 from ixir.frontend.ir.autodiff.replay import Recomputation, fresh
 from ixir.frontend.ir.autodiff.residuals import choose_residuals, heavy_values
 from ixir.frontend.ir.autodiff.undo import undo_logs
-from ixir.frontend.ir.builder import building, emit_all
+from ixir.frontend.ir.builder import building, emit, emit_all
 from ixir.frontend.ir.graph import Graph, Node, Value
 from ixir.frontend.ir.passes.dead_code import prune
-from ixir.frontend.ir.primitives import Cond, Loop, While, apply
+from ixir.frontend.ir.primitives import Cond, Empty, Loop, While, apply
 from ixir.frontend.ir.primitives.collective import Map
 from ixir.frontend.ir.primitives.movement import filled
 
@@ -58,7 +58,8 @@ class RegionGradients:
                 replay = Recomputation()
                 replay.values = known | given
                 self._replay(record, replay[record.first], recomputed, replay)
-                regions[name].outputs = replay.exact().inline(step.graph, regions[name].inputs)
+                given_back = zip(sources, replay.exact().inline(step.graph, regions[name].inputs))
+                regions[name].outputs = [x if self._tape.wants(of) else emit(Empty(*x.type)) for of, x in given_back]
         self._give(sources, emit_all(replace(op, **regions), node.operands[0], *carried))
 
     def loop(self, node: Node, op: Loop | While) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Node, Shape, Value
+from ixir.frontend.ir.primitives.elementwise import unsplat
 from ixir.frontend.ir.primitives.indexing import Index, Schema, Update, Window
 from ixir.frontend.ir.primitives.sources import Empty, constant
 
@@ -27,6 +28,12 @@ def crop(slot: Value, shape: Shape) -> Value:
 
 def is_pad(node: Node) -> bool:
     return isinstance(node.op, Update) and node.op.schema.is_ragged and isinstance(node.operands[0].op, Empty)
+
+
+def is_pad_with_zeros(node: Node) -> bool:
+    """Return whether a node pads a derivative. No crop reads the zeros."""
+    is_set = isinstance(node.op, Update) and node.op.schema.is_ragged and node.op.mode == "set"
+    return is_set and unsplat(node.operands[0]).is_constant
 
 
 def is_crop(node: Node) -> bool:
