@@ -158,8 +158,12 @@ def _check_masks(array: Array, items: list[Any], skipped: int) -> None:
                 f"boolean index did not match indexed array along axis {axis + offset}; "
                 "size of axis is {} but size of corresponding boolean axis is {}"
             )
-            if dim != 0:  # NumPy lets an empty mask stand on any axis.
-                extents.require_equal(array.dims[axis + offset], dim, IndexError, message)
+            own, length = array.dims[axis + offset], dim_value(dim)
+            if (length.interval or (0, 0))[0] > 0:
+                extents.require_equal(own, dim, IndexError, message)
+            elif dim not in (0, own):  # NumPy lets an empty mask stand on any axis.
+                fits = apply("logical_or", apply("equal", dim_value(own), length), apply("equal", length, 0))
+                check(fits, IndexError, message, dim_value(own), length)
         axis += skipped if item is ... else _axes_used(item)
 
 

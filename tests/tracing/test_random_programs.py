@@ -88,3 +88,13 @@ def test_a_stepped_window_of_one_element_beside_a_dropped_axis():
         return rows
 
     check(bump, np.arange(16).reshape(4, 2, 2), np.ones((4, 2), bool), np.int32(-4), np.int32(-1))
+
+
+@pytest.mark.parametrize(("count", "error"), [(0, None), (2, IndexError), (5, None)])
+def test_a_mask_that_turns_out_empty_fits_any_axis(count, error):
+    def halve(x, count):
+        mask = x[: count[0]] > 3
+        x[mask] /= 2
+        return x[mask], x[mask[:, 0]].sum()
+
+    check(halve, np.arange(15.0).reshape(5, 3), np.array([count]), raises=error)
