@@ -11,7 +11,7 @@ from ixir.dialect_emitters.cpu.functions import buffer_type
 from ixir.dialect_emitters.declarations import declared_names
 from ixir.dialect_emitters.kernels.calls import Site, lower
 from ixir.dialect_emitters.kernels.expr import Const
-from ixir.dialect_emitters.kernels.planner import new_place
+from ixir.dialect_emitters.kernels.placement import new_place
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir
 from ixir.frontend.ir.graph import Graph, Node, bound
 from ixir.frontend.ir.primitives.native import Native

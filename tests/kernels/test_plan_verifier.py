@@ -9,7 +9,7 @@ import ixir as ix
 from ixir.dialect_emitters.cpu import schedule
 from ixir.dialect_emitters.cpu.plan import Rewrite, each_store
 from ixir.dialect_emitters.gpu import schedule as gpu_schedule
-from ixir.dialect_emitters.kernels import arena, planner
+from ixir.dialect_emitters.kernels import arena, placement, planner
 from ixir.dialect_emitters.kernels.algebra import ZERO, apply, plus
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Element, Load, Reduction, Var
 from ixir.dialect_emitters.kernels.steps import Branch, KernelPlan, Move, Place, Repeat, RepeatWhile, Store, walk_steps
@@ -168,7 +168,7 @@ def without_loops(kernel):
 
 
 BROKEN_PASSES = {
-    "planner": (planner, "without_hazards", lambda store: [replace(store, offset=Const(-1))], "cpu"),
+    "planner": (placement, "without_hazards", lambda store: [replace(store, offset=Const(-1))], "cpu"),
     "schedule": (schedule, "STAGES", {"broken": each_store(lambda store: Rewrite(without_loops(store)))}, "cpu"),
     "packer": (arena._Gaps, "take", lambda self, size: 0, "cpu"),
     "GPU schedule": (gpu_schedule, "_tidied", without_loops, "cuda-sim"),
