@@ -12,12 +12,12 @@ from ixir.dialect_emitters.cpu.plan import CpuPlan, Joined, Output, blocks, outp
 from ixir.dialect_emitters.kernels.algebra import Substitution, ravel, stride
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Nest, Reduction, find, volume
 from ixir.dialect_emitters.kernels.loops import Loops
-from ixir.dialect_emitters.kernels.steps import Kernel, Step, Store, buffers_of, walk_steps
+from ixir.dialect_emitters.kernels.steps import Kernel, Step, Store, users_of
 
 
 def join_siblings(plan: CpuPlan) -> None:
     """Join each run of stores that gains by it, and then the sibling reductions of each store."""
-    touches = Counter(buffer for step in walk_steps(plan.steps) for buffer in set(buffers_of(step)))
+    touches = Counter({buffer: len(steps) for buffer, steps in users_of(plan.steps).items()})
     touches.update(plan.counts)
     for steps, _ in blocks(plan.steps):
         steps[:] = _joined_runs(plan, [*steps], touches)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -38,8 +37,7 @@ from ixir.dialect_emitters.kernels.steps import (
     RunChecks,
     Step,
     Store,
-    buffers_of,
-    walk_steps,
+    users_of,
 )
 from ixir.frontend.ir.dtypes import INT64
 
@@ -48,10 +46,7 @@ _POSITION = np.dtype(np.uint32)
 
 def compact(plan: CpuPlan) -> None:
     """Make each long mask list as little as its readers need, and test its elements on vectors."""
-    users: dict[Buffer, list[Step]] = defaultdict(list)
-    for step in walk_steps(plan.steps):
-        for buffer in buffers_of(step):
-            users[buffer].append(step)
+    users = users_of(plan.steps)
     changed: dict[Step, Kernel] = {}
     coordinates: dict[Buffer, tuple[Compress, Buffer, int]] = {}  # each one's mask, its list of positions, and the axis
     repeated = {step for steps, in_loop in blocks(plan.steps) if in_loop for step in steps}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import replace
 
 from ixir.dialect_emitters.cpu import thresholds
@@ -17,8 +16,7 @@ from ixir.dialect_emitters.kernels.steps import (
     RunChecks,
     Step,
     Store,
-    buffers_of,
-    walk_steps,
+    users_of,
 )
 from ixir.frontend.ir import intervals
 from ixir.frontend.ir.dtypes import INT32, INT64, UINT64, limits
@@ -27,10 +25,7 @@ from ixir.frontend.ir.graph import Value
 
 def narrow(plan: CpuPlan) -> None:
     """Give each such buffer a narrow one in its place. Its readers widen what they load."""
-    users: dict[Buffer, list[Step]] = defaultdict(list)
-    for step in walk_steps(plan.steps):
-        for buffer in dict.fromkeys(buffers_of(step)):
-            users[buffer].append(step)
+    users = users_of(plan.steps)
     current: dict[Step, Step] = {}
     for buffer, steps in users.items():
         is_large = buffer.size >= thresholds.NARROWED and not buffer.is_sparse

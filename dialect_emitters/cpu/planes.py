@@ -5,7 +5,6 @@ Vectors then load a component as it lies, where otherwise every trip would shuff
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -15,17 +14,14 @@ from ixir.dialect_emitters.cpu.costs import polynomials
 from ixir.dialect_emitters.cpu.plan import CpuPlan, blocks
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, plus, quotient, remainder, scaled, stride
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, FusedCheck, Load, Nest, Var, find, walk
-from ixir.dialect_emitters.kernels.steps import Move, Step, Store, buffers_of, walk_steps
+from ixir.dialect_emitters.kernels.steps import Move, Step, Store, users_of
 
 Planes: TypeAlias = dict[Buffer, list[Buffer]]
 
 
 def split_into_planes(plan: CpuPlan) -> None:
     """Split each buffer that a loop takes apart, with those that share whole rows with it, if all of them can be."""
-    users: dict[Buffer, list[Step]] = defaultdict(list)
-    for step in walk_steps(plan.steps):
-        for buffer in dict.fromkeys(buffers_of(step)):
-            users[buffer].append(step)
+    users = users_of(plan.steps)
     repeated = [
         x for steps, in_loop in blocks(plan.steps) if in_loop for x in steps if isinstance(x, Store) and x.loops
     ]

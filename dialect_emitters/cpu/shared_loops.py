@@ -20,10 +20,9 @@ from ixir.dialect_emitters.kernels.expr import Buffer, Load, find
 from ixir.dialect_emitters.kernels.independence import Dependent, independent_updates
 from ixir.dialect_emitters.kernels.sizes import buffer_like
 from ixir.dialect_emitters.kernels.steps import (
+    BlockOperation,
     Branch,
-    Clear,
     Compress,
-    Handover,
     Kernel,
     Move,
     Repeat,
@@ -73,7 +72,7 @@ def _may_pay(loop: Repeat, in_loop: bool) -> bool:
 def _shared(loop: Repeat, uses: Counter[Buffer], plan: CpuPlan) -> SharedRepeat:
     report = plan.report
     kernels = [step for step in walk_steps(loop.body) if isinstance(step, Kernel)]
-    if any(isinstance(kernel, Handover | Clear) for kernel in kernels):
+    if any(isinstance(kernel, BlockOperation) for kernel in kernels):
         raise Dependent("a trip's own arrays would not fit on a thread's stack")
     if not all(isinstance(kernel, Store | Compress | RunChecks | Product | SortRows) for kernel in kernels):
         raise Dependent("it calls code from outside the program")

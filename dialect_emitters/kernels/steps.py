@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -126,33 +127,34 @@ class Move(Store):
 
 
 @dataclass(frozen=True, eq=False)
-class Clear(Kernel):
-    """Fills a sparse buffer with zeros, by giving its pages back to the system."""
-
-    buffer: Buffer
+class BlockOperation(Kernel):
+    """Acts on whole blocks of the heap, and computes no element."""
 
     @property
     def exprs(self) -> list[Expr]:
         return []
-
-    @property
-    def writes(self) -> list[Buffer]:
-        return [self.buffer]
 
     def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
         return self
 
 
 @dataclass(frozen=True, eq=False)
-class Handover(Kernel):
+class Clear(BlockOperation):
+    """Fills a sparse buffer with zeros, by giving its pages back to the system."""
+
+    buffer: Buffer
+
+    @property
+    def writes(self) -> list[Buffer]:
+        return [self.buffer]
+
+
+@dataclass(frozen=True, eq=False)
+class Handover(BlockOperation):
     """Trades the blocks of a box and of a buffer on the heap, so that the `target` has what the `source` had."""
 
     source: Buffer
     target: Buffer
-
-    @property
-    def exprs(self) -> list[Expr]:
-        return []
 
     @property
     def writes(self) -> list[Buffer]:
@@ -165,9 +167,6 @@ class Handover(Kernel):
     @cached_property
     def buffers(self) -> list[Buffer]:
         return [self.source, self.target]
-
-    def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
-        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -417,6 +416,15 @@ def walk_steps(steps: Sequence[Step]) -> Iterator[Step]:
         yield step
         for body in bodies(step):
             yield from walk_steps(body)
+
+
+def users_of(steps: Sequence[Step]) -> dict[Buffer, list[Step]]:
+    """Return the steps that touch each buffer, in order, with those inside others."""
+    users: dict[Buffer, list[Step]] = defaultdict(list)
+    for step in walk_steps(steps):
+        for buffer in dict.fromkeys(buffers_of(step)):
+            users[buffer].append(step)
+    return users
 
 
 def trading_groups(steps: Sequence[Step]) -> list[tuple[Buffer, ...]]:
