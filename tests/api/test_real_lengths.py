@@ -125,10 +125,8 @@ def test_a_result_of_an_arm_that_is_not_taken_takes_no_room_on_the_device():
     def either(x):
         return x[:, None] * x if x[0] > 50 else x * 2
 
-    x, jitted = (
-        np.arange(50_000.0),
-        ix.jit(either, device="cuda-sim"),
-    )  # the table is larger than the simulator's memory
+    x = np.arange(50_000.0)  # the table is larger than the simulator's memory
+    jitted = ix.jit(either, device="cuda-sim")
     for _ in range(3):
         assert_same(np.asarray(jitted(ix.to_device(x, "cuda-sim"))), either(x))
 

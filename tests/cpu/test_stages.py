@@ -34,7 +34,6 @@ def by_rows(x):
         row -= row.max()
 
 
-# By stage: a program that it changes, and the start of its reason.
 def falling(points, steps):
     points = points.copy()
     for _ in range(steps):
@@ -42,6 +41,7 @@ def falling(points, steps):
     return points
 
 
+# By stage: a program that it changes, and the start of its reason.
 CASES = {
     "unswitch": (lambda x, y, i: np.where(i > 0, x, y), [floats(9999), floats(9999), integers()], "unswitched"),
     "feed masks": (lambda x: x[np.sin(x) > 0], [floats(10**5)], "fed"),
