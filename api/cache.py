@@ -13,7 +13,7 @@ from ixir.frontend.capture.driver import trace
 from ixir.frontend.capture.request import Request
 from ixir.frontend.capture.traced import Traced
 from ixir.frontend.errors import CapacityExceeded
-from ixir.frontend.ir.function import Executable, Function
+from ixir.frontend.ir.function import Allocation, Executable, Function
 from ixir.frontend.mirror.outside_calls import LOGS, forget_calls
 from ixir.frontend.mirror.signatures import describe_signature, signature, without_shape
 from ixir.frontend.tracing.length_history import Dynamic, LengthHistory
@@ -70,18 +70,18 @@ class Cache:
         static: Callable[[int, Sequence[str]], Collection[int]] = lambda count, keywords: (),
         approve: Callable[[Traced], None] | None = None,
         dynamic: Dynamic = False,
-        may_open: bool = False,
+        allocation: Allocation = "padded",
     ) -> None:
         """`static` returns the positions of a call's static arguments. `approve` may raise to reject a new trace."""
         self._function, self._build, self._static, self._approve = function, build, static, approve
-        self._dynamic, self._may_open = dynamic, may_open
+        self._dynamic, self._allocation = dynamic, allocation
         self.clear()
 
     def clear(self) -> None:
         self._entries: dict[Key, tuple[_Entry, ...]] = {}
         self._latest: _Entry | None = None  # the one that ran last
         self._likely: _Entry | None = None  # the same, if it is kept and was called without keywords
-        self._memory = TraceMemory(lengths=LengthHistory(self._dynamic), may_open=self._may_open)
+        self._memory = TraceMemory(lengths=LengthHistory(self._dynamic), allocation=self._allocation)
         self._hits = self._misses = 0
 
     def info(self) -> CacheInfo:

@@ -12,7 +12,7 @@ from ixir.frontend.capture.traced import Traced
 from ixir.frontend.fallback import report
 from ixir.frontend.fallback.dispatcher import Dispatcher
 from ixir.frontend.fallback.pieces import Admit
-from ixir.frontend.ir.function import Executable, Function
+from ixir.frontend.ir.function import Allocation, Executable, Function
 
 Build: TypeAlias = Callable[[Function], Executable]
 Static: TypeAlias = Callable[[int, Sequence[str]], Collection[int]]
@@ -28,9 +28,9 @@ class _UndoableCache(Cache):
         static: Static,
         admit: Admit,
         dynamic: bool | None,
-        may_open: bool,
+        allocation: Allocation,
     ) -> None:
-        super().__init__(function, build, static, dynamic=dynamic, may_open=may_open)
+        super().__init__(function, build, static, dynamic=dynamic, allocation=allocation)
         self._memory.is_undoable = True
         self._test = admit
 
@@ -48,10 +48,10 @@ class Fallback:
         static: Static,
         unwrap: Callable[[Any], Any],
         dynamic: bool | None,
-        may_open: bool,
+        allocation: Allocation,
     ) -> None:
         self._function, self._build, self._static, self._unwrap = function, build, static, unwrap
-        self._dynamic, self._may_open = dynamic, may_open
+        self._dynamic, self._allocation = dynamic, allocation
         self.is_unreviewed = True  # until a call has returned
         self.clear()
 
@@ -65,7 +65,9 @@ class Fallback:
         def static(count: int, keywords: Sequence[str]) -> Collection[int]:  # the first argument is the function
             return {position + 1 for position in self._static(count - 1, keywords)} if is_entry else ()
 
-        self._caches.append(cache := _UndoableCache(applier, self._build, static, admit, self._dynamic, self._may_open))
+        self._caches.append(
+            cache := _UndoableCache(applier, self._build, static, admit, self._dynamic, self._allocation)
+        )
         return cache
 
     def info(self) -> CacheInfo:

@@ -74,10 +74,10 @@ class Jitted(Generic[P, R]):
         self._static = _StaticArguments(function, numbers, names)
         build = build or target.builder(cache)
         dynamic = dynamic if target.takes_free_axes else False
-        self._cache = Cache(function, build, self._static, dynamic=dynamic, may_open=target.may_open)
+        self._cache = Cache(function, build, self._static, dynamic=dynamic, allocation=target.allocation)
         self._fallback = None
         if fallback:
-            self._fallback = Fallback(function, build, self._static, _plain_function, dynamic, target.may_open)
+            self._fallback = Fallback(function, build, self._static, _plain_function, dynamic, target.allocation)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R

@@ -68,7 +68,7 @@ class _Transform:
     def cache(self) -> Cache:
         if self.on_replicas:
             return Cache(self.outermost, replicas.build)
-        return Cache(self.outermost, self.target.build, may_open=self.target.may_open)
+        return Cache(self.outermost, self.target.build, allocation=self.target.allocation)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not active.trace:

@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 from ixir.frontend import signals
 from ixir.frontend.errors import CompilerError, refusal
-from ixir.frontend.ir.function import Executable, Function
+from ixir.frontend.ir.function import Allocation, Executable, Function
 from ixir.runners import disk_cache
 from ixir.runners.diagnostics import DeviceError, compiling
 from ixir.runners.memory import can_map_sparsely
@@ -71,9 +71,11 @@ class Target(NamedTuple):
         return self.dialect == "linalg"
 
     @property
-    def may_open(self) -> bool:
-        """Whether its programs can have open capacities. A GPU says that only when it is given one."""
-        return self.takes_free_axes and (self.device != "cpu" or can_map_sparsely())
+    def allocation(self) -> Allocation:
+        """How its programs take memory. A GPU says that it has no sparse memory only when a program needs some."""
+        if not self.takes_free_axes:
+            return "padded"
+        return "sparse" if self.device != "cpu" or can_map_sparsely() else "sized"
 
     @signals.watched()
     def build(self, function: Function, *, fuse: bool = True, cache: bool = False) -> Executable:

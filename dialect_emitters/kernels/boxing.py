@@ -6,11 +6,12 @@ A *box* holds one block. `Box` puts an array into it, dense at its own lengths, 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.sizes import can_follow_sizes
+from ixir.dialect_emitters.kernels.slot_sums import OwnLengths, connected
 from ixir.frontend.ir.builder import building, emit_all
 from ixir.frontend.ir.dtypes import BOOL
 from ixir.frontend.ir.function import Function
@@ -20,6 +21,7 @@ from ixir.frontend.ir.passes.joins import Private
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import Cond, Elementwise, Empty, constant, ragged
 from ixir.frontend.ir.primitives.control import Control
+from ixir.frontend.ir.primitives.indexing import Selection
 from ixir.frontend.ir.primitives.sources import Shaped
 
 _SMALLEST = 1 << 20  # bytes. Less fits on a thread's stack, and a GPU need not wait for its lengths
@@ -51,8 +53,24 @@ class Unbox(Private, Shaped):
 
 def box_ragged_slots(function: Function) -> Function:
     """Give a box to each large slot that only pads fill and only crops read."""
-    boxes = dict(_Slots(function.graph).boxes())
-    return replace(function, graph=prune(_Boxer(boxes).graph(function.graph), carried=True)) if boxes else function
+    graph = function.graph
+    if not any(isinstance(node.op, Selection) and node.op.schema.is_ragged for node in graph.walk()):
+        return function
+    boxes = dict(_Slots(graph).boxes())
+    if axes := _beyond_boxes(graph, boxes):
+        graph = prune(OwnLengths(axes).graph(graph), carried=True)
+        boxes = dict(_Slots(graph).boxes())
+    return replace(function, graph=prune(_Boxer(boxes).graph(graph), carried=True) if boxes else graph)
+
+
+def _is_large(value: Value) -> bool:
+    return can_follow_sizes(value.dtype, capacity(value.shape), _SMALLEST)
+
+
+def _beyond_boxes(graph: Graph, boxes: Container[Value]) -> dict[Value, list[int]]:
+    """Return the padded axes of each value in the groups that a crop reads, and not from a box."""
+    cropped = {node.operands[0] for node in graph.walk() if ragged.is_crop(node) and node.operands[0] not in boxes}
+    return {x: axes for group, axes in connected(graph, _is_large) if not cropped.isdisjoint(group) for x in group}
 
 
 def _is_choice(value: Value) -> bool:
@@ -64,7 +82,7 @@ def _is_padded(value: Value) -> bool:
     if _is_choice(value):
         return all(map(_is_padded, value.operands[1:]))
     node = value.node
-    return node is not None and (isinstance(node.op, Empty) or ragged.is_pad(node) or ragged.is_pad_with_zeros(node))
+    return node is not None and (isinstance(node.op, Empty) or ragged.is_any_pad(node))
 
 
 class _Slots:
@@ -105,7 +123,7 @@ class _Slots:
     def boxes(self) -> Iterator[tuple[Value, Buffer]]:
         for group in {id(group): group for group in self._groups.values()}.values():
             first, results = group[0], [value for value in group if value in self._sources]
-            if not can_follow_sizes(first.dtype, capacity(first.shape), _SMALLEST):
+            if not _is_large(first):
                 continue
             sources = [source for result in results for source in self._sources[result] if source not in group]
             is_one_array = len({result.node for result in results}) == len(results)

@@ -112,7 +112,7 @@ def _trace_once(request: Request, memory: TraceMemory) -> tuple[Traced, list[Any
     function, bindings = _function(request, graph, inputs.bindings, written, results.outputs.orders)
     if open_bounds:
         if not is_addressable(function.graph):
-            memory.may_open = False
+            memory.allocation = "sized"
             raise Restart
         function = replace(function, open_bounds=open_bounds)
     array_registers = [source.register for source, _ in inputs.arrays]

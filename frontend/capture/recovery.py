@@ -38,7 +38,7 @@ def recover(request: Request, memory: TraceMemory, arguments: Sequence[Any], old
     # A replay skips the arms not taken, so it numbers its capacities otherwise. The largest serves for all.
     capacities = [max(memory.capacities, default=0)] * len(memory.capacities)
     memory = replace(memory, capacities=capacities, spans={}, effort=0, lengths=LengthHistory())
-    memory.may_open = False  # the interpreter holds whole arrays
+    memory.allocation = "padded"  # the interpreter holds whole arrays
     # A replay knows more than the trace did, so it may unroll more.
     memory.unrolled, memory.carried, memory.trials = {**memory.unrolled}, {**memory.carried}, {}
     with suppress(TraceError):

@@ -36,7 +36,6 @@ from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.context import current
-from ixir.frontend.tracing.derivatives import is_differentiating
 from ixir.frontend.tracing.extents import offset
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import Number, number
@@ -162,7 +161,7 @@ class StateSpec:
     def _view_slots(self, path: Path, variant: ViewVariant, array: Any) -> Iterator[tuple[Slot, Value]]:
         buffer, storage = variant.memory, array.storage
         if isinstance(buffer, CarriedBuffer):
-            if buffer.ragged_axes and (is_differentiating() or mirror().eager):  # then the padding takes memory
+            if buffer.ragged_axes and mirror().eager:  # then the padding takes memory
                 limit_padding(buffer.shape, buffer.dtype.itemsize)
             yield buffer.slot, ragged.pad(storage.value, buffer.shape)
             for axis in buffer.ragged_axes:

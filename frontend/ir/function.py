@@ -14,6 +14,8 @@ from ixir.frontend.ir.verify import is_verifying, verify_graph, verify_writes
 
 # Runs a `Function`: writes to the inputs in place, and returns the results with their run-time lengths.
 Executable: TypeAlias = Callable[[tuple[NDArray, ...]], list[NDArray]]
+# An array takes memory for its bounds, for its lengths, or beside that only for the pages that are touched.
+Allocation: TypeAlias = Literal["padded", "sized", "sparse"]
 Pitch: TypeAlias = tuple[int, tuple[int, ...]]
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from ixir.frontend.errors import CapacityExceeded
+from ixir.frontend.ir.function import Allocation
 from ixir.frontend.tracing.length_history import LengthHistory
 
 # A running statement: for each of the user's frames, innermost first, its code and its instruction.
@@ -42,8 +43,7 @@ class TraceMemory:
     is_undoable: bool = False
     has_trials: bool = True  # whether a loop that could be unrolled may be rolled up
     lengths: LengthHistory = field(default_factory=LengthHistory)
-    # Whether a capacity may be *open*: too large to reach, and backed by memory only where it is used.
-    may_open: bool = False
+    allocation: Allocation = "padded"
     # These last for one compilation.
     opened: set[int] = field(default_factory=set)  # the sites of the lists whose capacity is open
     has_wide_ints: bool = False  # whether the program masks Python ints, so that they may pass 64 bits on the way
@@ -59,7 +59,12 @@ class TraceMemory:
     def for_a_new_compilation(self) -> TraceMemory:
         """Return a memory that shares the lasting facts with this one, and has no others."""
         lasting = self.numbers, self.capacities, self.widened, self.is_undoable, self.has_trials, self.lengths
-        return TraceMemory(*lasting, self.may_open)
+        return TraceMemory(*lasting, self.allocation)
+
+    @property
+    def may_open(self) -> bool:
+        """Whether a capacity may be *open*: too large to reach, and backed by memory only where it is used."""
+        return self.allocation == "sparse"
 
     def grow(self, exceeded: CapacityExceeded) -> None:
         """Give the next trace what a run has lacked."""
@@ -67,7 +72,7 @@ class TraceMemory:
         if site == CapacityExceeded.TRIALS:
             self.has_trials = False
         elif site == CapacityExceeded.OPEN:
-            self.may_open = False
+            self.allocation = "sized"
         else:
             self.capacities += [0] * (site + 1 - len(self.capacities))
             self.capacities[site] = max(self.capacities[site], needed + needed // 2)

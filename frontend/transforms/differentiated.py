@@ -11,6 +11,7 @@ import numpy as np
 
 from ixir.frontend.errors import CapacityExceeded, user_location
 from ixir.frontend.ir.autodiff.forward import forward
+from ixir.frontend.ir.autodiff.records import Reserve
 from ixir.frontend.ir.autodiff.replay import fresh
 from ixir.frontend.ir.autodiff.reverse import backward
 from ixir.frontend.ir.builder import building, current_builder
@@ -36,7 +37,12 @@ _UNIT = 1 << 16  # bytes
 _FEWEST_ROWS, _USUAL_ROWS = 16, 1024
 
 
-def reserve(row_bytes: int, times: int) -> tuple[int, Callable[[Value], None]]:
+def reserve() -> Reserve:
+    """Return how the present trace finds room for records."""
+    return Reserve(_rows, context.current().memory.allocation != "padded")
+
+
+def _rows(row_bytes: int, times: int) -> tuple[int, Callable[[Value], None]]:
     """Give a record a capacity, which `jit` grows on demand. It counts memory, since calls of all shapes share it."""
     site, units = extents.next_capacity()
     row_bytes *= max(math.prod(bound(axis.size) for axis in scope.axes), 1)
@@ -57,7 +63,13 @@ def require_gradient(graph: Graph, count: int) -> None:
     """Refuse a graph that has no gradient by its first `count` inputs. Emit nothing."""
     with building(fresh(graph.inputs)) as copy:
         outputs = Rewriter().inline(graph, copy.inputs)
-        backward([*copy.nodes], copy.inputs[:count], outputs, fresh(outputs), lambda *_: (1, lambda used: None))
+        backward(
+            [*copy.nodes],
+            copy.inputs[:count],
+            outputs,
+            fresh(outputs),
+            Reserve(lambda *_: (1, lambda used: None), may_pack=False),
+        )
 
 
 def positions(argnums: int | tuple[int, ...], args: Sequence[Any]) -> list[int]:
@@ -122,17 +134,17 @@ class Differentiated:
 
     def gradients(self, outputs: Sequence[Value], cotangents: Sequence[Value]) -> list[Value]:
         """Emit the backward pass, and return each seed's cotangent. This or one of the next two may be called once."""
-        return backward(self.nodes, self.seeds, outputs, cotangents, reserve)
+        return backward(self.nodes, self.seeds, outputs, cotangents, reserve())
 
     def pullback(self, outputs: Sequence[Value], *, masked: bool = False) -> Graph:
         """Return the backward pass as a graph from the outputs' cotangents to the seeds'."""
         with building(fresh(outputs), region=True) as graph:
-            graph.outputs = backward(self.nodes, self.seeds, outputs, graph.inputs, reserve, masked=masked)
+            graph.outputs = backward(self.nodes, self.seeds, outputs, graph.inputs, reserve(), masked=masked)
         return prune(graph)
 
     def tangents(self, outputs: Sequence[Value], given: Sequence[Value]) -> list[Value]:
         """Emit the outputs' tangents. Those of the seeds must be older than the call."""
-        both = forward(self.nodes, self.seeds, outputs, given, reserve)
+        both = forward(self.nodes, self.seeds, outputs, given, reserve())
         self._graph.nodes[self._start :] = both.nodes
         return both.outputs
 

@@ -91,7 +91,7 @@ def _by_columns(call: Differentiated, outputs: Sequence[Value]) -> list[list[Val
     nodes, tangents, replay = without_draws(call.nodes, call.seeds), fresh(call.seeds), Recomputation()
     with building() as copy:
         replay.nodes(nodes)
-    both = forward(copy.nodes, call.seeds, [replay[output] for output in outputs], tangents, reserve)
+    both = forward(copy.nodes, call.seeds, [replay[output] for output in outputs], tangents, reserve())
     both.inputs = tangents
     return [
         [transpose(part, (*range(seed.ndim, part.ndim), *range(seed.ndim))) for seed, part in zip(call.seeds, parts)]

@@ -143,6 +143,52 @@ def test_the_derivatives_of_a_table_that_leaves_a_branch():
     np.testing.assert_allclose(ix.jvp(squares, [x], [x])[1], expected @ x)
 
 
+def rebuilt_on_each_trip(x):
+    table = np.zeros((1, 1))
+    for k in range(int(x[3])):
+        near = x[x < 50.5 + k]
+        table = np.sin(near[:, None] - near**0.5) * table.mean() + near[:, None]
+        if table[0, 1] > -7:
+            table = table[table[:, 0] > table[3, 0] + 0.1] * 1.1
+    return (table**2).sum()
+
+
+def made_by_some_arms(x):
+    near = x[x < 100.5]
+    table = np.ones((len(near), len(near)))
+    if x[1] > 0:
+        table = np.sin(near[:, None] * near)[1:]
+    if x[2] > 0:
+        table = table[table[:, 0] > 0.1] ** 2
+    return (table**2).sum()
+
+
+def shrunk_by_a_while(x):
+    near, total = x[x < 100.5], 0.0
+    table = near[:, None] * near / 1e4
+    while len(table) > 90:
+        table = -np.cos(2 - table[table[:, 1] > table[0, 1]] * 0.9)
+        total += table.sum()
+    return total
+
+
+@pytest.mark.parametrize(
+    ("function", "device"),
+    [(rebuilt_on_each_trip, "cpu"), (made_by_some_arms, "cpu"), (shrunk_by_a_while, "cuda-sim")],
+)
+def test_derivatives_follow_the_lengths_that_loops_and_branches_decide(function, device):
+    x, d = np.arange(200_000.0) + 0.25, normal(200_000)  # at its bounds, each table takes 320 GB
+    both = ix.jit(lambda x, d: [ix.grad(function)(x) @ d, ix.jvp(function, [x], [d])[1]], device=device)
+    np.testing.assert_allclose(both(x, d), (function(x + 1e-6 * d) - function(x - 1e-6 * d)) / 2e-6, rtol=1e-6)
+
+
+def test_so_do_second_derivatives():
+    x, d, gradient = np.arange(200_000.0) + 0.25, normal(200_000), ix.grad(shrunk_by_a_while)
+    expected = (gradient(x + 1e-6 * d) - gradient(x - 1e-6 * d)) / 2e-6
+    np.testing.assert_allclose(ix.jvp(gradient, [x], [d])[1], expected, atol=1e-7)
+    np.testing.assert_allclose(ix.grad(lambda x: gradient(x) @ d)(x), expected, atol=1e-7)
+
+
 def test_too_little_memory_is_a_memory_error():
     x = np.arange(1_000_000.0)
     with pytest.raises(MemoryError):
@@ -233,7 +279,8 @@ def test_it_does_on_a_gpu_and_under_fallback(options):
 
 
 @needs_sparse_memory
-def test_it_does_under_a_gradient():
+@pytest.mark.parametrize(("device", "lengths"), [("cpu", [5, 70_000, 3000]), ("cuda-sim", [5, 40, 9])])
+def test_it_does_under_a_gradient(device, lengths):
     def travelled(x):
         point, path = x[1] * np.ones(3), []
         while len(path) < x[0]:
@@ -241,10 +288,11 @@ def test_it_does_under_a_gradient():
             path.append(point)
         return np.stack(path).sum()
 
-    gradient = ix.jit(ix.grad(travelled))
-    for n in 5, 70_000, 3000:
+    gradient = ix.jit(ix.grad(travelled), device=device)
+    for n in lengths:
         assert gradient(np.array([n, 0.5])).tolist() == [0, 3 * (n * (n + 3) // 2)]
     assert gradient.cache_info().misses == 1
+    assert "growing as it is written" in gradient.explain()
 
 
 @needs_sparse_memory

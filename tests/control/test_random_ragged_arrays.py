@@ -25,39 +25,74 @@ STATEMENTS = [
     "t[:1] += s % 5",
     "s += a.sum() + t.sum() % 13",
 ]
+SMOOTH_STATEMENTS = [
+    "a = w[x > {k}] + 1",
+    "a = x[x > {k}] * 1.0",
+    "a = a[a > {k} / 5 + 0.01] * 1.1",
+    "a = np.sin(a)[1:]",
+    "a = t.sum(0) / 50",
+    "t = w[x < {k}][:, None] * w[x > 4]",
+    "t = t[t.sum(1) > {k} + 0.01] * 0.9",
+    "t = np.cos(t)",
+    "u = u + np.sin(a).sum() + t.sum() / 99",
+    "s += 1",
+]
 HEADERS = ["if (s + {k}) % 3 == 0:", "if len(a) > {k}:", "for _ in range(x[{k}] % 3):"]
 
 
-def block(rng, depth):
+def block(rng, depth, statements):
     for _ in range(rng.randint(1, 2)):
         k = rng.randrange(7)
         if depth and rng.random() < 0.5:
             yield (header := rng.choice(HEADERS).format(k=k))
-            yield from (f"    {line}" for line in block(rng, depth - 1))
+            yield from (f"    {line}" for line in block(rng, depth - 1, statements))
             if header.startswith("if") and rng.random() < 0.5:
                 yield "else:"
-                yield from (f"    {line}" for line in block(rng, depth - 1))
+                yield from (f"    {line}" for line in block(rng, depth - 1, statements))
         else:
-            yield rng.choice(STATEMENTS).format(k=k)
+            yield rng.choice(statements).format(k=k)
 
 
-def program(seed):
-    start = ["a, s = x[x > 2], x[0]", "t = a[:, None] * x[x < 6]", "for _ in range(x[1] % 4):"]
-    lines = [*start, *(f"    {line}" for line in block(random.Random(seed), 2)), "return a + 0, t + 0, s"]
-    source, name, scope = "def f(x):\n" + "".join(f"    {line}\n" for line in lines), f"<ragged {seed}>", {"np": np}
+def program(seed, parameters, start, statements, result):
+    body = (f"    {line}" for line in block(random.Random(seed), 2, statements))
+    lines = [*start, "for _ in range(x[1] % 4):", *body, f"return {result}"]
+    source = f"def f({parameters}):\n" + "".join(f"    {line}\n" for line in lines)
+    name, scope = f"<ragged {parameters} {seed}>", {"np": np}
     linecache.cache[name] = len(source), None, source.splitlines(True), name
     exec(compile(source, name, "exec"), scope)
     return scope["f"], source
 
 
-@pytest.mark.parametrize("seed", range(PROGRAMS))
-def test_a_boxed_array_is_numpys(seed, monkeypatch):
+@pytest.fixture(autouse=True)
+def nothing_is_small(monkeypatch):
     monkeypatch.setattr("ixir.dialect_emitters.kernels.boxing._SMALLEST", 0)
-    function, source = program(seed)
-    jitted = ix.jit(function, device="cuda-sim" if seed % 8 == 2 else "cpu")
+    monkeypatch.setattr("ixir.frontend.ir.autodiff.records._MOST_PADDED", 0)
+    monkeypatch.setattr("ixir.frontend.ir.autodiff.residuals._SMALL_SLOT", 0)
+
+
+def jit(function, seed):
+    return ix.jit(function, device="cuda-sim" if seed % 8 == 2 else "cpu")
+
+
+@pytest.mark.parametrize("seed", range(PROGRAMS))
+def test_a_boxed_array_is_numpys(seed):
+    start = ["a, s = x[x > 2], x[0]", "t = a[:, None] * x[x < 6]"]
+    function, source = program(seed, "x", start, STATEMENTS, "a + 0, t + 0, s")
+    jitted = jit(function, seed)
     for x in np.random.default_rng(seed).integers(0, 9, (6, 80)):
         try:
             got = jitted(x)
         except ix.TraceError as error:
             pytest.skip(f"{error.construct} in\n{source}")
         assert_same(got, function(x))
+
+
+@pytest.mark.parametrize("seed", range(PROGRAMS // 2))
+def test_its_derivatives_are_the_differences(seed):
+    start = ["a, s, u = w[x > 2], x[0], w[0]", "t = a[:, None] * w[x < 6]"]
+    f, source = program(seed, "w, x", start, SMOOTH_STATEMENTS, "np.sin(a).sum() + np.sin(t).sum() + u")
+    both = jit(lambda w, x, d: [ix.grad(f)(w, x) @ d, ix.jvp(lambda w: f(w, x), [w], [d])[1]], seed)
+    rng = np.random.default_rng(seed)
+    for w, d, x in zip(rng.random((5, 40)), rng.normal(size=(5, 40)), rng.integers(0, 9, (5, 40))):
+        difference = (f(w + 1e-7 * d, x) - f(w - 1e-7 * d, x)) / 2e-7
+        np.testing.assert_allclose(both(w, x, d), difference, 1e-4, 1e-4, err_msg=source)

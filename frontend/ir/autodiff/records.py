@@ -8,25 +8,47 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import NamedTuple
 
 from ixir.frontend.ir.autodiff.replay import fresh
 from ixir.frontend.ir.builder import building, current_builder, emit, emit_all, located
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Dim, Extent, Graph, Node, Shape, Value, bound, capacity, is_fixed, padded
 from ixir.frontend.ir.passes.rewrite import Rewriter
-from ixir.frontend.ir.primitives import Cond, Empty, Index, Loop, Schema, Update, Window, apply, constant
+from ixir.frontend.ir.primitives import (
+    Cond,
+    Empty,
+    Index,
+    Loop,
+    Schema,
+    Update,
+    Window,
+    apply,
+    constant,
+    dim_value,
+    iota,
+)
 from ixir.frontend.ir.primitives.reduction import length_product
 
 _MOST_UNUSED = 1 << 26  # bytes. A stack may be this large for the sake of a bound that it seldom reaches
+_MOST_PADDED = 32 << 10  # bytes of a value that is saved at its bounds
 _NO_BOUND = 2**31 - 2  # from here on, an integer's interval is only that of its dtype
+_ROW = Schema(operand_dims=(0,), distinct=True)
 
 
-class Reserve(Protocol):
+class Reserve(NamedTuple):
     """Finds room for a stack whose number of rows has no bound."""
 
-    def __call__(self, row_bytes: int, times: int) -> tuple[int, Callable[[Value], None]]:
-        """Return a number of rows for a loop that runs so many `times`, and a function that checks the rows used."""
+    # From a row's bytes and how often the loop runs: a number of rows, and a function that checks the rows used.
+    rows: Callable[[int, int], tuple[int, Callable[[Value], None]]]
+    may_pack: bool  # whether arrays take their real lengths, so that a record gains by leaving out the padding
+
+
+class _Pack(NamedTuple):
+    """The handles of a ragged value's elements, which lie end to end, and of their number."""
+
+    elements: Value
+    end: Value
 
 
 @dataclass(eq=False)
@@ -37,7 +59,9 @@ class Record:
     """
 
     region: Graph
+    may_pack: bool = False
     stacks: dict[Value, Value] = field(default_factory=dict)  # the handle of each saved value's stack
+    packs: dict[Value, _Pack] = field(default_factory=dict)  # the stack of such a value says where each run's starts
     inner: dict[Node, list[Record]] = field(default_factory=dict)  # the records that the region's own nodes add to
     # Reads that the forward pass does not make, by the node before which they are saved.
     reads: dict[Node, Node] = field(default_factory=dict)
@@ -46,6 +70,9 @@ class Record:
     end: Value = field(default_factory=lambda: Value((), INT64))
 
     def save(self, value: Value) -> None:
+        if self.may_pack and not is_fixed(value.shape) and capacity(value.shape) * value.dtype.itemsize > _MOST_PADDED:
+            self.packs.setdefault(value, _Pack(Value((1,), value.dtype), Value((), INT64)))
+            self.stacks.setdefault(value, Value((1,), INT64))
         self.stacks.setdefault(value, Value((1, *padded(value.shape)), value.dtype))
 
     def nested(self) -> Iterator[Record]:
@@ -56,13 +83,21 @@ class Record:
                 yield from record.nested()
 
     @property
+    def contents(self) -> list[Value]:
+        """The handles of all that this record's own region saves."""
+        return [*self.stacks.values(), *(handle for pack in self.packs.values() for handle in pack)]
+
+    @property
     def handles(self) -> list[Value]:
-        return [self.first, self.end, *(stack for record in self.nested() for stack in record.stacks.values())]
+        return [self.first, self.end, *(handle for record in self.nested() for handle in record.contents)]
 
     def restore(self, values: Iterable[Value], row: Value, replay: Rewriter) -> None:
         """Give `replay` those of the values that are saved, as they were in one run of the region."""
         for value in values:
-            if value in self.stacks:
+            if pack := self.packs.get(value):
+                places = _places(replay.shape(value.shape), emit(Index(_ROW), replay[self.stacks[value]], row))
+                replay.values[value] = emit(Index(_ROW), replay[pack.elements], places)
+            elif value in self.stacks:
                 schema, keys = _row(replay.shape(value.shape), value.shape, row)
                 replay.values[value] = emit(Index(schema), replay[self.stacks[value]], *keys)
 
@@ -85,21 +120,33 @@ def _row(shape: Shape, saved: Shape, row: Value) -> tuple[Schema, list[Value]]:
     return Schema(operand_dims=(0,), windows=windows), [row, *[constant(0, INT64)] * len(windows)]
 
 
+def _places(shape: Shape, start: Value) -> Value:
+    """Emit the positions of a value's elements in its pack. As with a row, those out of range are harmless."""
+    places = iota(shape)
+    for axis in range(1, len(shape)):
+        places = apply("add", apply("multiply", places, dim_value(shape[axis])), iota(shape, axis))
+    return apply("add", places, start)
+
+
 def emit_recording(node: Node, records: Sequence[Record], copier: Rewriter, reserve: Reserve) -> None:
     """Emit a copy of a loop or a branch that fills its records, and give `copier` its results and their handles."""
     state: dict[Value, Value] = {}
     checks = {}
     with located(node.location):
         for record, runs in _runs(node, records, _Runs((), is_open=False, is_exact=True, is_outermost=True)):
-            most, size = max(capacity(runs.trips), 1), sum(capacity(x.shape) * x.dtype.itemsize for x in record.stacks)
+            most = max(capacity(runs.trips), 1)
+            size = sum(capacity(x.shape) * x.dtype.itemsize for x in record.stacks.values())
             rows = length_product(copier.shape(runs.trips)) or 1
             if size and (runs.is_open or not (runs.is_exact or most * size <= _MOST_UNUSED)):
-                rows, checks[record] = reserve(size, most)
+                rows, checks[record.end] = reserve.rows(size, most)
             state[record.end] = constant(0, INT64)
             state |= {x: emit(Empty((rows, *copier.shape(x.shape[1:])), x.dtype)) for x in record.stacks.values()}
+            for elements, end in record.packs.values():
+                room, checks[end] = reserve.rows(elements.dtype.itemsize, most)
+                state |= {elements: emit(Empty((room,), elements.dtype)), end: constant(0, INT64)}
         _Recorder(copier, state).control(node, records)
-        for record, check in checks.items():
-            check(state[record.end])
+        for end, check in checks.items():
+            check(state[end])
     copier.values.update(state)
 
 
@@ -157,7 +204,7 @@ class _Recorder:
 
     def control(self, node: Node, records: Sequence[Record]) -> None:
         copier, state = self._copier, self._state
-        slots = [x for record in records for inner in record.nested() for x in (inner.end, *inner.stacks.values())]
+        slots = [x for record in records for inner in record.nested() for x in (inner.end, *inner.contents)]
         carried = [state[slot] for slot in slots]
         copier.values.update((record.first, state[record.end]) for record in records)
         regions = {}
@@ -183,9 +230,8 @@ class _Recorder:
         def push(values: Sequence[Value]) -> None:
             for record, row in rows.items():
                 for value in values:
-                    if stack := record.stacks.get(value):
-                        schema, keys = _row(copier[value].shape, value.shape, row)
-                        state[stack] = emit(Update(schema), state[stack], copier[value], *keys)
+                    if value in record.stacks:
+                        self._push(record, value, row)
 
         # Each value is saved at once, before the region can overwrite its source.
         push([*region.inputs, *region.free_values()])
@@ -199,3 +245,14 @@ class _Recorder:
                 else:
                     copier.nodes([inner])
                 push(defined_by(inner, own))
+
+    def _push(self, record: Record, value: Value, row: Value) -> None:
+        state, stack, new = self._state, record.stacks[value], self._copier[value]
+        if pack := record.packs.get(value):
+            start = state[pack.end]
+            state[pack.elements] = emit(Update(_ROW), state[pack.elements], new, _places(new.shape, start))
+            state[pack.end] = apply("add", start, dim_value(length_product(new.shape)))
+            state[stack] = emit(Update(_ROW), state[stack], start, row)
+        else:
+            schema, keys = _row(new.shape, value.shape, row)
+            state[stack] = emit(Update(schema), state[stack], new, *keys)

@@ -48,8 +48,9 @@ class RegionGradients:
             heavy = heavy_values(node, region, self._tape.heavy)
             given = {old: x for old, x in zip(region.inputs, node.operands[1:]) if old not in heavy}
             step = self._step(region, slots, slots, closed, heavy)
-            chosen = choose_residuals(node, region, step.graph.free_values(), given, heavy, step.records)
-            arms[name] = step, given, *chosen
+            record = Record(region, self._reserve.may_pack)
+            recomputed = choose_residuals(node, record, step.graph.free_values(), given, heavy, step.records)
+            arms[name] = step, given, record, recomputed
         carried, regions = self._take([node.results[slot] for slot in slots], closed), {}
         sources = [*(node.operands[slot] for slot in slots), *closed]
         known = self._tape.record(node, [record for _, _, record, _ in arms.values() if record.stacks or record.inner])
@@ -68,8 +69,8 @@ class RegionGradients:
         step = self._step(body, slots, slots, closed, heavy)
         ends = zip(body.inputs[::-1], body.outputs[::-1], node.operands[:0:-1])
         unchanged = {old: initial for old, new, initial in ends if old is new and old not in heavy}
-        given = {*counters, *unchanged}
-        record, recomputed = choose_residuals(node, body, step.graph.free_values(), given, heavy, step.records)
+        given, record = {*counters, *unchanged}, Record(body, self._reserve.may_pack)
+        recomputed = choose_residuals(node, record, step.graph.free_values(), given, heavy, step.records)
         logs = undo_logs(node, record, self._tape.heavy)
         arrays = [node.results[log.slot] for log in logs]
         carried = [*arrays, *self._take([node.results[slot] for slot in slots], closed)]

@@ -8,11 +8,24 @@ from ixir.frontend.ir.autodiff.records import Record, defined_by, most_trips
 from ixir.frontend.ir.autodiff.replay import draws
 from ixir.frontend.ir.graph import Graph, Node, Value, bound, capacity, counts
 from ixir.frontend.ir.passes.dependence import is_smooth
-from ixir.frontend.ir.primitives import Broadcast, Cond, Dot, Elementwise, Index, Loop, Reduce, Sort, Update, literal
+from ixir.frontend.ir.primitives import (
+    Broadcast,
+    Cond,
+    Dot,
+    Elementwise,
+    Index,
+    Loop,
+    Reduce,
+    Sort,
+    Update,
+    literal,
+    ragged,
+)
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
 from ixir.frontend.ir.primitives.ufunc import Ufunc
 
 _SMALL = 16  # elements, which cost no more to save than to select from
+_SMALL_SLOT = 4096  # elements, up to which a ragged slot is saved with its padding
 _MOST_ACTIVATIONS = 16  # a costly result is saved if it is no larger than so many copies of a loop's state
 _COSTLY = 8  # operations an element
 _LIBRARY_CALLS = COSTLY_UFUNCS - {"divide", "sqrt"}
@@ -22,8 +35,9 @@ def heavy_values(node: Node, region: Graph, outer: Collection[Value]) -> set[Val
     """Return the versions of the arrays that change in place, and take longer to copy than the region takes to run.
 
     The backward pass never has these. It has what was read from them. `outer` are those of the region around the node.
+    Large ragged slots count among them, so that their padding is never saved.
     """
-    most, heavy = max(_work(region), _SMALL), set(outer)
+    most, heavy = max(_work(region), _SMALL), {*outer, *_large_slots(region)}
     for slot in range(-len(node.results), 0):
         old = region.inputs[slot]
         changes = any(body.inputs[slot] is not body.outputs[slot] for body in node.op.regions.values())
@@ -35,6 +49,16 @@ def heavy_values(node: Node, region: Graph, outer: Collection[Value]) -> set[Val
         slots = range(1) if inner.op.rearranges else inner.op.overwritten(inner.operands)
         heavy.update(new for slot, new in zip(slots, inner.results) if inner.operands[slot] in heavy)
     return heavy
+
+
+def _large_slots(region: Graph) -> set[Value]:
+    """Return the large ragged slots that a region takes or that its loops and branches give, and their sums."""
+    given = (*region.inputs, *(x for node in region.nodes if node.op.regions for x in node.results))
+    large = {x for x in given if capacity(x.shape) > _SMALL_SLOT}
+    slots = large and large & ragged.cropped_slots(region)
+    for node in region.nodes if slots else ():
+        slots.update(() if slots.isdisjoint(ragged.terms_of(node)) else node.results)
+    return slots
 
 
 def _loops(node: Node) -> bool:
@@ -80,17 +104,17 @@ def _is_costly(node: Node, state: int) -> bool:
 
 def choose_residuals(
     node: Node,
-    region: Graph,
+    record: Record,
     wanted: Iterable[Value],
     given: Container[Value],
     heavy: Collection[Value],
     records: Mapping[Node, Sequence[Record]],
-) -> tuple[Record, dict[Node, Sequence[Record]]]:
-    """Return what a region saves, and the nodes that compute from that the rest of the `wanted` values.
+) -> dict[Node, Sequence[Record]]:
+    """Fill in what a region saves, and return the nodes that compute from that the rest of the `wanted` values.
 
     Each of those comes with the records that it then fills. The backward pass has the `given` inputs anyway.
     """
-    needed, record, recomputed = set(wanted), Record(region), {}
+    needed, region, recomputed = set(wanted), record.region, {}
     state = sum(capacity(x.shape) for x in region.inputs if x not in heavy) if _loops(node) else 0
 
     def save(values: Iterable[Value]) -> None:
@@ -111,4 +135,4 @@ def choose_residuals(
             needed.update(inner.uses)
     save(x for x in region.inputs if x not in given)
     save(x for x in region.free_values() if x in heavy)
-    return record, dict(reversed(recomputed.items()))
+    return dict(reversed(recomputed.items()))
