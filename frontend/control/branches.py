@@ -14,8 +14,8 @@ from ixir.frontend.control.regions import Region, Variables
 from ixir.frontend.control.restart import call_site, restart_on_refusal, with_assignments
 from ixir.frontend.control.state_spec import StateSpec, blank
 from ixir.frontend.control.state_variants import StatePart
-from ixir.frontend.control.union_merge import merge_unshared
 from ixir.frontend.control.union_promotion import simplified
+from ixir.frontend.control.unshared import merge_unshared
 from ixir.frontend.errors import relays, user_location
 from ixir.frontend.ir.builder import building
 from ixir.frontend.ir.dtypes import BOOL

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ from ixir.frontend.control.state_variants import (
     contents,
     label,
 )
+from ixir.frontend.control.unshared import copy_like
 from ixir.frontend.errors import TraceError, internal, refusal
 from ixir.frontend.ir.builder import building, emit_all
 from ixir.frontend.ir.dtypes import BOOL, INT64
@@ -65,7 +66,7 @@ class BodyTrace:
     inputs: dict[Slot, Value]  # at the start of an iteration
     storages: dict[Storage, Value]  # the input that stands for each outer storage that the loop writes
     final: dict[Slot, Value] = field(default_factory=dict)  # the slots at the end of an iteration
-    buffers: dict[CarriedBuffer, Storage] = field(default_factory=dict)  # as the iteration got them
+    buffers: dict[CarriedBuffer, Storage] = field(default_factory=dict)  # of the copies, as the iteration got them
     end: list[StatePart] = field(default_factory=list)  # the variables at the end of an iteration
     goes_on: Truth = True  # whether another iteration follows, if the count allows
 
@@ -108,14 +109,20 @@ class LoopFixpoint:
         step: Callable[[Value], Truth],
         variables: Variables,
         reaches: Sequence[Any],
+        unshared: Collection[Path] = (),
     ) -> None:
-        """`step` runs one iteration, given the counter, and says whether the loop goes on."""
+        """`step` runs one iteration, given the counter, and says whether the loop goes on.
+
+        At the `unshared` paths are arrays that nothing else can reach.
+        """
         self._site, self._header, self._step, self._variables = site, header, step, variables
         self._region = Region(variables, reaches, _WHERE)
         self._entry = variables.read()
         guess = current().state(_LastWrites).get(site, ())
         self._written = [storage for storage in guess if self._region.scope.is_outer(storage)]
         self._by_value: dict[Path, Array] = {}  # the arrays that enter the loop as copies
+        self._unshared = unshared
+        self._moved: dict[Path, Any] = {}  # the copies that take the place of unshared arrays for good
         self._reset_spec()
 
     def _reset_spec(self) -> None:
@@ -128,7 +135,9 @@ class LoopFixpoint:
         """Return the item with a copy of each array in it that passes by value."""
         if path in self._by_value:
             return item.copied(item.value, item.order)
-        if not any(inner[: len(path)] == path for inner in self._by_value):
+        if path in self._moved:
+            return self._moved[path]
+        if not any(inner[: len(path)] == path for inner in (*self._by_value, *self._moved)):
             return item
         children = contents(item) or {}
         variant = ContainerVariant.of(item, children)
@@ -154,8 +163,8 @@ class LoopFixpoint:
             earlier = self._written if count else []
             self._written = list(dict.fromkeys([*earlier, *last.body.written]))
             current().state(_LastWrites)[self._site] = self._written
-            copies_changed = self._withdraw_copies(last) if count else self._choose_copies(last)
-            if copies_changed:
+            is_moved = self._move_unshared()
+            if (self._withdraw_copies(last) if count else self._choose_copies(last)) or is_moved:
                 self._reset_spec()
             elif size == self._spec.size and assumed == set(self._written) and self._tags_agree(last):
                 return last
@@ -188,8 +197,12 @@ class LoopFixpoint:
         storages = {storage: Value(*storage.value.type) for storage in self._written}
         with self._region.body(self._site, (), storages) as body:
             this_pass = BodyTrace(body, counter, initial, inputs, storages)
-            items, this_pass.buffers = spec.unflatten(variables.live, inputs)
+            items, buffers = spec.unflatten(variables.live, inputs)
+            this_pass.buffers = {
+                buffer: storage for buffer, storage in buffers.items() if buffer.path in self._by_value
+            }
             variables.write(items)
+            del items, buffers  # so that a loop in the body finds these arrays unshared
             this_pass.final = self._iterate(this_pass)
             this_pass.goes_on = decided(this_pass.final.pop(_GOES_ON))
         return this_pass
@@ -197,9 +210,7 @@ class LoopFixpoint:
     def _iterate(self, this_pass: BodyTrace) -> dict[Slot, Value]:
         """Run the step, once for each array that a variable may be. Return the slots for the next iteration."""
         variables = self._variables
-        read = {name: item for name, item in variables.read().items() if name not in variables.unread}
-        union = next(filter(_has_several_arrays, unions_in(read)), None)
-        if union is not None:
+        if (union := _union_to_split(variables)) is not None:
             return self._split_union(union, 0, this_pass)
         goes_on = self._step(this_pass.counter)
         for name in variables.live:
@@ -229,6 +240,20 @@ class LoopFixpoint:
         return Arms(union.selects(position), bodies, slots, speculate=False).emit()
 
     @internal
+    def _move_unshared(self) -> bool:
+        """Replace each unshared array by a copy of a variant that the body gives its variable. Say whether any is."""
+        count = len(self._moved)
+        for path in self._unshared:
+            item: Any = self._entry
+            for key in path[::2]:
+                item = item[key]
+            views = [variant for variant in self._spec.variants[path] if isinstance(variant, ViewVariant)]
+            for view in views:
+                if path not in self._moved and (copy := copy_like(item, view)) is not None:
+                    self._moved[path] = copy
+        return len(self._moved) > count
+
+    @internal
     def _choose_copies(self, last: BodyTrace) -> bool:
         """Pass by value each array that the body only reads and replaces, as in `x = f(x)`. Say whether any is.
 
@@ -238,7 +263,8 @@ class LoopFixpoint:
         for path, variants in self._spec.variants.items():
             match variants:
                 case [FixedObject(_, Array() as array) as first, ViewVariant() as view]:
-                    if _is_like(array, view, path) and first not in left and array.storage not in last.body.touched:
+                    is_replaced = first not in left and array.storage not in last.body.touched
+                    if is_replaced and path not in self._moved and _is_like(array, view, path):
                         self._by_value[path] = array
         return bool(self._by_value)
 
@@ -361,6 +387,11 @@ def _iterated(nodes: list[Node], old: Value, new: Value, tag: int, count: int) -
 
 def _as_value(condition: Truth) -> Value:
     return constant(condition, BOOL) if isinstance(condition, bool) else condition
+
+
+def _union_to_split(variables: Variables) -> TaggedUnion | None:
+    read = {name: item for name, item in variables.read().items() if name not in variables.unread}
+    return next(filter(_has_several_arrays, unions_in(read)), None)
 
 
 def _has_several_arrays(union: TaggedUnion) -> bool:

@@ -21,6 +21,7 @@ from ixir.frontend.control.restart import call_site, restart_on_refusal, with_as
 from ixir.frontend.control.stacked_lists import is_long_list
 from ixir.frontend.control.state_variants import ScalarVariant
 from ixir.frontend.control.unrolling import unrolling
+from ixir.frontend.control.unshared import unshared_arrays
 from ixir.frontend.errors import Restart, refusal, user_location, withdraw
 from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives import Check, apply, constant, literal
@@ -214,7 +215,8 @@ class LoopStatement:
 
         def converge() -> tuple[LoopFixpoint, BodyTrace]:
             mark.rewind()
-            fixpoint = LoopFixpoint(site, header, step, self.variables, [*self.reaches, *walked])
+            unshared = unshared_arrays(self.variables.live)
+            fixpoint = LoopFixpoint(site, header, step, self.variables, [*self.reaches, *walked], unshared)
             return fixpoint, fixpoint.converge()
 
         with restart_on_refusal(site, is_specialisable):

@@ -10,10 +10,10 @@ from ixir.frontend.control.list_items import ArrayKind
 from ixir.frontend.control.list_tracking import lists
 from ixir.frontend.control.reachability import Snapshot
 from ixir.frontend.control.regions import Variables
-from ixir.frontend.control.state_variants import Scope
+from ixir.frontend.control.state_variants import Scope, as_data
 from ixir.frontend.errors import Restart
 from ixir.frontend.ir.graph import Extent, bound, bounds, is_static
-from ixir.frontend.ir.primitives import apply, broadcast, dim_value, reshape
+from ixir.frontend.ir.primitives import apply, dim_value
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.sizes import require_static
 from ixir.frontend.tracing.trace_memory import ListPlan
@@ -52,9 +52,7 @@ def _with_capacity(array: Array, plan: ListPlan) -> Array:
         raise Restart
     require_capacity(plan, count)
     rows = capacity_of(plan).rows
-    if count.is_size:  # as data, so that it gets a slot
-        count = reshape(broadcast(count, (1,)), ())
-    copy = Array.of(array.viewed(array.layout.cropped((Extent(apply("minimum", count, rows), rows),))).value)
+    copy = Array.of(array.viewed(array.layout.cropped((Extent(apply("minimum", as_data(count), rows), rows),))).value)
     copy.writeable = array.writeable
     return copy
 

@@ -68,8 +68,8 @@ def with_assignments(
                 error.blamed += (site,)
                 raise
             withdraw(error)
-        for name, assignment in assignments.items():
-            variables.adopt(name, assignment)
+        for name in [*assignments]:  # no reference to the old contents may stay, or they would count as shared
+            variables.adopt(name, assignments.pop(name))
 
 
 def _reason(error: TraceError) -> Reason:

@@ -32,7 +32,7 @@ from ixir.frontend.ir.graph import (
     is_static,
     padded,
 )
-from ixir.frontend.ir.primitives import Empty
+from ixir.frontend.ir.primitives import Empty, broadcast, reshape
 from ixir.frontend.ir.strides import Strides, is_nested
 from ixir.frontend.mirror.libraries import Twin
 from ixir.frontend.mirror.mirror import mirror
@@ -317,7 +317,7 @@ class Describer:
     def _view(self, path: Path, array: Array) -> ViewVariant:
         memory = self._memory(path, array)
         first_path = self._first_paths.setdefault(id(array), path)
-        new = ViewVariant(memory, _static_part(array.layout, memory), array.writeable, first_path, array.foreign)
+        new = ViewVariant(memory, static_part(array.layout, memory), array.writeable, first_path, array.foreign)
         # A bound that shrinks on each iteration, as in `x = x[x > 0][1:]`, would never reach a fixed point.
         for old in self._known_views(path):
             if _without_bounds(old) == _without_bounds(new) and _fits(array.dims, _limits(old.layout.shape)):
@@ -342,7 +342,7 @@ def _compacted(array: Array) -> Array:
     return copy
 
 
-def _static_part(layout: Layout, memory: Storage | CarriedBuffer) -> Layout:
+def static_part(layout: Layout, memory: Storage | CarriedBuffer) -> Layout:
     """Return the layout over `memory`, with `RUN_TIME` in place of each graph value."""
     frame = layout.frame
     if isinstance(memory, CarriedBuffer):
@@ -370,6 +370,11 @@ def _limits(shape: Shape) -> Shape:
 def is_varying(dim: Dim) -> TypeGuard[Extent]:
     """Say whether a length depends on data. A size does not, and is the same throughout a call."""
     return isinstance(dim, Extent) and not dim.count.is_size
+
+
+def as_data(count: Value) -> Value:
+    """Return a count that is no size, so that a length made from it gets a slot."""
+    return reshape(broadcast(count, (1,)), ()) if count.is_size else count
 
 
 def has_slot(dim: Dim) -> TypeGuard[Extent]:

@@ -18,7 +18,7 @@ from ixir.frontend.control.iterables import flat_items
 from ixir.frontend.control.list_tracking import DynamicSequence, lists
 from ixir.frontend.control.loops import NORMAL, Jumps, LoopStatement
 from ixir.frontend.control.regions import Variables
-from ixir.frontend.control.union_merge import merge_unshared
+from ixir.frontend.control.unshared import merge_unshared
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.primitives import apply, cast
 from ixir.frontend.pybuiltins.attributes import attribute, holder

@@ -84,6 +84,10 @@ class Trace:
         finally:
             self._journals.pop()
 
+    def journals_of(self, storage: Storage) -> int:
+        """Return how many open journals refer to a storage."""
+        return sum(storage in journal for journal in self._journals)
+
     def record_write(self, storage: Storage) -> None:
         for journal in self._journals:
             journal.setdefault(storage, storage.value)
