@@ -46,6 +46,7 @@ from ixir.frontend.tracing.union import TaggedUnion, narrowed, scalar_type, unio
 
 _MOST_PASSES = 8
 _WHERE = "in a loop whose length depends on data"
+_IS_REPLACED = object()  # the role of the slot that tells a copy from the arrays that follow it
 _GOES_ON: Slot = ((), None)  # carries `BodyTrace.goes_on` out of the branches that split a union
 
 
@@ -67,6 +68,7 @@ class BodyTrace:
     storages: dict[Storage, Value]  # the input that stands for each outer storage that the loop writes
     final: dict[Slot, Value] = field(default_factory=dict)  # the slots at the end of an iteration
     buffers: dict[CarriedBuffer, Storage] = field(default_factory=dict)  # of the copies, as the iteration got them
+    copies: dict[Path, Any] = field(default_factory=dict)  # and those copies that are whole variables
     end: list[StatePart] = field(default_factory=list)  # the variables at the end of an iteration
     goes_on: Truth = True  # whether another iteration follows, if the count allows
 
@@ -191,6 +193,8 @@ class LoopFixpoint:
         inputs |= {slot: inputs[leader] for slot, leader in self._leaders.items()}
         start = spec.flatten(self._start)
         initial = {slot: start.get(slot) or blank(like) for slot, like in inputs.items()}
+        for path in self._by_value:
+            inputs[path, _IS_REPLACED], initial[path, _IS_REPLACED] = Value((), BOOL), constant(False)
         counter = Value((), INT64, interval=(0, max(trips.interval[1] - 1, 0)) if trips and trips.interval else None)
         if trips is not None:
             note_counter(counter, trips)
@@ -202,6 +206,7 @@ class LoopFixpoint:
                 buffer: storage for buffer, storage in buffers.items() if buffer.path in self._by_value
             }
             variables.write(items)
+            this_pass.copies = {path: items[str(path[0])] for path in self._by_value if len(path) == 1}
             del items, buffers  # so that a loop in the body finds these arrays unshared
             this_pass.final = self._iterate(this_pass)
             this_pass.goes_on = decided(this_pass.final.pop(_GOES_ON))
@@ -218,7 +223,8 @@ class LoopFixpoint:
                 make_dynamic(variables, name, plan, self._region.scope)
         end = self._spec.describe(variables.read())
         this_pass.end += end
-        return {**self._spec.flatten(end), _GOES_ON: _as_value(goes_on)}
+        replaced = {(path, _IS_REPLACED): _is_replaced(path, end, this_pass) for path in self._by_value}
+        return {**self._spec.flatten(end), **replaced, _GOES_ON: _as_value(goes_on)}
 
     def _split_union(self, union: TaggedUnion, position: int, this_pass: BodyTrace) -> dict[Slot, Value]:
         """Emit a chain of branches with an iteration for each alternative from `position` on."""
@@ -259,12 +265,17 @@ class LoopFixpoint:
 
         Its variable then has one variant, and not one for the first iteration and another for the rest.
         """
-        left = [case.variant for case in _all_cases(last.end)]
+        left = [*_all_cases(last.end)]
         for path, variants in self._spec.variants.items():
             match variants:
                 case [FixedObject(_, Array() as array) as first, ViewVariant() as view]:
-                    is_replaced = first not in left and array.storage not in last.body.touched
-                    if is_replaced and path not in self._moved and _is_like(array, view, path):
+                    is_seen = any(case.variant == first and (place != path or path[1:]) for place, case in left)
+                    if (
+                        not is_seen
+                        and array.storage not in last.body.touched
+                        and path not in self._moved
+                        and _is_like(array, view, path)
+                    ):
                         self._by_value[path] = array
         return bool(self._by_value)
 
@@ -272,7 +283,8 @@ class LoopFixpoint:
     def _withdraw_copies(self, last: BodyTrace) -> bool:
         """Stop passing by value each array that the body could tell from its copy. Say whether any is."""
         touched = last.body.touched
-        kept = {case.item.storage for case in _all_cases(last.end) if isinstance(case.variant, ViewVariant)}
+        moved = (case for path, case in _all_cases(last.end) if case.item is not last.copies.get(path))
+        kept = {case.item.storage for case in moved if isinstance(case.variant, ViewVariant)}
         observed = {buffer.path for buffer, storage in last.buffers.items() if storage in kept or storage in touched}
         observed |= {path for path, array in self._by_value.items() if array.storage in touched}
         withdrawn = observed & self._by_value.keys()
@@ -319,15 +331,17 @@ class LoopFixpoint:
             after[value].interval = value.interval
             if outputs[value] is value:  # no iteration changes it
                 after[value] = last.initial[slot]
+            elif slot[1] is _IS_REPLACED and literal(outputs[value]):
+                after[value] = _as_value(self._header.entered)
             elif is_tag(slot):
                 after[value] = self._known_tag(last, slot) or after[value]
         self._finish({slot: after[value] for slot, value in last.inputs.items()})
 
     def _finish(self, slots: dict[Slot, Value]) -> None:
         items, _ = self._spec.unflatten(self._variables.live, slots)
-        # If the loop never ran, a variable holds the original array, and not its copy.
-        for name in {str(path[0]) for path in self._by_value}:
-            items[name] = select(self._header.entered, items[name], self._entry[name])
+        # Where nothing has replaced it, a variable holds the original array, and not its copy.
+        for name, replaced in {str(path[0]): slots[path, _IS_REPLACED] for path in self._by_value}.items():
+            items[name] = select(decided(replaced), items[name], self._entry[name])
         self._variables.finish(items)
 
     def _emit_while(self, last: BodyTrace, operands: list[Value]) -> tuple[Value, ...]:
@@ -400,10 +414,20 @@ def _has_several_arrays(union: TaggedUnion) -> bool:
     return sum(not scalar_type(item) for item in holders) > 1
 
 
-def _all_cases(parts: Sequence[StatePart]) -> Iterator[Case]:
+def _is_replaced(path: Path, end: Sequence[StatePart], this_pass: BodyTrace) -> Value:
+    """Emit whether this iteration, or an earlier one, has put another array in the place of a copy."""
+    replaced, earlier = constant(True), this_pass.inputs[path, _IS_REPLACED]
+    for part in end:
+        for position, case in enumerate(part.cases if part.path == path else ()):
+            if case.item is this_pass.copies.get(path):
+                replaced = earlier if part.union is None else where(part.union.selects(position), earlier, replaced)
+    return replaced
+
+
+def _all_cases(parts: Sequence[StatePart]) -> Iterator[tuple[Path, Case]]:
     for part in parts:
         for case in part.cases:
-            yield case
+            yield part.path, case
             yield from _all_cases(case.children)
 
 

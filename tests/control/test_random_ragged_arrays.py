@@ -1,12 +1,12 @@
 """Random loops and branches that change the lengths of arrays, with every ragged slot boxed however small it is."""
 
-import linecache
 import os
 import random
 
 import numpy as np
 import pytest
 from support.harness import assert_same
+from support.sources import function_of, random_block
 
 import ixir as ix
 
@@ -40,27 +40,10 @@ SMOOTH_STATEMENTS = [
 HEADERS = ["if (s + {k}) % 3 == 0:", "if len(a) > {k}:", "for _ in range(x[{k}] % 3):"]
 
 
-def block(rng, depth, statements):
-    for _ in range(rng.randint(1, 2)):
-        k = rng.randrange(7)
-        if depth and rng.random() < 0.5:
-            yield (header := rng.choice(HEADERS).format(k=k))
-            yield from (f"    {line}" for line in block(rng, depth - 1, statements))
-            if header.startswith("if") and rng.random() < 0.5:
-                yield "else:"
-                yield from (f"    {line}" for line in block(rng, depth - 1, statements))
-        else:
-            yield rng.choice(statements).format(k=k)
-
-
 def program(seed, parameters, start, statements, result):
-    body = (f"    {line}" for line in block(random.Random(seed), 2, statements))
+    body = (f"    {line}" for line in random_block(random.Random(seed), 2, statements, HEADERS))
     lines = [*start, "for _ in range(x[1] % 4):", *body, f"return {result}"]
-    source = f"def f({parameters}):\n" + "".join(f"    {line}\n" for line in lines)
-    name, scope = f"<ragged {parameters} {seed}>", {"np": np}
-    linecache.cache[name] = len(source), None, source.splitlines(True), name
-    exec(compile(source, name, "exec"), scope)
-    return scope["f"], source
+    return function_of(f"<ragged {parameters} {seed}>", parameters, lines)
 
 
 @pytest.fixture(autouse=True)
