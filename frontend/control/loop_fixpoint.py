@@ -38,7 +38,7 @@ from ixir.frontend.ir.primitives import Loop, While, apply, constant, literal, w
 from ixir.frontend.ir.strides import dense_strides
 from ixir.frontend.tracing import extents, tree
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.budget import Budget
+from ixir.frontend.tracing.budget import Budget, spend_on_split
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.sizes import note_counter
 from ixir.frontend.tracing.storage import Storage
@@ -243,6 +243,7 @@ class LoopFixpoint:
                 left = arm()
             bodies.append(body)
             slots.append(left)
+        spend_on_split(current(), sum(1 for body in bodies for _ in body.graph.walk()))
         return Arms(union.selects(position), bodies, slots, speculate=False).emit()
 
     @internal
