@@ -215,12 +215,12 @@ def named_linalg(name: str, inputs: Sequence[Handle], output: Handle, **attribut
 
 def operations(root: Operation, *names: str) -> list[Operation]:
     """Return the operations inside, of the given names if there are any."""
-    found = []
+    found, advance = [], ir.WalkResult.ADVANCE
 
     def visit(operation: Operation) -> Any:
         if not names or operation.name in names:
             found.append(operation)
-        return ir.WalkResult.ADVANCE
+        return advance
 
     root.operation.walk(visit)
     return found

@@ -31,6 +31,7 @@ HINT = "ixir.hint"
 
 Hint: TypeAlias = Literal["inline", "cold"] | None
 Memory: TypeAlias = Mapping[Buffer, Handle]
+OnKernel: TypeAlias = Callable[[Operation], None] | None  # gets each kernel's function as soon as it is whole
 
 
 def buffer_type(buffer: Buffer) -> Any:
@@ -47,8 +48,8 @@ class KernelFunctions:
     A function for a *part* takes a range of tasks before its buffers.
     """
 
-    def __init__(self, plan: CpuPlan, main: Operation) -> None:
-        self._plan, self._main = plan, main
+    def __init__(self, plan: CpuPlan, main: Operation, on_kernel: OnKernel) -> None:
+        self._plan, self._main, self._on_kernel = plan, main, on_kernel
         self._names: dict[Hashable, str] = {}  # by form, so that equal kernels compile once
         self._declared: set[str] = set()
 
@@ -160,6 +161,8 @@ class KernelFunctions:
         with mlir.block(function, types) as arguments:
             memory = dict(zip(buffers, arguments[limits:]))
             mlir.create("func.return", body(memory, [*map(from_index, arguments[:limits])]) or [])
+        if self._on_kernel:
+            self._on_kernel(function)
         return name
 
     def _private(self, name: str, types: Sequence[Any], results: Sequence[Any], **attributes: Any) -> Operation:

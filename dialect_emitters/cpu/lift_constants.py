@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -28,7 +28,8 @@ def lift_constants(plan: CpuPlan) -> None:
         return
     variables: Variables = {}
     families: dict[Hashable, dict[Kernel, tuple[list[SetConstant], Kernel]]] = defaultdict(dict)
-    for kernel in candidates:
+    outlines = Counter(map(_outline, candidates))
+    for kernel in (x for x in candidates if outlines[_outline(x)] >= thresholds.MANY_VARIANTS):
         lifter = _Lifter(variables)
         general = lifter.kernel(kernel)
         settings = [SetConstant((), kernel.nodes[:1], buffer, ZERO, x) for buffer, x in lifter.settings.values()]
@@ -44,6 +45,11 @@ def lift_constants(plan: CpuPlan) -> None:
             plan.reasons[general] = [*plan.reasons.pop(kernel, []), reason]
     for steps, _ in blocks(plan.steps):
         steps[:] = [new for step in steps for new in chosen.get(step, [step])]
+
+
+def _outline(kernel: Kernel) -> Hashable:
+    """Return a key that the kernels of one family share, and that is quick to find."""
+    return type(kernel), *(loop.bound for loop in kernel.loops)
 
 
 def _is_costly(kernel: Kernel) -> bool:

@@ -16,7 +16,7 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu import blas, calls, costs, threads, thresholds
 from ixir.dialect_emitters.cpu.buffers import MainBuffers
 from ixir.dialect_emitters.cpu.cold_code import cold_code
-from ixir.dialect_emitters.cpu.functions import HINT, Hint, KernelFunctions, Memory, buffer_type, unaliased
+from ixir.dialect_emitters.cpu.functions import HINT, Hint, KernelFunctions, Memory, OnKernel, buffer_type, unaliased
 from ixir.dialect_emitters.cpu.memory import MemoryMap, lay_out
 from ixir.dialect_emitters.cpu.nests import NestEmitter, memref_type, store
 from ixir.dialect_emitters.cpu.plan import Bands, CpuPlan, SharedRepeat
@@ -68,11 +68,11 @@ def module_text(function: Function, *, locations: bool, exported: Function | Non
         return mlir.text(module, locations=locations)
 
 
-def emit(plan: CpuPlan, memory: MemoryMap, *, schemas: bool = True) -> Module:
+def emit(plan: CpuPlan, memory: MemoryMap, *, schemas: bool = True, on_kernel: OnKernel = None) -> Module:
     """Return the module of a scheduled plan. With `schemas`, each call lists the accesses that were fused into it."""
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
-        _MainEmitter(plan, memory, schemas).main()
+        _MainEmitter(plan, memory, schemas).main(on_kernel)
     return module
 
 
@@ -89,13 +89,13 @@ class _MainEmitter:
         self._cold = cold_code(plan)
         self._is_hot = False  # whether the current step is in a loop that is short enough to inline
 
-    def main(self) -> None:
+    def main(self, on_kernel: OnKernel) -> None:
         given = self._plan.parameters
         types = [*map(buffer_type, given), memref_type(BYTE, self._memory.size)]
         self._main = mlir.function("main", types, [mlir.scalar_type(INT32)], arg_attrs=unaliased(len(types)))
         if self._cold.has_main:
             self._main.attributes[HINT] = mlir.attribute("cold")
-        self._functions = KernelFunctions(self._plan, self._main)
+        self._functions = KernelFunctions(self._plan, self._main, on_kernel)
         with mlir.block(self._main, types) as (*handles, scratch):
             self._buffers = MainBuffers(self._plan, self._memory, dict(zip(given, handles)), scratch)
             mlir.create("func.return", [self._steps(self._plan.steps).handle])

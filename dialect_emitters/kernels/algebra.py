@@ -45,11 +45,15 @@ def linear(parts: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
     """Return `constant + sum(factor * part)`."""
     terms: Terms = {}
     for part, factor in parts:
-        inner, offset = terms_of(part)
-        constant += factor * offset
-        for term, scale in inner.items():
-            terms[term] = terms.get(term, 0) + factor * scale
-    terms = {term: _wrap(factor) for term, factor in terms.items() if _wrap(factor)}
+        if isinstance(part, Const):
+            constant += factor * int(part.value)
+        elif isinstance(part, Sum):
+            constant += factor * part.constant
+            for term, scale in part.terms:
+                terms[term] = terms.get(term, 0) + factor * scale
+        else:
+            terms[part] = terms.get(part, 0) + factor
+    terms = {term: wrapped for term, factor in terms.items() if (wrapped := _wrap(factor))}
     if rejoined := _rejoined(terms):
         return linear(rejoined, constant)
     if not terms:
@@ -66,6 +70,8 @@ def _wrap(number: int) -> int:
 def _rejoined(terms: Terms) -> list[tuple[Expr, int]] | None:
     """Return the sum with one `c * (e // c) + e % c` put back together as `e`."""
     for term, factor in terms.items():
+        if not isinstance(term, Apply):
+            continue
         if parts := division(term, "remainder"):
             whole, divisor = parts
             high = _quotients.get(term) or _quotients.setdefault(term, quotient(whole, divisor))

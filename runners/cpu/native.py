@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import Future
 from functools import partial
 
 from ixir.dialect_emitters import dumps, mlir
@@ -16,7 +17,7 @@ from ixir.dialect_emitters.mlir import Module
 from ixir.runners import pipeline
 from ixir.runners.cpu import blas, interrupts, launchers
 from ixir.runners.cpu.linking import Entry, entry, outside
-from ixir.runners.cpu.parts import Part, split_off
+from ixir.runners.cpu.parts import Part, Splitter, is_worth_splitting
 from ixir.runners.jobs import jobs
 from ixir.runners.llvm.engine import NativeCode, append
 from ixir.runners.llvm.lowering import TO_LLVM
@@ -48,13 +49,17 @@ def compile_plan(plan: CpuPlan, memory: MemoryMap, shifts: Sequence[int]) -> Nat
     with mlir.fresh_context(), jobs() as shared:
         for routine in routines:
             shared.start(partial(blas.address, routine))
-        module = emit(plan, memory, schemas=False)
+        started: list[Future[NativeCode]] = []
+        splitter = Splitter(lambda part: started.append(shared.start(partial(_compile_part, part))))
+        splits = is_worth_splitting(plan) and not dumps.is_recording()
+        module = emit(plan, memory, schemas=False, on_kernel=splitter.add if splits else None)
+        splitter.finish()
         stack = _stack_bytes(module) + max(map(blas.stack_bytes, routines), default=0)
-        started = [shared.start(partial(_compile_part, x)) for x in ([] if dumps.is_recording() else split_off(module))]
         _lower(module, shifts, keeps_gil=is_instant(plan.steps))
         code = NativeCode(module, _EXPORTS, None, _LEVEL)
         shared.finish()
-        code.parts, code.stack_bytes = [future.result() for future in started], stack
+        code.parts = [future.result() for future in started]
+        code.stack_bytes = stack + sum(part.stack_bytes for part in code.parts)
         code.link(_imports(module) | {name: at for part in code.parts for name, at in part.addresses.items()})
         return code
 
@@ -62,8 +67,10 @@ def compile_plan(plan: CpuPlan, memory: MemoryMap, shifts: Sequence[int]) -> Nat
 def _compile_part(part: Part) -> NativeCode:
     with mlir.fresh_context():
         module = mlir.ir.Module.parse(part.bytecode)
+        stack = _stack_bytes(module)
         pipeline.run(module, TO_LLVM)
         code = NativeCode(module, {name: f"llvm.func @{name}()" for name in part.kernels}, None, _LEVEL)
+        code.stack_bytes = stack
         code.link(_imports(module))  # which may wait for a routine
         return code
 

@@ -6,11 +6,14 @@ The parts depend only on the module, so the code is the same for any number of t
 from __future__ import annotations
 
 import io
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.cpu.functions import HINT, PARALLEL, TRIPS
-from ixir.dialect_emitters.mlir import Module, Operation, ir
+from ixir.dialect_emitters.cpu import costs
+from ixir.dialect_emitters.cpu.functions import HINT
+from ixir.dialect_emitters.cpu.plan import CpuPlan
+from ixir.dialect_emitters.mlir import Operation, ir
 
 _KERNELS = 7  # in a part. Starting on a module takes about as long as one kernel
 
@@ -22,31 +25,43 @@ class Part(NamedTuple):
     kernels: list[str]
 
 
-def split_off(module: Module) -> list[Part]:
-    """Leave in a module only the declarations of its kernels, unless they are few or will be inlined."""
-    kernels = [*filter(_is_movable, mlir.functions(module))]
-    count = len(kernels) // _KERNELS
-    if count < 2:
-        return []
-    declarations = [x.operation for x in module.body if not x.regions[0].blocks]
-    return [_moved_out(module, kernels[first::count], declarations) for first in range(count)]
+class Splitter:
+    """Takes a module's kernels as they are emitted, and starts on each part once it is full."""
+
+    def __init__(self, start: Callable[[Part], object]) -> None:
+        self._start = start
+        self._waiting: list[Operation] = []
+        self._moved: set[str] = set()
+
+    def add(self, function: Operation) -> None:
+        self._waiting += [function] * _is_movable(function)
+        if len(self._waiting) == _KERNELS:
+            self._move_out()
+
+    def finish(self) -> None:
+        if self._moved and self._waiting:
+            self._move_out()
+
+    def _move_out(self) -> None:
+        """Leave only the declarations of the waiting kernels."""
+        kernels, self._waiting = self._waiting, []
+        part, bytecode = ir.Module.create(), io.BytesIO()
+        for symbol in kernels[0].parent.regions[0].blocks[0]:
+            if not symbol.regions[0].blocks and mlir.name_of(symbol) not in self._moved:
+                symbol.operation.clone(ir.InsertionPoint(part.body))
+        for kernel in kernels:
+            declared = {key: kernel.attributes[key] for key in ("sym_name", "function_type", "sym_visibility")}
+            with ir.InsertionPoint(kernel):
+                mlir.create("func.func", attributes=declared, regions=1)
+            part.body.append(kernel)
+        part.operation.write_bytecode(bytecode)
+        self._moved.update(names := [*map(mlir.name_of, kernels)])
+        self._start(Part(bytecode.getvalue(), names))
+
+
+def is_worth_splitting(plan: CpuPlan) -> bool:
+    return sum(not costs.is_scalar(kernel) for kernel in plan.kernels) >= 2 * _KERNELS
 
 
 def _is_movable(function: Operation) -> bool:
-    attributes = function.attributes
-    is_inlined = HINT in attributes and attributes[HINT].value == "inline"
-    calls_others = TRIPS in attributes or PARALLEL in attributes or mlir.name_of(function) == "main"
-    return bool(function.regions[0].blocks) and not (is_inlined or calls_others)
-
-
-def _moved_out(module: Module, kernels: list[Operation], declarations: list[Operation]) -> Part:
-    part, bytecode = ir.Module.create(), io.BytesIO()
-    for declaration in declarations:
-        declaration.clone(ir.InsertionPoint(part.body))
-    for kernel in kernels:
-        part.body.append(kernel)
-        declared = {key: kernel.attributes[key] for key in ("sym_name", "function_type", "sym_visibility")}
-        with ir.InsertionPoint(module.body):
-            mlir.create("func.func", attributes=declared, regions=1)
-    part.operation.write_bytecode(bytecode)
-    return Part(bytecode.getvalue(), [*map(mlir.name_of, kernels)])
+    return not (HINT in function.attributes and function.attributes[HINT].value == "inline")
