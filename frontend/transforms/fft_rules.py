@@ -31,22 +31,22 @@ def _copies(terms: Dim, points: Any, like: Any) -> Any:
     return np.where((k == 0) | (2 * k == points), 1, 2).astype(like.real.dtype)
 
 
-def _of_fft(x: Any, factor: Any, g: Any) -> Any:
+def _of_fft(x: Any, factor: Any, result: Any, g: Any) -> Any:
     return _resized(np.fft.fft(g), x.dims[-1]) * factor
 
 
-def _of_ifft(x: Any, factor: Any, g: Any) -> Any:
+def _of_ifft(x: Any, factor: Any, result: Any, g: Any) -> Any:
     return _resized(np.fft.ifft(g, norm="forward"), x.dims[-1]) * factor
 
 
-def _of_rfft(odd: int, x: Any, factor: Any, g: Any) -> Any:
+def _of_rfft(odd: int, x: Any, factor: Any, result: Any, g: Any) -> Any:
     points = 2 * (g.shape[-1] - 1) + odd
     return (
         _resized(np.fft.irfft(g.conj() / _copies(g.dims[-1], points, g), points, norm="forward"), x.dims[-1]) * factor
     )
 
 
-def _of_irfft(x: Any, factor: Any, g: Any) -> Any:
+def _of_irfft(x: Any, factor: Any, result: Any, g: Any) -> Any:
     half: Any = np.fft.rfft(g)
     return _resized(half.conj() * _copies(half.dims[-1], g.shape[-1], g), x.dims[-1]) * factor
 

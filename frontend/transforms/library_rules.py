@@ -66,8 +66,8 @@ class _Linearised:
 
     `formula(*operands, *results, *tangents)` returns for each result a tangent, why it has none, or a `partial` that
     gives either if it is wanted. An operand's tangent may be None. Without a formula, the function is linear in its
-    first operand. A formula that calls its own function on a tangent needs a `transpose` for that operand: its
-    position, and `(*operands, cotangent) -> cotangent`.
+    first operand. A formula that calls its own function on a tangent, or whose transpose has a better form, has a
+    `transpose` for that operand: its position, and `(*operands, *results, cotangent) -> cotangent`.
     """
 
     formula: Formula | None
@@ -86,7 +86,7 @@ class _Linearised:
         )
         if self.transpose and places == [self.transpose[0]]:
             with quietly():
-                found = self.transpose[1](*_arrays([*node.operands, *cotangents]))
+                found = self.transpose[1](*_arrays([*node.operands, *_outputs(node), *cotangents]))
             operand = node.operands[places[0]]
             return tape.add(operand, cast(found.value, operand.dtype))
         with building(fresh(node.operands[place] for place in places), region=True) as linear:

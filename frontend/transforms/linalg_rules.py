@@ -74,7 +74,7 @@ def _solve(name: str, a: Any, b: Any, x: Any, da: Any, db: Any) -> list[Any]:
     return _call(name, a, db)
 
 
-def _solve_transposed(a: Array, b: Any, g: Array) -> Any:
+def _solve_transposed(a: Array, b: Any, x: Any, g: Array) -> Any:
     """Solve for a vector. Users pass a Cholesky factor too, for want of a triangular solver, and that needs no LU."""
     source = a.value
     is_flipped = isinstance(source.op, Transpose) and source.op.perm == (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2)
@@ -111,10 +111,8 @@ def _cholesky(side: int, a: Any, factor: Any, t: Any) -> list[Any]:
     lower, given, size = as_array(factor if side > 0 else _h(factor)), as_array(_hermitian(t, side)), a.dims[-1]
 
     def step(number: Value, moved: Array) -> None:
-        at = apply("multiply", number, _PANEL)
-        left = apply("subtract", dim_value(size), at)
-        done, rows, width = extent(at), extent(left, bound(size)), extent(left, _PANEL)
-        panel = _block(given, at, rows, at, width)
+        at, rows, width = _panel(number, size)
+        done, panel = extent(at), _block(given, at, rows, at, width)
         for x, y in ((moved, lower), (lower, moved)):
             panel = panel - _block(x, at, rows, 0, done) @ _h(_block(y, at, width, 0, done))
         _block(moved, at, rows, at, width).write(_cholesky_panel(_block(lower, at, rows, at, width), panel).value)
@@ -122,8 +120,7 @@ def _cholesky(side: int, a: Any, factor: Any, t: Any) -> list[Any]:
     if bound(size) <= 2 * _PANEL:
         moved = _cholesky_panel(lower, given)
     else:
-        panels = apply("floor_divide", apply("add", dim_value(size), _PANEL - 1), _PANEL)
-        moved = Array.of(looped(0, panels, step, filled(0, *lower.value.type))[0])
+        moved = Array.of(looped(0, _panel_count(size), step, filled(0, *lower.value.type))[0])
     moved = np.where(_below(moved) >= 0, moved, 0)
     return [moved if side > 0 else _h(moved)]
 
@@ -134,7 +131,54 @@ def _cholesky_panel(columns: Any, t: Any) -> Any:
     inverse = _inverse(_block(columns, 0, width, 0, width))
     scaled = t @ _h(inverse)
     m = inverse @ _block(scaled, 0, width, 0, width)
-    return scaled - columns @ np.where(_below(m) < 0, m, np.where(_below(m) == 0, m / 2, 0))
+    return scaled - columns @ _upper_half(m)
+
+
+def _cholesky_transposed(side: int, a: Any, factor: Any, g: Any) -> Any:
+    """Go through the panels last to first. The cotangent is kept Hermitian, so that each takes one large product."""
+    lower, given = (as_array(x if side > 0 else _h(x)) for x in (factor, np.where(side * _below(g) >= 0, g.conj(), 0)))
+    size = a.dims[-1]
+
+    def step(turn: Value, total: Array) -> None:
+        at, rows, width = _panel(apply("subtract", apply("subtract", _panel_count(size), 1), turn), size)
+        columns = _block(lower, at, rows, at, width)
+        moved = _block(given, at, rows, at, width) - _block(total, at, rows, at, rows) @ columns
+        panel = _cholesky_panel_transposed(columns, moved)
+        for block, added in (
+            (_block(total, at, rows, at, width), panel),
+            (_block(total, at, width, at, rows), _h(panel)),
+        ):
+            block += added
+
+    if bound(size) <= 2 * _PANEL:
+        total = (whole := _cholesky_panel_transposed(lower, given.copy())) + _h(whole)
+    else:
+        total = Array.of(looped(0, _panel_count(size), step, filled(0, *lower.value.type))[0])
+    offset = side * _below(total)
+    return np.where(offset > 0, total, np.where(offset == 0, total.real / 2, 0)).conj()
+
+
+def _cholesky_panel_transposed(columns: Any, g: Any) -> Any:
+    """Return the cotangent of a matrix's first columns, given that of the factor's, which this overwrites."""
+    width = g.dims[-1]
+    inverse, top = _inverse(_block(columns, 0, width, 0, width)), _block(g, 0, width, 0, width)
+    top -= _h(inverse) @ _upper_half(_h(columns) @ g)
+    return g @ inverse
+
+
+def _upper_half(m: Any) -> Any:
+    return np.where(_below(m) < 0, m, np.where(_below(m) == 0, m / 2, 0))
+
+
+def _panel_count(size: Dim) -> Value:
+    return apply("floor_divide", apply("add", dim_value(size), _PANEL - 1), _PANEL)
+
+
+def _panel(number: Value, size: Dim) -> tuple[Value, Dim, Dim]:
+    """Return where a panel meets the diagonal, its rows from there on, and its width."""
+    at = apply("multiply", number, _PANEL)
+    left = apply("subtract", dim_value(size), at)
+    return at, extent(left, bound(size)), extent(left, _PANEL)
 
 
 def _block(a: Array, row: Offset, rows: Dim, column: Offset, columns: Dim) -> Array:
@@ -230,6 +274,8 @@ TANGENTS: dict[np.ufunc, Callable[..., Any]] = {
     loops.lstsq: _lstsq,
 }
 TRANSPOSES: dict[np.ufunc, tuple[int, Callable[..., Any]]] = {
-    loops.solve: (1, lambda a, b, g: _call("solve", a.mT, g)[0]),
+    loops.solve: (1, lambda a, b, x, g: _call("solve", a.mT, g)[0]),
     loops.solve1: (1, _solve_transposed),
+    loops.cholesky_lo: (0, partial(_cholesky_transposed, 1)),
+    loops.cholesky_up: (0, partial(_cholesky_transposed, -1)),
 }
