@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ixir.dialect_emitters.kernels.lowering import FUSIBLE
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Graph, Node, Value, capacity, unaliased
-from ixir.frontend.ir.primitives import Check, Dot, Elementwise, Index, Reduce, Transpose
+from ixir.frontend.ir.primitives import Broadcast, Check, Dot, Elementwise, Index, Iota, Reduce, Transpose
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS, is_formula
 from ixir.frontend.ir.primitives.native import Native
 from ixir.frontend.ir.strides import Order, order_like
@@ -44,6 +44,7 @@ class Analysis:
         self._readers = Counter(x for node in function.graph.walk() for x in set(node.operands))
         # How many gathers it costs. A gather's source and indices are read at different places, so each counts.
         self.gathers: dict[Value, int] = {}
+        self._by_lines: set[Value] = set()  # formulas of vectors and positions, which any order suits
         self.orders: dict[Value, Order] = {
             value: order_like(value.shape, described.strides)
             for value, described in zip(function.graph.inputs, function.inputs)
@@ -91,13 +92,20 @@ class Analysis:
             self.own_weights[result] = min(own + _weight(node), _HEAVIEST)
             operands = node.operands if is_gather(node) else set(node.operands)
             self.gathers[result] = min(sum(self.gathers.get(x, 0) for x in operands) + is_gather(node), _HEAVIEST)
+        if isinstance(node.op, Elementwise | Broadcast | Iota | Transpose) and all(
+            map(self._is_by_lines, node.operands)
+        ):
+            self._by_lines.add(result)
         match node.op:
-            case Transpose(perm):
+            case Transpose(perm) if result not in self._by_lines:
                 self.orders[result] = tuple(map(perm.index, self.order(node.operands[0])))
             case Elementwise() | Index():
                 like = [x for x in node.operands if x in self.orders and x.ndim == result.ndim]
                 if like and not (isinstance(node.op, Index) and node.op.schema.operand_dims):
                     self.orders[result] = self.orders[like[0]]
+
+    def _is_by_lines(self, value: Value) -> bool:
+        return value in self._by_lines or sum(dim != 1 for dim in value.shape) <= 1
 
     def _passed_on(self, operand: Value, result: Value) -> int:
         """Return what an operand adds to a result's own weight."""
