@@ -5,6 +5,8 @@ ixir gets each model as plain NumPy. JAX gets every form that `forms_for_jax` ha
 
 import argparse
 import importlib.util
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from timing import figure, keep_memory_mapped, median_time, milliseconds, publish, ratio, table, timed
@@ -155,15 +157,34 @@ def require_close(got, expected):
     assert np.abs(got - expected).max() <= 1e-3 * np.abs(expected).max(), "the gradient differs from JAX's"
 
 
-def row(name, function, args, forms):
+def compared(function, args, forms):
+    """ixir's seconds to run and to compile, and then those of JAX's fastest form."""
     gradient = ix.grad(function)
     result, compiling, seconds = measured(lambda: gradient(*args))
     if not forms:
-        return name, milliseconds(seconds), "-", "-", figure(compiling), "-"
+        return seconds, compiling
     expected, their_compiling, theirs = min((in_jax(form, args) for form in forms), key=lambda found: found[2])
     ix.tree_map(require_close, result, expected)
-    times = milliseconds(seconds), milliseconds(theirs), ratio(theirs / seconds)
-    return name, *times, figure(compiling), figure(their_compiling)
+    return seconds, compiling, theirs, their_compiling
+
+
+def in_a_new_process(name):
+    forms = forms_for_jax() if importlib.util.find_spec("jax") else {}
+    # What a process pays only once is no part of a model's compile time. For ixir, that includes its routines of BLAS.
+    warm_up = [lambda x: ((x @ x) ** 2).sum()]
+    for dtype in (np.float32, np.float64):
+        compared(*warm_up, [np.ones((200, 200), dtype)], warm_up if forms else [])
+    function, *args = models()[name]
+    return compared(function, args, forms.get(function))
+
+
+def row(name, runs):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as processes:
+        seconds, compiling, *theirs = np.median([*processes.map(in_a_new_process, [name] * runs)], 0)
+    if not theirs:
+        return name, milliseconds(seconds), "-", "-", figure(compiling), "-"
+    times = milliseconds(seconds), milliseconds(theirs[0]), ratio(theirs[0] / seconds)
+    return name, *times, figure(compiling), figure(theirs[1])
 
 
 def main():
@@ -171,13 +192,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true")
     parser.add_argument("--only", default="", help="a part of one model's name")
+    parser.add_argument("--runs", type=int, default=5, help="the processes for each model, of which the median counts")
     options = parser.parse_args()
-    forms = forms_for_jax() if importlib.util.find_spec("jax") else {}
-    # What a process pays only once is no part of a model's compile time. For ixir, that includes its routines of BLAS.
-    warm_up = [lambda x: ((x @ x) ** 2).sum()]
-    for dtype in (np.float32, np.float64):
-        row("", *warm_up, [np.ones((200, 200), dtype)], warm_up if forms else [])
-    rows = [row(name, f, args, forms.get(f)) for name, (f, *args) in models().items() if options.only in name]
+    rows = [row(name, options.runs) for name in models() if options.only in name]
     header = ["Gradient of", "ixir (ms)", "JAX (ms)", "Speed-up", "ixir compiles (s)", "JAX compiles (s)"]
     publish("fitting", table(header, rows), options.write)
 
