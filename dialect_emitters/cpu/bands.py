@@ -21,7 +21,6 @@ from ixir.dialect_emitters.kernels.steps import (
     Branch,
     Kernel,
     Move,
-    Repeat,
     RunChecks,
     Step,
     Store,
@@ -46,11 +45,12 @@ def fuse_in_bands(plan: CpuPlan) -> None:
                 yield from (*run.before, *loop.steps(usage, in_loop))
                 steps = [*run.after, *steps[run.span :]]
                 continue
-            for step in steps[: run.span]:
+            passed = max(run.span - 1, 1)  # the last step may do better with those that follow it
+            for step in steps[:passed]:
                 for body in () if isinstance(step, SharedRepeat) else bodies(step):
                     body[:] = visit(body, in_loop or not isinstance(step, Branch))
                 yield step
-            steps = steps[run.span :]
+            steps = steps[passed:]
 
     plan.steps[:] = visit(plan.steps, False)
 
@@ -103,19 +103,11 @@ def commutes(step: Step, others: Sequence[Step]) -> bool:
     return written.isdisjoint(they_touch) and they_write.isdisjoint(touched)
 
 
-def _runs_of(steps: Sequence[Step], times: int = 1) -> Iterator[tuple[Kernel, int]]:
-    """Yield each kernel with how often it is likely to run."""
-    for step in steps:
-        if isinstance(step, Kernel):
-            yield step, times
-        trips = costs.likely_count(step.node.operands[0]) if isinstance(step, Repeat) else thresholds.LIKELY_TRIPS
-        for body in bodies(step):
-            yield from _runs_of(body, times * (1 if isinstance(step, Branch) else max(trips, 1)))
-
-
 def _most_bands(steps: Sequence[Step], division: Division) -> int:
     """Return how many bands leave each kernel enough to do, or 0 if those would be too few for the threads."""
-    runs = [(costs.likely_work([kernel]), times) for kernel, times in _runs_of(steps) if kernel in division.cuts]
+    runs = [
+        (costs.likely_work([kernel]), times) for kernel, times in costs.likely_runs(steps) if kernel in division.cuts
+    ]
     average = sum(work * times for work, times in runs) // sum(times for _, times in runs)
     most = min(average // thresholds.BAND_WORK, *(pieces.number for pieces in division.pieces.values()))
     for cut in division.cuts.values():
@@ -146,7 +138,7 @@ def _widths(steps: Sequence[Step], division: Division) -> dict[Kernel, int] | No
     """Return each kernel's iterations in a band, if bands save enough traffic with memory or between cores."""
     union: Counter[Buffer] = Counter()
     traffic = executions = 0
-    for kernel, times in _runs_of(steps):
+    for kernel, times in costs.likely_runs(steps):
         if kernel in division.cuts:
             sizes = _footprints(division.cuts[kernel])
             union |= Counter(sizes)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, plus, times
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Nest, Var, find, volume, walk
 from ixir.dialect_emitters.kernels.sizes import typical_trips
-from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Move, Repeat, RunChecks, SortRows, Step, Store
+from ixir.dialect_emitters.kernels.steps import Branch, Kernel, Move, Repeat, RunChecks, SortRows, Step, Store, bodies
 from ixir.frontend.ir.dtypes import INT64, limits
 from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives.elementwise import COSTLY_UFUNCS
@@ -157,6 +157,16 @@ def _likely(step: Step) -> int:
         case Repeat():
             return likely_count(step.node.operands[0]) * likely_work(step.body)
     return thresholds.LIKELY_TRIPS * likely_work(step.body)
+
+
+def likely_runs(steps: Sequence[Step], times: int = 1) -> Iterator[tuple[Kernel, int]]:
+    """Yield each kernel with how often it is likely to run."""
+    for step in steps:
+        if isinstance(step, Kernel):
+            yield step, times
+        trips = likely_count(step.node.operands[0]) if isinstance(step, Repeat) else thresholds.LIKELY_TRIPS
+        for body in bodies(step):
+            yield from likely_runs(body, times * (1 if isinstance(step, Branch) else max(trips, 1)))
 
 
 def _likely_trips(loops: Iterable[Var]) -> int:

@@ -13,7 +13,7 @@ from ixir.dialect_emitters.cpu.plan import Rewrite
 from ixir.dialect_emitters.cpu.simplify import simplified
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, at_start, plus, run_time_stride, stride
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Reduction, Var, find, volume
-from ixir.dialect_emitters.kernels.loops import offsets_in
+from ixir.dialect_emitters.kernels.loops import offsets_in, replaced, strip_mined
 from ixir.dialect_emitters.kernels.sizes import dense_buffer
 from ixir.dialect_emitters.kernels.steps import Accumulate, Kernel, Store
 from ixir.frontend.ir.dtypes import FLOAT16, DType
@@ -192,6 +192,10 @@ def _as_product(store: Store) -> Rewrite | str:
         return "loops do as well at this size and layout"
     if not _fits(columns, c.leading) or store.buffer in store.reads:
         return "the result's rows overlap each other or an operand"
+    if not _matrix(b, inner, columns) and (width := _strip_width(rows, inner, columns, b.dtype)):
+        strips, within, position = strip_mined(columns, width)
+        loops = strips, *replaced(store.loops, columns, within)
+        return _as_product(store.substituted(Substitution({columns: position}), loops))
     batch = tuple(loop for loop in store.loops if loop not in (rows, columns))
     copies = []
 
@@ -210,6 +214,15 @@ def _as_product(store: Store) -> Rewrite | str:
     product = Product(batch, store.nodes, operand(a, rows, inner), operand(b, inner, columns), c, rows, columns, inner)
     reason = f"BLAS: {product.size} multiplications of floats are worth its calls"
     return Rewrite(product, reason).after(copies, to_blas)
+
+
+def _strip_width(rows: Var, inner: Var, columns: Var, dtype: DType) -> int | None:
+    """Return how many columns of a wide `b` to copy at a time, so that bands can use each strip from the cache."""
+    column = inner.bound * dtype.itemsize
+    width = 1 << max((thresholds.BAND // column).bit_length() - 1, 0)
+    is_flat = rows.bound > 1 and rows.bound * column <= thresholds.GEMM_BLOCK  # each strip reads all of `a`
+    is_wide = columns.is_static and columns.bound >= thresholds.FEWEST_BANDS * width
+    return width if is_flat and is_wide and width >= thresholds.THICK_PRODUCT else None
 
 
 def _pays_for_a_vector(store: Store, matrix: Expr, inner: Var, columns: Var) -> bool:

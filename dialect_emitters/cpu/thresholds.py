@@ -37,6 +37,8 @@ THICK_PRODUCT = 64  # rows and columns from which a batch of products is as fast
 SYMMETRIC_STRIP = 128  # columns of a symmetric product that start at one row
 PRODUCT_PART = 4  # the shortest part of a split sum, as a multiple of the result's longer side
 GEMV_PART = 64  # and the lines in one of a vector's product
+LARGE_PRODUCT = 1 << 28  # multiplications from which NumPy's BLAS may take a product
+PRODUCTS_OVER_REST = 8  # times that such products must then outweigh the program's other work
 PRODUCT_TASKS = 64
 PRODUCT_GRAIN = 16  # a task's sides are multiples of this
 
