@@ -197,13 +197,16 @@ class Placement:
         self.moved.add(place.buffer)
         self.steps.append(Handover((), (node,), box, place.buffer))
 
-    def destination(self, node: Node) -> Place | None:
+    def destination(self, node: Node, draft: Draft) -> Place | None:
         """Return the carried buffer that an update pads an array into, if it is free, so that no padding is copied."""
         place, (x, new, *_) = self._carried.get(node.result), node.operands
         if place is None or not isinstance(x.op, Empty) or is_fixed(new.shape) or place.buffer not in self.owned:
             return None
         if place.buffer.kind != "scratch" or self._needed(place.buffer, self._fusion.analysis.points[node].position):
             return None
+        value, *target = self.fetched(draft).exprs
+        if any(load.buffer is place.buffer and load.offset is not place.offset(target) for load in find(Load, [value])):
+            return None  # it would be set aside and copied back, where a new buffer only trades addresses
         self._contents[place.buffer] = []
         return place
 

@@ -244,7 +244,7 @@ class _Planner:
     def _update(self, node: Node, op: Update, draft: Draft) -> None:
         _, _, *keys = node.operands
         (initial,) = self._fusion.fetches[node]
-        place = self._memory.destination(node) or self._memory.claim(node, 0, initial, set())
+        place = self._memory.destination(node, draft) or self._memory.claim(node, 0, initial, set())
         fetched = self._memory.fetched(draft)
         rank = len(op.schema.point_shape(keys))
         kept = op.schema.kept_axes(node.result.ndim)

@@ -14,7 +14,7 @@ from ixir.frontend.control.cond import Arms
 from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.control.regions import Body, Region, Variables
 from ixir.frontend.control.resized_arrays import make_dynamic
-from ixir.frontend.control.state_spec import StateSpec, blank, is_tag, tag_slot
+from ixir.frontend.control.state_spec import StateSpec, blank, is_tag
 from ixir.frontend.control.state_variants import (
     CarriedBuffer,
     Case,
@@ -97,8 +97,8 @@ class LoopFixpoint:
     """Finds the state that a loop carries, by tracing its body under assumptions until they hold.
 
     A pass assumes a state spec, the outer storage that the body writes, the arrays that can pass by value, and the
-    tags that are always equal. Each pass corrects these for the next. Only one that needed no correction is emitted,
-    so its body is right for every iteration.
+    tags and lengths that are always equal. Each pass corrects these for the next. Only one that needed no correction is
+    emitted, so its body is right for every iteration.
 
     Where a variable can be one of several arrays, as after `a, b = b, a`, the body is traced for each, so that every
     write stays in place.
@@ -131,7 +131,7 @@ class LoopFixpoint:
         self._spec = StateSpec(self._region.scope)
         entry = {name: self._with_copies((name,), item) for name, item in self._entry.items()}
         self._start = self._spec.describe(entry)
-        self._leaders: dict[Slot, Slot] = {}  # for each tag, the one whose input it shares
+        self._leaders: dict[Slot, Slot] = {}  # for a tag or a length, the slot whose input it shares
 
     def _with_copies(self, path: Path, item: Any) -> Any:
         """Return the item with a copy of each array in it that passes by value."""
@@ -168,10 +168,9 @@ class LoopFixpoint:
             is_moved = self._move_unshared()
             if (self._withdraw_copies(last) if count else self._choose_copies(last)) or is_moved:
                 self._reset_spec()
-            elif size == self._spec.size and assumed == set(self._written) and self._tags_agree(last):
+            elif size == self._spec.size and assumed == set(self._written) and self._followers_agree(last):
                 return last
-            else:
-                self._share_tags(last)
+            self._share_slots(last, with_lengths=count < _MOST_PASSES // 2)  # a wrong guess costs a pass
         raise self._divergence(last)
 
     def _divergence(self, last: BodyTrace) -> TraceError:
@@ -193,6 +192,7 @@ class LoopFixpoint:
         inputs |= {slot: inputs[leader] for slot, leader in self._leaders.items()}
         start = spec.flatten(self._start)
         initial = {slot: start.get(slot) or blank(like) for slot, like in inputs.items()}
+        initial |= {slot: initial[leader] for slot, leader in self._leaders.items()}
         for path in self._by_value:
             inputs[path, _IS_REPLACED], initial[path, _IS_REPLACED] = Value((), BOOL), constant(False)
         counter = Value((), INT64, interval=(0, max(trips.interval[1] - 1, 0)) if trips and trips.interval else None)
@@ -294,26 +294,33 @@ class LoopFixpoint:
         return bool(withdrawn)
 
     @internal
-    def _tags_agree(self, last: BodyTrace) -> bool:
-        """Say whether the tags that share an input also end the iteration equal."""
+    def _followers_agree(self, last: BodyTrace) -> bool:
+        """Say whether the slots that share an input also end the iteration equal."""
         return all(last.final.get(slot) is last.final.get(leader) for slot, leader in self._leaders.items())
 
     @internal
-    def _share_tags(self, last: BodyTrace) -> None:
-        """Give one input to tags that start equal and end equal, as those of `a` and `b` do in a swap."""
-        start = self._spec.flatten(self._start)
+    def _share_slots(self, last: BodyTrace, *, with_lengths: bool) -> None:
+        """Give one input to slots that start equal and end equal.
+
+        The tags of `a` and `b` do in a swap, and the lengths of all the arrays that one mask thins.
+        """
+        start, inputs = self._spec.flatten(self._start), self._spec.inputs()
+        slots = [slot for slot in inputs if slot in last.final and is_tag(slot) and slot in start]
+        slots += [slot for slot in self._spec.length_slots if slot in last.final and with_lengths]
         groups: dict[Hashable, Slot] = {}
         self._leaders = {}
-        for path, variants in self._spec.variants.items():
-            slot = tag_slot(path)
-            if len(variants) > 1 and slot in last.final and slot in start:
-                self._leaders[slot] = groups.setdefault((start[slot], last.final[slot], len(variants)), slot)
+        for slot in sorted(slots, key=lambda slot: slot not in start):
+            key = is_tag(slot), last.final[slot], inputs[slot].interval
+            # The length of a variant that the loop does not start with may start as anything.
+            leader = groups.setdefault((*key, start[slot]) if slot in start else key, slot)
+            self._leaders[slot] = leader
+            groups.setdefault(key, leader)
 
     @internal
     def emit(self, last: BodyTrace) -> None:
         """Emit the loop of a converged pass, and rebind the variables and the storage to its results."""
         graph, trips = last.body.graph, self._header.trips
-        slots = {value: slot for slot, value in last.inputs.items()}  # tags that share an input count once
+        slots = {value: slot for slot, value in last.inputs.items()}  # slots that share an input count once
         graph.inputs = [*slots, *last.storages.values()]
         graph.outputs = [last.final.get(slot, value) for value, slot in slots.items()]
         graph.outputs += [last.body.written.get(storage, value) for storage, value in last.storages.items()]

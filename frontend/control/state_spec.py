@@ -75,6 +75,7 @@ class StateSpec:
         self._scope = scope
         self.variants: dict[Path, list[Variant]] = {}
         self._prototypes: dict[Slot, Value] = {}  # for each slot but the tags, a value of its type and interval
+        self.length_slots: dict[Slot, None] = {}  # those of them that hold a run-time length
         self._list_keys: dict[Path, dict[Hashable, None]] = {}  # the statements that make the plain lists at each path
         self._copied: dict[CarriedBuffer, CopiedArray] = {}  # the arrays of which a dynamic list may have a copy
 
@@ -113,7 +114,10 @@ class StateSpec:
         if isinstance(variant, ScalarVariant):
             self._prototypes[path, variant.dtype] = Value((), variant.dtype)
         elif isinstance(variant, ViewVariant):
+            lengths = dict(_length_prototypes(path, variant))
             self._prototypes.update(_view_prototypes(path, variant))
+            self._prototypes |= lengths
+            self.length_slots |= dict.fromkeys(lengths)
 
     def flatten(self, parts: Sequence[StatePart]) -> dict[Slot, Value]:
         """Emit the values of the slots that these parts use. The slots of other variants are left out."""
@@ -261,11 +265,15 @@ def _view_prototypes(path: Path, view: ViewVariant) -> Iterator[tuple[Slot, Valu
     buffer = view.memory
     if isinstance(buffer, CarriedBuffer):
         yield buffer.slot, Value(buffer.shape, native(buffer.dtype))
-        for axis in buffer.ragged_axes:
-            yield buffer.length_slot(axis), Value((), INT64, interval=(0, bound(buffer.shape[axis])))
     for axis, start in enumerate(view.layout.starts):
         if start is RUN_TIME:
             yield view.start_slot(path, axis), Value((), INT64)
+
+
+def _length_prototypes(path: Path, view: ViewVariant) -> Iterator[tuple[Slot, Value]]:
+    if isinstance(buffer := view.memory, CarriedBuffer):
+        for axis in buffer.ragged_axes:
+            yield buffer.length_slot(axis), Value((), INT64, interval=(0, bound(buffer.shape[axis])))
     for axis, dim in enumerate(view.layout.shape):
         if has_slot(dim):
             yield view.length_slot(path, axis), Value((), INT64, interval=(0, dim.bound))
