@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,15 @@ from ixir.dialect_emitters.linalg.structured import annotate, for_loop, if_else,
 from ixir.dialect_emitters.mlir import Handle, ir
 from ixir.frontend.ir.dtypes import BOOL, INT64
 
-# Takes the first position of a word, and its bits.
-Bulk: TypeAlias = Callable[[Term, Term], None]
-
 # For each byte, the positions of its set bits and then those of the others.
 _POSITIONS = np.argsort(np.arange(256)[:, None] >> np.arange(8) & 1 ^ 1, kind="stable").astype(np.uint8).ravel()
+
+
+class Bulk(NamedTuple):
+    """A visit to a whole word, given its first position and its bits. It needs room for an item of each bit."""
+
+    visit: Callable[[Term, Term], None]
+    has_room: Callable[[], Term]
 
 
 def each_set(flags: Handle, length: Term, visit: Callable[[Term], None], bulk: Bulk | None = None) -> None:
@@ -52,8 +56,8 @@ def each_set(flags: Handle, length: Term, visit: Callable[[Term], None], bulk: B
             for_loop(mlir.index_constant(MASK_WORD), [], lambda place, _: visit(first + place))
 
         if bulk:
-            is_dense = (_count(bits) >= DENSE_WORD) & (first + MASK_WORD <= length)
-            if_else(is_dense.handle, [], lambda: bulk(first, bits), some)
+            is_dense = (_count(bits) >= DENSE_WORD) & (first + MASK_WORD <= length) & bulk.has_room()
+            if_else(is_dense.handle, [], lambda: bulk.visit(first, bits), some)
         else:
             if_else(bits.equal(-1).handle, [], every, some)
 

@@ -75,7 +75,10 @@ class KernelFunctions:
         def body(memory: Memory, limits: list[Term]) -> None:
             emitter = NestEmitter(memory)
             emitter.terms.update(zip((partition.begin, partition.end), limits))
-            emitter.write(partition.kernel, self._plan.prefetches.get(partition.kernel, {}), partition.owner)
+            if isinstance(partition.kernel, Compress):
+                emitter.compress(partition.kernel)
+            else:
+                emitter.write(partition.kernel, self._plan.prefetches.get(partition.kernel, {}), partition.owner)
 
         return self._define("kernel", kernel, body, limits=2)
 

@@ -13,7 +13,15 @@ from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.bits import Bulk, PositionTable, each_set
-from ixir.dialect_emitters.cpu.plan import Deal, Ownership, SparseRow, Streamed, VectorCompress, outputs_of
+from ixir.dialect_emitters.cpu.plan import (
+    CompressInParts,
+    Deal,
+    Ownership,
+    SparseRow,
+    Streamed,
+    VectorCompress,
+    outputs_of,
+)
 from ixir.dialect_emitters.cpu.siblings import sibling_groups, varying
 from ixir.dialect_emitters.kernels.algebra import (
     ZERO,
@@ -215,11 +223,23 @@ class NestEmitter(Evaluator):
             self._inside(kernel.loops[-1], position, body)
 
         def along_a_strip() -> None:
-            bulk = append_many if table else None
+            bulk = Bulk(append_many, has_room) if table else None
             self._where(kernel.loops[-1], kernel.keep, kernel.exprs, lambda: append(constant(1)), bulk)
 
+        def has_room() -> Term:
+            if not isinstance(kernel, CompressInParts):
+                return constant(True, BOOL)
+            return load(count, first, INT64) + thresholds.MASK_WORD <= self(kernel.stretch[1])
+
+        def one_part(start: Expr) -> None:
+            store(self(start), count, first)
+            self._nest(kernel.loops[1:-1], kernel.exprs, along_a_strip)
+
+        lists_positions = isinstance(kernel, VectorCompress) and kernel.lists_positions
+        table = PositionTable(self._stack(BYTE, PositionTable.SIZE)) if lists_positions else None
+        if isinstance(kernel, CompressInParts):
+            return self._nest(kernel.loops[:1], kernel.exprs, partial(one_part, kernel.stretch[0]))
         if isinstance(kernel, VectorCompress):
-            table = PositionTable(self._stack(BYTE, PositionTable.SIZE)) if kernel.lists_positions else None
             for buffer, _ in kernel.items:
                 store(constant(0, buffer.dtype), self._buffers[buffer], first)
             self._nest(kernel.loops[:-1], kernel.exprs, along_a_strip)

@@ -89,6 +89,28 @@ class VectorCompress(Compress):
         return is_integer and not others and stride(position, self.loops[-1]) == 1
 
 
+@dataclass(frozen=True, eq=False)
+class CompressInParts(VectorCompress):
+    """Each iteration of its first loop fills its own `stretch` of the lists, from one position up to another.
+
+    Earlier kernels have stored the count, and filled slot 0.
+    """
+
+    stretch: tuple[Expr, Expr]
+
+    @property
+    def exprs(self) -> list[Expr]:
+        return [*super().exprs, *self.stretch]
+
+    @property
+    def writes(self) -> list[Buffer]:
+        return [buffer for buffer, _ in self.items]
+
+    def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
+        start, end = map(change, self.stretch)
+        return replace(super().substituted(change, loops), stretch=(start, end))
+
+
 class SparseRow(Row):
     """A row of `where(keep, costly, 0)`. Where `keep` seldom holds, only those elements are computed."""
 
@@ -139,12 +161,12 @@ class Ownership(NamedTuple):
 
 
 class Partition(NamedTuple):
-    """A store as `total` tasks, no two of which write one element. `kernel` does those from `begin` to `end`.
+    """A kernel as `total` tasks, no two of which write one element. `kernel` does those from `begin` to `end`.
 
     With an `owner`, a task is a group of the target's rows, and `kernel` makes the updates of one block's list.
     """
 
-    kernel: Store
+    kernel: Store | CompressInParts
     begin: Parameter
     end: Parameter
     total: Expr

@@ -52,7 +52,7 @@ def add_prefetches(plan: CpuPlan) -> None:
             if not isinstance(store, Store) or isinstance(store, Move):
                 continue
             partition = plan.partitions.get(store)
-            forms = [partition.kernel] if partition else []
+            forms = [partition.kernel] if partition and isinstance(partition.kernel, Store) else []
             # In a loop, a partitioned store runs whole on the trips that are too small for threads.
             if store in banded or (_is_long(store) and (in_loop or not partition)):
                 forms.append(store)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import own_work, run_time_work
-from ixir.dialect_emitters.cpu.plan import CpuPlan, Ownership, Partition
+from ixir.dialect_emitters.cpu.plan import CompressInParts, CpuPlan, Ownership, Partition
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.kernels.algebra import (
@@ -31,7 +31,7 @@ from ixir.dialect_emitters.kernels.loops import Loops, strip_mined
 from ixir.dialect_emitters.kernels.sizes import typical, typical_trips
 from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Kernel, Move, NativeCalls, SortRows, Store
 from ixir.dialect_emitters.kernels.verify import verified_kernel
-from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.dtypes import BOOL, INT64
 
 
 def assign_threads(plan: CpuPlan) -> None:
@@ -51,6 +51,9 @@ def _assign(plan: CpuPlan, kernel: Kernel) -> str | None:
         return _threaded(f"{kernel.size} {unit}", is_large(kernel))
     if isinstance(kernel, NativeCalls) and is_shared(kernel):
         return _threaded(f"about {kernel.size} operations in {volume(kernel.loops)} tasks", is_large(kernel))
+    if isinstance(kernel, CompressInParts):
+        plan.partitions[kernel] = _by_parts(kernel)
+        return _threaded(f"{kernel.loops[0].bound} parts, which were counted first", Const(True, BOOL))
     if isinstance(kernel, Compress):
         return "serial: it appends in order"
     if not isinstance(kernel, Store) or isinstance(kernel, Move) or not kernel.loops or not kernel.size:
@@ -138,13 +141,27 @@ def _by_iterations(kernel: Store, all_work: int, has_enough: Expr) -> Partition:
         count += 1
     whole = _as_one(kernel.loops[:count])
     tasks, within, position = strip_mined(whole, _task_size(whole, all_work, count == len(kernel.loops) and not nests))
-    begin, end = Parameter((0, tasks.bound)), Parameter((0, tasks.bound))
-    task = Var(linear([(end, 1), (begin, -1)]), tasks.bound)
-    # The sum is below the number of tasks. Saying so keeps the intervals of the offsets tight.
-    numbered = Substitution({tasks: apply("minimum", plus(begin, task), Const(tasks.bound - 1))})
+    begin, end, task, number = _tasks(tasks)
+    numbered = Substitution({tasks: number})
     change = _spread(numbered(position), kernel.loops[:count])
     part = kernel.substituted(change, (task, *numbered.loops([within]), *change.loops(kernel.loops[count:])))
     return Partition(verified_kernel(part), begin, end, tasks.length, has_enough)
+
+
+def _by_parts(kernel: CompressInParts) -> Partition:
+    part = kernel.loops[0]
+    begin, end, task, number = _tasks(part)
+    change = Substitution({part: number})
+    own = kernel.substituted(change, (task, *change.loops(kernel.loops[1:])))
+    return Partition(own, begin, end, part.length, Const(True, BOOL))
+
+
+def _tasks(tasks: Var) -> tuple[Parameter, Parameter, Var, Expr]:
+    """Return the limits of some of a loop's iterations, a loop over those, and its position in the whole."""
+    begin, end = Parameter((0, tasks.bound)), Parameter((0, tasks.bound))
+    task = Var(linear([(end, 1), (begin, -1)]), tasks.bound)
+    # The sum is below the number of tasks. Saying so keeps the intervals of the offsets tight.
+    return begin, end, task, apply("minimum", plus(begin, task), Const(tasks.bound - 1))
 
 
 def _task_size(loop: Var, all_work: int, is_innermost: bool) -> int:
