@@ -192,7 +192,8 @@ def _as_product(store: Store) -> Rewrite | str:
         return "loops do as well at this size and layout"
     if not _fits(columns, c.leading) or store.buffer in store.reads:
         return "the result's rows overlap each other or an operand"
-    if not _matrix(b, inner, columns) and (width := _strip_width(rows, inner, columns, b.dtype)):
+    is_long = inner.bound * columns.bound * b.dtype.itemsize >= thresholds.UNCACHED
+    if is_long and not _matrix(b, inner, columns) and (width := _strip_width(rows, inner, columns, b.dtype)):
         strips, within, position = strip_mined(columns, width)
         loops = strips, *replaced(store.loops, columns, within)
         return _as_product(store.substituted(Substitution({columns: position}), loops))
@@ -219,10 +220,12 @@ def _as_product(store: Store) -> Rewrite | str:
 def _strip_width(rows: Var, inner: Var, columns: Var, dtype: DType) -> int | None:
     """Return how many columns of a wide `b` to copy at a time, so that bands can use each strip from the cache."""
     column = inner.bound * dtype.itemsize
-    width = 1 << max((thresholds.BAND // column).bit_length() - 1, 0)
-    is_flat = rows.bound > 1 and rows.bound * column <= thresholds.GEMM_BLOCK  # each strip reads all of `a`
-    is_wide = columns.is_static and columns.bound >= thresholds.FEWEST_BANDS * width
-    return width if is_flat and is_wide and width >= thresholds.THICK_PRODUCT else None
+    most = min(thresholds.BAND // column, columns.bound // thresholds.FEWEST_BANDS)
+    if not (columns.is_static and rows.bound > 1 and rows.bound * column <= thresholds.GEMM_BLOCK):
+        return None  # each strip reads all of `a`
+    # Bands need equal strips. A round width also leaves the operand's indices without divisions.
+    widths = (width for width in range(thresholds.THICK_PRODUCT, most + 1, 8) if columns.bound % width == 0)
+    return max(widths, key=lambda width: (width & -width, width), default=None)
 
 
 def _pays_for_a_vector(store: Store, matrix: Expr, inner: Var, columns: Var) -> bool:

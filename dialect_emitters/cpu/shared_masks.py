@@ -29,7 +29,10 @@ def _in_parts(plan: CpuPlan, kernel: Step) -> list[Step]:
     items = tuple((buffer, change(item)) for buffer, item in kernel.items)
     stretch = Load(ends, part, version), Load(ends, plus(part, 1), version)
     listing = CompressInParts((part, *loops), nodes, keep, items, kernel.count, stretch)
-    plan.reasons[listing] = plan.reasons.pop(kernel, [])
+    plan.reasons[listing] = [
+        *plan.reasons.pop(kernel, []),
+        "in parts: each is counted first, so that threads can list them",
+    ]
     return [
         Store((), nodes, counts, ZERO, ZERO),
         Store((part,), nodes, counts, plus(part, 1), Reduction("add", loops, apply("cast", keep, dtype=INT64))),

@@ -53,7 +53,7 @@ def _assign(plan: CpuPlan, kernel: Kernel) -> str | None:
         return _threaded(f"about {kernel.size} operations in {volume(kernel.loops)} tasks", is_large(kernel))
     if isinstance(kernel, CompressInParts):
         plan.partitions[kernel] = _by_parts(kernel)
-        return _threaded(f"{kernel.loops[0].bound} parts, which were counted first", Const(True, BOOL))
+        return _threaded(f"{kernel.loops[0].bound} parts", Const(True, BOOL))
     if isinstance(kernel, Compress):
         return "serial: it appends in order"
     if not isinstance(kernel, Store) or isinstance(kernel, Move) or not kernel.loops or not kernel.size:

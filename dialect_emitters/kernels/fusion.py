@@ -75,11 +75,11 @@ class Fusion:
         self._need([*draft.loops, *draft.exprs], draft, point, 0)
         return draft
 
-    def _need(self, exprs: Iterable[Expr], draft: Draft, point: ProgramPoint, depth: int) -> None:
+    def _need(self, exprs: Iterable[Expr], draft: Draft, point: ProgramPoint, depth: int, shared: int = 1) -> None:
         for element in find(Element, exprs):
             value, uses = element.value, self._uses[element.value]
             if (element, draft) not in uses or uses[element, draft].depth < depth:
-                uses[element, draft] = ElementUse(element, draft, point, depth)
+                uses[element, draft] = ElementUse(element, draft, point, depth, shared)
             self.last_reads[value] = max(self.last_reads.get(value, 0), self.analysis.reached(point, value))
 
     def _fusible(self, node: Node) -> None:
@@ -103,8 +103,9 @@ class Fusion:
             if element not in self.definitions:
                 inlined = RowItem(row, element.children[-1]) if row else define(node, element.children)
                 self.definitions[element] = inlined
+            shared = policy.shared_by_copy(node, use, next(iter(draft.nodes), None))
             draft.nodes[node] = None
-            self._need([self.definitions[element]], draft, use.point, use.depth + 1)
+            self._need([self.definitions[element]], draft, use.point, use.depth + 1, shared)
 
     def _anchored(self, node: Node) -> None:
         """Draft the kernels of a node that runs where it stands."""

@@ -43,6 +43,7 @@ class ElementUse(NamedTuple):
     kernel: object
     point: ProgramPoint
     depth: int
+    shared: int = 1  # the visits that one evaluation serves, where a product will copy its operand first
 
 
 class Decision(NamedTuple):
@@ -91,7 +92,7 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
     if isinstance(op, Reduce) and size < FEW_RESULTS and capacity(node.operands[0].shape) > SHORT:
         return Decision("store", "it reduces many elements to few")
 
-    evaluations = sum(visits([use.element]) for use in uses)
+    evaluations = sum(visits([use.element]) // use.shared for use in uses)
     own = analysis.own_weights.get(value, 0)
     is_seldom = evaluations <= MOST_REPEATS * size and own * evaluations <= MOST_REPEATED * size
     cheap = not costly and own <= CHEAP and (is_position(value) or is_seldom)
@@ -104,6 +105,14 @@ def decide(node: Node, uses: Sequence[ElementUse], analysis: Analysis) -> Decisi
     if _fits_a_row(node, uses) and (size < LARGE or analysis.order(value)[-1] == value.ndim - 1):
         return Decision("row")
     return Decision("store", f"inlining would compute each element {evaluations / size:.3g} times")
+
+
+def shared_by_copy(node: Node, use: ElementUse, root: Node | None) -> int:
+    """Return the `shared` of the operands of a node that is inlined into the kernel of a `root`."""
+    is_product = root is not None and isinstance(root.op, Dot) and root.result.dtype.kind in "fc"
+    if is_product and is_gather(node) and (size := capacity(node.result.shape)) >= LARGE:
+        return max(visits([use.element]) // size, use.shared)
+    return use.shared
 
 
 def _is_gathered_again(node: Node, uses: Sequence[ElementUse]) -> bool:

@@ -29,6 +29,24 @@ def shrinking(x):
     return x, sizes
 
 
+@pytest.mark.parametrize("shape", [(600_001,), (701, 803), (17, 40_003)])
+@pytest.mark.parametrize("function", [lambda x: x[x < 0.5], lambda x: np.nonzero(x < 0.5), lambda x: x[x < 0]])
+def test_threads_list_a_long_mask(function, shape):
+    assert "in parts" in explained(function, patchy(*shape))
+
+
+def test_arrays_that_one_mask_thins_have_one_length():
+    def escape(c):
+        z, age = np.zeros_like(c), np.zeros(len(c), int)
+        for _ in range(30):
+            z, age = z * z + c, age + 1
+            stays = z < 2
+            z, c, age = z[stays], c[stays], age[stays]
+        return z, age
+
+    assert "check" not in explained(escape, np.linspace(-2, 1, 999)).partition(", body:")[2].partition("\nbuffer")[0]
+
+
 def two_masks(x):
     rows, columns = np.nonzero(x < 0.5)
     return columns[rows % 3 == 0], x[rows, columns].cumsum()

@@ -132,6 +132,35 @@ def test_infinities_and_nans_reach_only_their_own_rows_and_columns():
             np.testing.assert_array_equal(ix.jit(product)(a, b), np.einsum("ik,kj", a, b))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize(
+    "product", [lambda a, b: a @ b @ a, lambda a, b: a.T[1:] @ b[:, 2:], lambda a, b: np.stack([a, b]) @ b.T]
+)
+def test_numpy_takes_a_program_of_large_products(product, dtype, monkeypatch):
+    monkeypatch.setattr("ixir.dialect_emitters.cpu.thresholds.LARGE_PRODUCT", 1 << 20)
+    monkeypatch.setattr("ixir.dialect_emitters.cpu.thresholds.PRODUCTS_OVER_REST", 1)
+    plan = agrees(product, whole(130, 130, dtype=dtype), whole(130, 130, dtype=dtype))
+    assert "calls" in plan
+    assert "BLAS multiplies" not in plan
+
+
+def test_it_does_not_where_its_spinning_threads_would_slow_the_rest():
+    specs = [ix.Spec((n, n), np.float32) for n in (700, 700, 9000)]
+    alone = ix.trace(lambda a, b, c: a @ b, *specs).explain()
+    beside = ix.trace(lambda a, b, c: (a @ b, np.exp(c)), *specs).explain()
+    assert "NumPy's BLAS" in alone and "NumPy's BLAS" not in beside
+
+
+@pytest.mark.parametrize("columns", [8192, 6000])
+def test_a_wide_operand_is_computed_a_strip_at_a_time(columns):
+    def patches(w, x, starts):
+        return w @ x[starts[:, None] + np.arange(columns)]
+
+    args = whole(20, 150, dtype="float64"), whole(20_000, dtype="float64"), rng.integers(0, 9000, 150)
+    assert "BLAS multiplies" in ix.trace(patches, *args).explain()
+    assert int(agrees(patches, *args).split(" bytes")[0].split()[-1]) < 150 * columns * 8 // 4
+
+
 CROWDED = """
 import hashlib, threading, threadpoolctl
 

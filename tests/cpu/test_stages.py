@@ -51,6 +51,8 @@ CASES = {
     "narrow": (lambda x: x.astype(int).cumsum(0) * 0.5, [ix.Spec((999, 999), "uint8")], "narrowed"),
     "fit the stack": (shares, [floats(99, 60_000)], "rows recomputed"),
     "products": (lambda a: a @ a, [floats(64, 64)], "BLAS: 262144 multiplications"),
+    "large products": (np.matmul, [floats(700, 700)] * 2, "NumPy's BLAS"),
+    "share masks": (np.flatnonzero, [ix.Spec((1 << 20,), bool)], "in parts"),
     "split products": (lambda a: a.T @ a, [floats(10**5, 16)], "split product"),
     "peel": (lambda x: x + np.roll(x, 1), [floats(9999)], "peeled"),
     "interleave": (lambda x: np.stack([x, -x], 1), [floats(9999)], "interleaved"),

@@ -125,10 +125,11 @@ def test_run_time_lengths():
     check_both_modes(function, drawn([(7,)], False), drawn([(7,)], False, 1), second=False)
 
 
+@pytest.mark.parametrize("upper", [False, True])
 @pytest.mark.parametrize(("shape", "is_complex"), [((2, 150, 150), False), ((192, 192), True)])
-def test_a_cholesky_factor_of_several_panels(shape, is_complex):
+def test_a_cholesky_factor_of_several_panels(shape, is_complex, upper):
     def loss(a):
-        return weighted(la.cholesky)(a + 200 * np.eye(shape[-1]))
+        return weighted(lambda a: la.cholesky(a, upper=upper))(a + 200 * np.eye(shape[-1]))
 
     (a,), (t,) = drawn([shape], is_complex), drawn([shape], is_complex, 1)
     gradient, slope = interpreted(lambda a, t: (ix.grad(loss)(a), ix.jvp(loss, [a], [t])[1]))(a, t)
