@@ -70,13 +70,20 @@ class Placement:
         self.sizes: dict[Expr, Expr] = {}  # of the counts that the current region or one around it has made sizes of
         self.places: dict[Value, Place] = {}
         self._contents: dict[Buffer, list[Value]] = defaultdict(list)
-        self.owned: set[Buffer] = set()  # what the current region may overwrite
+        self._owned: set[Buffer] = set()  # what the current region may overwrite
         self._lent: set[Buffer] = set()  # those of them that it carries
         self._carried: dict[Value, Place] = {}  # where each output of a region must end
         self.steps: list[Step] = []
-        self.in_loop = False  # whether one is around the current region
+        self._in_loop = False  # whether one is around the current region
         self.blank: set[Buffer] = set()  # claimed for an empty array, and not yet handed to a step
         self.moved: set[Buffer] = set()  # these may end at another address, so they cannot be results
+
+    def own(self, buffers: Iterable[Buffer]) -> None:
+        self._owned.update(buffers)
+
+    def keep_for_results(self, buffers: Iterable[Buffer]) -> None:
+        """Give up all buffers but those among these that can become results."""
+        self._owned = self._owned.intersection(buffers) - self.moved
 
     def size(self, dim: Dim) -> Expr:
         """Return a length that some kernel is about to use, in a form that no later step changes."""
@@ -99,7 +106,7 @@ class Placement:
         """Move a place into a buffer that this kernel is the last to read, and reads only where it writes, if any."""
         new, store = place.buffer, fetched.store(place)
         for old in fetched.buffers if new.size > _SMALL else ():
-            fits = old in self.owned and (old.kind, old.dtype, old.size) == ("scratch", new.dtype, new.size)
+            fits = old in self._owned and (old.kind, old.dtype, old.size) == ("scratch", new.dtype, new.size)
             fits &= old.length is new.length
             in_step = fits and all(load.offset is store.offset for load in store.loads if load.buffer is old)
             if in_step and not self._needed(old, position):
@@ -119,7 +126,7 @@ class Placement:
         return self.adopt(value, self.place_for(value, order, reason))
 
     def adopt(self, value: Value, place: Place) -> Place:
-        self.owned.add(place.buffer)
+        self._owned.add(place.buffer)
         self.put(value, place)
         return place
 
@@ -128,7 +135,7 @@ class Placement:
             return
         *first, last = without_hazards(store)
         is_static = all(loop.is_static for loop in last.loops)
-        if self.in_loop and is_static and first and last.reads == first[-1].writes:
+        if self._in_loop and is_static and first and last.reads == first[-1].writes:
             last = as_move(last)  # what has been set aside may be the whole of the new contents
         self._emit([*first, last])
 
@@ -154,7 +161,7 @@ class Placement:
         # A stage may give these loops a buffer. In a loop, a length is seldom worth a step of its own.
         loops = self._loops_of(draft)
         varying = [loop for loop in loops if isinstance(loop.length, Element)]
-        most = self._padded if len(varying) > 1 or not self.in_loop else _PADDED_IN_A_LOOP
+        most = self._padded if len(varying) > 1 or not self._in_loop else _PADDED_IN_A_LOOP
         if varying and volume(loops) * INT64.itemsize > most:
             for loop in varying:
                 self.size(Extent(cast(Element, loop.length).value, loop.bound))
@@ -184,9 +191,9 @@ class Placement:
         fetched = self.fetched(draft)
         alias, position = fetched.alias(value) or place, self._fusion.analysis.points[node].position
         buffer, is_dense = alias.buffer, alias.offset(fetched.coordinates) is place.offset(fetched.coordinates)
-        is_own = buffer in self.owned - self._lent and buffer.kind == "scratch" and buffer.length
+        is_own = buffer in self._owned - self._lent and buffer.kind == "scratch" and buffer.length
         if is_own and is_dense and not self._needed(buffer, position):
-            self.owned.remove(buffer)
+            self._owned.remove(buffer)
         else:
             buffer = place.buffer
             self._emit([replace(fetched.store(place), nodes=fetched.nodes or (node,))])
@@ -200,7 +207,7 @@ class Placement:
     def destination(self, node: Node, draft: Draft) -> Place | None:
         """Return the carried buffer that an update pads an array into, if it is free, so that no padding is copied."""
         place, (x, new, *_) = self._carried.get(node.result), node.operands
-        if place is None or not isinstance(x.op, Empty) or is_fixed(new.shape) or place.buffer not in self.owned:
+        if place is None or not isinstance(x.op, Empty) or is_fixed(new.shape) or place.buffer not in self._owned:
             return None
         if place.buffer.kind != "scratch" or self._needed(place.buffer, self._fusion.analysis.points[node].position):
             return None
@@ -214,7 +221,7 @@ class Placement:
         """Return a place that holds an operand and that the node may overwrite: the operand's own, if possible."""
         value, fetched = node.operands[slot], self.fetched(draft)
         alias, position = fetched.alias(value), self._fusion.analysis.points[node].position
-        if alias and alias.buffer in self.owned and alias.buffer not in taken:
+        if alias and alias.buffer in self._owned and alias.buffer not in taken:
             needed = self._needed(alias.buffer, position)
             visible = (node, slot) in self._function.visible_writes
             if visible or not (needed or alias.buffer.kind == "input"):
@@ -223,7 +230,7 @@ class Placement:
                 self._contents[alias.buffer] = []
                 return alias
         place = self.place_for(value, draft.order, "it is written in place")
-        self.owned.add(place.buffer)
+        self._owned.add(place.buffer)
         if isinstance(value.op, Empty) and place.buffer.size > _SMALL:
             self.blank.add(place.buffer)
         else:
@@ -241,14 +248,17 @@ class Placement:
 
     def assign(self, values: Sequence[Fetched], places: Sequence[Place]) -> None:
         stores = [value.store(place) for value, place in zip(values, places)]
-        self._emit(sequentialise(stores, self.owned if self.in_loop else None))
+        self._emit(sequentialise(stores, self._owned if self._in_loop else None))
 
     @contextmanager
-    def region(self, graph: Graph, carried: list[Place], outputs: list[Place]) -> Iterator[list[Step]]:
+    def region(
+        self, graph: Graph, carried: list[Place], outputs: list[Place], *, repeats: bool
+    ) -> Iterator[list[Step]]:
         """Open a region that owns only what it carries, and give its steps. Its outputs are stored at the end."""
-        outer = self.steps, self.owned, self._lent, self.sizes
+        outer = self.steps, self._owned, self._lent, self.sizes, self._in_loop
+        self._in_loop |= repeats
         self._lent = {place.buffer for place in carried}
-        self.steps, self.owned, self.sizes = [], {*self._lent}, {**self.sizes}
+        self.steps, self._owned, self.sizes = [], {*self._lent}, {**self.sizes}
         for value, place in zip(graph.inputs[::-1], carried[::-1]):
             self.put(value, place)
         self._carried.update(zip(graph.outputs, outputs))
@@ -256,4 +266,4 @@ class Placement:
         self.assign([self.fetched(draft) for draft in self._fusion.fetches[graph]], outputs)
         for place in carried:
             self._contents[place.buffer] = []
-        self.steps, self.owned, self._lent, self.sizes = outer
+        self.steps, self._owned, self._lent, self.sizes, self._in_loop = outer

@@ -70,12 +70,12 @@ class _Planner:
     def plan(self) -> KernelPlan:
         function, graph = self._function, self._function.graph
         inputs = self._inputs()
-        self._memory.owned = {inputs[position].buffer for position in function.written}
+        self._memory.own(inputs[position].buffer for position in function.written)
         self._nodes(graph)
 
         fetched = [self._memory.fetched(draft) for draft in self._fusion.fetches[graph]]
         readers = Counter(buffer for output in fetched for buffer in output.buffers)
-        self._memory.owned = {buffer for buffer in self._memory.owned - self._memory.moved if readers[buffer] == 1}
+        self._memory.keep_for_results(buffer for buffer, count in readers.items() if count == 1)
         results = [*map(self._result, function.results, function.orders, fetched)]
         lengths = [count for result in function.results for count in counts(result.shape)]
         places = [inputs[position] for position in function.written]
@@ -271,27 +271,24 @@ class _Planner:
         carried = [claimed[slot] for slot in sorted(claimed)]
         blanks = tuple(place.buffer for place in carried if place.buffer in self._memory.blank)
         self._memory.blank.difference_update(blanks)
-        was_in_loop = self._memory.in_loop
-        self._memory.in_loop |= not isinstance(node.op, Cond)
         match node.op:
             case Loop(body):
                 counter = Place(Buffer(INT64, 1, reason="it counts a loop"))
                 self._memory.put(body.inputs[0], counter)
                 step: Repeat | RepeatWhile | Branch = Repeat(
-                    node, scalar.buffer, counter.buffer, self._region(body, carried, carried)
+                    node, scalar.buffer, counter.buffer, self._region(body, carried, carried, repeats=True)
                 )
             case While(body):
-                step = RepeatWhile(node, scalar.buffer, self._region(body, carried, [scalar, *carried]))
+                step = RepeatWhile(node, scalar.buffer, self._region(body, carried, [scalar, *carried], repeats=True))
             case Cond(if_true, if_false):
                 step = Branch(node, scalar.buffer, *(self._region(g, carried, carried) for g in (if_true, if_false)))
                 for arm in bodies(step):
                     self._one_sided.update(set(blanks) - changed_by(arm))
-        self._memory.in_loop = was_in_loop
         self._memory.steps.append(replace(step, blanks=blanks))
         for result, place in zip(node.results, carried):
             self._memory.put(result, place)
 
-    def _region(self, graph: Graph, carried: list[Place], outputs: list[Place]) -> list[Step]:
-        with self._memory.region(graph, carried, outputs) as steps:
+    def _region(self, graph: Graph, carried: list[Place], outputs: list[Place], *, repeats: bool = False) -> list[Step]:
+        with self._memory.region(graph, carried, outputs, repeats=repeats) as steps:
             self._nodes(graph)
         return steps

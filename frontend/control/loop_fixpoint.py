@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ixir.frontend.control.branches import Truth, decided, select
+from ixir.frontend.control.branches import Truth, decided
 from ixir.frontend.control.cond import Arms
+from ixir.frontend.control.entry_copies import EntryCopies
 from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.control.regions import Body, Region, Variables
 from ixir.frontend.control.resized_arrays import make_dynamic
 from ixir.frontend.control.state_spec import StateSpec, blank, is_tag
 from ixir.frontend.control.state_variants import (
     CarriedBuffer,
-    Case,
-    ContainerVariant,
-    FixedObject,
     Path,
     Slot,
     StatePart,
     ViewVariant,
-    contents,
     label,
 )
-from ixir.frontend.control.unshared import copy_like
 from ixir.frontend.errors import TraceError, internal, refusal
 from ixir.frontend.ir.builder import building, emit_all
 from ixir.frontend.ir.dtypes import BOOL, INT64
@@ -35,8 +31,7 @@ from ixir.frontend.ir.graph import Node, Value
 from ixir.frontend.ir.interpreter import Interpreter, ancestry
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.primitives import Loop, While, apply, constant, literal, where
-from ixir.frontend.ir.strides import dense_strides
-from ixir.frontend.tracing import extents, tree
+from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.budget import Budget, spend_on_split
 from ixir.frontend.tracing.context import current
@@ -46,7 +41,6 @@ from ixir.frontend.tracing.union import TaggedUnion, narrowed, scalar_type, unio
 
 _MOST_PASSES = 8
 _WHERE = "in a loop whose length depends on data"
-_IS_REPLACED = object()  # the role of the slot that tells a copy from the arrays that follow it
 _GOES_ON: Slot = ((), None)  # carries `BodyTrace.goes_on` out of the branches that split a union
 
 
@@ -67,8 +61,6 @@ class BodyTrace:
     inputs: dict[Slot, Value]  # at the start of an iteration
     storages: dict[Storage, Value]  # the input that stands for each outer storage that the loop writes
     final: dict[Slot, Value] = field(default_factory=dict)  # the slots at the end of an iteration
-    buffers: dict[CarriedBuffer, Storage] = field(default_factory=dict)  # of the copies, as the iteration got them
-    copies: dict[Path, Any] = field(default_factory=dict)  # and those copies that are whole variables
     end: list[StatePart] = field(default_factory=list)  # the variables at the end of an iteration
     goes_on: Truth = True  # whether another iteration follows, if the count allows
 
@@ -96,7 +88,7 @@ class _LastWrites(dict[Hashable, list[Storage]]):
 class LoopFixpoint:
     """Finds the state that a loop carries, by tracing its body under assumptions until they hold.
 
-    A pass assumes a state spec, the outer storage that the body writes, the arrays that can pass by value, and the
+    A pass assumes a state spec, the outer storage that the body writes, the arrays that enter as copies, and the
     tags and lengths that are always equal. Each pass corrects these for the next. Only one that needed no correction is
     emitted, so its body is right for every iteration.
 
@@ -119,32 +111,15 @@ class LoopFixpoint:
         """
         self._site, self._header, self._step, self._variables = site, header, step, variables
         self._region = Region(variables, reaches, _WHERE)
-        self._entry = variables.read()
+        self._copies = EntryCopies(variables.read(), unshared)
         guess = current().state(_LastWrites).get(site, ())
         self._written = [storage for storage in guess if self._region.scope.is_outer(storage)]
-        self._by_value: dict[Path, Array] = {}  # the arrays that enter the loop as copies
-        self._unshared = unshared
-        self._moved: dict[Path, Any] = {}  # the copies that take the place of unshared arrays for good
         self._reset_spec()
 
     def _reset_spec(self) -> None:
         self._spec = StateSpec(self._region.scope)
-        entry = {name: self._with_copies((name,), item) for name, item in self._entry.items()}
-        self._start = self._spec.describe(entry)
+        self._start = self._spec.describe(self._copies.variables())
         self._leaders: dict[Slot, Slot] = {}  # for a tag or a length, the slot whose input it shares
-
-    def _with_copies(self, path: Path, item: Any) -> Any:
-        """Return the item with a copy of each array in it that passes by value."""
-        if path in self._by_value:
-            return item.copied(item.value, item.order)
-        if path in self._moved:
-            return self._moved[path]
-        if not any(inner[: len(path)] == path for inner in (*self._by_value, *self._moved)):
-            return item
-        children = contents(item) or {}
-        variant = ContainerVariant.of(item, children)
-        copies = {key: self._with_copies((*path, variant, key), child) for key, child in children.items()}
-        return tree.build(type(item), copies)
 
     @property
     def changes_shape(self) -> bool:
@@ -165,8 +140,7 @@ class LoopFixpoint:
             earlier = self._written if count else []
             self._written = list(dict.fromkeys([*earlier, *last.body.written]))
             current().state(_LastWrites)[self._site] = self._written
-            is_moved = self._move_unshared()
-            if (self._withdraw_copies(last) if count else self._choose_copies(last)) or is_moved:
+            if self._copies.revise(self._spec.variants, last.end, last.body.touched, is_first=not count):
                 self._reset_spec()
             elif size == self._spec.size and assumed == set(self._written) and self._followers_agree(last):
                 return last
@@ -193,24 +167,22 @@ class LoopFixpoint:
         start = spec.flatten(self._start)
         initial = {slot: start.get(slot) or blank(like) for slot, like in inputs.items()}
         initial |= {slot: initial[leader] for slot, leader in self._leaders.items()}
-        for path in self._by_value:
-            inputs[path, _IS_REPLACED], initial[path, _IS_REPLACED] = Value((), BOOL), constant(False)
+        for flag in self._copies.flags:
+            inputs[flag], initial[flag] = Value((), BOOL), constant(False)
         counter = Value((), INT64, interval=(0, max(trips.interval[1] - 1, 0)) if trips and trips.interval else None)
         if trips is not None:
             note_counter(counter, trips)
         storages = {storage: Value(*storage.value.type) for storage in self._written}
         with self._region.body(self._site, (), storages) as body:
             this_pass = BodyTrace(body, counter, initial, inputs, storages)
-            items, buffers = spec.unflatten(variables.live, inputs)
-            this_pass.buffers = {
-                buffer: storage for buffer, storage in buffers.items() if buffer.path in self._by_value
-            }
-            variables.write(items)
-            this_pass.copies = {path: items[str(path[0])] for path in self._by_value if len(path) == 1}
-            del items, buffers  # so that a loop in the body finds these arrays unshared
+            self._enter(*spec.unflatten(variables.live, inputs))
             this_pass.final = self._iterate(this_pass)
             this_pass.goes_on = decided(this_pass.final.pop(_GOES_ON))
         return this_pass
+
+    def _enter(self, items: dict[str, Any], buffers: dict[CarriedBuffer, Storage]) -> None:
+        self._copies.watch(items, buffers)
+        self._variables.write(items)
 
     def _iterate(self, this_pass: BodyTrace) -> dict[Slot, Value]:
         """Run the step, once for each array that a variable may be. Return the slots for the next iteration."""
@@ -223,8 +195,8 @@ class LoopFixpoint:
                 make_dynamic(variables, name, plan, self._region.scope)
         end = self._spec.describe(variables.read())
         this_pass.end += end
-        replaced = {(path, _IS_REPLACED): _is_replaced(path, end, this_pass) for path in self._by_value}
-        return {**self._spec.flatten(end), **replaced, _GOES_ON: _as_value(goes_on)}
+        flags = self._copies.new_flags(end, this_pass.inputs)
+        return {**self._spec.flatten(end), **flags, _GOES_ON: _as_value(goes_on)}
 
     def _split_union(self, union: TaggedUnion, position: int, this_pass: BodyTrace) -> dict[Slot, Value]:
         """Emit a chain of branches with an iteration for each alternative from `position` on."""
@@ -245,53 +217,6 @@ class LoopFixpoint:
             slots.append(left)
         spend_on_split(current(), sum(1 for body in bodies for _ in body.graph.walk()))
         return Arms(union.selects(position), bodies, slots, speculate=False).emit()
-
-    @internal
-    def _move_unshared(self) -> bool:
-        """Replace each unshared array by a copy of a variant that the body gives its variable. Say whether any is."""
-        count = len(self._moved)
-        for path in self._unshared:
-            item: Any = self._entry
-            for key in path[::2]:
-                item = item[key]
-            views = [variant for variant in self._spec.variants[path] if isinstance(variant, ViewVariant)]
-            for view in views:
-                if path not in self._moved and (copy := copy_like(item, view)) is not None:
-                    self._moved[path] = copy
-        return len(self._moved) > count
-
-    @internal
-    def _choose_copies(self, last: BodyTrace) -> bool:
-        """Pass by value each array that the body only reads and replaces, as in `x = f(x)`. Say whether any is.
-
-        Its variable then has one variant, and not one for the first iteration and another for the rest.
-        """
-        left = [*_all_cases(last.end)]
-        for path, variants in self._spec.variants.items():
-            match variants:
-                case [FixedObject(_, Array() as array) as first, ViewVariant() as view]:
-                    is_seen = any(case.variant == first and (place != path or path[1:]) for place, case in left)
-                    if (
-                        not is_seen
-                        and array.storage not in last.body.touched
-                        and path not in self._moved
-                        and _is_like(array, view, path)
-                    ):
-                        self._by_value[path] = array
-        return bool(self._by_value)
-
-    @internal
-    def _withdraw_copies(self, last: BodyTrace) -> bool:
-        """Stop passing by value each array that the body could tell from its copy. Say whether any is."""
-        touched = last.body.touched
-        moved = (case for path, case in _all_cases(last.end) if case.item is not last.copies.get(path))
-        kept = {case.item.storage for case in moved if isinstance(case.variant, ViewVariant)}
-        observed = {buffer.path for buffer, storage in last.buffers.items() if storage in kept or storage in touched}
-        observed |= {path for path, array in self._by_value.items() if array.storage in touched}
-        withdrawn = observed & self._by_value.keys()
-        for path in withdrawn:
-            del self._by_value[path]
-        return bool(withdrawn)
 
     @internal
     def _followers_agree(self, last: BodyTrace) -> bool:
@@ -339,7 +264,7 @@ class LoopFixpoint:
             after[value].interval = value.interval
             if outputs[value] is value:  # no iteration changes it
                 after[value] = last.initial[slot]
-            elif slot[1] is _IS_REPLACED and literal(outputs[value]):
+            elif slot in self._copies.flags and literal(outputs[value]):
                 after[value] = _as_value(self._header.entered)
             elif is_tag(slot):
                 after[value] = self._known_tag(last, slot) or after[value]
@@ -347,9 +272,7 @@ class LoopFixpoint:
 
     def _finish(self, slots: dict[Slot, Value]) -> None:
         items, _ = self._spec.unflatten(self._variables.live, slots)
-        # Where nothing has replaced it, a variable holds the original array, and not its copy.
-        for name, replaced in {str(path[0]): slots[path, _IS_REPLACED] for path in self._by_value}.items():
-            items[name] = select(decided(replaced), items[name], self._entry[name])
+        self._copies.restore(items, slots)
         self._variables.finish(items)
 
     def _emit_while(self, last: BodyTrace, operands: list[Value]) -> tuple[Value, ...]:
@@ -420,33 +343,3 @@ def _has_several_arrays(union: TaggedUnion) -> bool:
     """Say whether more than one alternative is an array, or a container that may hold one."""
     holders = (item for item in union.alternatives if isinstance(item, tuple | list | dict | Array | DynamicSequence))
     return sum(not scalar_type(item) for item in holders) > 1
-
-
-def _is_replaced(path: Path, end: Sequence[StatePart], this_pass: BodyTrace) -> Value:
-    """Emit whether this iteration, or an earlier one, has put another array in the place of a copy."""
-    replaced, earlier = constant(True), this_pass.inputs[path, _IS_REPLACED]
-    for part in end:
-        for position, case in enumerate(part.cases if part.path == path else ()):
-            if case.item is this_pass.copies.get(path):
-                replaced = earlier if part.union is None else where(part.union.selects(position), earlier, replaced)
-    return replaced
-
-
-def _all_cases(parts: Sequence[StatePart]) -> Iterator[tuple[Path, Case]]:
-    for part in parts:
-        for case in part.cases:
-            yield part.path, case
-            yield from _all_cases(case.children)
-
-
-def _is_like(array: Array, view: ViewVariant, path: Path) -> bool:
-    """Say whether the view is a whole new array that nothing but its address tells from this one."""
-    buffer = view.memory
-    return (
-        isinstance(buffer, CarriedBuffer)
-        and buffer.path == path
-        and view.layout.shape == buffer.shape == array.dims
-        and buffer.dtype == array.dtype
-        and view.layout.strides == array.steps == dense_strides(array.dims, array.order)
-        and array.writeable
-    )
