@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 TYPED := build/typed
 # The tests that depend most on the versions of Python and NumPy. Some compile natively, and the rest only trace.
 SHARE ?= tests/memory tests/pybuiltins tests/capture tests/tracing/test_{aliasing,internal_errors,numpy_cases,text}.py \
-	tests/mirror/test_{outside_state,state}.py tests/control/test_{assignments,exceptions,python_control_flow}.py \
+	tests/mirror/test_{outside_state,state}.py tests/control/test_{assignments,exceptions,nested_loops,python_control_flow}.py \
 	tests/numpy_functions/test_{hard_values,keywords,odd_arguments,odd_operands,selection_functions,shape_functions}.py \
 	tests/numpy_functions/test_{ufunc_calls,ufunc_values,linalg,library_loops}.py tests/transforms/test_{grad,vmap}.py \
 	tests/rewriting/test_newer_pythons.py tests/kernels/test_workloads.py tests/gpu/test_gpu_arrays.py \

@@ -9,11 +9,23 @@ import numpy as np
 from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.plan import Rewrite
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, inlined, stride
-from ixir.dialect_emitters.kernels.expr import Expr, Load, Nest, Reduction, Row, RowItem, Var, find, volume
+from ixir.dialect_emitters.kernels.expr import (
+    Apply,
+    Const,
+    Expr,
+    Load,
+    Nest,
+    Reduction,
+    Row,
+    RowItem,
+    Var,
+    find,
+    volume,
+)
 from ixir.dialect_emitters.kernels.loops import by_stride, merged, offsets_in, strip_mined, undivided, with_simple_loops
 from ixir.dialect_emitters.kernels.steps import Store
 from ixir.frontend.ir import intervals
-from ixir.frontend.ir.dtypes import INT32, limits
+from ixir.frontend.ir.dtypes import BOOL, FLOAT64, INT32, limits
 
 _SHORT = np.dtype(np.uint16)
 
@@ -52,6 +64,9 @@ def _simple_reduction(expr: Expr) -> Expr:
         blocks, inner, position = strip_mined(loops[-1], thresholds.COUNT_BLOCK)
         block = Reduction("add", (inner,), apply("cast", Substitution({loops[-1]: position})(body), dtype=_SHORT))
         loops, body = (*loops[:-1], blocks), block
+    if _fits_int32(expr) and expr.function == "add" and _counts_words(loops[-1], body):
+        ones = apply("where", body.children[0], Const(1, FLOAT64), Const(0, FLOAT64))
+        return apply("cast", Reduction("add", loops, ones), dtype=expr.dtype)
     if _fits_int32(expr):
         return apply("cast", Reduction(expr.function, loops, apply("cast", body, dtype=INT32)), dtype=expr.dtype)
     return Reduction(expr.function, loops, body)
@@ -63,6 +78,17 @@ def _counts_bytes(loop: Var, body: Expr) -> bool:
         return False
     loads = (load for load in find(Load, [body]) if loop in load.free)
     return intervals.within(body.range, (0, 1)) and all(x.dtype.itemsize == stride(x.offset, loop) == 1 for x in loads)
+
+
+def _counts_words(loop: Var, body: Expr) -> bool:
+    """Return whether a loop counts a mask over a long run of 64-bit elements.
+
+    In floats the count is as exact, and LLVM does not pack the mask and spread it again as it does for integers.
+    """
+    is_count = isinstance(body, Apply) and body.function == "cast" and body.children[0].dtype == BOOL
+    loads = [load for load in find(Load, [body]) if loop in load.free]
+    is_long = loop.bound >= thresholds.COUNT_IN_FLOATS and bool(loads) and not find(Nest, [body])
+    return is_count and is_long and all(x.dtype.itemsize == 8 and stride(x.offset, loop) == 1 for x in loads)
 
 
 def _fits_int32(reduction: Reduction) -> bool:

@@ -63,6 +63,7 @@ LONGEST_PART = 1 << 13  # of a reduction with one result, so that a band of its 
 SHORTEST_PART = 32  # of a reduction that has many results
 SUM_BLOCK = 1024  # what one vector loop adds before its total joins the next level
 COUNT_BLOCK = 2048  # bytes that are counted in 16 bits
+COUNT_IN_FLOATS = 256  # 64-bit elements from which that outweighs converting the count
 SUM_FAN = 64  # totals that each further level adds
 UNROLLED_REDUCTION = 4  # LLVM unrolls one this short, and vectorises the loop around it
 FEWEST_COLUMNS = 4  # that a reduction takes across rows

@@ -47,6 +47,13 @@ def test_arrays_that_one_mask_thins_have_one_length():
     assert "check" not in explained(escape, np.linspace(-2, 1, 999)).partition(", body:")[2].partition("\nbuffer")[0]
 
 
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+@pytest.mark.parametrize("axis", [None, 1])
+def test_a_count_over_wide_elements_is_exact(dtype, axis):
+    x = (patchy(70, 3001) * 99).astype(dtype)
+    explained(lambda x: (((x > 9) & (x < 50)).sum(axis), np.count_nonzero(x < 0, axis)), x)
+
+
 def two_masks(x):
     rows, columns = np.nonzero(x < 0.5)
     return columns[rows % 3 == 0], x[rows, columns].cumsum()
