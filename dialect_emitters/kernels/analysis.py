@@ -92,9 +92,8 @@ class Analysis:
             self.own_weights[result] = min(own + _weight(node), _HEAVIEST)
             operands = node.operands if is_gather(node) else set(node.operands)
             self.gathers[result] = min(sum(self.gathers.get(x, 0) for x in operands) + is_gather(node), _HEAVIEST)
-        if isinstance(node.op, Elementwise | Broadcast | Iota | Transpose) and all(
-            map(self._is_by_lines, node.operands)
-        ):
+        is_formula_op = isinstance(node.op, Elementwise | Broadcast | Iota | Transpose)
+        if is_formula_op and all(map(self._is_by_lines, node.operands)):
             self._by_lines.add(result)
         match node.op:
             case Transpose(perm) if result not in self._by_lines:

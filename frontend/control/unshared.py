@@ -113,11 +113,9 @@ def copy_like(item: Array | TaggedUnion, view: ViewVariant) -> Array | TaggedUni
 
 def _is_like(array: Array, view: ViewVariant) -> bool:
     buffer, limits = view.memory, view.layout.shape
-    if (
-        not isinstance(buffer, CarriedBuffer)
-        or buffer.original
-        or (array.ndim, array.dtype) != (len(limits), buffer.dtype)
-    ):
+    if not isinstance(buffer, CarriedBuffer) or buffer.original:
+        return False
+    if (array.ndim, array.dtype) != (len(limits), buffer.dtype):
         return False
     if not _is_whole(array):
         return padded(array.storage.shape) == buffer.shape and static_part(array.layout, buffer) == view.layout
