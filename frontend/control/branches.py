@@ -24,7 +24,6 @@ from ixir.frontend.ir.primitives import apply, cast, constant, literal, reshape,
 from ixir.frontend.mirror.members import converted
 from ixir.frontend.tracing import extents, sizes
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.budget import spend_on_split
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.specialisation import can_specialise, specialise
@@ -212,6 +211,5 @@ def _split_union(position: int, union: TaggedUnion, function: Callable[..., Any]
     here = partial(split_unions, function, *narrowed(given, union, position))
     if position == len(union.alternatives) - 1:
         return here()
-    spend_on_split(current())
     rest = partial(_split_union, position + 1, union, function, given)
     return choose(decided(union.selects(position)), here, rest, given)

@@ -33,7 +33,7 @@ from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.primitives import Loop, While, apply, constant, literal, where
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.budget import Budget, spend_on_split
+from ixir.frontend.tracing.budget import Budget
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.sizes import note_counter
 from ixir.frontend.tracing.storage import Storage
@@ -215,7 +215,6 @@ class LoopFixpoint:
                 left = arm()
             bodies.append(body)
             slots.append(left)
-        spend_on_split(current(), sum(1 for body in bodies for _ in body.graph.walk()))
         return Arms(union.selects(position), bodies, slots, speculate=False).emit()
 
     @internal

@@ -15,7 +15,6 @@ MOST_OPERATIONS = 10_000  # in one program
 _RETRACINGS = 3  # a compilation may spend this many times as much, with all that it traces again or throws away
 _REGIONS_PER_OPERATION = 4  # an operation costs more inside many open regions, since tracing walks the stack
 _ITERATIONS_PER_OPERATION = 25  # of an unrolled loop, even if they emit nothing
-_OPERATIONS_PER_SPLIT = 10  # in time, since each arm walks and flattens the state
 _LONG = 16  # an unrolled loop of this length, or a recursion of this depth, is to blame for a spent budget
 
 
@@ -46,11 +45,6 @@ def spend(trace: Trace) -> None:
 
 def spend_on_iteration(trace: Trace) -> None:
     _exert(trace, 1 / _ITERATIONS_PER_OPERATION)
-
-
-def spend_on_split(trace: Trace, nodes: int = 0) -> None:
-    """Count a branch on a union's tag, and the copying of the nodes in its arms."""
-    _exert(trace, _OPERATIONS_PER_SPLIT + nodes)
 
 
 def _exert(trace: Trace, effort: float) -> None:
