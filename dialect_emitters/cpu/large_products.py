@@ -11,11 +11,11 @@ from typing import TypeGuard
 import numpy as np
 
 from ixir.dialect_emitters.cpu import costs, thresholds
-from ixir.dialect_emitters.cpu.plan import CpuPlan, blocks
+from ixir.dialect_emitters.cpu.plan import CpuPlan
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.kernels.algebra import ZERO, scaled
 from ixir.dialect_emitters.kernels.expr import Const, Expr, volume
-from ixir.dialect_emitters.kernels.steps import Call, NativeCalls, Pointer, Step
+from ixir.dialect_emitters.kernels.steps import Call, NativeCalls, Pointer, Step, replace_steps
 from ixir.frontend.ir.primitives.inner_loops import inner_loop
 
 
@@ -27,8 +27,7 @@ def call_numpy(plan: CpuPlan) -> None:
         own = kernel.size // thresholds.GEMM_SPEED if isinstance(kernel, Product) else costs.likely_work([kernel])
         work[_is_large(kernel)] += times * own
     if work[True] >= thresholds.PRODUCTS_OVER_REST * work[False]:
-        for steps, _ in blocks(plan.steps):
-            steps[:] = [_called(plan, step) if _is_large(step) else step for step in steps]
+        replace_steps(plan.steps, lambda step: [_called(plan, step) if _is_large(step) else step])
 
 
 def _is_large(step: Step) -> TypeGuard[Product]:

@@ -7,11 +7,11 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.cpu.plan import CpuPlan, Joined, SetConstant, blocks
+from ixir.dialect_emitters.cpu.plan import CpuPlan, Joined, SetConstant
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, terms_of
 from ixir.dialect_emitters.kernels.expr import Apply, Buffer, Const, Expr, Load, Nest, find
-from ixir.dialect_emitters.kernels.steps import Kernel, Move, Step, Store
+from ixir.dialect_emitters.kernels.steps import Kernel, Move, Step, Store, replace_steps
 from ixir.dialect_emitters.kernels.structural_key import structural_key
 from ixir.frontend.ir.dtypes import DType
 
@@ -43,8 +43,7 @@ def lift_constants(plan: CpuPlan) -> None:
             chosen[kernel] = [*settings, general]
             reason = f"constants lifted: {len(family)} kernels then share one function"
             plan.reasons[general] = [*plan.reasons.pop(kernel, []), reason]
-    for steps, _ in blocks(plan.steps):
-        steps[:] = [new for step in steps for new in chosen.get(step, [step])]
+    replace_steps(plan.steps, lambda step: chosen.get(step, [step]))
 
 
 def _outline(kernel: Kernel) -> Hashable:

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from ixir.dialect_emitters.cpu import costs, thresholds
-from ixir.dialect_emitters.cpu.plan import CompressInParts, CpuPlan, VectorCompress, blocks
+from ixir.dialect_emitters.cpu.plan import CompressInParts, CpuPlan, VectorCompress
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, plus
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Load, Reduction, Var
 from ixir.dialect_emitters.kernels.loops import strip_mined
-from ixir.dialect_emitters.kernels.steps import Accumulate, Step, Store
+from ixir.dialect_emitters.kernels.steps import Accumulate, Step, Store, replace_steps
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Value
 
 
 def share_masks(plan: CpuPlan) -> None:
-    for steps, _ in blocks(plan.steps):
-        steps[:] = [new for step in steps for new in _in_parts(plan, step)]
+    replace_steps(plan.steps, lambda step: _in_parts(plan, step))
 
 
 def _in_parts(plan: CpuPlan, kernel: Step) -> list[Step]:

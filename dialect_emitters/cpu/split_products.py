@@ -6,19 +6,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.cpu.plan import CpuPlan, blocks
+from ixir.dialect_emitters.cpu.plan import CpuPlan
 from ixir.dialect_emitters.cpu.products import Matrix, Product
 from ixir.dialect_emitters.cpu.threads import least_shared
 from ixir.dialect_emitters.kernels.algebra import apply, dense_offset, plus, scaled
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Reduction, Var
 from ixir.dialect_emitters.kernels.loops import strip_mined
-from ixir.dialect_emitters.kernels.steps import Step, Store
+from ixir.dialect_emitters.kernels.steps import Step, Store, replace_steps
 
 
 def split_products(plan: CpuPlan) -> None:
     """Make each such product a batch of shorter ones, and a sum of their results."""
-    for steps, _ in blocks(plan.steps):
-        steps[:] = [new for step in steps for new in _split(plan, step)]
+    replace_steps(plan.steps, lambda step: _split(plan, step))
 
 
 def _part_length(product: Product) -> int | None:

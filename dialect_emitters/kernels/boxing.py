@@ -10,6 +10,7 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ixir.dialect_emitters.kernels.expr import Buffer
+from ixir.dialect_emitters.kernels.groups import Groups
 from ixir.dialect_emitters.kernels.sizes import can_follow_sizes
 from ixir.dialect_emitters.kernels.slot_sums import OwnLengths, connected
 from ixir.frontend.ir.builder import building, emit_all
@@ -89,7 +90,7 @@ class _Slots:
     """The regions' inputs and the loops' and branches' results, in groups through which one array flows."""
 
     def __init__(self, graph: Graph) -> None:
-        self._groups: dict[Value, list[Value]] = {}
+        self._groups = Groups[Value]()
         self._sources: dict[Value, list[Value]] = {}  # of each result: its operand, and the regions' outputs
         self._uses: dict[Value, list[bool]] = defaultdict(list)  # whether a box could serve each
         self._visit(graph, is_region=False)
@@ -112,16 +113,12 @@ class _Slots:
             self._visit(region, is_region=True)
         for slot, result in enumerate(node.results, -len(node.results)):
             self._sources[result] = [node.operands[slot], *(region.outputs[slot] for region in regions)]
-            self._join(result, *(region.inputs[slot] for region in regions))
+            self._groups.join(result, *(region.inputs[slot] for region in regions))
         for result in node.results:
-            self._join(result, *(source for source in self._sources[result][1:] if source in self._groups))
-
-    def _join(self, *values: Value) -> None:
-        group = [*dict.fromkeys(member for value in values for member in self._groups.get(value, [value]))]
-        self._groups.update(dict.fromkeys(group, group))
+            self._groups.join(result, *(source for source in self._sources[result][1:] if source in self._groups))
 
     def boxes(self) -> Iterator[tuple[Value, Buffer]]:
-        for group in {id(group): group for group in self._groups.values()}.values():
+        for group in self._groups.distinct():
             first, results = group[0], [value for value in group if value in self._sources]
             if not _is_large(first):
                 continue

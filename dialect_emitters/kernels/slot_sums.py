@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from ixir.dialect_emitters.kernels.groups import Groups
 from ixir.frontend.ir.builder import building, emit, emit_all
 from ixir.frontend.ir.dtypes import INT64
 from ixir.frontend.ir.graph import Dim, Extent, Graph, Node, Shape, Value, bound, capacity
@@ -28,17 +29,15 @@ from ixir.frontend.ir.primitives.control import Control
 from ixir.frontend.ir.primitives.movement import filled
 
 
-def connected(graph: Graph, is_wanted: Callable[[Value], bool]) -> Iterator[tuple[list[Value], list[int]]]:
+def connected(graph: Graph, is_wanted: Callable[[Value], bool]) -> Iterator[tuple[Sequence[Value], list[int]]]:
     """Yield each group of values through which only ragged arrays flow, and the axes on which those are padded."""
-    groups: dict[Value, list[Value]] = {}
+    groups = Groups[Value]()
     axes: dict[Value, set[int]] = defaultdict(set)
     made: set[Value] = set()  # by a pad, or from other values of the group
 
     def join(own: Sequence[Value], sources: Sequence[Value] = ()) -> None:
         if is_wanted(own[0]):
-            values = [*own, *(x for x in sources if not ragged.is_blank(x))]
-            group = [*dict.fromkeys(member for x in values for member in groups.get(x, [x]))]
-            groups.update(dict.fromkeys(group, group))
+            groups.join(*own, *(x for x in sources if not ragged.is_blank(x)))
             made.update(own)
 
     for node in graph.walk():
@@ -52,7 +51,7 @@ def connected(graph: Graph, is_wanted: Callable[[Value], bool]) -> Iterator[tupl
         if isinstance(node.op, Index | Update) and ragged.is_corner(node.op.schema):
             padded = node.result if isinstance(node.op, Update) else node.operands[0]
             axes[padded].update(window.axis for window in node.op.schema.windows)
-    for group in {id(group): group for group in groups.values()}.values():
+    for group in groups.distinct():
         if made.issuperset(group):
             yield group, sorted({axis for value in group for axis in axes[value]})
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TypeGuard
 
@@ -15,9 +15,8 @@ from ixir.dialect_emitters.kernels.steps import (
     Move,
     Step,
     Store,
-    bodies,
+    replace_steps,
     users_of,
-    walk_steps,
 )
 from ixir.frontend.errors import CapacityExceeded
 from ixir.frontend.ir.dtypes import INT64
@@ -45,9 +44,11 @@ def mark_sparse_buffers(plan: KernelPlan, open_bounds: Sequence[int], *, can_cle
     users = users_of(plan.steps) if cleared else {}
     for buffer in cleared:
         if can_clear:
-            _replace_steps(plan, partial(_by_pages, buffer))
+            replace_steps(plan.steps, partial(_by_pages, buffer))
         elif all(_offsets(step, buffer) is not None for step in users[buffer]):
-            _replace_steps(plan, partial(_on_demand, buffer, Buffer(INT64, 1, reason="how far a buffer is zeroed")))
+            replace_steps(
+                plan.steps, partial(_on_demand, buffer, Buffer(INT64, 1, reason="how far a buffer is zeroed"))
+            )
 
     unfillable = {buffer for buffer in fixed if buffer.size >= _UNFILLABLE}
     # Only a lone capacity stays within the address space. Other axes beside it multiply it.
@@ -57,11 +58,6 @@ def mark_sparse_buffers(plan: KernelPlan, open_bounds: Sequence[int], *, can_cle
     loops = (loop for kernel in touching for loop in find(Var, [*kernel.loops, *kernel.exprs]))
     if is_multiplied or is_unfit or any(loop.is_static and is_open(loop.bound) for loop in loops):
         raise CapacityExceeded(CapacityExceeded.OPEN, 0)
-
-
-def _replace_steps(plan: KernelPlan, replacement: Callable[[Step], Sequence[Step]]) -> None:
-    for steps in [plan.steps, *(body for step in walk_steps(plan.steps) for body in bodies(step))]:
-        steps[:] = [new for step in steps for new in replacement(step)]
 
 
 def _by_pages(buffer: Buffer, step: Step) -> list[Step]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
 
 from ixir.dialect_emitters.kernels.algebra import Substitution, apply, plus
 from ixir.dialect_emitters.kernels.expr import Buffer, Expr, FusedCheck, Load, Var, find, volume
+from ixir.dialect_emitters.kernels.groups import Groups
 from ixir.frontend.errors import NOWHERE, Location
 from ixir.frontend.ir.graph import Node
 from ixir.frontend.ir.primitives.native import Symbol
@@ -418,6 +419,14 @@ def walk_steps(steps: Sequence[Step]) -> Iterator[Step]:
             yield from walk_steps(body)
 
 
+def replace_steps(steps: list[Step], replacement: Callable[[Step], Iterable[Step]]) -> None:
+    """Put other steps in the place of each, in the bodies too."""
+    steps[:] = [new for step in steps for new in replacement(step)]
+    for step in steps:
+        for body in bodies(step):
+            replace_steps(body, replacement)
+
+
 def users_of(steps: Sequence[Step]) -> dict[Buffer, list[Step]]:
     """Return the steps that touch each buffer, in order, with those inside others."""
     users: dict[Buffer, list[Step]] = defaultdict(list)
@@ -429,12 +438,11 @@ def users_of(steps: Sequence[Step]) -> dict[Buffer, list[Step]]:
 
 def trading_groups(steps: Sequence[Step]) -> list[tuple[Buffer, ...]]:
     """Return the sets of buffers that moves connect. Each member may come to lie where any other began."""
-    groups: dict[Buffer, tuple[Buffer, ...]] = {}
+    groups = Groups[Buffer]()
     for step in walk_steps(steps):
         if isinstance(step, Move):
-            joined = tuple(dict.fromkeys(member for b in step.buffers for member in groups.get(b, [b])))
-            groups.update(dict.fromkeys(joined, joined))
-    return list(dict.fromkeys(groups.values()))
+            groups.join(*step.buffers)
+    return groups.distinct()
 
 
 @dataclass(eq=False)
