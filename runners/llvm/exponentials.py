@@ -22,7 +22,7 @@ _LN2 = {
     FLOAT64: (0.6931471803691238, 1.9082149292705877e-10),
 }
 # The terms of the logarithm's series, by the dtype and the precision that is wanted.
-_LOG_TERMS = {(FLOAT32, FLOAT32): 4, (FLOAT64, FLOAT32): 6, (FLOAT64, FLOAT64): 10}
+_LOG_TERMS = {(FLOAT32, FLOAT32): 3, (FLOAT64, FLOAT32): 5, (FLOAT64, FLOAT64): 7}
 # Each in two parts, the second of which is what the first rounds off.
 _TWO_THIRDS = 2 / 3, 3.700743415417188e-17
 _LOG2_E = 1.4426950408889634, 2.0355273740931033e-17
@@ -147,26 +147,26 @@ def _unless_special(x: Term, logarithm: Term) -> Term:
     return ((x > 0) & (x < math.inf)).where(logarithm, special)
 
 
+@cache
+def _log_tail(first: int, terms: int) -> list[float]:
+    """Return the series of `2 artanh(s)` from the power `first` on, as coefficients in `s**2`."""
+    return economised([0 if k % 2 else 2 / (k + first) for k in range(31)], 0.172, 2 * terms - 2)[::2]
+
+
 def log(x: Term, precision: DType | None = None, extra: Term | None = None) -> Term:
     """Return `n ln 2 + log(1 + f) + extra`, by the series of `2 artanh(f / (2 + f))`."""
     (n, f), (ln2_high, ln2_low) = _split(x), _LN2[x.dtype]
     s, half_square = f / (f + 2), f * f * 0.5
-    terms = _LOG_TERMS[x.dtype, precision or x.dtype]
-    tail = s * s * polynomial(s * s, [2 / (2 * k + 3) for k in range(terms)])
+    square, tail = s * s, _log_tail(3, _LOG_TERMS[x.dtype, precision or x.dtype])
     low = n * ln2_low if extra is None else multiply_add(n, ln2_low, extra)
-    return _unless_special(x, multiply_add(n, ln2_high, f - (half_square - multiply_add(s, half_square + tail, low))))
+    rest = multiply_add(s * square, polynomial(square, tail), multiply_add(s, half_square, low) - half_square)
+    return _unless_special(x, multiply_add(n, ln2_high, f + rest))
 
 
 def log1p(x: Term, precision: DType | None = None) -> Term:
     """Take the logarithm of `1 + x`. What rounding that sum loses comes back through the derivative."""
     rounded = x + 1
     return unless_tiny(x, log(rounded, precision, (x - (rounded - 1)) / rounded))
-
-
-@cache
-def _log_tail() -> list[float]:
-    """Return the series of `2 artanh(s)` from the fifth power on, as coefficients in `s**2`."""
-    return economised([0 if k % 2 else 2 / (k + 5) for k in range(31)], 0.172, 14)[::2]
 
 
 def _log_as_pair(x: Term) -> Pair:
@@ -177,7 +177,7 @@ def _log_as_pair(x: Term) -> Pair:
     s = Pair(rounded, fused(-rounded, f, f - 2 * rounded) * inverse)
     square = s.times(*s)
     third = square.times(*s).times(*_TWO_THIRDS)
-    tail = square.high * square.high * s.high * polynomial(square.high, _log_tail())
+    tail = square.high * square.high * s.high * polynomial(square.high, _log_tail(5, 8))
     first = Pair.sum(n * ln2_high, 2 * s.high)
     second = Pair.sum(first.high, third.high)
     rest = multiply_add(n, ln2_low, multiply_add(s.low, 2, third.low)) + first.low + second.low

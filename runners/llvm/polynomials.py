@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.runners.llvm.vector_ops import lane_by_lane, rarely
+
+_LONG = 7  # terms of a polynomial
 
 
 def multiply_add(a: Term, b: Term | float, c: Term | float) -> Term:
@@ -21,11 +24,20 @@ def fused(a: Term, b: Term | float, c: Term | float) -> Term:
 
 
 def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
-    """Evaluate a polynomial whose lowest degree comes first."""
-    total = x.like(coefficients[-1])
-    for coefficient in coefficients[-2::-1]:
-        total = multiply_add(total, x, coefficient)
-    return total
+    """Evaluate a polynomial whose lowest degree comes first.
+
+    Of a long one, the even and the odd terms are summed side by side, which halves the wait for the result. The
+    lowest make up most of the value, and are added in turn, which rounds less.
+    """
+    if len(coefficients) < _LONG:
+        return _horner(x, coefficients)
+    square = x * x
+    even, odd = (_horner(square, coefficients[first::2]) for first in (2, 3))
+    return _horner(x, [*coefficients[:2], even, odd])
+
+
+def _horner(x: Term, coefficients: Sequence[Term | float]) -> Term:
+    return reduce(lambda total, term: multiply_add(total, x, term), coefficients[-2::-1], x.like(coefficients[-1]))
 
 
 def economised(series: list[float], radius: float, degree: int) -> list[float]:
