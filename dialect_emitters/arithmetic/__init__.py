@@ -43,6 +43,8 @@ def compute(function: str, dtype: DType, *operands: Term) -> Term:
             return first.bitcast(dtype)
         case "where":
             return first.where(*operands[1:])
+        case "zero_where":
+            return first.where(0, operands[1])
         case "complex":
             return first.complex(operands[1])
     if first.dtype == FLOAT16 and function not in floats.ON_BITS:

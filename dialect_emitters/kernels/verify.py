@@ -80,7 +80,7 @@ def verify_kernel(kernel: Kernel, around: Sequence[Var] = ()) -> None:
             case Sum() | Var():
                 _require(all(x.dtype == INT64 for x in expr.children), kernel, "counts in another dtype than int64")
             case Apply():
-                operands = expr.children[1:] if expr.function == "where" else expr.children
+                operands = expr.children[1:] if expr.function in ("where", "zero_where") else expr.children
                 _require(len({x.dtype for x in operands}) == 1, kernel, f"mixes dtypes in `{expr.function}`")
     if isinstance(kernel, Store):
         _check_access(kernel, kernel.buffer, kernel.offset)

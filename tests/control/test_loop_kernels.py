@@ -26,3 +26,14 @@ def test_the_size_of_the_ir_does_not_depend_on_the_trip_count(name):
     assert len(str(small).splitlines()) == pytest.approx(len(str(large).splitlines()), abs=2)
     assert len(small.mlir().splitlines()) == pytest.approx(len(large.mlir().splitlines()), rel=0.05)
     assert "unrolled" not in large.explain()
+
+
+def test_pythons_min_and_max_of_integers_bound_an_index():
+    def smooth(x):
+        out = np.zeros_like(x)
+        for i in range(len(x)):
+            out[i] = x[max(i - 1, 0)] + x[min(i + 1, len(x) - 1)]
+        return out
+
+    assert "check" not in str(ix.trace(smooth, np.ones(50)))
+    assert_like_numpy(smooth, lambda: (np.arange(50.0),))

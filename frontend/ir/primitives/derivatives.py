@@ -18,9 +18,13 @@ Rule: TypeAlias = Callable[..., Any]
 _LN2, _LN10 = math.log(2), math.log(10)
 
 
-def _share(g: Any, y: Any, own: Any, other: Any) -> Any:
-    """Differentiate a maximum or a minimum: a tie splits evenly, and a NaN result goes to the NaN."""
-    return np.where((own == y) | ((own != own) & (y != y)), np.where(own == other, g * 0.5, g), 0)
+def _of_extreme(gives_nan: Callable[[Any, Any], Any]) -> tuple[Rule, Rule]:
+    """Return the rules of a maximum or a minimum: a tie splits evenly, and a NaN result goes to the NaN."""
+
+    def share(g: Any, y: Any, own: Any, other: Any) -> Any:
+        return np.where((own == y) | gives_nan(own, y), np.where(own == other, g * 0.5, g), 0)
+
+    return share, lambda g, y, a, b: share(g, y, b, a)
 
 
 def _direction(x: Any) -> Any:
@@ -54,8 +58,6 @@ def _of_log_sum(power: np.ufunc, log_sum: np.ufunc) -> tuple[Rule, Rule]:
     return share, lambda g, y, a, b: share(g, y, b, a)
 
 
-_EXTREME = (_share, lambda g, y, a, b: _share(g, y, b, a))
-
 # One rule an operand, or None for an operand that the result does not follow smoothly.
 DERIVATIVES: dict[str, tuple[Rule | None, ...]] = {
     "add": (lambda g, *_: g, lambda g, *_: g),
@@ -67,7 +69,10 @@ DERIVATIVES: dict[str, tuple[Rule | None, ...]] = {
     "imag": (lambda g, y, x: g.astype(x.dtype) * -1j if x.dtype.kind == "c" else None,),
     "complex": (lambda g, *_: g.real, lambda g, *_: -g.imag),
     "where": (None, lambda g, y, c, *_: np.where(c, g, 0), lambda g, y, c, *_: np.where(c, 0, g)),
-    **dict.fromkeys(("minimum", "maximum", "fmin", "fmax"), _EXTREME),
+    # This replaces a product that is 0 already, or NaN. Only a NaN is really left out, which a second derivative shows.
+    "zero_where": (None, lambda g, y, c, x: np.where(c & np.isnan(x), 0, g)),
+    **dict.fromkeys(("minimum", "maximum"), _of_extreme(lambda own, y: own != own)),
+    **dict.fromkeys(("fmin", "fmax"), _of_extreme(lambda own, y: y != y)),
     "multiply": (lambda g, y, a, b: g * b, lambda g, y, a, b: g * a),
     "divide": (lambda g, y, a, b: g / b, lambda g, y, a, b: -(g * y) / b),
     "remainder": (lambda g, *_: g, lambda g, y, a, b: -g * (a // b)),
@@ -118,6 +123,6 @@ TANGENTS: dict[str, list[Rule]] = {
     "sign": [lambda t, y, x: _of_sign(t, np.conjugate(y), x)],
 }
 # These leave some elements out, so that their cotangents are zeros which stand for "not used".
-SELECTING = frozenset(("where", "minimum", "maximum", "fmin", "fmax"))
+SELECTING = frozenset(("where", "zero_where", "minimum", "maximum", "fmin", "fmax"))
 # These never multiply a cotangent by a value that may be infinite.
 TAME = SELECTING | {"add", "subtract", "negative", "conjugate", "cast", "real", "imag", "complex"}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
 from typing import Any
@@ -34,6 +34,8 @@ COSTLY_UFUNCS = frozenset(
 )
 UFUNCS = CHEAP_UFUNCS | COSTLY_UFUNCS - {"erf"}  # which is SciPy's, for real floats only
 
+_IS_GREATER = {"greater": True, "greater_equal": True, "less": False, "less_equal": False}
+
 
 def _complex(real: NDArray, imag: NDArray) -> NDArray:
     out = np.empty(np.broadcast_shapes(real.shape, imag.shape), f"c{2 * real.itemsize}")
@@ -44,6 +46,7 @@ def _complex(real: NDArray, imag: NDArray) -> NDArray:
 # The rest of the table, beside "cast" and "bitcast".
 _OTHERS: dict[str, Callable[..., Any]] = {
     "where": np.where,
+    "zero_where": lambda flag, x: np.where(flag, np.zeros_like(x), x),
     "real": np.real,
     "imag": np.imag,
     "complex": _complex,
@@ -87,7 +90,7 @@ class Elementwise(Primitive):
         first, *rest = operands
         if self.function == "bitcast":
             require(first.dtype.itemsize == self.dtype.itemsize, "changes the size of an element")
-        elif self.function == "where":
+        elif self.function in ("where", "zero_where"):
             require(first.dtype == BOOL and all(x.dtype == self.dtype for x in rest), "mixes dtypes")
         elif self.function != "cast":
             require(all(x.dtype == first.dtype for x in rest), "mixes dtypes")
@@ -115,7 +118,7 @@ class Elementwise(Primitive):
             if not tape.wants(operand):
                 continue
             if part := derivative(self.function, slot, cotangent, node.result, *node.operands):
-                part = part if self.function in TAME else tape.mask_nans(part, cotangent)
+                part = part if _is_tame(self.function, slot, node.operands) else tape.mask_nans(part, cotangent)
                 tape.add(operand, part, masked=self.function in SELECTING)
 
     def batch(self, node: Node, batch: Batch) -> Value:
@@ -138,6 +141,8 @@ class Elementwise(Primitive):
         known = intervals.wrapped(self.interval(*operands), self.dtype)
         if known and known[0] == known[1]:
             return broadcast(constant(known[0], self.dtype), shape)
+        if self.function == "where" and (extreme := _as_extreme(*operands)):
+            return extreme
         same = self._unchanged_operand(operands)
         return broadcast(same, shape) if same else None
 
@@ -171,6 +176,16 @@ class Elementwise(Primitive):
         return ""
 
 
+def _as_extreme(condition: Value, x: Value, y: Value) -> Value | None:
+    """Emit a choice of the larger or the smaller integer as such, which has a tighter interval."""
+    if not (isinstance(condition.op, Elementwise) and x.dtype.kind in "iu" and {*condition.operands} == {x, y}):
+        return None
+    takes_larger = _IS_GREATER.get(condition.op.function)
+    if takes_larger is None:
+        return None
+    return apply("maximum" if takes_larger == (condition.operands[0] is x) else "minimum", x, y)
+
+
 def _from_bits(node: Node) -> Exception:
     return refusal(
         "the derivative of a float that is made from another's bits",
@@ -188,7 +203,7 @@ def unsplat(x: Value) -> Value:
 def result_dtype(function: str, dtype: DType) -> DType:
     """Return the dtype that a function gives on operands of this dtype."""
     match function:
-        case "where" | "erf":
+        case "where" | "zero_where" | "erf":
             return dtype
         case "in_range":
             return BOOL
@@ -234,10 +249,18 @@ def derivative(function: str, slot: int, cotangent: Value, result: Value, *opera
 def tangent_of(function: str, tangents: Iterable[Value | None], result: Value, *operands: Value) -> Value | None:
     """Emit the tangent of a function's result, given one for each operand. None stands for zeros."""
     parts = []
-    for rule, tangent in zip(TANGENTS.get(function) or DERIVATIVES[function], tangents):
+    for slot, (rule, tangent) in enumerate(zip(TANGENTS.get(function) or DERIVATIVES[function], tangents)):
         if tangent and (part := _applied(rule, tangent, result, *operands)):
-            parts.append(part if function in TAME else zero_wins(part, tangent))
+            parts.append(part if _is_tame(function, slot, operands) else zero_wins(part, tangent))
     return broadcast(summed(parts), result.shape) if parts else None
+
+
+def _is_tame(function: str, slot: int, operands: Sequence[Value]) -> bool:
+    """Return whether the rule for one operand keeps a zero a zero."""
+    if function == "multiply" or (function == "divide" and slot == 0):
+        scale = literal(unsplat(operands[1 - slot]))
+        return bool(scale and np.isfinite(scale))
+    return function in TAME
 
 
 def _applied(rule: Rule | None, *arguments: Value) -> Value | None:
@@ -251,8 +274,10 @@ def summed(terms: Iterable[Value]) -> Value:
 
 def zero_wins(product: Value, factor: Value) -> Value:
     """Emit a product with 0 for each NaN at which this factor is 0, and so stands for "not used"."""
-    # Testing the factor alone would spoil the second derivative wherever it happens to be zero.
-    return where(apply("logical_and", apply("isnan", product), apply("equal", factor, 0)), 0, product)
+    is_zero = apply("equal", factor, 0)
+    if literal(unsplat(is_zero)) == 0:
+        return broadcast(product, product.shape or factor.shape)
+    return emit(Elementwise("zero_where", product.dtype), is_zero, product)
 
 
 def times(a: Value, b: Value) -> Value:
