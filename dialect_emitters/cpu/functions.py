@@ -34,6 +34,10 @@ Memory: TypeAlias = Mapping[Buffer, Handle]
 OnKernel: TypeAlias = Callable[[Operation], None] | None  # gets each kernel's function as soon as it is whole
 
 
+def hint_of(function: Operation) -> Hint:
+    return function.attributes[HINT].value if HINT in function.attributes else None
+
+
 def buffer_type(buffer: Buffer) -> Any:
     return memref_type(buffer.dtype, buffer.size)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
 
 from ixir.dialect_emitters import dumps, mlir
 from ixir.dialect_emitters.cpu.costs import is_instant
+from ixir.dialect_emitters.cpu.functions import PARALLEL, hint_of
 from ixir.dialect_emitters.cpu.memory import MemoryMap
 from ixir.dialect_emitters.cpu.module import emit
 from ixir.dialect_emitters.cpu.plan import CpuPlan
@@ -26,7 +27,6 @@ from ixir.runners.pipeline import Stage
 # A tuple's items follow its fixed part, and an ndarray's data pointer follows the object header.
 _FIRST_ITEM, _DATA = tuple.__basicsize__, object.__basicsize__
 _WIDEST = 16  # bytes of an element
-_LEVEL = 3
 _EXPORTS = {"entry": "llvm.func @entry(!llvm.ptr, !llvm.ptr) -> !llvm.ptr"}
 
 
@@ -50,29 +50,42 @@ def compile_plan(plan: CpuPlan, memory: MemoryMap, shifts: Sequence[int]) -> Nat
         for routine in routines:
             shared.start(partial(blas.address, routine))
         started: list[Future[NativeCode]] = []
-        splitter = Splitter(lambda part: started.append(shared.start(partial(_compile_part, part))))
+        splitter = Splitter(lambda part: started.append(shared.start(_lower_part(part))))
         splits = is_worth_splitting(plan) and not dumps.is_recording()
         module = emit(plan, memory, schemas=False, on_kernel=splitter.add if splits else None)
         splitter.finish()
         stack = _stack_bytes(module) + max(map(blas.stack_bytes, routines), default=0)
+        level = _level(module)
         _lower(module, shifts, keeps_gil=is_instant(plan.steps))
-        code = NativeCode(module, _EXPORTS, None, _LEVEL)
         shared.finish()
+        code = NativeCode(module, _EXPORTS, None, level)  # while the helpers end their last parts
         code.parts = [future.result() for future in started]
         code.stack_bytes = stack + sum(part.stack_bytes for part in code.parts)
         code.link(_imports(module) | {name: at for part in code.parts for name, at in part.addresses.items()})
         return code
 
 
-def _compile_part(part: Part) -> NativeCode:
+def _lower_part(part: Part) -> Callable[[], NativeCode]:
+    """Lower a part here, since that holds the GIL, and return the job of compiling it, which does not."""
     with mlir.fresh_context():
         module = mlir.ir.Module.parse(part.bytecode)
-        stack = _stack_bytes(module)
+        stack, level = _stack_bytes(module), _level(module)
         pipeline.run(module, TO_LLVM)
-        code = NativeCode(module, {name: f"llvm.func @{name}()" for name in part.kernels}, None, _LEVEL)
-        code.stack_bytes = stack
-        code.link(_imports(module))  # which may wait for a routine
-        return code
+
+    def compile_part() -> NativeCode:
+        with module.context:
+            code = NativeCode(module, {name: f"llvm.func @{name}()" for name in part.kernels}, None, level)
+            code.stack_bytes = stack
+            code.link(_imports(module))  # which may wait for a routine
+            return code
+
+    return compile_part
+
+
+def _level(module: Module) -> int:
+    """Return LLVM's level of optimisation. Its passes take long even to skip a module whose code is all cold."""
+    functions = (x for x in mlir.functions(module) if x.regions[0].blocks and PARALLEL not in x.attributes)
+    return 0 if all(map(hint_of, functions)) else 3
 
 
 def _imports(module: Module) -> dict[str, int]:

@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.cpu import costs
-from ixir.dialect_emitters.cpu.functions import HINT
+from ixir.dialect_emitters.cpu.functions import hint_of
 from ixir.dialect_emitters.cpu.plan import CpuPlan
 from ixir.dialect_emitters.mlir import Operation, ir
 
-_KERNELS = 7  # in a part. Starting on a module takes about as long as one kernel
+# The kernels in a part, by their hint. Starting on a module takes about as long as one that is optimised.
+_KERNELS = {None: 4, "cold": 32}
+_WORTH_SPLITTING = 14  # kernels
 
 
 class Part(NamedTuple):
@@ -30,21 +32,23 @@ class Splitter:
 
     def __init__(self, start: Callable[[Part], object]) -> None:
         self._start = start
-        self._waiting: list[Operation] = []
+        self._waiting: dict[str | None, list[Operation]] = {hint: [] for hint in _KERNELS}
         self._moved: set[str] = set()
 
     def add(self, function: Operation) -> None:
-        self._waiting += [function] * _is_movable(function)
-        if len(self._waiting) == _KERNELS:
-            self._move_out()
+        if (hint := hint_of(function)) != "inline":
+            self._waiting[hint].append(function)
+            if len(self._waiting[hint]) == _KERNELS[hint]:
+                self._move_out(hint)
 
     def finish(self) -> None:
-        if self._moved and self._waiting:
-            self._move_out()
+        for hint in _KERNELS:
+            if self._waiting[hint]:
+                self._move_out(hint)
 
-    def _move_out(self) -> None:
+    def _move_out(self, hint: str | None) -> None:
         """Leave only the declarations of the waiting kernels."""
-        kernels, self._waiting = self._waiting, []
+        kernels, self._waiting[hint] = self._waiting[hint], []
         part, bytecode = ir.Module.create(), io.BytesIO()
         for symbol in kernels[0].parent.regions[0].blocks[0]:
             if not symbol.regions[0].blocks and mlir.name_of(symbol) not in self._moved:
@@ -60,8 +64,4 @@ class Splitter:
 
 
 def is_worth_splitting(plan: CpuPlan) -> bool:
-    return sum(not costs.is_scalar(kernel) for kernel in plan.kernels) >= 2 * _KERNELS
-
-
-def _is_movable(function: Operation) -> bool:
-    return not (HINT in function.attributes and function.attributes[HINT].value == "inline")
+    return sum(not costs.is_scalar(kernel) for kernel in plan.kernels) >= _WORTH_SPLITTING

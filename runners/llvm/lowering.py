@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.cpu.functions import HINT
+from ixir.dialect_emitters.cpu.functions import hint_of
 from ixir.dialect_emitters.mlir import Module, ir
 from ixir.runners.llvm import conversions, libm, vector_math
 from ixir.runners.llvm.vectorise import vectorise
@@ -18,7 +18,7 @@ def _mark_functions(module: Module) -> None:
         attributes = function.attributes
         if function.regions[0].blocks:
             attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
-            for name in _LLVM_HINTS[attributes[HINT].value if HINT in attributes else None]:
+            for name in _LLVM_HINTS[hint_of(function)]:
                 attributes[name] = ir.UnitAttr.get()
 
 

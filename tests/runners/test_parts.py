@@ -25,8 +25,8 @@ def digest(**options):
     return __import__("hashlib").sha256(np.concatenate(results)).hexdigest()
 """
 COUNTING = """
-parts, compile_part = [], native._compile_part
-native._compile_part = lambda part: parts.append(part) or compile_part(part)
+parts, lower_part = [], native._lower_part
+native._lower_part = lambda part: parts.append(part) or lower_part(part)
 print(digest(cache=True), len(parts))
 """
 
@@ -63,10 +63,10 @@ for _ in range(4):
 
 
 def test_a_failure_in_a_part_is_reported(monkeypatch):
-    def fail(part):
+    def fail():
         raise MemoryError("in a part")
 
-    monkeypatch.setattr(native, "_compile_part", fail)
+    monkeypatch.setattr(native, "_lower_part", lambda part: fail)
     functions = np.sin, np.cos, np.tanh, np.abs, np.sqrt, np.square, np.arctan
     arrays = [np.ones((90, 110 + n)) for n in range(len(functions))]
     with pytest.raises(MemoryError, match="in a part"):
