@@ -131,14 +131,24 @@ class Analysis:
 def _weight(node: Node) -> int:
     if not isinstance(node.op, Elementwise):
         return 0
+    if _picks_a_plane(node.operands[0] if node.op.function == "where" else node.result):
+        return 0  # whoever reads one plane gets its side alone
     tests_range = node.op.function == "cast" and node.operands[0].dtype.kind == "f" and node.result.dtype.kind in "iu"
     return 4 if tests_range else 1
+
+
+def _picks_a_plane(value: Value) -> bool:
+    """Return whether a value tells the planes of a stack of formulas apart, as in the result of `np.indices`."""
+    match value.op, value.operands:
+        case Elementwise("equal"), [Value(op=Iota(axis=0)), number]:
+            return value.ndim > 1 and number.is_constant and not number.shape
+    return False
 
 
 def is_position(value: Value) -> bool:
     """Return whether a value is index arithmetic. That stays visible, so that it can become a stride."""
     is_integer = isinstance(value.op, Elementwise) and value.dtype.kind == "i"
-    return is_integer and (capacity(value.shape) == 1 or is_formula(value))
+    return (is_integer and (capacity(value.shape) == 1 or is_formula(value))) or _picks_a_plane(value)
 
 
 def is_costly(node: Node) -> bool:

@@ -120,3 +120,14 @@ def test_a_hazard_in_a_much_shared_expression():
         x[:] = y
 
     check(update, np.arange(50))
+
+
+def test_the_planes_of_a_grid_of_indices_are_strides():
+    def patches(x):
+        rows, columns = (plane.reshape(-1, 1) for plane in np.indices((3, 3)))
+        tops, lefts = (plane.reshape(1, -1) for plane in np.indices((20, 20)))
+        return x[:, rows + tops, columns + lefts]
+
+    x = np.arange(30.0 * 22 * 22).reshape(30, 22, 22)
+    assert len(planned(patches, x).kernels) == 1
+    check(patches, x)
