@@ -5,12 +5,14 @@
 //
 // `state` is an array of i64, laid out as in pool.py:
 //   0 threads    1 acquire lock    2 release lock    3 yield    4 fegetenv    5 fesetenv    (set by Python)
-//  56 sched_getcpu    57 pthread_getaffinity_np    58 pthread_setaffinity_np    (on Linux; otherwise 0)
+//  56 sched_getcpu    57 pthread_getaffinity_np    58 pthread_setaffinity_np
+//  59 pthread_getcpuclockid    60 clock_gettime    (these five on Linux; otherwise 0)
 //   8 busy      16 runs           24 parts done                  (a cache line each)
 //  32 function  33 context        34 total          35 part size    36 parts in a run    37 the job's number
-//  40 the caller's `fenv_t`, with its rounding and flush-to-zero modes
+//  38 the caller's core    40 the caller's `fenv_t`, with its rounding and flush-to-zero modes
 //  64 + 8t: the parts left in thread t's run    65 + 8t: whether it sleeps    66 + 8t: the lock that it sleeps on
 //  67 + 8t: the job whose modes it has    68 + 8t: its `pthread_t`    69 + 8t: the core that it is kept off, plus 1
+//  70 + 8t: whether it may hold a part    71 + 8t: the nanoseconds on its clock when the caller last looked
 
 llvm.mlir.global internal @state(dense<0> : tensor<8256xi64>) {alignment = 64 : i64} : !llvm.array<8256 x i64>
 
@@ -118,87 +120,17 @@ llvm.func internal @yield() {
   llvm.return
 }
 
-// Lets a thread run on a core, or keeps it off. Returns whether that has changed anything.
-llvm.func internal @allow(%thread: i64, %core: i64, %wanted: i64) -> i1 {
-  %state = llvm.mlir.addressof @state : !llvm.ptr
-  %fine = llvm.mlir.constant(0 : i32) : i32
-  %no = llvm.mlir.constant(false) : i1
-  %one = llvm.mlir.constant(1 : i64) : i64
-  %bits = llvm.mlir.constant(64 : i64) : i64
-  %bytes = llvm.mlir.constant(128 : i64) : i64
-  %cores = llvm.alloca %one x !llvm.array<16 x i64> : (i64) -> !llvm.ptr
-  %get_at = llvm.getelementptr %state[57] : (!llvm.ptr) -> !llvm.ptr, i64
-  %get = llvm.load %get_at : !llvm.ptr -> !llvm.ptr
-  %got = llvm.call %get(%thread, %bytes, %cores) : !llvm.ptr, (i64, i64, !llvm.ptr) -> i32
-  %known = llvm.icmp "eq" %got, %fine : i32
-  llvm.cond_br %known, ^test, ^done(%no : i1)
-^test:
-  %place = llvm.udiv %core, %bits : i64
-  %shift = llvm.urem %core, %bits : i64
-  %word_at = llvm.getelementptr %cores[%place] : (!llvm.ptr, i64) -> !llvm.ptr, i64
-  %word = llvm.load %word_at : !llvm.ptr -> i64
-  %shifted = llvm.lshr %word, %shift : i64
-  %allowed = llvm.and %shifted, %one : i64
-  %differs = llvm.icmp "ne" %allowed, %wanted : i64
-  llvm.cond_br %differs, ^change, ^done(%no : i1)
-^change:
-  %bit = llvm.shl %one, %shift : i64
-  %changed = llvm.xor %word, %bit : i64
-  llvm.store %changed, %word_at : i64, !llvm.ptr
-  %set_at = llvm.getelementptr %state[58] : (!llvm.ptr) -> !llvm.ptr, i64
-  %set = llvm.load %set_at : !llvm.ptr -> !llvm.ptr
-  %outcome = llvm.call %set(%thread, %bytes, %cores) : !llvm.ptr, (i64, i64, !llvm.ptr) -> i32
-  %worked = llvm.icmp "eq" %outcome, %fine : i32
-  llvm.br ^done(%worked : i1)
-^done(%result: i1):
-  llvm.return %result : i1
-}
-
-// Linux often wakes a thread on the waker's core, and takes milliseconds to move it to an idle one.
-// So the caller keeps a sleeper off its own core, and the worker lifts that once it is awake.
-llvm.func internal @keep_away(%record: !llvm.ptr) {
-  %state = llvm.mlir.addressof @state : !llvm.ptr
-  %zero = llvm.mlir.constant(0 : i64) : i64
-  %one = llvm.mlir.constant(1 : i64) : i64
-  %most = llvm.mlir.constant(1024 : i64) : i64
-  %thread_at = llvm.getelementptr %record[4] : (!llvm.ptr) -> !llvm.ptr, i64
-  %thread = llvm.load %thread_at : !llvm.ptr -> i64
-  %can = llvm.icmp "ne" %thread, %zero : i64
-  llvm.cond_br %can, ^locate, ^done
-^locate:
-  %where_at = llvm.getelementptr %state[56] : (!llvm.ptr) -> !llvm.ptr, i64
-  %where = llvm.load %where_at : !llvm.ptr -> !llvm.ptr
-  %here = llvm.call %where() : !llvm.ptr, () -> i32
-  %core = llvm.zext %here : i32 to i64
-  %known = llvm.icmp "ult" %core, %most : i64
-  llvm.cond_br %known, ^forbid, ^done
-^forbid:
-  %changed = llvm.call @allow(%thread, %core, %zero) : (i64, i64, i64) -> i1
-  llvm.cond_br %changed, ^note, ^done
-^note:
-  %barred_at = llvm.getelementptr %record[5] : (!llvm.ptr) -> !llvm.ptr, i64
-  %barred = llvm.add %core, %one : i64
-  llvm.store %barred, %barred_at : i64, !llvm.ptr
-  llvm.br ^done
-^done:
+// Waits a moment. Only a thread that has waited often gives its core away, since a busy one would keep that for a
+// whole time slice. `pool.py` defines `@pause`.
+llvm.func internal @relax(%tries: i64) {
+  %spins = llvm.mlir.constant(5000 : i64) : i64
+  %is_early = llvm.icmp "slt" %tries, %spins : i64
+  llvm.cond_br %is_early, ^spin, ^yield
+^spin:
+  llvm.call @pause() : () -> ()
   llvm.return
-}
-
-llvm.func internal @come_back(%record: !llvm.ptr) {
-  %zero = llvm.mlir.constant(0 : i64) : i64
-  %one = llvm.mlir.constant(1 : i64) : i64
-  %barred_at = llvm.getelementptr %record[5] : (!llvm.ptr) -> !llvm.ptr, i64
-  %barred = llvm.load %barred_at : !llvm.ptr -> i64
-  %is_barred = llvm.icmp "ne" %barred, %zero : i64
-  llvm.cond_br %is_barred, ^lift, ^done
-^lift:
-  llvm.store %zero, %barred_at : i64, !llvm.ptr
-  %thread_at = llvm.getelementptr %record[4] : (!llvm.ptr) -> !llvm.ptr, i64
-  %thread = llvm.load %thread_at : !llvm.ptr -> i64
-  %core = llvm.sub %barred, %one : i64
-  %ignored = llvm.call @allow(%thread, %core, %one) : (i64, i64, i64) -> i1
-  llvm.br ^done
-^done:
+^yield:
+  llvm.call @yield() : () -> ()
   llvm.return
 }
 
@@ -208,12 +140,13 @@ llvm.func internal @worker(%number: i64) {
   %state = llvm.mlir.addressof @state : !llvm.ptr
   %zero = llvm.mlir.constant(0 : i64) : i64
   %one = llvm.mlir.constant(1 : i64) : i64
-  %patience = llvm.mlir.constant(1000 : i64) : i64
+  %patience = llvm.mlir.constant(6000 : i64) : i64
   %blocking = llvm.mlir.constant(1 : i32) : i32
   %records = llvm.getelementptr %state[64] : (!llvm.ptr) -> !llvm.ptr, i64
   %left_at = llvm.getelementptr %records[%number, 0] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.array<8 x i64>
   %sleeps_at = llvm.getelementptr %left_at[1] : (!llvm.ptr) -> !llvm.ptr, i64
   %lock_at = llvm.getelementptr %left_at[2] : (!llvm.ptr) -> !llvm.ptr, i64
+  %works_at = llvm.getelementptr %left_at[6] : (!llvm.ptr) -> !llvm.ptr, i64
   llvm.br ^look(%zero : i64)
 ^look(%tries: i64):
   %threads = llvm.load %state atomic monotonic {alignment = 8 : i64} : !llvm.ptr -> i64
@@ -226,10 +159,14 @@ llvm.func internal @worker(%number: i64) {
   %some = llvm.icmp "sgt" %left, %zero : i64
   llvm.cond_br %some, ^work, ^wait
 ^work:
+  llvm.call @make_way(%left_at) : (!llvm.ptr) -> ()
+  llvm.store %one, %works_at atomic monotonic {alignment = 8 : i64} : i64, !llvm.ptr
   llvm.call @drain(%number) : (i64) -> ()
+  llvm.store %zero, %works_at atomic monotonic {alignment = 8 : i64} : i64, !llvm.ptr
+  llvm.call @make_way(%left_at) : (!llvm.ptr) -> ()
   llvm.br ^look(%zero : i64)
 ^wait:
-  llvm.call @yield() : () -> ()
+  llvm.call @relax(%tries) : (i64) -> ()
   %next = llvm.add %tries, %one : i64
   llvm.br ^look(%next : i64)
 ^sleep:
@@ -266,6 +203,9 @@ llvm.func internal @parallel(
   llvm.return
 ^publish:
   llvm.call @publish_modes() : () -> ()
+  %core = llvm.call @core() : () -> i64
+  %core_at = llvm.getelementptr %state[38] : (!llvm.ptr) -> !llvm.ptr, i64
+  llvm.store %core, %core_at atomic monotonic {alignment = 8 : i64} : i64, !llvm.ptr
   %wanted = llvm.mul %most, %parts_per_thread : i64
   %last = llvm.sub %total, %one : i64
   %nearly_size = llvm.udiv %last, %wanted : i64
@@ -300,7 +240,7 @@ llvm.func internal @parallel(
   %asleep = llvm.icmp "ne" %slept, %zero : i64
   llvm.cond_br %asleep, ^wake, ^next_worker(%following : i64)
 ^wake:
-  llvm.call @keep_away(%left_at) : (!llvm.ptr) -> ()
+  llvm.call @keep_away(%left_at, %core) : (!llvm.ptr, i64) -> ()
   %release_at = llvm.getelementptr %state[2] : (!llvm.ptr) -> !llvm.ptr, i64
   %lock_at = llvm.getelementptr %left_at[2] : (!llvm.ptr) -> !llvm.ptr, i64
   %release = llvm.load %release_at : !llvm.ptr -> !llvm.ptr
@@ -309,15 +249,22 @@ llvm.func internal @parallel(
   llvm.br ^next_worker(%following : i64)
 ^work:
   llvm.call @drain(%zero) : (i64) -> ()
-  llvm.br ^join
-^join:
+  llvm.br ^join(%zero : i64)
+^join(%tries: i64):
   %done = llvm.load %done_at atomic acquire {alignment = 8 : i64} : !llvm.ptr -> i64
   %finished = llvm.icmp "eq" %done, %parts : i64
   llvm.cond_br %finished, ^leave, ^wait
 ^wait:
   llvm.call %waiting(%context) : !llvm.ptr, (!llvm.ptr) -> ()
-  llvm.call @yield() : () -> ()
-  llvm.br ^join
+  llvm.call @relax(%tries) : (i64) -> ()
+  %next = llvm.add %tries, %one : i64
+  %period = llvm.mlir.constant(512 : i64) : i64
+  %phase = llvm.urem %next, %period : i64
+  %is_due = llvm.icmp "eq" %phase, %zero : i64
+  llvm.cond_br %is_due, ^lend, ^join(%next : i64)
+^lend:
+  llvm.call @lend_core(%most) : (i64) -> ()
+  llvm.br ^join(%next : i64)
 ^leave:
   llvm.store %zero, %busy_at atomic release {alignment = 8 : i64} : i64, !llvm.ptr
   llvm.return

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ixir.dialect_emitters import headroom
 from ixir.frontend import signals
 from ixir.runners import threads
+from ixir.runners.llvm import processor
 from ixir.runners.llvm.kept_code import kept
 from ixir.runners.once import once
 from ixir.runners.stack import AMPLE, ample_stacks
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 _THREADS, _ACQUIRE, _RELEASE, _YIELD, _GET_MODES, _SET_MODES, _JOB, _RECORDS = 0, 1, 2, 3, 4, 5, 8, 64
 _RECORD_SIZE, _LOCK, _PTHREAD = 8, 2, 4
 _PLACING = 56
-_PLACERS = ("sched_getcpu", "pthread_getaffinity_np", "pthread_setaffinity_np") if sys.platform == "linux" else ()
+_ON_LINUX = "sched_getcpu", "pthread_getaffinity_np", "pthread_setaffinity_np", "pthread_getcpuclockid", "clock_gettime"
+_PLACERS = _ON_LINUX if sys.platform == "linux" else ()
 _STATE_SIZE = _RECORDS + _RECORD_SIZE * threads.MOST_THREADS
 _LEFT_FREE = 256 << 20  # under a limit on memory, arrays have more use for it than another thread's stack has
 _POINTER = ctypes.c_void_p
@@ -44,8 +46,11 @@ def _compile() -> NativeCode:
         "worker": "llvm.func @worker(i64)",
         "parallel": "llvm.func @parallel(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64)",
     }
+    hint = 'llvm.call_intrinsic "llvm.x86.sse2.pause"() : () -> ()' if processor.has("SSE2") else ""
+    sources = [bundled(__package__, name) for name in ("pool.mlir", "cores.mlir")]
+    text = "".join([*sources, f"llvm.func internal @pause() {{ {hint} llvm.return }}"])
     with mlir.fresh_context():
-        return NativeCode(mlir.ir.Module.parse(bundled(__package__, "pool.mlir")), exports, {}, level=0)
+        return NativeCode(mlir.ir.Module.parse(text), exports, {}, level=0)
 
 
 class _Pool:

@@ -79,16 +79,19 @@ def test_a_bad_number_of_threads_changes_nothing(count):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has these masks")
-def test_a_woken_thread_gets_all_its_cores_back():
+@pytest.mark.parametrize(("calls", "pause"), [(5, 0.01), (400, 0)], ids=["woken", "crowded"])
+def test_a_thread_gets_all_its_cores_back(calls, pause):
+    """With more threads than cores, some lose theirs in the middle of a part."""
+
     def masks():
         return {frozenset(os.sched_getaffinity(int(task))) for task in os.listdir("/proc/self/task")}
 
-    x, before = np.zeros(300_001, np.int32), masks()
-    with threads(3):
-        for _ in range(5):
+    x, before = np.zeros(3_000_001, np.int32), masks()
+    with threads(min(2 * len(os.sched_getaffinity(0)), 64)):
+        for _ in range(calls):
             increment(x)
-            time.sleep(0.01)
+            time.sleep(pause)
     deadline = time.monotonic() + 30
     while masks() != before and time.monotonic() < deadline:
         time.sleep(0.01)
-    assert masks() == before and (x == 5).all()
+    assert masks() == before and (x == calls).all()
