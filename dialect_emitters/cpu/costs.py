@@ -105,6 +105,15 @@ def is_scalar(kernel: Kernel) -> bool:
     return not (kernel.loops or kernel.own_loops or find(Nest, kernel.exprs))
 
 
+def outlined_scalars(kernels: Sequence[Kernel]) -> set[Kernel]:
+    """Return the scalar kernels that have `exp` or its kin, if LLVM would take long to inline so many."""
+    scalars = [kernel for kernel in kernels if isinstance(kernel, Store) and is_scalar(kernel)]
+    if len(scalars) <= thresholds.LONG_BODY:
+        return set()
+    costly: set[Kernel] = {kernel for kernel in scalars if any(map(polynomials, walk(kernel.exprs)))}
+    return costly if len(costly) > thresholds.LONG_BODY else set()
+
+
 def only_calls(steps: Sequence[Step]) -> bool:
     """Return whether the code between some steps' kernels takes no time beside them."""
     return all(isinstance(x, Kernel) and (is_scalar(x) or likely_work([x]) > thresholds.SLOW_KERNEL) for x in steps)

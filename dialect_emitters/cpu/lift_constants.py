@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
-from ixir.dialect_emitters.cpu import thresholds
+from ixir.dialect_emitters.cpu import costs, thresholds
 from ixir.dialect_emitters.cpu.plan import CpuPlan, Joined, SetConstant
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, terms_of
@@ -23,7 +23,8 @@ Variables = dict[tuple[int, DType], Buffer]
 
 def lift_constants(plan: CpuPlan) -> None:
     """Make each kernel with many variants read its constants from scalars, which are set just before it."""
-    candidates = [kernel for kernel in plan.kernels if _is_costly(kernel)]
+    outlined = costs.outlined_scalars(plan.kernels)
+    candidates = [kernel for kernel in plan.kernels if _is_costly(kernel) or kernel in outlined]
     if len(candidates) < thresholds.MANY_KERNELS:
         return
     variables: Variables = {}

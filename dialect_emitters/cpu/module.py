@@ -86,7 +86,7 @@ class _MainEmitter:
     def __init__(self, plan: CpuPlan, memory: MemoryMap, schemas: bool) -> None:
         self._plan, self._memory, self._schemas = plan, memory, schemas
         self._statuses = {check: status for status, check in enumerate(plan.checks, 1)}
-        self._cold = cold_code(plan)
+        self._cold, self._outlined = cold_code(plan), costs.outlined_scalars(plan.kernels)
         self._is_hot = False  # whether the current step is in a loop that is short enough to inline
 
     def main(self, on_kernel: OnKernel) -> None:
@@ -275,7 +275,7 @@ class _MainEmitter:
 
     def _hint(self, kernel: Kernel) -> Hint:
         if costs.is_scalar(kernel):
-            return "inline"
+            return None if kernel in self._outlined else "inline"
         if kernel in self._cold.kernels or (isinstance(kernel, RunChecks) and kernel.flag):
             return "cold"
         return "inline" if self._is_hot and costs.likely_work([kernel]) <= thresholds.SLOW_KERNEL else None
