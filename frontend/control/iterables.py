@@ -8,12 +8,14 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from types import CellType
 from typing import Any
 
 import numpy as np
 
 from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.control.stacked_lists import stacked
+from ixir.frontend.control.streams import Stream
 from ixir.frontend.control.union_promotion import as_index
 from ixir.frontend.control.unrolling import FEW
 from ixir.frontend.ir.dtypes import INT64
@@ -119,10 +121,23 @@ def counted_range(*args: Any) -> Any:
 
 @overrides(enumerate, Use.HEADER)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    if isinstance(iterable, Stream):
+        return _numbered(iterable, number(_integer(start)))
     if (inner := counted(iterable)) is None:
         return enumerate(iterable, start)
     first = number(_integer(start))
     return Counted.over([inner], inner.length, lambda position: (first + position, inner.at(position)))
+
+
+def _numbered(stream: Stream, first: Any) -> Stream:
+    following = CellType(first)
+
+    def each(item: Any) -> tuple[bool, Callable[[], Any]]:
+        pair = following.cell_contents, item
+        following.cell_contents = pair[0] + 1
+        return True, lambda: pair
+
+    return Stream(stream, each, (following,))
 
 
 def _all_counted(iterables: tuple[Any, ...]) -> list[Counted]:

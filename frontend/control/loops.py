@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import length_hint
 from types import CellType
@@ -15,11 +15,13 @@ from ixir.frontend.control.branches import Truth, as_bool, branch, decided, fork
 from ixir.frontend.control.concrete_replay import Stop
 from ixir.frontend.control.iterables import Counted, counted
 from ixir.frontend.control.list_tracking import lists
+from ixir.frontend.control.look_ahead import ends_early, look_ahead, require_unspent
 from ixir.frontend.control.loop_fixpoint import BodyTrace, Header, LoopFixpoint, TraceMark
 from ixir.frontend.control.regions import REMEDY, Variables
 from ixir.frontend.control.restart import call_site, restart_on_refusal, with_assignments
 from ixir.frontend.control.stacked_lists import is_long_list
 from ixir.frontend.control.state_variants import ScalarVariant
+from ixir.frontend.control.streams import Nested, Stream
 from ixir.frontend.control.unrolling import unrolling
 from ixir.frontend.control.unshared import unshared_arrays
 from ixir.frontend.errors import Restart, refusal, user_location, withdraw
@@ -91,6 +93,8 @@ class LoopStatement:
         self._trace, self._location = current(), user_location()
 
     def run_for(self, iterable: Any, body: Callable[[Any], object]) -> None:
+        if isinstance(iterable, Stream):
+            return self._run_stream(iterable, body)
         sequence = counted(iterable)
         if sequence is None and isinstance(iterable, TaggedUnion):
             return self._split_union(iterable, body)
@@ -102,6 +106,22 @@ class LoopStatement:
         if lengths != [walked.dim for walked in sequence.lists]:
             construct = "a `for` that changes the length of the list that it walks, which depends on data"
             raise refusal(construct, "Use `while position < len(items)`.", self._location)
+
+    def _run_stream(self, stream: Stream, body: Callable[[Any], object]) -> None:
+        """Run the loop over the stream's source, with the stream's own work in the body."""
+        variables, reaches = self.variables.with_cells(stream.state), [*self.reaches, stream.each]
+
+        def take(term: Any) -> None:
+            if type(term) is Nested:
+                LoopStatement(variables, self.jumps, reaches).run_for(term, body)
+            else:
+                body(term)
+
+        def step(item: Any) -> None:
+            passes, compute = stream.each(item)
+            branch(truth(passes), lambda: take(compute()), _skip, variables, [*reaches, compute])
+
+        replace(self, variables=variables, reaches=reaches).run_for(stream.source, step)
 
     def _split_union(self, union: TaggedUnion, body: Callable[[Any], object], position: int = 0) -> None:
         """Run the loop over each alternative from `position` on, under the branch that selects it."""
@@ -271,27 +291,31 @@ class LoopStatement:
 
     def _unroll(self, iterable: Iterable[Any], body: Callable[[Any], object], reason: Reason) -> None:
         """Run a `for` in Python. After a jump that depends on data, each later iteration runs under a branch."""
+        require_unspent([iterable])
         items = iter(iterable)
         goes_on: Truth = True
         sequence = counted(iterable)
         length = int(specialise(sequence.length) or 0) if sequence else length_hint(items, 1)
-        # The program could see how far such an iterator has been advanced.
-        is_iterator = items is iterable and not isinstance(items, enumerate | zip | reversed)
+        # The program could see how far an iterator has been advanced.
+        is_iterator, is_wrapper = items is iterable, isinstance(items, enumerate | zip | reversed)
+
+        def following() -> Any:
+            return look_ahead(items, goes_on) if is_iterator and isinstance(goes_on, Value) else next(items, ABSENT)
+
         with self._unrolling(reason, length, is_exact=bool(sequence) and not self.jumps.jump) as before_iteration:
-            for item in items:
+            while (item := following()) is not ABSENT:
                 before_iteration()
                 iteration = partial(self._iterate, partial(body, item))
                 branch(goes_on, iteration, _skip, self.variables, [*self.reaches, item])
                 goes_on = truth(self.jumps.pending < BREAK)
-                if is_iterator and isinstance(goes_on, Value):
+                if is_iterator and not is_wrapper and isinstance(goes_on, Value):
                     goes_on = self._decide_now(goes_on)
                 if goes_on is False:
                     break
 
     def _decide_now(self, goes_on: Value) -> bool:
         if not can_specialise(goes_on):
-            construct = "a loop over an iterator that ends early, depending on data"
-            raise refusal(construct, "Walk a list, a range or an array.", self._location)
+            raise ends_early()
         return bool(specialise(goes_on))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Container, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import CellType
 from typing import Any
 
@@ -61,6 +61,12 @@ class Variables:
     def write(self, items: Mapping[str, Any]) -> None:
         for name, item in items.items():
             fill(self.live[name], item)
+
+    def with_cells(self, cells: Iterable[CellType]) -> Variables:
+        """Return these variables, and some that have no names."""
+        return replace(
+            self, live=self.live | {f"<{number}>": cell for number, cell in enumerate(cells, len(self.live))}
+        )
 
     def adopt(self, name: str, assignment: Assignment) -> None:
         """Undo an assignment to an attribute or the like, and treat its place as a live variable from now on."""

@@ -30,13 +30,13 @@ def unrolling(
     """
     trace = current()
     budget = trace.state(Budget)
-    first, count, is_judged = budget.operations, 0, False
+    first, count, is_judged = (budget.operations, budget.subscripts), 0, False
 
     def before_iteration() -> None:
         nonlocal count, is_judged
         spend_on_iteration(trace)
         count += 1
-        trips, spent = count, budget.operations - first
+        trips, spent = count, max(budget.operations - first[0], budget.subscripts - first[1])
         if is_exact and count > 2:
             trips, spent = length, spent * (length - 1) // (count - 1)
         if not is_judged and any(trips > most and spent > emitted for most, emitted in _COSTLY):

@@ -17,4 +17,4 @@ the list whose length depends on data.
 (([1.0], 1, True), 1)
 """
 
-from ixir.frontend.pybuiltins import mathematics, vectorize  # noqa: F401  (they fill the tables)
+from ixir.frontend.pybuiltins import iterators, mathematics, vectorize  # noqa: F401  (they fill the tables)

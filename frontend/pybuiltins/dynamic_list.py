@@ -25,6 +25,7 @@ from ixir.frontend.ir.graph import Dim, Type, Value
 from ixir.frontend.ir.primitives import Empty, apply, constant, dim_value
 from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.mirror.mirror import mirror
+from ixir.frontend.pybuiltins.scalars import keep_extreme
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.checks import check
@@ -32,6 +33,7 @@ from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_offset, is_integer
 from ixir.frontend.tracing.extents import ResolvedSlice
 from ixir.frontend.tracing.numbers import length, number
+from ixir.frontend.tracing.sizes import require_static
 from ixir.frontend.tracing.text import shown
 from ixir.frontend.tracing.trace_memory import ListPlan
 from ixir.frontend.tracing.tracer import COMPARISONS, Assembled, Tracer
@@ -46,16 +48,19 @@ class DynamicList(DynamicSequence, Assembled):
     the lists of one plan have the same columns.
     """
 
-    def __init__(self, kind: type, plan: ListPlan, ends: tuple[Array, Array], columns: list[Array]) -> None:
-        self._kind, self._plan = kind, plan
+    def __init__(
+        self, kind: type, plan: ListPlan, ends: tuple[Array, Array], columns: list[Array], most: int | None = None
+    ) -> None:
+        """`most` is a deque's `maxlen`."""
+        self._kind, self._plan, self._most = kind, plan, most
         (self._first, self._end), self._columns = ends, tuple(columns)
 
     @staticmethod
-    def empty(kind: type, plan: ListPlan) -> DynamicList:
+    def empty(kind: type, plan: ListPlan, most: int | None = None) -> DynamicList:
         rows = capacity_of(plan).rows
         first, end = (Array.of(constant(0, INT64)) for _ in range(2))
         columns = [Array.of(emit(Empty((rows, *column.shape), column.dtype))) for column in plan_columns(plan)]
-        return DynamicList(kind, plan, (first, end), columns)
+        return DynamicList(kind, plan, (first, end), columns, most)
 
     @property
     def kinds(self) -> list[Kind]:
@@ -67,16 +72,20 @@ class DynamicList(DynamicSequence, Assembled):
 
     @property
     def family(self) -> Hashable:
-        return self._kind, self._plan
+        return self._kind, self._plan, self._most
 
     @property
     def _capacity(self) -> int:
         return capacity_of(self._plan).rows
 
     @property
+    def _longest(self) -> int:
+        return self._capacity if self._most is None else min(self._capacity, self._most)
+
+    @property
     def dim(self) -> Dim:
         require_room(self._plan, self._end.value)
-        return extents.extent(apply("subtract", self._end.value, self._first.value), self._capacity)
+        return extents.extent(apply("subtract", self._end.value, self._first.value), self._longest)
 
     def rows(self, column: Column) -> Array:
         """Return a view of the rows of a column that hold items."""
@@ -113,6 +122,7 @@ class DynamicList(DynamicSequence, Assembled):
 
     def _store_list(self, row: Value, items: DynamicList) -> None:
         """Store a list of a fixed number of like numbers or arrays, as the inner one of a nested comprehension is."""
+        require_static([items.dim])
         match items.kinds, items.dim:
             case [ScalarVariant() | ArrayKind() as inner], int(count) if count and items.real_type is list:
                 (column,) = list_items.columns(inner)
@@ -168,10 +178,23 @@ class DynamicList(DynamicSequence, Assembled):
         require_capacity(self._plan, end)
         per_alternative(self._store, row, item, item is lists().latest_literal)
         self._end.write(end)
+        if self._most is not None:
+            self._first.write(apply("maximum", self._first.value, apply("subtract", end, self._most)))
 
     def extend(self, others: Any, /) -> None:
         source = others.copy() if isinstance(others, DynamicList) else others
         LoopStatement(Variables({"<list>": CellType(self)}), Jumps(), []).run_for(source, self.append)
+
+    def insert(self, position: Any, item: Any, /) -> None:
+        if self._most is not None:
+            self._refuse("an insertion, with a `maxlen`,")
+        count, index = length(self.dim), number(dim_value(as_offset(position)))
+        self.append(item)
+        place = keep_extreme(operator.lt, keep_extreme(operator.gt, index + (index < 0) * count, 0), count)
+        for rows in self.all_rows():
+            last = rows[count].copy()
+            rows[place + 1 :] = rows[place:count]
+            rows[place] = last
 
     def pop(self, position: Any = -1, /) -> Any:
         if type(position) is not int or position not in (0, -1):
@@ -192,7 +215,7 @@ class DynamicList(DynamicSequence, Assembled):
             rows.write(rows[::-1].value)
 
     def copy(self, kind: type | None = None, part: slice = slice(None)) -> DynamicList:
-        new = DynamicList.empty(kind or self._kind, self._plan)
+        new = DynamicList.empty(kind or self._kind, self._plan, None if kind else self._most)
         for column, target in zip(plan_columns(self._plan), new._columns):
             rows = self.rows(column)[part]
             target.viewed(target.layout.sliced(0, ResolvedSlice(0, 1, rows.dims[0]))).write(rows.value)
@@ -240,7 +263,10 @@ class DynamicList(DynamicSequence, Assembled):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self._kind, name):
             raise AttributeError(f"{self._kind.__name__!r} object has no attribute {name!r}")
-        return partial(self.pop, 0) if name == "popleft" else self._refuse(f"{name}()")
+        if name == "maxlen":
+            return self._most
+        at_front: dict[str, Callable[..., Any]] = {"popleft": self.pop, "appendleft": self.insert}
+        return partial(at_front[name], 0) if name in at_front else self._refuse(f"{name}()")
 
     def _refuse(self, use: str = "this use") -> NoReturn:
         raise refusal(f"{use} of a list whose length depends on data", "Convert it with np.array first.")
@@ -270,7 +296,8 @@ class DynamicList(DynamicSequence, Assembled):
 
     def assembler(self) -> Callable[[list[Any]], Any]:
         kind, make = self._kind, partial(list_items.real_items, self.kinds, plan_columns(self._plan))
-        return make if kind is list else lambda parts: deque(make(parts))
+        most = self._most
+        return make if kind is list else lambda parts: deque(make(parts), most)
 
 
 for _name in (*COMPARISONS, "mul", "rmul", "imul", "delitem", "contains", "reduce_ex"):

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from ixir.frontend.control.look_ahead import require_unspent
 from ixir.frontend.errors import call_as_written, raise_pending
 from ixir.frontend.mirror.containers import ListTwin, unwrapped
 from ixir.frontend.mirror.libraries import library_twin
@@ -24,7 +25,7 @@ from ixir.frontend.mirror.outside_calls import call_outside
 from ixir.frontend.provenance import Owner, frame_owner, is_library, owner
 from ixir.frontend.pybuiltins.attributes import inspected
 from ixir.frontend.pybuiltins.formatting import new_exception, write_log, write_message
-from ixir.frontend.pybuiltins.list_creation import extend, to_list
+from ixir.frontend.pybuiltins.list_creation import extend, insert, to_list
 from ixir.frontend.pybuiltins.subscripts import get
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.allowed_calls import Policy, class_with, home, policy
@@ -77,8 +78,8 @@ def _library_callee(function: Any) -> Any:
         return library_twin(function, "type")  # `x.dtype.type` is NumPy's own class, and not its twin
     if (whose is Owner.USER and not isinstance(function, BuiltinFunctionType)) or _is_local(function):
         return function
-    if type(receiver) is list and function == receiver.extend:
-        return partial(extend, receiver)
+    if type(receiver) is list and function in (receiver.extend, receiver.insert):
+        return partial(extend if function == receiver.extend else insert, receiver)
     if type(receiver) is dict and function == receiver.get:
         return partial(get, receiver)
     if isinstance(receiver, str) and class_with(function) is str:
@@ -120,6 +121,7 @@ def _is_local(function: Any) -> bool:
 
 def _with_tracers(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a library. If it rejects an argument, find out whether it would have taken the real object."""
+    require_unspent(args)
     try:
         return function(*args, **kwargs)
     except TypeError as error:

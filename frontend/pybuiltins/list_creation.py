@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterator
 from functools import partial
 from types import CellType
 from typing import Any
@@ -14,8 +15,10 @@ from ixir.frontend.control.branches import truth
 from ixir.frontend.control.iterables import Counted, counted
 from ixir.frontend.control.list_capacity import capacity_of, plan_columns
 from ixir.frontend.control.list_tracking import lists
+from ixir.frontend.control.look_ahead import require_unspent
 from ixir.frontend.control.loops import NORMAL
 from ixir.frontend.control.restart import call_site
+from ixir.frontend.control.streams import Stream, mapped, unrolled
 from ixir.frontend.control.unrolling import FEW, unrolling
 from ixir.frontend.errors import Restart, side_effect, user_location
 from ixir.frontend.ir.dtypes import INT64, DType
@@ -23,7 +26,7 @@ from ixir.frontend.ir.graph import Extent, Value
 from ixir.frontend.mirror.guards import Source
 from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.pybuiltins.dynamic_list import DynamicList
-from ixir.frontend.pybuiltins.reducers import Each, Nested, each_item, run_each
+from ixir.frontend.pybuiltins.reducers import can_stay, run_each
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import overrides
 from ixir.frontend.tracing.context import current
@@ -33,20 +36,20 @@ from ixir.frontend.tracing.tracer import Tracer, dispatch
 from ixir.frontend.tracing.union import TaggedUnion, per_alternative
 
 
-def _new_dynamic(kind: type, plan: ListPlan) -> DynamicList:
+def _new_dynamic(kind: type, plan: ListPlan, most: int | None = None) -> DynamicList:
     current().has_unions = True
-    return DynamicList.empty(kind, plan)
+    return DynamicList.empty(kind, plan, most)
 
 
 def listed(made: Any) -> Any:
     """Return a list or a deque that has just been made, or the dynamic list that takes its place."""
-    if not (type(made) is list or (type(made) is deque and made.maxlen is None)):
+    if type(made) not in (list, deque):
         return made
     key = call_site()
     if (plan := current().memory.carried.get(key)) is None:
         lists().note_plain(made, key)
         return made
-    return _new_dynamic(type(made), plan).__iadd__(made)
+    return _new_dynamic(type(made), plan, getattr(made, "maxlen", None)).__iadd__(made)
 
 
 def as_item(made: Any) -> Any:
@@ -59,8 +62,8 @@ def _constructed(kind: type, *args: Any, **kwargs: Any) -> Any:
     match args:
         case [DynamicList() as other] if not kwargs:
             return other.copy(kind)
-        case [Array() | Counted() as walked] if kind is list and not kwargs and counted(walked):
-            return comprehension(walked, each_item)
+        case [Array() | Counted() | Stream() as walked] if kind is list and not kwargs and can_stay(walked):
+            return comprehension(walked)
         case [TaggedUnion() as union] if not kwargs and any(isinstance(one, DynamicList) for one in union.alternatives):
             return per_alternative(partial(_constructed, kind), *args)
     return listed(kind(*args, **kwargs))
@@ -70,12 +73,12 @@ for _kind in (list, deque):
     overrides(_kind)(partial(_constructed, _kind))
 
 
-def comprehension(iterable: Any, each: Each) -> Any:
-    """Return `[term for item in iterable if passes]`."""
+def comprehension(iterable: Any) -> Any:
+    """Return `[item for item in iterable]`."""
     key = call_site()
     if (plan := current().memory.carried.get(key)) is not None:
         found = _new_dynamic(list, plan)
-        run_each(iterable, each, found.append, CellType(NORMAL), found=CellType(found))
+        run_each(iterable, found.append, CellType(NORMAL), CellType(found))
         return found
 
     def needed_now(item: Any) -> Any:
@@ -83,20 +86,18 @@ def comprehension(iterable: Any, each: Each) -> Any:
             raise side_effect("it is a list comprehension", "that depends on data", "Write it as a loop.", [key])
         return specialise(item) if isinstance(item, Value) else item
 
-    def unroll(iterable: Any, each: Each) -> None:
-        if sequence := counted(iterable):
+    def walk(source: Any) -> Iterator[Any]:
+        require_unspent([source])
+        if sequence := counted(source):
             if sequence.length.is_size and current().memory.start_trial(key, [key]):
                 raise Restart  # unrolling would need a program for each length
             needed_now(sequence.length)
-        for item in iterable:
+        for item in source:
             before_iteration()
-            passes, compute = each(item)
-            if needed_now(truth(passes)):
-                unroll(*term) if type(term := compute()) is Nested else made.append(term)
+            yield item
 
-    made: list[Any] = []
     with unrolling(key, user_location(), Reason("it is a comprehension", (key,)), 0) as before_iteration:
-        unroll(iterable, each)
+        made = [*unrolled(iterable, walk, lambda passes: needed_now(truth(passes)))]
     lists().note_plain(made, key)
     return made
 
@@ -108,10 +109,17 @@ def extend(plain: list[Any], others: Any, /) -> None:
     plain.extend(others)
 
 
+def insert(plain: list[Any], position: Any, item: Any, /) -> None:
+    """Run `plain.insert(position, item)`, which needs a dynamic list if the position depends on data."""
+    if isinstance(position, Tracer) and not can_specialise(position.value):
+        raise lists().needs_dynamic_list(plain)
+    plain.insert(position, item)
+
+
 def to_list(array: Array, /) -> Any:
     """Return `array.tolist()`."""
     if array.ndim and (isinstance(array.dims[0], Extent) or (array.size > FEW and not array.value.is_constant)):
-        return comprehension(array, lambda row: (True, lambda: as_item(row.tolist())))
+        return comprehension(mapped(lambda row: as_item(row.tolist()), array))
     return listed(dispatch(np.ndarray.tolist, array))
 
 

@@ -13,6 +13,7 @@ from ixir.frontend.control import list_items
 from ixir.frontend.control.branches import choose, split_unions, truth
 from ixir.frontend.control.list_items import TAGS, ArrayKind, Kind, RecordKind
 from ixir.frontend.control.state_variants import ScalarVariant
+from ixir.frontend.control.unrolling import FEW
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import FLOAT64, INT64, DType
 from ixir.frontend.numpy.dispatch import call
@@ -37,9 +38,16 @@ def split_unions_and_lists(function: Callable[..., Any], args: tuple[Any, ...], 
 
 def _call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Convert the first dynamic list among the arguments, and dispatch again."""
-    found = next(tree.find((args, kwargs), DynamicList, tree.plain_containers), None)
-    if found is None:
+    every = [*tree.find((args, kwargs), DynamicList, tree.plain_containers)]
+    if len(every) > FEW and function not in _NEED_A_LIST:
+        # One after another, they would overflow the stack.
+        args = tuple(x if isinstance(x, DynamicList) else tree.replaced(x, DynamicList, _without_branch) for x in args)
+        every = [*tree.find((args, kwargs), DynamicList, tree.plain_containers)]
+        if len(every) > FEW:
+            raise refusal("so many lists whose lengths depend on data in one call", "Convert each with np.array.")
+    if not every:
         return call(function, args, kwargs)
+    found = every[0]
 
     def call_with(new: Any) -> Any:
         positional, keywords = tree.replaced((args, kwargs), DynamicList, lambda one: new if one is found else one)
@@ -72,6 +80,14 @@ def _call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if arrays[0].ndim == 1 and target is not None and len(dtypes) == 1 and function is not operator.setitem:
         return if_not_empty()
     return choose(truth(length(found.dim) > 0), if_not_empty, partial(call_with, []), (args, kwargs))
+
+
+def _without_branch(items: DynamicList) -> Array | DynamicList:
+    """Return a list as an array, if its type cannot depend on what it holds."""
+    if len(items.kinds) != 1:
+        return items
+    array = _of_kind(items.kinds[0], items)
+    return array if (array.ndim, array.dtype) == (1, FLOAT64) or truth(length(items.dim) > 0) is True else items
 
 
 def _target_dtype(function: Any, found: DynamicList, args: tuple[Any, ...], kwargs: dict[str, Any]) -> DType | None:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial, reduce
 from types import CellType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
-from ixir.frontend.control.branches import as_bool, branch, choose, select, truth
-from ixir.frontend.control.iterables import counted
+from ixir.frontend.control.branches import as_bool, choose, select, truth
+from ixir.frontend.control.iterables import Counted, counted
 from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.control.loops import BREAK, NORMAL, Jumps, LoopStatement
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.stacked_lists import is_long_list
+from ixir.frontend.control.streams import Stream
 from ixir.frontend.pybuiltins.scalars import keep_extreme
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import overrides, version_of
@@ -22,60 +23,55 @@ from ixir.frontend.tracing.convert import is_traced
 from ixir.frontend.tracing.numbers import kind_of
 from ixir.frontend.tracing.union import ABSENT, TaggedUnion, per_alternative
 
-# From an item of the iterable: whether it passes the filter, and a function that computes its term.
-Each: TypeAlias = Callable[[Any], tuple[Any, Callable[[], Any]]]
-
-
-class Nested(NamedTuple):
-    """The term of a `for` in a comprehension that another `for` follows."""
-
-    iterable: Any
-    each: Each
-
-
 _COMPENSATES = sys.version_info >= (3, 12)  # `sum` then corrects the rounding of Python floats
 _BEATS = {min: operator.lt, max: operator.gt}
 
 
-def each_item(item: Any) -> tuple[bool, Callable[[], Any]]:
-    """The `Each` of `item for item in iterable`."""
-    return True, lambda: item
+def can_stay(iterable: Any) -> bool:
+    """Say whether a loop over an iterable may stay in the graph."""
+    return isinstance(iterable, Stream) or is_long_list(iterable) or counted(iterable) is not None
 
 
-def reduce_generator(function: Any, iterable: Any, each: Each, *rest: Any) -> Any:
-    """Return `function((term for item in iterable if passes), *rest)`."""
+def reduce_items(function: Any, iterable: Any, *rest: Any) -> Any:
+    """Return `function(iterable, *rest)`."""
     if function in (any, all) and not rest:
-        return _search(function is any, iterable, each)
+        return _search(function is any, iterable)
     if function in _BEATS and not rest:
-        return _extreme(function, iterable, each)
-    if function is sum and (is_long_list(iterable) or counted(iterable)):
-        return _sum(iterable, each, *rest)
-    return version_of(function)(_terms(iterable, each), *rest)
+        return fold(partial(keep_extreme, _BEATS[function]), iterable, lambda: function(()))
+    if function is sum and can_stay(iterable.source if isinstance(iterable, Stream) else iterable):
+        return _sum(iterable, *rest)
+    return version_of(function)(iter(iterable), *rest)
 
 
-def _terms(iterable: Any, each: Each) -> Iterator[Any]:
-    for term in (compute() for passes, compute in map(each, iterable) if passes):
-        yield from _terms(*term) if type(term) is Nested else [term]
+def run_each(iterable: Any, step: Callable[[Any], None], jump: CellType, *cells: CellType) -> None:
+    """Run `for item in iterable: step(item)`. `step` may assign the `cells`, and `jump` to break."""
+    LoopStatement(Variables({"<jump>": jump}).with_cells(cells), Jumps(jump), [step]).run_for(iterable, step)
 
 
-def run_each(iterable: Any, each: Each, step: Callable[[Any], None], jump: CellType, **cells: CellType) -> None:
-    """Run `for item in iterable: if passes: step(term)`. `step` may assign the `cells`, and `jump` to break."""
-    variables = Variables({"<jump>": jump, **cells})
+class Running:
+    """A value that a loop updates with each item, and that may have none before the first."""
 
-    def take(term: Any) -> None:
-        if type(term) is Nested:
-            run_each(term.iterable, term.each, step, jump, **cells)
-        else:
-            step(term)
+    def __init__(self, initial: Any = ABSENT) -> None:
+        self.cells = self.value, self.is_set = CellType(initial), CellType(initial is not ABSENT)
 
-    def body(item: Any) -> None:
-        passes, term = each(item)
-        branch(truth(passes), lambda: take(term()), lambda: None, variables, [each])
+    def set(self, item: Any) -> None:
+        self.value.cell_contents, self.is_set.cell_contents = item, True
 
-    LoopStatement(variables, Jumps(jump), [each]).run_for(iterable, body)
+    def take(self, item: Any, combine: Callable[[Any, Any], Any]) -> None:
+        old, is_set = (cell.cell_contents for cell in self.cells)
+        has_old = old is not ABSENT and truth(is_set)
+        self.set(choose(has_old, lambda: combine(old, item), lambda: item, [old, item, combine]))
 
 
-def _sum(iterable: Any, each: Each, start: Any = 0) -> Any:
+def fold(combine: Callable[[Any, Any], Any], iterable: Any, if_empty: Callable[[], Any], *initial: Any) -> Any:
+    """Return `functools.reduce(combine, iterable, *initial)`."""
+    total = Running(*initial)
+    run_each(iterable, lambda item: total.take(item, combine), CellType(NORMAL), *total.cells)
+    value, is_set = (cell.cell_contents for cell in total.cells)
+    return choose(truth(is_set), lambda: value, if_empty, [value])
+
+
+def _sum(iterable: Any, start: Any = 0) -> Any:
     total, lost = CellType(start), CellType(0.0)
 
     def step(term: Any) -> None:
@@ -84,7 +80,7 @@ def _sum(iterable: Any, each: Each, start: Any = 0) -> Any:
         if _COMPENSATES:
             lost.cell_contents = lost.cell_contents + per_alternative(_rounding_error, old, term, new)
 
-    run_each(iterable, each, step, CellType(NORMAL), total=total, lost=lost)
+    run_each(iterable, step, CellType(NORMAL), total, lost)
     return per_alternative(_corrected, total.cell_contents, lost.cell_contents) if _COMPENSATES else total.cell_contents
 
 
@@ -102,7 +98,7 @@ def _corrected(total: Any, lost: Any) -> Any:
     return select(truth(is_needed), total + lost, total)
 
 
-def _search(wanted: bool, iterable: Any, each: Each) -> Any:
+def _search(wanted: bool, iterable: Any) -> Any:
     """Return `any` if a true term is `wanted`, and otherwise `all`. The loop breaks at the first such term."""
     jump = CellType(NORMAL)
 
@@ -110,24 +106,8 @@ def _search(wanted: bool, iterable: Any, each: Each) -> Any:
         is_wanted = as_bool(truth(term)) == wanted
         jump.cell_contents = is_wanted * BREAK  # `NORMAL` is 0, so this needs no branch
 
-    run_each(iterable, each, step, jump)
+    run_each(iterable, step, jump)
     return (jump.cell_contents == BREAK) == wanted
-
-
-def _extreme(function: Any, iterable: Any, each: Each) -> Any:
-    best, found = CellType(ABSENT), CellType(False)
-
-    def step(term: Any) -> None:
-        old = best.cell_contents
-        later = partial(keep_extreme, _BEATS[function], old, term)
-        if old is ABSENT:
-            best.cell_contents = term
-        else:
-            best.cell_contents = choose(truth(found.cell_contents), later, lambda: term, [old, term])
-        found.cell_contents = True
-
-    run_each(iterable, each, step, CellType(NORMAL), best=best, found=found)
-    return choose(truth(found.cell_contents), lambda: best.cell_contents, lambda: function(()), [best.cell_contents])
 
 
 def _keep_pair(beats: Callable[[Any, Any], Any], best: tuple[Any, Any], pair: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -146,10 +126,10 @@ def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
     if function in _BEATS and (len(args) > 1 or isinstance(args[0], list | tuple)):
         items = args if len(args) > 1 else list(args[0])
         return reduce(partial(keep_extreme, _BEATS[function]), items) if is_traced(items) else function(items)
-    if isinstance(args[0], Array | TaggedUnion | DynamicSequence) and counted(args[0]):
-        return reduce_generator(function, args[0], each_item, *args[1:])
+    if isinstance(args[0], Array | TaggedUnion | DynamicSequence | Counted | Stream) and can_stay(args[0]):
+        return reduce_items(function, *args)
     if function in (any, all) and len(args) == 1 and isinstance(args[0], list | tuple) and is_traced(args[0]):
-        return reduce_generator(function, args[0], each_item)
+        return reduce_items(function, args[0])
     return function(*args)
 
 

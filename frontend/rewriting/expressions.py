@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Collection
+from copy import deepcopy
 from typing import Any
 
-from ixir.frontend.rewriting.liveness import own_nodes
+from ixir.frontend.rewriting.liveness import consumed_generators, own_nodes
 from ixir.frontend.rewriting.templates import builtin_name, expression, loads
 
 _TESTS = {ast.Is: "ix.same(A, B)", ast.In: "ix.contains(A, B)"}
 _ORDERINGS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 _REDUCERS = ("sum", "any", "all", "min", "max")
+# The arguments that a function of this name walks.
+_WALKED = {
+    "zip": slice(None),
+    "map": slice(1, None),
+    **dict.fromkeys(("enumerate", "reversed", "accumulate", "pairwise", "fromiter"), slice(1)),
+    **dict.fromkeys(("filter", "starmap", "reduce"), slice(1, 2)),
+}
+_USING_UP = ("reduce", "fromiter")
 _NEGATED_TESTS = {ast.IsNot: ast.Is, ast.NotIn: ast.In}
 
 
@@ -21,9 +30,30 @@ def _can_defer(*nodes: ast.expr) -> bool:
 
 
 def _is_simple(item: ast.expr, loops: list[ast.comprehension]) -> bool:
-    """Say whether a comprehension's item and loops can become an `Each`."""
+    """Say whether a comprehension's item and loops can become a `Stream`."""
     parts = (part for loop in loops for part in (*loop.ifs, loop.iter))
     return _can_defer(item, *parts) and not (isinstance(item, ast.Starred) or any(loop.is_async for loop in loops))
+
+
+def _keeps_closure(node: ast.ListComp | ast.GeneratorExp) -> bool:
+    """Say whether an item may hold a closure, which would share one variable with the later items."""
+    first, *inner = node.generators
+    nodes = [*own_nodes([node.elt, *first.ifs, *inner])]
+    consumed = consumed_generators(nodes)
+    return any(isinstance(one, ast.Lambda | ast.GeneratorExp) and one not in consumed for one in nodes)
+
+
+def _last_name(node: ast.expr) -> str | None:
+    """Return the end of a dotted name, which can be evaluated twice."""
+    if isinstance(node, ast.Attribute):
+        return _last_name(node.value) and node.attr
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _walked(call: ast.Call) -> list[ast.expr]:
+    """Return the arguments that a call only walks, if its function is what its name suggests."""
+    is_plain = not any(isinstance(item, ast.Starred) for item in call.args)
+    return call.args[_WALKED.get(_last_name(call.func) or "", slice(0))] if is_plain else []
 
 
 def _as_item(node: ast.expr) -> ast.expr:
@@ -85,6 +115,12 @@ class Expressions(ast.NodeTransformer):
             return expression(f"ix.assigned(A, {node.id!r})", node, A=node)
         return node
 
+    def visit_Starred(self, node: ast.Starred) -> Any:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            node.value = expression("ix.unpacked(A)", node, A=node.value)
+        return node
+
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         is_stepped = _has_computed_step(node) and not isinstance(node.ctx, ast.Del)
         is_computed = not isinstance(node.slice, ast.Slice | ast.Tuple | ast.Constant)
@@ -104,14 +140,11 @@ class Expressions(ast.NodeTransformer):
 
     def visit_ListComp(self, node: ast.ListComp) -> Any:
         loops = node.generators
-        # A closure in it would share one variable with the later items.
-        parts = [node.elt, *loops[0].ifs, *loops[1:]]
-        is_lazy = any(isinstance(inner, ast.Lambda | ast.GeneratorExp) for inner in own_nodes(parts))
-        if is_lazy or not _is_simple(node.elt, loops):
+        if _keeps_closure(node) or not _is_simple(node.elt, loops):
             return self.generic_visit(node)
         is_empty = isinstance(node.elt, ast.List) and not node.elt.elts
-        each = self._each(_as_list(node.elt) if is_empty else _as_item(node.elt), loops)
-        return expression("ix.comprehension(I, E)", node, I=self.header(loops[0].iter), E=each)
+        item = _as_list(node.elt) if is_empty else _as_item(node.elt)
+        return expression("ix.comprehension(S)", node, S=self._stream(item, loops))
 
     def visit_withitem(self, node: ast.withitem) -> Any:
         self.generic_visit(node)
@@ -139,47 +172,49 @@ class Expressions(ast.NodeTransformer):
                 return expression("F(__class__, R)", node, F=function, R=loads([self._receiver], node))
             case name, ast.Call(function, [ast.GeneratorExp(item, loops), *rest], []) if name in _REDUCERS:
                 if _is_simple(item, loops):
-                    return self._reduction(function, item, loops, rest)
+                    parts = {"S": self._stream(item, loops), "R": [*map(self.visit, rest)]}
+                    return expression("ix.reduce_items(F, S, R)", function, F=function, **parts)
+            case name, ast.Call(function, [ast.Call() as walked], []) if name in _REDUCERS and _walked(walked):
+                return expression("ix.callee(F)(A)", node, F=function, A=self.header(walked))
             case "list", ast.Call(_, [ast.GeneratorExp(item, loops)], []):
                 return self.visit(ast.copy_location(ast.ListComp(item, loops), node))
             case "list", ast.Call(function, [ast.Call() as walked], []):
                 return expression("ix.callee(F)(A)", node, F=self.visit(function), A=self.header(walked))
+        return self.header(node) if _last_name(node.func) in _USING_UP and _walked(node) else self._call(node)
+
+    def _call(self, node: ast.Call) -> ast.Call:
         if getattr(node.func, "attr", None) == "append":
             node.args = [*map(_as_item, node.args)]
         self.generic_visit(node)
         node.func = expression("ix.callee(F)", node.func, F=node.func)
         return node
 
-    def _reduction(
-        self, function: ast.expr, item: ast.expr, loops: list[ast.comprehension], rest: list[ast.expr]
-    ) -> ast.expr:
-        """Rewrite a call such as `sum(f(x) for x in xs if g(x))`."""
-        parts = {"F": function, "E": self._each(item, loops), "I": self.header(loops[0].iter)}
-        return expression("ix.reduce_generator(F, I, E, R)", function, R=[*map(self.visit, rest)], **parts)
-
-    def _each(self, item: ast.expr, loops: list[ast.comprehension]) -> ast.expr:
-        """Return a lambda that is a `reducers.Each`. A comprehension of one item unpacks the target."""
+    def _stream(self, item: ast.expr, loops: list[ast.comprehension], kind: str = "Stream") -> ast.expr:
+        """Return a generator expression as a `Stream`. A comprehension of one item unpacks the target."""
         loop, *inner = loops
-        if inner:
-            term = expression("ix.Nested(I, E)", item, I=self.header(inner[0].iter), E=self._each(item, inner))
-        else:
-            term = self.visit(item)
+        term = self._stream(item, inner, "Nested") if inner else self.visit(item)
         test = self.condition(ast.copy_location(ast.BoolOp(ast.And(), loop.ifs), item)) if loop.ifs else None
-        template = "lambda item: [(T, lambda: A) for X in [item]][0]"
-        return expression(template, item, X=loop.target, A=term, T=test or expression("True", item))
+        parts = {"I": self.header(loop.iter), "X": loop.target, "A": term, "T": test or expression("True", item)}
+        return expression(f"ix.{kind}(I, lambda item: [(T, lambda: A) for X in [item]][0])", item, **parts)
 
     def header(self, node: ast.expr) -> ast.expr:
         """Rewrite what a `for` walks. There, `range` and its kin can leave their length to run time."""
         if isinstance(node, ast.Attribute) and node.attr == "flat":
             return expression("ix.flat_items(A)", node, A=self.visit(node))
-        if not isinstance(node, ast.Call) or builtin_name(node.func) == "super":
+        if isinstance(node, ast.GeneratorExp) and _is_simple(node.elt, node.generators) and not _keeps_closure(node):
+            return self._stream(node.elt, node.generators)
+        if not isinstance(node, ast.Call) or builtin_name(node.func) in ("super", "list"):
             result: ast.expr = self.visit(node)
             return result
-        is_wrapper = builtin_name(node.func) in ("enumerate", "zip", "reversed")
-        node.args = [self.header(item) if is_wrapper else self.visit(item) for item in node.args]
+        walked, as_written = _walked(node), deepcopy(node)
+        node.args = [self.header(item) if item in walked else self.visit(item) for item in node.args]
         node.keywords = [*map(self.visit, node.keywords)]
-        node.func = expression("ix.in_header(F)", node.func, F=self.visit(node.func))
-        return node
+        function = self.visit(node.func)
+        node.func = expression("ix.in_header(F)", function, F=function)
+        if not walked or builtin_name(function):
+            return node
+        # Any other function of this name must get Python's own iterators.
+        return expression("A if ix.walks(F) else B", node, A=node, F=function, B=self._call(as_written))
 
     def condition(self, node: ast.expr) -> ast.expr:
         """Rewrite an expression of which only the truth matters."""

@@ -83,15 +83,17 @@ def _union(nodes: Iterable[ast.AST]) -> Names:
     return _NONE.union(*map(used, nodes))
 
 
+def consumed_generators(nodes: Iterable[ast.AST]) -> set[ast.AST]:
+    """Return the generator expressions that calls among the nodes use up."""
+    calls = (node for node in nodes if isinstance(node, ast.Call) and builtin_name(node.func) in _CONSUMERS)
+    return {item for call in calls for item in call.args[:1] if isinstance(item, ast.GeneratorExp)}
+
+
 def captured(body: Sequence[ast.stmt], skipped: Collection[ast.stmt] = ()) -> Names:
     """Return the names that closures and generators may read at any later time, but for those in `skipped`."""
     left_out = set(own_nodes(skipped))
     nodes = [node for node in own_nodes(body) if node not in left_out]
-    consumed = {
-        node.args[0]
-        for node in nodes
-        if isinstance(node, ast.Call) and node.args and builtin_name(node.func) in _CONSUMERS
-    }
+    consumed = consumed_generators(nodes)
     lazy = (node for node in nodes if isinstance(node, (*SCOPES, ast.GeneratorExp)) and node not in consumed)
     return _union(lazy) | declared(body, ast.Nonlocal)
 

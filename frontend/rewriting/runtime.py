@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
-from types import CellType, FunctionType
+from types import BuiltinFunctionType, CellType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,10 @@ from ixir.frontend.control.context_managers import managed
 from ixir.frontend.control.deferred_errors import UNBOUND_MESSAGE, as_local_error
 from ixir.frontend.control.iterables import flat_items
 from ixir.frontend.control.list_tracking import DynamicSequence, lists
+from ixir.frontend.control.look_ahead import require_unspent
 from ixir.frontend.control.loops import NORMAL, Jumps, LoopStatement
 from ixir.frontend.control.regions import Variables
+from ixir.frontend.control.streams import Nested, Stream, mapped
 from ixir.frontend.control.unshared import merge_unshared
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.primitives import apply, cast
@@ -27,7 +29,7 @@ from ixir.frontend.pybuiltins.formatting import format_field, joined, modulo
 from ixir.frontend.pybuiltins.introspection import is_same
 from ixir.frontend.pybuiltins.library_calls import callee
 from ixir.frontend.pybuiltins.list_creation import as_item, comprehension, listed
-from ixir.frontend.pybuiltins.reducers import Nested, reduce_generator
+from ixir.frontend.pybuiltins.reducers import reduce_items
 from ixir.frontend.pybuiltins.subscripts import assignable, lookup, stepped, stepped_view
 from ixir.frontend.pybuiltins.tables import position_of
 from ixir.frontend.rewriting.patterns import field, is_instance, is_mapping, is_sequence, other_entries
@@ -48,6 +50,7 @@ from ixir.frontend.tracing.union import ABSENT, UNBOUND, TaggedUnion, per_altern
 __all__ = [
     "ABSENT",
     "Nested",
+    "Stream",
     "Trying",
     "as_item",
     "assignable",
@@ -67,7 +70,7 @@ __all__ = [
     "managed",
     "modulo",
     "other_entries",
-    "reduce_generator",
+    "reduce_items",
     "stepped",
     "stepped_view",
 ]  # fmt: skip
@@ -144,6 +147,11 @@ def assigned(item: Any, name: str) -> Any:
     return TaggedUnion(tag, rest) if len(rest) > 1 else rest[0]
 
 
+def unpacked(items: Any) -> Any:
+    require_unspent([items])
+    return items
+
+
 def handling() -> None:
     """Start an `except` block, which must see only the function's own exceptions."""
     if (error := sys.exception()) is not None:
@@ -205,7 +213,7 @@ def _same(a: Any, b: Any) -> Any:
 def contains(item: Any, container: Any) -> Any:
     """Return `item in container`."""
     if isinstance(container, DynamicSequence):
-        return reduce_generator(any, container, lambda one: (True, lambda: one == item))
+        return reduce_items(any, mapped(lambda one: one == item, container))
     if isinstance(container, set | frozenset) and isinstance(item, Array) and not item.is_scalar:
         hash(item)  # raises, as a set would
     if isinstance(container, Array) and not container.is_scalar:
@@ -223,8 +231,12 @@ def contains(item: Any, container: Any) -> Any:
     return item in container
 
 
+def walks(function: Any) -> bool:
+    """Say whether a function has a version that takes or gives what a `for` can walk at run time."""
+    real = original(function)
+    return type(real) in (type, BuiltinFunctionType) and version_of(real, Use.HEADER) is not real
+
+
 def in_header(function: Any) -> Any:
     """Do as `callee`, for the call that gives a `for` its items."""
-    real = original(function)
-    version = version_of(real, Use.HEADER) if type(real) is type else real
-    return callee(function) if version is real else version
+    return version_of(original(function), Use.HEADER) if walks(function) else callee(function)

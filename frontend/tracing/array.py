@@ -16,8 +16,9 @@ from ixir.frontend.ir.primitives import apply
 from ixir.frontend.ir.strides import Order, Strides, dense_strides, order_like
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access
+from ixir.frontend.tracing.budget import Budget
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import active
+from ixir.frontend.tracing.context import active, current
 from ixir.frontend.tracing.layout import Layout
 from ixir.frontend.tracing.numbers import length
 from ixir.frontend.tracing.registry import ATTRIBUTES, METHODS, SETTERS
@@ -164,7 +165,9 @@ class Array(Tracer):
             raise refusal(f"an assignment to ndarray.{name}", "Make a new array or view instead.")
 
     def __getitem__(self, key: Any) -> Any:
-        return dispatch(operator.getitem, self, key)
+        item = dispatch(operator.getitem, self, key)
+        current().state(Budget).subscripts += 1
+        return item
 
     def __setitem__(self, key: Any, new: Any) -> None:
         dispatch(operator.setitem, self, key, new)

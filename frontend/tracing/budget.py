@@ -34,6 +34,7 @@ class Budget:
 
     def __init__(self) -> None:
         self.operations = 0  # a body that is traced again counts once
+        self.subscripts = 0  # of arrays. A view emits nothing until it is used
         self.unrolling: list[Unrolling] = []  # the loops that Python is running, outermost first
 
 

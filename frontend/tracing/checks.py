@@ -2,14 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from ixir.frontend.errors import CapacityExceeded, Signal, refusal, user_location
 from ixir.frontend.ir.builder import emit_all
 from ixir.frontend.ir.graph import CheckFailed, Value, capacity, is_static
-from ixir.frontend.ir.primitives import Check, constant
+from ixir.frontend.ir.primitives import Check, apply, constant
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.handlers import Unwinding, catcher, handlers
 from ixir.frontend.tracing.sizes import assume, decided
 from ixir.frontend.tracing.specialisation import specialise
+
+
+class _Conditions(list[Value]):
+    """What must hold for the run to reach the code that is being traced, beside its regions' conditions."""
+
+
+@contextmanager
+def only_if(condition: Value) -> Iterator[None]:
+    """Let the block's checks fail only where a condition holds."""
+    conditions = current().state(_Conditions)
+    conditions.append(condition)
+    try:
+        yield
+    finally:
+        conditions.pop()
 
 
 def check(ok: Value, error: type[BaseException], message: str, *details: Value, is_limit: bool = False) -> None:
@@ -56,6 +74,8 @@ def emit_check(op: Check, ok: Value, *details: Value) -> None:
     unwinding = current().state(Unwinding)
     if not (unwinding.has_effects or issubclass(op.error, Signal)):
         unwinding.has_effects = current().hooks.has_effects()
+    for condition in () if issubclass(op.error, Signal) else current().state(_Conditions):
+        ok = apply("logical_or", ok, apply("logical_not", condition))
     if not op.is_limit:
         for handler in unwinding.handlers:
             handler.seen = handler.seen or op.error

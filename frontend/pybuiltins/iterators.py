@@ -1,0 +1,98 @@
+"""`map`, `filter`, some of `itertools` and the functions that use them up, as streams and loops."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from types import CellType
+from typing import Any
+
+import numpy as np
+
+from ixir.frontend.control.loops import BREAK, NORMAL
+from ixir.frontend.control.streams import Stream, mapped
+from ixir.frontend.numpy.axes import require
+from ixir.frontend.pybuiltins.library_calls import callee
+from ixir.frontend.pybuiltins.list_creation import comprehension
+from ixir.frontend.pybuiltins.reducers import Running, can_stay, fold, run_each
+from ixir.frontend.tracing.builtin_table import Use, overrides, version_of
+from ixir.frontend.tracing.tracer import dispatch
+from ixir.frontend.tracing.union import ABSENT
+
+
+@overrides(map, Use.HEADER)
+def _map(function: Any, /, *iterables: Any, **options: Any) -> Any:
+    if options or not iterables or not all(map(can_stay, iterables)):
+        return callee(map)(function, *iterables, **options)
+    if len(iterables) > 1:
+        return _starmap(function, version_of(zip, Use.HEADER)(*iterables))
+    return mapped(callee(function), *iterables)
+
+
+@overrides(itertools.starmap, Use.HEADER)
+def _starmap(function: Any, iterable: Any, /) -> Any:
+    if not can_stay(iterable):
+        return callee(itertools.starmap)(function, iterable)
+    return mapped(lambda items: callee(function)(*items), iterable)
+
+
+@overrides(filter, Use.HEADER)
+def _filter(function: Any, iterable: Any, /) -> Any:
+    if not can_stay(iterable):
+        return callee(filter)(function, iterable)
+    return Stream(iterable, lambda item: (item if function is None else callee(function)(item), lambda: item))
+
+
+@overrides(itertools.accumulate, Use.HEADER)
+def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    if initial is not None or not can_stay(iterable):
+        return callee(itertools.accumulate)(iterable, func, initial=initial)
+    total = Running()
+
+    def each(item: Any) -> tuple[bool, Callable[[], Any]]:
+        total.take(item, operator.add if func is None else callee(func))
+        return True, lambda: total.value.cell_contents
+
+    return Stream(iterable, each, total.cells)
+
+
+@overrides(itertools.pairwise, Use.HEADER)
+def _pairwise(iterable: Any, /) -> Any:
+    if not can_stay(iterable):
+        return callee(itertools.pairwise)(iterable)
+    latest = Running()
+
+    def each(item: Any) -> tuple[Any, Callable[[], Any]]:
+        before, has_one = (cell.cell_contents for cell in latest.cells)
+        latest.set(item)
+        return before is not ABSENT and has_one, lambda: (before, item)
+
+    return Stream(iterable, each, latest.cells)
+
+
+@overrides(functools.reduce, Use.HEADER)
+def _reduce(function: Any, iterable: Any, /, *initial: Any, **options: Any) -> Any:
+    if options or len(initial) > 1 or not can_stay(iterable):
+        return callee(functools.reduce)(function, iterable, *initial, **options)
+    return fold(callee(function), iterable, lambda: functools.reduce(function, ()), *initial)
+
+
+@overrides(np.fromiter, Use.HEADER)
+def _fromiter(iter: Any, dtype: Any, count: Any = -1, **options: Any) -> Any:
+    if options or np.dtype(dtype).shape or not can_stay(iter) or operator.index(count) == 0:
+        return dispatch(np.fromiter, iter, dtype, count, **options)
+    if (wanted := operator.index(count)) < 0:
+        items = comprehension(mapped(lambda item: dispatch(np.fromiter, [item], dtype)[0], iter))
+        return dispatch(np.array, items, dtype)
+    result, filled, jump = dispatch(np.empty, wanted, dtype), CellType(0), CellType(NORMAL)
+
+    def put(item: Any) -> None:
+        result[filled.cell_contents] = item
+        filled.cell_contents += 1
+        jump.cell_contents = (filled.cell_contents == wanted) * BREAK
+
+    run_each(iter, put, jump, filled)
+    require(filled.cell_contents == wanted, ValueError, f"iterator too short: Expected {wanted} items.")
+    return result
