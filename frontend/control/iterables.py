@@ -15,7 +15,7 @@ import numpy as np
 
 from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.control.stacked_lists import stacked
-from ixir.frontend.control.streams import Stream
+from ixir.frontend.control.streams import Forever, Stream, mapped
 from ixir.frontend.control.union_promotion import as_index
 from ixir.frontend.control.unrolling import FEW
 from ixir.frontend.ir.dtypes import INT64
@@ -26,8 +26,8 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import Use, overrides
 from ixir.frontend.tracing.checks import check
 from ixir.frontend.tracing.convert import as_array, as_offset, as_sequence, is_integer
+from ixir.frontend.tracing.numbers import kind_of, number
 from ixir.frontend.tracing.numbers import length as length_of
-from ixir.frontend.tracing.numbers import number
 from ixir.frontend.tracing.sizes import canonical
 from ixir.frontend.tracing.specialisation import can_specialise, concrete, specialise
 from ixir.frontend.tracing.tracer import Tracer
@@ -129,15 +129,27 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
     return Counted.over([inner], inner.length, lambda position: (first + position, inner.at(position)))
 
 
-def _numbered(stream: Stream, first: Any) -> Stream:
+def _numbered(source: Any, first: Any, step: Any = 1) -> Stream:
     following = CellType(first)
 
     def each(item: Any) -> tuple[bool, Callable[[], Any]]:
         pair = following.cell_contents, item
-        following.cell_contents = pair[0] + 1
+        following.cell_contents = pair[0] + step
         return True, lambda: pair
 
-    return Stream(stream, each, (following,))
+    return Stream(source, each, (following,))
+
+
+@overrides(itertools.count, Use.HEADER)
+def _count(start: Any = 0, step: Any = 1) -> Any:
+    if not {kind_of(start), kind_of(step)} <= {int, float}:
+        return itertools.count(start, step)
+    return mapped(operator.itemgetter(0), _numbered(Forever(), start, step))
+
+
+@overrides(itertools.repeat, Use.HEADER)
+def _repeat(object: Any, times: Any = None) -> Any:
+    return itertools.repeat(object) if times is None else Counted(_range(times).length, lambda _: object)
 
 
 def _all_counted(iterables: tuple[Any, ...]) -> list[Counted]:

@@ -21,7 +21,7 @@ from ixir.frontend.control.regions import REMEDY, Variables
 from ixir.frontend.control.restart import call_site, restart_on_refusal, with_assignments
 from ixir.frontend.control.stacked_lists import is_long_list
 from ixir.frontend.control.state_variants import ScalarVariant
-from ixir.frontend.control.streams import Nested, Stream
+from ixir.frontend.control.streams import Forever, Nested, Stream
 from ixir.frontend.control.unrolling import unrolling
 from ixir.frontend.control.unshared import unshared_arrays
 from ixir.frontend.errors import Restart, refusal, user_location, withdraw
@@ -95,6 +95,8 @@ class LoopStatement:
     def run_for(self, iterable: Any, body: Callable[[Any], object]) -> None:
         if isinstance(iterable, Stream):
             return self._run_stream(iterable, body)
+        if isinstance(iterable, Forever):
+            return self.run_while(lambda: True, lambda: body(None))
         sequence = counted(iterable)
         if sequence is None and isinstance(iterable, TaggedUnion):
             return self._split_union(iterable, body)

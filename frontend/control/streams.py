@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from types import CellType
 from typing import Any, TypeAlias
 
@@ -28,6 +29,13 @@ class Stream:
 
 class Nested(Stream):
     """The term of a `for` in a comprehension that another `for` follows. Its own terms take its place."""
+
+
+class Forever:
+    """A source that never ends, over which a loop is a `while`."""
+
+    def __iter__(self) -> Iterator[None]:
+        return repeat(None)
 
 
 def mapped(function: Callable[[Any], Any], source: Any) -> Stream:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable
 from types import CellType
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ixir.frontend.control.iterables import Counted
 from ixir.frontend.control.loops import BREAK, NORMAL
 from ixir.frontend.control.streams import Stream, mapped
 from ixir.frontend.numpy.axes import require
@@ -77,6 +79,27 @@ def _reduce(function: Any, iterable: Any, /, *initial: Any, **options: Any) -> A
     if options or len(initial) > 1 or not can_stay(iterable):
         return callee(functools.reduce)(function, iterable, *initial, **options)
     return fold(callee(function), iterable, lambda: functools.reduce(function, ()), *initial)
+
+
+@overrides(math.prod, Use.HEADER)
+def _prod(iterable: Any, /, *, start: Any = 1) -> Any:
+    if not can_stay(iterable):
+        return callee(math.prod)(iterable, start=start)
+    return fold(operator.mul, iterable, lambda: start, start)
+
+
+@overrides(next, Use.HEADER)
+def _next(iterator: Any, /, *default: Any) -> Any:
+    if not isinstance(iterator, Stream) or len(default) > 1:
+        return callee(next)(iter(iterator) if isinstance(iterator, Counted) else iterator, *default)
+    first, jump = Running(), CellType(NORMAL)
+
+    def take(item: Any) -> None:
+        first.set(item)
+        jump.cell_contents = BREAK
+
+    run_each(iterator, take, jump, *first.cells)
+    return first.get(lambda: next(iter(()), *default))
 
 
 @overrides(np.fromiter, Use.HEADER)

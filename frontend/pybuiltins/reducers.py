@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import sys
 from collections.abc import Callable
 from functools import partial, reduce
@@ -15,32 +14,22 @@ from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.control.loops import BREAK, NORMAL, Jumps, LoopStatement
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.stacked_lists import is_long_list
-from ixir.frontend.control.streams import Stream
+from ixir.frontend.control.streams import Stream, mapped
+from ixir.frontend.pybuiltins.comparisons import compare
 from ixir.frontend.pybuiltins.scalars import keep_extreme
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.builtin_table import overrides, version_of
+from ixir.frontend.tracing.builtin_table import overrides
 from ixir.frontend.tracing.convert import is_traced
 from ixir.frontend.tracing.numbers import kind_of
 from ixir.frontend.tracing.union import ABSENT, TaggedUnion, per_alternative
 
 _COMPENSATES = sys.version_info >= (3, 12)  # `sum` then corrects the rounding of Python floats
-_BEATS = {min: operator.lt, max: operator.gt}
+_BEATS = {min: partial(compare, "lt"), max: partial(compare, "gt")}
 
 
 def can_stay(iterable: Any) -> bool:
     """Say whether a loop over an iterable may stay in the graph."""
     return isinstance(iterable, Stream) or is_long_list(iterable) or counted(iterable) is not None
-
-
-def reduce_items(function: Any, iterable: Any, *rest: Any) -> Any:
-    """Return `function(iterable, *rest)`."""
-    if function in (any, all) and not rest:
-        return _search(function is any, iterable)
-    if function in _BEATS and not rest:
-        return fold(partial(keep_extreme, _BEATS[function]), iterable, lambda: function(()))
-    if function is sum and can_stay(iterable.source if isinstance(iterable, Stream) else iterable):
-        return _sum(iterable, *rest)
-    return version_of(function)(iter(iterable), *rest)
 
 
 def run_each(iterable: Any, step: Callable[[Any], None], jump: CellType, *cells: CellType) -> None:
@@ -57,6 +46,10 @@ class Running:
     def set(self, item: Any) -> None:
         self.value.cell_contents, self.is_set.cell_contents = item, True
 
+    def get(self, otherwise: Callable[[], Any]) -> Any:
+        value, is_set = (cell.cell_contents for cell in self.cells)
+        return choose(truth(is_set), lambda: value, otherwise, [value, otherwise])
+
     def take(self, item: Any, combine: Callable[[Any, Any], Any]) -> None:
         old, is_set = (cell.cell_contents for cell in self.cells)
         has_old = old is not ABSENT and truth(is_set)
@@ -67,11 +60,10 @@ def fold(combine: Callable[[Any, Any], Any], iterable: Any, if_empty: Callable[[
     """Return `functools.reduce(combine, iterable, *initial)`."""
     total = Running(*initial)
     run_each(iterable, lambda item: total.take(item, combine), CellType(NORMAL), *total.cells)
-    value, is_set = (cell.cell_contents for cell in total.cells)
-    return choose(truth(is_set), lambda: value, if_empty, [value])
+    return total.get(if_empty)
 
 
-def _sum(iterable: Any, start: Any = 0) -> Any:
+def _sum(iterable: Any, /, start: Any = 0) -> Any:
     total, lost = CellType(start), CellType(0.0)
 
     def step(term: Any) -> None:
@@ -110,27 +102,38 @@ def _search(wanted: bool, iterable: Any) -> Any:
     return (jump.cell_contents == BREAK) == wanted
 
 
-def _keep_pair(beats: Callable[[Any, Any], Any], best: tuple[Any, Any], pair: tuple[Any, Any]) -> tuple[Any, Any]:
-    """Take one step of `min` or `max` over pairs of a key and an item."""
-    wins = truth(beats(pair[0], best[0]))
-    return select(wins, pair[0], best[0]), select(wins, pair[1], best[1])
+def _extreme(function: Any, iterable: Any, *, key: Any = None, default: Any = ABSENT) -> Any:
+    """Return `min` or `max`. With a `key`, it runs over pairs of a key and an item."""
+
+    def if_empty() -> Any:
+        item = function(()) if default is ABSENT else default
+        return item if key is None else (ABSENT, item)
+
+    def keep_pair(best: tuple[Any, Any], pair: tuple[Any, Any]) -> tuple[Any, Any]:
+        wins = truth(_BEATS[function](pair[0], best[0]))
+        return select(wins, pair[0], best[0]), select(wins, pair[1], best[1])
+
+    if key is None:
+        return fold(partial(keep_extreme, _BEATS[function]), iterable, if_empty)
+    return fold(keep_pair, mapped(lambda item: (key(item), item), iterable), if_empty)[1]
 
 
 def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
-    if function in _BEATS and args and kwargs.keys() == {"key"} and kwargs["key"]:
-        candidates = args if len(args) > 1 else args[0]
-        pairs = [(kwargs["key"](item), item) for item in candidates]
-        return reduce(partial(_keep_pair, _BEATS[function]), pairs)[1] if pairs else function(())
-    if kwargs or not args:
-        return function(*args, **kwargs)
-    if function in _BEATS and (len(args) > 1 or isinstance(args[0], list | tuple)):
-        items = args if len(args) > 1 else list(args[0])
-        return reduce(partial(keep_extreme, _BEATS[function]), items) if is_traced(items) else function(items)
-    if isinstance(args[0], Array | TaggedUnion | DynamicSequence | Counted | Stream) and can_stay(args[0]):
-        return reduce_items(function, *args)
-    if function in (any, all) and len(args) == 1 and isinstance(args[0], list | tuple) and is_traced(args[0]):
-        return reduce_items(function, args[0])
-    return function(*args)
+    if not args:
+        return function(**kwargs)
+    items = args if function in _BEATS and len(args) > 1 else args[0]
+    is_listed = isinstance(items, list | tuple) and function is not sum and is_traced(items)
+    is_long = isinstance(items, Array | TaggedUnion | DynamicSequence | Counted | Stream) and can_stay(items)
+    if function in _BEATS and kwargs.keys() <= ({"key", "default"} if len(args) == 1 else {"key"}):
+        if is_listed and not kwargs.get("key"):
+            return reduce(partial(keep_extreme, _BEATS[function]), items)
+        if is_long or kwargs.get("key"):
+            return _extreme(function, items, **kwargs)
+    if function in (any, all) and len(args) == 1 and not kwargs and (is_long or is_listed):
+        return _search(function is any, items)
+    if function is sum and is_long and can_stay(items.source if isinstance(items, Stream) else items):
+        return _sum(*args, **kwargs)
+    return function(*args, **kwargs)
 
 
 for _function in (sum, min, max, any, all):

@@ -17,10 +17,10 @@ _REDUCERS = ("sum", "any", "all", "min", "max")
 _WALKED = {
     "zip": slice(None),
     "map": slice(1, None),
-    **dict.fromkeys(("enumerate", "reversed", "accumulate", "pairwise", "fromiter"), slice(1)),
+    **dict.fromkeys(("enumerate", "reversed", "accumulate", "pairwise", "fromiter", "next", "prod"), slice(1)),
     **dict.fromkeys(("filter", "starmap", "reduce"), slice(1, 2)),
 }
-_USING_UP = ("reduce", "fromiter")
+_USING_UP, _USING_ITERATORS = ("reduce", "fromiter"), ("next", "prod")
 _NEGATED_TESTS = {ast.IsNot: ast.Is, ast.NotIn: ast.In}
 
 
@@ -43,7 +43,7 @@ def _keeps_closure(node: ast.ListComp | ast.GeneratorExp) -> bool:
     return any(isinstance(one, ast.Lambda | ast.GeneratorExp) and one not in consumed for one in nodes)
 
 
-def _last_name(node: ast.expr) -> str | None:
+def _last_name(node: ast.expr | None) -> str | None:
     """Return the end of a dotted name, which can be evaluated twice."""
     if isinstance(node, ast.Attribute):
         return _last_name(node.value) and node.attr
@@ -54,6 +54,10 @@ def _walked(call: ast.Call) -> list[ast.expr]:
     """Return the arguments that a call only walks, if its function is what its name suggests."""
     is_plain = not any(isinstance(item, ast.Starred) for item in call.args)
     return call.args[_WALKED.get(_last_name(call.func) or "", slice(0))] if is_plain else []
+
+
+def _is_iterator(node: ast.expr) -> bool:
+    return isinstance(node, ast.GeneratorExp) or (isinstance(node, ast.Call) and bool(_walked(node)))
 
 
 def _as_item(node: ast.expr) -> ast.expr:
@@ -170,17 +174,24 @@ class Expressions(ast.NodeTransformer):
         match builtin_name(node.func), node:
             case "super", ast.Call(function, [], []) if self._receiver:
                 return expression("F(__class__, R)", node, F=function, R=loads([self._receiver], node))
-            case name, ast.Call(function, [ast.GeneratorExp(item, loops), *rest], []) if name in _REDUCERS:
-                if _is_simple(item, loops):
-                    parts = {"S": self._stream(item, loops), "R": [*map(self.visit, rest)]}
-                    return expression("ix.reduce_items(F, S, R)", function, F=function, **parts)
-            case name, ast.Call(function, [ast.Call() as walked], []) if name in _REDUCERS and _walked(walked):
-                return expression("ix.callee(F)(A)", node, F=function, A=self.header(walked))
+            case name, ast.Call(function, [walked, *rest]) if name in _REDUCERS and (name == "sum" or not rest):
+                if isinstance(walked, ast.GeneratorExp) and _is_simple(walked.elt, walked.generators):
+                    return self._reduction(node, self._stream(walked.elt, walked.generators))
+                if _is_iterator(walked) or _last_name(getattr(walked, "func", None)) == "range":
+                    return self._reduction(node, self.header(walked))
             case "list", ast.Call(_, [ast.GeneratorExp(item, loops)], []):
                 return self.visit(ast.copy_location(ast.ListComp(item, loops), node))
             case "list", ast.Call(function, [ast.Call() as walked], []):
                 return expression("ix.callee(F)(A)", node, F=self.visit(function), A=self.header(walked))
-        return self.header(node) if _last_name(node.func) in _USING_UP and _walked(node) else self._call(node)
+        name = _last_name(node.func)
+        is_walking = name in _USING_UP or (name in _USING_ITERATORS and any(map(_is_iterator, _walked(node))))
+        return self.header(node) if is_walking else self._call(node)
+
+    def _reduction(self, node: ast.Call, walked: ast.expr) -> ast.Call:
+        """Rewrite a call such as `sum(f(x) for x in xs if g(x))`, whose first argument is done."""
+        node.args = node.args[1:]
+        self._call(node).args.insert(0, walked)
+        return node
 
     def _call(self, node: ast.Call) -> ast.Call:
         if getattr(node.func, "attr", None) == "append":

@@ -29,7 +29,6 @@ from ixir.frontend.pybuiltins.formatting import format_field, joined, modulo
 from ixir.frontend.pybuiltins.introspection import is_same
 from ixir.frontend.pybuiltins.library_calls import callee
 from ixir.frontend.pybuiltins.list_creation import as_item, comprehension, listed
-from ixir.frontend.pybuiltins.reducers import reduce_items
 from ixir.frontend.pybuiltins.subscripts import assignable, lookup, stepped, stepped_view
 from ixir.frontend.pybuiltins.tables import position_of
 from ixir.frontend.rewriting.patterns import field, is_instance, is_mapping, is_sequence, other_entries
@@ -70,7 +69,6 @@ __all__ = [
     "managed",
     "modulo",
     "other_entries",
-    "reduce_items",
     "stepped",
     "stepped_view",
 ]  # fmt: skip
@@ -213,7 +211,7 @@ def _same(a: Any, b: Any) -> Any:
 def contains(item: Any, container: Any) -> Any:
     """Return `item in container`."""
     if isinstance(container, DynamicSequence):
-        return reduce_items(any, mapped(lambda one: one == item, container))
+        return version_of(any)(mapped(lambda one: one == item, container))
     if isinstance(container, set | frozenset) and isinstance(item, Array) and not item.is_scalar:
         hash(item)  # raises, as a set would
     if isinstance(container, Array) and not container.is_scalar:

@@ -72,7 +72,30 @@ def inserted_anywhere(x):
     return found, front
 
 
+def halvings(x):
+    for count in itertools.count(1, 2):
+        x = x / 2
+        if abs(x).max() < 1e-3:
+            return count, x
+
+
+def repeated(x):
+    for scale in itertools.repeat(0.5, len(x)):
+        x = np.sin(x) * scale
+    return x
+
+
 LONG = {
+    "next": lambda x: next((i for i, v in enumerate(x) if v > 1.5), None),
+    "prod": lambda x: math.prod((1 + v / 9 for v in x), start=2),
+    "min with a key": lambda x: min(range(len(x)), key=lambda i: abs(x[i])),
+    "max of pairs with a key": lambda x: max(enumerate(x), key=operator.itemgetter(1)),
+    "max of rows": lambda x: max(x.reshape(-1, 2), key=np.linalg.norm).copy(),
+    "max with a default": lambda x: max((v for v in x if v > 1.5), default=None),
+    "max with both": lambda x: max((v for v in x if v > 1.5), key=np.sin, default=-1),
+    "max of tuples": lambda x: max((round(v), -i) for i, v in enumerate(x)),
+    "count": halvings,
+    "repeat": repeated,
     "map": lambda x: list(map(lambda a, b: a * b, x, x[1:])),
     "starmap": lambda x: sum(map(max, x, x[::-1])),
     "filter": lambda x: np.array(list(filter(None, np.round(x)))),
@@ -105,6 +128,8 @@ def test_a_stream_agrees_with_python_in_a_program_that_does_not_grow(name):
         (lambda x: functools.reduce(operator.add, (v for v in x if v > 9)), TypeError),
         (lambda x: np.fromiter((v for v in x if v > 0), float, 50), ValueError),
         (lambda x: np.fromiter((int(v * 999) for v in x), np.int8), OverflowError),
+        (lambda x: next(v for v in x if v > 9), StopIteration),
+        (lambda x: min((v for v in x if v > 9), key=abs), ValueError),
         (lambda x: list(map(math.sqrt, x)), ValueError),
         (lambda x: list(reversed(map(abs, x))), TypeError),
     ],
