@@ -57,7 +57,7 @@ class TensorExecutable:
         Its payload, such as the bad index, comes from a module compiled on first need.
         """
         check, location = self._checks[status - 1]
-        if "{" not in check.message:
+        if not check.needs_details:
             return check.exception((), location)
         if self._function.graph.has_effects:  # it cannot run again, so it has reported them
             return check.exception(SESSION.get().details, location)

@@ -45,6 +45,11 @@ class Check(Primitive):
     def errors(self) -> tuple[type[BaseException], ...]:
         return (self.error,)
 
+    @property
+    def needs_details(self) -> bool:
+        """Whether its exception cannot be made without them."""
+        return issubclass(self.error, Signal) or "{" in self.message
+
     def infer(self, *operands: Value) -> list[Type]:
         assert all(detail.shape in ((), operands[0].shape) for detail in operands[1:])
         return []
