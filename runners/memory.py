@@ -86,7 +86,8 @@ def allocator(shape: tuple[int, ...], dtype: DType, order: tuple[int, ...] | Non
         raise MemoryError(f"the program needs an array of {size} bytes")
     if size < SMALLEST_POOLED:
         return partial(np.empty, shape, dtype)
-    return lambda: np.asarray(_Lease(shape, dtype, size))
+    # NumPy lets an array be made writeable only if its base is a writeable array or a buffer.
+    return lambda: np.asarray(_Lease(shape, dtype, size)).view()
 
 
 def block(size: int) -> tuple[NDArray, int]:

@@ -50,3 +50,16 @@ def test_a_small_array_does_not_hold_a_large_block():
     small = memory.allocator((1 << 20,), BYTE)()
     memory.release_idle()
     assert tracemalloc.get_traced_memory()[0] < 2 * small.nbytes
+
+
+def test_a_large_result_can_be_made_writeable_again():
+    result = ix.jit(lambda x: x + 1)(np.zeros(100_000))
+    result.setflags(write=False)
+    result.setflags(write=True)
+    result[0] = 2
+    assert result[:2].tolist() == [2, 1]
+
+
+def test_a_large_result_of_a_run_time_length_comes_from_a_gpu():
+    x = np.arange(200_000.0)
+    assert np.array_equal(ix.jit(lambda x: x[x > 5], device="cuda-sim")(x), x[6:])
