@@ -15,10 +15,10 @@ from typing import NamedTuple, TypeAlias
 from ixir.dialect_emitters.cpu import costs, thresholds
 from ixir.dialect_emitters.cpu.plan import Deal, Passes, SharedRepeat
 from ixir.dialect_emitters.cpu.products import Matrix, Product
-from ixir.dialect_emitters.kernels.algebra import ZERO, apply, linear, plus, stride, terms_of
-from ixir.dialect_emitters.kernels.expr import Buffer, Expr, FusedCheck, Load, Nest, Var, find, walk
+from ixir.dialect_emitters.kernels.algebra import ZERO, apply, dense_offset, linear, plus, stride, terms_of
+from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, FusedCheck, Load, Nest, Var, find, walk
 from ixir.dialect_emitters.kernels.sizes import typical_trips
-from ixir.dialect_emitters.kernels.steps import Kernel, Step, Store, buffers_of, walk_steps, written_by
+from ixir.dialect_emitters.kernels.steps import Kernel, SortRows, Step, Store, buffers_of, walk_steps, written_by
 
 
 class Access(NamedTuple):
@@ -29,7 +29,7 @@ class Access(NamedTuple):
 class Cut(NamedTuple):
     """A kernel, and the loop along which it is cut. A product's first accesses are to `c`, `a` and `b`."""
 
-    kernel: Store | Product
+    kernel: Store | Product | SortRows
     loop: Var
     accesses: list[Access]
 
@@ -94,6 +94,8 @@ def cuts_of(step: Step, depth: int = 0) -> list[Cut] | None:
 
 
 def _cut(kernel: Kernel, depth: int) -> Cut | None:
+    if isinstance(kernel, SortRows):
+        return _cut_sort(kernel)
     if not isinstance(kernel, Store | Product) or isinstance(kernel, Deal) or not kernel.size:
         return None
     if isinstance(kernel, Product):
@@ -113,6 +115,13 @@ def _cut(kernel: Kernel, depth: int) -> Cut | None:
 
 def _is_long(loop: Var) -> bool:
     return typical_trips([loop]) >= thresholds.FEWEST_BANDS
+
+
+def _cut_sort(sort: SortRows) -> Cut | None:
+    if not (isinstance(sort.rows, Const) and isinstance(sort.pitch, Const)) or sort.loads:
+        return None
+    row, record = (Var(size, int(size.value)) for size in (sort.rows, sort.pitch))
+    return Cut(sort, row, [Access(key, dense_offset([row, record])) for key in sort.keys]) if _is_long(row) else None
 
 
 def _cut_product(product: Product) -> Cut | None:
@@ -149,7 +158,7 @@ def in_plane(offset: Expr, period: int | None) -> tuple[Expr, Expr]:
 
 def divide(steps: Sequence[Step], cuts: Sequence[Cut]) -> Division | None:
     """Return how the steps fall into independent pieces, if they do."""
-    touching: dict[Buffer, _Touches] = {cut.kernel.writes[0]: [] for cut in cuts}
+    touching: dict[Buffer, _Touches] = {buffer: [] for cut in cuts for buffer in cut.kernel.writes}
     for cut in cuts:
         for buffer, offset in cut.accesses:
             touching.get(buffer, []).append((cut, offset))

@@ -12,7 +12,7 @@ from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.band_analysis import Division, in_plane, is_scalar
 from ixir.dialect_emitters.cpu.plan import Bands, CpuPlan, SetConstant, Streamed
 from ixir.dialect_emitters.cpu.products import Product
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, quotient
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, linear, plus, quotient, scaled
 from ixir.dialect_emitters.kernels.expr import Buffer, Const, Expr, Load, Var
 from ixir.dialect_emitters.kernels.loops import replaced
 from ixir.dialect_emitters.kernels.steps import (
@@ -21,6 +21,7 @@ from ixir.dialect_emitters.kernels.steps import (
     Move,
     Repeat,
     RepeatWhile,
+    SortRows,
     Step,
     Store,
     bodies,
@@ -117,6 +118,9 @@ class BandLoop:
             band = Buffer(buffer.dtype, size, reason=f"{buffer.reason}, a band at a time")
             if buffer.kind == "scratch" and band.bytes <= room and not (period and buffer in matrices):
                 self._private[buffer], room = band, room - band.bytes
+        for sort in self._division.cuts:
+            if isinstance(sort, SortRows) and not all(key in self._private for key in sort.keys):
+                self._private = {old: new for old, new in self._private.items() if old not in sort.keys}
 
     def _moved(self, buffer: Buffer, offset: Expr) -> tuple[Buffer, Expr]:
         if buffer in self._private and (stretch := self._division.stretches.get(buffer)):
@@ -126,7 +130,11 @@ class BandLoop:
 
     def _banded(self, step: Step) -> Step:
         new: Step
-        if isinstance(step, Store | Product):
+        if isinstance(step, SortRows):
+            keys, width = tuple(self._private.get(key, key) for key in step.keys), self._widths[step]
+            first = scaled(self._band, width) if keys == step.keys else ZERO
+            new = replace(step, keys=keys, rows=self._within(step).length, first_row=first)
+        elif isinstance(step, Store | Product):
             new = self._relocated(step)
             if step in self._division.cuts:
                 new = self._narrowed(new, step)
@@ -156,11 +164,15 @@ class BandLoop:
             return Store(kernel.loops, kernel.nodes, buffer, offset, kernel.value)
         return replace(kernel, buffer=buffer, offset=offset)
 
-    def _narrowed(self, kernel: Store | Product, original: Kernel) -> Store | Product:
-        """Return a kernel that does one band's iterations. The last bands may be short, or even empty."""
-        loop, width = self._division.cuts[original].loop, self._widths[original]
+    def _within(self, kernel: Kernel) -> Var:
+        """Return a loop over one band of a kernel. The last bands may be short, or even empty."""
+        loop, width = self._division.cuts[kernel].loop, self._widths[kernel]
         left = apply("minimum", linear([(loop.length, 1), (self._band, -width)]), Const(width))
-        within = Var(apply("maximum", left, ZERO), width)
+        return Var(apply("maximum", left, ZERO), width)
+
+    def _narrowed(self, kernel: Store | Product, original: Kernel) -> Store | Product:
+        """Return a kernel that does one band's iterations."""
+        loop, width, within = self._division.cuts[original].loop, self._widths[original], self._within(original)
         if isinstance(kernel, Product) and loop not in kernel.loops:
             cut = self._division.cuts[original]
             matrices = zip((kernel.c, kernel.a, kernel.b), cut.accesses)

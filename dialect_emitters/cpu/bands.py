@@ -45,7 +45,8 @@ def fuse_in_bands(plan: CpuPlan) -> None:
                 yield from (*run.before, *loop.steps(usage, in_loop))
                 steps = [*run.after, *steps[run.span :]]
                 continue
-            passed = max(run.span - 1, 1)  # the last step may do better with those that follow it
+            # The last step may do better with those that follow it, and so may any that had to wait for the first.
+            passed = 1 if run.after else max(run.span - 1, 1)
             for step in steps[:passed]:
                 for body in () if isinstance(step, SharedRepeat) else bodies(step):
                     body[:] = visit(body, in_loop or not isinstance(step, Branch))
@@ -151,7 +152,9 @@ def _widths(steps: Sequence[Step], division: Division) -> dict[Kernel, int] | No
         return None
     wanted = max(footprint // (thresholds.LOOP_BAND if has_loop else thresholds.BAND), thresholds.FEWEST_BANDS)
     count = min(pieces.number for pieces in division.pieces.values())
-    size = _even_size(count, -(-count // min(wanted, _most_bands(steps, division))))
+    size = -(-count // min(wanted, _most_bands(steps, division)))
+    if footprint * size < thresholds.STACK // 2 * count:  # or else any more might not fit on the stack
+        size = _even_size(count, size)
     return {kernel: x.grain * -(-x.number * size // count) for kernel, x in division.pieces.items()}
 
 

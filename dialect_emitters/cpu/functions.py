@@ -100,9 +100,7 @@ class KernelFunctions:
 
     def sort_part(self, kernel: SortRows, level: Buffer) -> str:
         def body(memory: Memory, limits: list[Term]) -> None:
-            sort = MergeSort(
-                kernel, [memory[key] for key in kernel.keys], *map(NestEmitter(memory), (kernel.length, kernel.pitch))
-            )
+            sort = MergeSort(kernel, [memory[key] for key in kernel.keys], NestEmitter(memory))
             _each(limits, lambda task: sort.task(task, load(memory[level], mlir.index_constant(0), INT64)))
 
         return self._define("sort", kernel, body, limits=2, extra=[level])

@@ -29,11 +29,12 @@ class Quickselect:
     def __init__(self, step: SortRows, keys: Sequence[Handle], evaluate: Callable[..., Term]) -> None:
         self._keys, self._dtype = keys, step.keys[0].dtype
         self._length, self._pitch = evaluate(step.length), evaluate(step.pitch)
+        self._first_row = evaluate(step.first_row)
         self._wanted = [(evaluate(low), evaluate(high)) for low, high in step.wanted]
         self._waiting = mlir.value("memref.alloca", [], memref_type(INT64, 2 * _DEEPEST), **mlir.segments(0, 0))
 
     def task(self, row: Term) -> None:
-        first = row * self._pitch
+        first = (self._first_row + row) * self._pitch
 
         def pushed(count: Term, begin: Term, end: Term) -> Term:
             store(begin, self._waiting, to_index(count * 2))

@@ -100,8 +100,9 @@ def _shared(loop: Repeat, uses: Counter[Buffer], plan: CpuPlan) -> SharedRepeat:
         saved = [buffer for buffer, is_fresh in targets.items() if not is_fresh or buffer in read]
     work, copying = costs.likely_work(loop.body), thresholds.BACKUP_WORK * sum(buffer.size for buffer in saved)
     least = max(-(-(thresholds.PARALLEL_WORK + copying) // work), thresholds.FEWEST_SHARED_TRIPS)
-    if any(costs.likely_work([kernel]) >= thresholds.PARALLEL_WORK for kernel in kernels):
-        least = max(least, thresholds.ENOUGH_ITERATIONS)  # fewer trips would leave threads idle that the kernels use
+    # Fewer trips would leave threads idle that the largest kernel has work for.
+    shares = max((costs.likely_work([kernel]) // thresholds.PARALLEL_WORK for kernel in kernels), default=0)
+    least = max(least, min(shares * thresholds.FEWEST_SHARED_TRIPS, thresholds.ENOUGH_ITERATIONS))
     if least > costs.most_trips(loop) or sum(buffer.bytes for buffer in saved) > thresholds.LARGEST_BACKUP:
         raise Dependent(
             "saving what it writes, in case a check fails, would cost too much" if saved else "it has few trips"

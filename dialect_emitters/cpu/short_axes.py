@@ -80,14 +80,21 @@ def _strided(store: Store) -> Iterator[tuple[Load, Var]]:
     if all(abs(stride(load.offset, x) or 0) <= 1 for load in store.loads for x in load.free):
         return
     for loop, around, exprs in _long_loops(store.loops, store.exprs, set()):
-        for load in exprs if typical_trips([loop]) > thresholds.SHORT_ROW else ():
-            if not isinstance(load, Load) or abs(stride(load.offset, loop) or 0) <= 1 or load.buffer is store.buffer:
-                continue
-            is_affine = all(x.is_regular and run_time_stride(load.offset, x) for x in load.free)
-            rereads = typical_trips(x for x in around if x not in load.free and x.is_regular)
-            is_small = typical_trips(load.free) * load.dtype.itemsize <= thresholds.UNCACHED
-            if is_affine and is_small and rereads >= thresholds.PACKED_REREADS:
-                yield load, loop
+        strided = [x for x in exprs if isinstance(x, Load) and abs(stride(x.offset, loop) or 0) > 1]
+        chosen = [load for load in strided if load.buffer is not store.buffer and _is_reread(load, around)]
+        # Where another load stays strided, vectors run along a short reduction, which a copy would spoil.
+        inner = (x.loops[-1] for x in exprs if isinstance(x, Reduction) and chosen != strided)
+        vectors = [x for x in inner if x.bound >= thresholds.SHORTEST_VECTOR_LOOP]
+        if typical_trips([loop]) > thresholds.SHORT_ROW:
+            yield from ((load, loop) for load in chosen if not any(stride(load.offset, x) == 1 for x in vectors))
+
+
+def _is_reread(load: Load, around: Loops) -> bool:
+    """Return whether a load walks a small part of its buffer, which the loops around it repeat."""
+    is_affine = all(x.is_regular and run_time_stride(load.offset, x) for x in load.free)
+    rereads = typical_trips(x for x in around if x not in load.free and x.is_regular)
+    is_small = typical_trips(load.free) * load.dtype.itemsize <= thresholds.UNCACHED
+    return is_affine and is_small and rereads >= thresholds.PACKED_REREADS
 
 
 def _packed(load: Load, along: Var, user: Store, copies: dict[Hashable, tuple[Store, Place]], done: list[Step]) -> Load:

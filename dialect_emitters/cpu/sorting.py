@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ixir.dialect_emitters import mlir
@@ -61,9 +61,10 @@ class Levels(NamedTuple):
 class MergeSort:
     """Emits the tasks of a `SortRows`. Runs move between the two halves of a row's pitch, and end in the first."""
 
-    def __init__(self, step: SortRows, keys: Sequence[Handle], length: Term, pitch: Term) -> None:
+    def __init__(self, step: SortRows, keys: Sequence[Handle], evaluate: Callable[..., Term]) -> None:
         ir.Context.current.dialects["vector"]
-        self._pitch, self._keys, self._length, self._levels = pitch, keys, length, Levels.of(step)
+        self._length, self._pitch, self._first_row = map(evaluate, (step.length, step.pitch, step.first_row))
+        self._keys, self._levels = keys, Levels.of(step)
         self._block, self._dtype = self._levels.block, step.keys[0].dtype
         self._vector = ir.VectorType.get([self._block], mlir.scalar_type(self._dtype))
 
@@ -72,7 +73,7 @@ class MergeSort:
         levels, pair = self._levels, 2 * self._block
         runs, width = levels.runs(self._length, level), levels.run(level)
         local, last = levels.of_run(self._length)
-        row, begin = task / runs * self._pitch, task % runs * width
+        row, begin = (self._first_row + task / runs) * self._pitch, task % runs * width
         end = (begin + width).call("minimum", (self._length + (pair - 1)) / pair * pair)
 
         def half(level: Term) -> Term:

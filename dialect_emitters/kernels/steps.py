@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
 
-from ixir.dialect_emitters.kernels.algebra import Substitution, apply, plus
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, apply, plus
 from ixir.dialect_emitters.kernels.expr import Buffer, Expr, FusedCheck, Load, Var, find, volume
 from ixir.dialect_emitters.kernels.groups import Groups
 from ixir.frontend.errors import NOWHERE, Location
@@ -215,10 +215,12 @@ class SortRows(Kernel):
     bound: int
     wanted: tuple[Ranks, ...] = ()
     ends_in_position: bool = False  # whether the low half of a record's last word rises along the row to begin with
+    first_row: Expr = ZERO  # which only the CPU's bands move
 
     @property
     def exprs(self) -> list[Expr]:
-        return [self.length, self.rows, self.pitch, *(rank for ranks in self.wanted for rank in ranks)]
+        ranks = (rank for ranks in self.wanted for rank in ranks)
+        return [self.length, self.rows, self.pitch, *ranks, *([self.first_row] * (self.first_row is not ZERO))]
 
     @property
     def writes(self) -> list[Buffer]:

@@ -16,6 +16,8 @@ from ixir.runners.llvm.vector_ops import as_term
 
 
 def _in_float64(function: Callable[..., Term]) -> Callable[..., Term]:
+    """With AVX-512, NumPy's own float32 results are up to 4 ULP off, which leaves no room for another error."""
+
     def expansion(*operands: Term) -> Term:
         precision = operands[0].dtype
         return function(*(x.convert(FLOAT64) for x in operands), precision).convert(precision)

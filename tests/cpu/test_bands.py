@@ -79,6 +79,12 @@ BANDED = {
     (lambda a, x: (a @ x) @ a): [normal(1101, 1000), normal(1000)],
     (lambda x, w: (x.T * np.exp(w)) @ x): [normal(20_011, 12), normal(20_011)],
     (lambda x: np.roll(np.exp(x), 3, 1).cumsum(1) - x): [normal(401, 500)],
+    (lambda x, w: np.argsort(-(x @ w), 1)[:, :5]): [normal(3001, 8), normal(8, 300)],
+    (lambda x: np.sort(x, 1)[:, 1:] * 2): [np.round(normal(2003, 90) * 9).astype(np.int32)],
+    (lambda x: np.argsort(x, 1, kind="stable")): [np.round(normal(1003, 300)).astype(np.float32)],
+    # The keys of these rows do not fit on a stack.
+    (lambda x: np.sort(x, 1) + 1): [np.round(normal(17, 140_001) * 9).astype(np.int32)],
+    (lambda x: np.partition(x, 70_000, 1)[:, 70_000]): [np.round(normal(17, 140_001) * 99).astype(np.int32)],
 }
 
 
