@@ -133,13 +133,12 @@ def cosh(x: Term, precision: DType) -> Term:
 
 
 def _split(x: Term) -> tuple[Term, Term]:
-    """Return `(n, f)` with `x = 2**n * (1 + f)` and a small `f`."""
+    """Return `(n, m)` with `x = 2**n * m` and an `m` near 1."""
     info = np.finfo(x.dtype)
-    subnormal, lift = x < float(info.smallest_normal), info.nmant + 2
-    bits = subnormal.where(x * 2.0**lift, x).bits
+    is_subnormal, lift = (x > 0) & (x < float(info.smallest_normal)), info.nmant + 2
+    bits = rarely(is_subnormal, lambda: (x * 2.0**lift).bits - (lift << info.nmant), x.bits)
     exponent = (bits - x.like(math.sqrt(0.5)).bits) >> info.nmant
-    f = (bits - (exponent << info.nmant)).bitcast(x.dtype) - 1
-    return exponent.convert(INT32).convert(x.dtype) - subnormal.where(lift, x.like(0)), f
+    return exponent.convert(INT32).convert(x.dtype), (bits - (exponent << info.nmant)).bitcast(x.dtype)
 
 
 def _unless_special(x: Term, logarithm: Term) -> Term:
@@ -155,8 +154,9 @@ def _log_tail(first: int, terms: int) -> list[float]:
 
 def log(x: Term, precision: DType | None = None, extra: Term | None = None) -> Term:
     """Return `n ln 2 + log(1 + f) + extra`, by the series of `2 artanh(f / (2 + f))`."""
-    (n, f), (ln2_high, ln2_low) = _split(x), _LN2[x.dtype]
-    s, half_square = f / (f + 2), f * f * 0.5
+    (n, m), (ln2_high, ln2_low) = _split(x), _LN2[x.dtype]
+    f = m - 1
+    s, half_square = f / (m + 1), f * f * 0.5
     square, tail = s * s, _log_tail(3, _LOG_TERMS[x.dtype, precision or x.dtype])
     low = n * ln2_low if extra is None else multiply_add(n, ln2_low, extra)
     rest = multiply_add(s * square, polynomial(square, tail), multiply_add(s, half_square, low) - half_square)
@@ -171,8 +171,8 @@ def log1p(x: Term, precision: DType | None = None) -> Term:
 
 def _log_as_pair(x: Term) -> Pair:
     """Return the logarithm of a positive, finite float64 to about 64 bits."""
-    (n, f), (ln2_high, ln2_low) = _split(x), _LN2[FLOAT64]
-    inverse = 1 / (f + 2)
+    (n, m), (ln2_high, ln2_low) = _split(x), _LN2[FLOAT64]
+    f, inverse = m - 1, 1 / (m + 1)
     rounded = f * inverse
     s = Pair(rounded, fused(-rounded, f, f - 2 * rounded) * inverse)
     square = s.times(*s)
