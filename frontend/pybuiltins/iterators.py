@@ -14,47 +14,70 @@ import numpy as np
 
 from ixir.frontend.control.iterables import Counted
 from ixir.frontend.control.loops import BREAK, NORMAL
+from ixir.frontend.control.restart import call_site
 from ixir.frontend.control.streams import Stream, mapped
+from ixir.frontend.errors import Restart
 from ixir.frontend.numpy.axes import require
 from ixir.frontend.pybuiltins.library_calls import callee
 from ixir.frontend.pybuiltins.list_creation import comprehension
 from ixir.frontend.pybuiltins.reducers import Running, can_stay, fold, run_each
 from ixir.frontend.tracing.builtin_table import Use, overrides, version_of
+from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.trace_memory import Reason
 from ixir.frontend.tracing.tracer import dispatch
 from ixir.frontend.tracing.union import ABSENT
 
 
+def _for_each_item(function: Any, *iterables: Any) -> Callable[..., Any] | None:
+    """Return what a stream calls in a function's place, or None if Python's own iterator must call it.
+
+    That is so once the function has raised `StopIteration`, which ends such an iterator.
+    """
+    site = call_site()
+    if site in current().memory.unrolled or not all(map(can_stay, iterables)):
+        return None
+
+    def call(*items: Any) -> Any:
+        try:
+            return callee(function)(*items)
+        except StopIteration:
+            current().memory.unrolled[site] = Reason("its function raises StopIteration")
+            raise Restart from None
+
+    return call
+
+
 @overrides(map, Use.HEADER)
 def _map(function: Any, /, *iterables: Any, **options: Any) -> Any:
-    if options or not iterables or not all(map(can_stay, iterables)):
+    if options or not iterables or not (call := _for_each_item(function, *iterables)):
         return callee(map)(function, *iterables, **options)
     if len(iterables) > 1:
         return _starmap(function, version_of(zip, Use.HEADER)(*iterables))
-    return mapped(callee(function), *iterables)
+    return mapped(call, *iterables)
 
 
 @overrides(itertools.starmap, Use.HEADER)
 def _starmap(function: Any, iterable: Any, /) -> Any:
-    if not can_stay(iterable):
+    if not (call := _for_each_item(function, iterable)):
         return callee(itertools.starmap)(function, iterable)
-    return mapped(lambda items: callee(function)(*items), iterable)
+    return mapped(lambda items: call(*items), iterable)
 
 
 @overrides(filter, Use.HEADER)
 def _filter(function: Any, iterable: Any, /) -> Any:
-    if not can_stay(iterable):
+    if not (call := _for_each_item(bool if function is None else function, iterable)):
         return callee(filter)(function, iterable)
-    return Stream(iterable, lambda item: (item if function is None else callee(function)(item), lambda: item))
+    return Stream(iterable, lambda item: (call(item), lambda: item))
 
 
 @overrides(itertools.accumulate, Use.HEADER)
 def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
-    if initial is not None or not can_stay(iterable):
+    if initial is not None or not (call := _for_each_item(operator.add if func is None else func, iterable)):
         return callee(itertools.accumulate)(iterable, func, initial=initial)
     total = Running()
 
     def each(item: Any) -> tuple[bool, Callable[[], Any]]:
-        total.take(item, operator.add if func is None else callee(func))
+        total.take(item, call)
         return True, lambda: total.value.cell_contents
 
     return Stream(iterable, each, total.cells)

@@ -142,6 +142,25 @@ def test_fromiter_takes_no_item_after_its_count():
     check(lambda x: np.fromiter(map(math.sqrt, x), float, 40), np.arange(39.0, -9, -1), back_ends=FUSED)
 
 
+def test_stop_iteration_in_its_function_ends_a_map():
+    def weighted(x):
+        weights = iter([1, 2, 3])
+        return list(map(lambda v: v * next(weights), x))  # noqa: C417
+
+    check(weighted, normal(60))
+
+
+def test_writes_go_through_the_rows_that_a_stream_gives():
+    def edit(rows):
+        max(rows, key=lambda row: row[0])[:] = 0
+        next(row for row in rows if row[1] > 1)[2] += 1
+        for before, after in itertools.pairwise(rows):
+            after += before
+        return functools.reduce(operator.iadd, rows)
+
+    check(edit, normal(60, 3), back_ends=FUSED)
+
+
 def test_another_function_of_such_a_name_gets_a_real_iterator():
     def accumulate(items):
         return [next(items), next(items)]
