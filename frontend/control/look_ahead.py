@@ -8,18 +8,25 @@ from __future__ import annotations
 import gc
 import inspect
 from collections.abc import Iterable, Iterator
-from types import GeneratorType
+from functools import partial
+from types import FunctionType, GeneratorType, MethodType
 from typing import Any
 
 from ixir.frontend.control.side_effects import SideEffectWatch
 from ixir.frontend.control.state_variants import Scope
+from ixir.frontend.control.streams import Stream
 from ixir.frontend.errors import TraceError, refusal
 from ixir.frontend.ir.builder import current_builder
 from ixir.frontend.ir.graph import Value
+from ixir.frontend.mirror.assignments import Place
+from ixir.frontend.mirror.libraries import Forbidden
+from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.tracing.checks import only_if
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.internal_errors import require_own
 from ixir.frontend.tracing.union import ABSENT
+
+_CONSTRUCT, _REMEDY = "a loop over an iterator that ends early, depending on data", "Walk a list, a range or an array."
 
 
 class _Spent(dict[int, Any]):
@@ -27,32 +34,45 @@ class _Spent(dict[int, Any]):
 
 
 def ends_early() -> TraceError:
-    return refusal("a loop over an iterator that ends early, depending on data", "Walk a list, a range or an array.")
+    return refusal(_CONSTRUCT, _REMEDY)
 
 
-def look_ahead(items: Iterator[Any], goes_on: Value) -> Any:
-    """Return the next item, which the run takes only if it `goes_on`, or `ABSENT` at the end."""
-    trace, nodes, sources = current(), current_builder().graph.nodes, _sources(items)
-    frames = [one.gi_frame for one in sources if isinstance(one, GeneratorType) and one.gi_frame]
-    shared = [(frame, name) for frame in frames for name in frame.f_code.co_freevars]
-    given = [(frame, name) for frame in frames for name in inspect.getargs(frame.f_code).args]
-    roots = [(name, frame.f_locals.get(name)) for frame, name in shared + given]
-    watch = SideEffectWatch(roots, {*map(id, sources)}, mutations=True)
-    scope, first = Scope(watch.snapshot, ()), len(nodes)
-    with only_if(goes_on), trace.journal() as journal:
-        try:
-            item = next(items, ABSENT)
-        except TraceError:
-            raise
-        except Exception as error:
-            require_own(error)
-            raise ends_early() from None
-    is_rebound = any(frame.f_locals.get(name, old) is not old for (frame, name), (_, old) in zip(shared, roots))
-    is_written = any(scope.is_outer(storage) and storage.value is not old for storage, old in journal.items())
-    if is_rebound or is_written or any(node.has_effect for node in nodes[first:]) or any(watch.changes()):
-        raise ends_early()
-    trace.state(_Spent).update((id(one), one) for one in sources)
-    return item
+class LookAhead:
+    """The iterator of one unrolled loop."""
+
+    def __init__(self, items: Iterator[Any]) -> None:
+        self._items = items
+        self._assigned: list[Place] = []  # by code that the run may not reach
+
+    def next(self, goes_on: bool | Value) -> Any:
+        """Return the next item, which the run takes only if it `goes_on`, or `ABSENT` at the end."""
+        if not isinstance(goes_on, Value):
+            return next(self._items, ABSENT)
+        trace, nodes, sources = current(), current_builder().graph.nodes, _sources(self._items)
+        watch = SideEffectWatch([("", one) for source in sources for one in _reached(source)], set(), mutations=True)
+        scope, first = Scope(watch.snapshot, ()), len(nodes)
+        with only_if(goes_on), trace.journal() as journal:
+            try:
+                item = next(self._items, ABSENT)
+            except TraceError:
+                raise
+            except Exception as error:
+                require_own(error)
+                raise ends_early() from None
+        is_written = any(scope.is_outer(storage) and storage.value is not old for storage, old in journal.items())
+        if is_written or any(node.has_effect for node in nodes[first:]):
+            raise ends_early()
+        for change in watch.changes():
+            if not change.assignments or any(one.outlives_call for one in change.assignments.values()):
+                raise ends_early()
+            self._assigned += [one.place for one in change.assignments.values()]
+        trace.state(_Spent).update((id(one), one) for one in sources if not _is_users(one))
+        return item
+
+    def finish(self) -> None:
+        """Forbid what the iterator has assigned, since its value depends on where the run leaves the loop."""
+        for place in self._assigned:
+            place.cell_contents = Forbidden(f"a use of what is assigned by {_CONSTRUCT}", _REMEDY)
 
 
 def require_unspent(given: Iterable[Any]) -> None:
@@ -67,4 +87,17 @@ def _sources(item: Any) -> list[Any]:
     for source in found:
         held = (part for one in gc.get_referents(source) for part in (one if type(one) is tuple else [one]))
         found += [one for one in held if hasattr(type(one), "__next__") and not any(one is old for old in found)]
+    return found
+
+
+def _is_users(item: Any) -> bool:
+    return type(item) in mirror().classes.originals
+
+
+def _reached(source: Any) -> list[Any]:
+    """Return the objects that an iterator may change, beside its own variables."""
+    held = [one.each if isinstance(one, Stream) else one for one in (source, *gc.get_referents(source))]
+    found = [one for one in held if isinstance(one, FunctionType | MethodType | partial) or _is_users(one)]
+    if isinstance(source, GeneratorType) and (frame := source.gi_frame):
+        found += map(frame.f_locals.get, inspect.getargs(frame.f_code).args)
     return found

@@ -15,7 +15,7 @@ from ixir.frontend.control.branches import Truth, as_bool, branch, decided, fork
 from ixir.frontend.control.concrete_replay import Stop
 from ixir.frontend.control.iterables import Counted, counted
 from ixir.frontend.control.list_tracking import lists
-from ixir.frontend.control.look_ahead import ends_early, look_ahead, require_unspent
+from ixir.frontend.control.look_ahead import LookAhead, ends_early, require_unspent
 from ixir.frontend.control.loop_fixpoint import BodyTrace, Header, LoopFixpoint, TraceMark
 from ixir.frontend.control.regions import REMEDY, Variables
 from ixir.frontend.control.restart import call_site, restart_on_refusal, with_assignments
@@ -299,21 +299,18 @@ class LoopStatement:
         sequence = counted(iterable)
         length = int(specialise(sequence.length) or 0) if sequence else length_hint(items, 1)
         # The program could see how far an iterator has been advanced.
-        is_iterator, is_wrapper = items is iterable, isinstance(items, enumerate | zip | reversed)
-
-        def following() -> Any:
-            return look_ahead(items, goes_on) if is_iterator and isinstance(goes_on, Value) else next(items, ABSENT)
-
+        is_iterator, ahead = items is iterable and not isinstance(items, enumerate | zip | reversed), LookAhead(items)
         with self._unrolling(reason, length, is_exact=bool(sequence) and not self.jumps.jump) as before_iteration:
-            while (item := following()) is not ABSENT:
+            while (item := ahead.next(goes_on)) is not ABSENT:
                 before_iteration()
                 iteration = partial(self._iterate, partial(body, item))
                 branch(goes_on, iteration, _skip, self.variables, [*self.reaches, item])
                 goes_on = truth(self.jumps.pending < BREAK)
-                if is_iterator and not is_wrapper and isinstance(goes_on, Value):
+                if is_iterator and isinstance(goes_on, Value):
                     goes_on = self._decide_now(goes_on)
                 if goes_on is False:
                     break
+        ahead.finish()
 
     def _decide_now(self, goes_on: Value) -> bool:
         if not can_specialise(goes_on):

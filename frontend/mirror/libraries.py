@@ -22,7 +22,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ixir.frontend.errors import refusal
+from ixir.frontend.errors import Location, TraceError, refusal
 from ixir.frontend.ir.dtypes import NAMES
 from ixir.frontend.mirror.members import converted
 from ixir.frontend.mirror.outside_calls import call_outside
@@ -60,6 +60,9 @@ class Forbidden:
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise refusal(self._construct, self._remedy)
+
+    def refusal_at(self, location: Location) -> TraceError:
+        return refusal(self._construct, self._remedy, location)
 
     def __repr__(self) -> str:
         return placeholder(f"<{self._construct}>")

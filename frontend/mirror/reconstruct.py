@@ -146,7 +146,9 @@ class Results:
             parts = [self.recipe(part) for part in self._parts(item)]
             return lambda call: make([part(call) for part in parts])
         real = originals.get(item, item) if isinstance(item, type) else original(item)
-        is_traced = isinstance(item, Forbidden | Flags | Flat | types.FunctionType)
+        if isinstance(item, Forbidden):
+            raise item.refusal_at(self._location)
+        is_traced = isinstance(item, Flags | Flat | types.FunctionType)
         if is_traced or (real is item and library_twin(real, "") is not real):
             raise refusal(
                 f"a {type(item).__name__} that outlives the call",

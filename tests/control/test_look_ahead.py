@@ -81,3 +81,66 @@ def test_a_generators_check_fails_only_if_the_loop_gets_there(first, error):
         np.array([0, 9, 1]),
         raises=error,
     )
+
+
+class Counting:
+    def __init__(self):
+        self.taken = 0
+
+
+class Iterator(Counting):
+    def __iter__(self):
+        self.taken = 0
+        return self
+
+    def __next__(self):
+        if self.taken == 3:
+            raise StopIteration
+        self.taken += 1
+        return self.taken
+
+
+class Iterable(Counting):
+    def __iter__(self):
+        for k in range(3):
+            self.taken += 1
+            yield k
+
+
+class Sequence(Counting):
+    def __getitem__(self, position):
+        self.taken += 1
+        return [0, 1, 2][position]
+
+
+def any_positive(x, items):
+    return any(x[k % 3] > 0 for k in items)
+
+
+@pytest.mark.parametrize("kind", [Iterator, Iterable, Sequence])
+@pytest.mark.parametrize("walk", [until_positive, any_positive])
+def test_what_an_objects_iteration_assigns_cannot_be_used(kind, walk):
+    def counted(x, items=None):
+        items = items or kind()
+        return walk(x, items), items.taken + 1
+
+    for given in ((), (kind(),)):
+        with pytest.raises(ix.TraceError, match="ends early"):
+            ix.jit(counted)(np.ones(3), *given)
+
+
+def test_an_iterator_that_starts_again_can_be_walked_twice():
+    def twice(x):
+        items = Iterator()
+        return until_positive(x, items), until_positive(-x, items)
+
+    check(twice, np.array([-1.0, 1, 1]))
+
+
+def test_a_mapped_function_that_appends_is_refused():
+    def logged(x):
+        log = []
+        return until_positive(x, map(lambda k: log.append(k), [1, 2, 3])), log  # noqa: C417
+
+    with pytest.raises(ix.TraceError, match="ends early"):
+        ix.jit(logged)(np.ones(3))
