@@ -99,8 +99,9 @@ def commutes(step: Step, others: Sequence[Step]) -> bool:
         return touched.union(*map(sizes_of, inside)), changed_by(steps)
 
     (touched, written), (they_touch, they_write) = effects([step]), effects(others)
-    if isinstance(step, RunChecks) and any(buffer.kind == "input" for buffer in they_write):
-        return False
+    for checks, writes in (([step], they_write), (others, written)):
+        if any(b.kind == "input" for b in writes) and any(isinstance(x, RunChecks) for x in walk_steps(checks)):
+            return False
     return written.isdisjoint(they_touch) and they_write.isdisjoint(touched)
 
 

@@ -40,7 +40,7 @@ from ixir.dialect_emitters.kernels import planner
 from ixir.dialect_emitters.kernels.printer import plan_text
 from ixir.dialect_emitters.kernels.sparse import mark_sparse_buffers
 from ixir.dialect_emitters.kernels.steps import KernelPlan
-from ixir.dialect_emitters.kernels.verify import verify_plan
+from ixir.dialect_emitters.kernels.verify import verify_order, verify_plan, writes_before_checks
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.passes.diagonals import select_diagonals
 from ixir.frontend.ir.passes.first_trips import peel_first_trips
@@ -115,10 +115,12 @@ def schedule(given: KernelPlan, *, has_open_capacities: bool = False) -> CpuPlan
     """Run the stages on a plan, which they use up."""
     plan = CpuPlan(list(given.steps), given.inputs, given.results, given.counts, given.report)
     plan.has_open_capacities, verified = has_open_capacities, plan.kernels
+    order = writes_before_checks(plan) if is_verifying() else {}
     for name, stage in STAGES.items():
         stage(plan)
         dump(f"{name}.txt", lambda: plan_text(plan, plan.reasons))
         if is_verifying() and plan.kernels != verified:
             verify_plan(plan)
+            verify_order(plan, order)
             verified = plan.kernels
     return plan

@@ -22,6 +22,7 @@ from ixir.dialect_emitters.kernels.steps import (
     Move,
     Repeat,
     RepeatWhile,
+    RunChecks,
     Step,
     Store,
     buffers_of,
@@ -30,6 +31,7 @@ from ixir.dialect_emitters.kernels.steps import (
     written_by,
 )
 from ixir.frontend.ir.dtypes import INT64
+from ixir.frontend.ir.graph import Node
 from ixir.frontend.ir.primitives import Empty, Update
 from ixir.frontend.ir.verify import VerificationError, is_verifying
 
@@ -55,6 +57,25 @@ def verify_plan(plan: KernelPlan) -> None:
     """Check each kernel, and that every path writes a buffer before it reads it."""
     _verify_kernels(plan.steps)
     _Definitions(plan)
+
+
+def writes_before_checks(plan: KernelPlan) -> dict[Node, frozenset[Node]]:
+    """Return for each check the updates of the caller's arrays that stand before it."""
+    found: dict[Node, frozenset[Node]] = {}
+    done = frozenset[Node]()
+    for kernel in plan.kernels:
+        if isinstance(kernel, RunChecks):
+            found |= dict.fromkeys(kernel.checks, done) | found
+        elif any(buffer.kind == "input" for buffer in kernel.writes):
+            done |= {node for node in kernel.nodes if isinstance(node.op, Update)}
+    return found
+
+
+def verify_order(plan: KernelPlan, before: Mapping[Node, frozenset[Node]]) -> None:
+    """Check that a failure still leaves the caller's arrays as it did, given an earlier `writes_before_checks`."""
+    for check, done in writes_before_checks(plan).items():
+        if done != before.get(check, done):
+            raise VerificationError(f"a write to an argument has passed the check at {check.location}")
 
 
 def _verify_kernels(steps: Sequence[Step]) -> None:

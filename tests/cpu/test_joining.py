@@ -6,6 +6,7 @@ from support.guard_pages import compilations
 from support.harness import check
 
 import ixir as ix
+from ixir.dialect_emitters.cpu import joining
 
 
 def normal(*shape):
@@ -67,6 +68,23 @@ def test_kernels_that_are_out_of_step_stay_apart(function):
     args = normal(3000), normal(3001)[1:]
     check(function, *args, back_ends=["fused"], rtol=1e-12)
     assert "joined" not in ix.trace(function, *args).explain()
+
+
+def around_a_check(x, table, place):
+    x[:] = table[0]
+    picked = table[place]
+    x -= 1
+    return picked
+
+
+def test_a_write_to_an_argument_does_not_pass_a_check():
+    check(around_a_check, normal(3000), normal(2), np.array([7]), raises=IndexError, back_ends=["fused", "free"])
+
+
+def test_the_verifier_sees_a_write_that_has(monkeypatch):
+    monkeypatch.setattr(joining, "commutes", lambda step, others: True)
+    with pytest.raises(ix.CompilerError, match="has passed the check"):
+        ix.trace(around_a_check, normal(3000), normal(2), np.array([7])).explain()
 
 
 def test_they_join_on_free_axes():
