@@ -59,22 +59,20 @@ def verify_plan(plan: KernelPlan) -> None:
     _Definitions(plan)
 
 
-def writes_before_checks(plan: KernelPlan) -> dict[Node, frozenset[Node]]:
-    """Return for each check the updates of the caller's arrays that stand before it."""
-    found: dict[Node, frozenset[Node]] = {}
-    done = frozenset[Node]()
-    for kernel in plan.kernels:
-        if isinstance(kernel, RunChecks):
-            found |= dict.fromkeys(kernel.checks, done) | found
-        elif any(buffer.kind == "input" for buffer in kernel.writes):
-            done |= {node for node in kernel.nodes if isinstance(node.op, Update)}
-    return found
+def writes_before_checks(plan: KernelPlan) -> dict[tuple[Node, Node], bool]:
+    """Return, for each update of a caller's array and each check, whether the update comes first."""
+    kernels = [*enumerate(plan.kernels)]
+    writers = [(place, x) for place, x in kernels if any(buffer.kind == "input" for buffer in x.writes)]
+    # An update's last kernel makes the write. Earlier ones copy for it.
+    updates = {node: place for place, x in writers for node in x.nodes if isinstance(node.op, Update)}
+    checks = {node: place for place, x in kernels if isinstance(x, RunChecks) for node in x.checks}
+    return {(update, check): updates[update] < checks[check] for update in updates for check in checks}
 
 
-def verify_order(plan: KernelPlan, before: Mapping[Node, frozenset[Node]]) -> None:
+def verify_order(plan: KernelPlan, before: Mapping[tuple[Node, Node], bool]) -> None:
     """Check that a failure still leaves the caller's arrays as it did, given an earlier `writes_before_checks`."""
-    for check, done in writes_before_checks(plan).items():
-        if done != before.get(check, done):
+    for (update, check), is_first in writes_before_checks(plan).items():
+        if is_first != before.get((update, check), is_first):
             raise VerificationError(f"a write to an argument has passed the check at {check.location}")
 
 
