@@ -9,7 +9,9 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from ixir.dialect_emitters.cpu import costs, thresholds
@@ -26,19 +28,38 @@ class Access(NamedTuple):
     offset: Expr
 
 
-class Cut(NamedTuple):
-    """A kernel, and the loop along which it is cut. A product's first accesses are to `c`, `a` and `b`."""
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """A kernel, and the loop along which it is cut. A product's first accesses are to `c`, `a` and `b`.
+
+    It keeps what it finds, since each longer run of steps asks again.
+    """
 
     kernel: Store | Product | SortRows
     loop: Var
     accesses: list[Access]
+    _reaches: dict[tuple[Expr, int | None], tuple[int, int] | None] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def trips(self) -> int:
         return typical_trips([self.loop])
 
+    @cached_property
+    def work(self) -> int:
+        return costs.likely_work([self.kernel])
+
     def stride(self, offset: Expr) -> int:
         return terms_of(offset)[0].get(self.loop, 0)
+
+    def reach(self, offset: Expr, period: int | None) -> tuple[int, int] | None:
+        """Return an access's lowest offset in the first iteration and its highest in the one before, if it advances."""
+        if (offset, period) not in self._reaches:
+            within = in_plane(offset, period)[1]
+            step = self.stride(within)
+            low, high = linear([(within, 1), (self.loop, -step)]).range
+            stays_in_plane = not period or 0 <= within.range[0] <= within.range[1] < period
+            self._reaches[offset, period] = (low, high - step) if step > 0 and stays_in_plane else None
+        return self._reaches[offset, period]
 
 
 _Touches: TypeAlias = list[tuple[Cut, Expr]]  # the offsets at which one buffer is accessed
@@ -77,7 +98,7 @@ def sets_a_size(step: Step) -> bool:
     return any(buffer.holds_size for buffer in written_by(step))
 
 
-def cuts_of(step: Step, depth: int = 0) -> list[Cut] | None:
+def cuts_of(step: Step, depth: int) -> list[Cut] | None:
     """Return the cuts of the kernels that a step is or holds, unless one can be neither cut nor repeated.
 
     A store is cut along its outermost long loop, or with a `depth`, so many further in.
@@ -181,12 +202,10 @@ def _stretch(touches: _Touches, period: int | None) -> Stretch | None:
     """Return a buffer's stretch, if no access of one band comes as far as any of the next does."""
     lows, highs = [], []
     for cut, offset in touches:
-        within = in_plane(offset, period)[1]
-        if (step := cut.stride(within)) <= 0 or (period and not 0 <= within.range[0] <= within.range[1] < period):
+        if not (reach := cut.reach(offset, period)):
             return None
-        low, high = linear([(within, 1), (cut.loop, -step)]).range
-        lows.append(low)
-        highs.append(high - step)
+        lows.append(reach[0])
+        highs.append(reach[1])
     cut, offset = touches[0]
     return Stretch(cut, min(lows), cut.stride(offset), period) if max(highs) < min(lows) else None
 
@@ -195,8 +214,9 @@ def _pieces(cuts: Sequence[Cut], buffers: Iterable[_Touches]) -> dict[Kernel, Pi
     """Find the fewest iterations of each kernel in which all that touch a buffer move equally far through it."""
     ratios: dict[Kernel, list[tuple[Kernel, Fraction]]] = defaultdict(list)
     for (first, start), *others in buffers:
-        for other, offset in others:
-            ratio = Fraction(first.stride(start), other.stride(offset))
+        own = first.stride(start)
+        for other, step in dict.fromkeys((other, other.stride(offset)) for other, offset in others):
+            ratio = Fraction(own, step)
             ratios[first.kernel].append((other.kernel, ratio))
             ratios[other.kernel].append((first.kernel, 1 / ratio))
     lengths: dict[Kernel, int] = {cut.kernel: cut.trips for cut in cuts}

@@ -7,8 +7,9 @@ those steps use shrinks to one band, on the thread's stack. Every element is com
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from ixir.dialect_emitters.cpu import costs, thresholds
 from ixir.dialect_emitters.cpu.band_analysis import Cut, Division, cuts_of, divide, sets_a_size
@@ -36,10 +37,11 @@ def fuse_in_bands(plan: CpuPlan) -> None:
     """Find the outermost runs of steps that can go band by band, and gain by it."""
     usage = Usage.of(plan.steps)
     usage.reads.update(plan.counts)
+    cut = cache(cuts_of)  # a step is tried in many runs
 
     def visit(steps: list[Step], in_loop: bool) -> Iterator[Step]:
         while steps:
-            run = _longest_run(steps)
+            run = _longest_run(steps, cut)
             if run.division and (widths := _widths(run.steps, run.division)):
                 loop = BandLoop(plan, run.steps, run.division, widths)
                 yield from (*run.before, *loop.steps(usage, in_loop))
@@ -67,15 +69,15 @@ class _Run:
     division: Division | None = None
 
 
-def _longest_run(steps: Sequence[Step]) -> _Run:
+def _longest_run(steps: Sequence[Step], cut: Callable[[Step, int], list[Cut] | None]) -> _Run:
     run, cuts = _Run(), list[Cut]()
     before: list[Step] = []
     after: list[Step] = []
     for span, step in enumerate(steps, 1):
-        own = None if isinstance(step, Move) else cuts_of(step)
+        own = None if isinstance(step, Move) else cut(step, 0)
         fits = own and len(cuts) + len(own) <= thresholds.MOST_BANDED and commutes(step, after)
         division = divide([*run.steps, step], [*cuts, *own]) if own and fits else None
-        if fits and not division and isinstance(step, Store) and (deeper := cuts_of(step, 1)):
+        if fits and not division and isinstance(step, Store) and (deeper := cut(step, 1)):
             own, division = deeper, divide([*run.steps, step], [*cuts, *deeper])
         if own and division and _most_bands([*run.steps, step], division):
             run, cuts = _Run(span, [*run.steps, step], [*before], [*after], division), [*cuts, *own]
@@ -108,7 +110,7 @@ def commutes(step: Step, others: Sequence[Step]) -> bool:
 def _most_bands(steps: Sequence[Step], division: Division) -> int:
     """Return how many bands leave each kernel enough to do, or 0 if those would be too few for the threads."""
     runs = [
-        (costs.likely_work([kernel]), times) for kernel, times in costs.likely_runs(steps) if kernel in division.cuts
+        (division.cuts[kernel].work, times) for kernel, times in costs.likely_runs(steps) if kernel in division.cuts
     ]
     average = sum(work * times for work, times in runs) // sum(times for _, times in runs)
     most = min(average // thresholds.BAND_WORK, *(pieces.number for pieces in division.pieces.values()))
