@@ -11,7 +11,7 @@ import numpy as np
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.runners.llvm.vector_ops import lane_by_lane, rarely
 
-_LONG = 7  # terms of a polynomial
+_LONG = 8  # terms of a polynomial. With fewer, the square costs more than the shorter wait saves.
 
 
 def multiply_add(a: Term, b: Term | float, c: Term | float) -> Term:
