@@ -217,12 +217,13 @@ class Expressions(ast.NodeTransformer):
         if not isinstance(node, ast.Call) or builtin_name(node.func) in ("super", "list"):
             result: ast.expr = self.visit(node)
             return result
-        walked, as_written = _walked(node), deepcopy(node)
+        walked = _walked(node)
+        as_written = deepcopy(node) if walked else None
         node.args = [self.header(item) if item in walked else self.visit(item) for item in node.args]
         node.keywords = [*map(self.visit, node.keywords)]
         function = self.visit(node.func)
         node.func = expression("ix.in_header(F)", function, F=function)
-        if not walked or builtin_name(function):
+        if as_written is None or builtin_name(function):
             return node
         # Any other function of this name must get Python's own iterators.
         return expression("A if ix.walks(F) else B", node, A=node, F=function, B=self._call(as_written))

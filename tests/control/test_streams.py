@@ -97,6 +97,7 @@ LONG = {
     "count": halvings,
     "repeat": repeated,
     "map": lambda x: list(map(lambda a, b: a * b, x, x[1:])),
+    "sum of a map": lambda x: sum(map(max, x, x[::-1])),
     "starmap": lambda x: sum(map(max, x, x[::-1])),
     "filter": lambda x: np.array(list(filter(None, np.round(x)))),
     "accumulate": lambda x: list(itertools.accumulate(x, lambda a, b: a / 2 + b)),
