@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,14 @@ from ixir.frontend.ir.dtypes import BOOL, INT64, UINT64, limits
 from ixir.frontend.ir.graph import Type, Value, capacity, is_static
 from ixir.frontend.ir.primitives import Cond, Empty, Index, Schema, Update, apply, cast, dim_value, iota, reshape
 from ixir.frontend.ir.primitives.movement import filled
-from ixir.frontend.numpy.axes import along, as_ndarray, blank, flattened, gather, line, neighbours, require
+from ixir.frontend.numpy.axes import along, as_ndarray, flattened, gather, line, neighbours, require
 from ixir.frontend.numpy.joining import concatenate
 from ixir.frontend.numpy.masks import flatnonzero
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.selection import take
 from ixir.frontend.numpy.shapes import moveaxis, reshaped
 from ixir.frontend.numpy.sorting import argsort, lexsort, searchsorted, sort
+from ixir.frontend.numpy.unique_by_hashing import Distinct, by_hashing, suits_hashing
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis
@@ -37,31 +40,38 @@ def unique(
 ) -> Any:
     whole = as_array(ar)
     array, place = along(whole, None if axis is None else as_axis(axis, whole.ndim))
+    joins_nans = bool(equal_nan) and array.ndim == 1 and (axis is None or since(2, 4))
+    wanted = bool(return_index), bool(return_inverse), bool(return_counts)
+    by_sorting = partial(_by_sorting, axis=place, equal_nan=joins_nans)
+    found = by_hashing(array, by_sorting, *wanted) if suits_hashing(array) else by_sorting(array, *wanted)
+    if found.inverse is not None and axis is None:
+        found = found._replace(inverse=Array.of(reshape(found.inverse.value, whole.dims)))
+    return (found.values, *compress(found[1:], wanted)) if any(wanted) else found.values
+
+
+def _by_sorting(array: Array, index: bool, inverse: bool, counts: bool, *, axis: int, equal_nan: bool) -> Distinct:
     if array.ndim == 1:
-        order = argsort(array) if return_index or return_inverse else None
+        order = argsort(array) if index or inverse else None
         ordered = sort(array) if order is None else array.copied(gather(array, 0, order.value))
     else:
-        rows = moveaxis(array, place, 0)
+        rows = moveaxis(array, axis, 0)
         keys = reshaped(rows, (rows.dims[0], extents.size(rows.dims[1:]))).T[::-1]
         order = lexsort(keys) if len(keys) else line(rows.dims[0])
-        ordered = take(array, order, place)
-    joins_nans = bool(equal_nan) and array.ndim == 1 and (axis is None or since(2, 4))
-    is_first = _differs_from_previous(ordered, place, equal_nan=joins_nans)
-    firsts = flatnonzero(is_first)
-    results: list[Any] = [
-        array.copied(gather(ordered, place, firsts.value), (place, *(a for a in range(array.ndim) if a != place)))
-    ]
-    if return_index and order is not None:
-        results.append(Array.of(gather(order, 0, firsts.value)))
-    if return_inverse and order is not None:
-        ranks = blank(order.dims, INT64)
-        ranks[order] = is_first.cumsum() - 1
-        results.append(Array.of(reshape(ranks.value, whole.dims)) if axis is None else ranks)
-    if return_counts:
+        ordered = take(array, order, axis)
+    is_first = _differs_from_previous(ordered, axis, equal_nan=equal_nan)
+    firsts, others = flatnonzero(is_first), (a for a in range(array.ndim) if a != axis)
+    found = Distinct(array.copied(gather(ordered, axis, firsts.value), (axis, *others)), None, None, None)
+    if index and order is not None:
+        found = found._replace(indices=Array.of(gather(order, 0, firsts.value)))
+    if inverse and order is not None:
+        each_once = Update(Schema(operand_dims=(0,), in_bounds=True, distinct=True))
+        ranks = emit(each_once, emit(Empty(order.dims, INT64)), (is_first.cumsum() - 1).value, order.value)
+        found = found._replace(inverse=Array.of(ranks))
+    if counts:
         following = line(firsts.dims[0]) + 1
         ends = Array.of(gather(firsts, 0, (following % firsts.size).value))
-        results.append(np.where(following < firsts.size, ends, is_first.size) - firsts)
-    return results[0] if len(results) == 1 else tuple(results)
+        found = found._replace(counts=as_array(np.where(following < firsts.size, ends, is_first.size) - firsts))
+    return found
 
 
 def _differs_from_previous(ordered: Array, axis: int, *, equal_nan: bool) -> Any:

@@ -1,0 +1,107 @@
+"""`np.unique` of many integers with few distinct values, such as labels.
+
+A sample fills a hash table with one key a slot. Most elements find their key there, so only the table's keys and the
+other elements need sorting. A second sample says at run time whether that is so. Either way gives the same result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ixir.frontend.ir.builder import building, emit, emit_all
+from ixir.frontend.ir.dtypes import INT32, INT64, UINT64
+from ixir.frontend.ir.graph import Graph, Type, Value, bound, is_static
+from ixir.frontend.ir.primitives import Cond, Empty, Index, Schema, Update, apply, broadcast, cast, dim_value, iota
+from ixir.frontend.ir.primitives.movement import filled
+from ixir.frontend.ir.primitives.ragged import crop, pad
+from ixir.frontend.ir.primitives.reduction import total
+from ixir.frontend.numpy.axes import part
+from ixir.frontend.numpy.joining import concatenate
+from ixir.frontend.numpy.masks import flatnonzero
+from ixir.frontend.tracing import extents
+from ixir.frontend.tracing.array import Array
+
+_SHORTEST = 1 << 17  # keys, beside which the table costs little
+_SLOT_BITS = 16
+_SAMPLE_STEP = 7  # a prime, since data often has a period
+_PROBES = 1024
+_MISSED = 8  # one key in so many may be missing from the table
+_WORD = np.dtype(np.uint32)
+_AT = Schema(operand_dims=(0,), in_bounds=True)
+
+
+class Distinct(NamedTuple):
+    """The results of `np.unique`, of which those that nobody asks for may be None."""
+
+    values: Array
+    indices: Array | None
+    inverse: Array | None
+    counts: Array | None
+
+
+def suits_hashing(keys: Array) -> bool:
+    return (
+        keys.dtype.kind in "iu" and keys.ndim == 1 and is_static(keys.dims) and _SHORTEST <= bound(keys.dims[0]) < 2**31
+    )
+
+
+def by_hashing(keys: Array, by_sorting: Callable[..., Distinct], *wanted: bool) -> Distinct:
+    """Choose between the two ways at run time. `wanted` are the flags for the indices, the inverse and the counts."""
+    size, slots = bound(keys.dims[0]), (1 << _SLOT_BITS,)
+    sample = part(keys, 0, 0, size // _SAMPLE_STEP, _SAMPLE_STEP).value
+    table = emit(Update(_AT), broadcast(keys[0].value, slots), sample, _slot(sample))
+    probes = part(keys, 0, 1, _PROBES, size // (_PROBES * _SAMPLE_STEP) * _SAMPLE_STEP).value
+    pays = apply("less", total(cast(_is_missing(table, probes), INT64), (0,)), _PROBES // _MISSED)
+
+    names = [name for name, is_wanted in zip(Distinct._fields, (True, *wanted)) if is_wanted]
+    rooms = {name: keys.dims if name == "inverse" else (size + (1 << _SLOT_BITS),) for name in names}
+    kinds = [Type((), INT64), *(Type(rooms[name], keys.native_dtype if name == "values" else INT64) for name in names)]
+
+    def arm(way: Callable[[], Distinct]) -> Graph:
+        with building([Value(*kind) for kind in kinds], region=True) as graph:
+            found = way()
+            padded = (pad(getattr(found, name).value, rooms[name]) for name in names)
+            graph.outputs = [dim_value(found.values.dims[0]), *padded]
+        return graph
+
+    arms = arm(lambda: _through(table, keys.value, by_sorting, any(wanted))), arm(lambda: by_sorting(keys, *wanted))
+    count, *padded = emit_all(Cond(*arms), pays, *(emit(Empty(*kind)) for kind in kinds))
+    shape = (extents.extent(count, size),)
+    results = {name: x if name == "inverse" else crop(x, shape) for name, x in zip(names, padded)}
+    others = (Array.of(results[name]) if name in results else None for name in Distinct._fields[1:])
+    return Distinct(keys.copied(results["values"]), *others)
+
+
+def _slot(keys: Value) -> Value:
+    """Emit a multiplicative hash, in the 32 bits that vectors multiply quickly."""
+    word = cast(keys, _WORD)
+    if keys.dtype.itemsize > _WORD.itemsize:
+        high = cast(apply("right_shift", cast(keys, UINT64), 32), _WORD)
+        word = apply("add", word, apply("multiply", high, 0x85EBCA6B))
+    return apply("right_shift", apply("multiply", word, 0x9E3779B1), 32 - _SLOT_BITS)
+
+
+def _is_missing(table: Value, keys: Value) -> Value:
+    return apply("not_equal", emit(Index(_AT), table, _slot(keys)), keys)
+
+
+def _through(table: Value, keys: Value, by_sorting: Callable[..., Distinct], needs_ranks: bool) -> Distinct:
+    # A slot that no key has claimed holds the first key, which belongs to another.
+    held = flatnonzero(Array.of(apply("equal", _slot(table), cast(iota(table.shape), _WORD)))).value
+    missed = flatnonzero(Array.of(_is_missing(table, keys))).value
+    candidates = concatenate([Array.of(emit(Index(_AT), *pair)) for pair in ((table, held), (keys, missed))])
+    values, _, ranks, _ = by_sorting(candidates, False, needs_ranks, False)
+    if ranks is None:
+        return Distinct(values, None, None, None)
+    of_held, of_missed = part(ranks, 0, 0, held.shape[0]), part(ranks, 0, dim_value(held.shape[0]), missed.shape[0])
+    by_slot = emit(Update(_AT), filled(0, table.shape, INT32), cast(of_held.value, INT32), held)
+    inverse = emit(Update(_AT), cast(emit(Index(_AT), by_slot, _slot(keys)), INT64), of_missed.value, missed)
+
+    def tally(mode: str, start: int, each: Value) -> Array:
+        return Array.of(emit(Update(Schema(operand_dims=(0,)), mode), filled(start, values.dims, INT64), each, inverse))
+
+    indices = tally("minimum", bound(keys.shape[0]), iota(keys.shape))
+    return Distinct(values, indices, Array.of(inverse), tally("add", 0, filled(1, keys.shape, INT64)))
