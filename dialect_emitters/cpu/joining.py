@@ -24,7 +24,11 @@ def join_siblings(plan: CpuPlan) -> None:
 
 
 def _is_plain(step: Step) -> bool:
-    return type(step) is Store and step.mode == "set" and not step.ordered and step.writes == [step.buffer]
+    return type(step) is Store and step.mode == "set" and not step.ordered
+
+
+def _has_check(store: Store) -> bool:
+    return store.writes != [store.buffer]
 
 
 def _joined_runs(plan: CpuPlan, pending: list[Step], touches: Counter[Buffer]) -> Iterator[Step]:
@@ -33,11 +37,13 @@ def _joined_runs(plan: CpuPlan, pending: list[Step], touches: Counter[Buffer]) -
         if not (isinstance(first, Store) and _is_plain(first) and (first.loops or find(Reduction, first.exprs))):
             yield first
             continue
-        kernel, members = _by_components(first) or siblings.with_shared_loops(first), [first]
+        is_alone = _has_check(first)
+        kernel, members = (None if is_alone else _by_components(first)) or siblings.with_shared_loops(first), [first]
         passed: list[Step] = []
-        while pending and isinstance(pending[0], Kernel) and len(passed) <= thresholds.MOST_PASSED:
+        while not is_alone and pending and isinstance(pending[0], Kernel) and len(passed) <= thresholds.MOST_PASSED:
             step = pending.pop(0)
-            if isinstance(step, Store) and _is_plain(step) and (new := _join(kernel, step, passed)):
+            is_plain = isinstance(step, Store) and _is_plain(step) and not _has_check(step)
+            if isinstance(step, Store) and is_plain and (new := _join(kernel, step, passed)):
                 kernel, members = new, [*members, step]
             else:
                 passed.append(step)

@@ -22,7 +22,7 @@ from ixir.dialect_emitters.cpu.plan import (
     VectorCompress,
     outputs_of,
 )
-from ixir.dialect_emitters.cpu.siblings import sibling_groups, varying
+from ixir.dialect_emitters.cpu.siblings import sibling_groups, sibling_rows, varying
 from ixir.dialect_emitters.kernels.algebra import (
     ZERO,
     Substitution,
@@ -117,6 +117,12 @@ def _next_rows(along: Var, rows: Sequence[Accumulate]) -> Iterator[tuple[Buffer,
             yield first.buffer, linear([(first.offset, 1), (along, len(rows) - 1), (along.length, len(rows))])
 
 
+def _is_light(roots: Sequence[Expr], loop: Var) -> bool:
+    """Return whether a scalar loop does so little that its own branch takes much of the time."""
+    is_short = len(varying(roots, loop)) <= thresholds.SCALAR_BODY
+    return is_short and loop.bound >= thresholds.SCATTER_BATCH and not find(Nest, roots)
+
+
 def _accumulator(reduction: Reduction, totals: Handle, offset: Expr) -> _Target:
     function = reduction.function
     return _Target(totals, offset, reduction.dtype, reduction.body, lambda old, new: _reduced(function, old(), new))
@@ -133,6 +139,7 @@ class NestEmitter(Evaluator):
         self._entry = ir.InsertionPoint.current.block
         self._open: frozenset[Var] = frozenset()
         self._siblings: Mapping[Reduction, Sequence[Reduction]] = {}
+        self._rows: Mapping[Row, Sequence[Row]] = {}
         self._under_way: frozenset[Reduction] = frozenset()
 
     def write(self, kernel: Store, prefetches: Mapping[Var, Sequence[Load]], owner: Ownership | None = None) -> None:
@@ -140,6 +147,7 @@ class NestEmitter(Evaluator):
         self._prefetches = prefetches
         self._streamed = self._buffers[kernel.buffer] if isinstance(kernel, Streamed) else None
         self._siblings = {reduction: group for group in sibling_groups(kernel.exprs) for reduction in group}
+        self._rows = {row: group for group in sibling_rows(kernel.exprs) for row in group}
 
         def combine(old: Callable[[], Term], new: Term) -> Term:
             return new if kernel.mode == "set" else updated(kernel.mode, old(), new)
@@ -194,7 +202,8 @@ class NestEmitter(Evaluator):
                 store(result, total, zero)
                 store(result, self._buffers[row.buffer], self.index(row.offset))
 
-        self._nest([along], [expr for row in rows for expr in row.exprs], step)
+        roots = [expr for row in rows for expr in row.exprs]
+        self._nest([along], roots, step, is_light=dtype.kind in "iu" and _is_light(roots, along))
 
     def _deal(self, kernel: Deal) -> None:
         (place,) = (load for load in kernel.loads if load.buffer is kernel.places)
@@ -337,6 +346,8 @@ class NestEmitter(Evaluator):
             self._fill(expr.loops, tile, linear(zip(expr.loops, expr.strides)), expr.body)
             return term(tile, expr.dtype)
         assert isinstance(expr, Row), "a variable is used outside its loop"
+        if expr in self._rows:
+            return self._filled(expr)
         (lane,), body = expr.loops, expr.body
         row = self._stack(expr.dtype, lane.bound)
         if isinstance(expr, SparseRow) and isinstance(body, Apply) and body.function == "where":
@@ -347,6 +358,17 @@ class NestEmitter(Evaluator):
         if isinstance(body, Reduction):
             self._sweep((*body.loops, lane), [_accumulator(body, row, lane)])
         return term(row, expr.dtype)
+
+    def _filled(self, row: Row) -> Term:
+        """Emit a row together with its siblings."""
+        (lane,), targets = row.loops, []
+        rows = {each: self._stack(each.dtype, lane.bound) for each in self._rows[row] if each not in self.terms}
+        for each, memory in rows.items():
+            item = Substitution({each.loops[0]: lane})(each.body)
+            targets.append(_Target(memory, lane, each.dtype, item, lambda _, new: new))
+        self._sweep([lane], targets)
+        self.terms.update({each: term(memory, each.dtype) for each, memory in rows.items()})
+        return self.terms[row]
 
     def _totals(self, reduction: Reduction) -> Term:
         """Emit a reduction together with its siblings, but for any that needs one which is under way."""
@@ -391,7 +413,7 @@ class NestEmitter(Evaluator):
             self._inside(loops[0], position, lambda: self._nest(loops[1:], roots, body))
 
         loop = for_loop(self.index(loops[0].length), [], iteration)
-        if not loops[1:] and is_light and loops[0].bound >= thresholds.FED_KERNEL:
+        if not loops[1:] and is_light:
             annotate(loop, f"unroll = <count = {thresholds.SCALAR_UNROLL} : i32>")
         elif loops[0].bound > thresholds.MOST_UNROLLED:
             annotate(loop, "unroll = <disable = true>")
@@ -424,8 +446,8 @@ class NestEmitter(Evaluator):
                 for position in range(loops[-1].bound):
                     self._inside(loops[-1], constant(position), one)
             elif not (loops and self._as_generic(loops[-1], targets)):
-                is_light = bool(loops) and len(varying(roots, loops[-1])) <= thresholds.SCALAR_BODY
-                self._nest(loops[-1:], roots, one, is_light=is_light and not find(Nest, roots))
+                is_long = bool(loops) and loops[-1].bound >= thresholds.FED_KERNEL
+                self._nest(loops[-1:], roots, one, is_light=is_long and _is_light(roots, loops[-1]))
 
         self._nest(loops[:-1], roots, innermost)
 

@@ -1,4 +1,4 @@
-"""Sibling reductions: those that read the same memory in the same order, and so can share one vector loop."""
+"""Sibling reductions and rows: those that read the same memory in the same order, and so can share one vector loop."""
 
 from __future__ import annotations
 
@@ -109,6 +109,28 @@ def sibling_groups(exprs: Iterable[Expr]) -> list[list[Reduction]]:
         else:
             groups.append([reduction])
     return groups
+
+
+def sibling_rows(exprs: Iterable[Expr]) -> list[list[Row]]:
+    """Return the groups of cached rows that one pass should fill, such as those gathered by the same indices."""
+    groups: list[list[Row]] = []
+
+    def can_join(group: Sequence[Row], new: Row) -> bool:
+        (loop,), given = group[0].loops, renaming(new.loops, group[0].loops)
+        if given is None or new.free != group[0].free or len(group) >= thresholds.MOST_SIBLINGS:
+            return False
+        *others, body = (Substitution({row.loops[0]: loop})(row.body) for row in (*group, new))
+        is_shared = not set(varying(others, loop)).isdisjoint(x for x in varying([body], loop) if x is not loop)
+        return is_shared and fits_one_loop([*others, body], loop)
+
+    for row in find(Row, exprs):
+        if type(row) is not Row or find(Nest, [row.body]) or not suits_vectors([row.body], row.loops[0]):
+            continue
+        if group := next((group for group in groups if can_join(group, row)), None):
+            group.append(row)
+        else:
+            groups.append([row])
+    return [group for group in groups if group[1:]]
 
 
 def with_shared_loops(store: Store) -> Store:

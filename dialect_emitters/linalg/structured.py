@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -56,6 +57,13 @@ class Evaluator:
         match expr:
             case Const():
                 return constant(expr.value, expr.dtype)
+            case Sum() if _adds_widened(expr):
+                # Vectors multiply int64 slowly, and hold half as many.
+                scale = math.gcd(*(factor for _, factor in expr.terms))
+                terms = tuple((part, factor // scale) for part, factor in expr.terms)
+                dtype = INT32 if _fits_32_bits(Sum(terms, 0)) else INT64
+                first, *rest = (self(part).convert(dtype) * factor for part, factor in terms)
+                return sum(rest, first).convert(INT64) * scale + expr.constant
             case Sum():
                 first, *rest = (self(part) if factor == 1 else self(part) * factor for part, factor in expr.terms)
                 total = sum(rest, first)
@@ -85,6 +93,14 @@ def _divides_counts(expr: Apply) -> bool:
     """Return whether an int64 division has no sign to correct."""
     is_division = expr.function in ("floor_divide", "remainder") and expr.dtype == INT64
     return is_division and all(child.range[0] >= 0 for child in expr.children)
+
+
+def _adds_widened(total: Sum) -> bool:
+    """Return whether a sum is of several arrays of narrower integers, as in a filter on an image."""
+    return len(total.terms) > 1 and all(
+        isinstance(part, Apply) and part.function == "cast" and bool(part.free) and abs(factor) < 2**31
+        for part, factor in total.terms
+    )
 
 
 def _fits_32_bits(expr: Expr) -> bool:

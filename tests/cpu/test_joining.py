@@ -131,3 +131,15 @@ def test_a_first_trip_is_peeled(function, trips):
 
 def test_the_other_trips_then_have_no_branch():
     assert "cond at" not in ix.trace(lambda table: relaxed(table, 40), normal(20, 20)).explain()
+
+
+def test_rows_that_the_same_indices_gather_are_filled_together():
+    def covariances(x, y, picks):
+        a, b = x[picks], y[picks]
+        return ((a - a.mean(1, keepdims=True)) * (b - b.mean(1, keepdims=True))).sum(1)
+
+    x, y, picks = normal(50), normal(50).astype("f4"), np.random.default_rng(0).integers(-50, 50, (700, 100))
+    assert ix.trace(covariances, x, y, picks).mlir(fuse=True).count("ins(%reinterpret_cast : memref<100xi64") == 1
+    check(covariances, x, y, picks, back_ends=["fused"], rtol=1e-4, atol=1e-5)
+    picks[-1, -1] = 50
+    check(covariances, x, y, picks, back_ends=["fused"], raises=IndexError)

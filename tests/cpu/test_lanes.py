@@ -106,3 +106,13 @@ def test_run_time_lengths_that_are_equal_or_broadcast():
 
 def test_a_scan_of_costly_terms():
     check(lambda x: (np.cumsum(x / 4), np.maximum.accumulate(x / 3, 1)), whole(70, 71, dtype="c16").real)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i4", "u4", "u8", "?"])
+def test_sums_of_widened_integers_at_the_ends_of_their_dtype(dtype):
+    def filters(x):
+        a, b, c = (part.astype(np.int64) for part in (x[:-2], x[1:-1], x[2:]))
+        return a - 2 * b + c, 30_000 * (a + b) - 7, (a - b) * 2**40, 2**30 * a + c
+
+    ends = np.array([0, 1, -1, 2**7, 2**15 - 1, 2**15, 2**31 - 1, 2**31, 2**63 - 1])
+    check(filters, np.random.default_rng(0).choice(ends, 900).astype(dtype), back_ends=["fused"])
