@@ -67,7 +67,7 @@ def _same(x: Term) -> Term:
 
 
 RULES: Rules = {
-    **instructions("add", "subtract", "multiply", "minimum", "maximum", *COMPARISONS),
+    **instructions("add", "subtract", "multiply", "minimum", "maximum", "popcount", *COMPARISONS),
     **dict.fromkeys(("floor", "ceil", "trunc", "conjugate", "real"), _same),
     **dict.fromkeys(("bitwise_and", "logical_and"), operator.and_),
     **dict.fromkeys(("bitwise_or", "logical_or"), operator.or_),

@@ -24,7 +24,7 @@ class Machine(Protocol):
 
     - add, subtract, multiply; divide and fmod, which truncate integers and need a divisor that cannot trap
     - minimum and maximum, which propagate NaN; negative and absolute of floats
-    - and, or, xor; left_shift and right_shift by less than the width
+    - and, or, xor; popcount; left_shift and right_shift by less than the width
     - where; convert, which needs a float in the integer's range, and never gives bool; bitcast
     - real, imag and complex, the only ones beside `where` that see complex numbers
     """

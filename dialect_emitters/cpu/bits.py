@@ -56,16 +56,12 @@ def each_set(flags: Handle, length: Term, visit: Callable[[Term], None], bulk: B
             for_loop(mlir.index_constant(MASK_WORD), [], lambda place, _: visit(first + place))
 
         if bulk:
-            is_dense = (_count(bits) >= DENSE_WORD) & (first + MASK_WORD <= length) & bulk.has_room()
+            is_dense = (bits.call("popcount") >= DENSE_WORD) & (first + MASK_WORD <= length) & bulk.has_room()
             if_else(is_dense.handle, [], lambda: bulk.visit(first, bits), some)
         else:
             if_else(bits.equal(-1).handle, [], every, some)
 
     annotate(for_loop(to_index((length + (MASK_WORD - 1)) / MASK_WORD), [], word), "unroll = <disable = true>")
-
-
-def _count(bits: Term) -> Term:
-    return term(mlir.value("math.ctpop", [bits.handle], bits.handle.type), INT64)
 
 
 class PositionTable:
@@ -92,5 +88,5 @@ class PositionTable:
                 mlir.value("vector.broadcast", [(start + shift).handle], wide),
             ]
             mlir.create("vector.store", [mlir.value("arith.addi", parts, wide), target, to_index(found)])
-            found += _count(byte)
+            found += byte.call("popcount")
         return found

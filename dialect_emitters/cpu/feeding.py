@@ -9,8 +9,8 @@ from ixir.dialect_emitters.cpu import thresholds
 from ixir.dialect_emitters.cpu.costs import operations
 from ixir.dialect_emitters.cpu.plan import CpuPlan, Rewrite, blocks
 from ixir.dialect_emitters.kernels.algebra import stride
-from ixir.dialect_emitters.kernels.expr import Expr, FusedCheck, Load, Var, find, walk
-from ixir.dialect_emitters.kernels.sizes import dense_buffer, typical_trips
+from ixir.dialect_emitters.kernels.expr import Const, Expr, FusedCheck, Load, Var, find, walk
+from ixir.dialect_emitters.kernels.sizes import dense_buffer, typical, typical_trips
 from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, Kernel, Step, Store
 
 
@@ -31,6 +31,8 @@ def feed_scatter(store: Store) -> Rewrite | None:
     """Store the costly values of a scatter that one thread must make."""
     if type(store) is not Store or store.ordered != store.loops or not _is_worth_threads(store, store.value):
         return None
+    if not _is_costly(store.value, store.loops[-1], thresholds.UNCACHED):
+        return None  # a gather from the cache takes less time than a value does to come from another core
     feeder, fed = _fed(store, store.value)
     return Rewrite(replace(store, value=fed), "fed: its values are costly, so threads compute them first", (feeder,))
 
@@ -56,9 +58,16 @@ def _is_worth_threads(kernel: Kernel, operand: Expr) -> bool:
     return _is_costly(operand, kernel.loops[-1]) and not find(FusedCheck, [operand])
 
 
-def _is_costly(operand: Expr, along: Var) -> bool:
+def _is_costly(operand: Expr, along: Var, least_bytes: int = 0) -> bool:
+    """Return whether each step has a costly function, or gathers from a buffer that is known to have so many bytes."""
+
+    def gathers(load: Load) -> bool:
+        length = load.buffer.length or Const(load.buffer.size)
+        size = typical(length) if Var(length, load.buffer.size).is_regular else 0
+        return stride(load.offset, along) is None and size * load.dtype.itemsize >= least_bytes
+
     steps = (x for x in walk([operand], lambda expr: along in expr.free) if along in x.free)
-    return any(operations(x) > 1 or (isinstance(x, Load) and stride(x.offset, along) is None) for x in steps)
+    return any(operations(x) > 1 or (isinstance(x, Load) and gathers(x)) for x in steps)
 
 
 def _fed(kernel: Kernel, operand: Expr) -> tuple[Store, Load]:

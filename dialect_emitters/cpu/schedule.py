@@ -27,6 +27,7 @@ from ixir.dialect_emitters.cpu import (
     shared_loops,
     shared_masks,
     short_axes,
+    side_by_side,
     simplify,
     split_products,
     strips,
@@ -45,20 +46,24 @@ from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.passes.diagonals import select_diagonals
 from ixir.frontend.ir.passes.first_trips import peel_first_trips
 from ixir.frontend.ir.passes.invariants import hoist_invariants
+from ixir.frontend.ir.passes.mask_products import count_in_bits
 from ixir.frontend.ir.passes.runs import loop_over_runs
 from ixir.frontend.ir.passes.segments import loop_over_segments
 from ixir.frontend.ir.passes.sort_ends import select_ends
 from ixir.frontend.ir.passes.sort_ranks import select_ranks
+from ixir.frontend.ir.passes.steady_indices import resolve_indices
 from ixir.frontend.ir.passes.unrolling import unroll_accumulations
 from ixir.frontend.ir.verify import is_verifying
 
 _PASSES = (
     loop_over_segments,
     loop_over_runs,
+    count_in_bits,
     hoist_invariants,
     unroll_accumulations,
     peel_first_trips,
     hoist_invariants,
+    resolve_indices,
     select_diagonals,
     select_ends,
     select_ranks,
@@ -97,6 +102,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "share loops": shared_loops.share_loops,
     "bands": bands.fuse_in_bands,
     "join": joining.join_siblings,
+    "side by side": side_by_side.run_side_by_side,
     "lift constants": lift_constants.lift_constants,
     "threads": threads.assign_threads,
     "prefetch": prefetch.add_prefetches,

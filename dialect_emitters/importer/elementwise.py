@@ -148,13 +148,7 @@ def _shift_right(op: Op, x: Value, y: Value) -> Value:
 
 @rule("popcnt")
 def _population(op: Op, x: Value) -> Value:
-    """Add neighbouring fields of bits, which double in width."""
-    count, ones = viewed(x, "u"), 2 ** (8 * x.dtype.itemsize) - 1
-    for level in range((4 * x.dtype.itemsize).bit_length()):
-        width = 1 << level
-        parts = (count, apply("right_shift", count, width))
-        count = apply("add", *(apply("bitwise_and", part, ones // (2**width + 1)) for part in parts))
-    return cast(count, x.dtype)
+    return cast(apply("popcount", viewed(x, "u")), x.dtype)
 
 
 @rule("count_leading_zeros")

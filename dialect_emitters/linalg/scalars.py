@@ -30,7 +30,7 @@ _NAMES = {
     "rint": "math.roundeven", "power": "math.powf", "absolute": "math.absf", "negative": "arith.negf",
     "and": "arith.andi", "or": "arith.ori", "xor": "arith.xori", "left_shift": "arith.shli",
     "real": "complex.re", "imag": "complex.im", "complex": "complex.create",
-    "multiply_add": "llvm.intr.fmuladd", "exact_multiply_add": "math.fma",
+    "multiply_add": "llvm.intr.fmuladd", "exact_multiply_add": "math.fma", "popcount": "math.ctpop",
 }  # fmt: skip
 # The values of arith's predicates, in the order of COMPARISONS: oeq une olt ole ogt oge, and so on.
 _PREDICATES = ((1, 13, 4, 5, 2, 3), (0, 1, 2, 3, 4, 5), (0, 1, 6, 7, 8, 9))

@@ -23,6 +23,7 @@ _NAMES = {
     "fmod": "remainder", "negative": "negate", "absolute": "abs", "left_shift": "shift_left", "where": "select",
     "bitcast": "bitcast_convert", "rint": "round_nearest_even", "exp": "exponential",
     "expm1": "exponential_minus_one", "log1p": "log_plus_one", "sin": "sine", "cos": "cosine", "arctan2": "atan2",
+    "popcount": "popcnt",
 }  # fmt: skip
 _ON_BOOLS = {"minimum": "and", "maximum": "or"}
 _DIRECTIONS = dict(zip(COMPARISONS, ("EQ", "NE", "LT", "LE", "GT", "GE")))

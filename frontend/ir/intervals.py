@@ -28,6 +28,8 @@ def exact(name: str, operands: Sequence[Interval | None]) -> Interval | None:
             return -b, -a
         case "absolute", [(a, b)]:
             return max(a, -b, 0), max(-a, b)
+        case "popcount", [(_, b)]:
+            return 0, b.bit_length()
         case "logical_not", [(a, b)]:
             return _verdict(a == b == 0, a > 0)
         case "where", [_, (a, b), (c, d)]:

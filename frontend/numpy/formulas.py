@@ -85,16 +85,7 @@ def _gcd(x: Value, y: Value) -> Value:
 
 
 formula(np.lcm)(lambda x, y: multiply(apply("floor_divide", _magnitude(x), _gcd(x, y)), _magnitude(y)))
-
-
-@formula(np.bitwise_count)
-def _bitwise_count(x: Value) -> Value:
-    counts = _magnitude(x)
-    bits = 8 * counts.dtype.itemsize
-    for width in (1 << power for power in range(bits.bit_length() - 1)):
-        fields = ((1 << bits) - 1) // ((1 << width) + 1)  # the low half of every `2 * width` bits
-        counts = add(*(apply("bitwise_and", half, fields) for half in (counts, apply("right_shift", counts, width))))
-    return counts
+formula(np.bitwise_count)(lambda x: apply("popcount", _magnitude(x)))
 
 
 @formula(np.nextafter)

@@ -158,6 +158,8 @@ def _common(a: Dim, b: Dim, error: type[Exception], message: str) -> Dim:
         return fixed
     if assume(apply("equal", a.count, b.count)):
         return a
+    if b.count.interval and b.count.interval[0] > 1:
+        a, b = b, a  # it cannot stretch, so it is the result
     common = extent(where(apply("equal", a.count, 1), b.count, a.count))
     _require_stretch(b, common, error, message)
     return common

@@ -23,7 +23,7 @@ from ixir.runners.llvm.vector_math import is_expanded
 from ixir.runners.llvm.vector_ops import StridedMemref, arith, shuffle, splat, vector_type, width_of
 
 _ROUNDINGS = {"math.floor", "math.ceil", "math.trunc", "math.roundeven"}
-_INSTRUCTIONS = {"math.sqrt", "math.absf", *_ROUNDINGS}
+_INSTRUCTIONS = {"math.sqrt", "math.absf", "math.ctpop", *_ROUNDINGS}
 # The only branch in a body is the one that sets a check's flag.
 _STRUCTURE = {"linalg.index", "linalg.yield", "memref.load", "memref.prefetch", "scf.if"}
 _FREE = {"arith.constant", "arith.index_cast", "linalg.index", "linalg.yield", "memref.prefetch"}

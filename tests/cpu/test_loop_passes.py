@@ -103,8 +103,52 @@ def test_a_table_of_run_time_length_is_computed_before_it_is_gathered():
 def test_a_row_that_several_passes_read_is_gathered_once(back_end):
     def spreads(x, picks):
         drawn = x[picks]
-        return drawn.max(1) - drawn.min(1)
+        return (drawn - drawn.min(1, keepdims=True)).max(1)
 
     args = rng.random(50), rng.integers(-50, 50, (400, 100))
     assert "keeps a row of 100" in ix.trace(spreads, *args).explain()
     check(spreads, *args, back_ends=[back_end])
+
+
+def relaxed(distance, edges, length, rounds):
+    for _ in range(rounds):
+        if length[0] < 2:
+            np.minimum.at(distance, edges[:, 1], distance[edges[:, 0] - 1] + length)
+
+
+@pytest.mark.parametrize(("nodes", "dtype"), [(300, "i8"), (70_000, "i4")])
+def test_indices_that_no_trip_changes_are_wrapped_once(nodes, dtype):
+    distance, length = rng.random(nodes) * 9, rng.random(20_000)
+    edges = rng.integers(1 - nodes, nodes, (20_000, 2)).astype(dtype)
+    narrow = "u16" if nodes < 2**16 else "u32"
+    assert ix.trace(relaxed, distance, edges, length, 3).explain().count(f": {narrow}[20000]") == 2
+    check(relaxed, distance, edges, length, 3, back_ends=["fused"])
+    edges[-1, 1] = nodes
+    for rounds, first, error in ((0, 1, None), (3, 2, None), (3, 1, IndexError)):
+        length[0] = first
+        check(relaxed, distance, edges, length, rounds, back_ends=["fused"], raises=error)
+
+
+def test_indices_into_an_axis_whose_length_data_decides():
+    def walk(x, places):
+        kept = x[x > 0]
+        for _ in range(9):
+            kept[:] = np.cumsum(kept[places])[: len(kept)] % 1
+        return kept
+
+    places = rng.integers(-40, 40, 20_000)
+    for x, error in (
+        (rng.normal(size=200), None),
+        (rng.normal(size=200) - 1.5, IndexError),
+        (-np.ones(200), IndexError),
+    ):
+        check(walk, x, places, back_ends=["fused"], raises=error)
+
+
+def test_indices_that_the_loop_writes_are_read_in_each_trip():
+    def chase(parent, x):
+        for _ in range(6):
+            x += x[parent]
+            parent[::2] = -parent[1::2]
+
+    check(chase, rng.integers(1, 20_000, 20_000), rng.random(20_000), back_ends=["fused"])

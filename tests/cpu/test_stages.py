@@ -75,6 +75,7 @@ CASES = {
     "bands": (lambda x: (x + 1, x - 1), [floats(10**6)], "in bands"),
     "planes": (falling, [floats(9999, 3), 99], "in planes"),
     "join": (lambda x: (x.min(), x.max()), [floats(999)], "joined"),
+    "side by side": (lambda x, y: (x.cumsum(), y.cumsum()), [floats(10**6)] * 2, "side by side"),
     "lift constants": (unrolled, [floats(30, 99)], "constants lifted"),
     "threads": (lambda x: x + 1, [floats(10**6)], "threaded: about"),
     "prefetch": (lambda x, i: x[i], [floats(10**5, 64), integers(3000)], "prefetched"),

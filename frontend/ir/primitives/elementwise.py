@@ -51,6 +51,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "imag": np.imag,
     "complex": _complex,
     "erf": lambda x: np.vectorize(math.erf, otypes=[x.dtype])(x),
+    "popcount": lambda x: np.bitwise_count(x).astype(x.dtype),  # of unsigned integers
     "in_range": lambda index, size: (-size <= index) & (index < size),
 }
 
@@ -203,7 +204,7 @@ def unsplat(x: Value) -> Value:
 def result_dtype(function: str, dtype: DType) -> DType:
     """Return the dtype that a function gives on operands of this dtype."""
     match function:
-        case "where" | "zero_where" | "erf":
+        case "where" | "zero_where" | "erf" | "popcount":
             return dtype
         case "in_range":
             return BOOL
