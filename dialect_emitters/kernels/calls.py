@@ -7,12 +7,13 @@ from functools import singledispatch
 from typing import NamedTuple
 
 from ixir.dialect_emitters.kernels import policy
-from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, linear, run_time_stride, scaled
+from ixir.dialect_emitters.kernels.algebra import ZERO, Substitution, linear, run_time_stride, scaled, stride
 from ixir.dialect_emitters.kernels.expr import Const, Expr, Load, Var
 from ixir.dialect_emitters.kernels.loops import by_stride, merged, strip_mined
 from ixir.dialect_emitters.kernels.steps import Call, NativeCalls, Place, Pointer
+from ixir.frontend.ir.dtypes import INT32
 from ixir.frontend.ir.graph import Dim, Node, Value, bound, capacity
-from ixir.frontend.ir.primitives.inner_loops import TAKE_FLAGS
+from ixir.frontend.ir.primitives.inner_loops import LOCKING, MEMSET, TAKE_FLAGS
 from ixir.frontend.ir.primitives.native import Native
 from ixir.frontend.ir.primitives.ufunc import Ufunc
 
@@ -42,7 +43,7 @@ def lower(op: Native, site: Site) -> NativeCalls:
 
 @lower.register
 def _ufunc(op: Ufunc, site: Site) -> NativeCalls:
-    """Call the inner loop on runs of the stack's fastest axis, or on one item at a time if its flags are wanted."""
+    """Call the inner loop on runs of the stack's fastest axis, or on one item at a time if its own flags are wanted."""
     nin, node, loop = op.ufunc.nin, site.node, op.loop
     values: list[Value] = [*node.operands[:nin], *node.results[op.overwrites :]]
     places, ranks = [*site.operands[:nin], *site.results[op.overwrites :]], [*map(len, loop.cores), 0]
@@ -53,7 +54,8 @@ def _ufunc(op: Ufunc, site: Site) -> NativeCalls:
     cost = _cost(op)
     steps: list[Expr] = [ZERO] * len(offsets)
     run: Expr = Const(1)
-    if loops and loops[-1].bound and not op.with_flags:
+    is_pooled = op.pools_flags and bool(loops) and stride(offsets[-1], loops[-1]) == 1
+    if loops and loops[-1].bound and (is_pooled or not op.with_flags):
         *outer, fastest = loops
         steps = [run_time_stride(offset, fastest) or ZERO for offset in offsets]
         runs, within, _ = strip_mined(fastest, size := _run_length(fastest.bound, cost))
@@ -72,8 +74,11 @@ def _ufunc(op: Ufunc, site: Site) -> NativeCalls:
     calls = [Call(loop.function, (loop.context, *words, loop.auxdata or ZERO))]
     if op.with_flags:
         calls = [Call(TAKE_FLAGS), *calls, Call(TAKE_FLAGS, returned=pointers[-1])]
-    is_threaded_inside = any(len(core) > 1 and capacity(core) >= policy.THREADED_MATRIX for core in op.cores())
-    return NativeCalls(loops, (node,), tuple(calls), cost, is_parallel=not is_threaded_inside)
+    if is_pooled:
+        calls.insert(0, Call(MEMSET, (pointers[-1], Const(0, INT32), scaled(run, INT32.itemsize))))
+    largest = max((capacity(core) for core in op.cores() if len(core) > 1), default=0)
+    least = policy.LOCKED_MATRIX if op.ufunc in LOCKING else 0
+    return NativeCalls(loops, (node,), tuple(calls), cost, is_parallel=least <= largest < policy.THREADED_MATRIX)
 
 
 def _cost(op: Ufunc) -> int:

@@ -33,6 +33,7 @@ LIBRARY_CALL = 32  # operations that one element of a special function is taken 
 CALL_WORK = 32_000  # the fewest operations in one call
 CALL_ITEMS = 32  # the fewest items of the stack in one call, unless that leaves too few calls for threads
 FEWEST_CALLS = 4
+LOCKED_MATRIX = 256  # elements below which threads wait longer for the library's lock than they work
 THREADED_MATRIX = 10_000  # elements from which LAPACK starts threads of its own
 
 

@@ -145,3 +145,27 @@ def test_threads_share_a_stack(function):
 
 def test_a_transform_down_columns_copies_nothing():
     assert "1 kernel, 0 bytes" in ix.trace(lambda x: np.fft.fft(x, axis=0), np.ones((8, 9), complex)).explain()
+
+
+@pytest.mark.parametrize("place", [None, 0, 1234, 2999])
+def test_one_singular_matrix_in_a_long_stack(place):
+    stack = np.random.default_rng(0).random((3000, 3, 3)) + np.eye(3)
+    if place is not None:
+        stack[place] = 1
+    error = None if place is None else np.linalg.LinAlgError
+    check(lambda a: np.linalg.inv(a), stack, back_ends=["fused"], raises=error)
+    check(lambda a: np.linalg.inv(a.reshape(30, 100, 3, 3).swapaxes(0, 1)), stack, back_ends=["fused"], raises=error)
+
+
+def test_a_singular_matrix_that_vmap_skips_does_not_fail():
+    def inverse(a):
+        return np.linalg.inv(a) if a[0, 0] else a
+
+    stack = np.tile([np.zeros((2, 2)), 2 * np.eye(2)], (100, 1, 1))
+    np.testing.assert_array_equal(ix.jit(ix.vmap(inverse))(stack), stack / 4)
+
+
+@pytest.mark.parametrize(("side", "is_threaded"), [(3, False), (24, True)])
+def test_threads_share_only_matrices_that_outlast_the_librarys_lock(side, is_threaded):
+    program = ix.trace(lambda a: np.linalg.det(a), ix.Spec((9999, side, side), float))
+    assert ("threaded" in program.explain()) == is_threaded

@@ -16,6 +16,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.linalg import _umath_linalg
 
 from ixir.frontend.errors import refusal
 from ixir.frontend.ir.dtypes import DType
@@ -47,6 +48,11 @@ def _numpy_function(position: int) -> int:
 # `int (void)`: returns the thread's floating-point errors as these bits, and clears them.
 TAKE_FLAGS = symbol("PyUFunc_getfperr", partial(_numpy_function, _GETFPERR))
 FLAG_BITS = {"divide": 1, "over": 2, "invalid": 8}
+MEMSET = symbol("ixir_memset", lambda: ctypes.cast(ctypes.memset, ctypes.c_void_p).value or 0)
+# These take OpenBLAS's one lock for each matrix, to get a workspace.
+LOCKING = frozenset(
+    getattr(_umath_linalg, name) for name in ("solve", "solve1", "inv", "det", "slogdet", "cholesky_lo", "cholesky_up")
+)
 
 
 @cache

@@ -46,6 +46,7 @@ class Ufunc(Native):
     overwrites: bool = False
     # Whether `lengths` are only bounds. The true ones are then scalar operands, after the inputs. Only padding sets it.
     is_padded: bool = False
+    pools_flags: bool = False  # whether an item's flags may show at another item instead
 
     @property
     def ufunc(self) -> np.ufunc:
