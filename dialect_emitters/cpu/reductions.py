@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -138,9 +139,48 @@ def reduce_across_rows(store: Store) -> Rewrite | None:
         strip, inner, position = strip_mined(column, most)
         store = store.substituted(Substitution({column: position}), replaced(store.loops, column, strip, inner))
         column = inner
+    reason = f"across rows: memory is denser that way, so it reduces {column.bound} columns at a time"
+    return Rewrite(_in_rows(store, _is_columnar), reason)
+
+
+def slide_windows(store: Store) -> Rewrite | None:
+    """Reduce as many neighbouring windows at a time as the registers hold, as for a long filter."""
+    if (
+        type(store) is not Store
+        or not store.loops
+        or store.ordered
+        or store.mode != "set"
+        or store.buffer in store.reads
+    ):
+        return None
+    column, reductions = store.loops[-1], find(Reduction, store.exprs)
+    sizes = [reduction.dtype.itemsize for reduction in reductions if _slides(reduction, column, store)]
+    if not sizes or not column.is_static or column.bound < 4 * (width := thresholds.SLIDING_ROW // max(4, *sizes)):
+        return None
+    # The last strip overlaps the one before, so that all have one length.
+    strip, lane = (Var(Const(count), count) for count in (-(-column.bound // width), width))
+    position = plus(apply("minimum", scaled(strip, width), Const(column.bound - width)), lane)
+    store = store.substituted(Substitution({column: position}), replaced(store.loops, column, strip, lane))
+    return Rewrite(_in_rows(store, _slides), f"sliding: {width} neighbouring windows are reduced at a time")
+
+
+def _slides(reduction: Reduction, column: Var, store: Store) -> bool:
+    """Return whether each step of a kernel's loop moves a long window on by one element."""
+    inner = reduction.loops[-1]
+    if volume(reduction.loops) <= thresholds.SHORT_ROW or not reduction.free <= set(store.loops):
+        return False
+    moving = [offset for offset in offsets_in([reduction.body]) if offset.free >= {inner, column}]
+    inside = (nest for nest in find(Nest, [reduction.body]) if not nest.free.isdisjoint(reduction.loops))
+    is_window = all(stride(offset, column) == 1 and stride(offset, inner) in (1, -1) for offset in moving)
+    return bool(moving) and is_window and reduction.dtype.kind != "c" and not any(inside)
+
+
+def _in_rows(store: Store, is_chosen: Callable[[Reduction, Var, Store], bool]) -> Store:
+    """Give some reductions a row of totals along the store's innermost loop."""
+    column = store.loops[-1]
 
     def as_row(expr: Expr) -> Expr:
-        if not (isinstance(expr, Reduction) and _is_columnar(expr, column, store)):
+        if not (isinstance(expr, Reduction) and is_chosen(expr, column, store)):
             return expr
         first = expr.loops[0]
         block = -(-thresholds.COLUMN_BLOCK // max(volume(expr.loops[1:]), 1))
@@ -152,8 +192,7 @@ def reduce_across_rows(store: Store) -> Rewrite | None:
         total = Reduction("add", (blocks,), apply("cast", share, dtype=_wide(expr.dtype)))
         return apply("cast", _from_row(total, column), dtype=expr.dtype)
 
-    reason = f"across rows: memory is denser that way, so it reduces {column.bound} columns at a time"
-    return Rewrite(store.substituted(Substitution(rule=as_row)), reason)
+    return store.substituted(Substitution(rule=as_row))
 
 
 def _from_row(reduction: Reduction, column: Var) -> Expr:

@@ -45,6 +45,7 @@ from ixir.dialect_emitters.kernels.verify import verify_order, verify_plan, writ
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.passes.diagonals import select_diagonals
 from ixir.frontend.ir.passes.first_trips import peel_first_trips
+from ixir.frontend.ir.passes.flags import pool_flags
 from ixir.frontend.ir.passes.invariants import hoist_invariants
 from ixir.frontend.ir.passes.mask_products import count_in_bits
 from ixir.frontend.ir.passes.runs import loop_over_runs
@@ -67,6 +68,7 @@ _PASSES = (
     select_diagonals,
     select_ends,
     select_ranks,
+    pool_flags,
 )
 STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "unswitch": unswitch.unswitch,
@@ -91,6 +93,7 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "split reductions": each_store(reductions.split, in_loops=partial(reductions.split, in_loop=True)),
     "pack": short_axes.pack,
     "unroll": each_store(short_axes.unroll),
+    "slide": each_store(reductions.slide_windows),
     "reduce across rows": each_store(reductions.reduce_across_rows),
     "tile": each_store(tiles.tile),
     "strips": each_store(strips.in_strips),

@@ -74,6 +74,8 @@ FED_KERNEL = 1 << 16  # and those of a mask or a scatter
 WIDEST_COLUMN_STEP = 4  # between neighbouring columns
 COLUMN_BLOCK = 128  # rows that a sum down columns adds in order
 COLUMN_STRIP = 8192  # bytes of accumulators, for a reduction that runs across rows
+SLIDING_ROW = 256  # bytes of them where windows slide, which fill half of AVX2's registers
+REGISTER_ROW = 384  # and the most that are kept in registers
 PRIVATE_TABLES = 8  # the most copies of a table that threads scatter into
 PRIVATE_ADDITIONS = 4  # to each entry of each copy, from which more than two copies pay
 

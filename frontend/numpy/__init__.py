@@ -50,6 +50,7 @@ from ixir.frontend.numpy import (  # noqa: F401
     reductions,
     repeating,
     scalar_operators,
+    searching,
     selection,
     sets,
     shapes,

@@ -13,7 +13,8 @@ from ixir.frontend.ir.primitives.reduction import identity
 from ixir.frontend.numpy.axes import line, require
 from ixir.frontend.numpy.differences import diff
 from ixir.frontend.numpy.releases import since
-from ixir.frontend.numpy.sorting import searchsorted, sort
+from ixir.frontend.numpy.searching import searchsorted
+from ixir.frontend.numpy.sorting import sort
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array

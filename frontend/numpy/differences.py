@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, native
-from ixir.frontend.ir.graph import Dim, bound
+from ixir.frontend.ir.graph import Dim, bound, capacity, is_static
 from ixir.frontend.ir.primitives import apply, dim_value
 from ixir.frontend.numpy.axes import (
     blank,
@@ -32,6 +32,7 @@ from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.numpy.views import flip, windows
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array
+from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.convert import as_array, as_axes, as_axis
 from ixir.frontend.tracing.float_errors import (
     quietly,
@@ -41,6 +42,7 @@ from ixir.frontend.tracing.numbers import length, number
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.tracer import Tracer
 
+_MANY_PRODUCTS = 1 << 20  # from which a second kernel for finite taps is worth compiling
 _LONG_SIGNAL = 1 << 14  # whole windows, from which the ends are worth kernels of their own
 
 
@@ -203,9 +205,15 @@ def _window_sums(signal: Array, taps: Array, before: Dim, after: Dim) -> Array:
     wide, margins = signal.native_dtype, [before, after]
     zeros = [stretched(as_array(0, wide), (margin,)) for margin in margins]
     runs = windows(signal if margins == [0, 0] else concatenate([zeros[0], signal, zeros[1]]), 0, taps.dims[0])
-    products = runs * flip(taps)
-    if margins != [0, 0] and wide.kind in "fc":
-        # An infinite tap must not meet the zeros.
+    if margins == [0, 0] or wide.kind not in "fc":
+        return total(runs * flip(taps), 1, wide)
+
+    def without_margins() -> Array:
+        """An infinite tap must not meet the zeros."""
         source = line(runs.dims[0], 0, 2) + line(taps.dims[0]) - length(before)
-        products = np.where((source >= 0) & (source < signal.size), products, 0)
-    return total(products, 1, wide)
+        return total(np.where((source >= 0) & (source < signal.size), runs * flip(taps), 0), 1, wide)
+
+    if not is_static(runs.dims) or capacity(runs.dims) < _MANY_PRODUCTS:
+        return without_margins()
+    is_finite = np.isfinite(taps).all()
+    return as_array(current().hooks.choose(is_finite, lambda: total(runs * flip(taps), 1, wide), without_margins))

@@ -15,8 +15,9 @@ from ixir.frontend.numpy.grids import linspace
 from ixir.frontend.numpy.joining import concatenate
 from ixir.frontend.numpy.outputs import require_cast
 from ixir.frontend.numpy.releases import since
+from ixir.frontend.numpy.searching import searchsorted
 from ixir.frontend.numpy.selection import as_indices
-from ixir.frontend.numpy.sorting import argsort, searchsorted
+from ixir.frontend.numpy.sorting import argsort
 from ixir.frontend.numpy.ufuncs import as_operand, promoted
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.access import Access, Picks

@@ -11,7 +11,8 @@ from ixir.frontend.ir.primitives import apply
 from ixir.frontend.numpy.axes import gather, require, require_elements, require_shape
 from ixir.frontend.numpy.joining import concatenate
 from ixir.frontend.numpy.outputs import require_cast
-from ixir.frontend.numpy.sorting import argsort, searchsorted
+from ixir.frontend.numpy.searching import searchsorted
+from ixir.frontend.numpy.sorting import argsort
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array
 from ixir.frontend.tracing.derivatives import differentiated_as

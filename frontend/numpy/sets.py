@@ -17,9 +17,10 @@ from ixir.frontend.numpy.axes import along, as_ndarray, flattened, gather, line,
 from ixir.frontend.numpy.joining import concatenate
 from ixir.frontend.numpy.masks import flatnonzero
 from ixir.frontend.numpy.releases import since
+from ixir.frontend.numpy.searching import searchsorted
 from ixir.frontend.numpy.selection import take
 from ixir.frontend.numpy.shapes import moveaxis, reshaped
-from ixir.frontend.numpy.sorting import argsort, lexsort, searchsorted, sort
+from ixir.frontend.numpy.sorting import argsort, lexsort, sort
 from ixir.frontend.numpy.unique_by_hashing import Distinct, by_hashing, suits_hashing
 from ixir.frontend.tracing import extents
 from ixir.frontend.tracing.array import Array

@@ -1,4 +1,4 @@
-"""Sorting, and searching what is sorted."""
+"""Sorting."""
 
 from __future__ import annotations
 
@@ -9,26 +9,24 @@ from typing import Any
 import numpy as np
 
 from ixir.frontend.ir.builder import emit
-from ixir.frontend.ir.dtypes import BOOL, INT64, native
-from ixir.frontend.ir.graph import Value, bound
+from ixir.frontend.ir.dtypes import BOOL, INT64
+from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives import (
     Empty,
     Schema,
     Sort,
     Update,
     apply,
-    broadcast,
     cast,
     constant,
-    dim_value,
     iota,
     reshape,
     transpose,
     where,
 )
 from ixir.frontend.ir.primitives.movement import inverse
-from ixir.frontend.numpy.axes import along, gather, require, require_shape
-from ixir.frontend.numpy.selection import take, take_along_axis
+from ixir.frontend.numpy.axes import along, require, require_shape
+from ixir.frontend.numpy.selection import take_along_axis
 from ixir.frontend.numpy.ufuncs import primitive_name
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.convert import as_array, as_axis
@@ -126,35 +124,3 @@ def precedes(x: Value, y: Value) -> Value:
 def _nan_rank(z: Value) -> Value:
     real, imag = (cast(apply("isnan", apply(part, z)), INT64) for part in ("real", "imag"))
     return apply("add", apply("multiply", real, 2), imag)
-
-
-@implements(np.searchsorted, method="searchsorted")
-def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
-    """Bisect without branches, so that the search fuses with its users and runs in vectors."""
-    if side not in ("left", "right"):
-        raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
-    table, wanted = as_array(a), as_array(v)
-    if table.ndim != 1:
-        raise ValueError("searchsorted needs a 1-D array to search")
-    if sorter is not None:
-        order = as_array(sorter)
-        if order.dtype.kind not in "iu":
-            raise TypeError("sorter must only contain integers")
-        require_shape(order.dims, table.dims, "sorter.size must equal a.size")
-        require((order >= 0) & (order < table.size), ValueError, "Sorter index out of range.")
-        table = take(table, order)
-    dtype = native(np.result_type(table.dtype, wanted.dtype))
-    needle, (size,) = cast(wanted.value, dtype), table.dims
-
-    def is_passed(position: Value) -> Value:
-        found = cast(gather(table, 0, position), dtype)
-        return precedes(found, needle) if side == "left" else apply("logical_not", precedes(needle, found))
-
-    low, width = constant(0, INT64), dim_value(size)
-    for _ in range(max(bound(size) - 1, 0).bit_length()):
-        half = apply("floor_divide", width, 2)
-        middle = apply("add", low, half)
-        low, width = where(is_passed(middle), middle, low), apply("subtract", width, half)
-    if size != 0:
-        low = apply("minimum", apply("add", low, cast(is_passed(low), INT64)), dim_value(size))
-    return Array.result(broadcast(low, wanted.dims))

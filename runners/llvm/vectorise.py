@@ -245,6 +245,13 @@ class _VectorLoop:
         )
         return has_end and is_plain and not self._streams and sum(map(is_expanded, self._body)) > 1
 
+    def _fits_registers(self, trips: int) -> bool:
+        """Return whether the loop updates a short row of totals. Written out, that stays in registers across rows."""
+        old, view = [*self._views.items()][-1]
+        is_on_stack = isinstance(view.memory, ir.OpResult) and view.memory.owner.operation.name == "memref.alloca"
+        is_small = trips * _bytes(old.type) <= thresholds.REGISTER_ROW and self._weight <= thresholds.LIGHT_BODY
+        return is_on_stack and is_small and any(old.uses) and not self._totals
+
     def emit(self) -> None:
         trips, width, start = self._trips, self._width(), mlir.index_constant(0)
         if isinstance(trips, int):
@@ -255,6 +262,9 @@ class _VectorLoop:
             totals = vector_ops.loop(
                 start, end, width, totals, lambda at, carried: self._step(at, width, carried, Rest(at, end, width))
             )
+        elif isinstance(trips, int) and self._fits_registers(trips):
+            for first in range(0, trips, width):
+                self._step(mlir.index_constant(first), min(width, trips - first), [])
         elif isinstance(trips, int):
             end = mlir.index_constant(trips - trips % width)
             if trips >= width:

@@ -63,6 +63,7 @@ CASES = {
     "split reductions": (lambda x: x.max(), [floats(10**6)], "split: too few results for threads, so it combines 122"),
     "pack": (lambda x: x[:, :1] - x[:, 0], [floats(999, 3)], "packed"),
     "unroll": (lambda x: x.sum(0), [floats(9, 9999)], "unrolled"),
+    "slide": (lambda x: np.convolve(x, x[:50], "valid"), [floats(999)], "sliding"),
     "reduce across rows": (lambda x: x.max(0), [floats(99, 99)], "across rows"),
     "tile": (lambda x: x + x.T, [floats(999, 999)], "tiled"),
     "strips": (lambda x: np.exp(x - x[0]), [floats(10**5, 3)], "in strips"),
