@@ -332,6 +332,14 @@ class NestEmitter(Evaluator):
         found = load(status, first, INT32)
         return found.equal(none).where(0, found)
 
+    def _emit(self, expr: Expr) -> Term:
+        """Leave the power of an integer to a loop over the exponent's bits, most of which are 0."""
+        is_power = isinstance(expr, Apply) and expr.function == "power" and expr.dtype.kind == "i"
+        if not is_power or isinstance(expr.children[1], Const):
+            return super()._emit(expr)
+        base, exponent = (self(child).handle for child in expr.children)
+        return term(mlir.value("math.ipowi", [base, exponent], base.type), expr.dtype)
+
     def read(self, expr: Expr) -> Term:
         if isinstance(expr, Load | RowItem):
             return load(self._memory(expr), self.index(expr.offset), expr.dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.cpu.functions import hint_of
 from ixir.dialect_emitters.mlir import Module, ir
-from ixir.runners.llvm import conversions, libm, vector_math
+from ixir.runners.llvm import conversions, integer_math, libm, vector_math
 from ixir.runners.llvm.vectorise import vectorise
 from ixir.runners.pipeline import Stage
 
@@ -37,6 +37,7 @@ LLVM_DIALECT = [
 ]
 TO_LLVM = [
     Stage("vectorise", vectorise),
+    Stage("integer math", integer_math.expand),
     Stage("conversions", conversions.narrow),
     Stage("libm", libm.call_marked),
     Stage("vector math", vector_math.expand),

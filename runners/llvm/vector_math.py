@@ -5,14 +5,17 @@ An element's result is the same in any lane of any vector, and as a scalar.
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Callable
+from functools import partial, reduce
 
 from ixir.dialect_emitters import mlir
-from ixir.dialect_emitters.arithmetic import Term
+from ixir.dialect_emitters.arithmetic import Term, floats
 from ixir.dialect_emitters.mlir import Module, Operation, ir
 from ixir.frontend.ir.dtypes import FLOAT32, FLOAT64, DType
 from ixir.runners.llvm import angles, exponentials
-from ixir.runners.llvm.vector_ops import as_term
+from ixir.runners.llvm.vector_ops import as_term, rarely
 
 
 def _in_float64(function: Callable[..., Term]) -> Callable[..., Term]:
@@ -23,6 +26,18 @@ def _in_float64(function: Callable[..., Term]) -> Callable[..., Term]:
         return function(*(x.convert(FLOAT64) for x in operands), precision).convert(precision)
 
     return expansion
+
+
+def _power(x: Term, y: Term) -> Term:
+    """Skip the logarithm where every lane has an exponent that needs none, as an argument such as `p=2` gives."""
+    plain: dict[float, Callable[[], Term]] = {n: partial(floats.power, x, x.like(n)) for n in (1, 2, 3, -1)}
+    plain[0.5] = lambda: (x.equal(0) | x.equal(-math.inf)).where(abs(x), x).call("sqrt")
+    is_plain = reduce(operator.or_, map(y.equal, plain))
+
+    def by_cases() -> Term:
+        return reduce(lambda result, case: rarely(y.equal(case), plain[case], result), plain, x)
+
+    return rarely(is_plain, by_cases, rarely(~is_plain, partial(_in_float64(exponentials.power), x, y), x))
 
 
 _EXPANSIONS: dict[str, Callable[..., Term]] = {
@@ -36,7 +51,7 @@ _EXPANSIONS: dict[str, Callable[..., Term]] = {
     "math.exp2": _in_float64(exponentials.exp2),
     "math.log2": _in_float64(exponentials.log2),
     "math.log10": _in_float64(exponentials.log10),
-    "math.powf": _in_float64(exponentials.power),
+    "math.powf": _power,
     "math.cbrt": _in_float64(exponentials.cbrt),
     "math.sinh": _in_float64(exponentials.sinh),
     "math.cosh": _in_float64(exponentials.cosh),

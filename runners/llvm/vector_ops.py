@@ -141,10 +141,14 @@ def as_term(handle: Handle, dtype: DType) -> Term:
     return Term(_VectorMachine(width_of(handle)), handle, dtype) if _is_vector(handle) else term(handle, dtype)
 
 
+def in_any_lane(flags: Term) -> Handle:
+    return across("or", flags.handle) if _is_vector(flags.handle) else flags.handle
+
+
 def rarely(needed: Term, unusual: Callable[[], Term], usual: Term) -> Term:
     """Emit `needed.where(unusual(), usual)`, with the unusual work skipped unless some lane needs it."""
     chosen = if_else(
-        across("or", needed.handle) if _is_vector(needed.handle) else needed.handle,
+        in_any_lane(needed),
         [usual.handle.type],
         lambda: [needed.where(unusual(), usual).handle],
         lambda: [usual.handle],

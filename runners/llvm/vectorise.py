@@ -23,11 +23,10 @@ from ixir.runners.llvm.vector_math import is_expanded
 from ixir.runners.llvm.vector_ops import StridedMemref, arith, shuffle, splat, vector_type, width_of
 
 _ROUNDINGS = {"math.floor", "math.ceil", "math.trunc", "math.roundeven"}
-_INSTRUCTIONS = {"math.sqrt", "math.absf", "math.ctpop", *_ROUNDINGS}
+_INSTRUCTIONS = {"math.sqrt", "math.absf", "math.ctpop", "math.ipowi", *_ROUNDINGS}
 # The only branch in a body is the one that sets a check's flag.
 _STRUCTURE = {"linalg.index", "linalg.yield", "memref.load", "memref.prefetch", "scf.if"}
 _FREE = {"arith.constant", "arith.index_cast", "linalg.index", "linalg.yield", "memref.prefetch"}
-_DIVISIONS = {"arith.divsi", "arith.divui", "arith.remsi", "arith.remui"}
 _IDENTITIES: dict[str, float] = {
     "arith.addf": -0.0, "arith.mulf": 1.0, "arith.maximumf": -math.inf, "arith.minimumf": math.inf,
     "arith.addi": 0, "arith.xori": 0, "arith.muli": 1,
@@ -67,10 +66,7 @@ def _sees_complex(operation: Operation) -> bool:
 
 
 def _is_serial(operation: Operation) -> bool:
-    """Return whether the processor or libm would take a vector's lanes one at a time."""
-    if operation.name in _DIVISIONS:
-        divisor = operation.operands[1]
-        return not (isinstance(divisor, ir.OpResult) and divisor.owner.operation.name == "arith.constant")
+    """Return whether libm would take a vector's lanes one at a time."""
     is_call = operation.name.startswith(("math.", "arith.remf")) and operation.name not in _INSTRUCTIONS
     return is_call and not is_expanded(operation)
 
