@@ -172,7 +172,7 @@ def _slides(reduction: Reduction, column: Var, store: Store) -> bool:
     moving = [offset for offset in offsets_in([reduction.body]) if offset.free >= {inner, column}]
     inside = (nest for nest in find(Nest, [reduction.body]) if not nest.free.isdisjoint(reduction.loops))
     is_window = all(stride(offset, column) == 1 and stride(offset, inner) in (1, -1) for offset in moving)
-    return bool(moving) and is_window and reduction.dtype.kind != "c" and not any(inside)
+    return bool(moving) and is_window and not any(inside)
 
 
 def _in_rows(store: Store, is_chosen: Callable[[Reduction, Var, Store], bool]) -> Store:

@@ -10,13 +10,13 @@ import numpy as np
 
 from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, native
-from ixir.frontend.ir.graph import Value, bound
+from ixir.frontend.ir.graph import Value, bound, is_static
 from ixir.frontend.ir.primitives import Reduce, Scan, apply, broadcast, cast, constant, iota, reshape, transpose
 from ixir.frontend.ir.primitives import where as select
 from ixir.frontend.ir.primitives.reduction import REORDERABLE, identity
 from ixir.frontend.ir.strides import iteration_order
 from ixir.frontend.numpy import stepwise
-from ixir.frontend.numpy.axes import along, gather, replaced, require, require_elements, stretched
+from ixir.frontend.numpy.axes import along, gather, part, replaced, require, require_elements, stretched
 from ixir.frontend.numpy.dispatch import UNSET
 from ixir.frontend.numpy.outputs import as_output, deliver, deliver_as_is
 from ixir.frontend.numpy.reduction_errors import signal_accumulation, signal_reduction
@@ -28,6 +28,8 @@ from ixir.frontend.tracing.convert import as_array, as_axes, is_integer, not_boo
 from ixir.frontend.tracing.float_errors import checked_cast, deferred, raising
 from ixir.frontend.tracing.registry import implements
 from ixir.frontend.tracing.specialisation import known
+
+_MANY_CANDIDATES, _BLOCK = 1 << 16, 2048  # elements from which `argmax` goes by blocks, and those in one
 
 
 def reduced_axes(array: Array, axis: Any) -> tuple[int, ...]:
@@ -231,6 +233,14 @@ def _position_of(ufunc: np.ufunc, /, a: Any, axis: Any = None, out: Any = None, 
     whole = as_array(a)
     array, place = along(whole, axis)
     require_elements([array.dims[place]], f"attempt to get arg{ufunc.__name__[:3]} of an empty sequence")
+    is_long = array.ndim == 1 and is_static(array.dims) and bound(array.dims[0]) >= _MANY_CANDIDATES
+    first = _by_blocks(ufunc, array) if is_long else _first_extreme(ufunc, array, place)
+    if keepdims is not UNSET and keepdims:
+        first = reshape(first, (1,) * whole.ndim if array is not whole else replaced(whole.dims, place, 1))
+    return deliver_as_is(Array.result(first), out)
+
+
+def _first_extreme(ufunc: np.ufunc, array: Array, place: int) -> Value:
     x, last = array.value, bound(array.dims[place]) - 1
     found = apply("equal", x, broadcast(reduce(ufunc, array, place, keepdims=True).value, x.shape))
     if x.dtype.kind in "fc":
@@ -238,10 +248,21 @@ def _position_of(ufunc: np.ufunc, /, a: Any, axis: Any = None, out: Any = None, 
     # Twice as many narrow positions fit in a vector.
     positions = cast(iota(x.shape, place), INT32 if last < 2**31 else INT64)
     first = cast(emit(Reduce("minimum", (place,)), select(found, positions, last)), INT64)
-    first = apply("maximum", apply("minimum", first, last), 0)  # lets a later gather drop its check
-    if keepdims is not UNSET and keepdims:
-        first = reshape(first, (1,) * whole.ndim if array is not whole else replaced(whole.dims, place, 1))
-    return deliver_as_is(Array.result(first), out)
+    return apply("maximum", apply("minimum", first, last), 0)  # lets a later gather drop its check
+
+
+def _by_blocks(ufunc: np.ufunc, line: Array) -> Value:
+    """Take one pass for each block's extreme, and search only the first block that has the line's."""
+    size = bound(line.dims[0])
+    shape = (-(-size // _BLOCK), _BLOCK)
+
+    def start(block: Value) -> Value:
+        """The last block overlaps the one before."""
+        return apply("minimum", apply("multiply", block, _BLOCK), size - _BLOCK)
+
+    blocks = Array.of(gather(line, 0, apply("add", start(iota(shape, 0)), iota(shape, 1))))
+    first = start(_first_extreme(ufunc, reduce(ufunc, blocks, 1), 0))
+    return apply("add", first, _first_extreme(ufunc, part(line, 0, first, _BLOCK), 0))
 
 
 implements(np.argmax, method="argmax")(partial(_position_of, np.maximum))

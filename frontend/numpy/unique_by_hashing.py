@@ -1,4 +1,4 @@
-"""`np.unique` of many integers with few distinct values, such as labels.
+"""`np.unique` of many numbers with few distinct values, such as labels.
 
 A sample fills a hash table with one key a slot. Most elements find their key there, so only the table's keys and the
 other elements need sorting. A second sample says at run time whether that is so. Either way gives the same result.
@@ -12,9 +12,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ixir.frontend.ir.builder import building, emit, emit_all
-from ixir.frontend.ir.dtypes import INT32, INT64, UINT64
+from ixir.frontend.ir.dtypes import INT32, INT64
 from ixir.frontend.ir.graph import Graph, Type, Value, bound, is_static
-from ixir.frontend.ir.primitives import Cond, Empty, Index, Schema, Update, apply, broadcast, cast, dim_value, iota
+from ixir.frontend.ir.primitives import (
+    Cond,
+    Empty,
+    Index,
+    Schema,
+    Update,
+    apply,
+    bitcast,
+    broadcast,
+    cast,
+    dim_value,
+    iota,
+)
 from ixir.frontend.ir.primitives.movement import filled
 from ixir.frontend.ir.primitives.ragged import crop, pad
 from ixir.frontend.ir.primitives.reduction import total
@@ -44,7 +56,10 @@ class Distinct(NamedTuple):
 
 def suits_hashing(keys: Array) -> bool:
     return (
-        keys.dtype.kind in "iu" and keys.ndim == 1 and is_static(keys.dims) and _SHORTEST <= bound(keys.dims[0]) < 2**31
+        keys.dtype.kind in "iuf"
+        and keys.ndim == 1
+        and is_static(keys.dims)
+        and _SHORTEST <= bound(keys.dims[0]) < 2**31
     )
 
 
@@ -75,25 +90,33 @@ def by_hashing(keys: Array, by_sorting: Callable[..., Distinct], *wanted: bool) 
     return Distinct(keys.copied(results["values"]), *others)
 
 
+def _bits(keys: Value) -> Value:
+    return bitcast(keys, np.dtype(f"u{keys.dtype.itemsize}"))
+
+
 def _slot(keys: Value) -> Value:
     """Emit a multiplicative hash, in the 32 bits that vectors multiply quickly."""
-    word = cast(keys, _WORD)
+    word = cast(_bits(keys), _WORD)
     if keys.dtype.itemsize > _WORD.itemsize:
-        high = cast(apply("right_shift", cast(keys, UINT64), 32), _WORD)
+        high = cast(apply("right_shift", _bits(keys), 32), _WORD)
         word = apply("add", word, apply("multiply", high, 0x85EBCA6B))
     return apply("right_shift", apply("multiply", word, 0x9E3779B1), 32 - _SLOT_BITS)
 
 
 def _is_missing(table: Value, keys: Value) -> Value:
-    return apply("not_equal", emit(Index(_AT), table, _slot(keys)), keys)
+    """Emit which keys the table lacks. The two zeros have a slot each, and a NaN equals no key."""
+    differs = apply("not_equal", _bits(emit(Index(_AT), table, _slot(keys))), _bits(keys))
+    return apply("logical_or", differs, apply("isnan", keys))
 
 
 def _through(table: Value, keys: Value, by_sorting: Callable[..., Distinct], needs_ranks: bool) -> Distinct:
     # A slot that no key has claimed holds the first key, which belongs to another.
-    held = flatnonzero(Array.of(apply("equal", _slot(table), cast(iota(table.shape), _WORD)))).value
+    is_claimed = apply("equal", _slot(table), cast(iota(table.shape), _WORD))
+    held = flatnonzero(Array.of(apply("logical_and", is_claimed, apply("equal", table, table)))).value
     missed = flatnonzero(Array.of(_is_missing(table, keys))).value
     candidates = concatenate([Array.of(emit(Index(_AT), *pair)) for pair in ((table, held), (keys, missed))])
-    values, _, ranks, _ = by_sorting(candidates, False, needs_ranks, False)
+    is_float = keys.dtype.kind == "f"
+    values, _, ranks, _ = by_sorting(candidates, False, needs_ranks or is_float, False)
     if ranks is None:
         return Distinct(values, None, None, None)
     of_held, of_missed = part(ranks, 0, 0, held.shape[0]), part(ranks, 0, dim_value(held.shape[0]), missed.shape[0])
@@ -104,4 +127,6 @@ def _through(table: Value, keys: Value, by_sorting: Callable[..., Distinct], nee
         return Array.of(emit(Update(Schema(operand_dims=(0,)), mode), filled(start, values.dims, INT64), each, inverse))
 
     indices = tally("minimum", bound(keys.shape[0]), iota(keys.shape))
+    if is_float:  # the first of equal ones has the sign of a zero, and gets the gradient
+        values = Array.of(emit(Index(Schema(operand_dims=(0,))), keys, indices.value))
     return Distinct(values, indices, Array.of(inverse), tally("add", 0, filled(1, keys.shape, INT64)))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.harness import assert_same
 
 import ixir as ix
 
@@ -150,3 +151,16 @@ def test_a_median_on_free_axes_selects():
             np.testing.assert_array_equal(got, wanted)
     assert jitted.cache_info().misses == 1
     assert "selects in" in jitted.explain()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "u1", "?", "c16"])
+def test_the_first_extreme_of_a_long_line(dtype):
+    def extremes(x):
+        return x.argmax(), x[::-1].argmin(keepdims=True)
+
+    jitted, size = ix.jit(extremes), 70_001
+    for places in ([], [0, 5], [2047, 2048], [size - 1], [size - 2048, size - 400], [69_700, 69_631]):
+        for background, mark in ((0, 1), (1, 0), (1, np.nan if dtype in ("f4", "c16") else 1)):
+            x = np.full(size, background, dtype)
+            x[places] = mark
+            assert_same(jitted(x), extremes(x))

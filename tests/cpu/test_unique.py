@@ -1,4 +1,4 @@
-"""`np.unique` of many integers, which goes through a hash table where few are distinct."""
+"""`np.unique` of many numbers, which goes through a hash table where few are distinct."""
 
 from unittest import mock
 
@@ -34,6 +34,25 @@ def test_few_and_many_distinct_keys(dtype):
     for keys in kinds_of_keys(LONG, dtype):
         assert_same(jitted(keys), everything(keys))
     assert jitted.cache_info().misses == 1
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f2"])
+def test_floats_keep_their_first_zero_and_each_nan(dtype):
+    def distinct(keys):
+        return everything(keys), np.unique(keys, return_inverse=True, equal_nan=False)[0]
+
+    jitted, keys = ix.jit(distinct), rng.normal(size=LONG).round(1).astype(dtype)
+    for first, nans in ((0.0, 0), (-0.0, 99), (np.nan, 99), (1, LONG)):
+        keys[0], keys[rng.integers(1, LONG, nans)] = first, np.nan
+        (got, apart), (expected, all_nans) = jitted(keys), distinct(keys)
+        assert_same(got, expected)
+        np.testing.assert_array_equal(apart, all_nans)
+
+
+def test_the_first_of_equal_floats_gets_the_gradient():
+    keys = rng.integers(0, 50, LONG).astype(float)
+    slopes = ix.jit(ix.grad(lambda x: np.unique(x).sum()))(keys)
+    assert np.flatnonzero(slopes).tolist() == sorted(np.unique(keys, return_index=True)[1])
 
 
 def test_an_image_of_labels_inside_a_try():

@@ -29,6 +29,11 @@ def test_windows_that_are_added_to_their_target_count_once():
     check(accumulate, *args, back_ends=["fused"])
 
 
+def test_a_complex_filter():
+    x, taps = (rng.integers(-9, 9, size) + 1j * rng.integers(-9, 9, size) for size in (999, 50))
+    check(lambda x, taps: np.correlate(x, taps), x, taps, back_ends=["fused"], atol=1e-300)
+
+
 @pytest.mark.parametrize("mode", ["full", "same"])
 def test_an_infinite_tap_of_a_long_filter_meets_no_padding(mode):
     x, taps = rng.random(1500) + 1, rng.random(900)
