@@ -26,7 +26,7 @@ from ixir.frontend.mirror.instances import stored, stored_names
 from ixir.frontend.mirror.mirror import Mirror
 from ixir.frontend.mirror.mutations import Mutation
 from ixir.frontend.mirror.reconstruct import leaf_tracers
-from ixir.frontend.pybuiltins.dynamic_list import DynamicList
+from ixir.frontend.pybuiltins.dynamic_list import DynamicList, DynamicTuple
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.numbers import Number, WideInt
 from ixir.frontend.tracing.real_objects import MISSING, original
@@ -205,6 +205,9 @@ class _Outputs:
         if isinstance(item, TaggedUnion):
             tag = next(self._positions)
             return {"kind": "choice", "tag": tag, "alternatives": tuple(map(self.node, item.alternatives))}
+        if isinstance(item, DynamicTuple):
+            self._skip(item)
+            return {"kind": "opaque", "name": "a tuple whose length depends on data"}
         if isinstance(item, DynamicList):
             return self._rows(item)
         cls = self._mirror.classes.originals.get(type(item))

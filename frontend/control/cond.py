@@ -15,6 +15,8 @@ from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import Check, Cond, Constant, Elementwise, Transpose, apply, reshape, transpose, where
 from ixir.frontend.ir.primitives.elementwise import CHEAP_UFUNCS
 from ixir.frontend.ir.primitives.movement import inverse
+from ixir.frontend.tracing.budget import spend_on_copy
+from ixir.frontend.tracing.context import current
 
 # Computing these on the path not taken costs little, and cannot put a NaN into a gradient.
 _HARMLESS = (CHEAP_UFUNCS - {"multiply"}) | {"cast", "where", "in_range"}
@@ -38,6 +40,7 @@ class Arms:
         for body, own in zip(bodies, self._slots):
             body.graph.outputs = [*own.values(), *body.written.values()]
             prune(body.graph)
+            spend_on_copy(current(), sum(1 for _ in body.graph.walk()))
 
     def emit(self) -> dict[Slot, Value]:
         """Emit the branch and rebind the storage that it writes. Return the slots' values after it."""

@@ -81,6 +81,13 @@ def kind_of(item: Any, originals: dict[type, type], *, is_new: bool = False) -> 
     return RecordKind(ContainerVariant(originals.get(type(item), type(item)), tuple(children)), fields)
 
 
+def length_of(kind: Kind) -> int | None:
+    """Return the length of a kind that is a tuple, a list or a row of numbers."""
+    if isinstance(kind, RecordKind) and issubclass(kind.container.kind, tuple | list):
+        return len(kind.fields)
+    return kind.shape[0] if isinstance(kind, ArrayKind) and len(kind.shape) == 1 and not kind.listed else None
+
+
 def leaves(kind: Kind) -> list[ScalarVariant | ArrayKind]:
     if isinstance(kind, RecordKind):
         return [leaf for part in kind.fields for leaf in leaves(part)]

@@ -11,12 +11,13 @@ from operator import length_hint
 from types import CellType
 from typing import Any
 
-from ixir.frontend.control.branches import Truth, as_bool, branch, decided, fork, select, truth
+from ixir.frontend.control.branches import Truth, as_bool, branch, decided, fork, negated, select, truth
 from ixir.frontend.control.concrete_replay import Stop
 from ixir.frontend.control.iterables import Counted, counted
 from ixir.frontend.control.list_tracking import lists
 from ixir.frontend.control.look_ahead import LookAhead, ends_early, require_unspent
 from ixir.frontend.control.loop_fixpoint import BodyTrace, Header, LoopFixpoint, TraceMark
+from ixir.frontend.control.producers import Consumer, Producer
 from ixir.frontend.control.regions import REMEDY, Variables
 from ixir.frontend.control.restart import call_site, restart_on_refusal, with_assignments
 from ixir.frontend.control.stacked_lists import is_long_list
@@ -95,6 +96,14 @@ class LoopStatement:
     def run_for(self, iterable: Any, body: Callable[[Any], object]) -> None:
         if isinstance(iterable, Stream):
             return self._run_stream(iterable, body)
+        if isinstance(iterable, Producer):
+            return iterable.push(
+                Consumer(
+                    lambda item: as_bool(negated(self._iterate(partial(body, item)))),
+                    self.variables,
+                    [body, *self.reaches],
+                )
+            )
         if isinstance(iterable, Forever):
             return self.run_while(lambda: True, lambda: body(None))
         sequence = counted(iterable)

@@ -17,7 +17,7 @@ from ixir.frontend.mirror.assignments import Entry
 from ixir.frontend.mirror.mirror import mirror
 from ixir.frontend.provenance import Owner, is_library, owner
 from ixir.frontend.tracing.array import Array
-from ixir.frontend.tracing.numbers import WideInt
+from ixir.frontend.tracing.numbers import Number, WideInt
 from ixir.frontend.tracing.union import TaggedUnion
 
 _ATOMS = frozenset({int, float, complex, bool, str, bytes, range, type(None)})
@@ -41,6 +41,8 @@ def referents(item: Any) -> list[Any]:
     It is empty for the twin of a caller's object, which the mirror watches.
     """
     kind = type(item)
+    if kind is Number:  # the commonest, in a table that is a list of lists
+        return []
     if isinstance(item, TaggedUnion):
         return list(item.alternatives)
     if isinstance(item, Entry):

@@ -22,7 +22,7 @@ from ixir.frontend.errors import (
 from ixir.frontend.ir.builder import building
 from ixir.frontend.ir.graph import Graph, Value
 from ixir.frontend.mirror.assignments import Assignment, Place
-from ixir.frontend.tracing.budget import recursive_call, spend
+from ixir.frontend.tracing.budget import recursive_call, spend, spend_on_search
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.internal_errors import require_own
 from ixir.frontend.tracing.storage import Storage
@@ -68,6 +68,19 @@ class Variables:
             self, live=self.live | {f"<{number}>": cell for number, cell in enumerate(cells, len(self.live))}
         )
 
+    def beside(self, others: Variables) -> Variables:
+        """Return these variables and those of another function, which get other names where they must."""
+        taken, names = {*self.live, *self.dead}, dict[str, str]()
+        for name in (*others.live, *others.dead):
+            taken.add(names.setdefault(name, _unused_name(name, taken)))
+        live = self.live | {names[name]: cell for name, cell in others.live.items()}
+        dead = {**self.dead, **{names[name]: cell for name, cell in others.dead.items()}}
+        unread, local, outliving = (
+            [names[name] for name in group if name in names]
+            for group in (others.unread, others.local, others.outliving)
+        )
+        return Variables(live, dead, [*self.unread, *unread], local, outliving)
+
     def adopt(self, name: str, assignment: Assignment) -> None:
         """Undo an assignment to an attribute or the like, and treat its place as a live variable from now on."""
         name = _unused_name(name, self.live)
@@ -109,6 +122,7 @@ class Region:
         roots = [*variables.live.items(), *(root for item in reaches for root in closure_of(item))]
         skipped = {*map(id, self._places)}
         self._watch = SideEffectWatch(roots, skipped, mutations=watch_mutations)
+        spend_on_search(current(), len(self._watch.snapshot.states))
         self.scope = Scope(self._watch.snapshot, variables.local)
         self._where = where
 

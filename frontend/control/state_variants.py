@@ -217,7 +217,11 @@ class Describer:
         names = self._containers.setdefault(id(container), [])
         names.append(name)
         # No path reads both what a function returns and one of its local variables.
-        is_returned = len(names) == 2 and RESULT in names and any(one in self._scope.local for one in names)
+        is_returned = (
+            len(names) == 2
+            and any(one.startswith(RESULT) for one in names)
+            and any(one in self._scope.local for one in names)
+        )
         if len(names) > 1 and not is_returned:
             raise refusal(f"{label(name)}, a container that has two names after a loop or a branch", "Copy it.")
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import dis
-import inspect
 import operator
 import sys
 from collections.abc import Iterator
@@ -128,9 +127,8 @@ class Functions:
         code = real.__code__
         rewritten = self._mirror.language.rewritten(code, real.__globals__)
         has_loop = _JUMP_BACKWARD in code.co_code[::2]
-        if has_loop and (rewritten is None or code.co_flags & inspect.CO_GENERATOR):
-            reason = "its source cannot be had" if rewritten is None else "it is a generator"
-            text = f"the loops of {code.co_name} are unrolled, because {reason}"
+        if has_loop and rewritten is None:
+            text = f"the loops of {code.co_name} are unrolled, because its source cannot be had"
             current().note(Location(code.co_filename, code.co_firstlineno), text)
         return rewritten or code
 

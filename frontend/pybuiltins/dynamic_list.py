@@ -60,7 +60,7 @@ class DynamicList(DynamicSequence, Assembled):
         rows = capacity_of(plan).rows
         first, end = (Array.of(constant(0, INT64)) for _ in range(2))
         columns = [Array.of(emit(Empty((rows, *column.shape), column.dtype))) for column in plan_columns(plan)]
-        return DynamicList(kind, plan, (first, end), columns, most)
+        return (DynamicTuple if kind is tuple else DynamicList)(kind, plan, (first, end), columns, most)
 
     @property
     def kinds(self) -> list[Kind]:
@@ -182,7 +182,7 @@ class DynamicList(DynamicSequence, Assembled):
             self._first.write(apply("maximum", self._first.value, apply("subtract", end, self._most)))
 
     def extend(self, others: Any, /) -> None:
-        source = others.copy() if isinstance(others, DynamicList) else others
+        source = DynamicList.copy(others) if isinstance(others, DynamicList) else others
         LoopStatement(Variables({"<list>": CellType(self)}), Jumps(), []).run_for(source, self.append)
 
     def insert(self, position: Any, item: Any, /) -> None:
@@ -223,8 +223,8 @@ class DynamicList(DynamicSequence, Assembled):
         return new
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, slice) and self._kind is list:
-            return self.copy(part=key)
+        if isinstance(key, slice) and self._kind is not deque:
+            return DynamicList.copy(self, part=key)
         return self._load(self._row(key, f"{self._kind.__name__} index out of range"))
 
     def __setitem__(self, key: Any, item: Any) -> None:
@@ -297,7 +297,24 @@ class DynamicList(DynamicSequence, Assembled):
     def assembler(self) -> Callable[[list[Any]], Any]:
         kind, make = self._kind, partial(list_items.real_items, self.kinds, plan_columns(self._plan))
         most = self._most
-        return make if kind is list else lambda parts: deque(make(parts), most)
+        return make if kind is list else lambda parts: deque(make(parts), most) if kind is deque else tuple(make(parts))
+
+
+class DynamicTuple(DynamicList):
+    """A copy of a dynamic list that nothing changes."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in vars(list) and name not in vars(tuple) and not name.startswith("_"):
+            raise AttributeError(name)
+        return super().__getattribute__(name)
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        raise TypeError("'tuple' object does not support item assignment")
+
+    def __iadd__(self, others: Any) -> NoReturn:
+        self._refuse()
+
+    __add__ = __radd__ = __iadd__
 
 
 for _name in (*COMPARISONS, "mul", "rmul", "imul", "delitem", "contains", "reduce_ex"):

@@ -12,10 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from ixir.frontend.control.branches import as_bool, branch, negated, select, truth
 from ixir.frontend.control.iterables import Counted
-from ixir.frontend.control.loops import BREAK, NORMAL
+from ixir.frontend.control.loops import BREAK, NORMAL, Jumps, LoopStatement
+from ixir.frontend.control.producers import Consumer, Producer
+from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.restart import call_site
-from ixir.frontend.control.streams import Stream, mapped
+from ixir.frontend.control.streams import Nested, Stream, mapped
 from ixir.frontend.errors import Restart
 from ixir.frontend.numpy.axes import require
 from ixir.frontend.pybuiltins.library_calls import callee
@@ -24,7 +27,7 @@ from ixir.frontend.pybuiltins.reducers import Running, can_stay, fold, run_each
 from ixir.frontend.tracing.builtin_table import Use, overrides, version_of
 from ixir.frontend.tracing.context import current
 from ixir.frontend.tracing.trace_memory import Reason
-from ixir.frontend.tracing.tracer import dispatch
+from ixir.frontend.tracing.tracer import Tracer, dispatch
 from ixir.frontend.tracing.union import ABSENT
 
 
@@ -95,6 +98,72 @@ def _pairwise(iterable: Any, /) -> Any:
         return before is not ABSENT and has_one, lambda: (before, item)
 
     return Stream(iterable, each, latest.cells)
+
+
+@overrides(itertools.chain, Use.HEADER)
+def _chain(*iterables: Any) -> Any:
+    return _flattened(iterables) if any(map(can_stay, iterables)) else callee(itertools.chain)(*iterables)
+
+
+@overrides(itertools.chain.from_iterable, Use.HEADER)
+def _flattened(iterables: Any, /) -> Any:
+    return mapped(lambda inner: Nested(inner, lambda item: (True, lambda: item)), iterables)
+
+
+def _cut_short(iterable: Any, step: Callable[[Any, Consumer], Any], pull: Callable[[], Any], *state: CellType) -> Any:
+    """Return a stream that may end early. `step` takes an item and the loop's body, and says whether it is the last."""
+
+    def push(consumer: Consumer) -> None:
+        jump = CellType(NORMAL)
+
+        def body(item: Any) -> None:
+            jump.cell_contents = select(truth(step(item, consumer)), BREAK, NORMAL)
+
+        variables = Variables({"<jump>": jump}).with_cells(state).beside(consumer.variables)
+        LoopStatement(variables, Jumps(jump), [body]).run_for(iterable, body)
+
+    return Producer(push, pull).as_stream()
+
+
+def _handed(is_wanted: Any, item: Any, consumer: Consumer) -> Any:
+    """Give the loop's body an item if it is wanted, and say whether the loop has ended."""
+    ended = CellType(False)
+
+    def hand() -> None:
+        ended.cell_contents = consumer(item)
+
+    branch(truth(is_wanted), hand, lambda: None, Variables().with_cells([ended]).beside(consumer.variables), [hand])
+    return ended.cell_contents
+
+
+@overrides(itertools.takewhile, Use.HEADER)
+def _takewhile(predicate: Any, iterable: Any, /) -> Any:
+    if not (call := _for_each_item(predicate, iterable)):
+        return callee(itertools.takewhile)(predicate, iterable)
+
+    def step(item: Any, consumer: Consumer) -> Any:
+        holds = truth(call(item))
+        return _handed(as_bool(holds), item, consumer) | as_bool(negated(holds))
+
+    return _cut_short(iterable, step, lambda: callee(itertools.takewhile)(predicate, iterable))
+
+
+@overrides(itertools.islice, Use.HEADER)
+def _islice(iterable: Any, /, *limits: Any) -> Any:
+    limits = tuple(operator.index(limit) if isinstance(limit, Tracer) else limit for limit in limits)
+    itertools.islice((), *limits)  # only to judge them
+    span, taken = slice(*limits), CellType(0)
+    start, stride = span.start or 0, span.step or 1
+    if not can_stay(iterable) or (span.stop is not None and span.stop <= start):
+        return callee(itertools.islice)(iterable, *limits)
+
+    def step(item: Any, consumer: Consumer) -> Any:
+        place = taken.cell_contents
+        taken.cell_contents = place + 1
+        is_wanted = True if (start, stride) == (0, 1) else (place >= start) & ((place - start) % stride == 0)
+        return _handed(is_wanted, item, consumer) | (span.stop is not None and place + 1 >= span.stop)
+
+    return _cut_short(iterable, step, lambda: itertools.islice(iterable, *limits), taken)
 
 
 @overrides(functools.reduce, Use.HEADER)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
+from operator import itemgetter
 from types import CellType
 from typing import Any
 
@@ -17,14 +18,16 @@ from ixir.frontend.control.list_capacity import capacity_of, plan_columns
 from ixir.frontend.control.list_tracking import lists
 from ixir.frontend.control.look_ahead import require_unspent
 from ixir.frontend.control.loops import NORMAL
+from ixir.frontend.control.producers import Producer
 from ixir.frontend.control.restart import call_site
 from ixir.frontend.control.streams import Stream, mapped, unrolled
 from ixir.frontend.control.unrolling import FEW, unrolling
-from ixir.frontend.errors import Restart, side_effect, user_location
+from ixir.frontend.errors import Restart, TraceError, side_effect, user_location
 from ixir.frontend.ir.dtypes import INT64, DType
-from ixir.frontend.ir.graph import Extent, Value
+from ixir.frontend.ir.graph import Extent, Value, bound
 from ixir.frontend.mirror.guards import Source
 from ixir.frontend.mirror.mirror import mirror
+from ixir.frontend.numpy.axes import require_elements
 from ixir.frontend.pybuiltins.dynamic_list import DynamicList
 from ixir.frontend.pybuiltins.reducers import can_stay, run_each
 from ixir.frontend.tracing.array import Array
@@ -61,7 +64,7 @@ def as_item(made: Any) -> Any:
 def _constructed(kind: type, *args: Any, **kwargs: Any) -> Any:
     match args:
         case [DynamicList() as other] if not kwargs:
-            return other.copy(kind)
+            return DynamicList.copy(other, kind)
         case [Array() | Counted() | Stream() as walked] if kind is list and not kwargs and can_stay(walked):
             return comprehension(walked)
         case [TaggedUnion() as union] if not kwargs and any(isinstance(one, DynamicList) for one in union.alternatives):
@@ -73,9 +76,9 @@ for _kind in (list, deque):
     overrides(_kind)(partial(_constructed, _kind))
 
 
-def comprehension(iterable: Any) -> Any:
-    """Return `[item for item in iterable]`."""
-    key = call_site()
+def comprehension(iterable: Any, *part: Hashable) -> Any:
+    """Return `[item for item in iterable]`. A statement that makes several gives each a `part` of its own."""
+    key = (*call_site(), *part)
     if (plan := current().memory.carried.get(key)) is not None:
         found = _new_dynamic(list, plan)
         run_each(iterable, found.append, CellType(NORMAL), CellType(found))
@@ -92,14 +95,36 @@ def comprehension(iterable: Any) -> Any:
             if sequence.length.is_size and current().memory.start_trial(key, [key]):
                 raise Restart  # unrolling would need a program for each length
             needed_now(sequence.length)
-        for item in source:
-            before_iteration()
-            yield item
+        try:
+            for item in source:
+                before_iteration()
+                yield item
+        except TraceError as error:
+            if isinstance(source, Producer):
+                error.blamed += (key,)  # for a dynamic list it can keep its own branches
+            raise
 
     with unrolling(key, user_location(), Reason("it is a comprehension", (key,)), 0) as before_iteration:
         made = [*unrolled(iterable, walk, lambda passes: needed_now(truth(passes)))]
     lists().note_plain(made, key)
     return made
+
+
+def unzipped(rows: Any, count: int) -> Iterator[Any]:
+    """Return `zip(*rows)` for an assignment to so many names. Of many rows, each column may be a dynamic tuple."""
+    if isinstance(rows, Stream | Counted):
+        rows = comprehension(rows)
+    if isinstance(rows, Array):
+        is_table = rows.ndim == 2 and rows.dims[1] == count and bound(rows.dims[0]) > FEW
+    else:
+        is_table = isinstance(rows, DynamicList) and {*map(list_items.length_of, rows.kinds)} == {count}
+    if not is_table:
+        require_unspent([rows])
+        return zip(*rows)
+    message = f"not enough values to unpack (expected {count}, got 0)"
+    require_elements([rows.dims[0] if isinstance(rows, Array) else rows.dim], message)
+    columns = (comprehension(mapped(itemgetter(place), rows), place) for place in range(count))
+    return (column.copy(tuple) if isinstance(column, DynamicList) else tuple(column) for column in columns)
 
 
 def extend(plain: list[Any], others: Any, /) -> None:

@@ -21,7 +21,7 @@ from ixir.frontend.pybuiltins.dynamic_list import DynamicList
 from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.numbers import length, to_integer
-from ixir.frontend.tracing.tracer import call_traced, dispatch
+from ixir.frontend.tracing.tracer import SCALAR_OPERATORS, call_traced, dispatch
 from ixir.frontend.tracing.union import TaggedUnion
 
 _NEED_A_LIST = (np.block, np.histogramdd, np.dstack)  # these tell a list from an array, or take it item by item
@@ -53,6 +53,8 @@ def _call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         positional, keywords = tree.replaced((args, kwargs), DynamicList, lambda one: new if one is found else one)
         return dispatch(function, *positional, **keywords)
 
+    if found.real_type is tuple and not _takes_tuples(function):
+        raise refusal("this use of a tuple whose length depends on data", "Convert it with np.array.")
     if not found.kinds or (isinstance(found.dim, int) and not found.dim):
         return call_with([])
     if function in _NEED_A_LIST:
@@ -80,6 +82,12 @@ def _call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if arrays[0].ndim == 1 and target is not None and len(dtypes) == 1 and function is not operator.setitem:
         return if_not_empty()
     return choose(truth(length(found.dim) > 0), if_not_empty, partial(call_with, []), (args, kwargs))
+
+
+def _takes_tuples(function: Any) -> bool:
+    """Say whether a function takes a tuple as it does a list. An index does not."""
+    is_numpys = isinstance(function, np.ufunc | type(np.dot)) or function in (np.array, np.asarray)
+    return is_numpys or function in SCALAR_OPERATORS.values()
 
 
 def _without_branch(items: DynamicList) -> Array | DynamicList:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, ValuesView
 from functools import partial, reduce
 from types import CellType
 from typing import Any
@@ -12,6 +12,7 @@ from ixir.frontend.control.branches import as_bool, choose, select, truth
 from ixir.frontend.control.iterables import Counted, counted
 from ixir.frontend.control.list_tracking import DynamicSequence
 from ixir.frontend.control.loops import BREAK, NORMAL, Jumps, LoopStatement
+from ixir.frontend.control.producers import Producer
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.stacked_lists import is_long_list
 from ixir.frontend.control.streams import Stream, mapped
@@ -29,7 +30,7 @@ _BEATS = {min: partial(compare, "lt"), max: partial(compare, "gt")}
 
 def can_stay(iterable: Any) -> bool:
     """Say whether a loop over an iterable may stay in the graph."""
-    return isinstance(iterable, Stream) or is_long_list(iterable) or counted(iterable) is not None
+    return isinstance(iterable, Stream | Producer) or is_long_list(iterable) or counted(iterable) is not None
 
 
 def run_each(iterable: Any, step: Callable[[Any], None], jump: CellType, *cells: CellType) -> None:
@@ -122,6 +123,8 @@ def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
     if not args:
         return function(**kwargs)
     items = args if function in _BEATS and len(args) > 1 else args[0]
+    if isinstance(items, ValuesView):
+        items = list(items)
     is_listed = isinstance(items, list | tuple) and function is not sum and is_traced(items)
     is_long = isinstance(items, Array | TaggedUnion | DynamicSequence | Counted | Stream) and can_stay(items)
     if function in _BEATS and kwargs.keys() <= ({"key", "default"} if len(args) == 1 else {"key"}):

@@ -15,10 +15,11 @@ _ORDERINGS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt
 _REDUCERS = ("sum", "any", "all", "min", "max")
 # The arguments that a function of this name walks.
 _WALKED = {
-    "zip": slice(None),
+    **dict.fromkeys(("zip", "chain"), slice(None)),
     "map": slice(1, None),
     **dict.fromkeys(("enumerate", "reversed", "accumulate", "pairwise", "fromiter", "next", "prod"), slice(1)),
-    **dict.fromkeys(("filter", "starmap", "reduce"), slice(1, 2)),
+    **dict.fromkeys(("islice", "from_iterable"), slice(1)),
+    **dict.fromkeys(("filter", "starmap", "reduce", "takewhile"), slice(1, 2)),
 }
 _USING_UP, _USING_ITERATORS = ("reduce", "fromiter"), ("next", "prod")
 _NEGATED_TESTS = {ast.IsNot: ast.Is, ast.NotIn: ast.In}
@@ -58,6 +59,23 @@ def _walked(call: ast.Call) -> list[ast.expr]:
 
 def _is_iterator(node: ast.expr) -> bool:
     return isinstance(node, ast.GeneratorExp) or (isinstance(node, ast.Call) and bool(_walked(node)))
+
+
+def _is_plain_call(node: ast.expr) -> bool:
+    """Say whether a node is a call that may give a range or a generator, and has no form of its own."""
+    return isinstance(node, ast.Call) and not builtin_name(node.func) and _last_name(node.func) not in _USING_ITERATORS
+
+
+def _unzipping(node: ast.Assign) -> tuple[ast.Call, int] | None:
+    """Return the `zip(*rows)` whose columns an assignment unpacks, perhaps through `map`, and their number."""
+    match node.targets, node.value:
+        case [ast.Tuple(names)], ast.Call() as call:
+            if builtin_name(call.func) == "map" and len(call.args) == 2 and isinstance(call.args[1], ast.Call):
+                call = call.args[1]
+            is_starred = [*map(type, call.args)] == [ast.Starred] and not call.keywords
+            is_whole = bool(names) and ast.Starred not in map(type, names)
+            return (call, len(names)) if builtin_name(call.func) == "zip" and is_starred and is_whole else None
+    return None
 
 
 def _as_item(node: ast.expr) -> ast.expr:
@@ -138,7 +156,12 @@ class Expressions(ast.NodeTransformer):
         return expression("ix.lookup(A, K)", node, A=node.value, K=node.slice) if is_lookup else node
 
     def visit_Assign(self, node: ast.Assign) -> Any:
+        if found := _unzipping(node):
+            call, count = found
+            rows, call.args = vars(call.args[0])["value"], []
         self.generic_visit(node)
+        if found:
+            call.func, call.args = expression("ix.unzipped", call), [self.header(rows), expression(str(count), call)]
         node.value = _as_list(node.value)
         return node
 
@@ -177,7 +200,7 @@ class Expressions(ast.NodeTransformer):
             case name, ast.Call(function, [walked, *rest]) if name in _REDUCERS and (name == "sum" or not rest):
                 if isinstance(walked, ast.GeneratorExp) and _is_simple(walked.elt, walked.generators):
                     return self._reduction(node, self._stream(walked.elt, walked.generators))
-                if _is_iterator(walked) or _last_name(getattr(walked, "func", None)) == "range":
+                if _is_iterator(walked) or _is_plain_call(walked):
                     return self._reduction(node, self.header(walked))
             case "list", ast.Call(_, [ast.GeneratorExp(item, loops)], []):
                 return self.visit(ast.copy_location(ast.ListComp(item, loops), node))

@@ -18,17 +18,19 @@ from ixir.frontend.control.iterables import flat_items
 from ixir.frontend.control.list_tracking import DynamicSequence, lists
 from ixir.frontend.control.look_ahead import require_unspent
 from ixir.frontend.control.loops import NORMAL, Jumps, LoopStatement
+from ixir.frontend.control.producers import Consumer, producing, wants_pushing
 from ixir.frontend.control.regions import Variables
 from ixir.frontend.control.streams import Nested, Stream, mapped
 from ixir.frontend.control.unshared import merge_unshared
-from ixir.frontend.errors import refusal
+from ixir.frontend.errors import refusal, user_location
 from ixir.frontend.ir.primitives import apply, cast
+from ixir.frontend.provenance import user_frames
 from ixir.frontend.pybuiltins.attributes import attribute, holder
 from ixir.frontend.pybuiltins.comparisons import compare
 from ixir.frontend.pybuiltins.formatting import format_field, joined, modulo
 from ixir.frontend.pybuiltins.introspection import is_same
 from ixir.frontend.pybuiltins.library_calls import callee
-from ixir.frontend.pybuiltins.list_creation import as_item, comprehension, listed
+from ixir.frontend.pybuiltins.list_creation import as_item, comprehension, listed, unzipped
 from ixir.frontend.pybuiltins.subscripts import assignable, lookup, stepped, stepped_view
 from ixir.frontend.pybuiltins.tables import position_of
 from ixir.frontend.rewriting.patterns import field, is_instance, is_mapping, is_sequence, other_entries
@@ -36,7 +38,7 @@ from ixir.frontend.rewriting.templates import JUMP, RESULT
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.builtin_table import Use, version_of
 from ixir.frontend.tracing.checks import check
-from ixir.frontend.tracing.context import current
+from ixir.frontend.tracing.context import active, current
 from ixir.frontend.tracing.convert import is_traced
 from ixir.frontend.tracing.handlers import Trying
 from ixir.frontend.tracing.internal_errors import require_own
@@ -71,6 +73,8 @@ __all__ = [
     "other_entries",
     "stepped",
     "stepped_view",
+    "unzipped",
+    "wants_pushing",
 ]  # fmt: skip
 
 
@@ -92,6 +96,20 @@ def variables(live: Any, dead: Any, unread: Any, *local: str) -> Variables:
     last = (*unread.__code__.co_freevars, RESULT)
     ordered = sorted(cells(live).items(), key=lambda item: item[0] in last)
     return Variables(dict(ordered), cells(dead), unread=last, local=local)
+
+
+def with_consumer(own: Variables, consumer: Consumer) -> Variables:
+    """Return the variables of a generator's statement that yields, and so runs the body of its loop."""
+    return own.beside(consumer.variables)
+
+
+def note_generator() -> None:
+    """Say in `explain()` that Python runs the calling generator."""
+    if active.trace:
+        name = next(user_frames()).f_code.co_name
+        current().note(
+            user_location(), f"the loops of {name} are unrolled, because it is a generator that Python advances"
+        )
 
 
 def _jumps(changed: Variables) -> Jumps:
@@ -237,4 +255,4 @@ def walks(function: Any) -> bool:
 
 def in_header(function: Any) -> Any:
     """Do as `callee`, for the call that gives a `for` its items."""
-    return version_of(original(function), Use.HEADER) if walks(function) else callee(function)
+    return version_of(original(function), Use.HEADER) if walks(function) else producing(callee(function))

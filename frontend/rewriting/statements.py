@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ixir.frontend.control.loops import BREAK, CONTINUE, NORMAL, RETURN
+from ixir.frontend.rewriting import generators
 from ixir.frontend.rewriting.expressions import Expressions
 from ixir.frontend.rewriting.liveness import (
     SCOPES,
@@ -178,7 +179,9 @@ class _FunctionRewriter:
     def rewrite(self) -> None:
         node = self._node
         if not self._is_rewritable:
-            node.body = [*map(self._expressions.visit, node.body)]
+            definition, start = generators.prologue(node) if generators.yields(node.body) else ([], [])
+            visit = self._expressions.visit
+            node.body = [*map(visit, definition), *start, *map(visit, node.body)]
             return
         if self._returns_early:
             node.body += statements("return None", node.body[-1])
@@ -230,7 +233,9 @@ class _FunctionRewriter:
         holes = {hole: loads(sorted(group), at) for hole, group in groups.items()}
         local = (names & live) - self._live.always.get(at, live) if ast.Return in kinds else ()
         template = f"ix.variables(lambda: [L], lambda: [D], lambda: [U], {', '.join(map(repr, sorted(local)))})"
-        return expression(template, at, **holes)
+        return expression(
+            f"ix.with_consumer({template}, consume)" if generators.consumes(nodes) else template, at, **holes
+        )
 
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         visit = self._expressions.visit

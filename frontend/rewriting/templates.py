@@ -10,19 +10,21 @@ import ast
 from collections.abc import Container, Iterable
 from typing import Any
 
-from ixir.frontend.control import state_variants
+from ixir.frontend.control import producers, state_variants
 from ixir.frontend.provenance import RUNTIME
 
 JUMP, RESULT, TEST = "<jump>", state_variants.RESULT, "<test>"
 BODY, OTHER_BODY = "<body>", "<other>"  # nested functions
+CONSUME = "<consume>"  # the body of the loop that walks a generator
 # By what a template calls them.
 _HIDDEN = {
     "ix": RUNTIME,
-    **{name: f"<{name}>" for name in ("jump", "result", "test", "item", "ended", "body", "other")},
+    "pushing": producers.PUSHING,
+    **{name: f"<{name}>" for name in ("jump", "result", "test", "item", "ended", "body", "other", "consume", "given")},
 }
 # Calls of these are rewritten in ways of their own, unless the user's code gives the name another meaning.
 KNOWN_BUILTINS = frozenset(
-    """all any dict dir enumerate eval exec list locals max min reversed set sorted sum super tuple
+    """all any dict dir enumerate eval exec list locals map max min reversed set sorted sum super tuple
     vars zip""".split()  # noqa: SIM905
 )
 

@@ -10,6 +10,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
+from ixir.frontend.control.producers import PUSHING
 from ixir.frontend.errors import internal
 from ixir.frontend.rewriting.source import FUTURE_FLAGS, Found, find, nested_code
 from ixir.frontend.rewriting.statements import rewrite_function
@@ -98,7 +99,7 @@ def _named(code: CodeType, name: str, qualified: str) -> CodeType:
     def inner(item: Any) -> Any:
         if not isinstance(item, CodeType):
             return item
-        if item.co_name in (BODY, OTHER_BODY):
+        if item.co_name in (BODY, OTHER_BODY, PUSHING):
             return _named(item, name, qualified)
         return _named(item, item.co_name, f"{qualified}.<locals>.{item.co_name}")
 

@@ -15,6 +15,8 @@ MOST_OPERATIONS = 10_000  # in one program
 _RETRACINGS = 3  # a compilation may spend this many times as much, with all that it traces again or throws away
 _REGIONS_PER_OPERATION = 4  # an operation costs more inside many open regions, since tracing walks the stack
 _ITERATIONS_PER_OPERATION = 25  # of an unrolled loop, even if they emit nothing
+_OBJECTS_PER_OPERATION = 12
+_COPIES_PER_OPERATION = 2
 _LONG = 16  # an unrolled loop of this length, or a recursion of this depth, is to blame for a spent budget
 
 
@@ -26,7 +28,9 @@ class Unrolling(NamedTuple):
     length: int
 
 
-_UNSEEN = Unrolling(None, Reason("it is a generator, a dict or set comprehension, or has no source"), 0)
+_UNSEEN = Unrolling(
+    None, Reason("it is a generator that Python advances, a dict or set comprehension, or has no source"), 0
+)
 
 
 class Budget:
@@ -46,6 +50,16 @@ def spend(trace: Trace) -> None:
 
 def spend_on_iteration(trace: Trace) -> None:
     _exert(trace, 1 / _ITERATIONS_PER_OPERATION)
+
+
+def spend_on_search(trace: Trace, objects: int) -> None:
+    """Count the objects that a loop or a branch can reach, which are searched for side effects."""
+    _exert(trace, objects / _OBJECTS_PER_OPERATION)
+
+
+def spend_on_copy(trace: Trace, nodes: int) -> None:
+    """Count the nodes of a branch's arms, which each branch around it copies again."""
+    _exert(trace, nodes / _COPIES_PER_OPERATION)
 
 
 def _exert(trace: Trace, effort: float) -> None:
@@ -71,11 +85,12 @@ def _exhausted(trace: Trace, longest: Unrolling) -> TraceError:
     if trace.has_unions and trace.regions and longest.length < _LONG:
         construct = "so many combinations of types and identities that depend on data"
         return refusal(construct, "Give each variable one type, as in `total = x.dtype.type(0)`.", is_final=True)
-    if longest is _UNSEEN and trace.state(Budget).operations <= MOST_OPERATIONS:
+    is_too_long = trace.state(Budget).operations > MOST_OPERATIONS
+    if longest is _UNSEEN and not is_too_long:
         remedy = "Its loops and branches had to be traced again too often. Jit a part of it, or nest them less deeply."
         return refusal("a function that takes so much tracing", remedy, is_final=True)
     return refusal(
-        f"a loop that unrolls to more than {MOST_OPERATIONS:,} operations",
+        f"a loop that unrolls to {f'more than {MOST_OPERATIONS:,} operations' if is_too_long else 'so much tracing'}",
         f"It could not stay a loop because {longest.reason.text}. See docs/control-flow.md.",
         longest.location,
         blamed=longest.reason.blamed,

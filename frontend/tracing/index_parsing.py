@@ -201,6 +201,8 @@ def position(item: Any, dim: Dim, axis: int) -> Offset:
     """Check one integer index, and return it counted from the start of the axis."""
     index = as_offset(item)
     if isinstance(index, int):
+        if isinstance(dim, int) and -dim <= index < dim:
+            return index % dim
         if not -(2**63) <= index < 2**63:
             raise IndexError("cannot fit 'int' into an index-sized integer")
         index = constant(index, INT64)

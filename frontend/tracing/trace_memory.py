@@ -118,5 +118,6 @@ class TraceMemory:
             return False
         for site in self.trials:
             self.end_trial(site)
-        self.has_trials, self.effort = False, 0
+        self.has_trials = False
+        self.effort /= 2  # which leaves enough for the longest unrolled program
         return True

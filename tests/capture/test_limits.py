@@ -10,6 +10,7 @@ import pytest
 
 import ixir as ix
 from ixir.frontend import progress
+from ixir.frontend.control import reachability
 from ixir.frontend.tracing import budget
 
 
@@ -45,6 +46,24 @@ def many_types(x):
             for z in x:
                 a, b, c, d, e = (v, 0.5, 1, np.float32(1), True) if v > w else (b + z, c * a, d - e, e + b, a * d)
     return a, b, c, d, e
+
+
+def table_of_lists(x):
+    table = [[0] * 99 for _ in range(99)]
+    for i in range(98):
+        for j in range(98):
+            table[i + 1][j + 1] = table[i][j] + 1 if x[i % 12] < x[j % 12] else table[i][j + 1]
+    return table[-1][-1]
+
+
+def test_the_search_for_side_effects_counts_as_work():
+    with (
+        mock.patch.object(budget, "MOST_OPERATIONS", 1000),
+        mock.patch.object(reachability, "referents", wraps=reachability.referents) as searched,
+        pytest.raises(ix.TraceError, match="so much tracing"),
+    ):
+        ix.jit(table_of_lists)(np.arange(12.0))
+    assert searched.call_count < 3000 * 12 * 2
 
 
 @pytest.mark.parametrize("function", [quicksort, fibonacci, endless_iterator, keyed_by_text, many_types])
