@@ -68,6 +68,8 @@ class Evaluator:
                 first, *rest = (self(part) if factor == 1 else self(part) * factor for part, factor in expr.terms)
                 total = sum(rest, first)
                 return total + expr.constant if expr.constant else total
+            case Apply() if expr.function in COMPARISONS and (side := _widened_side(expr)) is not None:
+                return self._compare_narrow(expr, side)
             case Apply():
                 operands = [self(child) for child in expr.children]
                 is_narrow = bool(expr.free) and all(map(_fits_32_bits, expr.children))
@@ -81,6 +83,16 @@ class Evaluator:
                     operands = [operand.convert(INT32) for operand in operands]
                 return compute(expr.function, expr.dtype, *operands)
         return self.read(expr)
+
+    def _compare_narrow(self, test: Apply, side: int) -> Term:
+        """Compare in the array's own dtype. A scalar that this cannot hold gives every element the same answer."""
+        element, scalar = self(test.children[side].children[0]), self(test.children[1 - side])
+
+        def compared(item: Term, limit: Term) -> Term:
+            return compute(test.function, test.dtype, *(item, limit)[:: -1 if side else 1])
+
+        narrow = scalar.convert(element.dtype)
+        return narrow.convert(INT64).equal(scalar).where(compared(element, narrow), compared(scalar.like(0), scalar))
 
 
 def _operands(expr: Expr) -> Sequence[Expr]:
@@ -101,6 +113,17 @@ def _adds_widened(total: Sum) -> bool:
         isinstance(part, Apply) and part.function == "cast" and bool(part.free) and abs(factor) < 2**31
         for part, factor in total.terms
     )
+
+
+def _widened_side(test: Apply) -> int | None:
+    """Return which operand is an array of narrower integers, if the other is an int64 that only the run knows."""
+    for side, (array, scalar) in enumerate((test.children, test.children[::-1])):
+        if isinstance(array, Apply) and array.function == "cast" and array.dtype == INT64 and array.free:
+            source = array.children[0].dtype
+            is_narrow = source.kind in "iu" and source.itemsize < INT64.itemsize
+            if is_narrow and not scalar.free and not isinstance(scalar, Const):
+                return side
+    return None
 
 
 def _fits_32_bits(expr: Expr) -> bool:

@@ -116,3 +116,14 @@ def test_sums_of_widened_integers_at_the_ends_of_their_dtype(dtype):
 
     ends = np.array([0, 1, -1, 2**7, 2**15 - 1, 2**15, 2**31 - 1, 2**31, 2**63 - 1])
     check(filters, np.random.default_rng(0).choice(ends, 900).astype(dtype), back_ends=["fused"])
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i4", "u4"])
+def test_a_threshold_that_the_dtype_may_not_hold(dtype):
+    def compared(x, limit):
+        return x < limit, limit <= x, x == limit, limit != x, limit > x.astype(int)
+
+    jitted, (low, high) = ix.jit(compared), (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    x = np.resize(np.array([low, low + 1, 0, 5, high - 1, high], dtype), 100)
+    for limit in (low - 1, low, 5, high, high + 1, 2**32 + 5, -(2**63), 2**63 - 1):
+        np.testing.assert_array_equal(jitted(x, limit), compared(x, limit))
