@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 from ixir.dialect_emitters.cpu import siblings, thresholds
 from ixir.dialect_emitters.cpu.bands import commutes
@@ -23,7 +24,7 @@ def join_siblings(plan: CpuPlan) -> None:
         steps[:] = _joined_runs(plan, [*steps], touches)
 
 
-def _is_plain(step: Step) -> bool:
+def _is_plain(step: Step) -> TypeGuard[Store]:
     return type(step) is Store and step.mode == "set" and not step.ordered
 
 
@@ -34,7 +35,7 @@ def _has_check(store: Store) -> bool:
 def _joined_runs(plan: CpuPlan, pending: list[Step], touches: Counter[Buffer]) -> Iterator[Step]:
     while pending:
         first = pending.pop(0)
-        if not (isinstance(first, Store) and _is_plain(first) and (first.loops or find(Reduction, first.exprs))):
+        if not (_is_plain(first) and (first.loops or find(Reduction, first.exprs))):
             yield first
             continue
         is_alone = _has_check(first)
@@ -42,8 +43,7 @@ def _joined_runs(plan: CpuPlan, pending: list[Step], touches: Counter[Buffer]) -
         passed: list[Step] = []
         while not is_alone and pending and isinstance(pending[0], Kernel) and len(passed) <= thresholds.MOST_PASSED:
             step = pending.pop(0)
-            is_plain = isinstance(step, Store) and _is_plain(step) and not _has_check(step)
-            if isinstance(step, Store) and is_plain and (new := _join(kernel, step, passed)):
+            if _is_plain(step) and not _has_check(step) and (new := _join(kernel, step, passed)):
                 kernel, members = new, [*members, step]
             else:
                 passed.append(step)

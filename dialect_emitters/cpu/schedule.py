@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ixir.dialect_emitters.cpu import (
+    across_rows,
     bands,
     feeding,
     fused_checks,
@@ -86,15 +87,15 @@ STAGES: dict[str, Callable[[CpuPlan], None]] = {
     "planes": planes.split_into_planes,
     "simplify loops": each_store(simplify.simplify_loops),
     "interleave": interleave.interleave,
-    "scan across rows": each_store(reductions.scan_across_rows),
+    "scan across rows": each_store(across_rows.scan_across_rows),
     "feed scans": each_store(feeding.feed_scan),
     "privatise": each_store(reductions.privatise, in_loops=partial(reductions.privatise, in_loop=True)),
     "feed scatters": each_store(feeding.feed_scatter),
     "split reductions": each_store(reductions.split, in_loops=partial(reductions.split, in_loop=True)),
     "pack": short_axes.pack,
     "unroll": each_store(short_axes.unroll),
-    "slide": each_store(reductions.slide_windows),
-    "reduce across rows": each_store(reductions.reduce_across_rows),
+    "slide": each_store(across_rows.slide_windows),
+    "reduce across rows": each_store(across_rows.reduce_across_rows),
     "tile": each_store(tiles.tile),
     "strips": each_store(strips.in_strips),
     "tabulate": each_store(tiles.tabulate),
