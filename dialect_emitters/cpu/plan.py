@@ -51,6 +51,10 @@ class Joined(Store):
     def writes(self) -> list[Buffer]:
         return [*dict.fromkeys(output.buffer for output in outputs_of(self))]
 
+    @property
+    def stored(self) -> int:
+        return self.size * sum(output.buffer is self.buffer for output in outputs_of(self))
+
     def substituted(self, change: Substitution, loops: tuple[Var, ...] | None = None) -> Self:
         others = tuple(Output(buffer, change(offset), change(value)) for buffer, offset, value in self.others)
         return replace(super().substituted(change, loops), others=others)

@@ -105,6 +105,11 @@ class Store(Kernel):
         offset, value = change(self.offset), change(self.value)
         return replace(self, loops=loops, offset=offset, value=value, ordered=change.loops(self.ordered))
 
+    @property
+    def stored(self) -> int:
+        """The most elements that it stores in its buffer."""
+        return self.size
+
     def with_nest(self, loops: tuple[Var, ...], exprs: Sequence[Expr]) -> Self:
         """Return the store with other loops, and with the `exprs` that go with them."""
         offset, value = exprs

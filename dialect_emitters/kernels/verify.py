@@ -186,7 +186,7 @@ def _builds_on_its_target(store: Store) -> bool:
     """Return whether the buffer's new value is partly its old one. Updates of `np.empty` may have none to build on."""
     root = store.nodes[0] if store.nodes else None
     if root and isinstance(root.op, Update):
-        is_partial = store.mode != "set" or store.size < store.buffer.size
+        is_partial = store.mode != "set" or store.stored < store.buffer.size
         first = root.operands[0]
         while isinstance(first.op, Update):
             first = first.operands[0]
