@@ -14,10 +14,10 @@ from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.registry import implements
 
 
-def _shifts(places: Any, bitorder: str) -> Any:
-    """Return the position in its byte of the bit at each place."""
+def _weights(places: Any, bitorder: str) -> Any:
+    """Return what the bit at each place is worth in its byte. Vectors cannot shift each byte by its own count."""
     np.packbits([0], bitorder=bitorder)  # type: ignore[call-overload]  # only to judge the order
-    return (7 - places % 8 if bitorder.startswith("b") else places % 8).astype(np.uint8)
+    return 1 << (7 - places % 8 if bitorder.startswith("b") else places % 8).astype(np.uint8)
 
 
 def _order(array: Array) -> str:
@@ -34,7 +34,7 @@ def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
     spread = (..., *[None] * (array.ndim - axis - 1))
     is_inside = places < array.shape[axis]
     is_set = (Array.of(gather(array, axis, (places * is_inside).value)) != 0) & is_inside[spread]
-    packed = (is_set << _shifts(line(8), bitorder)[spread]).sum(axis + 1, np.uint8)
+    packed = np.where(is_set, _weights(line(8), bitorder)[spread], 0).sum(axis + 1, np.uint8)
     return packed.copy(_order(array))
 
 
@@ -53,5 +53,5 @@ def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = "
     places, spread = line(size), (..., *[None] * (array.ndim - axis - 1))
     is_inside = places < 8 * array.shape[axis]
     bytes_ = Array.of(gather(array, axis, (places // 8 * is_inside).value))
-    bits = (bytes_ >> _shifts(places, bitorder)[spread]) & is_inside[spread]
-    return bits.copy(_order(array))
+    bits = (bytes_ & _weights(places, bitorder)[spread] != 0) & is_inside[spread]
+    return bits.astype(np.uint8, _order(array))
