@@ -45,8 +45,10 @@ from ixir.dialect_emitters.kernels.steps import KernelPlan
 from ixir.dialect_emitters.kernels.verify import verify_order, verify_plan, writes_before_checks
 from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.passes.diagonals import select_diagonals
+from ixir.frontend.ir.passes.distribution import distribute_loops
 from ixir.frontend.ir.passes.first_trips import peel_first_trips
 from ixir.frontend.ir.passes.flags import pool_flags
+from ixir.frontend.ir.passes.induction import count_by_formula
 from ixir.frontend.ir.passes.invariants import hoist_invariants
 from ixir.frontend.ir.passes.mask_products import count_in_bits
 from ixir.frontend.ir.passes.runs import loop_over_runs
@@ -61,11 +63,13 @@ _PASSES = (
     loop_over_segments,
     loop_over_runs,
     count_in_bits,
+    count_by_formula,
     hoist_invariants,
     unroll_accumulations,
     peel_first_trips,
     hoist_invariants,
     resolve_indices,
+    distribute_loops,
     select_diagonals,
     select_ends,
     select_ranks,

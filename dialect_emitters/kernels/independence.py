@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ixir.frontend.ir.dtypes import INT64, limits
 from ixir.frontend.ir.graph import Dim, Graph, Node, Value, bound
 from ixir.frontend.ir.intervals import Interval
-from ixir.frontend.ir.primitives import Broadcast, Check, Elementwise, Index, Loop, Reshape, Update
+from ixir.frontend.ir.primitives import Broadcast, Check, Elementwise, Index, Loop, Reshape, Update, literal
 from ixir.frontend.ir.primitives.control import Control, DisjointLoop
 from ixir.frontend.ir.primitives.indexing import Selection
 
@@ -96,6 +96,17 @@ def _are_apart(first: Form, second: Form, counter: Value) -> bool:
     return all(multiple == 0 for multiple in range(-(-low // abs(steps[0])), high // abs(steps[0]) + 1)[:2])
 
 
+def _below(test: Value) -> set[tuple[Value, Dim]]:
+    """Return the index that a test keeps below some length, with that length. A list tests its new count."""
+    match test.op, test.operands:
+        case Elementwise("in_range"), [index, length] if length.interval:
+            return {(index, length.interval[1])}
+        case Elementwise("less_equal"), [count, most] if count.op == Elementwise("add", INT64) and most.interval:
+            is_next = literal(count.operands[1]) == 1 and count.interval != limits(INT64)
+            return {(count.operands[0], most.interval[1])} if is_next else set()
+    return set()
+
+
 class _Scan:
     """Follows each carried array through a loop's body, and lists the accesses to it."""
 
@@ -141,13 +152,8 @@ class _Scan:
             self.accesses.setdefault(slots[0], []).append(Access(node, forms))
             if isinstance(op, Update):
                 self._arrays[node.result] = slots[0]
-        elif (
-            isinstance(op, Check)
-            and isinstance(test := node.operands[0].op, Elementwise)
-            and test.function == "in_range"
-        ):
-            index, length = node.operands[0].operands
-            return {(index, length.interval[1])} if length.interval else set()
+        elif isinstance(op, Check):
+            return _below(node.operands[0])
         return set()
 
     def _positions(self, node: Node, op: Selection, checked: frozenset[tuple[Value, Dim]]) -> Iterator[Form]:
@@ -155,7 +161,10 @@ class _Scan:
         points, starts = schema.split(node.operands[2 if isinstance(op, Update) else 1 :])
         forms = {}
         for axis, key in points.items():
-            (low, high), dim = key.interval or limits(INT64), shape[axis]
+            dim = shape[axis]
+            if key.op == Elementwise("minimum", INT64) and (last := literal(key.operands[1])) is not None:
+                key = key.operands[0] if (key.operands[0], dim) in checked and last + 1 == dim else key
+            low, high = key.interval or limits(INT64)
             # A negative index wraps, and one out of range is clamped.
             is_inside = isinstance(dim, int) and low >= 0 and (high < dim or (key, dim) in checked)
             if schema.in_bounds or is_inside:
