@@ -110,7 +110,7 @@ def running(a):
 def total(a):
     result = 0.0
     for row in a:
-        result += row.sum()
+        result += (row - result).sum()
     return result
 
 
