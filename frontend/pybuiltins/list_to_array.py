@@ -22,7 +22,7 @@ from ixir.frontend.tracing import tree
 from ixir.frontend.tracing.array import Array
 from ixir.frontend.tracing.numbers import length, to_integer
 from ixir.frontend.tracing.tracer import SCALAR_OPERATORS, call_traced, dispatch
-from ixir.frontend.tracing.union import TaggedUnion
+from ixir.frontend.tracing.union import TaggedUnion, scalar_type
 
 _NEED_A_LIST = (np.block, np.histogramdd, np.dstack)  # these tell a list from an array, or take it item by item
 
@@ -53,6 +53,8 @@ def _call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         positional, keywords = tree.replaced((args, kwargs), DynamicList, lambda one: new if one is found else one)
         return dispatch(function, *positional, **keywords)
 
+    if function is operator.mul and any(map(scalar_type, args)):  # which repeats a list, or raises
+        raise refusal("a scalar times a list whose length depends on data", "Convert it with np.array.")
     if found.real_type is tuple and not _takes_tuples(function):
         raise refusal("this use of a tuple whose length depends on data", "Convert it with np.array.")
     if not found.kinds or (isinstance(found.dim, int) and not found.dim):

@@ -357,3 +357,12 @@ def test_arms_that_leave_arrays_with_different_bounds(compiled_once):
         return kept
 
     compiled_once(grown, [(np.arange(6), np.array(flags)) for flags in np.ndindex(2, 2, 2)])
+
+
+@pytest.mark.parametrize("factor", [lambda x: np.int64(2), lambda x: (x > 0).sum(), lambda x: x[0]])
+def test_a_scalar_does_not_multiply_a_dynamic_lists_items(factor):
+    def repeated(x):
+        return factor(x) * [i for i, v in enumerate(x) if v > 0]
+
+    with pytest.raises(ix.TraceError, match="a scalar times a list"):
+        ix.jit(repeated)(np.arange(5.0))
