@@ -97,13 +97,7 @@ class LoopStatement:
         if isinstance(iterable, Stream):
             return self._run_stream(iterable, body)
         if isinstance(iterable, Producer):
-            return iterable.push(
-                Consumer(
-                    lambda item: as_bool(negated(self._iterate(partial(body, item)))),
-                    self.variables,
-                    [body, *self.reaches],
-                )
-            )
+            return self._run_producer(iterable, body)
         if isinstance(iterable, Forever):
             return self.run_while(lambda: True, lambda: body(None))
         sequence = counted(iterable)
@@ -133,6 +127,12 @@ class LoopStatement:
             branch(truth(passes), lambda: take(compute()), _skip, variables, [*reaches, compute])
 
         replace(self, variables=variables, reaches=reaches).run_for(stream.source, step)
+
+    def _run_producer(self, producer: Producer, body: Callable[[Any], object]) -> None:
+        def has_ended(item: Any) -> Any:
+            return as_bool(negated(self._iterate(partial(body, item))))
+
+        producer.push(Consumer(has_ended, self.variables, self.reaches))
 
     def _split_union(self, union: TaggedUnion, body: Callable[[Any], object], position: int = 0) -> None:
         """Run the loop over each alternative from `position` on, under the branch that selects it."""

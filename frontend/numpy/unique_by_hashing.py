@@ -55,12 +55,8 @@ class Distinct(NamedTuple):
 
 
 def suits_hashing(keys: Array) -> bool:
-    return (
-        keys.dtype.kind in "iuf"
-        and keys.ndim == 1
-        and is_static(keys.dims)
-        and _SHORTEST <= bound(keys.dims[0]) < 2**31
-    )
+    is_line = keys.ndim == 1 and is_static(keys.dims)
+    return is_line and keys.dtype.kind in "iuf" and _SHORTEST <= bound(keys.dims[0]) < 2**31
 
 
 def by_hashing(keys: Array, by_sorting: Callable[..., Distinct], *wanted: bool) -> Distinct:

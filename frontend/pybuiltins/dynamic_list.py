@@ -297,7 +297,8 @@ class DynamicList(DynamicSequence, Assembled):
     def assembler(self) -> Callable[[list[Any]], Any]:
         kind, make = self._kind, partial(list_items.real_items, self.kinds, plan_columns(self._plan))
         most = self._most
-        return make if kind is list else lambda parts: deque(make(parts), most) if kind is deque else tuple(make(parts))
+        options = [most] if kind is deque else []
+        return make if kind is list else lambda parts: kind(make(parts), *options)
 
 
 class DynamicTuple(DynamicList):
@@ -311,10 +312,10 @@ class DynamicTuple(DynamicList):
     def __setitem__(self, key: Any, item: Any) -> None:
         raise TypeError("'tuple' object does not support item assignment")
 
-    def __iadd__(self, others: Any) -> NoReturn:
+    def _refused(self, *_: Any) -> NoReturn:
         self._refuse()
 
-    __add__ = __radd__ = __iadd__
+    __add__ = __radd__ = __iadd__ = __hash__ = _refused
 
 
 for _name in (*COMPARISONS, "mul", "rmul", "imul", "delitem", "contains", "reduce_ex"):

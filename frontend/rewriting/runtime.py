@@ -106,10 +106,8 @@ def with_consumer(own: Variables, consumer: Consumer) -> Variables:
 def note_generator() -> None:
     """Say in `explain()` that Python runs the calling generator."""
     if active.trace:
-        name = next(user_frames()).f_code.co_name
-        current().note(
-            user_location(), f"the loops of {name} are unrolled, because it is a generator that Python advances"
-        )
+        name, reason = next(user_frames()).f_code.co_name, "it is a generator that Python advances"
+        current().note(user_location(), f"the loops of {name} are unrolled, because {reason}")
 
 
 def _jumps(changed: Variables) -> Jumps:

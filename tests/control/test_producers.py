@@ -185,7 +185,7 @@ def test_no_items(function, error):
     check(function, -np.ones(99), raises=error)
 
 
-def test_a_dynamic_tuple_is_no_index_array_and_does_not_change():
+def test_a_dynamic_tuple_is_no_index_or_key_and_does_not_change():
     def as_index(x):
         places, _ = zip(*above(x))
         return x[places]
@@ -194,8 +194,13 @@ def test_a_dynamic_tuple_is_no_index_array_and_does_not_change():
         _, heights = zip(*above(x))
         heights[0] = 1
 
-    with pytest.raises(ix.TraceError, match="tuple"):
-        ix.jit(as_index)(data())
+    def as_key(x):
+        places, _ = zip(*above(x))
+        return places in {(0, 2)}
+
+    for function in (as_index, as_key):
+        with pytest.raises(ix.TraceError, match="depends on data"):
+            ix.jit(function)(data())
     check(extended, data(), raises=TypeError)
 
 

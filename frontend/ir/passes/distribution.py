@@ -35,20 +35,17 @@ class _Split(NamedTuple):
 def distribute_loops(function: Function) -> Function:
     graph = function.graph
     writers = {node for node, _ in function.visible_writes}
+    loops = (node for node in graph.walk() if type(node.op) is Loop)
     # Inside another, a loop whose length follows data may be far shorter than its bound.
-    inner = (
-        node
-        for node in graph.walk()
-        if type(node.op) is Loop and (node.operands[0].is_constant or node.operands[0].is_size)
-    )
-    splits = {node: split for node in {*graph.nodes, *inner} if (split := _split(node, node in writers))}
+    chosen = (x for x in loops if x.operands[0].is_constant or x.operands[0].is_size or x in graph.nodes)
+    splits = {loop: split for loop in chosen if (split := _split(loop, loop in writers))}
     return replace(function, graph=prune(_Distributor(splits).graph(graph))) if splits else function
 
 
 def _split(loop: Node, writes_arguments: bool) -> _Split | None:
-    if type(loop.op) is not Loop or not (count := loop.operands[0]).interval:
-        return None
-    body, most = loop.op.body, count.interval[1]
+    body, count = loop.op.regions["body"], loop.operands[0]
+    assert count.interval
+    most = count.interval[1]
     if most < _FEWEST_TRIPS or (most > _MOST_TRIPS and not count.is_size) or all(x.shape for x in body.outputs):
         return None
     if any(isinstance(node.op, Native) or node.has_effect or is_pad(node) for node in body.walk()):
@@ -72,9 +69,8 @@ def _split(loop: Node, writes_arguments: bool) -> _Split | None:
     ahead = _needed(body, (node for node in free if node.can_fail), stored, set())
     work = _work(ahead)
     pays = work >= max(_COSTLY, _COSTLY_IN_ALL // most, _GAIN * _work(behind))
-    return (
-        _Split(ahead, stored, behind) if pays and stored and not any(x.can_fail for x in {*behind} & {*free}) else None
-    )
+    checks_twice = any(node.can_fail for node in set(behind).intersection(free))
+    return _Split(ahead, stored, behind) if pays and stored and not checks_twice else None
 
 
 def _is_small(value: Value) -> bool:
