@@ -14,6 +14,7 @@ from ixir.cache import Cache
 from ixir.frontend.tracing.context import active
 from ixir.leaves import named_nodes
 
+_ADDRESS = r"0x[0-9a-fA-F]+|(?<=\['data'\]\[0\]\", 'int', ')\d+"  # in a `repr`, or in an `__array_interface__`
 _compared = []
 
 
@@ -23,14 +24,18 @@ def _summary(function, args, kwargs):
         outcome, effects = observed(lambda *given: function(*given, **kwargs), args)
     except BaseException as error:
         return f"escaped {type(error).__name__}"
-    with np.printoptions(precision=5):
+    with np.printoptions(precision=5, suppress=True):
         nodes = named_nodes([outcome.result, outcome.arguments, kwargs], "")
         leaves = [(path, type(item).__name__, _text(item) if is_leaf else "") for path, item, is_leaf in nodes]
-    return re.sub(r"0x[0-9a-fA-F]+", "", str([type(outcome.error), leaves, effects]))
+    return re.sub(_ADDRESS, "", str([type(outcome.error), leaves, effects]))
 
 
 def _text(item):
-    return repr(np.asarray(item) if isinstance(item, float | np.floating) else item)
+    if isinstance(item, float | np.floating):
+        item = np.asarray(item)
+    if type(item) is np.ndarray and item.dtype.kind == "f":
+        item = np.where(abs(item) < 1e-9, 0, item)  # what is left of a cancellation has either sign
+    return repr(item)
 
 
 def _forked(work, seconds):

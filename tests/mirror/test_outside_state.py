@@ -6,6 +6,7 @@ import decimal
 import functools
 import json
 import math
+import os
 import statistics
 import sys
 import typing
@@ -38,7 +39,7 @@ FIELDS = [("a", "i4"), ("b", "f8")]
         ("sys.getsizeof", lambda x: sys.getsizeof(x)),
         ("np.lib.npyio.DataSource", lambda x: np.lib.npyio.DataSource().exists("a")),
         ("np.seterr", lambda x: np.seterr(all="raise")),
-        ("ndarray.tofile", lambda x: np.ones(2).tofile("unwritten")),
+        ("ndarray.tofile", lambda x: np.ones(2).tofile(os.devnull)),
         ("dtype", lambda x: np.zeros(2, FIELDS)["a"].sum()),
     ],
 )

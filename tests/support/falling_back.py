@@ -25,7 +25,9 @@ def falling_back(function, *, native=False):
     """Unless `native`, the pieces run in the graph's interpreter, which compiles nothing."""
     if native:
         return ix.jit(function, fallback=True)
-    return Jitted(function, Target("linalg", "cpu"), (), (), fallback=True, build=interpreted)
+    # The interpreter would fill the whole of an open capacity.
+    with mock.patch.object(Target, "allocation", "sized"):
+        return Jitted(function, Target("linalg", "cpu"), (), (), fallback=True, build=interpreted)
 
 
 def observed(function, args):
