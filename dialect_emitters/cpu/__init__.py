@@ -2,7 +2,7 @@
 
 Start with `schedule.py`, the list of stages. Each edits a `CpuPlan` (`plan.py`), takes its sizes from `thresholds.py`
 and leaves its reasons for `explain.py`. No stage needs MLIR. Then `module.py` emits `@main`, `functions.py` a function
-for each distinct kernel, and `nests.py`, `blas.py` and `sorting.py` their bodies.
+for each distinct kernel, and `kernel_bodies.py`, `blas.py` and `sorting.py` their bodies, with loops from `nests.py`.
 
 A long sum has one result, so it is split for the threads:
 

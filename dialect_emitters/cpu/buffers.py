@@ -10,7 +10,7 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu.functions import buffer_type
 from ixir.dialect_emitters.cpu.memory import FIRST_BLOCK, MemoryMap
-from ixir.dialect_emitters.cpu.nests import load, memref_type, store
+from ixir.dialect_emitters.cpu.memrefs import load, memref_type, store
 from ixir.dialect_emitters.cpu.thresholds import CACHE_LINE
 from ixir.dialect_emitters.kernels.expr import Buffer
 from ixir.dialect_emitters.kernels.steps import KernelPlan, trading_groups

@@ -7,7 +7,8 @@ from typing import Any
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.cpu.nests import NestEmitter, store
+from ixir.dialect_emitters.cpu.memrefs import store
+from ixir.dialect_emitters.cpu.nests import NestEmitter
 from ixir.dialect_emitters.kernels.algebra import times, unravel
 from ixir.dialect_emitters.kernels.expr import Buffer, Expr, Var
 from ixir.dialect_emitters.kernels.steps import Argument, Call, NativeCalls, Pointer

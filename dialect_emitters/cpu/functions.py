@@ -9,7 +9,9 @@ from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu import blas
 from ixir.dialect_emitters.cpu.calls import CallEmitter
-from ixir.dialect_emitters.cpu.nests import NestEmitter, load, memref_type
+from ixir.dialect_emitters.cpu.kernel_bodies import KernelEmitter
+from ixir.dialect_emitters.cpu.memrefs import load, memref_type
+from ixir.dialect_emitters.cpu.nests import NestEmitter
 from ixir.dialect_emitters.cpu.plan import CpuPlan, Partition
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.quickselect import Quickselect
@@ -59,7 +61,7 @@ class KernelFunctions:
 
     def whole(self, kernel: Kernel, hint: Hint) -> str:
         def body(memory: Memory, _: list[Term]) -> list[Handle]:
-            emitter = NestEmitter(memory)
+            emitter = KernelEmitter(memory)
             if isinstance(kernel, RunChecks):
                 return [emitter.check(kernel).handle]
             if isinstance(kernel, Compress):
@@ -77,7 +79,7 @@ class KernelFunctions:
 
     def part(self, kernel: Kernel, partition: Partition) -> str:
         def body(memory: Memory, limits: list[Term]) -> None:
-            emitter = NestEmitter(memory)
+            emitter = KernelEmitter(memory)
             emitter.terms.update(zip((partition.begin, partition.end), limits))
             if isinstance(partition.kernel, Compress):
                 emitter.compress(partition.kernel)

@@ -18,7 +18,8 @@ from ixir.dialect_emitters.cpu.buffers import MainBuffers
 from ixir.dialect_emitters.cpu.cold_code import cold_code
 from ixir.dialect_emitters.cpu.functions import HINT, Hint, KernelFunctions, Memory, OnKernel, buffer_type, unaliased
 from ixir.dialect_emitters.cpu.memory import MemoryMap, lay_out
-from ixir.dialect_emitters.cpu.nests import NestEmitter, memref_type, store
+from ixir.dialect_emitters.cpu.memrefs import memref_type, store
+from ixir.dialect_emitters.cpu.nests import NestEmitter
 from ixir.dialect_emitters.cpu.plan import Bands, CpuPlan, SharedRepeat
 from ixir.dialect_emitters.cpu.products import Product
 from ixir.dialect_emitters.cpu.schedule import plan_for_cpu

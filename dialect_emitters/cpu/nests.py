@@ -1,37 +1,27 @@
-"""One kernel's loop nest on buffers. Each innermost loop is a `linalg.generic` over strided views."""
+"""Expressions and loop nests on buffers. Each innermost loop is a `linalg.generic` over strided views."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
-from ixir.dialect_emitters.arithmetic.updates import updated
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.cpu.bits import Bulk, PositionTable, each_set
+from ixir.dialect_emitters.cpu.bits import Bulk, each_set
+from ixir.dialect_emitters.cpu.memrefs import load, memref_type, prefetch, store
 from ixir.dialect_emitters.cpu.plan import (
-    CompressInParts,
-    Deal,
-    Ownership,
     SparseRow,
-    Streamed,
-    VectorCompress,
-    outputs_of,
 )
-from ixir.dialect_emitters.cpu.siblings import sibling_groups, sibling_rows, varying
+from ixir.dialect_emitters.cpu.siblings import varying
 from ixir.dialect_emitters.kernels.algebra import (
     ZERO,
     Substitution,
     apply,
     linear,
-    plus,
-    quotient,
-    remainder,
-    scaled,
     stride,
 )
 from ixir.dialect_emitters.kernels.expr import (
@@ -51,7 +41,6 @@ from ixir.dialect_emitters.kernels.expr import (
     find,
     walk,
 )
-from ixir.dialect_emitters.kernels.steps import Accumulate, Compress, RunChecks, Store
 from ixir.dialect_emitters.linalg.scalars import BYTE, constant, for_memory, from_memory, reduced, term, to_index
 from ixir.dialect_emitters.linalg.structured import (
     Evaluator,
@@ -62,16 +51,14 @@ from ixir.dialect_emitters.linalg.structured import (
     loop_position,
 )
 from ixir.dialect_emitters.mlir import DYNAMIC, Handle, ir
-from ixir.frontend.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
+from ixir.frontend.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
 from ixir.frontend.ir.primitives.reduction import identity
 
 # On a `linalg.generic` whose output would only crowd the caches.
 STREAMING = "ixir.streaming"
 
-_LONGEST_TYPE = 1 << 48  # a buffer's type has its bound, which may be more than any memory
 
-
-class _Target(NamedTuple):
+class Target(NamedTuple):
     """An element that a loop replaces. `combine` gives the new one from a way to get the old, and from the item."""
 
     memory: Handle
@@ -79,25 +66,6 @@ class _Target(NamedTuple):
     dtype: DType
     item: Expr
     combine: Callable[[Callable[[], Term], Term], Term]
-
-
-def memref_type(dtype: DType, size: int) -> Any:
-    return ir.MemRefType.get([min(max(size, 1), _LONGEST_TYPE)], mlir.scalar_type(BYTE if dtype == BOOL else dtype))
-
-
-def load(memory: Handle, position: Handle, dtype: DType) -> Term:
-    return from_memory(mlir.value("memref.load", [memory, position], memory.type.element_type), dtype)
-
-
-def store(item: Term, memory: Handle, position: Handle) -> None:
-    mlir.create("memref.store", [for_memory(item), memory, position])
-
-
-def _prefetch(memory: Handle, position: Handle) -> None:
-    locality = ir.IntegerAttr.get(mlir.scalar_type(INT32), 2)
-    mlir.create(
-        "memref.prefetch", [memory, position], [], {"isWrite": False, "localityHint": locality, "isDataCache": True}
-    )
 
 
 def _reduced(function: str, total: Term, item: Term) -> Term:
@@ -109,23 +77,19 @@ def _reduced(function: str, total: Term, item: Term) -> Term:
     return term(mlir.value(name, [total.handle, item.handle], total.handle.type, fastmath=licence), total.dtype)
 
 
-def _next_rows(along: Var, rows: Sequence[Accumulate]) -> Iterator[tuple[Buffer, Expr]]:
-    """Yield where a scan's next rows are, if they follow these in memory. The processor loses track of short ones."""
-    for first, second in zip(rows[0].loads, rows[1].loads) if rows[1:] else ():
-        is_large = first.buffer.bytes >= thresholds.UNCACHED and stride(first.offset, along) == 1
-        if is_large and linear([(second.offset, 1), (first.offset, -1)]) is along.length:
-            yield first.buffer, linear([(first.offset, 1), (along, len(rows) - 1), (along.length, len(rows))])
-
-
-def _is_light(roots: Sequence[Expr], loop: Var) -> bool:
+def is_light_loop(roots: Sequence[Expr], loop: Var) -> bool:
     """Return whether a scalar loop does so little that its own branch takes much of the time."""
     is_short = len(varying(roots, loop)) <= thresholds.SCALAR_BODY
     return is_short and loop.bound >= thresholds.SCATTER_BATCH and not find(Nest, roots)
 
 
-def _accumulator(reduction: Reduction, totals: Handle, offset: Expr) -> _Target:
+def _replaced(memory: Handle, offset: Expr, item: Expr) -> Target:
+    return Target(memory, offset, item.dtype, item, lambda _, new: new)
+
+
+def _accumulator(reduction: Reduction, totals: Handle, offset: Expr) -> Target:
     function = reduction.function
-    return _Target(totals, offset, reduction.dtype, reduction.body, lambda old, new: _reduced(function, old(), new))
+    return Target(totals, offset, reduction.dtype, reduction.body, lambda old, new: _reduced(function, old(), new))
 
 
 class NestEmitter(Evaluator):
@@ -141,121 +105,6 @@ class NestEmitter(Evaluator):
         self._siblings: Mapping[Reduction, Sequence[Reduction]] = {}
         self._rows: Mapping[Row, Sequence[Row]] = {}
         self._under_way: frozenset[Reduction] = frozenset()
-
-    def write(self, kernel: Store, prefetches: Mapping[Var, Sequence[Load]], owner: Ownership | None = None) -> None:
-        """Emit a store. With an `owner`, it makes only the updates that fall into this thread's rows."""
-        self._prefetches = prefetches
-        self._streamed = self._buffers[kernel.buffer] if isinstance(kernel, Streamed) else None
-        self._siblings = {reduction: group for group in sibling_groups(kernel.exprs) for reduction in group}
-        self._rows = {row: group for group in sibling_rows(kernel.exprs) for row in group}
-
-        def combine(old: Callable[[], Term], new: Term) -> Term:
-            return new if kernel.mode == "set" else updated(kernel.mode, old(), new)
-
-        def run(loops: Sequence[Var]) -> None:
-            outputs = outputs_of(kernel)
-            self._sweep(loops, [_Target(self._buffers[b], at, b.dtype, item, combine) for b, at, item in outputs])
-
-        if isinstance(kernel, Accumulate):
-            self._accumulate(kernel)
-        elif isinstance(kernel, Deal):
-            self._nest(kernel.loops, kernel.exprs, lambda: self._deal(kernel))
-        elif owner:
-            self._buffers |= {buffer: self._stack(buffer.dtype, buffer.size) for buffer in owner.sift.writes}
-
-            def block() -> None:
-                self.compress(owner.sift)
-                run(kernel.loops)
-
-            self._nest([owner.blocks], [], block)
-        else:
-            run(kernel.loops)
-
-    def _accumulate(self, kernel: Accumulate) -> None:
-        """Emit a scan. Floats take a few rows at a time, since each step of a row waits for the one before."""
-        *outer, along = kernel.loops
-        is_jammed = outer and kernel.buffer.dtype.kind == "f" and kernel.size >= thresholds.FED_SCAN
-        if not is_jammed or outer[-1] in along.length.free or outer[-1] in kernel.ordered or find(Nest, kernel.exprs):
-            return self._nest(outer, kernel.exprs, lambda: self._scan(along, [kernel]))
-        row, count = outer.pop(), thresholds.SCANNED_ROWS
-        groups = Var(quotient(row.length, count), row.bound // count)
-        rest = Var(remainder(row.length, count), count - 1)
-        whole = scaled(groups.length, count)
-        for loop, rows in (
-            (groups, [plus(scaled(groups, count), n) for n in range(count)]),
-            (rest, [plus(whole, rest)]),
-        ):
-            scans = [kernel.substituted(Substitution({row: each}), ()) for each in rows]
-            if loop.length is not ZERO:
-                self._nest([*outer, loop], [x for scan in scans for x in scan.exprs], partial(self._scan, along, scans))
-
-    def _scan(self, along: Var, rows: Sequence[Accumulate]) -> None:
-        dtype = rows[0].buffer.dtype
-        totals = [self._variable(constant(0, dtype)) for _ in rows]
-
-        def step() -> None:
-            zero, is_first = self.index(ZERO), self(along).equal(0)
-            for buffer, offset in _next_rows(along, rows):
-                _prefetch(self._buffers[buffer], self.index(offset))
-            for row, item, total in [(row, self(row.value), total) for row, total in zip(rows, totals)]:
-                result = is_first.where(item, updated(row.mode, load(total, zero, dtype), item))
-                store(result, total, zero)
-                store(result, self._buffers[row.buffer], self.index(row.offset))
-
-        roots = [expr for row in rows for expr in row.exprs]
-        self._nest([along], roots, step, is_light=dtype.kind in "iu" and _is_light(roots, along))
-
-    def _deal(self, kernel: Deal) -> None:
-        (place,) = (load for load in kernel.loads if load.buffer is kernel.places)
-        item, position, target = self(kernel.value), self(kernel.offset), self._buffers[kernel.buffer]
-        store(self(place) + 1, self._buffers[kernel.places], self.index(place.offset))
-        store(item, target, to_index(position))
-        if kernel.buffer.bytes >= thresholds.UNCACHED:
-            # The processor cannot follow so many runs of writes.
-            _prefetch(target, to_index(position + thresholds.CACHE_LINE // item.dtype.itemsize))
-
-    def compress(self, kernel: Compress) -> None:
-        count, first = self._variable(constant(0)), self.index(ZERO)
-
-        def append(step: Term) -> None:
-            found = load(count, first, INT64)
-            for buffer, item in kernel.items:
-                store(self(item), self._buffers[buffer], to_index(found))
-            store(found + step, count, first)
-
-        def append_many(position: Term, bits: Term) -> None:
-            def body() -> None:
-                ((buffer, item),), found = kernel.items, load(count, first, INT64)
-                assert table
-                store(table.append(bits, self(item), self._buffers[buffer], found), count, first)
-
-            self._inside(kernel.loops[-1], position, body)
-
-        def along_a_strip() -> None:
-            bulk = Bulk(append_many, has_room) if table else None
-            self._where(kernel.loops[-1], kernel.keep, kernel.exprs, lambda: append(constant(1)), bulk)
-
-        def has_room() -> Term:
-            if not isinstance(kernel, CompressInParts):
-                return constant(True, BOOL)
-            return load(count, first, INT64) + thresholds.MASK_WORD <= self(kernel.stretch[1])
-
-        def one_part(start: Expr) -> None:
-            store(self(start), count, first)
-            self._nest(kernel.loops[1:-1], kernel.exprs, along_a_strip)
-
-        lists_positions = isinstance(kernel, VectorCompress) and kernel.lists_positions
-        table = PositionTable(self._stack(BYTE, PositionTable.SIZE)) if lists_positions else None
-        if isinstance(kernel, CompressInParts):
-            return self._nest(kernel.loops[:1], kernel.exprs, partial(one_part, kernel.stretch[0]))
-        if isinstance(kernel, VectorCompress):
-            for buffer, _ in kernel.items:
-                store(constant(0, buffer.dtype), self._buffers[buffer], first)
-            self._nest(kernel.loops[:-1], kernel.exprs, along_a_strip)
-        else:
-            # Writing before testing avoids a branch that a random mask would defeat.
-            self._nest(kernel.loops, kernel.exprs, lambda: append(self(kernel.keep).convert(INT64)))
-        store(load(count, first, INT64), self._buffers[kernel.count], first)
 
     def _where(
         self, loop: Var, keep: Expr, roots: Sequence[Expr], body: Callable[[], None], bulk: Bulk | None = None
@@ -308,30 +157,6 @@ class NestEmitter(Evaluator):
         kept = load(count, first, INT64)
         if_else((kept * 2 > self(lane.length)).handle, [], dense, sparse)
 
-    def check(self, kernel: RunChecks) -> Term:
-        """Emit the checks, and return 0 or which of the conditions failed, counting from 1."""
-        # One pass keeps the first failure of the earliest condition, so the conditions share their code.
-        none = len(kernel.conditions) + 1
-        status, first = self._variable(constant(none, INT32)), self.index(ZERO)
-
-        def test(number: int, ok: Expr, details: Sequence[Expr]) -> None:
-            def report() -> None:
-                store(constant(number, INT32), status, first)
-                for place, detail in enumerate(details):
-                    store(self(detail).convert(INT64), self._buffers[kernel.report], mlir.index_constant(place))
-
-            is_first = ~self(ok) & (load(status, first, INT32) > number)
-            with self.scope():
-                if_else(is_first.handle, [], report)
-
-        def test_all() -> None:
-            for number, condition in enumerate(kernel.conditions, 1):
-                test(number, *condition)
-
-        self._nest(kernel.loops, [], test_all)
-        found = load(status, first, INT32)
-        return found.equal(none).where(0, found)
-
     def _emit(self, expr: Expr) -> Term:
         """Leave the power of an integer to a loop over the exponent's bits, most of which are 0."""
         is_power = isinstance(expr, Apply) and expr.function == "power" and expr.dtype.kind == "i"
@@ -373,7 +198,7 @@ class NestEmitter(Evaluator):
         rows = {each: self._stack(each.dtype, lane.bound) for each in self._rows[row] if each not in self.terms}
         for each, memory in rows.items():
             item = Substitution({each.loops[0]: lane})(each.body)
-            targets.append(_Target(memory, lane, each.dtype, item, lambda _, new: new))
+            targets.append(_replaced(memory, lane, item))
         self._sweep([lane], targets)
         self.terms.update({each: term(memory, each.dtype) for each, memory in rows.items()})
         return self.terms[row]
@@ -434,9 +259,9 @@ class NestEmitter(Evaluator):
         self._open = outer
 
     def _fill(self, loops: Sequence[Var], memory: Handle, offset: Expr, item: Expr) -> None:
-        self._sweep(loops, [_Target(memory, offset, item.dtype, item, lambda _, new: new)])
+        self._sweep(loops, [_replaced(memory, offset, item)])
 
-    def _sweep(self, loops: Sequence[Var], targets: Sequence[_Target]) -> None:
+    def _sweep(self, loops: Sequence[Var], targets: Sequence[Target]) -> None:
         """Emit loops that replace one element of each target in each iteration."""
         roots = [*(target.item for target in targets), *(target.offset for target in targets)]
 
@@ -455,11 +280,11 @@ class NestEmitter(Evaluator):
                     self._inside(loops[-1], constant(position), one)
             elif not (loops and self._as_generic(loops[-1], targets)):
                 is_long = bool(loops) and loops[-1].bound >= thresholds.FED_KERNEL
-                self._nest(loops[-1:], roots, one, is_light=is_long and _is_light(roots, loops[-1]))
+                self._nest(loops[-1:], roots, one, is_light=is_long and is_light_loop(roots, loops[-1]))
 
         self._nest(loops[:-1], roots, innermost)
 
-    def _as_generic(self, loop: Var, targets: Sequence[_Target]) -> bool:
+    def _as_generic(self, loop: Var, targets: Sequence[Target]) -> bool:
         """Emit the innermost loop as a `linalg.generic`, unless it scatters or holds further loops."""
         roots = [target.item for target in targets]
         inside = varying(roots, loop)
@@ -475,7 +300,7 @@ class NestEmitter(Evaluator):
         starts = [(self._buffers[x.buffer], self(linear([(x.offset, 1), (loop, -1)]))) for x in wanted]
         for memory, start in starts:
             # A row seldom starts on a cache line, so its end has a line that the loop's prefetches miss.
-            _prefetch(memory, to_index(start + self(loop.length) - 1))
+            prefetch(memory, to_index(start + self(loop.length) - 1))
 
         def body(elements: list[Handle], olds: list[Handle]) -> list[Handle]:
             with self.scope():
@@ -483,7 +308,7 @@ class NestEmitter(Evaluator):
                 if starts or loop in inside:
                     self.terms[loop] = loop_position(0)
                 for memory, start in starts:
-                    _prefetch(memory, to_index(start + self(loop)))
+                    prefetch(memory, to_index(start + self(loop)))
                 pairs = zip(targets, olds)
                 return [for_memory(x.combine(partial(from_memory, old, x.dtype), self(x.item))) for x, old in pairs]
 

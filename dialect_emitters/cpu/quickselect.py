@@ -10,7 +10,7 @@ from typing import TypeAlias
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.cpu.nests import load, memref_type, store
+from ixir.dialect_emitters.cpu.memrefs import load, memref_type, store
 from ixir.dialect_emitters.cpu.sorting import less
 from ixir.dialect_emitters.kernels.steps import SortRows
 from ixir.dialect_emitters.linalg.scalars import constant, term, to_index

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.arithmetic import Term
 from ixir.dialect_emitters.cpu import thresholds
-from ixir.dialect_emitters.cpu.nests import load, store
+from ixir.dialect_emitters.cpu.memrefs import load, store
 from ixir.dialect_emitters.kernels.steps import SortRows
 from ixir.dialect_emitters.linalg.scalars import constant, term, to_index
 from ixir.dialect_emitters.linalg.structured import for_loop, if_else

@@ -10,8 +10,8 @@ from typing import Any
 
 from ixir.dialect_emitters import mlir
 from ixir.dialect_emitters.cpu.functions import TRIPS
+from ixir.dialect_emitters.cpu.memrefs import load
 from ixir.dialect_emitters.cpu.module import JOINED, PROGRESS, RESERVE
-from ixir.dialect_emitters.cpu.nests import load
 from ixir.dialect_emitters.cpu.thresholds import LONGEST_UNREPORTED, STRETCH
 from ixir.dialect_emitters.linalg.scalars import constant, from_index
 from ixir.dialect_emitters.mlir import Handle, Module, Operation, ir, llvm_constant
