@@ -12,8 +12,8 @@ from ixir.frontend.ir.graph import Extent, Node, Primitive, Type, Value, bound, 
 from ixir.frontend.ir.passes.checkify import Checkifier, StaticFunction, make_static
 from ixir.frontend.ir.passes.free_shapes import make_free
 from ixir.frontend.ir.passes.joins import Assemblies, Private
-from ixir.frontend.ir.passes.selections import clamped
 from ixir.frontend.ir.primitives import Index, Schema, Update, cast
+from ixir.frontend.ir.primitives.elementwise import clamped
 from ixir.frontend.ir.primitives.indexing import from_end
 
 

@@ -261,9 +261,8 @@ class LoopFixpoint:
             storage.value = self._known_count(last, storage, outputs[value]) or after[value]
         for value, slot in slots.items():
             after[value].interval = value.interval
-            if outputs[value] is value or (
-                not value.shape and outputs[value] is last.initial[slot]
-            ):  # no iteration changes it
+            is_reset = not value.shape and outputs[value] is last.initial[slot]
+            if outputs[value] is value or is_reset:  # no iteration changes it
                 after[value] = last.initial[slot]
             elif slot in self._copies.flags and literal(outputs[value]):
                 after[value] = _as_value(self._header.entered)

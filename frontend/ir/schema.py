@@ -169,3 +169,6 @@ class Schema:
             operand_dims=tuple(axis + 1 for axis in self.operand_dims),
             windows=tuple(window._replace(axis=window.axis + 1) for window in self.windows),
         )
+
+
+VALID_ROWS = Schema(operand_dims=(0,), in_bounds=True)  # positions in range along the first axis

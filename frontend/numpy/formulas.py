@@ -12,6 +12,7 @@ from ixir.frontend.ir.builder import building, emit, emit_all
 from ixir.frontend.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
 from ixir.frontend.ir.graph import Value
 from ixir.frontend.ir.primitives import Reduce, While, apply, bitcast, broadcast, cast, constant, where
+from ixir.frontend.ir.primitives.elementwise import clamped
 from ixir.frontend.numpy.releases import since
 from ixir.frontend.numpy.ufuncs import formula
 from ixir.frontend.tracing.derivatives import stopped, with_derivatives
@@ -110,12 +111,8 @@ def _spacing(x: Value) -> Value:
     return where(apply("isinf", x), math.nan, subtract(_nextafter(x, toward), x))
 
 
-def _clamped(n: Value, low: int, high: int) -> Value:
-    return apply("maximum", apply("minimum", n, high), low)
-
-
 def _power_of_two(n: Value) -> Value:
-    return bitcast(apply("left_shift", add(_clamped(n, -1022, 1023), 1023), 52), FLOAT64)
+    return bitcast(apply("left_shift", add(clamped(n, -1022, 1023), 1023), 52), FLOAT64)
 
 
 @formula(np.ldexp)

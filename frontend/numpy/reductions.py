@@ -13,6 +13,7 @@ from ixir.frontend.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT6
 from ixir.frontend.ir.graph import Value, bound, is_static
 from ixir.frontend.ir.primitives import Reduce, Scan, apply, broadcast, cast, constant, iota, reshape, transpose
 from ixir.frontend.ir.primitives import where as select
+from ixir.frontend.ir.primitives.elementwise import clamped
 from ixir.frontend.ir.primitives.reduction import REORDERABLE, identity
 from ixir.frontend.ir.strides import iteration_order
 from ixir.frontend.numpy import stepwise
@@ -248,7 +249,7 @@ def _first_extreme(ufunc: np.ufunc, array: Array, place: int) -> Value:
     # Twice as many narrow positions fit in a vector.
     positions = cast(iota(x.shape, place), INT32 if last < 2**31 else INT64)
     first = cast(emit(Reduce("minimum", (place,)), select(found, positions, last)), INT64)
-    return apply("maximum", apply("minimum", first, last), 0)  # lets a later gather drop its check
+    return clamped(first, 0, last)  # lets a later gather drop its check
 
 
 def _by_blocks(ufunc: np.ufunc, line: Array) -> Value:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,8 @@ from ixir.frontend.ir.builder import building, emit, emit_all
 from ixir.frontend.ir.dtypes import INT32, INT64, native
 from ixir.frontend.ir.graph import Type, Value, bound, capacity, is_static
 from ixir.frontend.ir.primitives import (
-    Cond,
-    Empty,
-    Index,
     Loop,
     Reduce,
-    Schema,
     apply,
     broadcast,
     cast,
@@ -27,6 +22,9 @@ from ixir.frontend.ir.primitives import (
     reshape,
     where,
 )
+from ixir.frontend.ir.primitives.collective import row
+from ixir.frontend.ir.primitives.control import either
+from ixir.frontend.ir.primitives.elementwise import clamped
 from ixir.frontend.ir.primitives.movement import filled
 from ixir.frontend.numpy.axes import gather, neighbours, require, require_shape
 from ixir.frontend.numpy.selection import take
@@ -38,7 +36,6 @@ from ixir.frontend.tracing.registry import implements
 _MANY_NEEDLES = 1 << 16  # from which it pays to ask whether they ascend
 _LONG_TABLE = 64
 _BLOCK = 32  # ascending needles, of which only the first searches the whole table
-_AT = Schema(operand_dims=(0,), in_bounds=True)
 
 # Says of a position in the table and a needle whether the needle goes after that element.
 IsPassed = Callable[[Value, Value], Value]
@@ -71,13 +68,13 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
     table = Array.of(table.value)  # read before the arms, which share it
     earlier, later = neighbours(Array.of(needles), 0)
     ascends = emit(Reduce("logical_and", (0,)), apply("less_equal", earlier.value, later.value))
-    kind, arms = Type(needles.shape, INT32), []
-    for search in (partial(_from_neighbours, needles, size), partial(_bisected, needles, table)):
-        with building([Value(*kind)], region=True) as arm:
-            arm.outputs.append(cast(search(is_passed), INT32))
-        arms.append(arm)
-    (found,) = emit_all(Cond(*arms), ascends, emit(Empty(*kind)))
-    return Array.result(apply("minimum", apply("maximum", cast(found, INT64), 0), size))
+    (found,) = either(
+        ascends,
+        [Type(needles.shape, INT32)],
+        lambda: [cast(_from_neighbours(needles, size, is_passed), INT32)],
+        lambda: [cast(_bisected(needles, table, is_passed), INT32)],
+    )
+    return Array.result(clamped(cast(found, INT64), 0, size))
 
 
 def _bisected(needles: Value, table: Array, is_passed: IsPassed) -> Value:
@@ -113,7 +110,7 @@ def _from_neighbours(needles: Value, size: int, is_passed: IsPassed) -> Value:
     count = capacity(needles.shape)
     blocks = -(-count // _BLOCK)
     firsts = apply("minimum", apply("multiply", iota((blocks + 1,)), _BLOCK), count - 1)
-    ends = advanced(filled(0, firsts.shape, INT32), emit(Index(_AT), needles, firsts), constant(size, INT32))
+    ends = advanced(filled(0, firsts.shape, INT32), row(needles, firsts), constant(size, INT32))
     starts, stops = (part.value for part in neighbours(Array.of(ends), 0))
     widest = emit(Reduce("maximum", (0,)), apply("subtract", stops, starts))
     spread = reshape(broadcast(reshape(starts, (blocks, 1)), (blocks, _BLOCK)), (blocks * _BLOCK,))

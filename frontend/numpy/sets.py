@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ixir.frontend.ir.builder import building, emit, emit_all
+from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import BOOL, INT64, UINT64, limits
 from ixir.frontend.ir.graph import Type, Value, capacity, is_static
-from ixir.frontend.ir.primitives import Cond, Empty, Index, Schema, Update, apply, cast, dim_value, iota, reshape
+from ixir.frontend.ir.primitives import Empty, Schema, Update, apply, cast, dim_value, iota, reshape
+from ixir.frontend.ir.primitives.collective import row
+from ixir.frontend.ir.primitives.control import either
 from ixir.frontend.ir.primitives.movement import filled
+from ixir.frontend.ir.schema import VALID_ROWS
 from ixir.frontend.numpy.axes import along, as_ndarray, flattened, gather, line, neighbours, require
 from ixir.frontend.numpy.joining import concatenate
 from ixir.frontend.numpy.masks import flatnonzero
@@ -141,18 +144,12 @@ def _among_integers(wanted: Array, candidates: Array) -> Value:
     def entry(x: Value) -> Value:
         return cast(apply("minimum", above_low(x), size), INT64)
 
-    schema, kind = Schema(operand_dims=(0,), in_bounds=True), Type(wanted.dims, BOOL)
-    with building([Value(*kind)], region=True) as by_table:
-        marks = emit(
-            Update(schema),
-            filled(False, (size + 1,), BOOL),
-            filled(True, candidates.dims, BOOL),
-            entry(candidates.value),
-        )
-        by_table.outputs.append(emit(Index(schema), marks, entry(wanted.value)))
-    with building([Value(*kind)], region=True) as by_search:
-        by_search.outputs.append(_found_by_search(wanted, candidates).value)
-    return emit_all(Cond(by_table, by_search), apply("less", above_low(high), size), emit(Empty(*kind)))[0]
+    def by_table() -> list[Value]:
+        unmarked, marks = filled(False, (size + 1,), BOOL), filled(True, candidates.dims, BOOL)
+        return [row(emit(Update(VALID_ROWS), unmarked, marks, entry(candidates.value)), entry(wanted.value))]
+
+    fits, kind = apply("less", above_low(high), size), Type(wanted.dims, BOOL)
+    return either(fits, [kind], by_table, lambda: [_found_by_search(wanted, candidates).value])[0]
 
 
 @implements(np.union1d)

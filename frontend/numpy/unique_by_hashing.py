@@ -11,12 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ixir.frontend.ir.builder import building, emit, emit_all
+from ixir.frontend.ir.builder import emit
 from ixir.frontend.ir.dtypes import INT32, INT64
-from ixir.frontend.ir.graph import Graph, Type, Value, bound, is_static
+from ixir.frontend.ir.graph import Type, Value, bound, is_static
 from ixir.frontend.ir.primitives import (
-    Cond,
-    Empty,
     Index,
     Schema,
     Update,
@@ -27,9 +25,12 @@ from ixir.frontend.ir.primitives import (
     dim_value,
     iota,
 )
+from ixir.frontend.ir.primitives.collective import row
+from ixir.frontend.ir.primitives.control import either
 from ixir.frontend.ir.primitives.movement import filled
 from ixir.frontend.ir.primitives.ragged import crop, pad
 from ixir.frontend.ir.primitives.reduction import total
+from ixir.frontend.ir.schema import VALID_ROWS
 from ixir.frontend.numpy.axes import part
 from ixir.frontend.numpy.joining import concatenate
 from ixir.frontend.numpy.masks import flatnonzero
@@ -42,7 +43,6 @@ _SAMPLE_STEP = 7  # a prime, since data often has a period
 _PROBES = 1024
 _MISSED = 8  # one key in so many may be missing from the table
 _WORD = np.dtype(np.uint32)
-_AT = Schema(operand_dims=(0,), in_bounds=True)
 
 
 class Distinct(NamedTuple):
@@ -63,7 +63,7 @@ def by_hashing(keys: Array, by_sorting: Callable[..., Distinct], *wanted: bool) 
     """Choose between the two ways at run time. `wanted` are the flags for the indices, the inverse and the counts."""
     size, slots = bound(keys.dims[0]), (1 << _SLOT_BITS,)
     sample = part(keys, 0, 0, size // _SAMPLE_STEP, _SAMPLE_STEP).value
-    table = emit(Update(_AT), broadcast(keys[0].value, slots), sample, _slot(sample))
+    table = emit(Update(VALID_ROWS), broadcast(keys[0].value, slots), sample, _slot(sample))
     probes = part(keys, 0, 1, _PROBES, size // (_PROBES * _SAMPLE_STEP) * _SAMPLE_STEP).value
     pays = apply("less", total(cast(_is_missing(table, probes), INT64), (0,)), _PROBES // _MISSED)
 
@@ -71,15 +71,15 @@ def by_hashing(keys: Array, by_sorting: Callable[..., Distinct], *wanted: bool) 
     rooms = {name: keys.dims if name == "inverse" else (size + (1 << _SLOT_BITS),) for name in names}
     kinds = [Type((), INT64), *(Type(rooms[name], keys.native_dtype if name == "values" else INT64) for name in names)]
 
-    def arm(way: Callable[[], Distinct]) -> Graph:
-        with building([Value(*kind) for kind in kinds], region=True) as graph:
-            found = way()
-            padded = (pad(getattr(found, name).value, rooms[name]) for name in names)
-            graph.outputs = [dim_value(found.values.dims[0]), *padded]
-        return graph
+    def outputs(found: Distinct) -> list[Value]:
+        return [dim_value(found.values.dims[0]), *(pad(getattr(found, name).value, rooms[name]) for name in names)]
 
-    arms = arm(lambda: _through(table, keys.value, by_sorting, any(wanted))), arm(lambda: by_sorting(keys, *wanted))
-    count, *padded = emit_all(Cond(*arms), pays, *(emit(Empty(*kind)) for kind in kinds))
+    count, *padded = either(
+        pays,
+        kinds,
+        lambda: outputs(_through(table, keys.value, by_sorting, any(wanted))),
+        lambda: outputs(by_sorting(keys, *wanted)),
+    )
     shape = (extents.extent(count, size),)
     results = {name: x if name == "inverse" else crop(x, shape) for name, x in zip(names, padded)}
     others = (Array.of(results[name]) if name in results else None for name in Distinct._fields[1:])
@@ -101,7 +101,7 @@ def _slot(keys: Value) -> Value:
 
 def _is_missing(table: Value, keys: Value) -> Value:
     """Emit which keys the table lacks. The two zeros have a slot each, and a NaN equals no key."""
-    differs = apply("not_equal", _bits(emit(Index(_AT), table, _slot(keys))), _bits(keys))
+    differs = apply("not_equal", _bits(row(table, _slot(keys))), _bits(keys))
     return apply("logical_or", differs, apply("isnan", keys))
 
 
@@ -110,14 +110,14 @@ def _through(table: Value, keys: Value, by_sorting: Callable[..., Distinct], nee
     is_claimed = apply("equal", _slot(table), cast(iota(table.shape), _WORD))
     held = flatnonzero(Array.of(apply("logical_and", is_claimed, apply("equal", table, table)))).value
     missed = flatnonzero(Array.of(_is_missing(table, keys))).value
-    candidates = concatenate([Array.of(emit(Index(_AT), *pair)) for pair in ((table, held), (keys, missed))])
+    candidates = concatenate([Array.of(row(*pair)) for pair in ((table, held), (keys, missed))])
     is_float = keys.dtype.kind == "f"
     values, _, ranks, _ = by_sorting(candidates, False, needs_ranks or is_float, False)
     if ranks is None:
         return Distinct(values, None, None, None)
     of_held, of_missed = part(ranks, 0, 0, held.shape[0]), part(ranks, 0, dim_value(held.shape[0]), missed.shape[0])
-    by_slot = emit(Update(_AT), filled(0, table.shape, INT32), cast(of_held.value, INT32), held)
-    inverse = emit(Update(_AT), cast(emit(Index(_AT), by_slot, _slot(keys)), INT64), of_missed.value, missed)
+    by_slot = emit(Update(VALID_ROWS), filled(0, table.shape, INT32), cast(of_held.value, INT32), held)
+    inverse = emit(Update(VALID_ROWS), cast(row(by_slot, _slot(keys)), INT64), of_missed.value, missed)
 
     def tally(mode: str, start: int, each: Value) -> Array:
         return Array.of(emit(Update(Schema(operand_dims=(0,)), mode), filled(start, values.dims, INT64), each, inverse))

@@ -11,11 +11,12 @@ from ixir.frontend.ir.graph import Graph, Value, bound, capacity, counts, is_fix
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.dependence import Varying
 from ixir.frontend.ir.passes.rewrite import Rewriter
-from ixir.frontend.ir.primitives import Empty, Loop, Schema, Update, dim_value
+from ixir.frontend.ir.primitives import Empty, Loop, Update, dim_value
 from ixir.frontend.ir.primitives.collective import Collective, row
 from ixir.frontend.ir.rules import MappedAxis
+from ixir.frontend.ir.schema import VALID_ROWS
 
-_PUT_ROW = Update(Schema(operand_dims=(0,), in_bounds=True))
+_PUT_ROW = Update(VALID_ROWS)
 _MOST_PADDED = 1 << 24  # elements of one example's array
 
 

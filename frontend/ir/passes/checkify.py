@@ -26,7 +26,6 @@ from ixir.frontend.ir.primitives import (
     Index,
     Loop,
     Reduce,
-    Schema,
     Update,
     While,
     apply,
@@ -39,6 +38,7 @@ from ixir.frontend.ir.primitives.collective import AllGather, AllReduce, agreed
 from ixir.frontend.ir.primitives.effects import Callback, Effectful
 from ixir.frontend.ir.primitives.movement import filled
 from ixir.frontend.ir.rules import MappedAxis
+from ixir.frontend.ir.schema import VALID_ROWS
 from ixir.frontend.ir.session import Session
 from ixir.frontend.ir.verify import is_verifying, verify_graph, verify_static
 
@@ -206,4 +206,4 @@ def _at_first_false(ok: Value, detail: Value) -> Value:
         return detail
     line = (capacity(ok.shape),)
     first = emit(Reduce("minimum", (0,)), where(reshape(ok, line), line[0] - 1, iota(line)))
-    return emit(Index(Schema(operand_dims=(0,), in_bounds=True)), reshape(detail, line), first)
+    return emit(Index(VALID_ROWS), reshape(detail, line), first)

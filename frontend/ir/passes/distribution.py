@@ -14,16 +14,17 @@ from ixir.frontend.ir.function import Function
 from ixir.frontend.ir.graph import Extent, Graph, Node, Value, capacity, is_static
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.rewrite import Rewriter
-from ixir.frontend.ir.primitives import Check, Empty, Index, Loop, Schema, Update, While, apply, literal
+from ixir.frontend.ir.primitives import Check, Empty, Index, Loop, Update, While, apply, literal
+from ixir.frontend.ir.primitives.collective import row
 from ixir.frontend.ir.primitives.native import Native
 from ixir.frontend.ir.primitives.ragged import is_pad
+from ixir.frontend.ir.schema import VALID_ROWS
 
 _SMALL = 16  # elements of a value that is stored for each trip
 _COSTLY = 1 << 10  # elements that a trip must pass over
 _COSTLY_IN_ALL = 1 << 17
 _GAIN = 4  # times that the first loop's work must exceed the second's
 _FEWEST_TRIPS, _MOST_TRIPS = 8, 1 << 20
-_AT = Schema(operand_dims=(0,), in_bounds=True)
 
 
 class _Split(NamedTuple):
@@ -115,11 +116,11 @@ class _Distributor(Rewriter):
         counter, slots = self.fresh(old.inputs[0]), [Value(*blank.type) for blank in blanks]
         with building([counter, *slots], region=True) as first:
             self.nodes(split.ahead)
-            first.outputs = [emit(Update(_AT), slot, self[x], counter) for slot, x in zip(slots, split.stored)]
+            first.outputs = [emit(Update(VALID_ROWS), slot, self[x], counter) for slot, x in zip(slots, split.stored)]
         tables = emit_all(Loop(first), trips, *blanks)
         with building(self.fresh_inputs(old), region=True) as second:
             for x, table in zip(split.stored, tables):
-                self.values[x] = emit(Index(_AT), table, second.inputs[0])
+                self.values[x] = row(table, second.inputs[0])
                 self.values[x].interval = x.interval
             self.nodes(split.behind)
             second.outputs = [self[x] for x in old.outputs]

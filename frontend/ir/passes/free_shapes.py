@@ -59,6 +59,7 @@ from ixir.frontend.ir.primitives import (
 from ixir.frontend.ir.primitives.indexing import from_end
 from ixir.frontend.ir.primitives.movement import filled, leading
 from ixir.frontend.ir.primitives.reduction import REORDERABLE, length_product
+from ixir.frontend.ir.schema import VALID_ROWS
 
 _MOST_PADDED = 1 << 24  # elements of an axis whose length depends on data, if no size limits it
 _REMEDY = "Export it for fixed shapes."
@@ -349,7 +350,7 @@ def _gathered(x: Value, places: Sequence[Value], shape: Shape) -> Value:
 
 def _scattered(mode: str, line: Value, values: Value, positions: Value) -> Value:
     """Emit an update of a vector. A position that equals its length is dropped, by way of a spare element."""
-    (length,), points = line.shape, unlabelled(Schema(operand_dims=(0,), in_bounds=True))
+    (length,), points = line.shape, unlabelled(VALID_ROWS)
     written = emit(Update(points, mode), _spared(line, (0,)), values, positions)
     return emit(Index(unlabelled(Schema(windows=(Window(0, 1, length),)))), written, constant(0, INT64))
 

@@ -15,6 +15,7 @@ from ixir.frontend.ir.graph import Node, Value
 from ixir.frontend.ir.passes.dead_code import prune
 from ixir.frontend.ir.passes.rewrite import Rewriter
 from ixir.frontend.ir.primitives import Elementwise, Loop, apply, literal
+from ixir.frontend.ir.primitives.elementwise import clamped
 from ixir.frontend.ir.primitives.ragged import is_pad
 
 
@@ -59,7 +60,7 @@ class _Substituter(Rewriter):
             """Emit a slot's value after so many trips, within the interval that its readers rely on."""
             assert like.interval
             value = apply("add", firsts[slot], apply("multiply", count, steps[slot]))
-            return apply("minimum", apply("maximum", value, like.interval[0]), like.interval[1])
+            return clamped(value, *like.interval)
 
         counter, *carried = (self.fresh(old.inputs[position]) for position in (0, *(slot + 1 for slot in kept)))
         with building([counter, *carried], region=True) as body:

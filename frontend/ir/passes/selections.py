@@ -26,6 +26,7 @@ from ixir.frontend.ir.primitives import (
     transpose,
     where,
 )
+from ixir.frontend.ir.primitives.elementwise import clamped
 from ixir.frontend.ir.primitives.movement import inverse
 
 _FRAMES_IN_AXIS = 4  # on a shorter axis a frame would save less than it costs
@@ -190,7 +191,3 @@ class PaddedSelection:
             windows.append(Window(axis, window.step, bound(window.length)))
             starts.append(apply("add", self._starts[window], low))
         return unlabelled(Schema(windows=tuple(windows))), starts
-
-
-def clamped(index: Value, low: int, high: int) -> Value:
-    return apply("maximum", apply("minimum", index, high), low)

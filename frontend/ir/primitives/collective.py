@@ -18,6 +18,7 @@ from ixir.frontend.ir.primitives.movement import filled, leading, swap_leading
 from ixir.frontend.ir.primitives.reduction import Reduce
 from ixir.frontend.ir.primitives.sources import Source, constant
 from ixir.frontend.ir.rules import Batch, MappedAxis, Tangents, Tape
+from ixir.frontend.ir.schema import VALID_ROWS
 
 Groups: TypeAlias = tuple[tuple[int, ...], ...]
 
@@ -186,7 +187,7 @@ class Map(Primitive):
 
 def row(stacked: Value, position: Value) -> Value:
     """Emit `stacked[position]`, for a position that is in range."""
-    return emit(Index(Schema(operand_dims=(0,), in_bounds=True)), stacked, position)
+    return emit(Index(VALID_ROWS), stacked, position)
 
 
 def collectives(node: Node) -> list[Collective]:

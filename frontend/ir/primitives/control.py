@@ -6,12 +6,14 @@ yields the types that it receives, so a back end can keep each carried value in 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ixir.frontend.ir.builder import building, emit, emit_all
 from ixir.frontend.ir.dtypes import BOOL, INT64, NAMES
 from ixir.frontend.ir.graph import Graph, Node, Primitive, RunRegion, Type, Value, require
+from ixir.frontend.ir.primitives.sources import Empty
 from ixir.frontend.ir.rules import Batch, Tangents, Tape
 
 _INTEGER, _FLAG = Type((), INT64), Type((), BOOL)
@@ -128,3 +130,13 @@ class Cond(Control):
 
     def batch(self, node: Node, batch: Batch) -> Sequence[Value]:
         return batch.regions.cond(node, self)
+
+
+def either(test: Value, kinds: Sequence[Type], *ways: Callable[[], Sequence[Value]]) -> Sequence[Value]:
+    """Emit a choice at run time between two ways to compute new values. The first is taken where the test holds."""
+    arms = []
+    for way in ways:
+        with building([Value(*kind) for kind in kinds], region=True) as arm:
+            arm.outputs += way()
+        arms.append(arm)
+    return emit_all(Cond(*arms), test, *(emit(Empty(*kind)) for kind in kinds))

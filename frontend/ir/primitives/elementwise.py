@@ -233,6 +233,10 @@ def where(condition: Value, x: Value | complex, y: Value | complex) -> Value:
     return emit(Elementwise("where", values[0].dtype), condition, *values)
 
 
+def clamped(x: Value, low: int, high: int) -> Value:
+    return apply("maximum", apply("minimum", x, high), low)
+
+
 def cast(x: Value, dtype: DType) -> Value:
     return emit(Elementwise("cast", dtype), x)
 
